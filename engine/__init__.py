@@ -1,0 +1,1 @@
+"""A quantized inference engine."""

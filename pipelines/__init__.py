@@ -1,0 +1,1 @@
+"""Decides what runs, and runs it. Knows no pull request and no database."""
