@@ -1,0 +1,1 @@
+"""Checkpoint folders: their configuration, their tensors, and the conversion between kinds."""

@@ -1,0 +1,1 @@
+"""The model families, each a description of the one shared decoder."""

@@ -1,0 +1,19 @@
+"""Number formats, and how values are rounded into them."""
+
+from typing import TYPE_CHECKING, Any
+
+from engine.quant.algo import QuantAlgo
+
+if TYPE_CHECKING:
+    from engine.quant.rowwise import quantize_fp8_rowwise
+
+__all__ = ["QuantAlgo", "quantize_fp8_rowwise"]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use: the command's help names the algorithms, and must work without torch.
+    if name == "quantize_fp8_rowwise":
+        from engine.quant.rowwise import quantize_fp8_rowwise
+
+        return quantize_fp8_rowwise
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
