@@ -1,0 +1,1 @@
+"""Where changes live: GitHub, or a local checkout."""

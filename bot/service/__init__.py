@@ -1,0 +1,1 @@
+"""The loops: inbox, handlers, reconciler, outbox."""

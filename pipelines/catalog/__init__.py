@@ -1,0 +1,1 @@
+"""The stage table, the test lists and the waivers, and the mapping between tests and stages."""

@@ -1,0 +1,1 @@
+"""Selection, fingerprints, reuse, shards and the gate. Nothing here does I/O."""

@@ -1,0 +1,159 @@
+"""What a worker is told, and what it answers."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+PROTOCOL_VERSION = 1
+
+# The files of a job's output folder.
+REPORT_FILE = "report.json"
+JUNIT_FILE = "junit.xml"
+LOG_FILE = "job.log"
+ARTIFACTS_FOLDER = "artifacts"
+
+Marker = Literal["SKIP", "XFAIL", "UNSTABLE"]
+TestOutcome = Literal["passed", "failed", "skipped", "waived", "flaky"]
+Cause = Literal["timeout", "crash", "infrastructure", "this_change", "fails_on_base", "unknown"]
+EntryOutcome = Literal["passed", "failed", "skipped", "waived", "deselected", "error"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class WaiverRule:
+    """A waiver whose platform scope is already settled, as the matcher applies it to test ids."""
+
+    pattern: str
+    marker: Marker = "SKIP"
+    reason: str = ""
+    # The id patterns of the waiver's model; a test must match one of them too. Empty means any model.
+    model_patterns: tuple[str, ...] = ()
+    # When set, the test runs and only a failure whose error contains this text is excused.
+    error: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TestFilter:
+    """Narrows an entry to the tests that match one of `patterns` and one of `model_patterns`.
+
+    An empty tuple restricts nothing.
+    """
+
+    __test__ = False
+
+    patterns: tuple[str, ...] = ()
+    model_patterns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class EntrySpec:
+    """An entry of a test list, ready for pytest."""
+
+    # The entry's identity: its line without TIMEOUT and ISOLATION.
+    text: str
+    # Files, folders or node ids, relative to the tests root.
+    targets: tuple[str, ...] = ()
+    # The entry's other words for pytest, such as ("-k", "fp8"); paths in them are relative to the tests root.
+    options: tuple[str, ...] = ()
+    timeout_seconds: float = 3600
+    isolated: bool = False
+    # The waivers that can touch this entry's tests, in file order; the last that matches a test wins.
+    waivers: tuple[WaiverRule, ...] = ()
+    only: TestFilter | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobSpec:
+    """One shard of one stage. With `run` set, the job is that command and has one entry that stands for it."""
+
+    version: int = PROTOCOL_VERSION
+    id: str
+    # The shard's name, such as H100-PyTorch-2.
+    stage: str
+    # A repository on the bot's machine that holds `commit`, and the URL that other machines clone.
+    local_repository: str
+    clone_url: str
+    commit: str
+    platform: str
+    sm: int | None = None
+    # In all, over `nodes`; 0 on a CPU platform.
+    gpus: int = 0
+    nodes: int = 1
+    label: str | None = None
+    image: str | None = None
+    tests_root: str = "tests"
+    # The interpreter for pytest, absolute or relative to the checkout; None is the worker's own.
+    python: str | None = None
+    setup: str | None = None
+    run: str | None = None
+    entries: tuple[EntrySpec, ...] = ()
+    # Patterns, relative to the checkout, of the files that this job must leave behind.
+    artifacts: tuple[str, ...] = ()
+    # The jobs whose artifacts are put into the checkout first, at their own relative paths.
+    needs: tuple[str, ...] = ()
+    timeout_seconds: float = 24 * 3600
+    detailed_log: bool = False
+    # How long the workspace stays open after the job; 0 removes it at once.
+    debug_seconds: float = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class TestReport:
+    """One test's outcome. `id` is its node id, relative to the tests root."""
+
+    __test__ = False
+
+    id: str
+    outcome: TestOutcome
+    seconds: float = 0
+    # The first error line of a failure, or the reason for a skip or a waiver.
+    message: str = ""
+    # The end of the traceback, for a failure.
+    details: str = ""
+    cause: Cause | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class EntryReport:
+    """An entry that ran to its end.
+
+    The outcome is the first that applies: `failed`, a test or the command failed, or a file could not be
+    imported; `error`, it collected nothing; `deselected`, its `only` filter left nothing; `passed`, a test
+    passed; `waived`, every test is waived; `skipped`.
+    """
+
+    entry: str
+    outcome: EntryOutcome
+    seconds: float = 0
+    message: str = ""
+    tests: tuple[TestReport, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine:
+    """Where a job ran."""
+
+    node: str = ""
+    gpu: str | None = None
+    sm: int | None = None
+    driver: str | None = None
+    python: str = ""
+    packages: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobReport:
+    """Rewritten as entries end, so that a job that is stopped keeps what it has proven."""
+
+    version: int = PROTOCOL_VERSION
+    job: str
+    commit: str
+    complete: bool = False
+    # Why the job could not do its work.
+    error: str | None = None
+    # The error is the machine's (a wrong GPU, a failed clone) rather than the commit's, so a retry may help.
+    infrastructure: bool = False
+    seconds: float = 0
+    machine: Machine = field(default_factory=Machine)
+    entries: tuple[EntryReport, ...] = ()
+    artifacts: tuple[str, ...] = ()
+    # The shell command that enters a workspace kept for debugging.
+    debug_command: str | None = None
