@@ -1,0 +1,91 @@
+"""The one matcher of test ids: the commands show, the planner counts on and the worker obeys its answers.
+
+It ships with the worker, so it needs only the standard library.
+"""
+
+from collections.abc import Sequence
+
+from .protocol import TestFilter, WaiverRule
+
+
+def wildcard_match(pattern: str, text: str) -> bool:
+    """Say whether the whole text matches, case-sensitively. `*` is the only wildcard."""
+    if "*" not in pattern:
+        return pattern == text
+    first, *middle, last = pattern.split("*")
+    start, end = len(first), len(text) - len(last)
+    if start > end or not text.startswith(first) or not text.endswith(last):
+        return False
+    # The leftmost place for each piece is always the best, so nothing is ever tried twice.
+    for piece in middle:
+        start = text.find(piece, start, end)
+        if start < 0:
+            return False
+        start += len(piece)
+    return True
+
+
+def containers(node_id: str) -> list[str]:
+    """List the folders, file, classes and function that hold a node, outermost first, then the node."""
+    path, separator, rest = node_id.partition("::")
+    found = []
+    end = path.find("/")
+    while end >= 0:
+        found.append(path[:end])
+        end = path.find("/", end + 1)
+    found.append(path)
+    if separator:
+        # Parameters may hold `/` and `::`, which mean nothing there.
+        names, bracket, _ = rest.partition("[")
+        for name in names.split("::"):
+            found.append(f"{found[-1]}::{name}")
+        if bracket:
+            found.append(node_id)
+    return found
+
+
+def normal_id(node_id: str) -> str:
+    """Drop a leading `./` and a folder's trailing slash. The tests root itself is `.`."""
+    while node_id.startswith("./"):
+        node_id = node_id[2:]
+    return node_id if "::" in node_id else node_id.rstrip("/") or "."
+
+
+def covers(pattern: str, node_id: str) -> bool:
+    """Say whether the pattern names the node, or a folder, file, class or function that holds it."""
+    pattern = normal_id(pattern)
+    if pattern == ".":
+        return True
+    if not node_id.startswith(pattern.partition("*")[0]):
+        return False
+    return any(wildcard_match(pattern, container) for container in containers(node_id))
+
+
+def in_model(test_id: str, model_patterns: Sequence[str]) -> bool:
+    """Say whether the whole id matches one of a model's patterns, ignoring case, or there are none."""
+    lowered = test_id.lower()
+    return not model_patterns or any(wildcard_match(pattern.lower(), lowered) for pattern in model_patterns)
+
+
+def mentions(pattern: str, text: str) -> bool:
+    """Say whether every blank-separated piece of the pattern occurs in the text, ignoring case."""
+    lowered = text.lower()
+    return all(
+        wildcard_match(f"*{piece}*", lowered) if "*" in piece else piece in lowered
+        for piece in pattern.lower().split()
+    )
+
+
+def waiver_for(test_id: str, entry_text: str, rules: Sequence[WaiverRule]) -> WaiverRule | None:
+    """Give the last rule that excuses this test of this entry, if any does."""
+    for rule in reversed(rules):
+        named = rule.pattern == entry_text or covers(rule.pattern, test_id)
+        if named and in_model(test_id, rule.model_patterns):
+            return rule
+    return None
+
+
+def selected(test_id: str, only: TestFilter) -> bool:
+    """Say whether a test passes the filter."""
+    named = not only.patterns or any(mentions(pattern, test_id) for pattern in only.patterns)
+    return named and in_model(test_id, only.model_patterns)
