@@ -14,7 +14,7 @@ class QuantAlgo(StrEnum):
 
     @classmethod
     def parse(cls, name: object) -> "QuantAlgo":
-        """Return the algorithm called `name`, in any letter case, or raise an error that lists the known ones."""
+        """Return the algorithm called `name`, in any letter case. The error lists the known ones."""
         try:
             return cls(str(name).strip().upper())
         except ValueError:
