@@ -1,0 +1,22 @@
+"""A commit's files, as git's trees give them."""
+
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+
+# From a path to git's "mode type id". It covers content, permissions, symlinks and submodules.
+Tree = Mapping[str, str]
+
+SYMLINK_MODE = "120000"
+
+
+def changed_paths(old: Tree, new: Tree) -> list[str]:
+    """List, sorted, what was added, removed or altered. A rename counts under both its names."""
+    return sorted({path for path, _ in old.items() ^ new.items()})
+
+
+def paths_under(sorted_paths: Sequence[str], folder: str) -> Sequence[str]:
+    """List the paths at any depth below the folder."""
+    if folder in ("", "."):
+        return sorted_paths
+    # "0" is the character after "/".
+    return sorted_paths[bisect_left(sorted_paths, folder + "/") : bisect_left(sorted_paths, folder + "0")]
