@@ -1,0 +1,7 @@
+"""A stateful fake GitHub, on loopback over real HTTP, backed by real git repositories."""
+
+from tests.fakes.github.hub import FakeGitHub
+from tests.fakes.github.repository import PullRequest, Repository
+from tests.fakes.github.webhooks import Delivery, signature
+
+__all__ = ["Delivery", "FakeGitHub", "PullRequest", "Repository", "signature"]

@@ -1,0 +1,81 @@
+"""Who a request comes from: the account's token, the App's JWT, or an installation's token."""
+
+import base64
+import functools
+import secrets
+import time
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import jwt
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from tests.fakes.github.server import Refusal
+
+
+@functools.cache
+def _private_key():
+    return rsa.generate_private_key(public_exponent=65537, key_size=2048)
+
+
+def app_key():
+    return (
+        _private_key()
+        .private_bytes(
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.TraditionalOpenSSL,
+            serialization.NoEncryption(),
+        )
+        .decode()
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Caller:
+    login: str
+    # An installation's token sees these repositories alone, and ends.
+    repositories: frozenset | None = None
+    expires_at: datetime | None = None
+
+    def sees(self, repo):
+        return self.repositories is None or repo in self.repositories
+
+
+def issue_token(github, repositories):
+    token = "ghs_" + secrets.token_hex(24)
+    expires_at = github.now() + timedelta(hours=1)
+    caller = Caller(login=github.app_login, repositories=frozenset(repositories), expires_at=expires_at)
+    github.installation_tokens[token] = caller
+    return token, expires_at
+
+
+def caller(github, request):
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if request.operation == "git" and scheme == "Basic":
+        token = base64.b64decode(token).decode().partition(":")[2]
+    elif request.operation == "git" or scheme.lower() not in ("token", "bearer"):
+        raise Refusal(401, "Requires authentication", headers={"WWW-Authenticate": 'Basic realm="GitHub"'})
+    if token == github.token:
+        return Caller(login=github.bot_login)
+    found = github.installation_tokens.get(token)
+    if found is None or found.expires_at <= github.now():
+        raise Refusal(401, "Bad credentials")
+    return found
+
+
+def require_app(github, request):
+    """Check the JWT by real time, since that is what the client signs with."""
+    token = request.headers.get("authorization", "").removeprefix("Bearer ")
+    try:
+        claims = jwt.decode(
+            token,
+            _private_key().public_key(),
+            ["RS256"],
+            issuer=github.app_id,
+            options={"require": ["exp", "iat"]},
+        )
+    except jwt.InvalidTokenError:
+        raise Refusal(401, "A JSON web token could not be decoded") from None
+    if claims["exp"] > time.time() + 600:
+        raise Refusal(401, "'Expiration time' claim ('exp') is too far in the future")

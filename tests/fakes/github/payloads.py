@@ -1,0 +1,271 @@
+"""The fake's state as GitHub's JSON, with every field that the published description requires."""
+
+import zlib
+
+from tests.fakes.github.git import IDENTITY
+
+NO_COMMIT = "0" * 40
+_USER_LINKS = (
+    "avatar events followers following gists organizations received_events repos starred subscriptions"
+)
+_REPOSITORY_LINKS = """archive assignees blobs branches collaborators comments commits compare contents
+    contributors deployments downloads events forks git git_commits git_refs git_tags hooks issue_comment
+    issue_events issues keys labels languages merges milestones notifications pulls releases ssh stargazers
+    statuses subscribers subscription svn tags teams trees"""
+_REPOSITORY_COUNTS = """forks forks_count open_issues open_issues_count size stargazers_count watchers
+    watchers_count network_count subscribers_count"""
+_REPOSITORY_FLAGS = "fork archived disabled has_downloads has_projects has_wiki has_pages has_discussions"
+_REACTIONS = "total_count +1 -1 laugh confused heart hooray eyes rocket"
+_APP_RIGHTS = {
+    "permissions": {"contents": "read", "issues": "write", "pull_requests": "write", "statuses": "write"},
+    "events": ["issue_comment", "pull_request", "push"],
+}
+
+
+def timestamp(moment):
+    return moment and moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _all(names, value):
+    return dict.fromkeys(names.split(), value)
+
+
+def _links(url, names):
+    return {f"{name}_url": f"{url}/{name}" for name in names.split()}
+
+
+def _identity(id, url):
+    return {"id": id, "node_id": f"node{id}", "url": url}
+
+
+def _times(created, updated=None):
+    return {"created_at": timestamp(created), "updated_at": timestamp(updated or created)}
+
+
+def _api(repo):
+    return f"{repo.github.api_url}/repos/{repo.full_name}"
+
+
+def _web(repo):
+    return f"{repo.github.url}/{repo.full_name}"
+
+
+def _association(repo, login):
+    # GitHub shows an organization's private members this way, so the field says nothing about rights.
+    return {"author_association": "CONTRIBUTOR" if login in repo.permissions else "NONE"}
+
+
+def user(github, login):
+    if login is None:
+        return None
+    url = f"{github.api_url}/users/{login}"
+    return {
+        **_identity(zlib.crc32(login.encode()), url),
+        **_links(url, _USER_LINKS),
+        "login": login,
+        "type": "Bot" if login.endswith("[bot]") else "User",
+        "html_url": f"{github.url}/{login}",
+        "gravatar_id": "",
+        "site_admin": False,
+    }
+
+
+def profile(github, login):
+    return {
+        **user(github, login),
+        **_all("bio blog company email hireable location name", None),
+        **_all("followers following public_gists public_repos", 0),
+        **_times(github.now()),
+    }
+
+
+def app(github):
+    return {
+        "id": int(github.app_id),
+        "node_id": "app",
+        "slug": github.app_slug,
+        "name": github.app_slug,
+        "owner": user(github, "org"),
+        "description": None,
+        **_all("external_url html_url", f"{github.url}/apps/{github.app_slug}"),
+        **_times(github.now()),
+        **_APP_RIGHTS,
+    }
+
+
+def installation(repo, id):
+    github, account = repo.github, user(repo.github, repo.owner)
+    return {
+        "id": id,
+        "app_id": int(github.app_id),
+        "app_slug": github.app_slug,
+        "account": account,
+        "target_id": account["id"],
+        "target_type": "User",
+        "repository_selection": "all",
+        **_links(f"{github.api_url}/app/installations/{id}", "access_tokens html repositories"),
+        **_all("single_file_name suspended_by suspended_at", None),
+        **_times(repo.created_at),
+        **_APP_RIGHTS,
+    }
+
+
+def repository(repo):
+    return {
+        **_identity(repo.id, _api(repo)),
+        **_links(_api(repo), _REPOSITORY_LINKS),
+        **_all(_REPOSITORY_COUNTS, 0),
+        **_all(_REPOSITORY_FLAGS, False),
+        **_all("description homepage language license mirror_url", None),
+        **_times(repo.created_at),
+        "name": repo.name,
+        "full_name": repo.full_name,
+        "owner": user(repo.github, repo.owner),
+        "private": repo.private,
+        "visibility": "private" if repo.private else "public",
+        "html_url": _web(repo),
+        "clone_url": repo.clone_url,
+        "default_branch": "main",
+        "has_issues": True,
+        "topics": [],
+        "pushed_at": timestamp(repo.created_at),
+    }
+
+
+def _side(repo, owner, ref, sha):
+    full_name = f"{owner}/{repo.name}"
+    fork = {"full_name": full_name, "fork": True, "clone_url": f"{repo.github.url}/{full_name}.git"}
+    return {
+        "label": f"{owner}:{ref}",
+        "ref": ref,
+        "sha": sha,
+        "user": user(repo.github, owner),
+        "repo": repository(repo) | ({} if owner == repo.owner else fork),
+    }
+
+
+def _issue_fields(repo, number):
+    """Give what an issue and a pull request share."""
+    pull = repo.pull_requests.get(number)
+    author = (pull.author or "ghost") if pull else "maintainer"
+    return {
+        "number": number,
+        "html_url": f"{_web(repo)}/{'pull' if pull else 'issues'}/{number}",
+        "title": pull.title if pull else f"Issue {number}",
+        "user": user(repo.github, author),
+        "state": "closed" if pull and not pull.open else "open",
+        "closed_at": timestamp(pull and pull.closed_at),
+        "comments": len(repo.comments_on(number=number)),
+        **(_times(pull.created_at, pull.updated_at) if pull else _times(repo.created_at)),
+        **_association(repo, author),
+        **_all("body assignee milestone active_lock_reason", None),
+        **_all("labels assignees", []),
+        **_all("locked draft", False),
+    }
+
+
+def pull_request(pull):
+    repo = pull.repository
+    url = f"{_api(repo)}/pulls/{pull.number}"
+    links = "comments commits statuses issue review_comments review_comment"
+    return {
+        **_issue_fields(repo, pull.number),
+        **_identity(pull.id, url),
+        **_links(url, links + " diff patch"),
+        "_links": _all(links + " html self", {"href": url}),
+        "head": _side(
+            repo, (pull.author or "ghost") if pull.from_fork else repo.owner, pull.branch, pull.head
+        ),
+        "base": _side(repo, repo.owner, pull.base, repo.tip(pull.base) or NO_COMMIT),
+        "merged": pull.merge_commit is not None,
+        "merged_at": timestamp(pull.merge_commit and pull.closed_at),
+        "merge_commit_sha": pull.merge_commit,
+        "mergeable_state": "unknown",
+        "maintainer_can_modify": False,
+        **_all("auto_merge mergeable merged_by", None),
+        **_all("requested_reviewers requested_teams", []),
+        # The bot asks git for these, so the fake does not count them.
+        **_all("additions deletions changed_files commits review_comments", 0),
+    }
+
+
+def comment(repo, comment):
+    shared = {
+        "body": comment.body,
+        "user": user(repo.github, comment.author),
+        "reactions": {"url": f"{_api(repo)}/reactions", **_all(_REACTIONS, 0)},
+        **_times(comment.created_at, comment.updated_at),
+        **_association(repo, comment.author),
+    }
+    if comment.commit:
+        return shared | {
+            **_identity(comment.id, f"{_api(repo)}/comments/{comment.id}"),
+            "html_url": f"{_web(repo)}/commit/{comment.commit}#commitcomment-{comment.id}",
+            "commit_id": comment.commit,
+            **_all("position line path", None),
+        }
+    kind = "pull" if comment.number in repo.pull_requests else "issues"
+    return shared | {
+        **_identity(comment.id, f"{_api(repo)}/issues/comments/{comment.id}"),
+        "html_url": f"{_web(repo)}/{kind}/{comment.number}#issuecomment-{comment.id}",
+        "issue_url": f"{_api(repo)}/issues/{comment.number}",
+        "performed_via_github_app": None,
+    }
+
+
+def status(repo, status):
+    return {
+        **_identity(status.id, f"{_api(repo)}/statuses/{status.commit}"),
+        **_times(status.created_at),
+        "state": status.state,
+        "context": status.context,
+        "description": status.description,
+        "target_url": status.url,
+        "creator": user(repo.github, status.author),
+        "avatar_url": None,
+    }
+
+
+def _event(repo, sender):
+    return {"repository": repository(repo), "sender": user(repo.github, sender or "ghost")}
+
+
+def comment_event(repo, changed, action):
+    url = f"{_api(repo)}/issues/{changed.number}"
+    issue = {
+        **_issue_fields(repo, changed.number),
+        **_identity(changed.number, url),
+        **_links(url, "labels comments events"),
+        "repository_url": _api(repo),
+        "reactions": {"url": f"{url}/reactions", **_all(_REACTIONS, 0)},
+    }
+    if changed.number in repo.pull_requests:
+        issue["pull_request"] = {"url": f"{_api(repo)}/pulls/{changed.number}", "html_url": issue["html_url"]}
+    return {
+        "action": action,
+        "issue": issue,
+        "comment": comment(repo, changed),
+        **_event(repo, changed.author),
+    }
+
+
+def pull_request_event(pull, action):
+    details = {"action": action, "number": pull.number, "pull_request": pull_request(pull)}
+    return details | _event(pull.repository, pull.author)
+
+
+def push_event(repo, ref, before, after, forced):
+    return {
+        "ref": ref,
+        "before": before or NO_COMMIT,
+        "after": after or NO_COMMIT,
+        "created": before is None,
+        "deleted": after is None,
+        "forced": forced,
+        "compare": f"{_web(repo)}/compare/{before or NO_COMMIT}...{after or NO_COMMIT}",
+        "pusher": IDENTITY,
+        # The bot asks git for these too.
+        "commits": [],
+        **_all("base_ref head_commit", None),
+        **_event(repo, "maintainer"),
+    }

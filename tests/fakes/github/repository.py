@@ -1,0 +1,274 @@
+"""Repositories and pull requests, and what people do to them. Each action sends GitHub's webhooks."""
+
+import functools
+from dataclasses import dataclass
+from datetime import datetime
+
+from tests.fakes.github import payloads
+from tests.fakes.github.git import BareRepository
+
+
+@dataclass(kw_only=True)
+class Comment:
+    id: int
+    # None for a deleted account.
+    author: str | None
+    body: str
+    created_at: datetime
+    updated_at: datetime
+    # An issue's or a pull request's comment has a number; a commit's has a commit.
+    number: int | None = None
+    commit: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    id: int
+    commit: str
+    context: str
+    state: str
+    description: str | None
+    url: str | None
+    author: str
+    created_at: datetime
+
+
+def action(method):
+    """Change the state under the lock, then deliver the webhooks outside it, since the bot calls back."""
+
+    @functools.wraps(method)
+    def act(self, *arguments, **options):
+        with self.github.lock:
+            result = method(self, *arguments, **options)
+        self.github.flush_webhooks()
+        return result
+
+    return act
+
+
+class Repository:
+    def __init__(self, github, full_name, *, private):
+        self.github = github
+        self.id = github.next_id()
+        self.full_name = full_name
+        self.owner, self.name = full_name.split("/")
+        self.private = private
+        self.created_at = github.now()
+        self.path = github.root / f"{full_name}.git"
+        self.git = BareRepository(self.path, github.now)
+        # A public one is cloned from its folder, which is quicker.
+        self.clone_url = f"{github.url}/{full_name}.git" if private else self.path.as_uri()
+        # Login to role: admin, maintain, write, triage or read.
+        self.permissions = {"maintainer": "write"}
+        self.pull_requests = {}
+        self.comments = {}
+        self.all_statuses = []
+        self.last_number = 0
+
+    def tip(self, branch="main"):
+        return self.git.refs.get(f"refs/heads/{branch}")
+
+    def statuses(self, sha, context="stagebot"):
+        """List the statuses that were set, oldest first."""
+        return [s for s in self.all_statuses if s.commit == sha and s.context.lower() == context.lower()]
+
+    def commit_comments(self, sha):
+        """List the bodies of a commit's comments, oldest first."""
+        return [comment.body for comment in self.comments_on(commit=sha)]
+
+    def comments_on(self, *, number=None, commit=None):
+        return [c for c in list(self.comments.values()) if (c.number, c.commit) == (number, commit)]
+
+    def can_write(self, login):
+        return self.permissions.get(login) in ("admin", "maintain", "write")
+
+    @action
+    def push(self, branch, files):
+        """Commit to a branch, which starts from main if it is new, and give the commit."""
+        return self.move_branch(branch, self.git.commit(files, self.tip(branch) or self.tip()))
+
+    @action
+    def force_push(self, branch, sha):
+        return self.move_branch(branch, sha, forced=True)
+
+    @action
+    def delete_branch(self, branch):
+        self._move_ref(f"refs/heads/{branch}", None)
+
+    @action
+    def tag(self, name, sha):
+        self._move_ref(f"refs/tags/{name}", sha)
+
+    @action
+    def open_pull_request(self, files=None, *, head=None, author="maintainer", base="main"):
+        """Propose `files` on top of the base, or the commit `head`. Only a writer's has a branch here."""
+        self.last_number += 1
+        head = head or self.git.commit(files or {}, self.tip(base))
+        pull = PullRequest(self, self.last_number, head=head, author=author, base=base)
+        self.git.set_ref(f"refs/pull/{pull.number}/head", head)
+        if not pull.from_fork:
+            self.move_branch(pull.branch, head)
+        self.pull_requests[pull.number] = pull
+        pull.announce("opened")
+        return pull
+
+    @action
+    def comment_on_new_issue(self, body, *, author="maintainer"):
+        """Comment on an issue that is no pull request."""
+        self.last_number += 1
+        return self.add_comment(body, author=author, number=self.last_number)
+
+    # The methods below only queue their webhooks. The actions and the REST API are built from them.
+
+    def move_branch(self, branch, sha, *, forced=False):
+        self._move_ref(f"refs/heads/{branch}", sha, forced=forced)
+        for pull in self.pull_requests.values():
+            if pull.branch == branch and pull.open and not pull.from_fork:
+                pull.synchronize(sha)
+        return sha
+
+    def add_comment(self, body, *, author, number=None, commit=None):
+        now = self.github.now()
+        comment = Comment(
+            id=self.github.next_id(),
+            author=author,
+            body=body,
+            created_at=now,
+            updated_at=now,
+            number=number,
+            commit=commit,
+        )
+        self.comments[comment.id] = comment
+        self._announce_comment("created", comment)
+        return comment
+
+    def change_comment(self, comment, body):
+        changes = {"body": {"from": comment.body}}
+        comment.body, comment.updated_at = body, self.github.now()
+        self._announce_comment("edited", comment, changes=changes)
+
+    def _announce_comment(self, action, comment, **details):
+        if comment.number in self.pull_requests:
+            self.pull_requests[comment.number].updated_at = comment.updated_at
+        if comment.number is not None:
+            self.github.queue_webhook(
+                "issue_comment", payloads.comment_event(self, comment, action) | details
+            )
+
+    def _move_ref(self, ref, sha, *, forced=False):
+        before = self.git.refs.get(ref)
+        self.git.set_ref(ref, sha)
+        self.github.queue_webhook("push", payloads.push_event(self, ref, before, sha, forced))
+
+
+class PullRequest:
+    def __init__(self, repository, number, *, head, author, base):
+        self.github = repository.github
+        self.repository = repository
+        self.id = self.github.next_id()
+        self.number = number
+        self.head = head
+        self.author = author
+        self.base = base
+        self.branch = f"change-{number}"
+        self.from_fork = not repository.can_write(author)
+        self.title = f"Change {number}"
+        self.created_at = self.updated_at = self.github.now()
+        self.closed_at = None
+        self.merge_commit = None
+
+    @property
+    def open(self):
+        return self.closed_at is None
+
+    @property
+    def comments(self):
+        return self.repository.comments_on(number=self.number)
+
+    @property
+    def replies(self):
+        """The current bodies of the bot's comments, oldest first."""
+        return [c.body for c in self.comments if c.author in (self.github.bot_login, self.github.app_login)]
+
+    @property
+    def status(self):
+        """The head's latest `stagebot` status, or None."""
+        return next(reversed(self.repository.statuses(self.head)), None)
+
+    @action
+    def push(self, files):
+        return self._move_head(self.repository.git.commit(files, self.head), forced=False)
+
+    @action
+    def force_push(self, sha):
+        return self._move_head(sha, forced=True)
+
+    @action
+    def rebase(self):
+        """Put the changes on the base's tip, as one commit."""
+        return self._move_head(
+            self.repository.git.replay(self.head, onto=self.repository.tip(self.base)), forced=True
+        )
+
+    @action
+    def retarget(self, branch):
+        changes = {"base": {"ref": {"from": self.base}, "sha": {"from": self.repository.tip(self.base)}}}
+        self.base = branch
+        self.announce("edited", changes=changes)
+
+    @action
+    def retitle(self, title):
+        changes = {"title": {"from": self.title}}
+        self.title = title
+        self.announce("edited", changes=changes)
+
+    @action
+    def close(self):
+        self.closed_at = self.github.now()
+        self.announce("closed")
+
+    @action
+    def reopen(self):
+        self.closed_at = None
+        self.announce("reopened")
+
+    @action
+    def merge(self):
+        """Merge into the base, and give the merge commit."""
+        self.merge_commit = self.repository.git.replay(
+            self.head, onto=self.repository.tip(self.base), merge=True
+        )
+        self.closed_at = self.github.now()
+        self.announce("closed")
+        return self.repository.move_branch(self.base, self.merge_commit)
+
+    @action
+    def comment(self, body, *, author="maintainer"):
+        """Comment and give the `Comment`. A login that ends in `[bot]` is an App's."""
+        return self.repository.add_comment(body, author=author, number=self.number)
+
+    @action
+    def edit_comment(self, comment, body):
+        self.repository.change_comment(comment, body)
+
+    def delete_comment(self, comment):
+        with self.github.lock:
+            del self.repository.comments[comment.id]
+
+    def announce(self, action, **details):
+        self.updated_at = self.github.now()
+        self.github.queue_webhook("pull_request", payloads.pull_request_event(self, action) | details)
+
+    def synchronize(self, sha):
+        before, self.head = self.head, sha
+        self.repository.git.set_ref(f"refs/pull/{self.number}/head", sha)
+        self.announce("synchronize", before=before, after=sha)
+
+    def _move_head(self, sha, *, forced):
+        if not self.open:
+            raise RuntimeError("a closed pull request does not follow its branch")
+        if self.from_fork:
+            self.synchronize(sha)
+        else:
+            self.repository.move_branch(self.branch, sha, forced=forced)
+        return sha

@@ -1,0 +1,242 @@
+"""The REST operations that the bot uses, with GitHub's rules, and git's fetch over HTTP."""
+
+import gzip
+import re
+import zlib
+from datetime import datetime
+from urllib.parse import unquote, urlencode
+
+from tests.fakes.github import auth, payloads
+from tests.fakes.github.repository import Status
+from tests.fakes.github.server import Refusal, Response
+
+_REPO = "/repos/(?P<repo>[^/]+/[^/]+)"
+_GIT = re.compile(r"/(?P<repo>[^/]+/[^/]+)\.git/(info/refs|git-upload-pack)")
+_ROLES = {"maintain": "write", "triage": "read"}
+ROUTES = []
+
+
+def route(method, path, operation):
+    def register(handler):
+        ROUTES.append((method, re.compile(path), operation, handler))
+        return handler
+
+    return register
+
+
+def resolve(github, request):
+    """Name the request's operation, and give a function that carries it out."""
+    if match := _GIT.fullmatch(request.path):
+        request.operation = "git"
+        return lambda: _upload_pack(Call(github, request, match["repo"]))
+    if request.path.startswith(github.prefix + "/"):
+        for method, pattern, operation, handler in ROUTES:
+            if method == request.method and (
+                match := pattern.fullmatch(request.path.removeprefix(github.prefix))
+            ):
+                request.operation = operation
+                parts = {name: unquote(value) for name, value in match.groupdict().items()}
+                return lambda: handler(Call(github, request, parts.pop("repo", None)), **parts)
+    return lambda: _found(None)
+
+
+class Call:
+    """An authenticated request."""
+
+    def __init__(self, github, request, repository_name):
+        self.github = github
+        self.request = request
+        self.caller = None
+        if not request.headers.get("user-agent"):
+            raise Refusal(403, "Request forbidden by administrative rules: no User-Agent header")
+        if request.operation.startswith("apps/"):
+            auth.require_app(github, request)
+        else:
+            self.caller = auth.caller(github, request)
+        if repository_name:
+            self.repo = _found(github.repositories.get(repository_name.lower()))
+            _found(self.caller is None or self.caller.sees(self.repo))
+
+    def comment_body(self):
+        body = self.request.json.get("body")
+        if not isinstance(body, str) or not body.strip():
+            raise _invalid("body", "Body cannot be blank")
+        if len(body) > 65_536:
+            raise _invalid("body", "Body is too long (maximum is 65536 characters)")
+        return body
+
+    def issue(self, number):
+        _found(0 < int(number) <= self.repo.last_number)
+        return int(number)
+
+    def commit(self, sha):
+        if not re.fullmatch("[0-9a-f]{40}", sha) or not self.repo.git.has_commit(sha):
+            raise Refusal(422, f"No commit found for SHA: {sha}")
+        return sha
+
+    def page(self, comments):
+        query = self.request.query
+        size, page = min(int(query.get("per_page", 30)), 100), int(query.get("page", 1))
+        last = max(1, -(-len(comments) // size))
+        targets = {"prev": page - 1, "first": 1} if page > 1 else {}
+        targets |= {"next": page + 1, "last": last} if page < last else {}
+        url = self.github.url + self.request.path
+        link = ", ".join(
+            f'<{url}?{urlencode(query | {"page": n})}>; rel="{rel}"' for rel, n in targets.items()
+        )
+        shown = [
+            payloads.comment(self.repo, comment) for comment in comments[(page - 1) * size : page * size]
+        ]
+        return Response(200, shown, {"Link": link} if link else {})
+
+
+def _found(thing):
+    if not thing:
+        raise Refusal(404, "Not Found")
+    return thing
+
+
+def _invalid(field, message):
+    return Refusal(422, "Validation Failed", errors=[{"code": "custom", "field": field, "message": message}])
+
+
+def _installation_id(repo):
+    return zlib.crc32(repo.owner.lower().encode())
+
+
+@route("GET", "/user", "users/get-authenticated")
+def _user(call):
+    if call.caller.repositories is not None:
+        raise Refusal(403, "Resource not accessible by integration")
+    return Response(200, payloads.profile(call.github, call.caller.login))
+
+
+@route("GET", "/app", "apps/get-authenticated")
+def _app(call):
+    return Response(200, payloads.app(call.github))
+
+
+@route("GET", _REPO + "/installation", "apps/get-repo-installation")
+def _installation(call):
+    return Response(200, payloads.installation(call.repo, _installation_id(call.repo)))
+
+
+@route("POST", r"/app/installations/(?P<id>\d+)/access_tokens", "apps/create-installation-access-token")
+def _installation_token(call, id):
+    repositories = _found([r for r in call.github.repositories.values() if _installation_id(r) == int(id)])
+    if names := call.request.body and call.request.json.get("repositories"):
+        repositories = [repo for repo in repositories if repo.name.lower() in map(str.lower, names)]
+        if len(repositories) < len(names):
+            raise Refusal(422, "There is at least one repository that does not exist or is not accessible")
+    token, expires_at = auth.issue_token(call.github, repositories)
+    return Response(201, {"token": token, "expires_at": payloads.timestamp(expires_at)})
+
+
+@route("GET", _REPO, "repos/get")
+def _repository(call):
+    return Response(200, payloads.repository(call.repo))
+
+
+@route("GET", _REPO + r"/pulls/(?P<number>\d+)", "pulls/get")
+def _pull_request(call, number):
+    return Response(200, payloads.pull_request(_found(call.repo.pull_requests.get(int(number)))))
+
+
+@route("GET", _REPO + "/collaborators/(?P<login>[^/]+)/permission", "repos/get-collaborator-permission-level")
+def _permission(call, login):
+    _found(re.fullmatch(r"[\w-]+(\[bot\])?", login))
+    roles = {name.lower(): role for name, role in call.repo.permissions.items()}
+    role = roles.get(login.lower(), "none" if call.repo.private else "read")
+    user = payloads.user(call.github, login) | {"role_name": role}
+    return Response(200, {"permission": _ROLES.get(role, role), "role_name": role, "user": user})
+
+
+@route("GET", _REPO + "/issues/comments", "issues/list-comments-for-repo")
+def _repository_comments(call):
+    query = call.request.query
+    comments = [comment for comment in call.repo.comments.values() if comment.number is not None]
+    if "since" in query:
+        comments = [c for c in comments if c.updated_at >= datetime.fromisoformat(query["since"])]
+    if "sort" in query:
+        comments.sort(key=lambda comment: getattr(comment, query["sort"] + "_at"))
+        if query.get("direction") != "asc":
+            comments.reverse()
+    return call.page(comments)
+
+
+@route("GET", _REPO + r"/issues/(?P<number>\d+)/comments", "issues/list-comments")
+def _issue_comments(call, number):
+    return call.page(call.repo.comments_on(number=call.issue(number)))
+
+
+@route("GET", _REPO + "/commits/(?P<sha>[^/]+)/comments", "repos/list-comments-for-commit")
+def _commit_comments(call, sha):
+    return call.page(call.repo.comments_on(commit=sha))
+
+
+@route("POST", _REPO + r"/issues/(?P<number>\d+)/comments", "issues/create-comment")
+def _create_issue_comment(call, number):
+    comment = call.repo.add_comment(call.comment_body(), author=call.caller.login, number=call.issue(number))
+    return Response(201, payloads.comment(call.repo, comment))
+
+
+@route("POST", _REPO + "/commits/(?P<sha>[^/]+)/comments", "repos/create-commit-comment")
+def _create_commit_comment(call, sha):
+    comment = call.repo.add_comment(call.comment_body(), author=call.caller.login, commit=call.commit(sha))
+    return Response(201, payloads.comment(call.repo, comment))
+
+
+@route("PATCH", _REPO + r"/issues/comments/(?P<id>\d+)", "issues/update-comment")
+@route("PATCH", _REPO + r"/comments/(?P<id>\d+)", "repos/update-commit-comment")
+def _update_comment(call, id):
+    comment = _found(call.repo.comments.get(int(id)))
+    _found((comment.commit is None) == call.request.operation.startswith("issues/"))
+    call.repo.change_comment(comment, call.comment_body())
+    return Response(200, payloads.comment(call.repo, comment))
+
+
+@route("POST", _REPO + "/statuses/(?P<sha>[^/]+)", "repos/create-commit-status")
+def _create_status(call, sha):
+    given = call.request.json
+    context, description, url = (
+        given.get("context", "default"),
+        given.get("description"),
+        given.get("target_url"),
+    )
+    if given.get("state") not in ("error", "failure", "pending", "success"):
+        raise _invalid("state", "state is not included in the list")
+    if len(description or "") > 140:
+        raise _invalid("description", "description is too long (maximum is 140 characters)")
+    if any(ord(character) > 0xFFFF for character in description or ""):
+        raise _invalid("description", "description doesn't accept 4-byte Unicode")
+    if url and not url.startswith(("http://", "https://")):
+        raise _invalid("target_url", "target_url must use http(s) scheme")
+    if len(call.repo.statuses(sha, context)) >= 1000:
+        raise _invalid("context", "This SHA and context has reached the maximum number of statuses.")
+    status = Status(
+        id=call.github.next_id(),
+        commit=call.commit(sha),
+        context=context,
+        state=given["state"],
+        description=description,
+        url=url,
+        author=call.caller.login,
+        created_at=call.github.now(),
+    )
+    call.repo.all_statuses.append(status)
+    return Response(201, payloads.status(call.repo, status))
+
+
+def _upload_pack(call):
+    request = call.request
+    protocol = request.headers.get("git-protocol", "")
+    command = ["upload-pack", "--stateless-rpc", str(call.repo.path)]
+    if request.method == "GET":
+        body = b"001e# service=git-upload-pack\n0000"
+        body += call.repo.git.run(*command, "--advertise-refs", GIT_PROTOCOL=protocol)
+        return Response(200, body, {"Content-Type": "application/x-git-upload-pack-advertisement"})
+    wanted = (
+        gzip.decompress(request.body) if request.headers.get("content-encoding") == "gzip" else request.body
+    )
+    body = call.repo.git.run(*command, stdin=wanted, GIT_PROTOCOL=protocol)
+    return Response(200, body, {"Content-Type": "application/x-git-upload-pack-result"})
