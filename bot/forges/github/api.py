@@ -1,0 +1,151 @@
+"""Single requests to GitHub's REST API through PyGithub, with every failure turned into a `ForgeError`."""
+
+import json
+import logging
+import re
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+import requests
+from github import Github
+from github.Requester import Requester
+from pydantic import BaseModel, ValidationError
+from requests.adapters import Retry
+
+from bot.forges.base import ForgeError
+from bot.forges.github.payloads import first_problem
+
+_TIMEOUT_SECONDS = 15
+# What GitHub asks for when a limit names no time.
+_DEFAULT_WAIT_SECONDS = 60.0
+# Limits are counted by the hour, so a longer wait can only be a wrong header.
+_LONGEST_WAIT_SECONDS = 3600.0
+_RATE_LIMIT_WORDS = re.compile(r"rate limit|abuse detection|submitted too quickly", re.IGNORECASE)
+# A 401 is not among them: the call works again once the credentials are put right.
+_PERMANENT_STATUSES = frozenset({400, 403, 404, 410, 422, 451})
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    request: str
+    status: int
+    # Names are in lower case.
+    headers: Mapping[str, str]
+    text: str
+
+    @property
+    def has_next_page(self) -> bool:
+        return 'rel="next"' in self.headers.get("link", "")
+
+    def check(self) -> None:
+        """Raise `ForgeError` unless the request succeeded."""
+        if 200 <= self.status < 300:
+            return
+        reason = self._reason()
+        wait = self._wait(reason)
+        raise ForgeError(
+            f"GitHub answered {self.status} to {self.request}" + (f": {reason}" if reason else ""),
+            permanent=wait is None and self.status in _PERMANENT_STATUSES,
+            retry_after=wait,
+        )
+
+    def read(self, model: type[Model]) -> Model:
+        """Check the answer and give its body as `model`."""
+        self.check()
+        try:
+            return model.model_validate_json(self.text)
+        except ValidationError as error:
+            problem = first_problem(error)
+            raise ForgeError(f"GitHub's answer to {self.request} cannot be read: {problem}") from None
+
+    def _reason(self) -> str:
+        # Only GitHub's own fields are quoted: a proxy's error page may repeat the request's headers.
+        try:
+            body = json.loads(self.text)
+            details = [
+                item.get("message") if isinstance(item, dict) else item for item in body.get("errors", [])
+            ]
+            return "; ".join(str(part) for part in [body.get("message"), *details] if part)[:300]
+        except (ValueError, AttributeError, TypeError, RecursionError):
+            return ""
+
+    def _wait(self, reason: str) -> float | None:
+        try:
+            if "retry-after" in self.headers:
+                seconds = int(self.headers["retry-after"])
+            elif self.status in (403, 429) and self.headers.get("x-ratelimit-remaining") == "0":
+                seconds = int(self.headers["x-ratelimit-reset"]) - self._sent_at()
+            else:
+                limited = self.status == 429 or _RATE_LIMIT_WORDS.search(reason)
+                return _DEFAULT_WAIT_SECONDS if limited else None
+        except (KeyError, ValueError):
+            return _DEFAULT_WAIT_SECONDS
+        return float(min(max(seconds, 1), _LONGEST_WAIT_SECONDS))
+
+    def _sent_at(self) -> int:
+        # The reset time is by GitHub's clock, from which ours may differ.
+        with suppress(KeyError, ValueError):
+            return int(parsedate_to_datetime(self.headers["date"]).timestamp())
+        return int(time.time())
+
+
+class Api:
+    """Safe to share between threads. Never sleeps and never sends a request twice."""
+
+    def __init__(self, url: str) -> None:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
+            raise ValueError(
+                "GitHub's API URL must be like https://HOST/api/v3, with no user or password in it"
+            )
+        self._url = url.rstrip("/")
+        self._local = threading.local()
+        # At the debug level PyGithub logs headers and answers, tokens included.
+        logging.getLogger("github.Requester").setLevel(logging.INFO)
+
+    def send(
+        self,
+        verb: str,
+        path: str,
+        *,
+        token: str,
+        query: Mapping[str, str | int] | None = None,
+        body: Mapping[str, object] | None = None,
+    ) -> Answer:
+        """Give whatever GitHub answers; raise `ForgeError` only when no answer comes."""
+        request = f"{verb} {path}"
+        headers = {"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"}
+        try:
+            status, answered, text = self._requester().requestJson(
+                verb, path, dict(query or {}), headers, body
+            )
+        except (requests.RequestException, RuntimeError, ValueError) as error:
+            # PyGithub raises the last two for a redirect that it refuses and a header that it cannot read.
+            cause = f"{type(error).__name__}: {error}".replace(token, "***")
+            raise ForgeError(f"GitHub gave no answer to {request}: {cause}") from None
+        return Answer(request=request, status=status, headers=answered, text=text)
+
+    def _requester(self) -> Requester:
+        # PyGithub keeps the pending request on its connection, so threads that share one swap their requests.
+        if not hasattr(self._local, "client"):
+            self._local.client = Github(
+                base_url=self._url,
+                timeout=_TIMEOUT_SECONDS,
+                user_agent="stagebot",
+                # PyGithub's default repeats POSTs, which doubles comments. Counting 202 as a failure keeps it
+                # from repeating such a GET without end.
+                retry=Retry(total=0, read=False, status_forcelist=[202]),
+                seconds_between_requests=None,
+                seconds_between_writes=None,
+                lazy=True,
+            )
+        client: Github = self._local.client
+        return client.requester

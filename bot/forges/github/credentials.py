@@ -1,0 +1,120 @@
+"""The two ways to be known to GitHub: an account's token, or an App's key."""
+
+import re
+import threading
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+from typing import Protocol
+
+from github import Auth
+from pydantic import BaseModel, Field
+
+from bot.forges.github import payloads
+from bot.forges.github.api import Api
+
+# Long enough for a fetch that starts with the token to get past its authentication.
+_RENEWAL_MARGIN = timedelta(minutes=5)
+
+
+class Credentials(Protocol):
+    def login(self) -> str: ...
+
+    def token(self, repository: str) -> str: ...
+
+    def discard(self, repository: str, token: str) -> bool:
+        """Forget a token that GitHub refused, and say whether another can be had."""
+
+
+def choose_credentials(
+    api: Api, *, token: str | None, app_id: str | None, app_key: str | None
+) -> Credentials:
+    """Raise `ValueError` unless exactly one way is given in full. Makes no request."""
+    if token and (app_id or app_key):
+        raise ValueError("give either a GitHub token or an App's id and key, not both")
+    if token:
+        return AccountToken(api, token)
+    if app_id and app_key:
+        return AppKey(api, app_id, app_key)
+    raise ValueError("GitHub needs a token, or both an App's id and its private key")
+
+
+class AccountToken:
+    def __init__(self, api: Api, token: str) -> None:
+        self._api = api
+        # A token that was read from a file ends in a line break.
+        self._token = token.strip()
+        if not re.fullmatch(r"[!-~]+", self._token):
+            raise ValueError("the GitHub token is blank, or holds a blank or a character that is not ASCII")
+
+    def login(self) -> str:
+        return self._api.send("GET", "/user", token=self._token).read(payloads.User).login
+
+    def token(self, repository: str) -> str:
+        return self._token
+
+    def discard(self, repository: str, token: str) -> bool:
+        return False
+
+
+class _App(BaseModel):
+    slug: str
+
+
+class _Installation(BaseModel):
+    id: payloads.Id
+
+
+class _InstallationToken(BaseModel):
+    token: str = Field(repr=False)
+    expires_at: payloads.Time
+
+
+class AppKey:
+    """Keeps a token for each repository, valid there alone.
+
+    PyGithub's own installation tokens are renewed without a lock, and not after a 401.
+    """
+
+    def __init__(self, api: Api, app_id: str, key: str) -> None:
+        self._api = api
+        # Environment files often hold a key on one line, with its line breaks escaped.
+        self._app = Auth.AppAuth(app_id.strip() or app_id, key.replace("\\n", "\n"))
+        try:
+            self._app.create_jwt()
+        except Exception:
+            # The signing libraries raise several unrelated types, and their messages may quote the key.
+            raise ValueError(
+                "the GitHub App's key is not an unencrypted RSA private key in PEM form"
+            ) from None
+        self._tokens: dict[str, _InstallationToken] = {}
+        self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+
+    def login(self) -> str:
+        return self._api.send("GET", "/app", token=self._app.create_jwt()).read(_App).slug + "[bot]"
+
+    def token(self, repository: str) -> str:
+        with self._locks[repository]:
+            held = self._tokens.get(repository)
+            if held is None or held.expires_at - _RENEWAL_MARGIN < datetime.now(UTC):
+                held = self._tokens[repository] = self._create_token(repository)
+            return held.token
+
+    def discard(self, repository: str, token: str) -> bool:
+        with self._locks[repository]:
+            # Another thread may have replaced it already.
+            if repository in self._tokens and self._tokens[repository].token == token:
+                del self._tokens[repository]
+        return True
+
+    def _create_token(self, repository: str) -> _InstallationToken:
+        jwt = self._app.create_jwt()
+        # Asked each time, because installing the App again changes the id.
+        installation = self._api.send("GET", f"/repos/{repository}/installation", token=jwt).read(
+            _Installation
+        )
+        return self._api.send(
+            "POST",
+            f"/app/installations/{installation.id}/access_tokens",
+            token=jwt,
+            body={"repositories": [repository.partition("/")[2]]},
+        ).read(_InstallationToken)

@@ -1,0 +1,193 @@
+"""The `Forge` for github.com and GitHub Enterprise."""
+
+import itertools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from urllib.parse import quote
+
+from pydantic import BaseModel, RootModel
+
+from bot.forges.base import Commented, Fetched, ForgeError, PullRequest, Status, Thread
+from bot.forges.github import payloads
+from bot.forges.github.api import Answer, Api
+from bot.forges.github.credentials import choose_credentials
+from bot.forges.github.limits import fit_comment, fit_description
+from bot.forges.github.mirror import fetch_into
+
+_PAGE_SIZE = 100
+# In a repository's list of comments, only this link tells a pull request's from an issue's.
+_PULL_REQUEST_COMMENT_URL = re.compile(r"/pull/([0-9]+)#issuecomment-[0-9]+$")
+_URL_CREDENTIALS = re.compile(r"^(https?://)[^/]*@")
+
+
+class _Permission(BaseModel):
+    permission: str
+
+
+class _Source(BaseModel):
+    clone_url: str
+
+
+class _Created(BaseModel):
+    id: payloads.Id
+
+
+class _Comments(RootModel[list[payloads.Comment]]):
+    pass
+
+
+class GitHubForge:
+    """Acts with a token, or as the App with this id and PEM key.
+
+    Construction makes no request, and raises `ValueError` for a setting that cannot work.
+    """
+
+    def __init__(
+        self,
+        *,
+        api_url: str,
+        mirrors: Path,
+        token: str | None = None,
+        app_id: str | None = None,
+        app_key: str | None = None,
+    ) -> None:
+        self._api = Api(api_url)
+        self._credentials = choose_credentials(self._api, token=token, app_id=app_id, app_key=app_key)
+        self._mirrors = mirrors.absolute()
+        self._login: str | None = None
+
+    def login(self) -> str:
+        if self._login is None:
+            self._login = self._credentials.login()
+        return self._login
+
+    def pull_request(self, repository: str, number: str) -> PullRequest:
+        found = self._send("GET", repository, f"/pulls/{_number(number)}").read(payloads.PullRequest)
+        return PullRequest(
+            repository=_name(repository),
+            number=str(found.number),
+            head=found.head.sha,
+            base_branch=found.base.ref,
+            author=found.user.login if found.user else None,
+            open=found.state == "open",
+            merged=bool(found.merged),
+            updated_at=found.updated_at,
+        )
+
+    def can_write(self, repository: str, login: str) -> bool:
+        answer = self._send("GET", repository, f"/collaborators/{_segment(login)}/permission")
+        # GitHub reports the maintain role as write, and triage as read.
+        return answer.status != 404 and answer.read(_Permission).permission in ("admin", "write")
+
+    def fetch(self, repository: str, *, branch: str, number: str | None = None) -> Fetched:
+        name = _name(repository)
+        # Asking each time also replaces a revoked token before git gets it.
+        url = _URL_CREDENTIALS.sub(r"\1", self._send("GET", name, "").read(_Source).clone_url)
+        path = self._mirrors / f"{name}.git"
+        tip = fetch_into(
+            path,
+            url=url,
+            token=self._credentials.token(name),
+            branch=branch,
+            number=None if number is None else _number(number),
+        )
+        return Fetched(path=path, clone_url=url, branch_tip=tip)
+
+    def comments_since(self, repository: str, since: datetime) -> Sequence[Commented]:
+        # GitHub drops the fraction, so a comment made just after `since` can seem older than it.
+        since = since.astimezone(UTC).replace(microsecond=0)
+        query = {"since": since.strftime("%Y-%m-%dT%H:%M:%SZ"), "sort": "created", "direction": "asc"}
+        events: dict[int, Commented] = {}
+        for comment in self._comments(repository, "/issues/comments", query):
+            link = _PULL_REQUEST_COMMENT_URL.search(comment.html_url or "")
+            edited = comment.updated_at not in (None, comment.created_at)
+            if link is None or edited or comment.created_at < since or self._is_ours(comment):
+                continue
+            if event := comment.as_event(_name(repository), link[1]):
+                events[comment.id] = event
+        return sorted(events.values(), key=lambda event: (event.created_at, int(event.comment_id)))
+
+    def post_comment(self, thread: Thread, body: str) -> str:
+        answer = self._send(
+            "POST", thread.repository, _comments_path(thread), body={"body": fit_comment(body)}
+        )
+        return str(answer.read(_Created).id)
+
+    def edit_comment(self, thread: Thread, comment_id: str, body: str) -> None:
+        path = f"{'/comments' if thread.number is None else '/issues/comments'}/{_number(comment_id)}"
+        self._send("PATCH", thread.repository, path, body={"body": fit_comment(body)}).check()
+
+    def find_comment(self, thread: Thread, marker: str) -> str | None:
+        for comment in self._comments(thread.repository, _comments_path(thread), {}):
+            if comment.body.rstrip().endswith(marker.rstrip()) and self._is_ours(comment):
+                return str(comment.id)
+        return None
+
+    def set_status(self, repository: str, commit: str, status: Status) -> None:
+        body = {
+            "state": status.state,
+            "context": status.context,
+            "description": fit_description(status.description),
+        }
+        if status.url is not None:
+            body["target_url"] = status.url
+        self._send("POST", repository, f"/statuses/{_segment(commit)}", body=body).check()
+
+    def _is_ours(self, comment: payloads.Comment) -> bool:
+        return comment.user is not None and comment.user.login.lower() == self.login().lower()
+
+    def _comments(self, repository: str, path: str, query: Mapping[str, str]) -> Iterator[payloads.Comment]:
+        # Pages are counted rather than followed: behind a proxy, the links name another host.
+        for page in itertools.count(1):
+            answer = self._send(
+                "GET", repository, path, query={**query, "per_page": _PAGE_SIZE, "page": page}
+            )
+            comments = answer.read(_Comments).root
+            yield from comments
+            if not comments or not answer.has_next_page:
+                return
+
+    def _send(
+        self,
+        verb: str,
+        repository: str,
+        path: str,
+        *,
+        query: Mapping[str, str | int] | None = None,
+        body: Mapping[str, object] | None = None,
+    ) -> Answer:
+        name = _name(repository)
+        path = f"/repos/{name}{path}"
+        token = self._credentials.token(name)
+        answer = self._api.send(verb, path, token=token, query=query, body=body)
+        # A request that got a 401 had no effect, so sending it again doubles nothing.
+        if answer.status == 401 and self._credentials.discard(name, token):
+            answer = self._api.send(verb, path, token=self._credentials.token(name), query=query, body=body)
+        return answer
+
+
+def _comments_path(thread: Thread) -> str:
+    if thread.number is not None:
+        return f"/issues/{_number(thread.number)}/comments"
+    return f"/commits/{_segment(thread.commit or '')}/comments"
+
+
+def _name(repository: str) -> str:
+    if not re.fullmatch(payloads.REPOSITORY_NAME, repository) or repository.endswith(("/.", "/..")):
+        raise ForgeError(f"{repository!r} is not a repository's owner/name", permanent=True)
+    return repository.lower()
+
+
+def _number(text: str) -> str:
+    if not re.fullmatch(r"[0-9]+", text):
+        raise ForgeError(f"{text!r} is not the number of a pull request or a comment", permanent=True)
+    return text
+
+
+def _segment(text: str) -> str:
+    # Quoting leaves dots alone, and these would lead to another path.
+    if text in ("", ".", ".."):
+        raise ForgeError(f"{text!r} is not a login or a commit", permanent=True)
+    return quote(text, safe="")

@@ -1,0 +1,154 @@
+"""A bare git repository on this machine that collects the commits of one on GitHub.
+
+Every fetched tip gets a ref of its own, `refs/kept/SHA`. So a force-push takes nothing away, and the
+names of branches, which can clash as paths, never become files here.
+"""
+
+import base64
+import fcntl
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from bot.forges.base import ForgeError
+
+# The first fetch of a large repository is slow; one that stalls is ended much sooner, by `_SETTINGS`.
+_TIMEOUT_SECONDS = 3600
+_SETTINGS = {
+    "http.lowSpeedLimit": "1",
+    "http.lowSpeedTime": "120",
+    # A helper could ask a person, or answer with that person's own credentials.
+    "credential.helper": "",
+    # Nothing may write to the mirror once the lock is released.
+    "gc.autoDetach": "false",
+    "maintenance.autoDetach": "false",
+}
+# Other GIT_ variables could point git at another repository, or trace the credentials into a file.
+_INHERITED_GIT_VARIABLES = (
+    "GIT_SSL_",
+    "GIT_EXEC_PATH",
+    "GIT_CONFIG_GLOBAL",
+    "GIT_CONFIG_SYSTEM",
+    "GIT_CONFIG_NOSYSTEM",
+)
+# The rules of git-check-ref-format. In a refspec, such a name would mean something else.
+_NOT_A_BRANCH = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|(^|/)\.|\.lock(/|$)|^/|[/.]$|^$")
+
+
+def fetch_into(mirror: Path, *, url: str, token: str, branch: str, number: str | None) -> str | None:
+    """Fetch a branch and a pull request's head, and give the branch's tip, or None if it does not exist.
+
+    Safe between threads and processes, and after any of them was killed.
+    """
+    try:
+        mirror.parent.mkdir(parents=True, exist_ok=True)
+        with mirror.with_name(mirror.name + ".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            return _LockedMirror(mirror, lock.fileno(), url, token).fetch(branch, number)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise ForgeError(f"cannot fetch {url} into {mirror}: {error}") from None
+
+
+class _MissingRef(ForgeError):
+    """Not permanent: the ref of a new pull request can lag behind its webhook."""
+
+    def __init__(self, url: str, ref: str) -> None:
+        super().__init__(f"{url} has no {ref}")
+        self.ref = ref
+
+
+class _LockedMirror:
+    def __init__(self, path: Path, lock: int, url: str, token: str) -> None:
+        self._path = path
+        self._lock = lock
+        self._url = url
+        basic = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+        self._secrets = (basic, token)
+        settings = dict(_SETTINGS)
+        if url.startswith(("https://", "http://")):
+            settings[f"http.{url}.extraHeader"] = f"Authorization: Basic {basic}"
+        self._environment = _environment(settings)
+
+    def fetch(self, branch: str, number: str | None) -> str | None:
+        self._prepare()
+        pull_refs = [] if number is None else [f"refs/pull/{number}/head"]
+        if not _NOT_A_BRANCH.search(branch):
+            try:
+                tip, description = self._fetch_refs([f"refs/heads/{branch}", *pull_refs])[0]
+            except _MissingRef as missing:
+                if missing.ref in pull_refs:
+                    raise
+            else:
+                # Where the branch is missing, git also takes a tag that is called refs/heads/BRANCH.
+                return tip if description.startswith(f"branch '{branch}' of ") else None
+        if pull_refs:
+            self._fetch_refs(pull_refs)
+        return None
+
+    def _prepare(self) -> None:
+        if not self._path.exists():
+            # Made under another name, so that a mirror which exists is whole.
+            unfinished = self._path.with_name(self._path.name + ".new")
+            shutil.rmtree(unfinished, ignore_errors=True)
+            self._git(unfinished, "init", "--quiet", "--bare", "--template=")
+            unfinished.rename(self._path)
+        # We hold the lock, so these were left by a git that was killed.
+        for pattern in ("*.lock", "refs/kept/*.lock", "objects/*.lock", "objects/pack/tmp_*"):
+            for leftover in self._path.glob(pattern):
+                leftover.unlink()
+
+    def _fetch_refs(self, refs: list[str]) -> list[tuple[str, str]]:
+        """Give the commit and git's description of each ref, in order."""
+        self._git(
+            self._path, "fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--", self._url, *refs
+        )
+        lines = (self._path / "FETCH_HEAD").read_text("utf-8", "replace").rstrip("\n").split("\n")
+        fetched = [(fields[0], fields[2]) for fields in (line.split("\t", 2) for line in lines)]
+        new = {commit for commit, _ in fetched if not (self._path / "refs/kept" / commit).exists()}
+        if new:
+            updates = "".join(f"update refs/kept/{commit} {commit}\n" for commit in new)
+            self._git(self._path, "update-ref", "--stdin", stdin=updates)
+        return fetched
+
+    def _git(self, directory: Path, *arguments: str, stdin: str = "") -> None:
+        done = subprocess.run(
+            ["git", f"--git-dir={directory}", *arguments],
+            input=stdin,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            env=self._environment,
+            timeout=_TIMEOUT_SECONDS,
+            # A git that outlives a killed service keeps the lock, so the next service waits for it.
+            pass_fds=[self._lock],
+        )
+        if done.returncode != 0:
+            message = done.stderr.strip()
+            if missing := re.search(r"^fatal: couldn't find remote ref (.+)", done.stderr, re.MULTILINE):
+                raise _MissingRef(self._url, missing[1])
+            for secret in self._secrets:
+                message = message.replace(secret, "***")
+            raise ForgeError(f"git {arguments[0]} failed for {self._url}: {message[-2000:]}")
+
+
+def _environment(settings: Mapping[str, str]) -> dict[str, str]:
+    """Settings travel in the environment, since every user of a machine can read a process's arguments."""
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith(_INHERITED_GIT_VARIABLES) or not name.startswith(("GIT_", "STAGEBOT_"))
+    }
+    environment |= {
+        # A missing ref is recognized by git's English message.
+        "LC_ALL": "C",
+        "GIT_TERMINAL_PROMPT": "0",
+        "GIT_ASKPASS": "",
+        "GIT_ALLOW_PROTOCOL": "https:http:file",
+        "GIT_CONFIG_COUNT": str(len(settings)),
+    }
+    for index, (key, value) in enumerate(settings.items()):
+        environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+    return environment

@@ -1,0 +1,81 @@
+"""The parts of GitHub's JSON that the bot reads, in webhooks and in the API's answers alike."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, StringConstraints, ValidationError
+
+from bot.forges.base import Commented
+
+REPOSITORY_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}/[A-Za-z0-9_.-]{1,100}"
+
+
+def _in_utc(moment: datetime) -> datetime:
+    try:
+        return moment.astimezone(UTC)
+    except OverflowError:
+        raise ValueError("the time is out of range") from None
+
+
+Time = Annotated[AwareDatetime, AfterValidator(_in_utc)]
+Id = Annotated[int, Field(strict=True, gt=0, lt=2**63)]
+Sha = Annotated[str, StringConstraints(pattern=r"^(?:[0-9a-f]{40}|[0-9a-f]{64})$")]
+Name = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]+$", max_length=1024)]
+
+
+class User(BaseModel):
+    login: Name
+    type: str = "User"
+
+
+class Repository(BaseModel):
+    # GitHub ignores the case of names, so one repository must not become two.
+    full_name: Annotated[str, StringConstraints(pattern=f"^{REPOSITORY_NAME}$", to_lower=True)]
+
+
+class Head(BaseModel):
+    sha: Sha
+
+
+class Base(BaseModel):
+    ref: Name
+
+
+class PullRequest(BaseModel):
+    number: Id
+    state: str = "open"
+    merged: bool | None = None
+    user: User | None = None
+    head: Head
+    base: Base
+    updated_at: Time
+
+
+class Comment(BaseModel):
+    id: Id
+    body: str = ""
+    user: User | None = None
+    created_at: Time
+    updated_at: Time | None = None
+    html_url: str | None = None
+
+    def as_event(self, repository: str, number: str) -> Commented | None:
+        """Give the event for a person's comment, and None for an App's or a deleted account's."""
+        if self.user is None or self.user.type == "Bot":
+            return None
+        return Commented(
+            repository=repository,
+            number=number,
+            comment_id=str(self.id),
+            author=self.user.login,
+            body=self.body,
+            created_at=self.created_at,
+            url=self.html_url,
+        )
+
+
+def first_problem(error: ValidationError) -> str:
+    """Name the first wrong field without quoting its value, which may be a token."""
+    problem = error.errors(include_input=False)[0]
+    field = ".".join(str(part) for part in problem["loc"])
+    return f"{field}: {problem['msg']}" if field else problem["msg"]
