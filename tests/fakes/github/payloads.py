@@ -99,7 +99,8 @@ def installation(repo, id):
         "id": id,
         "app_id": int(github.app_id),
         "app_slug": github.app_slug,
-        "account": account,
+        # The description wants a user's fields and an enterprise's at once.
+        "account": account | _all("name slug", repo.owner) | _times(repo.created_at),
         "target_id": account["id"],
         "target_type": "User",
         "repository_selection": "all",
