@@ -108,6 +108,8 @@ class Entry:
     options: tuple[str, ...] = ()
     timeout_minutes: float = 60
     isolated: bool = False
+    # The entry with its TIMEOUT and ISOLATION, as `stagebot map` prints it.
+    written: str = field(default="", compare=False)
     source: Source = field(default=Source("", 0), compare=False)
 
 
@@ -129,6 +131,14 @@ class Waiver:
     # The line as written, without its comment.
     text: str = field(default="", compare=False)
     source: Source = field(default=Source("", 0), compare=False)
+
+    @property
+    def skips(self) -> bool:
+        """Whether its tests are not run at all, rather than run and excused."""
+        return self.marker == "SKIP" and self.error is None
+
+    def overdue(self, today: date) -> bool:
+        return self.expires is not None and self.expires < today
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,137 @@
+"""Reads one entry of a test list: its targets, its options for pytest, TIMEOUT and ISOLATION."""
+
+import re
+
+from pipelines.catalog.model import Entry, Source
+from pipelines.catalog.text import MAX_LINE_LENGTH, CatalogError, quoted
+from pipelines.worker.matching import covers, normal_id
+
+# Quotes, and a test's parameters in brackets: blanks, `#` and markers inside them are plain text.
+ENCLOSED = r""""[^"]*"|'[^']*'|\[(?:[^\[\]]|\[[^\[\]]*\])*+\]"""
+_WORD = re.compile(rf"(?:{ENCLOSED}|\S)++")
+_QUOTES = re.compile(r""""([^"]*)"|'([^']*)'""")
+_MARKER = re.compile(r"(?:ISOLATION|TIMEOUT\s*\(\s*(\d{1,6}(?:\.\d+)?)\s*\))[\s,]*$", re.IGNORECASE)
+_LONGEST_MARKER = 48
+_STRAIGHT = str.maketrans("\u201c\u201d\u2018\u2019", "\"\"''")
+
+_EXCLUDING = ("--ignore", "--deselect")
+_TAKE_A_VALUE = frozenset((*_EXCLUDING, "--ignore-glob", "--rootdir", "-k", "-m", "-p", "-o", "-c", "-W"))
+_TAKE_NO_VALUE = re.compile(r"-[xsvql]+|--(?:verbose|quiet|exitfirst|doctest-modules|runxfail)")
+
+
+def straighten(text: str) -> str:
+    """Turn a word processor's quotes into plain ones."""
+    return text if text.isascii() else text.translate(_STRAIGHT)
+
+
+def words_of(text: str) -> list[str]:
+    """Split at the blanks that are outside quotes and parameters."""
+    words = text.split()
+    return words if len(words) < 2 else _WORD.findall(text)
+
+
+def unquote(word: str) -> str:
+    return _QUOTES.sub(lambda found: found[1] or found[2] or "", word)
+
+
+def split_markers(text: str) -> tuple[str, dict[str, str]]:
+    """Cut TIMEOUT and ISOLATION off the end. They come back in order, each with its argument or ""."""
+    markers: dict[str, str] = {}
+    while len(markers) < 2 and (found := _MARKER.search(text, max(len(text) - _LONGEST_MARKER, 0))):
+        before = text[: found.start()]
+        if not before.endswith((" ", "\t", ",")):
+            break
+        markers = {"TIMEOUT" if found[1] else "ISOLATION": found[1] or ""} | markers
+        text = before.rstrip(" \t,")
+    return text, markers
+
+
+def parse_entry(line: str, source: Source) -> Entry:
+    """Raises CatalogError for a line that pytest could not be given."""
+    if len(line) > MAX_LINE_LENGTH:
+        raise CatalogError.at(source, f"the entry is longer than {MAX_LINE_LENGTH} characters")
+    if " " not in line and line.isprintable() and line[0].isalnum():
+        return Entry(text=line, targets=(_target(line, source),), written=line, source=source)
+    rest, markers = split_markers(straighten(line))
+    words = words_of(rest)
+    targets, options = _sort_words(words, source)
+    minutes = float(markers.get("TIMEOUT", 60))
+    if minutes == 0:
+        raise CatalogError.at(source, "TIMEOUT must be a number of minutes above 0")
+    text = " ".join(words)
+    shown = [f"{marker} ({argument})" if argument else marker for marker, argument in markers.items()]
+    separator = ", " if "," in line[len(rest) :] else " "
+    return Entry(
+        text=text,
+        targets=tuple(targets) or (".",),
+        options=tuple(options),
+        timeout_minutes=minutes,
+        isolated="ISOLATION" in markers,
+        written=f"{text} {separator.join(shown)}".rstrip(),
+        source=source,
+    )
+
+
+def _sort_words(words: list[str], source: Source) -> tuple[list[str], list[str]]:
+    targets: list[str] = []
+    options: list[str] = []
+    previous = ""
+    for word in words:
+        bare = re.sub(ENCLOSED, "", word)
+        if '"' in bare or "'" in bare:
+            raise CatalogError.at(source, f"the quote in {quoted(word)} is never closed")
+        if word.startswith("-") or _is_value(previous, word):
+            options.append(unquote(word))
+        elif word.upper().partition("(")[0].rstrip(",") in ("TIMEOUT", "ISOLATION") and targets:
+            raise CatalogError.at(source, "write `TIMEOUT (minutes)` and `ISOLATION` at the entry's end")
+        else:
+            targets.append(_target(unquote(word) if word[0] in "\"'" else word, source))
+        previous = word
+    if previous in _TAKE_A_VALUE:
+        raise CatalogError.at(source, f"the option {previous} needs a value")
+    return targets, options
+
+
+def _is_value(option: str, word: str) -> bool:
+    if option in _TAKE_A_VALUE:
+        return True
+    if not option.startswith("-") or "=" in option or _TAKE_NO_VALUE.fullmatch(option):
+        return False
+    # A plugin's option may or may not take a value, so the word's own look decides.
+    return option[:2] not in _TAKE_A_VALUE and "/" not in word and ".py" not in word
+
+
+def _target(word: str, source: Source) -> str:
+    if word.startswith("/") or (".." in word and ".." in path_of(word).split("/")):
+        raise CatalogError.at(source, f"{quoted(word)} must be relative to the tests root, and inside it")
+    return normal_id(word)
+
+
+def path_of(node_id: str) -> str:
+    """Give the file or folder of a target or a test id."""
+    return node_id.partition("::")[0]
+
+
+def option_values(entry: Entry, name: str) -> list[str]:
+    """List what the entry gives to an option, as `-k x`, `-kx`, `--ignore x` or `--ignore=x`."""
+    joined = f"{name}=" if name.startswith("--") else name
+    values = []
+    for option, following in zip(entry.options, (*entry.options[1:], ""), strict=False):
+        if option == name:
+            values.append(following)
+        elif option.startswith(joined):
+            values.append(option.removeprefix(joined))
+    return values
+
+
+def leaves_out(entry: Entry, node_id: str) -> bool:
+    """Say whether the entry's `--ignore` or `--deselect` removes the node with all that it holds."""
+    if not entry.options:
+        return False
+    # pytest collects what it is given by name even from an ignored folder.
+    ignored = [
+        path
+        for path in option_values(entry, "--ignore")
+        if not any(covers(path, target) for target in entry.targets)
+    ]
+    return any(covers(path, node_id) for path in (*ignored, *option_values(entry, "--deselect")))

@@ -1,0 +1,158 @@
+"""Reads test-db files, and says which of their blocks a stage gets."""
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from operator import eq, ge, gt, le, lt
+from typing import NamedTuple
+
+from pipelines.catalog.documents import Node, as_number, read_document
+from pipelines.catalog.entries import parse_entry
+from pipelines.catalog.gpus import reported_names
+from pipelines.catalog.model import Entry, Finding, Source, Stage
+from pipelines.catalog.stage_names import has_tag
+from pipelines.catalog.text import CatalogError, error
+
+LIST_VERSION = "0.0.1"
+
+_BOUNDS = {"gte": ge, "lte": le, "gt": gt, "lt": lt, "eq": eq}
+_AUTO_TRIGGERS = {"DeepSeek": "deepseek", "GptOss": "gpt_oss"}
+_MAX_GLOB_LENGTH = 200
+
+# What a stage is, in lower case. A key has several values where any of them may match.
+Query = Mapping[str, tuple[str, ...]]
+
+
+class Block(NamedTuple):
+    """Entries, and the condition under which a stage gets them. Its texts are in lower case."""
+
+    terms: tuple[tuple[str, tuple[str, ...]], ...]
+    ranges: tuple[tuple[str, str, float], ...]
+    wildcards: tuple[tuple[str, tuple[str, ...]], ...]
+    entries: tuple[Entry, ...]
+    source: Source
+
+    def unmet(self, query: Query) -> str | None:
+        """Name a key on which the condition fails. A key that the query lacks counts as a match."""
+        for key, wanted in self.terms:
+            if key in query and not any(_same(value, one) for value in query[key] for one in wanted):
+                return key
+        for key, bound, limit in self.ranges:
+            if key in query and not _within(query[key][0], bound, limit):
+                return key
+        for key, globs in self.wildcards:
+            if key in query and not any(fnmatchcase(value, glob) for value in query[key] for glob in globs):
+                return key
+        return None
+
+
+class TestList(NamedTuple):
+    """What upstream calls a context: a name in a test-db file, and its blocks."""
+
+    name: str
+    blocks: tuple[Block, ...]
+    source: Source
+
+
+def _same(value: str, wanted: str) -> bool:
+    return value == wanted or (value[:1].isdigit() and as_number(value) == (as_number(wanted) or -1))
+
+
+def _within(value: str, bound: str, limit: float) -> bool:
+    number = as_number(value)
+    return number is not None and bool(_BOUNDS[bound](number, limit))
+
+
+def query_of(stage: Stage) -> Query:
+    """Describe a stage in the keys that conditions test."""
+    platform = stage.platform
+    triggers = (value for tag, value in _AUTO_TRIGGERS.items() if has_tag(stage.name, tag))
+    facts: dict[str, object] = {
+        "auto_trigger": next(triggers, "others"),
+        "orchestrator": "ray" if has_tag(stage.name, "Ray") else "mpi",
+    }
+    if platform.sm is not None:
+        facts |= {
+            "sm": platform.sm,
+            "compute_capability": platform.sm / 10,
+            "supports_fp8": platform.sm >= 89,
+            "supports_tf32": platform.sm >= 80,
+        }
+    if "cpu" in platform.facts:
+        facts["is_aarch64"] = platform.facts["cpu"] == "aarch64"
+    facts |= platform.facts
+    facts |= {"stage": "post_merge" if stage.post_merge else "pre_merge", "system_gpu_count": stage.gpus}
+    if stage.backend is not None:
+        facts["backend"] = stage.backend
+    query: dict[str, tuple[str, ...]] = {key.lower(): (str(value).lower(),) for key, value in facts.items()}
+    if platform.gpu is not None:
+        query["gpu"] = tuple(name.lower() for name in reported_names(platform.gpu))
+    return query
+
+
+def parse_lists(text: str, path: str) -> tuple[list[TestList], list[Finding]]:
+    """Give the file's lists, less the blocks and entries that are wrong, and an error for each of those."""
+    kept: list[TestList] = []
+
+    def build(root: Node) -> None:
+        wrong: list[Finding] = []
+        kept[:] = _lists(root, wrong)
+        if wrong:
+            raise CatalogError(*wrong)
+
+    try:
+        read_document(text, path, build)
+    except CatalogError as problem:
+        return kept, list(problem.findings)
+    return kept, []
+
+
+def _lists(root: Node, wrong: list[Finding]) -> list[TestList]:
+    keys = dict(root.mapping("a test-db file"))
+    version = keys.pop("version", None)
+    if version is not None and version.value != LIST_VERSION:
+        raise version.wrong(f"this stagebot reads only `version: {LIST_VERSION}` of test-db files")
+    lists = []
+    for name, node in keys.items():
+        blocks = []
+        if node.value is not None and not isinstance(node.value, list):
+            wrong.append(error(node.source, "a list must be blocks that begin `- condition:` or `- tests:`"))
+        for item in node.value if isinstance(node.value, list) else ():
+            try:
+                blocks.append(_block(item, wrong))
+            except CatalogError as problem:
+                wrong += problem.findings
+        lists.append(TestList(name, tuple(blocks), node.source))
+    return lists
+
+
+def _block(node: Node, wrong: list[Finding]) -> Block:
+    absent = Node(None, node.path, node.line)
+    if isinstance(node.value, str):
+        raise node.wrong("an entry must stand under a block's `tests:`")
+    keys = node.mapping("a block", ("condition", "tests"))
+    parts = keys.get("condition", absent).mapping("a condition", ("terms", "ranges", "wildcards"))
+    terms = _texts_by_key(parts.get("terms", absent), "terms")
+    wildcards = _texts_by_key(parts.get("wildcards", absent), "wildcards")
+    ranges = tuple(
+        (key.lower(), bound, limit.number(bound))
+        for key, bounds in parts.get("ranges", absent).mapping("ranges").items()
+        for bound, limit in bounds.mapping("a range", _BOUNDS).items()
+    )
+    entries = []
+    for item in keys.get("tests", absent).sequence("tests"):
+        try:
+            if item.value is not None:
+                entries.append(parse_entry(item.text("an entry"), item.source))
+        except CatalogError as problem:
+            wrong += problem.findings
+    return Block(terms, ranges, wildcards, tuple(entries), node.source)
+
+
+def _texts_by_key(node: Node, what: str) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    pairs = []
+    for key, value in node.mapping(what).items():
+        texts = tuple(text.lower() for text in value.texts(key))
+        if not texts or max(map(len, texts)) > _MAX_GLOB_LENGTH:
+            raise value.wrong(f"each key of {what} needs a value of at most {_MAX_GLOB_LENGTH} characters")
+        pairs.append((key.lower(), texts))
+    return tuple(pairs)

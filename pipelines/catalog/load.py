@@ -1,0 +1,90 @@
+"""Finds a repository's stage table, lists and waivers."""
+
+import posixpath
+
+from pipelines.catalog.catalog import Catalog
+from pipelines.catalog.files import Files
+from pipelines.catalog.lists import TestList, parse_lists
+from pipelines.catalog.model import Finding, Source, StageTable, Waiver
+from pipelines.catalog.table import parse_table
+from pipelines.catalog.text import MAX_FILE_BYTES, CatalogError, error, read_text
+from pipelines.catalog.waivers import parse_waivers
+
+OUR_FOLDER = "test_lists"
+UPSTREAM_FOLDER = "tests/integration/test_lists"
+STAGE_TABLE = f"{OUR_FOLDER}/stages.yml"
+
+MAX_LISTS_BYTES = 8 * MAX_FILE_BYTES
+
+
+def _is_list(path: str, folder: str) -> bool:
+    return posixpath.dirname(path) == f"{folder}/test-db" and path.lower().endswith((".yml", ".yaml"))
+
+
+def _list_paths(files: Files, folder: str) -> list[str]:
+    return [path for path in files.under(f"{folder}/test-db") if _is_list(path, folder)]
+
+
+def is_catalog_file(path: str) -> bool:
+    """Say whether the path is the stage table, a list or the waiver file."""
+    return path == STAGE_TABLE or any(
+        path == f"{folder}/waives.txt" or _is_list(path, folder) for folder in (OUR_FOLDER, UPSTREAM_FOLDER)
+    )
+
+
+def lists_folder(files: Files) -> str:
+    """Name the folder of `test-db/` and `waives.txt`: TensorRT-LLM's where only that one holds lists."""
+    upstream_only = not _list_paths(files, OUR_FOLDER) and _list_paths(files, UPSTREAM_FOLDER)
+    return UPSTREAM_FOLDER if upstream_only else OUR_FOLDER
+
+
+def waiver_path(files: Files) -> str:
+    return f"{lists_folder(files)}/waives.txt"
+
+
+def load_table(files: Files) -> StageTable | None:
+    """Give the stage table, or None where there is none. Raises CatalogError for an unusable one."""
+    text = read_text(files, STAGE_TABLE)
+    return None if text is None else parse_table(text, STAGE_TABLE)
+
+
+def load_lists(files: Files) -> tuple[dict[str, TestList], list[Finding]]:
+    """Give the lists by name, and an error for each part that had to be left out."""
+    lists: dict[str, TestList] = {}
+    findings: list[Finding] = []
+    size = 0
+    for path in _list_paths(files, lists_folder(files)):
+        try:
+            text = read_text(files, path) or ""
+        except CatalogError as problem:
+            findings += problem.findings
+            continue
+        size += len(text)
+        if size > MAX_LISTS_BYTES:
+            findings.append(error(Source(path, 1), f"the lists pass {MAX_LISTS_BYTES >> 20} MiB in all"))
+            break
+        found, wrong = parse_lists(text, path)
+        findings += wrong
+        for test_list in found:
+            # A name in several files is one list, so that no file's tests are lost.
+            earlier = lists.get(test_list.name)
+            merged = earlier._replace(blocks=earlier.blocks + test_list.blocks) if earlier else test_list
+            lists[test_list.name] = merged
+    return lists, findings
+
+
+def load_waivers(files: Files) -> tuple[list[Waiver], list[Finding]]:
+    """Give the waivers in file order, and what was found in reading them."""
+    path = waiver_path(files)
+    try:
+        return parse_waivers(read_text(files, path) or "", path)
+    except CatalogError as problem:
+        return [], list(problem.findings)
+
+
+def load_catalog(files: Files, table: StageTable) -> Catalog:
+    """Read the lists and the waivers. What is wrong in them becomes a finding, and the rest is kept."""
+    lists, list_findings = load_lists(files)
+    waivers, waiver_findings = load_waivers(files)
+    findings = (*list_findings, *waiver_findings)
+    return Catalog(table=table, lists=lists, waivers=tuple(waivers), findings=findings)

@@ -1,0 +1,215 @@
+"""From tests to the entries and stages that run them."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from pipelines.catalog.catalog import Catalog
+from pipelines.catalog.entries import leaves_out, option_values, path_of, straighten
+from pipelines.catalog.files import Files
+from pipelines.catalog.known import KnownTest
+from pipelines.catalog.model import Entry, Stage, Waiver
+from pipelines.catalog.reach import may_cover, wholly_in_model
+from pipelines.catalog.sources import Sources, repository_path
+from pipelines.worker.matching import containers, covers, mentions, normal_id
+
+_BY_PARAMETERS = "only pytest knows whether it has such a case"
+_NOT_IN_SOURCE = "its source shows no such test"
+_NEGATED = "the pattern is only in what its options leave out"
+
+
+class Match(NamedTuple):
+    """The part of an entry that a question is about."""
+
+    # Folders, files, classes, functions or single tests.
+    nodes: tuple[str, ...]
+    # Every test of the entry is meant.
+    whole: bool = False
+    # Why the entry may not run them after all.
+    doubt: str | None = None
+    # The entry is worth showing, but not worth a GPU.
+    unlikely: bool = False
+
+
+class Hit(NamedTuple):
+    stage: Stage
+    entry: Entry
+    # As the user gave it; "" where the question names no tests.
+    pattern: str
+    match: Match
+
+
+class _Pattern:
+    """A pattern, with the ways in which a piece of it can be read as a place inside a target."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._pieces = text.lower().split()
+        self._starred = "*" in text
+        self._places = [
+            (holder.lower(), piece[len(holder) :], piece)
+            for piece in map(normal_id, text.split())
+            for holder in dict.fromkeys((*containers(piece)[:-1], piece.partition("[")[0]))
+            if holder and holder != piece
+        ]
+        self._ends = tuple(holder for holder, _, _ in self._places)
+
+    def in_text(self, text: str) -> bool:
+        if self._starred:
+            return mentions(self.text, text)
+        return all(map(text.lower().__contains__, self._pieces))
+
+    def place_in(self, target: str) -> tuple[str, bool] | None:
+        """Give the node inside the target that the pattern names, and whether it spells its whole path."""
+        lowered = target.lower()
+        if target == ".":
+            return (self.text, True) if len(self._pieces) == 1 and ".py" in self.text else None
+        for holder, rest, piece in self._places if lowered.endswith(self._ends) else ():
+            node = target + rest
+            ends_here = lowered == holder or lowered.endswith((f"/{holder}", f"::{holder}"))
+            if ends_here and mentions(self.text, f"{node} {piece}"):
+                return node, lowered == holder
+        return None
+
+
+class Mapper:
+    """Answers which entries hold which tests, from the lists' text and then from the tests' source."""
+
+    def __init__(self, catalog: Catalog, files: Files) -> None:
+        self.catalog = catalog
+        self.sources = Sources(files, catalog.table.tests_root)
+
+    def relative(self, pattern: str) -> str:
+        """Rewrite a pattern copied from a shell, with the tests root in front, as ids are written."""
+        root = self.catalog.table.tests_root
+        pieces = []
+        for piece in straighten(pattern).split():
+            piece = piece.removeprefix("./")
+            for prefix in (f"{root}/", "tests/"):
+                rest = piece.removeprefix(prefix)
+                names_place = rest != piece and repository_path(root, path_of(rest)) == path_of(piece).rstrip(
+                    "/"
+                )
+                if names_place and rest and not self._listed(piece):
+                    piece = rest
+                    break
+            pieces.append(piece)
+        return " ".join(pieces)
+
+    def _listed(self, text: str) -> bool:
+        blocks = (block for test_list in self.catalog.lists.values() for block in test_list.blocks)
+        return any(text in entry.text for block in blocks for entry in block.entries)
+
+    def hits(
+        self, stages: Sequence[Stage], patterns: Sequence[str] = ("",), model_patterns: Sequence[str] = ()
+    ) -> Iterator[Hit]:
+        """Yield each entry of each stage that holds tests of the model which a pattern names."""
+        for given in patterns:
+            pattern = _Pattern(self.relative(given))
+            matches: dict[str, Match | None] = {}
+            for stage in stages:
+                for entry in self.catalog.entries(stage) if stage.run is None else ():
+                    if entry.written not in matches:
+                        match = self._match(entry, pattern)
+                        matches[entry.written] = match and self._in_model(entry, match, model_patterns)
+                    if match := matches[entry.written]:
+                        yield Hit(stage, entry, given, match)
+
+    def _match(self, entry: Entry, pattern: _Pattern) -> Match | None:
+        if not pattern.in_text(entry.written):
+            return self._inside(entry, pattern)
+        named = tuple(target for target in entry.targets if pattern.in_text(target))
+        if len(named) == len(entry.targets):
+            return Match(named, whole=True)
+        if not named and (not _excludes(entry) or " -" in pattern.text):
+            return Match(entry.targets, whole=True)
+        inside = self._inside(entry, pattern)
+        if named:
+            return Match(tuple(dict.fromkeys(named + (inside.nodes if inside else ()))))
+        return inside or Match(entry.targets, doubt=_NEGATED, unlikely=True)
+
+    def _inside(self, entry: Entry, pattern: _Pattern) -> Match | None:
+        sure: list[str] = []
+        possible: list[str] = []
+        refuted: list[str] = []
+        for target in entry.targets:
+            if target.endswith("]") and "::" in target:
+                continue
+            found = len(sure) + len(possible)
+            node, anchored = pattern.place_in(target) or (None, False)
+            for test in self.sources.tests_in(target, pattern=pattern.text):
+                if (answer := test.mentioned_by(pattern.text)) is not False:
+                    narrowest = node if node and covers(test.id, node) else test.id
+                    (sure if answer else possible).append(narrowest)
+            if node and found == len(sure) + len(possible):
+                if not self.sources.refutes(node, within=target):
+                    sure.append(node)
+                elif anchored:
+                    refuted.append(node)
+        if not (sure or possible or refuted):
+            return None
+        sure, possible, refuted = (_kept(entry, nodes) for nodes in (sure, possible, refuted))
+        if sure or possible:
+            return Match((*sure, *possible), doubt=_selector(entry) or (None if sure else _BY_PARAMETERS))
+        return Match(tuple(refuted), doubt=_NOT_IN_SOURCE, unlikely=True) if refuted else None
+
+    def _in_model(self, entry: Entry, match: Match, patterns: Sequence[str]) -> Match | None:
+        if all(wholly_in_model(node, patterns) for node in match.nodes):
+            return match
+        answers = {test.id: test.in_model(patterns) for test in self.tests(entry, match.nodes)}
+        nodes = tuple(node for node, answer in answers.items() if answer is not False)
+        doubt = match.doubt or _selector(entry) or (None if any(answers.values()) else _BY_PARAMETERS)
+        return match._replace(nodes=nodes, whole=False, doubt=doubt) if nodes else None
+
+    def tests(self, entry: Entry, nodes: Sequence[str]) -> Iterator[KnownTest]:
+        """Yield what is known of the entry's tests in these nodes."""
+        for node in nodes:
+            yield from (test for test in self.sources.presumed_in(node) if not leaves_out(entry, test.id))
+
+    def excuses(self, waiver: Waiver, entry: Entry, test: KnownTest) -> bool | None:
+        """Say whether a waiver, wherever it is in scope, covers a test: True, False, or None for in part."""
+        rule = self.catalog.rule(waiver)
+        named = waiver.entry == entry.text or test.covered_by(waiver.entry)
+        if rule is None or named is False:
+            return False
+        member = test.in_model(rule.model_patterns)
+        return False if member is False else named and member
+
+    def touches(self, waiver: Waiver, entry: Entry, nodes: Sequence[str]) -> bool:
+        """Say whether a waiver covers any test of the entry in these nodes, going by their source."""
+        for node in nodes:
+            if self.catalog.covers_whole(waiver, entry, node):
+                return True
+            if waiver.entry != entry.text and not may_cover(waiver.entry, node):
+                continue
+            # What the pattern spells out in full spares reading the rest of a folder.
+            spelled = [one for one in containers(normal_id(waiver.entry)) if "*" not in one]
+            inner = (
+                spelled[-1] if spelled and waiver.entry != entry.text and covers(node, spelled[-1]) else node
+            )
+            if inner != node and self.sources.refutes(inner, within=node):
+                continue
+            if any(self.excuses(waiver, entry, test) is not False for test in self.tests(entry, [inner])):
+                return True
+        return False
+
+    def waivers(self, hit: Hit) -> list[Waiver]:
+        """Give the waivers that touch the tests of a hit, in file order."""
+        waivers = self.catalog.waivers_on(hit.stage, hit.entry)
+        return [waiver for waiver in waivers if self.touches(waiver, hit.entry, hit.match.nodes)]
+
+
+def _kept(entry: Entry, nodes: list[str]) -> list[str]:
+    return [node for node in nodes if not leaves_out(entry, node)]
+
+
+def _excludes(entry: Entry) -> bool:
+    words = " ".join(entry.options).replace("(", " ").split()
+    return any(word == "not" or word.startswith(("--ignore", "--deselect")) for word in words)
+
+
+def _selector(entry: Entry) -> str | None:
+    """Say that the entry picks among its tests in a way that only pytest can follow, if it does."""
+    options = [
+        f'{name} "{value}"' for name in ("-k", "-m", "--ignore-glob") for value in option_values(entry, name)
+    ]
+    return f"{' and '.join(options)} may leave the test out" if options else None

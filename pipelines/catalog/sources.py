@@ -1,0 +1,131 @@
+"""Which tests a target holds, as far as the repository's source shows."""
+
+import posixpath
+from typing import TYPE_CHECKING
+
+from pipelines.catalog.entries import path_of
+from pipelines.catalog.files import Files
+from pipelines.catalog.known import KnownTest, spelled, tokens_of
+from pipelines.worker.matching import containers
+
+if TYPE_CHECKING:
+    from pipelines.catalog.modules import Modules
+
+UPSTREAM_TESTS_ROOT = "tests/integration/defs"
+
+
+def repository_path(tests_root: str, path: str) -> str:
+    """Give the place in the repository of a path that an entry names."""
+    # TensorRT-LLM keeps the `unittest/` of its entries in another folder than the rest.
+    if tests_root == UPSTREAM_TESTS_ROOT and path.partition("/")[0] == "unittest":
+        tests_root = "tests"
+    return posixpath.normpath(f"{tests_root}/{path}")
+
+
+def _is_test_file(path: str) -> bool:
+    name = posixpath.basename(path)
+    return name.endswith("_test.py") or (name.startswith("test_") and name.endswith(".py"))
+
+
+class Sources:
+    """Reads test files only when asked, and each once."""
+
+    def __init__(self, files: Files, tests_root: str) -> None:
+        self._files = files
+        self._tests_root = tests_root
+        self._loaded: Modules | None = None
+        self._test_files: dict[str, list[str] | None] = {}
+        self._by_holder: dict[str, dict[str, list[KnownTest]]] = {}
+        self._nearby: dict[str, list[str]] = {}
+        self._spelling: dict[tuple[str, str], bool] = {}
+        self._promising: dict[tuple[str, str], bool] = {}
+
+    @property
+    def _modules(self) -> "Modules":
+        if self._loaded is None:
+            from pipelines.catalog.modules import Modules
+
+            self._loaded = Modules(self._files, self._tests_root)
+        return self._loaded
+
+    def test_files(self, path: str) -> list[str] | None:
+        """List the file itself, or a folder's test files, from the tests root. None means no such path."""
+        if path not in self._test_files:
+            place = repository_path(self._tests_root, path)
+            if path != "." and self._files.read(place, limit=1) is not None:
+                self._test_files[path] = [path]
+            else:
+                folder = "" if place == "." else place
+                inside = [posixpath.relpath(file, place) for file in self._files.under(folder)]
+                found = [posixpath.normpath(f"{path}/{file}") for file in inside if _is_test_file(file)]
+                self._test_files[path] = found if inside else None
+        return self._test_files[path]
+
+    def tests_in(self, node_id: str, *, pattern: str = "") -> list[KnownTest]:
+        """List the tests that the source shows in a node, leaving out files that cannot match `pattern`."""
+        found = []
+        for file in self.test_files(path_of(node_id)) or ():
+            if pattern and not self._may_mention(file, pattern):
+                continue
+            by_holder = self._collected(file)
+            node = node_id if "::" in node_id else file
+            if node in by_holder:
+                found += by_holder[node]
+            else:
+                # Where only pytest knows the ids inside a holder, the node may well be one of them.
+                open_ones = [
+                    test
+                    for holder in containers(node)
+                    for test in by_holder.get(holder, ())
+                    if test.words is not None and test.id == holder
+                ]
+                found += [_inside(open_ones[-1], node)] if open_ones else []
+        return found
+
+    def presumed_in(self, target: str) -> list[KnownTest]:
+        """List a target's tests, trusting whoever named it where the source is missing or shows none."""
+        if target.endswith("]") and "::" in target:
+            return [KnownTest(target)]
+        return self.tests_in(target) or [KnownTest(target, words="", unread=True)]
+
+    def refutes(self, node_id: str, *, within: str) -> bool:
+        """Say whether `within` is in the repository, and its source shows that it holds no such node."""
+        return self.test_files(path_of(within)) is not None and not self.tests_in(node_id)
+
+    def _collected(self, file: str) -> dict[str, list[KnownTest]]:
+        if file not in self._by_holder:
+            from pipelines.catalog.collection import collect
+
+            by_holder = self._by_holder[file] = {}
+            for test in collect(self._modules, repository_path(self._tests_root, file), file):
+                for holder in containers(test.id)[file.count("/") :]:
+                    by_holder.setdefault(holder, []).append(test)
+        return self._by_holder[file]
+
+    def _may_mention(self, file: str, pattern: str) -> bool:
+        """Rule a file out by its text and its neighbours', which costs a hundredth of parsing it."""
+        if (file, pattern) not in self._promising:
+            if ".py::" in pattern.lower() or pattern.lower().endswith(".py"):
+                named = pattern.lower().partition(".py")[0].replace("*", " ").split()[-1:]
+                promising = "".join(named) + ".py" in file.lower() or "*" in pattern
+            else:
+                heads = " ".join(piece.partition("[")[0] for piece in pattern.split())
+                promising = all(self._nearby_spells(file, token) for token in tokens_of(heads))
+            self._promising[file, pattern] = promising
+        return self._promising[file, pattern]
+
+    def _nearby_spells(self, file: str, token: str) -> bool:
+        if token in file.lower():
+            return True
+        if file not in self._nearby:
+            self._nearby[file] = self._modules.neighbours(repository_path(self._tests_root, file))
+        for path in self._nearby[file]:
+            if (path, token) not in self._spelling:
+                self._spelling[path, token] = spelled(token, (self._modules.text(path) or "").lower())
+            if self._spelling[path, token]:
+                return True
+        return False
+
+
+def _inside(holder: KnownTest, node_id: str) -> KnownTest:
+    return KnownTest(node_id) if node_id.endswith("]") else holder._replace(id=node_id)
