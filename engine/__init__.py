@@ -3,6 +3,24 @@
 Names load on first use, so that importing the package, or asking the command for help, needs no torch.
 """
 
+from typing import TYPE_CHECKING, Any
+
+from engine import quant
 from engine.errors import EngineError
 
-__all__ = ["EngineError"]
+if TYPE_CHECKING:
+    from engine.runtime.llm import LLM, Completion
+
+__all__ = ["LLM", "Completion", "EngineError", "quant"]
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("LLM", "Completion"):
+        from engine.runtime import llm
+
+        return getattr(llm, name)
+    if name == "visual":
+        import engine.visual
+
+        return engine.visual
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,122 @@
+"""A model's safetensors files, read and written a tensor at a time."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from engine.checkpoints.fields import MAX_FILE_BYTES, Fields
+from engine.errors import EngineError
+
+SINGLE_FILE = "model.safetensors"
+INDEX_FILE = "model.safetensors.index.json"
+MAX_SHARD_BYTES = 2 << 30
+
+
+class Shards:
+    """The tensors of a folder. Opening it reads only the headers."""
+
+    def __init__(self, folder: Path, stem: str = "model") -> None:
+        self._paths: dict[str, Path] = {}
+        # Each tensor's safetensors type and its shape.
+        self.headers: dict[str, tuple[str, tuple[int, ...]]] = {}
+        paths = _shard_paths(folder, stem)
+        for path in paths:
+            self._add(path)
+        self.largest_bytes = max(path.stat().st_size for path in paths)
+
+    def read(self, name: str) -> Tensor:
+        """Return a tensor that maps its file. Each has a mapping of its own, whose pages go when it does."""
+        with safe_open(self._paths[name], "pt") as file:
+            tensor: Tensor = file.get_tensor(name)
+        return tensor
+
+    def _add(self, path: Path) -> None:
+        try:
+            with safe_open(path, "pt") as file:
+                for name in file.keys():  # noqa: SIM118 (the file is no mapping)
+                    if name in self._paths:
+                        raise EngineError(f"{path}: {name} is also in {self._paths[name].name}")
+                    view = file.get_slice(name)
+                    self._paths[name], self.headers[name] = path, (view.get_dtype(), tuple(view.get_shape()))
+        except SafetensorError as error:
+            raise EngineError(f"{path}: {_diagnose(path) or f'not a safetensors file ({error})'}") from None
+        except OSError as error:
+            raise EngineError(f"{path}: cannot be read: {error}") from None
+
+
+def shard_names(index: Fields) -> dict[str, str]:
+    """Return each file that an index lists, with one of the tensors in it."""
+    files = index.section("weight_map")
+    if not files.values:
+        index.refuse("weight_map", "is missing or empty")
+    names = {files.text(tensor): tensor for tensor in files.values}
+    for name, tensor in names.items():
+        if Path(name).name != name or not name.endswith(".safetensors"):
+            files.refuse(tensor, f"must name a safetensors file beside the index, not {name!r}")
+    return names
+
+
+def write_shards(tensors: Iterable[tuple[str, Tensor]], folder: Path, shard_bytes: int) -> None:
+    """Write `tensors` and their index, holding no more than `shard_bytes` and one tensor at a time."""
+    files: dict[str, str] = {}
+    held: dict[str, Tensor] = {}
+    held_bytes = 0
+
+    def flush() -> None:
+        name = f"model-{len(set(files.values())) + 1:05}.safetensors"
+        try:
+            save_file(held, folder / name, metadata={"format": "pt"})
+        except SafetensorError as error:
+            raise EngineError(f"{folder / name}: cannot be written: {error}") from None
+        # The library writes through a private temporary file, whatever the umask says.
+        (folder / name).chmod(folder.stat().st_mode & 0o666)
+        files.update(dict.fromkeys(held, name))
+        held.clear()
+
+    for name, tensor in tensors:
+        if held and held_bytes + tensor.nbytes > shard_bytes:
+            flush()
+            held_bytes = 0
+        held[name] = tensor.contiguous()
+        held_bytes += tensor.nbytes
+    flush()
+    (folder / INDEX_FILE).write_text(json.dumps({"metadata": {}, "weight_map": files}, indent=1))
+
+
+def _shard_paths(folder: Path, stem: str) -> list[Path]:
+    single, index = folder / f"{stem}.safetensors", folder / f"{stem}.safetensors.index.json"
+    if not index.exists():
+        if not single.is_file():
+            raise EngineError(f"{folder}: has no {single.name} or {index.name}; only safetensors are read")
+        return [single]
+    names = shard_names(Fields.read(index))
+    for name, tensor in names.items():
+        if not (folder / name).is_file():
+            raise EngineError(f"{folder / name}: missing; {index.name} says that it holds {tensor}")
+    return [folder / name for name in sorted(names)]
+
+
+def _diagnose(path: Path) -> str | None:
+    """Name the tensor at which a file was cut short, which the library's own error does not."""
+    with path.open("rb") as file:
+        start = file.read(8)
+        if start == b"version ":
+            return "a Git LFS pointer, not the weights; run `git lfs pull`"
+        header_bytes = int.from_bytes(start, "little")
+        if header_bytes > MAX_FILE_BYTES:
+            return None
+        data_bytes = path.stat().st_size - 8 - header_bytes
+        if data_bytes < 0:
+            return "truncated inside its header"
+        try:
+            header = json.loads(file.read(header_bytes))
+            ends = [
+                (entry["data_offsets"][1], name) for name, entry in header.items() if name != "__metadata__"
+            ]
+            return f"truncated inside {min(end for end in ends if end[0] > data_bytes)[1]}"
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            return None

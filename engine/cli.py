@@ -1,0 +1,159 @@
+"""The `stagebot-engine` command. Each handler imports torch for itself, so that help works without it."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from engine.errors import EngineError
+from engine.kernels.support import SMS, describe_table
+from engine.quant.algo import QuantAlgo
+from engine.visual import cli as visual_cli
+
+_DTYPES = ("bfloat16", "float16", "float32")
+_PLAN_OPTIONS = {
+    "quantize_activations": "round activations as the checkpoint says (the default, but for MXFP4: W4A8)",
+    "fp8_kv_cache": "keep the cache in FP8 (default: if the checkpoint has scales for it)",
+    "use_custom_cublas_mm": "send dense linears straight to cuBLAS (default: from SM 100)",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    # As an exception, a kill lets a half-written output be cleared away.
+    previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    try:
+        return int(args.handler(args))
+    except EngineError as error:
+        print(f"error: {error}", file=sys.stderr)
+    except ModuleNotFoundError as error:
+        extra = "visual" if args.command == "visual" else "engine"
+        print(f"error: {error.name} is not installed; run: pip install 'stagebot[{extra}]'", file=sys.stderr)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # Python flushes standard output once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 2
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="stagebot-engine", description="A quantized inference engine.")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    convert = commands.add_parser(
+        "convert", help="check a published checkpoint, cast it, and optionally quantize it"
+    )
+    convert.add_argument("--model_dir", required=True, help="a Hugging Face folder or hub name")
+    convert.add_argument("--output_dir", required=True, type=Path)
+    convert.add_argument(
+        "--dtype", choices=_DTYPES, help="of all that is not quantized (default: the model's)"
+    )
+    convert.add_argument(
+        "--quant_algo", help=f"quantize a plain checkpoint: {QuantAlgo.FP8_PER_CHANNEL_PER_TOKEN}"
+    )
+    convert.add_argument(
+        "--exclude_modules", nargs="+", default=[], metavar="GLOB", help="leave these unquantized"
+    )
+    convert.set_defaults(handler=_convert)
+
+    build = commands.add_parser("build", help="choose the kernels for an SM, and repack the weights for them")
+    build.add_argument("--checkpoint_dir", required=True)
+    build.add_argument("--output_dir", required=True, type=Path)
+    build.add_argument("--sm", type=int, help=f"one of {', '.join(map(str, SMS))} (default: the GPU present)")
+    for name, text in _PLAN_OPTIONS.items():
+        build.add_argument(f"--{name}", action=argparse.BooleanOptionalAction, help=text)
+    build.set_defaults(handler=_build)
+
+    run = commands.add_parser("run", help="generate text")
+    run.add_argument("--engine_dir", required=True, help="an engine, a checkpoint or a hub name")
+    run.add_argument("--tokenizer_dir", help="default: the engine's folder")
+    run.add_argument("--input_text", required=True, nargs="+", help="several prompts run as one batch")
+    run.add_argument("--max_output_len", type=int, default=128, help="the most new tokens (default: 128)")
+    run.add_argument("--chat", action="store_true", help="wrap each prompt in the chat template")
+    run.add_argument(
+        "--streaming", action="store_true", help="print one prompt's text as it comes, and only that"
+    )
+    run.add_argument("--temperature", type=float, help="default: greedy, or 1 with --top_k or --top_p")
+    run.add_argument("--top_k", type=int)
+    run.add_argument("--top_p", type=float)
+    run.add_argument("--seed", type=int)
+    run.add_argument("--device", help="cpu, cuda or cuda:N (default: the GPU, if there is one)")
+    run.add_argument(
+        "--tensor_parallel", action="store_true", help="share the model among torchrun's processes"
+    )
+    run.set_defaults(handler=_run)
+
+    commands.add_parser("info", help="show which kernel serves which feature on each SM").set_defaults(
+        handler=_info
+    )
+    visual_cli.add_parser(commands)
+    return parser
+
+
+def _convert(args: argparse.Namespace) -> int:
+    from engine.checkpoints.convert import convert
+
+    exclude = tuple(args.exclude_modules)
+    convert(args.model_dir, args.output_dir, dtype=args.dtype, quant_algo=args.quant_algo, exclude=exclude)
+    print(f"Wrote the checkpoint to {args.output_dir}")
+    return 0
+
+
+def _build(args: argparse.Namespace) -> int:
+    from engine.runtime.build import build
+    from engine.runtime.plan import Options
+
+    options = Options(**{name: getattr(args, name) for name in _PLAN_OPTIONS})
+    plan = build(args.checkpoint_dir, args.output_dir, sm=args.sm, options=options)
+    print(f"{plan.describe()}\nWrote the engine to {args.output_dir}")
+    return 0
+
+
+def _run(args: argparse.Namespace) -> int:
+    from engine.runtime.llm import LLM, Prompt, Request
+
+    if args.streaming and (len(args.input_text) > 1 or args.tensor_parallel):
+        raise EngineError("--streaming takes one prompt, in one process")
+    llm = LLM(
+        args.engine_dir, args.device, tokenizer=args.tokenizer_dir, tensor_parallel=args.tensor_parallel
+    )
+    # Every process must take every step, but only the first speaks.
+    speaks = not args.tensor_parallel or os.environ.get("RANK", "0") == "0"
+    prompts: list[Prompt] = [
+        [{"role": "user", "content": text}] if args.chat else text for text in args.input_text
+    ]
+    request = Request(
+        max_new_tokens=args.max_output_len,
+        temperature=args.temperature,
+        top_k=args.top_k,
+        top_p=args.top_p,
+        seed=args.seed,
+    )
+    if speaks:
+        for fallback in llm.plan.fallbacks:
+            print(f"Fallback: {fallback}", file=sys.stderr)
+    if args.streaming:
+        for piece in llm.stream(prompts[0], **request):
+            print(piece, end="", flush=True)
+        print()
+        return 0
+    completions = llm.generate(prompts, **request)
+    for index, (text, completion) in enumerate(zip(args.input_text, completions, strict=True)):
+        if speaks:
+            print(f'Input [Text {index}]: "{text}"\nOutput [Text {index}]: "{completion.text}"')
+    return 0
+
+
+def _info(args: argparse.Namespace) -> int:
+    print(describe_table())
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

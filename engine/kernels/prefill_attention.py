@@ -1,0 +1,113 @@
+"""Causal flash attention with sinks and a sliding window, for runs of new tokens of unequal length.
+
+A tile's rows are pairs of token and query head that share a KV head. So a tile spans few tokens, and wastes
+little on the diagonal or outside a window. The reference is `engine.layers.attention.reference_attention`.
+"""
+
+# mypy: disable-error-code="no-untyped-def, untyped-decorator"
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+from engine.kernels.primitives import launch_options, store_result, wait_for_inputs
+from engine.kernels.softmax import LOG2_E, attend, begin_softmax
+from engine.kernels.tiles import Tile, power_of_two, prefill_tile
+from engine.layers.cache import LayerCache
+from engine.layers.step import Step
+from engine.quant.fp8 import FP8_DTYPE
+
+
+@triton.jit(do_not_specialize=["capacity", "first_row"])
+def _prefill_attention(
+    queries,
+    keys,
+    values,
+    sinks,
+    spans,
+    out,
+    out_scale,
+    scale,
+    value_scale,
+    capacity,
+    first_row,
+    KV_HEADS: tl.constexpr,
+    GROUP: tl.constexpr,
+    D: tl.constexpr,
+    WINDOW: tl.constexpr,
+    BLOCK_M: tl.constexpr,
+    BLOCK_N: tl.constexpr,
+    BLOCK_D: tl.constexpr,
+    EARLY: tl.constexpr,
+):
+    wait_for_inputs(EARLY, SMALL=False)
+    kv_head, span = tl.program_id(0) % KV_HEADS, spans + tl.program_id(1) * 4
+    row, offset, count, past = tl.load(span), tl.load(span + 1), tl.load(span + 2), tl.load(span + 3)
+    # The last tiles have the most keys, so they go first.
+    first = (tl.num_programs(0) - 1 - tl.program_id(0)) // KV_HEADS * BLOCK_M
+    if first >= count * GROUP:
+        return
+    pairs, d = first + tl.arange(0, BLOCK_M), tl.arange(0, BLOCK_D)[None, :]
+    tokens, heads = pairs // GROUP, kv_head * GROUP + pairs % GROUP
+    inside = (tokens[:, None] < count) & (d < D)
+    places = ((offset + tokens).to(tl.int64) * (KV_HEADS * GROUP) + heads)[:, None] * D + d
+    q = tl.load(queries + places, mask=inside, other=0.0)
+
+    top, total = begin_softmax(sinks, heads, True)
+    result = tl.zeros((BLOCK_M, BLOCK_D), tl.float32)
+    base = ((row - first_row) * KV_HEADS + kv_head) * capacity
+    earliest = past + first // GROUP
+    end = past + tl.minimum((first + BLOCK_M - 1) // GROUP + 1, count)
+    if WINDOW > 0:
+        edge = tl.maximum(earliest - WINDOW + 1, 0)
+    else:
+        edge = (earliest + 1) // BLOCK_N * BLOCK_N
+        for start in range(0, edge, BLOCK_N):
+            k, v = keys.load([base + start, 0]), values.load([base + start, 0])
+            top, total, result = attend(q, k, v, None, scale, top, total, result)
+    for start in tl.range(edge, end, BLOCK_N, num_stages=None if WINDOW > 0 else 1):
+        k, v = keys.load([base + start, 0]), values.load([base + start, 0])
+        distance = (past + tokens)[:, None] - (start + tl.arange(0, BLOCK_N))[None, :]
+        visible = (distance >= 0) & (distance < WINDOW) if WINDOW > 0 else distance >= 0
+        top, total, result = attend(q, k, v, visible, scale, top, total, result)
+    store_result(out + places, result * (value_scale / total)[:, None], inside, out_scale)
+
+
+def prefill_attention(
+    queries: Tensor,
+    cache: LayerCache,
+    step: Step,
+    *,
+    sm: int,
+    sinks: Tensor | None = None,
+    window: int = 0,
+    out_scale: Tensor | None = None,
+    tile: Tile | None = None,
+) -> Tensor:
+    """Attend from `queries`, `[tokens, heads, head size]`, to the cache, which already holds their keys.
+
+    Whole blocks of the cache are read, so what lies past a sequence's end must be finite.
+    """
+    _, heads, size = queries.shape
+    keys, values, first_row = cache.keys, cache.values, 0
+    if keys.dtype == FP8_DTYPE:
+        # Widened once here, not once for each tile of queries. The codes are exact in any wider type.
+        first_row, end = step.spans[0].row, max(span.past + span.length for span in step.spans)
+        used = (slice(first_row, step.spans[-1].row + 1), slice(None), slice(end))
+        keys, values = (
+            t[used].to(queries.dtype, memory_format=torch.contiguous_format) for t in (keys, values)
+        )
+    _, kv_heads, capacity, _ = keys.shape
+    tile = tile or prefill_tile(size, window, queries.element_size(), sm)
+    group, width = heads // kv_heads, power_of_two(size, 16)
+    blocks = [TensorDescriptor.from_tensor(t.view(-1, size), [tile.n, width]) for t in (keys, values)]
+    out = torch.empty_like(queries, dtype=queries.dtype if out_scale is None else FP8_DTYPE)
+    scales = (size**-0.5 * LOG2_E * cache.key_scale, cache.value_scale)
+    operands = (queries, *blocks, sinks, step.span_table, out, out_scale, *scales, capacity, first_row)
+    tiles = triton.cdiv(max(span.length for span in step.spans) * group, tile.m)
+    _prefill_attention[tiles * kv_heads, len(step.spans)](
+        *operands, kv_heads, group, size, window, tile.m, tile.n, width, **launch_options(sm, tile)
+    )
+    return out

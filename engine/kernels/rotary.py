@@ -1,0 +1,79 @@
+"""Rotates queries and keys, and writes keys and values to the cache, as FP8 if it is, in one kernel.
+
+The reference is `engine.layers.rotary.reference_rotate_and_cache`.
+"""
+
+# mypy: disable-error-code="no-untyped-def, untyped-decorator"
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from engine.kernels.primitives import launch_options, narrow, wait_for_inputs
+from engine.kernels.tiles import Tile, power_of_two
+from engine.layers.cache import LayerCache
+from engine.layers.step import Step
+
+_TILE = Tile(m=8, warps=2)
+
+
+@triton.jit
+def _rotate_and_cache(
+    qkv,
+    rotation,
+    positions,
+    rows,
+    queries,
+    keys,
+    values,
+    key_scale,
+    value_scale,
+    capacity,
+    HEADS: tl.constexpr,
+    KV_HEADS: tl.constexpr,
+    D: tl.constexpr,
+    PAIRS: tl.constexpr,
+    BLOCK_H: tl.constexpr,
+    BLOCK_D: tl.constexpr,
+    EARLY: tl.constexpr,
+):
+    wait_for_inputs(EARLY)
+    token = tl.program_id(0).to(tl.int64)
+    # Query, key and value heads are numbered in turn, as they lie in `qkv`.
+    heads = tl.program_id(1) * BLOCK_H + tl.arange(0, BLOCK_H)[:, None]
+    d = tl.arange(0, BLOCK_D)[None, :]
+    inside = (heads < HEADS + 2 * KV_HEADS) & (d < D)
+    is_query, is_value = heads < HEADS, heads >= HEADS + KV_HEADS
+    source = qkv + (token * (HEADS + 2 * KV_HEADS) + heads) * D
+    x = tl.load(source + d, mask=inside, other=0.0).to(tl.float32)
+    partner = tl.load(source + (d + PAIRS) % (2 * PAIRS), mask=inside, other=0.0).to(tl.float32)
+    position, row = tl.load(positions + token), tl.load(rows + token)
+    cos = tl.load(rotation + position * 2 * D + d, mask=d < D, other=0.0)
+    sin = tl.load(rotation + position * 2 * D + D + d, mask=d < D, other=0.0)
+    x = tl.where(is_value, x, x * cos + partner * sin)
+
+    rotated = narrow(x, queries.dtype.element_ty)
+    tl.store(queries + (token * HEADS + heads) * D + d, rotated, mask=inside & is_query)
+    if keys.dtype.element_ty == tl.float8e4nv:
+        x = tl.div_rn(x, tl.where(is_value, value_scale, key_scale))
+    cached = narrow(x, keys.dtype.element_ty)
+    slot = (
+        (row * KV_HEADS + heads - tl.where(is_value, HEADS + KV_HEADS, HEADS)) * capacity + position
+    ) * D + d
+    tl.store(keys + slot, cached, mask=inside & ~is_query & ~is_value)
+    tl.store(values + slot, cached, mask=inside & is_value)
+
+
+def rotate_and_cache(
+    qkv: Tensor, rotation: Tensor, pairs: int, step: Step, cache: LayerCache, sm: int
+) -> Tensor:
+    """Return the rotated queries, `[tokens, heads, head size]`."""
+    _, kv_heads, capacity, size = cache.keys.shape
+    tokens, all_heads = qkv.shape[0], qkv.shape[1] // size
+    heads = all_heads - 2 * kv_heads
+    queries = qkv.new_empty((tokens, heads, size))
+    operands = (qkv, rotation, step.positions, step.rows, queries, *cache, capacity)
+    _rotate_and_cache[tokens, triton.cdiv(all_heads, _TILE.m)](
+        *operands, heads, kv_heads, size, pairs, _TILE.m, power_of_two(size), **launch_options(sm, _TILE)
+    )
+    return queries

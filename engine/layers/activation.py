@@ -1,0 +1,28 @@
+"""An MLP's nonlinearity."""
+
+import torch
+from torch import Tensor
+
+from engine.models.config import SWIGLU_ALPHA, SWIGLU_LIMIT, Activation
+
+
+def apply_activation(x: Tensor, activation: Activation, out_scale: Tensor | None, sm: int | None) -> Tensor:
+    """For a product that could not fuse it. An `out_scale`, which only kernels ask for, gives FP8 codes."""
+    if activation is Activation.NONE and out_scale is None:
+        return x
+    if sm is None:
+        return reference_activation(x.float(), activation).to(x.dtype)
+
+    from engine.kernels.activation import activate
+
+    return activate(x, activation, out_scale, sm)
+
+
+def reference_activation(x: Tensor, activation: Activation) -> Tensor:
+    if not activation.gated:
+        return x.relu().square() if activation is Activation.RELU2 else x
+    gate, up = x[..., ::2], x[..., 1::2]
+    if activation is Activation.SWIGLU:
+        return gate * torch.sigmoid(gate) * up
+    gate = gate.clamp(max=SWIGLU_LIMIT)
+    return gate * torch.sigmoid(SWIGLU_ALPHA * gate) * (up.clamp(-SWIGLU_LIMIT, SWIGLU_LIMIT) + 1)

@@ -1,0 +1,35 @@
+"""The norm before each block, with the residual sum that feeds it."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+from torch.nn import functional
+
+
+@dataclass(frozen=True)
+class Norm:
+    """LayerNorm if it has a bias, or else RMSNorm. Both tensors are float32."""
+
+    gain: Tensor
+    bias: Tensor | None
+    eps: float
+    sm: int | None
+
+    def __call__(
+        self, residual: Tensor, update: Tensor | None, out_scale: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """Return the new residual and its norm, which an `out_scale` turns into FP8 codes.
+
+        `update` is `[tokens, parts, hidden]`: a token's experts are summed here, which saves them a kernel.
+        """
+        if self.sm is not None:
+            from engine.kernels.norm import add_and_norm
+
+            return add_and_norm(residual, update, self.gain, self.bias, self.eps, out_scale, self.sm)
+        if update is not None:
+            residual = (residual.float() + update.float().sum(1)).to(residual.dtype)
+        if self.bias is None:
+            normed = functional.rms_norm(residual.float(), [len(self.gain)], self.gain, self.eps)
+        else:
+            normed = functional.layer_norm(residual.float(), [len(self.gain)], self.gain, self.bias, self.eps)
+        return residual, normed.to(residual.dtype)

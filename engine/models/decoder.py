@@ -1,0 +1,60 @@
+"""The pre-norm decoder that every family shares."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from engine.layers.attention import Attention
+from engine.layers.cache import Cache, LayerCache
+from engine.layers.experts import Experts
+from engine.layers.linear import Linear
+from engine.layers.mlp import Mlp
+from engine.layers.norm import Norm
+from engine.layers.rotary import rotation_table
+from engine.layers.step import Step
+from engine.models.config import ModelConfig
+
+
+@dataclass(frozen=True)
+class Block:
+    attention_norm: Norm
+    attention: Attention
+    mlp_norm: Norm
+    mlp: Mlp | Experts
+
+
+@dataclass(frozen=True)
+class Decoder:
+    config: ModelConfig
+    embedding: Tensor
+    blocks: list[Block]
+    final_norm: Norm
+    head: Linear
+    # This process's share of the KV heads, and how its partial results are summed with the others'.
+    kv_heads: int
+    all_reduce: Callable[[Tensor], Tensor]
+    cache_dtype: torch.dtype
+
+    def new_cache(self, sequences: int, capacity: int) -> Cache:
+        device, size = self.embedding.device, self.config.head_size
+        # Zeros, because prefill reads whole blocks, and a stray NaN would survive a weight of zero.
+        shape = (len(self.blocks), 2, sequences, self.kv_heads, capacity, size)
+        memory = torch.zeros(shape, dtype=self.cache_dtype, device=device)
+        layers = [
+            LayerCache(keys, values, block.attention.key_scale, block.attention.value_scale)
+            for (keys, values), block in zip(memory, self.blocks, strict=True)
+        ]
+        return Cache(layers, rotation_table(self.config.rope, size, capacity, device))
+
+    def __call__(self, tokens: Tensor, step: Step, cache: Cache) -> Tensor:
+        """Add `tokens` to the cache and return their final hidden states, which `head` turns into logits."""
+        residual, update = functional.embedding(tokens, self.embedding), None
+        for block, layer_cache in zip(self.blocks, cache.layers, strict=True):
+            residual, x = block.attention_norm(residual, update, block.attention.qkv.code_scale)
+            update = self.all_reduce(block.attention(x, step, layer_cache, cache.rotation).unsqueeze(1))
+            residual, x = block.mlp_norm(residual, update, block.mlp.code_scale)
+            update = self.all_reduce(block.mlp(x))
+        return self.final_norm(residual, update, None)[1]

@@ -1,0 +1,42 @@
+"""`build`: a checkpoint repacked for the kernels, with the plan that chose them."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from engine.checkpoints.folder import Checkpoint, dtype_name
+from engine.checkpoints.layout import Module
+from engine.checkpoints.output import write_model
+from engine.checkpoints.repack import repack
+from engine.errors import EngineError
+from engine.runtime.devices import resolve_device, sm_of
+from engine.runtime.plan import Options, Plan, make_plan
+
+
+def build(checkpoint: str | Path, output: Path, *, sm: int | None, options: Options) -> Plan:
+    """Write an engine for `sm` to `output`. None means the GPU present, or any device if there is none."""
+    source = Checkpoint.open(checkpoint)
+    if source.packed:
+        raise EngineError(f"{source.folder}: is already a built engine; build takes a checkpoint")
+    plan = make_plan(source.quant, sm_of(resolve_device(None)) if sm is None else sm, options)
+
+    def tensors_of(module: Module) -> dict[str, Tensor]:
+        return repack(module.algo, source.read(module, source.dtype, torch.device("cpu")))
+
+    changes = {"dtype": dtype_name(source.dtype)}
+    write_model(source, output, tensors_of, config_changes=changes, manifest={"plan": plan.record()})
+    return plan
+
+
+def plan_for(checkpoint: Checkpoint, sm: int | None, options: Options) -> Plan:
+    """Return the plan for running `checkpoint` on `sm`. An engine's recorded options are the defaults."""
+    recorded = checkpoint.built_plan
+    if recorded is None:
+        return make_plan(checkpoint.quant, sm, options)
+    if sm is not None and recorded.count("sm", sm) != sm:
+        raise EngineError(
+            f"{checkpoint.folder}: was built for SM {recorded.count('sm')}, and this GPU is SM {sm}; "
+            f"build it again with --sm {sm}"
+        )
+    return make_plan(checkpoint.quant, sm, options.over(Options.recorded(recorded)))

@@ -1,0 +1,151 @@
+"""Assembles a decoder from packed modules, as a plan says."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from engine.checkpoints.folder import Checkpoint
+from engine.checkpoints.layout import Module, modules_of
+from engine.checkpoints.random_weights import random_tensors
+from engine.checkpoints.repack import repack
+from engine.kernels.support import Feature
+from engine.layers.attention import Attention
+from engine.layers.experts import Experts
+from engine.layers.linear import DenseLinear, Fp8Linear, JoinedLinear, Linear, Nvfp4Linear, join
+from engine.layers.mlp import Mlp
+from engine.layers.norm import Norm
+from engine.models.config import ModelConfig
+from engine.models.decoder import Block, Decoder
+from engine.quant.algo import QuantAlgo
+from engine.quant.fp8 import FP8_DTYPE
+from engine.runtime.parallel import OUTPUT_DIMS, Ranks
+from engine.runtime.plan import Plan
+
+Tensors = dict[str, Tensor]
+
+
+def load_decoder(
+    checkpoint: Checkpoint,
+    plan: Plan,
+    dtype: torch.dtype,
+    device: torch.device,
+    ranks: Ranks,
+    *,
+    random_weights: bool = False,
+) -> Decoder:
+    """Load a module at a time, so that memory never holds much more than the finished model."""
+    ranks.check(checkpoint.config, checkpoint.quant)
+    generator = torch.Generator(device).manual_seed(0)
+    listed = modules_of(checkpoint.config, checkpoint.quant) if random_weights else checkpoint.modules
+
+    def read(module: Module) -> Tensors:
+        if random_weights:
+            tensors = random_tensors(module, dtype, generator)
+        else:
+            tensors = checkpoint.read(module, dtype, device)
+            tensors = tensors if checkpoint.packed else repack(module.algo, tensors)
+        return ranks.share(module.name, tensors)
+
+    modules = {module.name: module for module in listed}
+    return _Assembler(checkpoint.config, plan, dtype, modules, read).decoder(ranks)
+
+
+@dataclass(frozen=True)
+class _Assembler:
+    config: ModelConfig
+    plan: Plan
+    dtype: torch.dtype
+    modules: dict[str, Module]
+    read: Callable[[Module], Tensors]
+
+    def decoder(self, ranks: Ranks) -> Decoder:
+        embedding = self._tensors("model.embed_tokens.")
+        head = self._tensors("lm_head.") if "lm_head." in self.modules else embedding
+        return Decoder(
+            config=self.config,
+            embedding=embedding["weight"],
+            blocks=[
+                self._block(f"model.layers.{i}.", window) for i, window in enumerate(self.config.windows)
+            ],
+            final_norm=self._norm("model.norm."),
+            head=self._layer(None, head),
+            kv_heads=self.config.kv_heads // ranks.size,
+            all_reduce=ranks.all_reduce,
+            cache_dtype=FP8_DTYPE if Feature.FP8_KV_CACHE in self.plan.kernels else self.dtype,
+        )
+
+    def _block(self, prefix: str, window: int) -> Block:
+        extras = self._tensors(f"{prefix}self_attn.")
+        # A checkpoint with no scales for its cache gets 1, which keeps values from 0.002 to 448.
+        scales = extras if Feature.FP8_KV_CACHE in self.plan.kernels else {}
+        attention = Attention(
+            qkv=self._linear([f"{prefix}self_attn.{name}_proj." for name in "qkv"]),
+            out=self._linear([f"{prefix}self_attn.o_proj."]),
+            sinks=extras.get("sinks"),
+            window=window,
+            rotated_pairs=len(self.config.rope.frequencies),
+            key_scale=float(scales.get("k_proj.k_scale", 1)),
+            value_scale=float(scales.get("v_proj.v_scale", 1)),
+            sm=self.plan.sm,
+        )
+        first, second = (
+            self._norm(f"{prefix}input_layernorm."),
+            self._norm(f"{prefix}post_attention_layernorm."),
+        )
+        return Block(first, attention, second, self._mlp(f"{prefix}mlp."))
+
+    def _mlp(self, prefix: str) -> Mlp | Experts:
+        activation = self.config.activation
+        if self.config.experts:
+            return Experts(
+                router=self._linear([f"{prefix}router."]),
+                gate_up=self._tensors(f"{prefix}experts.gate_up_proj_"),
+                down=self._tensors(f"{prefix}experts.down_proj_"),
+                chosen=self.config.experts_per_token,
+                activation=activation,
+                fp8_inputs=self.plan.quantize_activations,
+                sm=self.plan.sm,
+            )
+        names = ("gate", "up") if activation.gated else ("up",)
+        up = self._linear([f"{prefix}{name}_proj." for name in names], interleave=True)
+        return Mlp(up, self._linear([f"{prefix}down_proj."]), activation)
+
+    def _norm(self, name: str) -> Norm:
+        tensors = {key: tensor.float() for key, tensor in self._tensors(name).items()}
+        gain = tensors["weight"] + 1 if self.config.centered_norm else tensors["weight"]
+        return Norm(gain, tensors.get("bias"), self.config.norm_eps, self.plan.sm)
+
+    def _linear(self, names: Sequence[str], interleave: bool = False) -> Linear:
+        """Join layers that read one input: into one product, if they quantize it alike."""
+        algos, parts = [self.modules[name].algo for name in names], [self._tensors(name) for name in names]
+        if len(parts) == 1:
+            return self._layer(algos[0], parts[0])
+        if (
+            len({(algo, float(part.get("input_scale", 1))) for algo, part in zip(algos, parts, strict=True)})
+            > 1
+        ):
+            return JoinedLinear(list(map(self._layer, algos, parts)), interleave, self.plan.sm)
+        fused = dict(parts[0])
+        for key in OUTPUT_DIMS.keys() & fused.keys():
+            fused[key] = join([part[key] for part in parts], OUTPUT_DIMS[key], interleave)
+        return self._layer(algos[0], fused)
+
+    def _layer(self, algo: QuantAlgo | None, tensors: Tensors) -> Linear:
+        kernels, sm = self.plan.kernels, self.plan.sm
+        if not self.plan.quantize_activations:
+            tensors.pop("input_scale", None)
+        if algo is QuantAlgo.NVFP4:
+            return Nvfp4Linear(tensors, self.dtype, kernels[Feature.NVFP4], sm)
+        if algo is not None and self.plan.quantize_activations:
+            feature = Feature.FP8 if algo is QuantAlgo.FP8 else Feature.FP8_ROWWISE
+            return Fp8Linear(tensors, self.dtype, kernels[feature], sm)
+        if algo is not None:
+            tensors["weight"] = (tensors["weight"].float() * tensors.pop("weight_scale")[:, None]).to(
+                self.dtype
+            )
+        return DenseLinear(tensors, self.dtype, kernels[Feature.DENSE], sm)
+
+    def _tensors(self, name: str) -> Tensors:
+        return self.read(self.modules[name])

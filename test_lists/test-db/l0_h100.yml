@@ -1,0 +1,6 @@
+version: 0.0.1
+l0_h100:
+- condition:
+    terms: {stage: pre_merge, backend: pytorch}
+  tests:
+  - engine/test_nemotron_fp8.py -m gpu

@@ -1,0 +1,97 @@
+"""The tiny checkpoints, and how a model is held to their references.
+
+Each folder of `checkpoints/` is a two-layer random model as its real producer exports it. Its
+`expected.safetensors` holds float32 logits from transformers and from ModelOpt's simulator.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from engine import LLM
+from engine.kernels.support import kernel_for, why_missing
+from engine.runtime.devices import resolve_device, sm_of
+from engine.runtime.session import Session
+
+CHECKPOINTS = Path(__file__).parent / "checkpoints"
+DTYPES = ["float32", "bfloat16"]
+
+# For each reference: the options that ask for what it computed, and the limits in float32 and bfloat16.
+_REFERENCES = {
+    "unquantized": ({}, 1e-5, 0.03),
+    "weight_only": ({"quantize_activations": False, "fp8_kv_cache": False}, 1e-5, 0.03),
+    "quantized": ({"fp8_kv_cache": False}, 0.03, 0.10),
+    "quantized_kv": ({}, 0.03, 0.12),
+}
+_NVFP4_BFLOAT16_LIMIT = 0.30
+
+
+def error(got, want):
+    """Relative L2 error. A NaN fails every comparison with a limit."""
+    got, want = got.double(), want.to(got.device).double()
+    assert got.shape == want.shape
+    return ((got - want).norm() / want.norm()).item()
+
+
+def expected(name):
+    return load_file(CHECKPOINTS / name / "expected.safetensors")
+
+
+def require(feature, device):
+    """Skip unless the SM table has a kernel for `feature` on `device`."""
+    sm = sm_of(resolve_device(device))
+    if kernel_for(feature, sm) is None:
+        pytest.skip(why_missing(feature, sm))
+
+
+def decoder_of(llm):
+    return llm._runner.decoder
+
+
+def decoded_logits(llm, ids, prompt_length):
+    """Return the logits from position `prompt_length - 1` on, by a prefill and then decode steps."""
+    with torch.no_grad():
+        session = Session(decoder_of(llm), len(ids), ids.shape[1], use_graph=llm.device.type == "cuda")
+        steps = [session.start(ids[:, :prompt_length].tolist())]
+        steps += [session.decode(tokens).clone() for tokens in ids[:, prompt_length:].T]
+    return torch.stack(steps, 1).float()
+
+
+def check_logits(name, reference, device, dtype, **options):
+    """Hold a checkpoint to a reference in each of the ways that take different kernels."""
+    asked, float32_limit, bfloat16_limit = _REFERENCES[reference]
+    if "nvfp4" in name and reference == "quantized":
+        bfloat16_limit = _NVFP4_BFLOAT16_LIMIT
+    limit = float32_limit if dtype == "float32" else bfloat16_limit
+    llm = LLM(CHECKPOINTS / name, device=device, dtype=dtype, **asked, **options)
+    ids, want = expected(name)["input_ids"], expected(name)[f"logits_{reference}"]
+
+    assert error(llm.logits(ids), want) < limit, "prefill"
+    assert error(decoded_logits(llm, ids, 8), want[:, 7:]) < limit, "decode of a batch"
+    alone = torch.cat([decoded_logits(llm, row[None], 24) for row in ids])
+    assert error(alone, want[:, 23:]) < limit, "decode of one sequence"
+
+
+def probe_error(name, device):
+    """Return the error of layer 0's `down_proj`. Unlike logits, it proves that inputs were quantized."""
+    llm = LLM(CHECKPOINTS / name, device=device, dtype="float32")
+    probe = expected(name)
+    return error(decoder_of(llm).blocks[0].mlp.down(probe["probe_input"].to(device)), probe["probe_output"])
+
+
+def copy_checkpoint(name, folder, *, tensors=None, config=None, without=()):
+    """Copy a checkpoint. `tensors` and `config` change the weights and `config.json` in place."""
+    shutil.copytree(CHECKPOINTS / name, folder, ignore=shutil.ignore_patterns("expected.*", *without))
+    if tensors is not None:
+        weights = load_file(CHECKPOINTS / name / "model.safetensors")
+        tensors(weights)
+        save_file(weights, folder / "model.safetensors")
+    if config is not None:
+        values = json.loads((folder / "config.json").read_text())
+        config(values)
+        (folder / "config.json").write_text(json.dumps(values))
+    return folder
