@@ -62,7 +62,7 @@ class EntrySpec:
 
 @dataclass(frozen=True, kw_only=True)
 class JobSpec:
-    """One shard of one stage. With `run` set, the job is that command and has one entry that stands for it."""
+    """One shard of one stage. With `run` set, the job is that command, and its one entry stands for it."""
 
     version: int = PROTOCOL_VERSION
     id: str
@@ -116,8 +116,9 @@ class EntryReport:
     """An entry that ran to its end.
 
     The outcome is the first that applies: `failed`, a test or the command failed, or a file could not be
-    imported; `error`, it collected nothing; `deselected`, its `only` filter left nothing; `passed`, a test
-    passed; `waived`, every test is waived; `skipped`.
+    imported; `error`, it collected nothing, its artifacts are missing, or pytest failed and no test explains
+    why; `deselected`, its `only` filter left nothing; `passed`, a test passed; `waived`, every test is
+    waived; `skipped`.
     """
 
     entry: str
@@ -146,6 +147,7 @@ class JobReport:
     version: int = PROTOCOL_VERSION
     job: str
     commit: str
+    # The job did all its work, whatever the outcomes. An ended job is either complete or has an `error`.
     complete: bool = False
     # Why the job could not do its work.
     error: str | None = None

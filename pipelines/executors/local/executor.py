@@ -1,0 +1,172 @@
+"""The local executor. All its state is in files and locks under its home, which processes may share."""
+
+import contextlib
+import dataclasses
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+from pipelines.catalog.model import Stage
+from pipelines.executors.base import ExecutorError, Hosting, JobState
+from pipelines.executors.local.hardware import GpuInventory, default_cpu_jobs, usable_cores
+from pipelines.executors.local.job import LocalJob
+from pipelines.executors.local.locks import acquire, try_acquire
+from pipelines.executors.local.software import InterpreterError, Software
+from pipelines.executors.shipping import WorkerSource
+from pipelines.executors.variables import holds_secret, job_variables
+from pipelines.worker.errors import InfrastructureError
+from pipelines.worker.gpus import Gpu
+from pipelines.worker.processes import hide_memory
+from pipelines.worker.protocol import JobSpec
+from pipelines.worker.workspace import remove, seconds_left
+
+_JOB_ID = re.compile(r"[^./\0][^/\0]{0,199}")
+_URL_LOGIN = re.compile(r"^(https?://)[^/]*@")
+
+
+class LocalExecutor:
+    """Runs each job in a detached worker process, as the same user as the bot.
+
+    No variable that holds one of `secrets` reaches a job. With `pass_env`, neither does one that looks like a
+    credential, unless it is listed there. `max_jobs` limits the CPU jobs; GPU jobs are limited by the GPUs.
+    """
+
+    def __init__(
+        self,
+        home: Path,
+        *,
+        secrets: Collection[str] = (),
+        pass_env: Collection[str] | None = None,
+        max_jobs: int | None = None,
+    ):
+        if max_jobs is not None and max_jobs < 1:
+            raise ValueError(f"max_jobs must be at least 1, not {max_jobs}")
+        self._home = home.resolve()
+        self._secrets = tuple(secrets)
+        self._pass_env = pass_env
+        self._cores = usable_cores()
+        self._max_jobs = max_jobs or default_cpu_jobs(self._cores)
+        self._gpus = GpuInventory()
+        self._software = Software()
+        self._worker = WorkerSource()
+        if any(self._secrets):
+            hide_memory()
+
+    def hosting(self, stage: Stage) -> Hosting:
+        if stage.nodes > 1:
+            return Hosting(obstacle=f"it needs {stage.nodes} nodes, and the local executor has one")
+        variables = self._variables()
+        try:
+            facts = self._describe_gpus(stage, variables) + self._describe_software(stage, variables)
+        except (InfrastructureError, InterpreterError) as error:
+            return Hosting(obstacle=str(error))
+        return Hosting(environment=hashlib.sha256(repr(facts).encode()).hexdigest())
+
+    def submit(self, spec: JobSpec) -> bool:
+        job = self._job(spec.id)
+        variables = self._variables()
+        with _as_executor_error(f"start job {spec.id}"), contextlib.ExitStack() as held:
+            slots = self._slots(spec, variables)
+            (self._home / "locks").mkdir(parents=True, exist_ok=True)
+            # Two submitters at once could each take half of the GPUs that both need, or start one job twice.
+            held.enter_context(acquire(self._home / "locks" / "submit"))
+            if job.exists:
+                return True
+            # A job that can never get its GPUs starts without any, so that it ends with the worker's error.
+            needed = (spec.gpus or 1) if len(slots) >= spec.gpus else 0
+            taken = self._take(slots, needed, held)
+            if len(taken) < needed:
+                return False
+            for lock in taken.values():
+                lock.truncate(0)
+                lock.write(os.fsencode(spec.id))
+            variables["CUDA_VISIBLE_DEVICES"] = ",".join(taken) if spec.gpus else ""
+            variables.setdefault("OMP_NUM_THREADS", str(max(1, self._cores * needed // max(1, len(slots)))))
+            job.start(
+                self._without_credentials(spec),
+                script=self._worker.ship(self._home / "workers"),
+                workspace=self._home / "workspaces" / spec.id,
+                variables=variables,
+                locks=list(taken.values()),
+            )
+        return True
+
+    def poll(self, jobs: Collection[str]) -> Mapping[str, JobState]:
+        with _as_executor_error("look at the jobs"):
+            return {job: self._job(job).poll() for job in jobs}
+
+    def cancel(self, job: str) -> None:
+        with _as_executor_error(f"stop job {job}"):
+            self._job(job).cancel()
+
+    def output(self, job: str) -> Path:
+        if not _JOB_ID.fullmatch(job):
+            raise ValueError(f"{job!r} cannot be a job's id, which must be a plain file name")
+        return self._home / "jobs" / job
+
+    def sweep(self) -> None:
+        with _as_executor_error("remove old workspaces"):
+            for workspace in (self._home / "workspaces").glob("[!.]*"):
+                if self._job(workspace.name).poll() != "running" and not seconds_left(workspace):
+                    remove(workspace)
+
+    def _job(self, job: str) -> LocalJob:
+        return LocalJob(self.output(job))
+
+    def _variables(self) -> dict[str, str]:
+        return job_variables(os.environ, secrets=self._secrets, pass_env=self._pass_env)
+
+    def _describe_gpus(self, stage: Stage, variables: Mapping[str, str]) -> list[str]:
+        platform = stage.platform
+        if platform.gpu is None and platform.sm is None:
+            return []
+        gpus = self._gpus.matching(platform.sm, variables)
+        kind = "GPU" if platform.sm is None else f"SM {platform.sm} GPU"
+        if not gpus:
+            raise InfrastructureError(f"this machine has no {kind}")
+        if len(gpus) < stage.gpus:
+            raise InfrastructureError(f"it needs {stage.gpus} {kind}s, and this machine has {len(gpus)}")
+        return sorted({f"{gpu.name} {gpu.driver}" for gpu in gpus})
+
+    def _describe_software(self, stage: Stage, variables: Mapping[str, str]) -> list[str]:
+        # An interpreter inside the checkout, or one that the set-up makes, does not exist before the job.
+        python = Path(stage.python or sys.executable)
+        if not python.is_absolute() or (stage.setup and not python.exists()):
+            python = Path(sys.executable)
+        return [stage.python or "", *self._software.describe(python, variables)]
+
+    def _slots(self, spec: JobSpec, variables: Mapping[str, str]) -> list[str]:
+        """Name the locks that the job could run under: GPUs by their UUIDs, or the places for CPU jobs."""
+        if not spec.gpus:
+            return [f"cpu-{number}" for number in range(self._max_jobs)]
+        gpus: list[Gpu] = []
+        with contextlib.suppress(InfrastructureError):
+            gpus = self._gpus.matching(spec.sm, variables)
+        return [gpu.uuid for gpu in gpus]
+
+    def _take(self, slots: Sequence[str], needed: int, held: contextlib.ExitStack) -> dict[str, BinaryIO]:
+        taken: dict[str, BinaryIO] = {}
+        for slot in slots:
+            if len(taken) < needed and (lock := try_acquire(self._home / "locks" / slot)):
+                held.enter_context(lock).seek(0)
+                # If the last holder's worker was killed, its tests may still be there; polling ends them.
+                last = os.fsdecode(lock.read())
+                if not _JOB_ID.fullmatch(last) or self._job(last).poll() != "running":
+                    taken[slot] = lock
+        return taken
+
+    def _without_credentials(self, spec: JobSpec) -> JobSpec:
+        url = _URL_LOGIN.sub(r"\1", spec.clone_url)
+        return dataclasses.replace(spec, clone_url="" if holds_secret(url, self._secrets) else url)
+
+
+@contextlib.contextmanager
+def _as_executor_error(action: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ExecutorError(f"cannot {action}: {error}") from error

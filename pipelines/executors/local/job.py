@@ -1,0 +1,158 @@
+"""One local job, known only through its folder, so that any process can watch and stop it."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+from pipelines.executors.base import JobState
+from pipelines.executors.local.locks import acquire, is_held
+from pipelines.worker.codec import (
+    ReportError,
+    from_plain,
+    read_report,
+    spec_to_json,
+    to_json,
+    write_atomically,
+    write_report,
+)
+from pipelines.worker.processes import MARK_PREFIX, descendants, kill_all, marked, send_signal
+from pipelines.worker.protocol import LOG_FILE, REPORT_FILE, JobReport, JobSpec
+
+# How long a worker has to end by itself, once it is stopped or its time is up.
+GRACE_SECONDS = 15
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Launch:
+    version: int = 1
+    pid: int
+    commit: str
+    started: int
+    timeout_seconds: float
+
+
+class LocalJob:
+    """The worker holds the job's lock from before its start until its death."""
+
+    def __init__(self, folder: Path):
+        self._folder = folder
+        self._lock = folder / ".lock"
+        self._launch = folder / ".launch.json"
+        self._cancelled = folder / ".cancelled"
+        self._ended = folder / ".ended"
+        self._mark = MARK_PREFIX + hashlib.sha256(os.fsencode(folder)).hexdigest()[:16].upper()
+
+    @property
+    def alive(self) -> bool:
+        return is_held(self._lock)
+
+    @property
+    def exists(self) -> bool:
+        """A folder alone does not count: whoever made it may have died before starting the worker."""
+        return self.alive or self._launch.exists() or (self._folder / REPORT_FILE).exists()
+
+    def start(
+        self,
+        spec: JobSpec,
+        *,
+        script: Path,
+        workspace: Path,
+        variables: Mapping[str, str],
+        locks: Sequence[BinaryIO],
+    ) -> None:
+        """Start the worker, detached from this process and its terminal, and hand it `locks`."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        spec_file = self._folder / "spec.json"
+        write_atomically(spec_file, spec_to_json(spec))
+        with acquire(self._lock) as own, (self._folder / LOG_FILE).open("ab") as log:
+            worker = subprocess.Popen(
+                [sys.executable, "-I", "-S", script, "job", spec_file, self._folder, workspace],
+                cwd=self._folder,
+                env={**variables, self._mark: "1"},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[lock.fileno() for lock in (own, *locks)],
+                start_new_session=True,
+            )
+            # Nobody else can reap it while this process lives.
+            threading.Thread(target=worker.wait, daemon=True).start()
+            launch = _Launch(
+                pid=worker.pid,
+                commit=spec.commit,
+                started=int(time.time()),
+                timeout_seconds=spec.timeout_seconds,
+            )
+            write_atomically(self._launch, to_json(launch))
+
+    def cancel(self) -> None:
+        if not self.alive:
+            return
+        with contextlib.suppress(FileExistsError):
+            self._cancelled.touch(exist_ok=False)
+        if launch := self._read_launch():
+            send_signal(launch.pid, signal.SIGTERM)
+
+    def poll(self) -> JobState:
+        """Give the job's state, and do for a stuck or dead worker what it could not."""
+        if self.alive:
+            if self._overdue():
+                self._kill()
+            return "running"
+        if self._ended.exists():
+            return "ended"
+        if not self.exists:
+            return "unknown"
+        # It may have been started since the first look.
+        if self.alive or not self._kill():
+            return "running"
+        self._explain_silence()
+        self._ended.touch()
+        return "ended"
+
+    def _overdue(self) -> bool:
+        limit = time.time() - GRACE_SECONDS
+        if self._cancelled.exists() and self._cancelled.stat().st_mtime < limit:
+            return True
+        launch = self._read_launch()
+        return launch is not None and launch.started + launch.timeout_seconds < limit
+
+    def _kill(self) -> bool:
+        def processes() -> set[int]:
+            found = marked(self._mark)
+            return found.union(*map(descendants, found))
+
+        return kill_all(processes, patience=0.5)
+
+    def _explain_silence(self) -> None:
+        """Give an error to the report of a worker that died before it could finish it."""
+        try:
+            report = read_report(self._folder)
+        except ReportError:
+            # Whoever reads the report is told what is wrong with it.
+            return
+        if report is None:
+            launch = self._read_launch()
+            report = JobReport(job=self._folder.name, commit=launch.commit if launch else "")
+        if not report.complete and report.error is None:
+            stopped = self._cancelled.exists()
+            error = "the job was stopped" if stopped else "the job's worker died"
+            write_report(self._folder, dataclasses.replace(report, error=error, infrastructure=not stopped))
+
+    def _read_launch(self) -> _Launch | None:
+        try:
+            launch = from_plain(_Launch, json.loads(self._launch.read_text(encoding="utf-8")))
+        except (FileNotFoundError, ValueError):
+            return None
+        # Signalling 0 would hit this process's own group.
+        return launch if launch.pid > 1 else None

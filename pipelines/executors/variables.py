@@ -1,0 +1,37 @@
+"""Which of the bot's environment variables a job may see."""
+
+import re
+from collections.abc import Collection, Mapping
+
+# The bot's settings, and what would tie a job to the pytest run or the repository that started the bot.
+_NEVER = re.compile(
+    r"(STAGEBOT|PYTEST)_.*|GIT_(DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|NAMESPACE|PREFIX|IMPLICIT_WORK_TREE"
+    r"|(ALTERNATE_)?OBJECT_DIRECTOR(Y|IES)|(GRAFT|SHALLOW)_FILE|QUARANTINE_PATH|REPLACE_REF_BASE"
+    r"|CONFIG(_PARAMETERS|_COUNT|_KEY_\d+|_VALUE_\d+)?)",
+    re.IGNORECASE,
+)
+_CREDENTIAL_NAME = re.compile(
+    r"SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|ASKPASS|KUBECONFIG|NETRC|CONNECTION_STRING"
+    r"|(TOKEN|KEY)S?(_|$)|(^|_)(PASS|PAT|AUTH|AUTHORIZATION|COOKIE|JWT|DSN|CREDS|WEBHOOK)(_|$)|._PWD$",
+    re.IGNORECASE,
+)
+_URL_WITH_PASSWORD = re.compile(r"://[^/@\s:]*:[^/@\s]+@")
+
+
+def holds_secret(text: str, secrets: Collection[str]) -> bool:
+    return any(secret.strip() in text for secret in secrets if secret.strip())
+
+
+def job_variables(
+    variables: Mapping[str, str], *, secrets: Collection[str], pass_env: Collection[str] | None
+) -> dict[str, str]:
+    """Drop what a job must not see; with `pass_env`, also what looks like a credential and is not in it."""
+
+    def allowed(name: str, value: str) -> bool:
+        if _NEVER.fullmatch(name) or holds_secret(value, secrets):
+            return False
+        if pass_env is None or name in pass_env:
+            return True
+        return not _CREDENTIAL_NAME.search(name) and not _URL_WITH_PASSWORD.search(value)
+
+    return {name: value for name, value in variables.items() if allowed(name, value)}

@@ -1,0 +1,158 @@
+"""A job from start to end: machine, checkout, artifacts in, set-up, work, artifacts out."""
+
+import os
+import platform
+import time
+import traceback
+from pathlib import Path
+
+from .artifacts import place_artifacts, save_artifacts
+from .checkout import Git
+from .codec import spec_from_json
+from .commands import Commands
+from .error_lines import describe_exit, first_line, telling_line
+from .errors import InfrastructureError, JobError, JobTimeoutError, StoppedError
+from .gpus import visible_gpus
+from .log import JobLog
+from .protocol import LOG_FILE, EntrySpec, JobSpec, TestReport
+from .reporter import Reporter
+from .suite.runner import SuiteRunner
+from .verdicts import Attempt, entry_report, failure, judge, waived_unrun
+from .workspace import Workspace, remove
+
+
+def run_job(spec_file: Path, output: Path, workspace: Path) -> None:
+    """Run a job. However it goes, it ends with a report, a JUnit file, a log and no processes."""
+    spec = spec_from_json(spec_file.read_text(encoding="utf-8"))
+    output.mkdir(parents=True, exist_ok=True)
+    Job(spec, output.resolve(), Workspace(workspace, spec)).run()
+
+
+class Job:
+    def __init__(self, spec: JobSpec, output: Path, workspace: Workspace):
+        self._spec = spec
+        self._output = output
+        self._workspace = workspace
+        self._log = JobLog(output / LOG_FILE)
+        self._reporter = Reporter(spec, output)
+        self._commands = Commands(
+            self._log, timeout_seconds=spec.timeout_seconds, tick=self._reporter.write_if_due
+        )
+
+    def run(self) -> None:
+        debug_seconds = self._spec.debug_seconds
+        try:
+            self._prepare()
+            self._work()
+        except JobError as error:
+            self._give_up(str(error), infrastructure=isinstance(error, InfrastructureError))
+            if isinstance(error, StoppedError):
+                debug_seconds = 0
+        except Exception as error:
+            self._log.say(traceback.format_exc())
+            self._give_up(f"the worker failed: {type(error).__name__}: {error}", infrastructure=True)
+        self._commands.kill()
+        keep = debug_seconds > 0 and self._workspace.checkout.is_dir()
+        if keep:
+            self._reporter.update(debug_command=self._workspace.keep(debug_seconds))
+        self._reporter.finish()
+        self._log.close()
+        if not keep:
+            remove(self._workspace.folder)
+
+    def _give_up(self, reason: str, *, infrastructure: bool) -> None:
+        self._log.say(reason)
+        self._reporter.update(error=first_line(reason), infrastructure=infrastructure)
+
+    def _prepare(self) -> None:
+        spec, workspace = self._spec, self._workspace
+        self._log.say(f"{spec.stage} at {spec.commit} on {platform.node()}")
+        self._reporter.write_if_due()
+        self._verify_gpus()
+        workspace.create()
+        sources = [spec.local_repository, spec.clone_url]
+        Git(self._commands, os.environ).check_out(
+            spec.commit, workspace.checkout, sources=sources, origin=spec.clone_url
+        )
+        for job in spec.needs:
+            place_artifacts(self._output.parent / job, workspace.checkout)
+        if spec.setup:
+            status, output = self._shell(spec.setup)
+            if status:
+                raise JobError(f"the set-up {describe_exit(status)}: {telling_line(output)}".rstrip(": "))
+        if not (workspace.python.is_file() and os.access(workspace.python, os.X_OK)):
+            raise JobError(f"the stage's interpreter, {spec.python}, does not exist")
+
+    def _verify_gpus(self) -> None:
+        spec = self._spec
+        if not spec.gpus:
+            return
+        gpus = visible_gpus(os.environ)
+        if gpus:
+            self._reporter.describe_machine(gpu=gpus[0].name, sm=gpus[0].sm, driver=gpus[0].driver)
+        needed = -(-spec.gpus // spec.nodes)
+        got = ", ".join(f"{gpu.name} (SM {gpu.sm})" for gpu in gpus) or "none"
+        # Tests take the first devices, so GPUs of the right kind further along do not help.
+        if len(gpus) < needed or any(spec.sm not in (None, gpu.sm) for gpu in gpus[:needed]):
+            kind = "GPU" if spec.sm is None else f"SM {spec.sm} GPU"
+            raise InfrastructureError(f"the job needs {needed} {kind}{'s' * (needed > 1)} and got {got}")
+        self._log.say(f"GPUs: {got}")
+
+    def _work(self) -> None:
+        spec = self._spec
+        if spec.run is None:
+            SuiteRunner(spec, self._workspace, self._commands, self._reporter).run()
+            self._save_artifacts(required=not self._reporter.failed)
+        else:
+            self._run_command(spec.run, spec.entries[0] if spec.entries else EntrySpec(text=spec.stage))
+
+    def _run_command(self, command: str, entry: EntrySpec) -> None:
+        self._reporter.describe_machine(python="" if self._spec.python else platform.python_version())
+        started, position = time.monotonic(), self._log.position
+        try:
+            test = waived_unrun(entry.text, entry) or judge(self._attempt(command, entry), entry)
+        except JobTimeoutError as error:
+            details, seconds = self._log.since(position), time.monotonic() - started
+            late = failure(entry.text, f"Timeout: {error}", details=details, cause="timeout", seconds=seconds)
+            self._reporter.record(0, entry_report(entry, [late.report]))
+            raise
+        # The entry is recorded last: a build whose artifacts are missing must never be seen to have passed.
+        try:
+            self._save_artifacts(required=test.outcome == "passed")
+        except JobError as error:
+            self._reporter.record(0, entry_report(entry, [], error=str(error)))
+            raise
+        self._reporter.record(0, entry_report(entry, [test]))
+
+    def _attempt(self, command: str, entry: EntrySpec) -> Attempt:
+        started = time.monotonic()
+        status, output = self._shell(command)
+        seconds = round(time.monotonic() - started, 3)
+        if status == 0:
+            return Attempt(report=TestReport(id=entry.text, outcome="passed", seconds=seconds))
+        ending = f"the command {describe_exit(status)}"
+        if status < 0:
+            return failure(entry.text, ending, details=output, cause="crash", seconds=seconds)
+        return failure(entry.text, telling_line(output) or ending, details=output, seconds=seconds)
+
+    def _shell(self, script: str) -> tuple[int, str]:
+        self._log.say(f"$ {script}")
+        command = ["bash", "-e", "-o", "pipefail", *(["-x"] if self._spec.detailed_log else []), "-c", script]
+        return self._commands.run(
+            command, cwd=self._workspace.checkout, env=self._workspace.shell_environment()
+        )
+
+    def _save_artifacts(self, *, required: bool) -> None:
+        """Save what the patterns match. After a failure, what is missing is only logged."""
+        # Nothing may change a file between its check and its copy.
+        if self._spec.artifacts:
+            self._commands.kill()
+        names: set[str] = set()
+        for pattern in self._spec.artifacts:
+            try:
+                names.update(save_artifacts(pattern, self._workspace.checkout, self._output))
+            except JobError as error:
+                if required:
+                    raise
+                self._log.say(str(error))
+        self._reporter.update(artifacts=tuple(sorted(names)))

@@ -1,0 +1,147 @@
+"""Runs the planned tests, entry by entry, in place of pytest's own loop."""
+
+import contextlib
+import logging
+import os
+import platform
+import sys
+from collections.abc import Callable, Generator, Iterator
+
+import pytest
+
+from ..messages import Event, Ran, Request, Running, Started
+from ..verdicts import Attempt, failure, waived_unrun
+from .attempts import attempt_of
+from .collection import Collection
+
+# Options of `addopts` that would leave tests unrun, wait for a person, or hide which test killed a process.
+_NEUTRAL_OPTIONS: dict[str, object] = {
+    "maxfail": 0,
+    "collectonly": False,
+    "setuponly": False,
+    "setupplan": False,
+    "lf": False,
+    "stepwise": False,
+    "stepwise_skip": False,
+    "stepwise_reset": False,
+    "usepdb": False,
+    "trace": False,
+    "numprocesses": 0,
+    "dist": "no",
+    "distload": False,
+    "tx": [],
+    "looponfail": False,
+}
+_REPORTED_PACKAGES = ("pytest", "torch", "triton")
+
+
+class Loop:
+    """A pytest plugin."""
+
+    def __init__(self, request: Request, collection: Collection, send: Callable[[Event], None]):
+        self._request = request
+        self._collection = collection
+        self._send = send
+        self._reports: list[pytest.TestReport] = []
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
+        for name, value in _NEUTRAL_OPTIONS.items():
+            if hasattr(config.option, name):
+                setattr(config.option, name, value)
+        return (yield)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionstart(self) -> None:
+        self._announce()
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._reports.append(report)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        self._announce()
+        queue = self._plan(session)
+        items = self._collection.items
+        for test in [test for test in queue if test not in items]:
+            self._send(Running(index=queue.pop(test), test=test))
+            self._send(Ran(attempt=failure(test, "a new pytest process no longer collects this test")))
+        session.items = [items[test] for test in queue]
+        session.testscollected = len(queue)
+        for (test, index), following in zip(queue.items(), [*session.items[1:], None], strict=False):
+            self._send(Running(index=index, test=test))
+            attempt = self._run(test, items[test], following)
+            if poison := _cuda_error():
+                self._send(Ran(attempt=_as_crash(attempt, poison), last=True))
+                # Tearing fixtures down on a dead context could hang.
+                os._exit(1)
+            self._send(Ran(attempt=attempt))
+        # Every failure so far has been sent, so an exit status other than 0 now means something else.
+        session.testsfailed = 0
+        return True
+
+    def _announce(self) -> None:
+        versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in _REPORTED_PACKAGES}
+        packages = {name: str(version) for name, version in versions.items() if version}
+        self._send(Started(python=platform.python_version(), packages=packages))
+
+    def _plan(self, session: pytest.Session) -> dict[str, int]:
+        """Send the plans, and give the tests to run, each with the first entry that wants it."""
+        plans = {plan.index: plan for plan in self._collection.plans(session)}
+        for plan in plans.values():
+            self._send(plan)
+        done = set(self._request.done)
+        queue: dict[str, int] = {}
+        for assignment in self._request.assignments:
+            index = assignment.index
+            for test in plans[index].tests if index in plans else assignment.remaining or ():
+                if test not in done and not waived_unrun(test, assignment.entry):
+                    queue.setdefault(test, index)
+        return queue
+
+    def _run(self, test: str, item: pytest.Item, following: pytest.Item | None) -> Attempt:
+        self._reports = []
+        detailed = self._request.detailed_log
+        # A test that asserts on its log records must see the usual ones.
+        verbose = detailed and "caplog" not in getattr(item, "fixturenames", ())
+        with _debug_logging() if verbose else contextlib.nullcontext():
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        if detailed and self._reports:
+            for title, text in self._reports[-1].sections:
+                os.write(1, f"\n----- {title}: {test} -----\n{text}\n".encode(errors="replace"))
+        return attempt_of(test, self._reports)
+
+
+@contextlib.contextmanager
+def _debug_logging() -> Iterator[None]:
+    root = logging.getLogger()
+    level = root.level
+    root.setLevel(logging.DEBUG)
+    try:
+        yield
+    finally:
+        root.setLevel(level)
+
+
+def _cuda_error() -> str | None:
+    """Give the error that every later CUDA call of this process would raise, if there is one.
+
+    A test that passed is probed too: kernels run asynchronously, so its fault would surface in the next test.
+    """
+    cuda = getattr(sys.modules.get("torch"), "cuda", None)
+    try:
+        if cuda is not None and cuda.is_initialized():
+            cuda.synchronize()
+    except RuntimeError as error:
+        return f"{type(error).__name__}: {error}"
+    except AttributeError:
+        # A test has left a stand-in for torch behind.
+        pass
+    return None
+
+
+def _as_crash(attempt: Attempt, poison: str) -> Attempt:
+    report = attempt.report
+    details = f"{report.details}\n\nThe test left the CUDA context unusable: {poison}"
+    errors = attempt.errors or (poison,)
+    return failure(report.id, *errors, details=details, cause="crash", seconds=report.seconds)

@@ -1,0 +1,56 @@
+"""The start of a pytest process. pytest and the worker are loaded before the checkout can be imported."""
+
+import contextlib
+import faulthandler
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from ..codec import from_plain
+from ..messages import Event, Finished, Request, encode_event
+from ..workspace import python_path
+from .collection import Collection
+from .loop import Loop
+
+
+def run_session(request_file: Path, descriptor: int) -> int:
+    """Run pytest on the request, writing events to `descriptor`. Failed tests leave the status 0."""
+    request = from_plain(Request, json.loads(request_file.read_text(encoding="utf-8")))
+    os.set_inheritable(descriptor, False)
+    pid = os.getpid()
+
+    def send(event: Event) -> None:
+        # A test's forked child that returns into pytest would run, and report, all the other tests again.
+        if os.getpid() != pid:
+            os._exit(0)
+        data = memoryview(encode_event(event))
+        while data:
+            data = data[os.write(descriptor, data) :]
+
+    # The copy of standard error goes to the log even while pytest captures the original.
+    faulthandler.register(signal.SIGUSR2, os.dup(2), chain=True)
+    _lead_with(list(request.import_roots))
+    collection = Collection(request, send)
+    verbosity = ["-vv", "--durations=0"] if request.detailed_log else ["-v"]
+    arguments = [*request.arguments, *verbosity, "--color=no", *collection.paths]
+    sys.argv = ["pytest", *arguments]
+    status = pytest.main(arguments, plugins=[collection, collection.filters, Loop(request, collection, send)])
+    send(Finished())
+    return 0 if status == pytest.ExitCode.NO_TESTS_COLLECTED else status
+
+
+def _lead_with(roots: list[str]) -> None:
+    """Make this process, and those that tests start, import the checkout's code."""
+    os.environ["PYTHONPATH"] = python_path(roots)
+    sys.path[:0] = roots
+    # An editable install by setuptools would supply, from its own tree, a module that the commit has deleted.
+    for name, module in list(sys.modules.items()):
+        if name.startswith("__editable___"):
+            with contextlib.suppress(AttributeError):
+                for package in list(module.MAPPING):
+                    if any(Path(root, package).is_dir() for root in roots):
+                        del module.MAPPING[package]

@@ -1,0 +1,38 @@
+"""The script that starts each of the worker's processes.
+
+    start.py job SPEC OUTPUT WORKSPACE    run a job; the outputs of the jobs that it needs lie beside OUTPUT
+    start.py pytest REQUEST EVENTS        run entries, writing events to the descriptor EVENTS
+    start.py expire WORKSPACE             remove a kept workspace when its time is up
+
+It loads the worker from its own folder, which is on no search path, under a name that no import statement can
+spell. So neither the worker nor a package of the checkout can be taken for the other.
+"""
+
+import sys
+
+PACKAGE = "stagebot-worker"
+
+
+def main(role: str, *arguments: str) -> int:
+    # Python has put this folder first, where the worker's modules would hide others of the same name.
+    if __file__.rpartition("/")[0] == sys.path[0]:
+        del sys.path[0]
+
+    from importlib import import_module
+    from pathlib import Path
+    from types import ModuleType
+
+    package = sys.modules[PACKAGE] = ModuleType(PACKAGE)
+    package.__path__ = [str(Path(__file__).parent)]
+    if role == "pytest":
+        request, events = arguments
+        return int(import_module(f"{PACKAGE}.session.main").run_session(Path(request), int(events)))
+    if role == "job":
+        import_module(f"{PACKAGE}.job").run_job(*map(Path, arguments))
+    else:
+        import_module(f"{PACKAGE}.workspace").expire(*map(Path, arguments))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

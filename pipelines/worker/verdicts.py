@@ -1,0 +1,71 @@
+"""From what a test did to what is reported: waivers are applied, and an entry gets its outcome."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from .error_lines import first_line, without_colour
+from .matching import waiver_for
+from .protocol import Cause, EntryOutcome, EntryReport, EntrySpec, TestReport
+
+MAX_DETAILS_CHARACTERS = 4000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    """What a test did, before waivers. It is shared by the entries that hold the test."""
+
+    report: TestReport
+    # The whole text of each error, without the traceback, whose source lines would match too many waivers.
+    errors: tuple[str, ...] = ()
+
+
+def failure(
+    test_id: str, *errors: str, details: str = "", cause: Cause = "unknown", seconds: float = 0
+) -> Attempt:
+    report = TestReport(
+        id=test_id,
+        outcome="failed",
+        seconds=round(seconds, 3),
+        message=first_line(errors[0]),
+        details=without_colour(details[-MAX_DETAILS_CHARACTERS:]).strip("\n"),
+        cause=cause,
+    )
+    return Attempt(report=report, errors=errors)
+
+
+def waived_unrun(test_id: str, entry: EntrySpec) -> TestReport | None:
+    """Give the report of a test that a waiver keeps from running, or None if it must run."""
+    rule = waiver_for(test_id, entry.text, entry.waivers)
+    if rule is None or rule.marker != "SKIP" or rule.error is not None:
+        return None
+    return TestReport(id=test_id, outcome="waived", message=first_line(rule.reason))
+
+
+def judge(attempt: Attempt, entry: EntrySpec) -> TestReport:
+    """Excuse a failure if a waiver of the entry covers the test, and each of its errors."""
+    report = attempt.report
+    rule = waiver_for(report.id, entry.text, entry.waivers) if report.outcome == "failed" else None
+    if rule is None or not all((rule.error or "") in error for error in attempt.errors):
+        return report
+    return replace(report, outcome="waived", message=first_line(rule.reason) or report.message, cause=None)
+
+
+def entry_report(entry: EntrySpec, tests: Sequence[TestReport], *, error: str | None = None) -> EntryReport:
+    """Sum up an entry. With neither tests nor an error, its `only` filter has left nothing."""
+    outcomes = {test.outcome for test in tests}
+    outcome: EntryOutcome
+    message = ""
+    if "failed" in outcomes:
+        outcome, message = "failed", next(test.message for test in tests if test.outcome == "failed")
+    elif error:
+        outcome, message = "error", first_line(error)
+    elif not tests:
+        outcome = "deselected"
+    elif outcomes & {"passed", "flaky"}:
+        outcome = "passed"
+    else:
+        outcome, message = "waived" if outcomes == {"waived"} else "skipped", tests[0].message
+    seconds = round(sum(test.seconds for test in tests), 3)
+    return EntryReport(
+        entry=entry.text, outcome=outcome, seconds=seconds, message=message, tests=tuple(tests)
+    )

@@ -1,0 +1,120 @@
+"""A job's private folder: its checkout, the environment that its commands get, and its removal."""
+
+import contextlib
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from .codec import write_atomically
+from .processes import MARK_PREFIX
+from .protocol import JobSpec
+
+START_SCRIPT = Path(__file__).with_name("start.py")
+
+_EXPIRY_FILE = "expires"
+_EXPIRY_CHECK_SECONDS = 5
+
+
+class Workspace:
+    def __init__(self, folder: Path, spec: JobSpec):
+        self.folder = folder.resolve()
+        self.checkout = self.folder / "checkout"
+        # Never resolved: a virtual environment's interpreter is a link to one that lacks its packages.
+        self.python = self.checkout / spec.python if spec.python else Path(sys.executable)
+        self._spec = spec
+
+    def create(self) -> None:
+        self.folder.mkdir(mode=0o700, parents=True)
+        (self.folder / "bin").mkdir()
+        # The set-up may be what creates the job's interpreter; until then, `python` is the worker's.
+        python, own = shlex.quote(str(self.python)), shlex.quote(sys.executable)
+        for name in ("python", "python3"):
+            script = self.folder / "bin" / name
+            script.write_text(f'#!/bin/sh\n[ -x {python} ] && exec {python} "$@"\nexec {own} "$@"\n')
+            script.chmod(0o755)
+
+    def import_roots(self) -> list[str]:
+        """Name the folders that lead sys.path. A stage with a set-up installs a `src` layout by itself."""
+        source = self.checkout / "src"
+        src_layout = source.is_dir() and not (source / "__init__.py").exists() and not self._spec.setup
+        return [str(self.checkout), str(source)] if src_layout else [str(self.checkout)]
+
+    def environment(self) -> dict[str, str]:
+        """Give the variables of the job's commands, except for the checkout's place on PYTHONPATH."""
+        path = [str(self.folder / "bin")]
+        # A virtual environment's scripts belong to the job; putting /usr/bin first would hide other tools.
+        if self.python.is_relative_to(self.checkout) or (self.python.parent.parent / "pyvenv.cfg").exists():
+            path.append(str(self.python.parent))
+        path.append(os.environ.get("PATH", os.defpath))
+        return {
+            **os.environ,
+            "PATH": os.pathsep.join(path),
+            "PWD": str(self.checkout),
+            "PYTHONUNBUFFERED": "1",
+        }
+
+    def shell_environment(self) -> dict[str, str]:
+        return {**self.environment(), "PYTHONPATH": python_path(self.import_roots())}
+
+    def keep(self, seconds: float) -> str:
+        """Have the workspace removed after `seconds`, and give the command that enters it until then."""
+        variables = (f"{name}={value}" for name, value in _unmarked(self.shell_environment()).items())
+        script = self.folder / "enter"
+        # A start-up file would put the user's own PATH before the job's.
+        script.write_bytes(
+            os.fsencode(
+                f"cd {shlex.quote(str(self.checkout))} || exit\n"
+                f'exec env -i {shlex.join(variables)} TERM="$TERM" bash --noprofile --norc "$@"\n'
+            )
+        )
+        write_atomically(self.folder / _EXPIRY_FILE, str(time.time() + seconds))
+        subprocess.Popen(
+            [sys.executable, "-I", "-S", str(START_SCRIPT), "expire", str(self.folder)],
+            cwd="/",
+            env=_unmarked(os.environ),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        return shlex.join(["sh", str(script)])
+
+
+def python_path(roots: list[str]) -> str:
+    """Put `roots` before the PYTHONPATH that this process has."""
+    return os.pathsep.join(filter(None, [*roots, os.environ.get("PYTHONPATH")]))
+
+
+def seconds_left(folder: Path) -> float:
+    """Say how much longer a workspace is kept; nothing, for one that never was."""
+    try:
+        return max(0, float((folder / _EXPIRY_FILE).read_text()) - time.time())
+    except (OSError, ValueError):
+        return 0
+
+
+def expire(folder: Path) -> None:
+    """Wait until a kept workspace's time is up, and remove it."""
+    while left := seconds_left(folder):
+        time.sleep(min(left, _EXPIRY_CHECK_SECONDS))
+    remove(folder)
+
+
+def remove(folder: Path) -> None:
+    """Remove a folder, even if a test has left parts of it read-only."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for parent, folders, _ in os.walk(folder):
+        for path in (Path(parent, name) for name in folders):
+            if not path.is_symlink():
+                with contextlib.suppress(OSError):
+                    path.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _unmarked(environment: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if not name.startswith(MARK_PREFIX)}
