@@ -1,6 +1,6 @@
 """What each stage runs, and what is waived there."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -35,6 +35,10 @@ class Catalog:
     @cached_property
     def _index(self) -> WaiverIndex:
         return WaiverIndex(self.waivers, self.table.models)
+
+    def listed(self) -> Iterator[Entry]:
+        """Yield every entry of every list, whether or not a stage gets it."""
+        return (entry for one in self.lists.values() for block in one.blocks for entry in block.entries)
 
     def blocks(self, stage: Stage) -> list[Block]:
         """Give the blocks of the stage's list whose conditions it meets."""

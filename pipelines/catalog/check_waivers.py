@@ -45,12 +45,7 @@ class _Checker:
         self._stages = catalog.table.stages
         self._scopes = {name for stage in self._stages for name in scope_names(stage)}
         self._sms = {stage.platform.sm for stage in self._stages if stage.platform.sm is not None}
-        self._entries = {
-            entry.text: entry
-            for one in catalog.lists.values()
-            for block in one.blocks
-            for entry in block.entries
-        }
+        self._entries = {entry.text: entry for entry in catalog.listed()}
         self._running: dict[str, list[Stage]] = defaultdict(list)
         for stage in self._stages:
             for entry in catalog.entries(stage):
@@ -91,7 +86,9 @@ class _Checker:
 
     def _elsewhere(self, waiver: Waiver, why: str) -> Finding:
         """A real GPU without a stage may serve runs outside the bot, so only a wrong test is a fault."""
-        finding = None if self._listed(waiver) else self._unmatched(waiver)
+        # Upstream's runs on such GPUs have lists of their own, which are not all in its repository.
+        excused = waiver.scope is not None and waiver.source.path.startswith(UPSTREAM_FOLDER)
+        finding = None if excused or self._listed(waiver) else self._unmatched(waiver)
         return finding or note(waiver.source, f"the waiver applies nowhere here: {why}")
 
     def _listed(self, waiver: Waiver) -> Entry | None:
@@ -130,7 +127,7 @@ class _Checker:
             files = {path_of(text) for text in self._entries} | set(
                 self._mapper.sources.test_files(".") or ()
             )
-            choices = [file + pattern[len(path) :] for file in sorted(files)]
+            return did_you_mean(path, files - {path}, cutoff=0.9)
         others = [choice for choice in dict.fromkeys(choices) if choice != pattern]
         others.sort(key=lambda choice: abs(len(choice) - len(pattern)))
         return did_you_mean(pattern, others[:_MAX_CHOICES], cutoff=0.9)

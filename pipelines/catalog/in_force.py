@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from pipelines.catalog.entries import leaves_out
@@ -16,11 +17,6 @@ from pipelines.worker.matching import covers, in_model, normal_id
 State = Literal["covered", "partly waived", "waived", "in no stage"]
 
 
-class Place(NamedTuple):
-    stage: Stage
-    entry: Entry
-
-
 class Cell(NamedTuple):
     """A model on an SM; None stands for the CPU."""
 
@@ -31,61 +27,107 @@ class Cell(NamedTuple):
     waivers: tuple[Waiver, ...]
 
 
-def places_of(mapper: Mapper, stages: Sequence[Stage]) -> dict[int, list[Place]]:
-    """Give, by a waiver's line, the entries of these stages whose tests it touches."""
-    places = defaultdict(list)
-    touches: dict[tuple[int, str], bool] = {}
-    for stage in stages:
-        for entry in mapper.catalog.entries(stage):
-            for waiver in mapper.catalog.waivers_on(stage, entry):
-                key = (waiver.source.line, entry.text)
-                if key not in touches:
-                    touches[key] = mapper.touches(waiver, entry, entry.targets)
-                if touches[key]:
-                    places[waiver.source.line].append(Place(stage, entry))
-    return places
+class InForce:
+    """The waivers that meet all of the conditions given. A condition left at None restricts nothing."""
+
+    def __init__(
+        self,
+        mapper: Mapper,
+        *,
+        sm: int | None = None,
+        model: str | None = None,
+        stages: Sequence[Stage] | None = None,
+        test: str | None = None,
+    ) -> None:
+        self._mapper = mapper
+        self._sm = sm
+        self._model = model
+        self._named = stages
+        self._test = test and normal_id(test)
+
+    def waivers(self) -> list[Waiver]:
+        """Give them in file order. Where several cover one test, the last decides what happens to it."""
+        return [waiver for waiver in self._mapper.catalog.waivers if self._holds(waiver)]
+
+    def stages_of(self, waiver: Waiver) -> list[Stage]:
+        """Give the stages, among those asked about, in which the waiver touches a test."""
+        return list({stage.name: stage for stage, _ in self._places[waiver.source.line]}.values())
+
+    @cached_property
+    def _stages(self) -> list[Stage]:
+        stages = self._named or self._mapper.catalog.table.stages
+        return [stage for stage in stages if self._sm in (None, stage.platform.sm)]
+
+    @cached_property
+    def _places(self) -> dict[int, list[tuple[Stage, Entry]]]:
+        places = defaultdict(list)
+        touches: dict[tuple[int, str], bool] = {}
+        for stage in self._stages:
+            for entry in self._mapper.catalog.entries(stage):
+                nodes = self._nodes(entry)
+                for waiver in self._mapper.catalog.waivers_on(stage, entry) if nodes else ():
+                    key = (waiver.source.line, entry.text)
+                    if key not in touches:
+                        touches[key] = self._mapper.touches(waiver, entry, nodes)
+                    if touches[key]:
+                        places[waiver.source.line].append((stage, entry))
+        return places
+
+    def _nodes(self, entry: Entry) -> Sequence[str]:
+        """Give the part of the entry that is asked about."""
+        if not self._test or self._test == entry.text:
+            return entry.targets
+        if any(covers(target, self._test) for target in entry.targets):
+            return () if leaves_out(entry, self._test) else (self._test,)
+        return [target for target in entry.targets if covers(self._test, target)]
+
+    def _holds(self, waiver: Waiver) -> bool:
+        if self._sm is not None and not self._holds_on_sm(waiver, self._sm):
+            return False
+        if self._named is not None and not self._places[waiver.source.line]:
+            return False
+        if self._test and not (self._places[waiver.source.line] or self._names_test(waiver, self._test)):
+            return False
+        return self._model is None or self._concerns_model(waiver, self._model)
+
+    def _holds_on_sm(self, waiver: Waiver, sm: int) -> bool:
+        if waiver.scope is None:
+            return on_sm(waiver, sm)
+        stages = self._mapper.catalog.table.stages
+        named = [stage.platform.sm for stage in stages if in_scope(waiver, stage)]
+        return on_sm(waiver, sm) and sm in (named or [sm_of(waiver.scope)])
+
+    def _names_test(self, waiver: Waiver, node_id: str) -> bool:
+        """Say whether the waiver would cover the test, were it in a stage."""
+        if names_whole_entry(waiver.entry):
+            return normal_id(waiver.entry) == node_id
+        if waiver.model is None and covers(node_id, normal_id(waiver.entry)):
+            return True
+        return self._mapper.touches(waiver, Entry(text="", targets=(node_id,)), [node_id])
+
+    def _concerns_model(self, waiver: Waiver, model: str) -> bool:
+        mapper = self._mapper
+        patterns = mapper.catalog.table.models[model]
+        if _names(waiver, model) or (waiver.model is None and in_model(waiver.entry, patterns)):
+            return True
+        if waiver.model is None and waiver.entry == "*":
+            return True
+        return any(
+            test.in_model(patterns) is not False
+            and _excuses_in(mapper, waiver, entry, test, model) is not False
+            for entry in dict.fromkeys(entry for _, entry in self._places[waiver.source.line])
+            for test in mapper.tests(entry, self._nodes(entry))
+        )
 
 
-def holds_on_sm(waiver: Waiver, sm: int, stages: Sequence[Stage]) -> bool:
-    """Say whether the waiver's scope takes in any GPU of this SM."""
-    if waiver.scope is None:
-        return on_sm(waiver, sm)
-    named = [stage.platform.sm for stage in stages if in_scope(waiver, stage)]
-    return on_sm(waiver, sm) and sm in (named or [sm_of(waiver.scope)])
-
-
-def concerns_model(mapper: Mapper, waiver: Waiver, model: str, places: Sequence[Place]) -> bool:
-    """Say whether the waiver names the model, or covers one of its tests."""
-    patterns = mapper.catalog.table.models[model]
-    if waiver.model is not None and waiver.model.lower() == model.lower():
-        return True
-    if waiver.model is None and in_model(waiver.entry, patterns):
-        return True
-    return any(
-        test.in_model(patterns) is not False and _excuses_in(mapper, waiver, entry, test, model) is not False
-        for entry in dict.fromkeys(place.entry for place in places)
-        for test in mapper.tests(entry, entry.targets)
-    )
-
-
-def concerns_test(mapper: Mapper, waiver: Waiver, node_id: str, places: Sequence[Place]) -> bool:
-    """Say whether the waiver covers the test with this id, or any test that the id holds."""
-    node_id = normal_id(node_id)
-    if names_whole_entry(waiver.entry):
-        entries = [entry for _, entry in places if not leaves_out(entry, node_id)]
-        inside = any(covers(target, node_id) for entry in entries for target in entry.targets)
-        around = [target for entry in entries for target in entry.targets if covers(node_id, target)]
-        nodes = [node_id] if inside else around
-        return node_id == waiver.entry or bool(nodes and mapper.touches(waiver, entries[0], nodes))
-    if waiver.model is None and covers(node_id, normal_id(waiver.entry)):
-        return True
-    return mapper.touches(waiver, Entry(text="", targets=(node_id,)), [node_id])
+def _names(waiver: Waiver, model: str) -> bool:
+    return waiver.model is not None and waiver.model.lower() == model.lower()
 
 
 def _excuses_in(mapper: Mapper, waiver: Waiver, entry: Entry, test: KnownTest, model: str) -> bool | None:
     """Say whether a waiver covers those of a test's cases that belong to the model: all, none or some."""
     patterns = mapper.catalog.table.models[model]
-    if waiver.model is not None and waiver.model.lower() == model.lower():
+    if _names(waiver, model):
         return waiver.entry == entry.text or test.covered_by(waiver.entry)
     answer = mapper.excuses(waiver, entry, test)
     # The model has only some of the cases and so has the waiver, with nothing to show that they are the same.
@@ -94,14 +136,12 @@ def _excuses_in(mapper: Mapper, waiver: Waiver, entry: Entry, test: KnownTest, m
     return answer
 
 
-def matrix(mapper: Mapper, models: Sequence[str], stages: Sequence[Stage]) -> list[Cell]:
-    """Give a cell for each model and each SM of the stages. A test counts if one stage runs it unexcused."""
-    by_sm: dict[int | None, list[Stage]] = defaultdict(list)
-    for stage in stages:
-        if stage.list is not None:
-            by_sm[stage.platform.sm].append(stage)
-    order = sorted(by_sm, key=lambda sm: sm or 0)
-    return [_cell(mapper, model, sm, by_sm[sm]) for model in models for sm in order]
+def matrix(
+    mapper: Mapper, models: Sequence[str], sms: Sequence[int | None], stages: Sequence[Stage]
+) -> list[Cell]:
+    """Give a cell for each model and SM. A test is covered if one of the SM's stages runs it unexcused."""
+    by_sm = {sm: [stage for stage in stages if stage.platform.sm == sm] for sm in sms}
+    return [_cell(mapper, model, sm, by_sm[sm]) for model in models for sm in sms]
 
 
 def _cell(mapper: Mapper, model: str, sm: int | None, stages: Sequence[Stage]) -> Cell:

@@ -96,8 +96,12 @@ class Mapper:
         return " ".join(pieces)
 
     def _listed(self, text: str) -> bool:
-        blocks = (block for test_list in self.catalog.lists.values() for block in test_list.blocks)
-        return any(text in entry.text for block in blocks for entry in block.entries)
+        return any(text in entry.text for entry in self.catalog.listed())
+
+    def first_listed(self, pattern: str) -> Entry | None:
+        """Give an entry that holds a matching test, whether or not a stage gets it."""
+        wanted = _Pattern(self.relative(pattern))
+        return next((entry for entry in self.catalog.listed() if self._match(entry, wanted)), None)
 
     def hits(
         self, stages: Sequence[Stage], patterns: Sequence[str] = ("",), model_patterns: Sequence[str] = ()

@@ -1,6 +1,8 @@
 """Which tests a target holds, as far as the repository's source shows."""
 
 import posixpath
+import re
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pipelines.catalog.entries import path_of
@@ -12,6 +14,8 @@ if TYPE_CHECKING:
     from pipelines.catalog.modules import Modules
 
 UPSTREAM_TESTS_ROOT = "tests/integration/defs"
+
+_DEFINED = re.compile(r"(?:def|class) ([Tt]est\w*)")
 
 
 def repository_path(tests_root: str, path: str) -> str:
@@ -48,11 +52,24 @@ class Sources:
             self._loaded = Modules(self._files, self._tests_root)
         return self._loaded
 
+    @cached_property
+    def _listing(self) -> frozenset[str]:
+        # From a commit, reading each file to learn that it exists would cost a process apiece.
+        return frozenset(self._files.under("" if self._tests_root == "." else self._tests_root))
+
+    def names(self) -> list[str]:
+        """List `file::name` for the tests and classes under the tests root, found without parsing."""
+        return [
+            f"{file}::{name}"
+            for file in self.test_files(".") or ()
+            for name in _DEFINED.findall(self._modules.text(repository_path(self._tests_root, file)) or "")
+        ]
+
     def test_files(self, path: str) -> list[str] | None:
         """List the file itself, or a folder's test files, from the tests root. None means no such path."""
         if path not in self._test_files:
             place = repository_path(self._tests_root, path)
-            if path != "." and self._files.read(place, limit=1) is not None:
+            if place in self._listing or (path != "." and self._files.read(place, limit=1) is not None):
                 self._test_files[path] = [path]
             else:
                 folder = "" if place == "." else place

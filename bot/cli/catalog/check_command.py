@@ -1,0 +1,61 @@
+"""`stagebot check`: what is wrong in the stage table, the lists and the waivers."""
+
+import argparse
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from datetime import date
+
+from bot.cli.catalog import SUMMARIES
+from bot.cli.catalog.collecting import collect
+from bot.cli.catalog.describing import counted
+from bot.cli.catalog.repository import new_parser, open_catalog, print_json, tell, working_tree
+from pipelines.catalog.check import check
+from pipelines.catalog.check_collected import check_collected
+from pipelines.catalog.model import Finding
+from pipelines.catalog.text import CatalogError
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = new_parser("check", SUMMARIES["check"])
+    parser.add_argument(
+        "--collect",
+        action="store_true",
+        help="also import the tests with pytest: find entries that collect nothing, and tests in no list",
+    )
+    parser.add_argument("--python", default=sys.executable, help="the interpreter for --collect")
+    parser.add_argument("--json", action="store_true", help="print the findings as one JSON list")
+    args = parser.parse_args(argv)
+    findings = _findings(args)
+    counts = Counter(finding.severity for finding in findings)
+    if args.json:
+        print_json([_finding_json(finding) for finding in findings])
+    else:
+        print("".join(f"{finding}\n" for finding in findings), end="")
+    tell(", ".join(counted(counts[severity], severity) for severity in ("error", "warning", "note")))
+    return 1 if counts["error"] or counts["warning"] else 0
+
+
+def _findings(args: argparse.Namespace) -> list[Finding]:
+    files = working_tree(args.repo_root)
+    try:
+        catalog = open_catalog(files)
+    except CatalogError as problem:
+        return list(problem.findings)
+    findings = check(catalog, files, today=date.today())
+    if args.collect:
+        found = check_collected(catalog, collect(catalog, files, python=args.python))
+        # The source alone has told why some of these entries and waivers find nothing.
+        told = {finding.source for finding in findings if finding.severity != "note"}
+        findings += (finding for finding in found if finding.source not in told)
+    return findings
+
+
+def _finding_json(finding: Finding) -> dict[str, object]:
+    source = finding.source
+    return {
+        "severity": finding.severity,
+        "file": source.path,
+        "line": source.line,
+        "message": finding.message,
+    }

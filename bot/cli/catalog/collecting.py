@@ -1,0 +1,67 @@
+"""Asks pytest, in a process of its own, which tests a repository has."""
+
+import json
+import os
+import subprocess
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from bot.cli.catalog.repository import DiskFiles
+from pipelines.catalog.catalog import Catalog
+from pipelines.catalog.check_collected import Collected, selection_of
+from pipelines.catalog.entries import path_of
+from pipelines.catalog.model import Source
+from pipelines.catalog.sources import repository_path
+from pipelines.errors import InputError
+
+_TIMEOUT_MINUTES = 30
+_SHOWN_OF_FAILURE = 2000
+
+
+def collect(catalog: Catalog, files: DiskFiles, *, python: str) -> Collected:
+    """Collect the tests root, then the listed files under each `-k` and `-m` that they are listed with."""
+    root = catalog.table.tests_root
+    wanted: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    for stage in catalog.table.stages:
+        for entry in catalog.entries(stage):
+            wanted[selection_of(entry)].update(repository_path(root, path_of(one)) for one in entry.targets)
+    # The root has a run of its own, since pytest would drop it in favour of the files named inside it.
+    runs = [
+        (options, paths)
+        for options, places in [((), {root}), *wanted.items()]
+        if (paths := sorted(place for place in places if (files.root / place).exists()))
+    ]
+    folders = {repository_path(root, "unittest"): "unittest", root: "."}
+    answer = _ask(python, files.root, {"runs": runs, "folders": folders})
+    selected: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    for options, ids in answer["selected"]:
+        selected[tuple(options)].update(ids)
+    tests = {test_id: Source(*source) for test_id, source in answer["tests"].items()}
+    return Collected(tests, selected, answer["failures"], answer["skipped"])
+
+
+def _ask(python: str, root: Path, question: object) -> Any:
+    # Given as text, the script leaves the repository's root first on the path, as it is for a job.
+    script = Path(__file__).with_name("collecting_script.py").read_text()
+    program = Path(python).absolute() if os.sep in python else python
+    with tempfile.TemporaryDirectory() as folder:
+        answer = Path(folder, "answer.json")
+        try:
+            done = subprocess.run(
+                [program, "-B", "-c", script, answer],
+                input=json.dumps(question).encode(),
+                cwd=root,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                timeout=_TIMEOUT_MINUTES * 60,
+            )
+        except OSError as problem:
+            raise InputError(f"--python {python}: {problem.strerror}") from None
+        except subprocess.TimeoutExpired:
+            raise InputError(f"pytest did not finish collecting in {_TIMEOUT_MINUTES} minutes") from None
+        if not answer.exists():
+            output = done.stdout[-_SHOWN_OF_FAILURE:].decode(errors="replace").strip()
+            raise InputError(f"pytest could not collect the tests:\n{output}")
+        return json.loads(answer.read_text())

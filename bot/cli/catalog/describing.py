@@ -1,0 +1,66 @@
+"""Stages and waivers as the commands show them, in words and in JSON."""
+
+from datetime import date
+
+from pipelines.catalog.model import Stage, Waiver
+
+
+def sm_name(sm: int | None) -> str:
+    return "no SM" if sm is None else f"sm{sm}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def stage_words(stage: Stage) -> str:
+    facts = [
+        f"platform {stage.platform.name}",
+        sm_name(stage.platform.sm),
+        counted(stage.gpus, "GPU") if stage.gpus else "CPU",
+        "post-merge" if stage.post_merge else "pre-merge",
+    ]
+    if stage.on_demand or stage.platform.optional:
+        facts.append("only when asked for")
+    shards = stage.shard_name(1) + (f" to -{stage.shards}" if stage.shards > 1 else "")
+    return f"{shards} ({', '.join(facts)})"
+
+
+def stage_json(stage: Stage) -> dict[str, object]:
+    return {
+        "stage": stage.name,
+        "shards": list(stage.shard_names),
+        "platform": stage.platform.name,
+        "gpu": stage.platform.gpu,
+        "sm": stage.platform.sm,
+        "gpus": stage.gpus,
+        "post_merge": stage.post_merge,
+    }
+
+
+def waiver_words(waiver: Waiver, today: date) -> str:
+    overdue = f"  [overdue since {waiver.expires}]" if waiver.overdue(today) else ""
+    return f"{waiver.source}: {waiver.text}{overdue}"
+
+
+def waiver_effect(waiver: Waiver) -> str:
+    if waiver.error is not None:
+        return f'runs, and only a failure with "{waiver.error}" is excused'
+    return "is not run" if waiver.skips else "runs, and a failure is excused"
+
+
+def waiver_json(waiver: Waiver, today: date) -> dict[str, object]:
+    return {
+        "file": waiver.source.path,
+        "line": waiver.source.line,
+        "entry": waiver.entry,
+        "reason": waiver.reason,
+        "marker": waiver.marker,
+        "scope": waiver.scope,
+        "sms": waiver.sms,
+        "model": waiver.model,
+        "error": waiver.error,
+        "owner": waiver.owner,
+        "expires": waiver.expires and waiver.expires.isoformat(),
+        "overdue": waiver.overdue(today),
+    }
