@@ -1,5 +1,6 @@
 """Runs a job's commands: their output goes to the log, and the job's time limit and a stop are obeyed."""
 
+import contextlib
 import os
 import select
 import signal
@@ -16,7 +17,8 @@ from .processes import adopt_orphans, descendants, kill_all, send_signal
 
 _TICK_SECONDS = 0.2
 _KILL_SECONDS = 60
-# As much as a pipe can be made to hold, so one read empties it.
+_READ_BYTES = 2**16
+# As much as a pipe can be made to hold. A child that never stops writing cannot keep the reader for longer.
 _PIPE_BYTES = 2**20
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
@@ -29,10 +31,12 @@ class Pipe:
         os.set_blocking(self.reading, False)
 
     def read(self) -> bytes:
-        try:
-            return os.read(self.reading, _PIPE_BYTES)
-        except BlockingIOError:
-            return b""
+        """Give all that has been written so far."""
+        data = b""
+        with contextlib.suppress(BlockingIOError):
+            while len(data) < _PIPE_BYTES:
+                data += os.read(self.reading, _READ_BYTES)
+        return data
 
     def close(self) -> None:
         os.close(self.reading)
@@ -116,12 +120,10 @@ class Commands:
 
     def _collect(self) -> None:
         """Reap the children that have ended, adopted ones too, and then log what they wrote."""
-        try:
+        with contextlib.suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if self._current and ended[0] == self._current.pid:
                     self._current.returncode = os.waitstatus_to_exitcode(ended[1])
-        except ChildProcessError:
-            pass
         self.log.write(self._output.read())
 
     def _check(self) -> None:

@@ -26,7 +26,7 @@ def first_line(text: str) -> str:
 def telling_line(output: str) -> str:
     """Give the last Python exception, else the first complaint (a compiler's), else the last line."""
     lines = [line.strip()[:MAX_MESSAGE_CHARACTERS] for line in without_colour(output).splitlines()]
-    lines = [line for line in lines if line]
+    lines = [line for line in lines if line and not line.startswith("ERROR: usage:")]
     for line in reversed(lines):
         if (found := _EXCEPTION.fullmatch(line)) and not _SECOND_HAND.search(line):
             return found[1]

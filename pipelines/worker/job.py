@@ -137,7 +137,7 @@ class Job:
 
     def _shell(self, script: str) -> tuple[int, str]:
         self._log.say(f"$ {script}")
-        command = ["bash", "-e", "-o", "pipefail", *(["-x"] if self._spec.detailed_log else []), "-c", script]
+        command = ["bash", "-e", "-o", "pipefail", "-c", script]
         return self._commands.run(
             command, cwd=self._workspace.checkout, env=self._workspace.shell_environment()
         )

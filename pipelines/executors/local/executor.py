@@ -128,6 +128,11 @@ class LocalExecutor:
         kind = "GPU" if platform.sm is None else f"SM {platform.sm} GPU"
         if not gpus:
             raise InfrastructureError(f"this machine has no {kind}")
+        # Without an SM nothing tells a job which GPU to take, so all must be of the platform's model.
+        if platform.sm is None and any((platform.gpu or "").lower() not in gpu.name.lower() for gpu in gpus):
+            raise InfrastructureError(
+                f"this machine's GPUs are not all {platform.gpu}, whose `sm` is not given"
+            )
         if len(gpus) < stage.gpus:
             raise InfrastructureError(f"it needs {stage.gpus} {kind}s, and this machine has {len(gpus)}")
         return sorted({f"{gpu.name} {gpu.driver}" for gpu in gpus})

@@ -25,6 +25,7 @@ class Collection:
         self._request = request
         self._send = send
         self._root = Path(request.tests_root)
+        self._checkout = Path.cwd()
         self._options = {a.index: parse_options(a.entry) for a in request.assignments}
         # For each target's path, the `--ignore` lists of the entries that name it.
         self._ignores: dict[str, set[tuple[str, ...]]] = defaultdict(set)
@@ -40,7 +41,7 @@ class Collection:
         self._candidates: dict[int, list[pytest.Item]] = {}
         self.items: dict[str, pytest.Item] = {}
         self.filters = Filters(self._options, self._candidates)
-        self.paths = [self._absolute(path) for path in self._ignores]
+        self.paths = [self._argument(path) for path in self._ignores]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -53,7 +54,7 @@ class Collection:
         ]
         # pytest collects a folder anew when its arguments leave it and come back.
         outermost.sort(key=lambda path: path.split("/"))
-        session.config.args = [self._absolute(path) for path in outermost]
+        session.config.args = [self._argument(path) for path in outermost]
         return (yield)
 
     @pytest.hookimpl(tryfirst=True)
@@ -162,8 +163,9 @@ class Collection:
         text, prefix = str(path), f"{self._root}/"
         return text.removeprefix(prefix) if text.startswith(prefix) else os.path.relpath(text, self._root)
 
-    def _absolute(self, path: str) -> str:
-        return os.path.normpath(self._root / path)
+    def _argument(self, path: str) -> str:
+        # pytest refuses a path with a bracket in it, which the workspace's own may have.
+        return f"./{os.path.relpath(self._root / path, self._checkout)}"
 
 
 def _is_ignored(node_id: str, target: str, ignore: tuple[str, ...]) -> bool:

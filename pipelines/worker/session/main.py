@@ -21,15 +21,16 @@ def run_session(request_file: Path, descriptor: int) -> int:
     """Run pytest on the request, writing events to `descriptor`. Failed tests leave the status 0."""
     request = from_plain(Request, json.loads(request_file.read_text(encoding="utf-8")))
     os.set_inheritable(descriptor, False)
-    pid = os.getpid()
+    # Held here, since a fixture of wide scope may patch them.
+    getpid, write, pid = os.getpid, os.write, os.getpid()
 
     def send(event: Event) -> None:
         # A test's forked child that returns into pytest would run, and report, all the other tests again.
-        if os.getpid() != pid:
+        if getpid() != pid:
             os._exit(0)
         data = memoryview(encode_event(event))
         while data:
-            data = data[os.write(descriptor, data) :]
+            data = data[write(descriptor, data) :]
 
     # The copy of standard error goes to the log even while pytest captures the original.
     faulthandler.register(signal.SIGUSR2, os.dup(2), chain=True)

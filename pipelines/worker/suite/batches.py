@@ -1,6 +1,7 @@
 """Decides which entries can share a pytest process, and that process's arguments."""
 
 import functools
+import glob
 import os
 import re
 from collections.abc import Sequence
@@ -52,9 +53,10 @@ class Batcher:
     def batches(self, entries: Sequence[tuple[int, EntrySpec]]) -> list[Batch]:
         """Group the entries, keeping their order. Batches are in the order of their first entries."""
         groups: dict[tuple[int | None, tuple[str, ...]], list[int]] = {}
+        root = glob.escape(str(self._tests_root))
         for index, entry in entries:
             options = parse_options(entry)
-            own = [*options.others, *(f"--ignore-glob={self._tests_root / p}" for p in options.ignore_glob)]
+            own = [*options.others, *(f"--ignore-glob={root}/{pattern}" for pattern in options.ignore_glob)]
             alone = entry.isolated or bool(own)
             paths = [self._locate(target) for target in targets_of(entry)]
             if alone or any(map(self._reads_selection, paths)):

@@ -8,7 +8,7 @@ from ..codec import to_json
 from ..commands import Commands, Pipe
 from ..error_lines import describe_exit, describe_seconds, telling_line
 from ..errors import JobTimeoutError, StoppedError
-from ..messages import Collecting, Event, Planned, Ran, Request, Running, Started, decode_event
+from ..messages import Collecting, Event, Finished, Planned, Request, Running, Started, decode_event
 from ..processes import descendants, send_signal
 from ..protocol import Cause
 from ..reporter import Reporter
@@ -20,6 +20,7 @@ from .ledger import Ledger
 _MIN_IDLE_SECONDS = 60
 _EXIT_SECONDS = 120
 _STACK_DUMP_SECONDS = 2
+_GATHER_SECONDS = 0.003
 
 
 class PytestProcess:
@@ -91,6 +92,8 @@ class PytestProcess:
             position = self._log.position
             self._commands.wait(events)
             self._read(events, position)
+            # Waking for every line of thousands of quick tests would cost as much as the tests.
+            time.sleep(_GATHER_SECONDS)
         return process.returncode
 
     def _read(self, events: Pipe, position: int = 0) -> None:
@@ -100,11 +103,15 @@ class PytestProcess:
         if b"\n" in data:
             *lines, self._unread = self._unread.split(b"\n")
             for line in lines:
-                self._handle(decode_event(bytes(line)))
-            self._position = max(self._position, position)
+                self._handle(decode_event(bytes(line)), position)
 
-    def _handle(self, event: Event) -> None:
+    def _handle(self, event: Event, position: int) -> None:
         now = time.monotonic()
+        if isinstance(event, Finished):
+            # A test that ended the session is still to blame, and pytest's last words are still wanted.
+            self._since, self._limit = now, _EXIT_SECONDS
+            return
+        self._position = max(self._position, position)
         doing, self._doing, self._limit = self._doing, None, self._idle_limit
         if isinstance(event, Started):
             self.started = True
@@ -116,14 +123,12 @@ class PytestProcess:
             self._ledger.plan(event)
         elif isinstance(event, Running):
             self._doing, self._limit = event, self._ledger.seconds_left(event.index)
-        elif isinstance(event, Ran):
+        else:
             assert isinstance(doing, Running)
             self._ledger.record(doing.index, event.attempt, now - self._since)
             self._retired = event.last
             if event.attempt.errors:
                 self._failures.append(event.attempt)
-        else:
-            self._limit = _EXIT_SECONDS
         self._since = now
 
     def _timeout_message(self) -> str:

@@ -4,15 +4,20 @@ import itertools
 import os
 import shlex
 import subprocess
+import sys
 import textwrap
 import time
+from importlib.metadata import entry_points
+from pathlib import Path
 
 from pipelines.executors.local import LocalExecutor
 from pipelines.worker.codec import read_report
 from pipelines.worker.protocol import EntrySpec, JobSpec
 
 # Other plugins of the environment would only add to the start-up of each job.
-QUICK_PYTEST = "[pytest]\naddopts = -p no:hypothesispytest -p no:anyio -p no:xdist -p no:xdist.looponfail\n"
+QUICK_PYTEST = (
+    "[pytest]\naddopts = " + "".join(f"-p no:{p.name} " for p in entry_points(group="pytest11")) + "\n"
+)
 
 
 def wait_for(condition, seconds=90):
@@ -25,6 +30,12 @@ def wait_for(condition, seconds=90):
 
 
 def is_running(pid):
+    """A zombie that nobody has reaped does not count. Slim Linux images have no `ps`."""
+    if sys.platform == "linux":
+        try:
+            return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
+        except OSError:
+            return False
     state = subprocess.run(["ps", "-o", "state=", "-p", str(pid)], capture_output=True, text=True).stdout
     return state.strip()[:1] not in ("", "Z")
 
@@ -75,11 +86,15 @@ class Bench:
     """Every path has a space in it. Jobs leave their traces in `notes`, which tests find as $NOTES."""
 
     def __init__(self, folder, monkeypatch, make_executor=LocalExecutor):
-        self.home = folder / "the home"
+        self.home = folder / "the [home]"
         self.repository = folder / "the repository"
         self.notes = folder / "the notes"
         self.notes.mkdir()
         monkeypatch.setenv("NOTES", str(self.notes))
+        # All benches share one copy of the worker, which is then compiled once.
+        (folder.parent / "workers").mkdir(exist_ok=True)
+        self.home.mkdir()
+        (self.home / "workers").symlink_to(folder.parent / "workers")
         self.executor = make_executor(self.home)
         self.jobs = []
         self.commit({"pytest.ini": QUICK_PYTEST})

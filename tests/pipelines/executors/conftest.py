@@ -1,0 +1,3 @@
+from tests.pipelines.worker.conftest import bench, gpus
+
+__all__ = ["bench", "gpus"]

@@ -1,0 +1,126 @@
+"""What every executor must do. One joins by adding, to EXECUTORS, a fixture that gives its maker."""
+
+import contextlib
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from pipelines.executors.local import LocalExecutor
+from pipelines.worker.codec import read_report
+from tests.pipelines.worker.bench import Bench, is_running, wait_for
+
+EXECUTORS = ["local"]
+
+# A child, one that leaves its session, and one that also loses its parent and its environment.
+STRAYS = """
+sleep 600 & child=$!
+python -S - $child <<'END' > "$NOTES/pids"
+import subprocess, sys
+strays = [subprocess.Popen(["/bin/sleep", "600"], start_new_session=True, env=env) for env in (None, {})]
+print(sys.argv[1], *(stray.pid for stray in strays[: 2 if sys.platform == "linux" else 1]))
+END
+"""
+
+
+@pytest.fixture
+def local():
+    return LocalExecutor
+
+
+@pytest.fixture(params=EXECUTORS)
+def make_executor(request):
+    """Makes an executor from a home. Two made from one home are one bot, before and after a restart."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def bench(tmp_path, monkeypatch, make_executor):
+    with contextlib.closing(Bench(tmp_path, monkeypatch, make_executor)) as bench:
+        yield bench
+
+
+def test_a_builds_artifacts_reach_the_set_up_and_tests_of_a_later_job(bench):
+    bench.commit({"tests/test_a.py": "def test_a(): assert open('made').read() == 'built\\n'"})
+    script = (
+        "mkdir -p 'dist/a b'; echo 'echo built' > 'dist/a b/tool'; chmod +x dist/*/tool; touch dist/other"
+    )
+    build = bench.run(run=script, artifacts=("dist/**/tool",))
+    job = bench.run("test_a.py", needs=(build.report.job,), setup="'dist/a b/tool' > made")
+
+    assert build.report.artifacts == ("dist/a b/tool",)
+    assert (build.folder / "artifacts/dist/a b/tool").is_file()
+    assert job.outcomes("test_a.py") == {"test_a.py::test_a": "passed"}
+    assert (job.report.commit, job.report.complete) == (bench.head, True)
+    assert 'name="test_a"' in (job.folder / "junit.xml").read_text()
+    assert "test_a PASSED" in job.log
+
+
+def test_a_job_that_was_never_submitted_is_unknown_and_cancelling_it_does_nothing(bench):
+    bench.executor.cancel("never")
+
+    assert bench.executor.poll(["never"]) == {"never": "unknown"}
+
+
+def test_a_job_runs_once_however_often_it_is_submitted_and_a_restart_picks_it_up(bench, make_executor):
+    spec = bench.spec(run='echo once >> "$NOTES/runs"; ' + bench.hold("gate"))
+    assert bench.executor.submit(spec)
+    bench.executor = make_executor(bench.home)
+    assert bench.executor.submit(spec)
+    bench.note("runs")
+    assert bench.state(spec.id) == "running"
+
+    bench.release("gate")
+    assert bench.finish(spec.id).report.complete
+    assert bench.executor.submit(spec)
+    bench.executor.cancel(spec.id)
+    assert (bench.state(spec.id), bench.note("runs")) == ("ended", ["once"])
+    assert bench.finish(spec.id).report.complete
+
+
+def test_a_cancelled_job_keeps_what_it_has_proven(bench, make_executor):
+    bench.commit({"tests/test_a.py": "import signal\ndef test_a(): pass\ndef test_b(): signal.pause()"})
+    job = bench.start("test_a.py::test_a", "test_a.py::test_b")
+    wait_for(lambda: (report := read_report(bench.executor.output(job))) and report.entries)
+    make_executor(bench.home).cancel(job)
+    report = bench.finish(job).report
+
+    assert [(entry.entry, entry.outcome) for entry in report.entries] == [("test_a.py::test_a", "passed")]
+    assert (report.complete, report.error, report.infrastructure) == (False, "the job was stopped", False)
+
+
+def test_a_job_cancelled_at_once_does_not_run_on(bench):
+    job = bench.start(run=bench.hold("gate"))
+    bench.executor.cancel(job)
+
+    assert bench.finish(job).report.error == "the job was stopped"
+
+
+@pytest.mark.parametrize("ending", ["normal", "cancel", "timeout"])
+def test_no_process_outlives_its_job(bench, ending):
+    script = STRAYS if ending == "normal" else STRAYS + "trap '' TERM; sleep 600"
+    job = bench.start(run=script, timeout_seconds=3 if ending == "timeout" else 600)
+    pids = bench.note("pids")
+    if ending == "cancel":
+        assert all(map(is_running, pids))
+        bench.executor.cancel(job)
+    ended = bench.finish(job)
+
+    assert len(pids) >= 2
+    assert not any(map(is_running, pids))
+    expected = {"normal": [None], "cancel": [], "timeout": ["timeout"]}[ending]
+    assert [test.cause for test in ended.tests.values()] == expected
+
+
+def test_debug_keeps_the_workspace_and_environment_for_a_time(bench, monkeypatch):
+    monkeypatch.setenv("FLAVOUR", "it's the job's")
+    report = bench.run(run="echo left > behind; false", debug_seconds=4).report
+    monkeypatch.delenv("FLAVOUR")
+    bench.executor.sweep()
+    inside = 'cat behind; echo "$FLAVOUR"; pwd'
+    left, flavour, folder = subprocess.check_output(
+        report.debug_command, shell=True, input=inside, text=True
+    ).splitlines()
+
+    assert (left, flavour) == ("left", "it's the job's")
+    wait_for(lambda: not Path(folder).exists())
