@@ -48,6 +48,8 @@ class Commented:
     body: str
     created_at: datetime
     url: str | None = None
+    # From a terminal: the command's words as the shell split them, which are read in place of `body`.
+    arguments: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

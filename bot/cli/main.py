@@ -1,0 +1,78 @@
+"""Sends a command line to its command. Each is imported only when called, so the light ones start fast."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from bot.cli import catalog
+from pipelines.errors import InputError
+from pipelines.suggest import nearest
+
+# Each has a module of its name in this package, with a `main(arguments)`.
+_OWN_MODULES = {
+    "serve": "Run the service that answers GitHub's webhooks.",
+    "invalidate": "Void stored results by platform, node or time.",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Give 0 for success, 1 for failed tests or findings, and 2 for a wrong call or configuration."""
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    try:
+        status = _dispatch(arguments)
+        sys.stdout.flush()
+    except InputError as error:
+        print(f"stagebot: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader has gone, as `head` does; Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return status
+
+
+def _dispatch(arguments: list[str]) -> int:
+    name = arguments[0] if arguments else "help"
+    if name in catalog.SUMMARIES:
+        return catalog.main(name, arguments[1:])
+    if name in _OWN_MODULES:
+        status: int = import_module(f"bot.cli.{name}").main(arguments[1:])
+        return status
+    if name == "--version":
+        from importlib.metadata import version
+
+        print(f"stagebot {version('stagebot')}")
+        return 0
+    return _pull_request_command(arguments)
+
+
+def _pull_request_command(arguments: list[str]) -> int:
+    from bot.commands.definitions import DEFINITIONS
+    from bot.commands.mistakes import Mistake
+    from bot.commands.model import Help
+    from bot.commands.parsing import parse_arguments
+    from bot.replies import refusals
+    from bot.replies.help import terminal_help
+    from bot.replies.voice import Voice
+
+    others = {
+        name: f"{text[0].upper()}{text[1:]}." for name, text in catalog.SUMMARIES.items()
+    } | _OWN_MODULES
+    try:
+        command, options = parse_arguments(arguments)
+    except Mistake as mistake:
+        if mistake.kind == "unknown_command":
+            mistake.likely = nearest(mistake.word, [*DEFINITIONS, *others], cutoff=0.7) or mistake.likely
+        raise InputError(refusals.mistake(Voice(terminal=True), mistake)) from None
+    if isinstance(command, Help):
+        if arguments[1:2] and arguments[1] in others:
+            return _dispatch([arguments[1], "--help"])
+        print(terminal_help(command.topic, others))
+        return 0
+
+    from bot.cli.terminal import obey
+
+    return obey(arguments, command, options)

@@ -1,0 +1,96 @@
+"""Shows a running pipeline on standard error: a live table on a terminal, a line for each move elsewhere."""
+
+import codecs
+import sys
+import time
+from contextlib import suppress
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from bot.replies.markup import duration
+from bot.replies.stages import details_of, state_of
+from bot.service.context import Context
+from bot.views import PipelineView, ShardView
+from pipelines.worker.codec import ReportError, read_report
+from pipelines.worker.protocol import LOG_FILE
+
+_REDRAW_SECONDS = 0.5
+_COLOURS = {"passed": "green", "failed": "red", "error": "red", "running": "cyan"}
+
+
+class Progress:
+    def __init__(self, context: Context, view: PipelineView, *, stream_logs: bool) -> None:
+        self._executor = context.executor
+        self._stream_logs = stream_logs
+        self._states: dict[str, str] = {}
+        self._started: dict[str, float] = {}
+        self._logs: dict[str, tuple[int, codecs.IncrementalDecoder]] = {}
+        self._drawn = 0.0
+        console = Console(stderr=True)
+        live = console.is_terminal and not stream_logs
+        self._live = Live(console=console, auto_refresh=False, transient=True) if live else None
+        _write(context.voice.triggered(view) + "\n")
+
+    def __enter__(self) -> "Progress":
+        if self._live:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            with suppress(OSError):
+                self._live.stop()
+
+    def show(self, view: PipelineView) -> None:
+        for shard in view.shards:
+            if shard.state == "running":
+                self._started.setdefault(shard.name, time.monotonic())
+            for job in shard.jobs if self._stream_logs else ():
+                self._copy_log(job)
+            if self._states.get(shard.name, "planned") != shard.state and not self._live:
+                _write(f"{shard.name}: {state_of(shard)} ({details_of(shard) or shard.note})\n")
+            self._states[shard.name] = shard.state
+        if self._live and time.monotonic() > self._drawn + _REDRAW_SECONDS:
+            self._drawn = time.monotonic()
+            with suppress(OSError):
+                self._live.update(self._table(view), refresh=True)
+
+    def _table(self, view: PipelineView) -> Table:
+        table = Table.grid(padding=(0, 2))
+        for shard in view.shards:
+            state = Text(state_of(shard), style=_COLOURS.get(shard.state, "dim"))
+            table.add_row(Text(shard.name), state, Text(self._details(shard)))
+        return table
+
+    def _details(self, shard: ShardView) -> str:
+        if shard.state != "running":
+            return details_of(shard)
+        to_run = {entry.entry for entry in shard.entries if entry.action == "run"}
+        outcomes: dict[str, str] = {}
+        for job in shard.jobs:
+            with suppress(ReportError):
+                report = read_report(self._executor.output(job))
+                outcomes |= {
+                    e.entry: e.outcome for e in (report.entries if report else ()) if e.entry in to_run
+                }
+        failed = sum(outcome in ("failed", "error") for outcome in outcomes.values())
+        done = f"{len(outcomes)} of {len(to_run)} done" + (f", {failed} failed" if failed else "")
+        return f"{done}, {duration(time.monotonic() - self._started[shard.name])}"
+
+    def _copy_log(self, job: str) -> None:
+        offset, decoder = self._logs.get(job) or (0, codecs.getincrementaldecoder("utf-8")("replace"))
+        with suppress(FileNotFoundError), (self._executor.output(job) / LOG_FILE).open("rb") as log:
+            log.seek(offset)
+            while chunk := log.read(1 << 16):
+                _write(decoder.decode(chunk))
+            self._logs[job] = log.tell(), decoder
+
+
+def _write(text: str) -> None:
+    # A closed terminal or pipe must not keep the jobs from being stopped or collected.
+    with suppress(OSError):
+        sys.stderr.write(text)
+        sys.stderr.flush()

@@ -1,0 +1,195 @@
+"""The pull request commands on a checkout: the same inbox, handlers and loops as a comment goes through."""
+
+import fcntl
+import json
+import signal
+import sys
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlalchemy import select, update
+
+from bot.cli import reports
+from bot.cli.progress import Progress
+from bot.cli.wiring import make_executor, open_database
+from bot.commands.model import Command, Run, Status, TerminalOptions
+from bot.forges.base import Commented
+from bot.forges.checkout import CheckoutForge, open_checkout
+from bot.service import dispatcher, inbox, lanes
+from bot.service.context import Context
+from bot.service.endings import end_key
+from bot.service.gates import gate_of
+from bot.service.handlers.turn import Answer, reply_key
+from bot.service.reconciler import reconcile
+from bot.settings import load_settings
+from bot.store.changes import ensure_change, live_jobs
+from bot.store.models import Change, ChangeKind, InboxEvent, Message, Pipeline
+from bot.store.results import has_moved, pipeline_view
+from bot.views import Gate, PipelineView
+from pipelines.errors import InputError
+from pipelines.executors.base import ExecutorError
+from pipelines.git import GitError
+
+_TICK_SECONDS = 0.05
+_STOP_SECONDS = 30
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def obey(arguments: Sequence[str], command: Command, options: TerminalOptions) -> int:
+    """Carry out a command, print what came of it, and give the exit status."""
+    try:
+        return _obey(_Terminal(options), arguments, command, options)
+    except (InputError, GitError, ExecutorError) as error:
+        if options.json:
+            print(json.dumps({"error": str(error)}))
+        raise InputError(str(error)) from None
+
+
+def _obey(terminal: "_Terminal", arguments: Sequence[str], command: Command, options: TerminalOptions) -> int:
+    junit = reports.junit_path(options.junit)
+    with _noting_signals() as signals:
+        answer, reply = terminal.give(arguments)
+        if answer.refused:
+            raise InputError(reply)
+        if isinstance(command, Run):
+            assert answer.pipeline is not None
+            terminal.follow(answer.pipeline, signals, stream_logs=command.detailed_log)
+    terminal.wait_for_stopping_jobs()
+
+    view = answer.plan or terminal.view(answer.pipeline)
+    gate = terminal.gate(view.commit if view and not isinstance(command, Status) else terminal.forge.head)
+    text = reply or terminal.said(end_key(answer.pipeline or 0))
+    print(text, file=sys.stderr if options.json else sys.stdout)
+    if view is not None:
+        reports.print_logs(view, terminal.context.executor)
+    if options.json:
+        print(json.dumps(reports.as_json(view, gate), indent=2))
+    if junit is not None:
+        reports.write_junit(junit, view)
+
+    if signals:
+        return 128 + signals[0]
+    if isinstance(command, Status):
+        return 0 if gate.state == "success" else 1
+    return 1 if view is not None and view.state in ("failure", "aborted") else 0
+
+
+@contextmanager
+def _noting_signals() -> Iterator[list[int]]:
+    """Turn Ctrl-C into a note, so that it cannot cut a step in half and leave a job unaccounted for."""
+    received: list[int] = []
+    # One that the caller ignores, as nohup does, stays ignored.
+    heeded = [number for number in _SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+    earlier = {number: signal.signal(number, lambda got, _: received.append(got)) for number in heeded}
+    try:
+        yield received
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+class _Terminal:
+    """One process's hold on the checkout's branch. Several may work on it at once, a step at a time."""
+
+    def __init__(self, options: TerminalOptions) -> None:
+        settings = load_settings()
+        outputs = [settings.home, *([Path(options.junit)] if options.junit else [])]
+        self.forge: CheckoutForge = open_checkout(Path.cwd(), base=options.base, leave_out=outputs)
+        database = open_database(settings)
+        with database.write() as session:
+            kind: ChangeKind = "branch" if self.forge.on_base else "pull_request"
+            self._change = ensure_change(session, self.forge.repository, kind, self.forge.branch).id
+        self.context = Context(
+            settings=settings,
+            database=database,
+            forge=self.forge,
+            executor=make_executor(settings, terminal=True),
+            terminal_change=self._change,
+        )
+        self._lock_file = settings.home / "terminals" / f"{self._change}.lock"
+        self._lock_file.parent.mkdir(exist_ok=True)
+        self.context.executor.sweep()
+
+    def give(self, arguments: Sequence[str]) -> tuple[Answer, str]:
+        """Put a command through the inbox, and give what came of it with its reply, if it has one yet."""
+        context, now = self.context, self.context.now()
+        comment = Commented(
+            repository=self.forge.repository,
+            number=self.forge.branch,
+            comment_id=uuid.uuid4().hex,
+            author=self.forge.user,
+            body="",
+            arguments=tuple(arguments),
+            created_at=now,
+        )
+        # The lock is held until it is handled, so it is handled here, with this process's view of the files.
+        with self._turn():
+            with context.database.write() as session:
+                # What a terminal that died has left unhandled is wanted by nobody.
+                left = update(InboxEvent).filter_by(change_id=self._change, handled_at=None)
+                session.execute(left.values(handled_at=now))
+                change = session.get_one(Change, self._change)
+                event = inbox.store(session, change, comment, key=f"terminal:{comment.comment_id}", now=now)
+            assert event is not None
+            while True:
+                self._take_in()
+                if (answer := lanes.handle_next(context, self._change)) is not None:
+                    return answer, self.said(reply_key(event.id))
+                time.sleep(_TICK_SECONDS)
+
+    def follow(self, pipeline: int, signals: Sequence[int], *, stream_logs: bool) -> None:
+        """Run the loops until the pipeline ends. A signal kills it."""
+        view = self.view(pipeline)
+        assert view is not None
+        with Progress(self.context, view, stream_logs=stream_logs) as progress:
+            while view.state == "running":
+                if signals:
+                    self.give(["kill"])
+                with self._turn():
+                    self._take_in()
+                    dispatcher.submit(self.context)
+                    lanes.step_lane(self.context, self._change)
+                view = self.view(pipeline, unless_unchanged=view) or view
+                progress.show(view)
+                time.sleep(_TICK_SECONDS if view.state == "running" else 0)
+
+    def wait_for_stopping_jobs(self) -> None:
+        deadline = time.monotonic() + _STOP_SECONDS
+        while time.monotonic() < deadline:
+            with self._turn():
+                self._take_in()
+            with self.context.database.read() as session:
+                jobs = live_jobs(session, session.get_one(Change, self._change))
+            if not any(job.stop_requested_at for job in jobs):
+                return
+            time.sleep(_TICK_SECONDS)
+
+    def view(
+        self, number: int | None, *, unless_unchanged: PipelineView | None = None
+    ) -> PipelineView | None:
+        with self.context.database.read() as session:
+            pipeline = session.get(Pipeline, number) if number else None
+            if pipeline is None or (unless_unchanged and not has_moved(session, pipeline, unless_unchanged)):
+                return None
+            return pipeline_view(session, pipeline)
+
+    def gate(self, commit: str) -> Gate:
+        with self.context.database.read() as session:
+            return gate_of(self.context, session, session.get_one(Change, self._change), commit)
+
+    def said(self, key: str) -> str:
+        with self.context.database.read() as session:
+            return session.scalar(select(Message.body).filter_by(key=key)) or ""
+
+    def _take_in(self) -> None:
+        dispatcher.collect(self.context)
+        reconcile(self.context, self._change)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        with self._lock_file.open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield

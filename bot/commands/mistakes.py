@@ -1,0 +1,30 @@
+"""What can be wrong with a command's words. The sentences for them are in `bot.replies`."""
+
+from typing import Literal
+
+MistakeKind = Literal[
+    "unknown_command",
+    "unknown_flag",
+    "foreign_flag",
+    "stray_word",
+    "stray_command",
+    "missing_value",
+    "unwanted_value",
+    "not_a_number",
+    "missing_flag",
+    "conflict",
+    "debug_needs_stage",
+    "unclosed_quote",
+    "several_commands",
+    "too_long",
+]
+
+
+class Mistake(Exception):
+    """A command that cannot be understood, with the word at fault and what was likely meant."""
+
+    def __init__(self, kind: MistakeKind, word: str = "", likely: str | None = None) -> None:
+        super().__init__(kind, word, likely)
+        self.kind = kind
+        self.word = word
+        self.likely = likely

@@ -1,0 +1,138 @@
+"""A local checkout as a forge: its branch is the pull request, and its working tree is the head."""
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from bot.forges.base import Commented, Fetched, PullRequest, Status, Thread
+from pipelines.errors import InputError
+from pipelines.git import Git, GitError
+
+# With a fixed author and date, the same files on the same HEAD are always the same commit.
+_SNAPSHOT_IDENTITY = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "stagebot"), ("EMAIL", "stagebot@localhost"), ("DATE", "946684800 +0000"))
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckoutForge:
+    """The checkout as it was at one moment. The terminal prints the replies, so none is sent anywhere."""
+
+    root: Path
+    # The git folder, which a repository's work trees share.
+    repository: str
+    branch: str
+    head: str
+    base_branch: str
+    base_tip: str | None
+    user: str
+
+    @property
+    def on_base(self) -> bool:
+        return self.branch == self.base_branch
+
+    def login(self) -> str:
+        return ""
+
+    def pull_request(self, repository: str, number: str) -> PullRequest:
+        return PullRequest(
+            repository=self.repository,
+            number=self.branch,
+            head=self.head,
+            base_branch=self.base_branch,
+            author=self.user,
+            updated_at=datetime.now(UTC),
+        )
+
+    def can_write(self, repository: str, login: str) -> bool:
+        return True
+
+    def fetch(self, repository: str, *, branch: str, number: str | None = None) -> Fetched:
+        return Fetched(path=self.root, clone_url=str(self.root), branch_tip=self.base_tip)
+
+    def comments_since(self, repository: str, since: datetime) -> Sequence[Commented]:
+        return ()
+
+    def post_comment(self, thread: Thread, body: str) -> str:
+        return "terminal"
+
+    def edit_comment(self, thread: Thread, comment_id: str, body: str) -> None:
+        pass
+
+    def find_comment(self, thread: Thread, marker: str) -> str | None:
+        return None
+
+    def set_status(self, repository: str, commit: str, status: Status) -> None:
+        pass
+
+
+def open_checkout(folder: Path, *, base: str | None, leave_out: Sequence[Path] = ()) -> CheckoutForge:
+    """Look at the checkout around a folder. `leave_out` are our own outputs, which may lie inside it."""
+    try:
+        top = Git(folder).run("rev-parse", "--show-toplevel")
+    except FileNotFoundError:
+        raise InputError("git is not installed, and stagebot needs it") from None
+    except GitError as error:
+        raise InputError(f"{folder} is not in a git checkout that can be read: {error}") from None
+    git = Git(Path(top))
+    committed = git.resolve("HEAD")
+    named = git.ask("symbolic-ref", "--quiet", "HEAD")
+    # Detached commits have nothing to do with each other, so none may vouch for another.
+    branch = named.removeprefix("refs/heads/") if named else f"detached at {committed}"
+    base_branch, base_tip = _base(git, base) or (branch, committed)
+    return CheckoutForge(
+        root=git.path,
+        repository=str((git.path / git.run("rev-parse", "--git-common-dir")).resolve()),
+        branch=branch,
+        head=_snapshot(git, committed, leave_out),
+        base_branch=base_branch,
+        base_tip=base_tip,
+        user=git.ask("config", "user.name") or "the terminal's user",
+    )
+
+
+def _base(git: Git, named: str | None) -> tuple[str, str] | None:
+    for reference in (
+        [named] if named else ["refs/remotes/origin/HEAD", "refs/heads/main", "refs/heads/master"]
+    ):
+        if tip := git.resolve(reference):
+            full = (
+                git.ask("rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", reference) or tip
+            )
+            if full.startswith("refs/remotes/"):
+                return full.split("/", 3)[3], tip
+            return full.removeprefix("refs/heads/"), tip
+    if named:
+        raise InputError(f"--base {named}: there is no such branch or commit")
+    return None
+
+
+def _snapshot(git: Git, parent: str | None, leave_out: Sequence[Path]) -> str:
+    """Make a commit of the working tree without touching the index, HEAD or any branch."""
+    inside = [path.resolve() for path in leave_out if git.path in path.resolve().parents]
+    # Git refuses a pathspec that names an ignored file, even to exclude it.
+    excluded = [
+        f":(exclude,literal){path}" for path in inside if git.ask("check-ignore", "--", str(path)) is None
+    ]
+    index = git.path / git.run("rev-parse", "--git-path", "index")
+    with tempfile.TemporaryDirectory() as scratch:
+        env = {"GIT_INDEX_FILE": f"{scratch}/index"}
+        if index.exists():
+            # The copy keeps git's record of unchanged files, and the time by which git judges that record.
+            shutil.copy2(index, env["GIT_INDEX_FILE"])
+        try:
+            git.run("add", "--all", "--", ".", *excluded, env=env)
+        except GitError as error:
+            raise InputError(f"the working tree cannot be read: {error}") from None
+        tree = git.run("write-tree", env=env)
+    if parent is not None and tree == git.run("rev-parse", f"{parent}^{{tree}}"):
+        return parent
+    parents = ["-p", parent] if parent else []
+    return git.run(
+        "commit-tree", "--no-gpg-sign", *parents, "-m", "Working tree", tree, env=_SNAPSHOT_IDENTITY
+    )

@@ -1,0 +1,122 @@
+"""The answer to `plan`, and those to the overrides, which are plans that nobody runs."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from bot.replies import notes
+from bot.replies.markup import bullets, code, count, duration, named, paragraphs, short, table
+from bot.replies.pipelines import failures
+from bot.replies.stages import details_of, entries, why_runs
+from bot.replies.voice import Voice
+from bot.views import Listed, PipelineView, ShardView
+
+_MAX_ROWS = 60
+_MAX_REASONS = 3
+_MAX_REASON = 5_000
+
+
+def plan(voice: Voice, view: PipelineView) -> str:
+    rows = [(code(shard.name), _plan_of(shard), _reasons(shard)) for shard in view.shards[:_MAX_ROWS]]
+    hidden = len(view.shards) - _MAX_ROWS
+    return paragraphs(
+        f"Plan for commit {short(view.commit)}. Nothing was started.",
+        notes.partial_run(voice, view),
+        table(("Stage", "Plan", "Why"), rows),
+        f"And {count(hidden, 'more stage')}." if hidden > 0 else None,
+        _cost(view),
+        notes.remarks(view),
+    )
+
+
+def skipped(voice: Voice, view: PipelineView, reason: str, unproven: Sequence[Listed] | None) -> str:
+    """`unproven` is None where the base's stage table cannot be read."""
+    if unproven is None:
+        untested = "Everything goes untested: the base branch's stage table cannot be read."
+    elif unproven:
+        untested = paragraphs("This goes untested, and runs after the merge:", _by_stage(unproven))
+    else:
+        untested = "Nothing goes untested: every required entry has already passed on these inputs."
+    opening = f"{voice.completed(view)}\nSkipping testing for commit {short(view.commit)}"
+    return paragraphs(opening, _signed(view, reason), untested, notes.remarks(view))
+
+
+def reused(
+    voice: Voice,
+    view: PipelineView,
+    reason: str,
+    *,
+    source: int,
+    proven: Sequence[str],
+    vouched: Sequence[Listed],
+    files: Sequence[str],
+    failing: Sequence[str],
+) -> str:
+    return paragraphs(
+        f"{voice.completed(view)}\nReusing {voice.pipeline(source)} for commit {short(view.commit)}",
+        _signed(view, reason),
+        f"Proven unchanged: {named(proven)}." if proven else None,
+        paragraphs("Only vouched for, and run after the merge:", _by_stage(vouched)) if vouched else None,
+        f"The files that make the difference: {named(files)}." if files else None,
+        f"**These failed when they last ran:** {named(failing)}." if failing else None,
+        notes.remarks(view),
+    )
+
+
+def debt_report(voice: Voice, view: PipelineView, *, override: int, owed: Sequence[Listed]) -> str:
+    """Tell a merged pull request how the entries that its override left unproven have fared."""
+    outcomes = {
+        Listed(shard.stage, entry.entry): entry.outcome for shard in view.shards for entry in shard.entries
+    }
+    failed = [listed for listed in owed if outcomes.get(listed) in ("failed", "error")]
+    missing = [listed for listed in owed if outcomes.get(listed) in (None, "skipped")]
+    passed = len(owed) - len(failed) - len(missing)
+    return paragraphs(
+        f"After the merge, {voice.pipeline(view.number)} ran what {voice.pipeline(override)} left "
+        f"unproven, on {code(view.base_branch)} at {short(view.commit)}: {entries(passed)} passed, "
+        f"{len(failed):,} failed.",
+        failures([shard for shard in view.shards if shard.stage in {listed.stage for listed in failed}]),
+        paragraphs("Still unproven, since no test of theirs ran:", _by_stage(missing)) if missing else None,
+    )
+
+
+def _signed(view: PipelineView, reason: str) -> str:
+    stored = f"Stored as an override by {code(view.requested_by)}"
+    return f"{stored}: {code(reason, limit=_MAX_REASON)}" if reason else f"{stored}."
+
+
+def _by_stage(listed: Sequence[Listed]) -> str:
+    by_stage: dict[str, list[str]] = defaultdict(list)
+    for stage, entry in listed:
+        by_stage[stage].append(entry)
+    lines = [code(s) if texts == [s] else f"{code(s)}: {named(texts)}" for s, texts in by_stage.items()]
+    hidden = len(lines) - 20
+    return bullets([*lines[:20], f"and {count(hidden, 'more stage')}" if hidden > 0 else None])
+
+
+def _plan_of(shard: ShardView) -> str:
+    return {"not_run": "cannot run", "error": "error"}.get(shard.state) or details_of(shard)
+
+
+def _reasons(shard: ShardView) -> str:
+    if shard.state in ("not_run", "error"):
+        return code(shard.note)
+    reasons = Counter(why_runs(entry.why) for entry in shard.entries if entry.why)
+    shown = [
+        f"{reason} ({n})" if len(reasons) > 1 else reason for reason, n in reasons.most_common(_MAX_REASONS)
+    ]
+    return "; ".join([*shown, "..."] if len(reasons) > _MAX_REASONS else shown)
+
+
+def _cost(view: PipelineView) -> str:
+    estimate = view.estimate()
+    if not estimate.entries:
+        return "Nothing has to run."
+    if estimate.unmeasured == estimate.entries:
+        return "None of this has passed here before, so its cost is not known yet."
+    text = (
+        f"Expect {estimate.gpu_minutes:,.1f} GPU-minutes, and {duration(estimate.seconds)} if no job "
+        "has to queue."
+    )
+    return (
+        f"{text} That leaves out {entries(estimate.unmeasured)} never timed." if estimate.unmeasured else text
+    )

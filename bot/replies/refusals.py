@@ -1,0 +1,150 @@
+"""Why a command is not obeyed. Nothing has started or stopped when one of these is said."""
+
+from collections.abc import Collection, Sequence
+
+from bot.commands.mistakes import Mistake
+from bot.commands.scanning import MAX_COMMENT, MAX_WORDS
+from bot.replies.markup import block, code, named, one_line, paragraphs, short
+from bot.replies.voice import Voice
+from pipelines.catalog.load import STAGE_TABLE
+from pipelines.planning.selection import UnknownName
+
+_MAX_PROBLEMS = 20
+
+
+def refused(reason: str) -> str:
+    return paragraphs(reason, "Nothing was started or stopped.")
+
+
+def mistake(voice: Voice, wrong: Mistake) -> str:
+    word, likely = code(wrong.word, limit=80), wrong.likely or ""
+    see_help = f"{voice.command('help')} lists the commands and their flags."
+    meant_flag = f"Did you mean {code(likely)}?" if likely else see_help
+    meant_command = f"Did you mean {voice.command(likely)}?" if likely else see_help
+    return {
+        "unknown_command": f"{word} is not a command. {meant_command}",
+        "unknown_flag": f"{word} is not a flag. {meant_flag}",
+        "foreign_flag": f"{word} belongs to another command. {meant_command}",
+        "stray_word": f"{word} is neither a flag nor a flag's value. {meant_flag}",
+        "stray_command": f"{word} is a command of its own. {meant_command}",
+        "missing_value": f"{word} needs a value that is not empty, as in {code(f'{wrong.word} {likely}')}.",
+        "unwanted_value": f"{code(likely)} takes no value, and got {word}.",
+        "not_a_number": f"{code(likely)} takes a pipeline's number, and got {word}.",
+        "missing_flag": f"{word} is required, with a reason: {voice.command(likely)}.",
+        "conflict": f"{word} and {code(likely)} contradict each other.",
+        "debug_needs_stage": f"{word} needs exactly one stage, given in `--stage-list`.",
+        "unclosed_quote": f"The quote in {word} is never closed.",
+        "several_commands": "This comment holds several commands. Send one at a time.",
+        "too_long": (
+            f"The comment has over {MAX_COMMENT:,} characters, or its command over {MAX_WORDS:,} words."
+        ),
+    }[wrong.kind]
+
+
+def unknown_name(wrong: UnknownName) -> str:
+    likely = f" Did you mean {code(wrong.nearest)}?" if wrong.nearest else ""
+    return f"No {wrong.kind} matches {code(wrong.word, limit=120)}.{likely}"
+
+
+def empty_selection() -> str:
+    return "That selection holds no test to run. `stagebot map` shows which stages run what."
+
+
+def no_such_test(flag: str, value: str) -> str:
+    return f"No selected stage has a test that matches {code(f'{flag} {value}')}. Try `stagebot map --tests`."
+
+
+def debug_needs_one_stage(stages: Collection[str]) -> str:
+    return f"`--debug` needs exactly one stage, and that pattern matches {named(stages)}."
+
+
+def cannot_host(stage: str, obstacle: str) -> str:
+    return f"{code(stage)} was asked for and cannot run: {obstacle}."
+
+
+def no_rights(login: str) -> str:
+    return (
+        f"{code(login)} has no write permission here, so the command was not obeyed. Ask a "
+        "maintainer to give "
+        "it. Further commands from this account on this pull request get no reply."
+    )
+
+
+def restricted(login: str, what: str, setting: str) -> str:
+    return f"{code(login)} may not use {what}: the setting `STAGEBOT_{setting.upper()}` names who may."
+
+
+def outsider_code() -> str:
+    return (
+        "This pull request's author has no write permission, and the local executor would run "
+        "its code on the "
+        "bot's own machine. An administrator can allow that with `STAGEBOT_RUN_OUTSIDERS=true`."
+    )
+
+
+def closed() -> str:
+    return "This pull request is closed."
+
+
+def head_moved(voice: Voice, command: str, *, known: str | None, head: str) -> str:
+    """Refuse a head that the commenter may not have seen."""
+    then = f"was {short(known)}" if known else "is not known"
+    text = (
+        f"The head is now {short(head)}; the head at the time of the comment {then}. The author has no write "
+        f"permission, so please review {short(head)} and name it: "
+        f"{voice.command(f'{command} --commit {head}')}."
+    )
+    return f"{text} For the earlier one: {voice.command(f'{command} --commit {known}')}." if known else text
+
+
+def unknown_commit(commit: str, head: str) -> str:
+    return f"{code(commit, limit=80)} names no one commit of this pull request, whose head is {short(head)}."
+
+
+def needs_full_sha(commit: str) -> str:
+    return (
+        f"Please give {code(commit)} in full. The author has no write permission, the commit was not known "
+        "before the comment, and a short name can be imitated."
+    )
+
+
+def unknown_pipeline(voice: Voice, number: int) -> str:
+    return f"{voice.pipeline(number)} is not a run of this pull request or of its base branch."
+
+
+def no_table() -> str:
+    return (
+        f"This repository has no `{STAGE_TABLE}`. Write one with `version: 1`, `platforms` and `stages`, and "
+        "list the tests in `test_lists/test-db/`."
+    )
+
+
+def bad_input(problems: Sequence[str], *, on_base: bool = False) -> str:
+    lines = [one_line(problem) for problem in problems[:_MAX_PROBLEMS]]
+    more = f"And {len(problems) - _MAX_PROBLEMS:,} more." if len(problems) > _MAX_PROBLEMS else None
+    place = " on the base branch" if on_base else ""
+    return paragraphs(f"This has to be fixed{place} first:", block(lines), more)
+
+
+def nothing_to_reuse(voice: Voice, why: str) -> str:
+    return (
+        f"`reuse-pipeline` needs an earlier full pipeline that passed, and {why}. Use {voice.command('run')}."
+    )
+
+
+def only_vouched(voice: Voice, stages: Collection[str]) -> str:
+    return (
+        "On this branch `reuse-pipeline` needs every stage proven unchanged, and these are not: "
+        f"{named(stages)}. "
+        f"{voice.command('run')} runs only what is missing."
+    )
+
+
+def gave_up(error: str) -> str:
+    return f"The command could not be carried out, after several tries: {code(error)}. Please give it again."
+
+
+NO_FULL_RUN = "this pull request has had no full run"
+NONE_PASSED = "none of this pull request's has"
+PASSED_ELSEWHERE = "the one that did was run against another base branch"
+PASS_VOIDED = "a result of the one that did has been voided"

@@ -1,0 +1,52 @@
+"""The one line of a commit status."""
+
+from collections import Counter
+
+from bot.replies.markup import count, one_line
+from bot.replies.voice import Voice
+from bot.views import CommandName, GateReason, PipelineView
+from pipelines.planning.gate import BROKEN
+
+_MAX_DESCRIPTION = 140
+
+
+def summary(view: PipelineView) -> str:
+    """Put a finished run in a few words: its counts, and the first thing that went wrong."""
+    tests = [test for shard in view.shards for test in shard.tests]
+    outcomes = Counter[str](test.outcome for test in tests)
+    shown = ("passed", "failed", "skipped", *(rare for rare in ("flaky", "waived") if outcomes[rare]))
+    counts = ", ".join(f"{outcomes[outcome]} {outcome}" for outcome in shown)
+    if view.state == "failure":
+        broken = next(shard for shard in view.shards if shard.state in BROKEN)
+        return f"{counts}; {next((t.id for t in tests if t.outcome == 'failed'), f'error in {broken.name}')}"
+    not_run = sum(shard.state == "not_run" for shard in view.shards)
+    return f"{count(not_run, 'required stage')} could not run; {counts}" if not_run else counts
+
+
+def override_summary(command: CommandName, who: str, reason: str, source: int | None) -> str:
+    what = "Testing skipped" if command == "skip" else f"Pipeline {source} reused"
+    return f"{what} by {who}" + (f": {reason}" if reason else "")
+
+
+def description(voice: Voice, reason: GateReason, *, pipeline: int | None = None, detail: str = "") -> str:
+    run = f"{voice.prefix} run"
+    text = {
+        "untested": f"Not tested yet; waiting for {run}",
+        "pipeline": f"{voice.pipeline(pipeline)}: {detail}",
+        "override": detail,
+        "retargeted": f"The base branch changed; waiting for {run}",
+        "voided": f"A result of {voice.pipeline(pipeline)} was voided; waiting for {run}",
+        "behind": f"The tests passed, but the commit is behind its base; rebase and {run}",
+        "needs_override": f"The tests passed with less coverage; someone who may override must {run}",
+    }[reason]
+    return one_line(text, limit=_MAX_DESCRIPTION)
+
+
+def shared(pull_request: str, its_description: str) -> str:
+    """Describe a gate that is another pull request's, because that one is worse."""
+    return one_line(f"As head of #{pull_request}: {its_description}", limit=_MAX_DESCRIPTION)
+
+
+RUNNING = "running"
+ABORTED = "aborted"
+NOT_STARTED = "Could not start; see the comment on the commit"

@@ -1,0 +1,85 @@
+"""A commit's gate, worked out from what is stored each time that it may have changed."""
+
+from sqlalchemy import ColumnElement, or_, select, update
+from sqlalchemy.orm import Session
+
+from bot.forges.base import Status
+from bot.replies import statuses
+from bot.service import outbox
+from bot.service.context import Desk
+from bot.store.changes import deciding_pipeline, rests_on_voided_result
+from bot.store.models import Change, Need, Pipeline, Result, Shard
+from bot.views import Gate, GateReason
+from pipelines.planning.gate import GateState, gate_state, worst
+
+
+def gate_of(desk: Desk, session: Session, change: Change, commit: str) -> Gate:
+    """Give the gate that the newest full run or override of this commit sets for this change."""
+    pipeline = deciding_pipeline(session, change, commit)
+
+    def gate(state: GateState, reason: GateReason) -> Gate:
+        number, detail = (pipeline.id, pipeline.summary) if pipeline else (None, "")
+        return Gate(state, reason, statuses.description(desk.voice, reason, pipeline=number, detail=detail))
+
+    if pipeline is None:
+        return gate("pending", "untested")
+    if pipeline.base_branch != change.base_branch:
+        return gate("pending", "retargeted")
+    hold = None
+    if pipeline.state == "success":
+        hold = "voided" if rests_on_voided_result(session, pipeline) else pipeline.hold
+    by_override = pipeline.command in ("skip", "reuse-pipeline")
+    return gate(
+        gate_state(pipeline.state, held=bool(hold)), hold or ("override" if by_override else "pipeline")
+    )
+
+
+def publish_gate(desk: Desk, session: Session, change: Change, commit: str) -> None:
+    """Queue the commit's status. It is the worst of the gates of the open pull requests that it heads."""
+    name = desk.settings.status_context
+    if change.kind == "branch":
+        gate = gate_of(desk, session, change, commit)
+        status = Status(context=post_merge_context(desk), state=gate.state, description=gate.description)
+        outbox.set_status(desk, session, change, commit, status)
+        return
+
+    heads = select(Change).filter_by(
+        repository=change.repository, kind="pull_request", head=commit, open=True
+    )
+    concerned = session.scalars(heads.order_by(Change.id)).all() or [change]
+    gates = {other.name: gate_of(desk, session, other, commit) for other in concerned}
+    state = worst(gate.state for gate in gates.values())
+    number, gate = next((number, gate) for number, gate in gates.items() if gate.state == state)
+    description = statuses.shared(number, gate.description) if len(gates) > 1 else gate.description
+    outbox.set_status(
+        desk, session, change, commit, Status(context=name, state=state, description=description)
+    )
+
+
+def post_merge_context(desk: Desk) -> str:
+    """Name a branch's status. It is not the gate's, since the commit may head a pull request too."""
+    return f"{desk.settings.status_context}/post-merge"
+
+
+def void_results(desk: Desk, session: Session, which: ColumnElement[bool], *, reason: str) -> int:
+    """Void results, withdraw the green that rests on them, and count them."""
+    live = select(Result.id).where(which, Result.voided_at.is_(None))
+    users = select(Shard.pipeline_id).join(Need).where(Need.result_id.in_(live))
+    resting = select(Pipeline.change_id, Pipeline.commit).where(
+        Pipeline.decides,
+        Pipeline.state == "success",
+        or_(Pipeline.id.in_(users), Pipeline.source_id.in_(users)),
+    )
+    commits = session.execute(resting.distinct()).all()
+    voided = session.scalars(
+        update(Result)
+        .where(Result.id.in_(live))
+        .values(voided_at=desk.now(), void_reason=reason)
+        .returning(Result.id)
+    ).all()
+    for change_id, commit in commits:
+        change = session.get_one(Change, change_id)
+        # Statuses are rationed, and only a head's can let something be merged.
+        if change.open and change.head == commit:
+            publish_gate(desk, session, change, commit)
+    return len(voided)

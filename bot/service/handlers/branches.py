@@ -1,0 +1,113 @@
+"""Post-merge pipelines. Each tests the branch's tip as it is then, so a burst of pushes costs two at most."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sqlalchemy import func, select
+
+from bot.commands.model import Run
+from bot.forges.base import Status
+from bot.replies import statuses
+from bot.service import outbox, planning
+from bot.service.context import Context, Refusal
+from bot.service.gates import post_merge_context, publish_gate
+from bot.service.handlers.turn import Turn
+from bot.service.launching import audit_trails, store_plan
+from bot.service.reconciler import advance
+from bot.service.revisions import Revision, read_revision
+from bot.store.changes import latest_pipeline, running_pipeline
+from bot.store.models import Override, Pipeline
+from bot.views import Listed
+from pipelines.planning.planner import StageRequest
+from pipelines.planning.selection import Choice, after_merge
+
+
+def handle_push(turn: Turn) -> None:
+    context, change = turn.context, turn.change
+    with context.database.read() as session:
+        busy = running_pipeline(session, change) is not None
+        last = latest_pipeline(session, change)
+        number = session.scalars(select(func.count(Pipeline.id)).filter_by(change_id=change.id)).one() + 1
+        debts = session.scalars(select(Override).filter_by(owed_on_id=change.id, paid_by_id=None)).all()
+    if busy:
+        with turn.deciding() as (_, stored):
+            stored.pushed_meanwhile = True
+        return
+
+    fetched = context.forge.fetch(change.repository, branch=change.name)
+    tip = fetched.branch_tip
+    whole = context.settings.tests_pushes_to(change.name)
+    if tip is None or not (debts or (whole and (last is None or last.commit != tip))):
+        turn.ignore()
+        return
+    try:
+        revision = read_revision(fetched, tip, is_base=True, trusted=True, today=context.now().date())
+    except Refusal as refusal:
+        _report_refusal(turn, tip, str(refusal))
+        return
+
+    owed = {listed for debt in debts for listed in debt.unproven}
+    requests = _requests(context, revision, owed, turn=number if whole else None)
+    change.base_branch = change.name
+    share = context.settings.audit_share if whole else 0
+    plan = planning.make_plan(context, change, revision, requests, audit_share=share)
+    notes = replace(revision.notes(context.now().date()), audit_trails=audit_trails(plan, revision))
+
+    with turn.deciding() as (session, stored):
+        stored.head, stored.base_branch = tip, change.name
+        pipeline = Pipeline(
+            change=stored,
+            command="post-merge",
+            commit=tip,
+            base_branch=change.name,
+            requested_by=context.settings.status_context,
+            state="running",
+            # Paying a debt alone says nothing about the rest of the commit.
+            decides=whole,
+            summary=statuses.RUNNING,
+            fail_fast=False,
+            notes=notes,
+            created_at=context.now(),
+        )
+        session.add(pipeline)
+        session.flush()
+        for debt in debts:
+            session.get_one(Override, debt.id).paid_by_id = pipeline.id
+        store_plan(context, session, pipeline, plan, revision, Run())
+        if whole:
+            publish_gate(context, session, stored, tip)
+        advance(context, session, pipeline)
+
+
+def _requests(
+    context: Context, revision: Revision, owed: set[Listed], *, turn: int | None
+) -> Sequence[StageRequest]:
+    """Give the stages due in this turn, if any, and those that hold owed entries, with the builds."""
+    catalog = revision.catalog
+    due = set() if turn is None else set(after_merge(catalog.table, turn=turn))
+    builds = after_merge(catalog.table, turn=turn or 1)
+    owing = {listed.stage for listed in owed}
+    choices = [
+        Choice(stage, frozenset(range(1, stage.shards + 1)))
+        for stage in catalog.table.stages
+        if stage.name in due or stage.name in owing or (stage.kind == "build" and stage.name in builds)
+    ]
+    requests = []
+    for request in planning.stage_requests(context, revision, choices):
+        stage = request.choice.stage
+        if stage.name not in due and stage.run is None:
+            only = [(entry, None) for entry in catalog.entries(stage) if (stage.name, entry.text) in owed]
+            requests.append(replace(request, only=only))
+        else:
+            requests.append(request)
+    return requests
+
+
+def _report_refusal(turn: Turn, tip: str, reason: str) -> None:
+    context = turn.context
+    with turn.deciding() as (session, change):
+        outbox.say(context, session, change, key=f"refused:{change.id}:{tip}", body=reason, commit=tip)
+        status = Status(
+            context=post_merge_context(context), state="failure", description=statuses.NOT_STARTED
+        )
+        outbox.set_status(context, session, change, tip, status)

@@ -1,0 +1,167 @@
+"""`skip` and `reuse-pipeline`: a named person turns the gate green, and what went unproven is stored."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from sqlalchemy.orm import Session
+
+from bot.commands.model import ReusePipeline, Skip
+from bot.replies import plans, refusals, statuses
+from bot.service import endings, outbox, planning
+from bot.service.context import Refusal
+from bot.service.gates import publish_gate
+from bot.service.handlers import rights
+from bot.service.handlers.runs import full_requests
+from bot.service.handlers.turn import Answer, Order
+from bot.service.reconciler import stop_work
+from bot.service.revisions import BrokenBase, Revision
+from bot.store.changes import pipelines_of, rests_on_voided_result
+from bot.store.models import Override, Pipeline
+from bot.store.results import pipeline_view
+from bot.views import Listed, Notes, PipelineView
+from pipelines.planning.plan import Plan
+
+
+def skip(order: Order, command: Skip) -> Answer:
+    rights.check_override(order)
+    fetched = order.fetch()
+    words = 'skip --comment "REASON"'
+    commit = rights.pin_commit(order, fetched, words, command.commit, outsider=rights.from_outsider(order))
+    unproven, notes = None, Notes()
+    try:
+        revision = order.revision(fetched, commit)
+    except BrokenBase:
+        # The pull request that repairs the base must be able to get in.
+        pass
+    else:
+        unproven, notes = _unproven(_plan(order, revision)), revision.notes(order.context.now().date())
+    return _override(
+        order,
+        "skip",
+        commit,
+        reason=command.reason,
+        unproven=unproven or [],
+        notes=notes,
+        reply=lambda view: plans.skipped(order.context.voice, view, command.reason, unproven),
+    )
+
+
+def reuse_pipeline(order: Order, command: ReusePipeline) -> Answer:
+    context = order.context
+    rights.check_override(order)
+    with context.database.read() as session:
+        source = _pipeline_that_vouches(order, session)
+    fetched = order.fetch()
+    outsider = rights.from_outsider(order)
+    commit = rights.pin_commit(order, fetched, "reuse-pipeline", command.commit, outsider=outsider)
+    revision = order.revision(fetched, commit)
+    plan = _plan(order, revision)
+    vouched = _unproven(plan)
+    open_stages = dict.fromkeys(listed.stage for listed in vouched)
+    if vouched and context.settings.policy(order.pull_request.base_branch).reuse_pipeline_needs_proof:
+        raise Refusal(refusals.only_vouched(context.voice, open_stages))
+
+    proven = [name for name in dict.fromkeys(s.stage.name for s in plan.shards) if name not in open_stages]
+    failing = [
+        e.spec.text for shard in plan.shards for e in shard.entries if e.why and e.why.kind == "failed"
+    ]
+    files = _files_that_differ(revision, source.commit, set(vouched))
+    return _override(
+        order,
+        "reuse-pipeline",
+        commit,
+        reason=command.reason,
+        unproven=vouched,
+        notes=revision.notes(context.now().date()),
+        source=source.id,
+        reply=lambda view: plans.reused(
+            context.voice,
+            view,
+            command.reason,
+            source=source.id,
+            proven=proven,
+            vouched=vouched,
+            files=files,
+            failing=failing,
+        ),
+    )
+
+
+def _plan(order: Order, revision: Revision) -> Plan:
+    return planning.make_plan(order.context, order.change, revision, full_requests(order, revision))
+
+
+def _unproven(plan: Plan) -> list[Listed]:
+    return [
+        Listed(shard.stage.name, text)
+        for shard in plan.shards
+        # A stage without entries is in error, and stands for itself.
+        for text in (
+            [e.spec.text for e in shard.entries if e.action == "run"] if shard.entries else [shard.stage.name]
+        )
+    ]
+
+
+def _pipeline_that_vouches(order: Order, session: Session) -> Pipeline:
+    runs = session.scalars(
+        pipelines_of(order.change, Pipeline.command == "run", Pipeline.decides.is_(True))
+    ).all()
+    passed = [run for run in runs if run.state == "success"]
+    on_this_base = [run for run in passed if run.base_branch == order.pull_request.base_branch]
+    for run in on_this_base:
+        if not rests_on_voided_result(session, run):
+            return run
+    if on_this_base:
+        why = refusals.PASS_VOIDED
+    elif passed:
+        why = refusals.PASSED_ELSEWHERE
+    else:
+        why = refusals.NONE_PASSED if runs else refusals.NO_FULL_RUN
+    raise Refusal(refusals.nothing_to_reuse(order.context.voice, why))
+
+
+def _files_that_differ(revision: Revision, since: str, vouched: set[Listed]) -> list[str]:
+    inputs, catalog = revision.inputs, revision.catalog
+    changed = inputs.group(revision.git.changed_paths(since, revision.commit) or ())
+    reaches = {
+        inputs.reach(stage, entry)
+        for stage in catalog.table.stages
+        for entry in catalog.entries(stage)
+        if (stage.name, entry.text) in vouched
+    }
+    return changed.affecting(reaches)
+
+
+def _override(
+    order: Order,
+    kind: Literal["skip", "reuse-pipeline"],
+    commit: str,
+    *,
+    reason: str,
+    unproven: Sequence[Listed],
+    notes: Notes,
+    reply: Callable[[PipelineView], str],
+    source: int | None = None,
+) -> Answer:
+    context, who = order.context, order.comment.author
+    with order.deciding() as (session, change):
+        pipeline = order.new_pipeline(session, kind, commit)
+        stop_work(context, session, change, reason="overridden", by=str(pipeline.id))
+        pipeline.decides, pipeline.source_id, pipeline.notes = True, source, notes
+        pipeline.summary = statuses.override_summary(kind, who, reason, source)
+        pipeline.ended_at = context.now()
+        session.add(
+            Override(
+                pipeline_id=pipeline.id,
+                kind=kind,
+                who=who,
+                reason=reason,
+                commit=commit,
+                unproven=list(unproven),
+                created_at=context.now(),
+            )
+        )
+        publish_gate(context, session, change, commit)
+        body = reply(pipeline_view(session, pipeline))
+        outbox.say(context, session, change, key=endings.end_key(pipeline.id), body=body)
+        return Answer(pipeline=pipeline.id)

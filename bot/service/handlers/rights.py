@@ -1,0 +1,99 @@
+"""Who may give which command, and on which commit."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import select
+
+from bot.commands.model import Run
+from bot.forges.base import Fetched
+from bot.replies import refusals
+from bot.service.context import Context, Refusal
+from bot.service.handlers.turn import Order
+from bot.store.models import Sighting
+from pipelines.git import Git
+from pipelines.planning.planner import StageRequest
+
+
+def may_command(context: Context, repository: str, login: str) -> bool:
+    return login.lower() in context.settings.allowed_users or context.forge.can_write(repository, login)
+
+
+def may_override(order: Order) -> bool:
+    return _among(order, order.context.settings.policy(order.pull_request.base_branch).override_users)
+
+
+def check_override(order: Order) -> None:
+    if not may_override(order):
+        raise Refusal(refusals.restricted(order.comment.author, "overrides on this branch", "override_users"))
+
+
+def check_run(order: Order, run: Run, requests: Sequence[StageRequest]) -> None:
+    """Refuse what is limited to others. Stages are checked, not flags, so that `*` is no way round."""
+    settings = order.context.settings
+    stages = [request.choice.stage for request in requests]
+    post_merge = run.selection.post_merge or any(stage.post_merge for stage in stages)
+    for wanted, what, setting in (
+        (run.debug, "`--debug`", "debug_users"),
+        (run.high_priority, "`--high-priority`", "high_priority_users"),
+        (post_merge, "`--post-merge` or its stages", "post_merge_users"),
+        (any(stage.multi_gpu for stage in stages), "multi-GPU stages", "multi_gpu_users"),
+    ):
+        if wanted and not _among(order, getattr(settings, setting)):
+            raise Refusal(refusals.restricted(order.comment.author, what, setting))
+
+
+def from_outsider(order: Order) -> bool:
+    author = order.pull_request.author
+    return author is None or not order.context.forge.can_write(order.pull_request.repository, author)
+
+
+def check_outsider_may_run(order: Order) -> None:
+    settings = order.context.settings
+    if settings.executor == "local" and not settings.run_outsiders:
+        raise Refusal(refusals.outsider_code())
+
+
+def pin_commit(order: Order, fetched: Fetched, command: str, named: str | None, *, outsider: bool) -> str:
+    """Give the commit that the commenter meant.
+
+    A comment names no commit, and an outsider can push between a maintainer's review and our look. So their
+    head counts only if we knew of it before the comment.
+    """
+    head = order.pull_request.head
+    if named is not None and order.context.terminal:
+        commit = Git(fetched.path).resolve(named)
+        if commit is None:
+            raise Refusal(refusals.unknown_commit(named, head))
+        return commit
+    if named is None and not outsider:
+        return head
+
+    with order.context.database.read() as session:
+        query = select(Sighting).filter_by(change_id=order.change.id).order_by(Sighting.at, Sighting.id)
+        sightings = session.scalars(query).all()
+    before = [
+        s.commit for s in sightings if s.after_event < order.event_id and s.at <= order.comment.created_at
+    ]
+    if named is None:
+        if before[-1:] != [head]:
+            known = before[-1] if before else None
+            raise Refusal(refusals.head_moved(order.context.voice, command, known=known, head=head))
+        return head
+
+    git = Git(fetched.path)
+    own = {
+        head,
+        *git.commits(reachable_from=head, but_not_from=fetched.branch_tip),
+        *(s.commit for s in sightings),
+    }
+    matches = [commit for commit in own if commit.startswith(named.lower())]
+    if not re.fullmatch("[0-9a-fA-F]{7,64}", named) or len(matches) != 1 or git.resolve(matches[0]) is None:
+        raise Refusal(refusals.unknown_commit(named, head))
+    if outsider and len(named) < len(head) and matches[0] not in before:
+        raise Refusal(refusals.needs_full_sha(named))
+    return matches[0]
+
+
+def _among(order: Order, users: Collection[str]) -> bool:
+    return order.context.terminal or not users or order.comment.author.lower() in users

@@ -1,0 +1,167 @@
+"""`run`, `plan`, `kill` and `status`."""
+
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from bot.commands.model import Run
+from bot.replies import pipelines, plans, refusals, statuses
+from bot.service import endings, outbox, planning
+from bot.service.context import NotYet, Refusal
+from bot.service.gates import gate_of, publish_gate
+from bot.service.handlers import rights
+from bot.service.handlers.turn import Answer, Order
+from bot.service.launching import adopted_jobs, audit_trails, store_plan
+from bot.service.reconciler import advance, stop_work
+from bot.service.revisions import Revision
+from bot.store.changes import base_of, latest_pipeline, live_jobs, required_stages, running_pipeline
+from bot.store.models import Pipeline
+from bot.store.results import pipeline_view
+from bot.views import Notes
+from pipelines.planning.plan import Plan
+from pipelines.planning.planner import StageRequest
+from pipelines.planning.selection import Selection
+
+# How long a run waits for jobs that are being stopped, whose finished entries it can then reuse.
+_STOPPING_GRACE = timedelta(seconds=15)
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    revision: Revision
+    requests: list[StageRequest]
+    plan: Plan
+    notes: Notes
+
+
+def run(order: Order, command: Run) -> Answer:
+    context = order.context
+    _wait_for_stopping_jobs(order)
+    outsider = rights.from_outsider(order)
+    if outsider:
+        rights.check_outsider_may_run(order)
+    prepared = _prepare(order, command, outsider=outsider)
+    rights.check_run(order, command, prepared.requests)
+    revision, plan = prepared.revision, prepared.plan
+    full = not command.partial_flags
+    lacking = None if full else _lacking_for_a_full_run(order, revision)
+    must_be_current = context.settings.policy(order.pull_request.base_branch).require_current
+    notes = replace(prepared.notes, audit_trails=audit_trails(plan, revision))
+
+    with order.deciding() as (session, change):
+        pipeline = order.new_pipeline(session, "run", revision.commit)
+        earlier = stop_work(
+            context, session, change, reason="superseded", by=str(pipeline.id), keep=adopted_jobs(plan)
+        )
+        pipeline.state, pipeline.summary, pipeline.decides = "running", statuses.RUNNING, full
+        pipeline.notes = replace(
+            notes, ended_full=earlier.id if earlier and earlier.decides and not full else None
+        )
+        pipeline.hold = "behind" if must_be_current and revision.behind else None
+        pipeline.fail_fast = not command.disable_fail_fast
+        pipeline.may_override = rights.may_override(order)
+        pipeline.chosen = [name for request in prepared.requests for name in request.choice.names]
+        pipeline.lacking = lacking
+        store_plan(context, session, pipeline, plan, revision, command)
+        if full:
+            publish_gate(context, session, change, revision.commit)
+        advance(context, session, pipeline)
+        return Answer(pipeline=pipeline.id)
+
+
+def plan(order: Order, command: Run) -> Answer:
+    # A plan runs nothing, so any head will do.
+    prepared = _prepare(order, command, outsider=False)
+    view = planning.plan_view(
+        prepared.plan,
+        commit=prepared.revision.commit,
+        base_branch=order.pull_request.base_branch,
+        notes=prepared.notes,
+    )
+    order.reply(plans.plan(order.context.voice, view))
+    return Answer(plan=view)
+
+
+def kill(order: Order) -> Answer:
+    context = order.context
+    with order.deciding() as (session, change):
+        running = running_pipeline(session, change)
+        pipeline = order.new_pipeline(session, "kill", running.commit if running else order.pull_request.head)
+        pipeline.ended_at = context.now()
+        stop_work(context, session, change, reason="killed")
+        body = pipelines.killed(
+            context.voice, pipeline_view(session, pipeline), anything_ran=running is not None
+        )
+        outbox.say(context, session, change, key=endings.end_key(pipeline.id), body=body)
+        return Answer(pipeline=pipeline.id)
+
+
+def status(order: Order) -> Answer:
+    context, head = order.context, order.pull_request.head
+    with context.database.read() as session:
+        gate = gate_of(context, session, order.change, head)
+        latest = latest_pipeline(session, order.change, Pipeline.command != "kill")
+        view = pipeline_view(session, latest) if latest else None
+    order.reply(pipelines.status(context.voice, head, gate, view))
+    return Answer(pipeline=view.number if view else None)
+
+
+def full_requests(order: Order, revision: Revision) -> list[StageRequest]:
+    """Give the stages of a plain run."""
+    choices = planning.choose(revision, Selection(), required=_required(order, revision))
+    return planning.stage_requests(order.context, revision, choices)
+
+
+def _prepare(order: Order, command: Run, *, outsider: bool) -> _Prepared:
+    context = order.context
+    fetched = order.fetch()
+    revision = order.revision(
+        fetched, rights.pin_commit(order, fetched, "run", command.commit, outsider=outsider)
+    )
+    required = () if command.partial_flags else _required(order, revision)
+    choices = planning.choose(revision, command.selection, required=required)
+    requests = planning.requests_for_run(context, revision, choices, command)
+    if command.reuse_from is not None:
+        _check_source(order, command.reuse_from)
+    plan = planning.make_plan(
+        context,
+        order.change,
+        revision,
+        requests,
+        reuse_from=command.reuse_from,
+        audit_share=context.settings.pull_request_audit_share,
+    )
+    if not any(shard.phase or shard.asked for shard in plan.shards) and command.selection.stage_list:
+        # The named shards hold no entry: the stage has fewer entries than shards.
+        raise Refusal(refusals.empty_selection())
+    notes = replace(revision.notes(context.now().date()), partial_flags=command.partial_flags)
+    return _Prepared(revision, requests, plan, notes)
+
+
+def _required(order: Order, revision: Revision) -> list[str]:
+    with order.context.database.read() as session:
+        return required_stages(session, order.change, revision.commit)
+
+
+def _check_source(order: Order, number: int) -> None:
+    with order.context.database.read() as session:
+        source = session.get(Pipeline, number)
+        owners = [change.id for change in (order.change, base_of(session, order.change)) if change]
+    if source is None or source.change_id not in owners or source.command not in ("run", "post-merge"):
+        raise Refusal(refusals.unknown_pipeline(order.context.voice, number))
+
+
+def _lacking_for_a_full_run(order: Order, revision: Revision) -> list[str] | None:
+    try:
+        requests = full_requests(order, revision)
+    except Refusal:
+        return None
+    if any(request.obstacle or request.error for request in requests):
+        return None
+    return sorted(planning.make_plan(order.context, order.change, revision, requests).wanted)
+
+
+def _wait_for_stopping_jobs(order: Order) -> None:
+    with order.context.database.read() as session:
+        asked = [job.stop_requested_at for job in live_jobs(session, order.change)]
+    if any(moment and order.context.now() < moment + _STOPPING_GRACE for moment in asked):
+        raise NotYet

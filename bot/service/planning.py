@@ -1,0 +1,172 @@
+"""Gives the pure planner what it needs from git, the executor and the database."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import timedelta
+
+from bot.commands.model import Run
+from bot.replies import refusals, stages
+from bot.service.context import Context, Refusal
+from bot.service.revisions import Revision
+from bot.store.history import Eligibility, StoredHistory
+from bot.store.models import Change
+from bot.views import EntryView, Notes, PipelineView, ShardView
+from pipelines.catalog.mapping import Mapper
+from pipelines.catalog.narrow import narrow
+from pipelines.errors import InputError
+from pipelines.planning.gate import ShardState
+from pipelines.planning.plan import Plan, PlannedShard
+from pipelines.planning.planner import StageRequest, plan
+from pipelines.planning.reuse import Audit
+from pipelines.planning.selection import Choice, EmptySelection, Selection, UnknownName, select
+from pipelines.worker.protocol import ARTIFACTS_FOLDER
+
+
+def choose(revision: Revision, selection: Selection, *, required: Collection[str] = ()) -> list[Choice]:
+    try:
+        return select(revision.catalog.table, selection, changed=revision.changed, required=required)
+    except UnknownName as wrong:
+        raise Refusal(refusals.unknown_name(wrong)) from None
+    except EmptySelection:
+        raise Refusal(refusals.empty_selection()) from None
+
+
+def stage_requests(context: Context, revision: Revision, choices: Sequence[Choice]) -> list[StageRequest]:
+    """Find out, for each chosen stage, whether it can run and in what."""
+    catalog = revision.catalog
+    requests = []
+    for choice in choices:
+        stage = choice.stage
+        if stage.name in revision.bar.foreign:
+            requests.append(StageRequest(choice=choice, obstacle=stages.FOREIGN_PLATFORM))
+            continue
+        entries = catalog.entries(stage)
+        hosting = context.executor.hosting(stage)
+        all_waived = hosting.obstacle and all(catalog.wholly_waived(stage, entry) for entry in entries)
+        requests.append(
+            StageRequest(
+                choice=choice,
+                environment=hosting.environment,
+                obstacle=None if all_waived else hosting.obstacle,
+                error=revision.errors.get(stage.name) or (None if entries else stages.EMPTY_LIST),
+            )
+        )
+    return requests
+
+
+def requests_for_run(
+    context: Context, revision: Revision, choices: Sequence[Choice], run: Run
+) -> list[StageRequest]:
+    """Apply a run's flags to its stages, or refuse what cannot be done."""
+    requests = stage_requests(context, revision, choices)
+    if run.selection.narrows_tests:
+        requests = _narrowed(revision, requests, run.selection)
+    asked = [request for request in requests if request.choice.asked]
+    if run.debug and len(asked) != 1:
+        raise Refusal(refusals.debug_needs_one_stage([request.choice.stage.name for request in asked]))
+    for request in asked:
+        if request.obstacle:
+            raise Refusal(refusals.cannot_host(request.choice.stage.name, request.obstacle))
+    return [
+        replace(request, afresh=run.disable_reuse or (run.debug and request.choice.asked))
+        for request in requests
+    ]
+
+
+def eligibility(context: Context, branch: str, commit: str, *, pipeline: int | None = None) -> Eligibility:
+    return Eligibility(
+        since=context.now() - timedelta(days=context.settings.reuse_days),
+        commit=commit if context.settings.policy(branch).reuse_same_commit else None,
+        pipeline=pipeline,
+    )
+
+
+def make_plan(
+    context: Context,
+    change: Change,
+    revision: Revision,
+    requests: Sequence[StageRequest],
+    *,
+    reuse_from: int | None = None,
+    audit_share: float = 0,
+) -> Plan:
+    def artifacts_exist(job: str, paths: Sequence[str]) -> bool:
+        return all((context.executor.output(job) / ARTIFACTS_FOLDER / path).is_file() for path in paths)
+
+    assert change.base_branch is not None
+    with context.database.read() as session:
+        history = StoredHistory(
+            session=session,
+            change=change,
+            eligibility=eligibility(context, change.base_branch, revision.commit, pipeline=reuse_from),
+            diff=lambda commit: revision.git.changed_paths(commit, revision.commit),
+            artifacts_exist=artifacts_exist,
+        )
+        audit = Audit(share=audit_share, seed=revision.commit)
+        return plan(requests, catalog=revision.catalog, inputs=revision.inputs, history=history, audit=audit)
+
+
+def opening_state(shard: PlannedShard) -> tuple[ShardState, str]:
+    """Give a shard's state and note before anything has run."""
+    if shard.error:
+        return "error", shard.error
+    return ("not_run", shard.obstacle) if shard.obstacle else ("planned", "")
+
+
+def plan_view(planned: Plan, *, commit: str, base_branch: str, notes: Notes) -> PipelineView:
+    def shard_view(shard: PlannedShard) -> ShardView:
+        state, note = opening_state(shard)
+        entries = [
+            EntryView(
+                entry=entry.spec.text,
+                action=entry.action,
+                why=entry.why,
+                seconds=0 if entry.twin else entry.seconds,
+                source=entry.evidence.pipeline if entry.evidence and entry.action == "reused" else None,
+                adopted=entry.adopted is not None,
+            )
+            for entry in shard.entries
+        ]
+        return ShardView(
+            name=shard.name,
+            stage=shard.stage.name,
+            platform=shard.stage.platform.name,
+            phase=shard.phase,
+            gpus=shard.gpus,
+            state=state,
+            note=note,
+            entries=entries,
+        )
+
+    shards = [shard_view(shard) for shard in planned.shards]
+    return PipelineView(number=None, commit=commit, base_branch=base_branch, shards=shards, notes=notes)
+
+
+def _narrowed(
+    revision: Revision, requests: Sequence[StageRequest], selection: Selection
+) -> list[StageRequest]:
+    catalog, files = revision.catalog, revision.files
+    mapper = Mapper(catalog, files)
+
+    def found(patterns: Sequence[str], models: Sequence[str]) -> list[StageRequest]:
+        return [
+            replace(request, only=only)
+            for request in requests
+            if (
+                only := narrow(
+                    catalog, files, request.choice.stage, patterns=patterns, models=models, mapper=mapper
+                )
+            )
+        ]
+
+    try:
+        for pattern in selection.tests:
+            if not found([pattern], selection.models):
+                raise Refusal(refusals.no_such_test("--test", pattern))
+        for model in selection.models:
+            if not found(selection.tests, [model]):
+                raise Refusal(refusals.no_such_test("--model", model))
+    except InputError as error:
+        raise Refusal(refusals.bad_input([str(error)])) from None
+    builds = [request for request in requests if request.choice.stage.kind == "build"]
+    return [*builds, *found(selection.tests, selection.models)]

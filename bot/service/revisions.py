@@ -1,0 +1,162 @@
+"""Reads from git all that planning needs to know about one commit."""
+
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+
+from bot.forges.base import Fetched
+from bot.replies import refusals, stages
+from bot.service.context import Refusal
+from bot.views import Listed, Notes
+from pipelines.catalog.catalog import Catalog
+from pipelines.catalog.check import check
+from pipelines.catalog.load import STAGE_TABLE, is_catalog_file, load_catalog, load_table, load_waivers
+from pipelines.catalog.model import StageTable
+from pipelines.errors import InputError
+from pipelines.git import CommitFiles, Git
+from pipelines.planning.bar import Bar, WaiverChanges, merge_waivers, removed_entries, set_bar
+from pipelines.planning.inputs import Inputs
+from pipelines.planning.new_tests import unwatched_tests
+from pipelines.planning.trees import changed_paths
+
+
+class BrokenBase(Refusal):
+    """The base branch's stage table cannot be read, so nothing says what a commit must pass."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Revision:
+    """A commit, with the catalog that is in force for it."""
+
+    git: Git
+    clone_url: str
+    files: CommitFiles
+    # The merge base's files; None for a branch's own commit, which nothing is compared with.
+    fork: CommitFiles | None
+    behind: int
+    changed: list[str]
+    bar: Bar
+    waivers: WaiverChanges
+    catalog: Catalog
+    # Why a stage cannot pass on this commit, by the stage's name.
+    errors: dict[str, str]
+
+    @property
+    def commit(self) -> str:
+        return self.files.commit
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        added = [path for path in self.changed if self.fork and path not in self.fork.tree]
+        return Inputs(self.files.tree, self.catalog.table, added=added)
+
+    def notes(self, today: date) -> Notes:
+        overdue = tuple(waiver.text for waiver in self.catalog.waivers if waiver.overdue(today))
+        if self.fork is None:
+            return Notes(waivers_overdue=overdue)
+        removed = []
+        if any(is_catalog_file(path) and path != STAGE_TABLE for path in self.changed):
+            removed = removed_entries(fork=load_catalog(self.fork, self.catalog.table), head=self.catalog)
+        root = self.catalog.table.tests_root
+        prefix = "" if root == "." else f"{root}/"
+        tests = [path.removeprefix(prefix) for path in self.changed if path.startswith(prefix)]
+        after_merge, nowhere = unwatched_tests(self.catalog, head=self.files, fork=self.fork, changed=tests)
+        return Notes(
+            behind=self.behind,
+            deferred=self.bar.deferred,
+            waivers_added=tuple(waiver.text for waiver in self.waivers.added),
+            waivers_lifted=tuple(waiver.text for waiver in self.waivers.lifted),
+            waivers_overdue=overdue,
+            entries_removed=tuple(Listed(*pair) for pair in removed),
+            edited_tests=tuple(path for path in tests if prefix + path in self.fork.tree),
+            new_tests_after_merge=after_merge,
+            new_tests_nowhere=nowhere,
+        )
+
+
+def read_revision(fetched: Fetched, commit: str, *, is_base: bool, trusted: bool, today: date) -> Revision:
+    """Read a commit, or refuse it when its catalog has errors.
+
+    A base branch's commit uses its own table. So does a `trusted` one, whose author owns the machine, while
+    the base has none.
+    """
+    git = Git(fetched.path)
+    files = git.files(commit)
+    tip = fetched.branch_tip
+    fork_commit = tip and (git.merge_base(tip, commit) or tip)
+    fork = (files if fork_commit == commit else git.files(fork_commit)) if fork_commit else None
+    changed = changed_paths(fork.tree, files.tree) if fork and fork is not files else []
+    base = None if is_base or tip is None else fork if tip == fork_commit else git.files(tip)
+    if base is None:
+        fork = None
+
+    bar = _bar(files, base=base, fork=fork, trusted=trusted or is_base)
+    own = load_catalog(files, bar.table)
+    waivers = WaiverChanges(in_force=own.waivers)
+    errors = {}
+    if base is not None and fork is not None:
+        in_base, in_fork = tuple(load_waivers(base)[0]), tuple(load_waivers(fork)[0])
+        waivers = merge_waivers(base=in_base, fork=in_fork, head=own.waivers)
+        errors = _missing_lists(own, base=base, fork=fork)
+
+    checked = replace(
+        own.table, stages=tuple(stage for stage in own.table.stages if stage.name not in errors)
+    )
+    findings = check(replace(own, table=checked) if errors else own, files, today=today)
+    if problems := [str(finding) for finding in findings if finding.severity == "error"]:
+        raise Refusal(refusals.bad_input(problems))
+
+    return Revision(
+        git=git,
+        clone_url=fetched.clone_url,
+        files=files,
+        fork=fork,
+        behind=len(git.commits(reachable_from=base.commit, but_not_from=commit)) if base else 0,
+        changed=changed,
+        bar=bar,
+        waivers=waivers,
+        catalog=own if waivers.in_force == own.waivers else replace(own, waivers=waivers.in_force),
+        errors=errors,
+    )
+
+
+def _bar(files: CommitFiles, *, base: CommitFiles | None, fork: CommitFiles | None, trusted: bool) -> Bar:
+    try:
+        head_table = load_table(files)
+    except InputError as error:
+        raise Refusal(refusals.bad_input(str(error).splitlines())) from None
+    try:
+        base_table = load_table(base) if base else None
+    except InputError as error:
+        raise BrokenBase(refusals.bad_input(str(error).splitlines(), on_base=True)) from None
+
+    if base_table is not None:
+        return set_bar(base=base_table, fork=_table_or_none(fork), head=head_table)
+    if head_table is None:
+        raise BrokenBase(refusals.no_table())
+    if trusted:
+        return Bar(table=head_table)
+    empty = StageTable(tests_root=head_table.tests_root, platforms={}, stages=())
+    return set_bar(base=empty, fork=None, head=head_table)
+
+
+def _table_or_none(files: CommitFiles | None) -> StageTable | None:
+    try:
+        return load_table(files) if files else None
+    except InputError:
+        return None
+
+
+def _missing_lists(head: Catalog, *, base: CommitFiles, fork: CommitFiles) -> dict[str, str]:
+    """Find the base's stages whose lists the head lacks."""
+    lacking = [stage for stage in head.table.stages if stage.list and stage.list not in head.lists]
+    base_table = _table_or_none(base) if lacking else None
+    if base_table is None:
+        return {}
+    of_base = {stage.name for stage in base_table.stages}
+    at_fork = load_catalog(fork, head.table).lists
+    return {
+        stage.name: stages.list_missing(stage.list, removed=stage.list in at_fork)
+        for stage in lacking
+        if stage.list and stage.name in of_base
+    }

@@ -1,0 +1,182 @@
+"""The settings, read from STAGEBOT_* environment variables."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
+
+from pipelines.errors import InputError
+from pipelines.worker.matching import wildcard_match
+
+PREFIX = "STAGEBOT_"
+
+
+def _split(value: object) -> object:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _default_home() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "stagebot"
+
+
+Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
+# GitHub ignores case in the names of accounts and repositories.
+Names = Annotated[tuple[Annotated[str, BeforeValidator(_lower)], ...], NoDecode, BeforeValidator(_split)]
+
+
+class BranchPolicy(BaseModel):
+    """The settings that can differ by target branch."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    override_users: Names = Field(default=(), description="If set, only these may override the gate.")
+    reuse_same_commit: bool = Field(
+        default=False, description="Reuse only results from the very same commit."
+    )
+    reuse_pipeline_needs_proof: bool = Field(
+        default=False, description="Refuse `reuse-pipeline` unless every stage is proven unchanged."
+    )
+    require_current: bool = Field(
+        default=False,
+        description="Keep the gate pending when the commit was behind its base at the start of the run.",
+    )
+
+
+class Settings(BaseSettings, BranchPolicy):
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_ignore_empty=True, extra="ignore", hide_input_in_errors=True
+    )
+
+    home: Path = Field(default_factory=_default_home, description="Holds the database, mirrors and logs.")
+    database_url: SecretStr | None = Field(
+        default=None, description="SQLAlchemy's URL; SQLite in the home if unset."
+    )
+    executor: Annotated[Literal["local"], BeforeValidator(_lower)] = Field(
+        default="local", description="Where jobs run."
+    )
+
+    webhook_secret: SecretStr | None = Field(
+        default=None, description="The secret that signs GitHub's webhooks."
+    )
+    repositories: Names = Field(default=(), description="The repositories to serve, as `owner/name`.")
+    github_token: SecretStr | None = Field(default=None, description="The token of the bot's account.")
+    github_app_id: str | None = Field(default=None, description="A GitHub App's id, in place of a token.")
+    github_app_key: SecretStr | None = Field(
+        default=None, description="The App's private key, or its file's path."
+    )
+    github_api_url: str = Field(
+        default="https://api.github.com", description="On Enterprise, it ends in `/api/v3`."
+    )
+    status_context: str = Field(
+        default="stagebot", description="The name of the commit status that is the gate."
+    )
+    job_name: str = Field(default="PR_Github", description="The name that opens replies.")
+    pipeline_name: str = Field(
+        default="L0_MergeRequest_PR",
+        description="The name in a verdict's second line; `{branch}` is the target.",
+    )
+    poll_seconds: float = Field(
+        default=60, gt=0, description="How often to look for comments whose webhook was lost."
+    )
+    catch_up_minutes: float = Field(default=360, ge=0, description="Comments older than this are not obeyed.")
+
+    allowed_users: Names = Field(default=(), description="Obeyed even without write permission.")
+    debug_users: Names = Field(default=(), description="If set, only these may use `--debug`.")
+    high_priority_users: Names = Field(
+        default=(), description="If set, only these may use `--high-priority`."
+    )
+    post_merge_users: Names = Field(
+        default=(), description="If set, only these may ask for post-merge stages."
+    )
+    multi_gpu_users: Names = Field(default=(), description="If set, only these may start multi-GPU stages.")
+    run_outsiders: bool = Field(
+        default=False,
+        description="Let the local executor run pull requests of authors without write permission.",
+    )
+    branches: dict[str, BranchPolicy] = Field(
+        default_factory=dict, description="JSON, from a target branch's pattern to the settings that differ."
+    )
+
+    reuse_days: float = Field(default=7, ge=0, le=36500, description="Older results are not reused.")
+    post_merge_branches: Words = Field(
+        default=(), description="Branches whose pushes are tested; `*` is a wildcard."
+    )
+    audit_share: float = Field(
+        default=0.05, ge=0, le=1, description="The share of reusable entries that run anyway after a merge."
+    )
+    pull_request_audit_share: float = Field(default=0, ge=0, le=1, description="The same, on pull requests.")
+
+    max_jobs: int | None = Field(default=None, ge=1, description="The local executor's CPU jobs at once.")
+    pass_env: Words = Field(
+        default=(), description="Variables that the service's jobs get although they look secret."
+    )
+    debug_minutes: float = Field(default=120, gt=0, description="How long `--debug` keeps a workspace.")
+    infrastructure_retries: int = Field(
+        default=2, ge=0, description="Further tries for a job that its machine lost."
+    )
+
+    @field_validator("home")
+    @classmethod
+    def _absolute(cls, home: Path) -> Path:
+        return home.expanduser().absolute()
+
+    @field_validator("repositories")
+    @classmethod
+    def _owner_and_name(cls, repositories: tuple[str, ...]) -> tuple[str, ...]:
+        for repository in repositories:
+            if not re.fullmatch(r"[\w-]+/[\w.-]+", repository):
+                raise ValueError(f"{repository!r} is not of the form owner/name")
+        return repositories
+
+    @property
+    def database(self) -> str:
+        url = self.database_url
+        return url.get_secret_value() if url else f"sqlite:///{self.home / 'stagebot.db'}"
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """The values that must reach no job, log or reply."""
+        found = [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
+        passwords = [match[1] for text in found if (match := re.search(r"://[^/:@]*:([^@]+)@", text))]
+        return (*found, *passwords)
+
+    def policy(self, branch: str) -> BranchPolicy:
+        """Give a target branch's settings. Where several patterns match, the later one wins."""
+        values = {name: getattr(self, name) for name in BranchPolicy.model_fields}
+        for pattern, policy in self.branches.items():
+            if wildcard_match(pattern, branch):
+                values |= policy.model_dump(exclude_unset=True)
+        return BranchPolicy(**values)
+
+    def tests_pushes_to(self, branch: str) -> bool:
+        return any(wildcard_match(pattern, branch) for pattern in self.post_merge_branches)
+
+
+def load_settings() -> Settings:
+    """Read the environment. A wrong value is an `InputError` that names the variable."""
+    try:
+        return Settings()
+    except ValidationError as error:
+        lines = [
+            f"{PREFIX}{str(name).upper()}{''.join(f'.{part}' for part in inner)}: {problem['msg']}"
+            for problem in error.errors()
+            for name, *inner in [problem["loc"]]
+        ]
+        raise InputError("\n".join(lines)) from None
+    except SettingsError as error:
+        raise InputError(f"{PREFIX}BRANCHES is not valid JSON: {error.__cause__}") from None

@@ -1,0 +1,69 @@
+"""Queries about changes and their pipelines."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import ColumnElement, Select, select
+from sqlalchemy.orm import Session
+
+from bot.store.models import Change, ChangeKind, Job, Need, Pipeline, Result, Shard
+
+
+def find_change(session: Session, repository: str, kind: ChangeKind, name: str) -> Change | None:
+    return session.scalar(select(Change).filter_by(repository=repository, kind=kind, name=name))
+
+
+def ensure_change(session: Session, repository: str, kind: ChangeKind, name: str) -> Change:
+    change = find_change(session, repository, kind, name)
+    if change is None:
+        change = Change(repository=repository, kind=kind, name=name)
+        session.add(change)
+        session.flush()
+    return change
+
+
+def base_of(session: Session, change: Change) -> Change | None:
+    """Give the branch whose results a pull request may reuse."""
+    if change.kind == "branch" or change.base_branch is None:
+        return None
+    return find_change(session, change.repository, "branch", change.base_branch)
+
+
+def pipelines_of(change: Change, *conditions: ColumnElement[bool]) -> Select[Pipeline]:
+    """Select a change's pipelines, newest first."""
+    return select(Pipeline).where(Pipeline.change_id == change.id, *conditions).order_by(Pipeline.id.desc())
+
+
+def latest_pipeline(session: Session, change: Change, *conditions: ColumnElement[bool]) -> Pipeline | None:
+    return session.scalar(pipelines_of(change, *conditions).limit(1))
+
+
+def running_pipeline(session: Session, change: Change) -> Pipeline | None:
+    """Give the one pipeline that runs: starting another ends it."""
+    return latest_pipeline(session, change, Pipeline.state == "running")
+
+
+def deciding_pipeline(session: Session, change: Change, commit: str) -> Pipeline | None:
+    return latest_pipeline(session, change, Pipeline.commit == commit, Pipeline.decides.is_(True))
+
+
+def required_stages(session: Session, change: Change, commit: str) -> list[str]:
+    """Name the stages that earlier full runs chose for this commit, which therefore stay required."""
+    earlier = select(Pipeline.chosen).filter_by(
+        change_id=change.id, commit=commit, decides=True, base_branch=change.base_branch
+    )
+    return sorted({name for chosen in session.scalars(earlier) for name in chosen})
+
+
+def live_jobs(session: Session, change: Change) -> Sequence[Job]:
+    return session.scalars(select(Job).where(Job.change_id == change.id, Job.state != "ended")).all()
+
+
+def rests_on_voided_result(session: Session, pipeline: Pipeline) -> bool:
+    pipelines = [pipeline.id, pipeline.source_id or pipeline.id]
+    voided = (
+        select(Need.id)
+        .join(Shard)
+        .join(Result, Need.result_id == Result.id)
+        .where(Shard.pipeline_id.in_(pipelines), Result.voided_at.is_not(None))
+    )
+    return session.scalar(voided.limit(1)) is not None

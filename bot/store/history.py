@@ -1,0 +1,128 @@
+"""The planner's `History`, read from the database."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, or_, select
+from sqlalchemy.orm import Session, undefer
+
+from bot.store.changes import base_of
+from bot.store.models import Change, Duration, Job, LatestResult, Need, Result, Shard
+from pipelines.planning.plan import Evidence, LastRun, Layout, RunningJob
+from pipelines.planning.reuse import REUSABLE
+
+# Well under every database's limit on a statement's parameters.
+_BATCH = 5_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Eligibility:
+    """Which results count, beyond coming from the change or its base and not being voided."""
+
+    since: datetime
+    commit: str | None = None
+    pipeline: int | None = None
+
+
+def newest_evidence(
+    session: Session, change: Change, fingerprints: Collection[str], eligibility: Eligibility
+) -> dict[str, Evidence]:
+    """Give each fingerprint's newest eligible result. One pull request's never reaches another."""
+    base = base_of(session, change)
+    usable = [
+        Result.change_id.in_([change.id, base.id] if base else [change.id]),
+        Result.created_at > eligibility.since,
+        Result.voided_at.is_(None),
+    ]
+    if eligibility.commit is not None:
+        usable.append(Result.commit == eligibility.commit)
+    newest = _newest(session, fingerprints, usable)
+    if eligibility.pipeline is None:
+        return newest
+
+    used_there = select(Need.result_id).join(Shard).where(Shard.pipeline_id == eligibility.pipeline)
+    from_there = or_(Result.pipeline_id == eligibility.pipeline, Result.id.in_(used_there))
+    # Naming an old pipeline must not bury a failure that has come since.
+    return _newest(session, [key for key in newest if newest[key].outcome in REUSABLE], [*usable, from_there])
+
+
+def _newest(
+    session: Session, fingerprints: Collection[str], conditions: Sequence[ColumnElement[bool]]
+) -> dict[str, Evidence]:
+    query = select(
+        Result.fingerprint,
+        Result.id,
+        Result.pipeline_id,
+        Result.job_id,
+        Result.commit,
+        Result.outcome,
+        Result.seconds,
+    ).where(*conditions)
+    found: dict[str, Evidence] = {}
+    for batch in _batches(sorted(fingerprints)):
+        for row in session.execute(query.where(Result.fingerprint.in_(batch))):
+            if row[0] not in found or row[1] > found[row[0]].result:
+                found[row[0]] = Evidence(*row[1:])
+    return found
+
+
+def _batches(items: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (items[start : start + _BATCH] for start in range(0, len(items), _BATCH))
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredHistory:
+    session: Session
+    change: Change
+    eligibility: Eligibility
+    diff: Callable[[str], Sequence[str] | None]
+    # Says whether these files of a job still exist.
+    artifacts_exist: Callable[[str, Sequence[str]], bool]
+
+    def evidence(self, fingerprints: Collection[str]) -> Mapping[str, Evidence]:
+        return newest_evidence(self.session, self.change, fingerprints, self.eligibility)
+
+    def last_runs(self) -> Mapping[tuple[str, str], LastRun]:
+        query = select(
+            LatestResult.platform,
+            LatestResult.entry,
+            Result.fingerprint,
+            Result.pipeline_id,
+            Result.commit,
+            Result.outcome,
+        ).join(Result, LatestResult.result_id == Result.id)
+        # The change's own come last, and so replace the base's.
+        changes = [change for change in (base_of(self.session, self.change), self.change) if change]
+        return {
+            (row[0], row[1]): LastRun(*row[2:])
+            for change in changes
+            for row in self.session.execute(query.where(LatestResult.change_id == change.id))
+        }
+
+    def durations(self) -> Mapping[tuple[str, str], float]:
+        query = select(Duration.platform, Duration.entry, Duration.seconds)
+        rows = self.session.execute(query.where(Duration.repository == self.change.repository))
+        return {(platform, entry): seconds for platform, entry, seconds in rows}
+
+    def running(self) -> Mapping[str, RunningJob]:
+        query = select(Job).filter_by(change_id=self.change.id, state="submitted", stop_requested_at=None)
+        if self.eligibility.commit is not None:
+            query = query.filter_by(commit=self.eligibility.commit)
+        if self.eligibility.pipeline is not None:
+            query = query.filter_by(pipeline_id=self.eligibility.pipeline)
+        return {
+            fingerprint: RunningJob(job.id, job.shard)
+            for job in self.session.scalars(query.options(undefer(Job.fingerprints)))
+            for fingerprint in job.fingerprints.values()
+        }
+
+    def layout(self) -> Layout:
+        return self.session.scalars(select(Change.layout).filter_by(id=self.change.id)).one()
+
+    def changed_since(self, commit: str) -> Sequence[str] | None:
+        return self.diff(commit)
+
+    def has_artifacts(self, job: str) -> bool:
+        artifacts = self.session.scalars(select(Job.artifacts).filter_by(id=job)).one()
+        return bool(artifacts) and self.artifacts_exist(job, artifacts)

@@ -1,0 +1,157 @@
+"""What there is to say about a pipeline or a plan, as plain data for replies and JSON."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from pipelines.planning.gate import GateState, PipelineState, ShardState
+from pipelines.planning.plan import Action, Why
+from pipelines.worker.protocol import EntryOutcome, TestReport
+
+CommandName = Literal["run", "post-merge", "kill", "skip", "reuse-pipeline"]
+# Why a gate stands where it does, or why a pipeline was stopped.
+GateReason = Literal["untested", "pipeline", "override", "retargeted", "voided", "behind", "needs_override"]
+StopReason = Literal["superseded", "killed", "overridden", "closed", "pushed"]
+
+
+class Gate(NamedTuple):
+    state: GateState
+    reason: GateReason
+    # The one line that the commit status shows.
+    description: str
+
+
+class Listed(NamedTuple):
+    """An entry of a stage."""
+
+    stage: str
+    entry: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditTrail:
+    """What changed since a reusable result's commit, and the input rules that said it did not matter."""
+
+    files: tuple[str, ...]
+    rules: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Miss:
+    """A result that was reusable although its entry now fails."""
+
+    entry: Listed
+    since: str
+    trail: AuditTrail
+
+
+@dataclass(frozen=True, kw_only=True)
+class Notes:
+    """What a pipeline's replies mention beside its stages. It is stored, so a new field needs a default."""
+
+    partial_flags: tuple[str, ...] = ()
+    # The full pipeline that this partial one ended.
+    ended_full: int | None = None
+    # After this partial run, a plain one would reuse everything.
+    nothing_left: bool = False
+    behind: int = 0
+    deferred: tuple[str, ...] = ()
+    waivers_added: tuple[str, ...] = ()
+    waivers_lifted: tuple[str, ...] = ()
+    waivers_overdue: tuple[str, ...] = ()
+    entries_removed: tuple[Listed, ...] = ()
+    # The test files that the pull request edits, relative to the tests root.
+    edited_tests: tuple[str, ...] = ()
+    now_skipped: tuple[str, ...] = ()
+    new_tests_after_merge: tuple[str, ...] = ()
+    new_tests_nowhere: tuple[str, ...] = ()
+    # By the commit of the audited result.
+    audit_trails: dict[str, AuditTrail] = field(default_factory=dict)
+    misses: tuple[Miss, ...] = ()
+    stop_reason: StopReason | None = None
+    # The pipeline that stopped it, or the commit that was pushed.
+    stopped_by: str = ""
+
+    @property
+    def given_up(self) -> list[str]:
+        """The coverage that the pull request gives up, which only an override can accept."""
+        removed = (f"{stage}: {entry}" for stage, entry in self.entries_removed)
+        return [*self.waivers_added, *removed, *self.now_skipped]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class EntryView:
+    entry: str
+    action: Action
+    why: Why | None = None
+    # None while it has not run.
+    outcome: EntryOutcome | None = None
+    message: str = ""
+    # Measured, or in a plan expected.
+    seconds: float | None = None
+    # The pipeline that a reused result comes from.
+    source: int | None = None
+    adopted: bool = False
+    tests: Sequence[TestReport] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShardView:
+    name: str
+    stage: str
+    platform: str
+    phase: int
+    gpus: int
+    state: ShardState
+    # Why it did not run, or what the error was.
+    note: str = ""
+    entries: Sequence[EntryView] = ()
+    jobs: Sequence[str] = ()
+    debug_command: str | None = None
+
+    @property
+    def tests(self) -> Iterator[TestReport]:
+        """Each of its tests once, although entries may overlap."""
+        by_id: dict[str, TestReport] = {}
+        for entry in self.entries:
+            for test in entry.tests:
+                if test.id not in by_id or test.outcome == "failed":
+                    by_id[test.id] = test
+        return iter(by_id.values())
+
+
+class Estimate(NamedTuple):
+    """What the entries that have to run took last time."""
+
+    entries: int
+    unmeasured: int
+    gpu_minutes: float
+    # With every shard of a phase running at once.
+    seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class PipelineView:
+    # None for a plan.
+    number: int | None
+    command: CommandName = "run"
+    commit: str
+    base_branch: str
+    state: PipelineState = "running"
+    requested_by: str = ""
+    invocation_url: str | None = None
+    shards: Sequence[ShardView] = ()
+    notes: Notes = field(default_factory=Notes)
+
+    def estimate(self) -> Estimate:
+        times: list[float | None] = []
+        gpu_seconds = 0.0
+        longest: dict[int, float] = {}
+        for shard in self.shards:
+            if shard.state == "planned":
+                own = [entry.seconds for entry in shard.entries if entry.action == "run"]
+                seconds = sum(filter(None, own))
+                times += own
+                gpu_seconds += seconds * shard.gpus
+                longest[shard.phase] = max(seconds, longest.get(shard.phase, 0))
+        return Estimate(len(times), times.count(None), gpu_seconds / 60, sum(longest.values()))

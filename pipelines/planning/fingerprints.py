@@ -1,0 +1,58 @@
+"""Names the question that running an entry answers: the same fingerprint is the same question."""
+
+import json
+from collections.abc import Sequence
+from hashlib import sha256
+from typing import NamedTuple
+
+from pipelines.catalog.model import Stage
+from pipelines.worker.protocol import EntrySpec
+
+# Raise this when a fingerprint must cover more, or a worker's outcome changes meaning: it voids all results.
+SCHEME = 1
+
+
+class Fingerprint(NamedTuple):
+    """Three digests, kept apart so that two fingerprints show which kind of input changed."""
+
+    files: str
+    waivers: str
+    setting: str
+
+    def __str__(self) -> str:
+        return ".".join(self)
+
+    @classmethod
+    def parse(cls, text: str) -> "Fingerprint":
+        return cls(*text.split("."))
+
+
+def stage_digest(stage: Stage, *, tests_root: str, environment: str, builds: Sequence[Stage]) -> str:
+    """Digest how and where a stage runs. Its name is left out: two stages may ask the same question."""
+    given = sorted(json.dumps(_describe(build), sort_keys=True) for build in builds)
+    return _digest([SCHEME, tests_root, environment, _describe(stage), given])
+
+
+def fingerprint(entry: EntrySpec, *, files: str, stage: str) -> Fingerprint:
+    """Combine an entry with the digests of its files and of its stage."""
+    only = entry.only and [entry.only.patterns, entry.only.model_patterns]
+    # A waiver's reason is left out, since rewording it cannot change an outcome.
+    waivers = [[rule.pattern, rule.marker, rule.model_patterns, rule.error] for rule in entry.waivers]
+    return Fingerprint(
+        files=files[:32],
+        waivers=_digest(waivers) if waivers else "",
+        setting=_digest([stage, entry.text, entry.timeout_seconds, entry.isolated, only]),
+    )
+
+
+def _describe(stage: Stage) -> list[object]:
+    platform = stage.platform
+    return [
+        [stage.kind, stage.setup, stage.python, stage.run, stage.artifacts, stage.gpus, stage.nodes],
+        [platform.name, platform.gpu, platform.sm, platform.label, platform.image, platform.environment],
+        dict(platform.facts),
+    ]
+
+
+def _digest(value: object) -> str:
+    return sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]

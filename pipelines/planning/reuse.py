@@ -1,0 +1,82 @@
+"""Decides whether an entry has to run, and why."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from hashlib import sha256
+
+from pipelines.planning.fingerprints import Fingerprint
+from pipelines.planning.inputs import FileGroups, Inputs, Reach
+from pipelines.planning.plan import Evidence, History, PlannedEntry, Why
+
+# An entry whose tests all skipped has proven nothing, so it is not here.
+REUSABLE = ("passed", "waived")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit:
+    """The share of reusable entries that run anyway, in case an input rule is wrong."""
+
+    share: float = 0
+    # Another seed picks other entries.
+    seed: str = ""
+
+    def picks(self, fingerprint: str) -> bool:
+        draw = int.from_bytes(sha256(f"{self.seed}:{fingerprint}".encode()).digest()[:6])
+        return draw < self.share * 2**48
+
+
+class Reuse:
+    """Settles the entries of one plan against the history."""
+
+    def __init__(self, history: History, inputs: Inputs, fingerprints: Collection[str], audit: Audit) -> None:
+        self._history = history
+        self._inputs = inputs
+        self._audit = audit
+        self._evidence = history.evidence(fingerprints)
+        self._running = history.running()
+        self._last_runs = history.last_runs()
+        self._changed: dict[str, FileGroups] = {}
+
+    def settle(self, entry: PlannedEntry, reach: Reach, *, platform: str, builds: bool) -> None:
+        """Mark the entry as reused, or say why it runs and whether a running job is already on it."""
+        evidence = self._evidence.get(entry.fingerprint)
+        if evidence is None or evidence.outcome not in REUSABLE:
+            entry.why = self._why(entry, reach, platform)
+        elif builds and not self._history.has_artifacts(evidence.job):
+            entry.why = Why("artifacts")
+        elif self._audited(entry, evidence):
+            entry.why, entry.evidence = Why("audit"), evidence
+        else:
+            entry.action, entry.evidence = "reused", evidence
+            return
+        entry.adopted = self._running.get(entry.fingerprint)
+
+    def failed_last_time(self, entry: PlannedEntry, platform: str) -> bool:
+        last = self._last_runs.get((platform, entry.spec.text))
+        return last is not None and last.outcome in ("failed", "error")
+
+    def _audited(self, entry: PlannedEntry, evidence: Evidence) -> bool:
+        if not self._audit.share or not self._audit.picks(entry.fingerprint):
+            return False
+        # On the very same files no rule was trusted, so there is nothing to audit.
+        return bool(self._changed_since(evidence.commit).paths)
+
+    def _why(self, entry: PlannedEntry, reach: Reach, platform: str) -> Why:
+        last = self._last_runs.get((platform, entry.spec.text))
+        if last is None:
+            return Why("new")
+        if last.outcome in ("failed", "error"):
+            return Why("failed", str(last.pipeline))
+        if last.outcome == "skipped":
+            return Why("skipped")
+        then, now = Fingerprint.parse(last.fingerprint), Fingerprint.parse(entry.fingerprint)
+        if then.files != now.files:
+            return Why("file", self._changed_since(last.commit).first_affecting(reach) or "")
+        if then.waivers != now.waivers:
+            return Why("waivers")
+        return Why("setting" if then.setting != now.setting else "ineligible")
+
+    def _changed_since(self, commit: str) -> FileGroups:
+        if commit not in self._changed:
+            self._changed[commit] = self._inputs.group(self._history.changed_since(commit) or ())
+        return self._changed[commit]

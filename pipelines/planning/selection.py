@@ -1,0 +1,186 @@
+"""From a run's flags to its stages, by upstream's rules and in upstream's order."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from pipelines.catalog.model import Stage, StageTable
+from pipelines.errors import InputError
+from pipelines.planning.patterns import matching
+from pipelines.suggest import nearest
+from pipelines.worker.matching import wildcard_match
+
+UPSTREAM_BACKENDS = ("pytorch", "cpp", "tensorrt", "triton", "fmha", "autodeploy")
+
+_TURN = re.compile(r"-(\d{1,4})_of_([1-9]\d{0,3})(?:-|$)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """The flags of `run` that choose what to run."""
+
+    stage_list: tuple[str, ...] = ()
+    extra_stages: tuple[str, ...] = ()
+    gpu_types: tuple[str, ...] = ()
+    backends: tuple[str, ...] = ()
+    skip_test: bool = False
+    only_multi_gpu: bool = False
+    disable_multi_gpu: bool = False
+    add_multi_gpu: bool = False
+    post_merge: bool = False
+    tests: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+
+    @property
+    def narrows_tests(self) -> bool:
+        return bool(self.tests or self.models)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A stage that is to run, and which of its shards."""
+
+    stage: Stage
+    shards: frozenset[int]
+    # It was asked for by name or GPU type, so it is a mistake if it cannot run.
+    asked: bool = False
+
+    @property
+    def whole(self) -> bool:
+        return len(self.shards) == self.stage.shards
+
+    @property
+    def names(self) -> list[str]:
+        """Name the choice as `--extra-stage` would."""
+        return [self.stage.name] if self.whole else [self.stage.shard_name(n) for n in sorted(self.shards)]
+
+
+class UnknownName(InputError):
+    """A flag names a stage, GPU type or backend that the table does not have."""
+
+    def __init__(self, kind: str, word: str, choices: Iterable[str]) -> None:
+        super().__init__(f"unknown {kind}: {word}")
+        self.kind = kind
+        self.word = word
+        self.nearest = nearest(word, choices, cutoff=0)
+
+
+class EmptySelection(InputError):
+    """The flags leave nothing to run."""
+
+
+def select(
+    table: StageTable, selection: Selection, *, changed: Sequence[str] = (), required: Collection[str] = ()
+) -> list[Choice]:
+    """Choose stages, in the table's order. The builds come along with any selection.
+
+    `changed` are the pull request's files. `required` are further stages or shards, as `Choice.names` gave
+    them earlier; one that has left the table since is passed over.
+    """
+    _check_names(table, selection)
+    by_rules = [] if selection.stage_list else _by_rules(table, selection, changed)
+    shards = {stage.name: _all_shards(stage) for stage in by_rules}
+    asked = {stage.name for stage in by_rules if gpu_type(stage) in selection.gpu_types}
+
+    for pattern in (*selection.stage_list, *selection.extra_stages):
+        found = _named(table, pattern)
+        if not found:
+            names = (name for stage in table.stages for name in (stage.name, *stage.shard_names))
+            raise UnknownName("stage", pattern, names)
+        for name, numbers in found.items():
+            shards.setdefault(name, set()).update(numbers)
+            asked.add(name)
+
+    tests_exist = any(stage.kind == "test" for stage in table.stages)
+    has_tests = any(stage.kind == "test" or stage.name in asked for stage in by_rules)
+    if not asked and not has_tests and tests_exist and not selection.skip_test:
+        raise EmptySelection
+
+    for pattern in required:
+        for name, numbers in _named(table, pattern).items():
+            shards.setdefault(name, set()).update(numbers)
+    platforms = {stage.platform.name for stage in table.stages if stage.name in shards}
+    for stage in table.stages:
+        wanted = not stage.platform.optional or stage.platform.name in platforms
+        if stage.kind == "build" and wanted and not (stage.post_merge or stage.on_demand):
+            shards.setdefault(stage.name, _all_shards(stage))
+    if not shards:
+        raise EmptySelection
+    return [
+        Choice(stage, frozenset(shards[stage.name]), stage.name in asked)
+        for stage in table.stages
+        if stage.name in shards
+    ]
+
+
+def after_merge(table: StageTable, *, turn: int) -> list[str]:
+    """Name the stages of a branch's `turn`-th post-merge pipeline.
+
+    Unlike `--post-merge` on a pull request, it includes the PerfSanity stages, and a stage whose name has
+    `-k_of_N` in it runs only in the k-th of every N pipelines.
+    """
+
+    def due(stage: Stage) -> bool:
+        share = _TURN.search(stage.name)
+        if share and (turn - int(share[1])) % int(share[2]):
+            return False
+        return not stage.on_demand or ("PerfSanity" in stage.name and "-OnDemand" not in stage.name)
+
+    return [stage.name for stage in table.stages if not stage.platform.optional and due(stage)]
+
+
+def gpu_type(stage: Stage) -> str:
+    return stage.name.partition("-")[0]
+
+
+def _all_shards(stage: Stage) -> set[int]:
+    return set(range(1, stage.shards + 1))
+
+
+def _check_names(table: StageTable, selection: Selection) -> None:
+    gpu_types = {gpu_type(stage) for stage in table.stages}
+    backends = {*UPSTREAM_BACKENDS, *(stage.backend for stage in table.stages if stage.backend)}
+    for kind, words, known in (
+        ("GPU type", selection.gpu_types, gpu_types),
+        ("backend", selection.backends, backends),
+    ):
+        for word in words:
+            if word not in known:
+                raise UnknownName(kind, word, sorted(known))
+
+
+def _by_rules(table: StageTable, selection: Selection, changed: Sequence[str]) -> list[Stage]:
+    # Someone who names tests wants them wherever they are listed.
+    post_merge = selection.post_merge or selection.narrows_tests
+    multi_gpu = post_merge or bool(matching(table.multi_gpu_paths, changed))
+
+    def chosen(stage: Stage) -> bool:
+        pre_merge_multi_gpu = stage.multi_gpu and not stage.post_merge
+        if selection.disable_multi_gpu and pre_merge_multi_gpu:
+            return False
+        if selection.only_multi_gpu:
+            return stage.multi_gpu and stage.post_merge == selection.post_merge
+        if selection.add_multi_gpu and pre_merge_multi_gpu:
+            return True
+        if selection.skip_test and stage.kind == "test":
+            return False
+        usual = post_merge if stage.post_merge else multi_gpu or not stage.multi_gpu
+        return usual or bool(matching(stage.trigger_paths, changed))
+
+    def kept(stage: Stage) -> bool:
+        on_gpu = (
+            gpu_type(stage) in selection.gpu_types if selection.gpu_types else not stage.platform.optional
+        )
+        return on_gpu and (not selection.backends or stage.backend in (None, *selection.backends))
+
+    return [stage for stage in table.stages if not stage.on_demand and chosen(stage) and kept(stage)]
+
+
+def _named(table: StageTable, pattern: str) -> dict[str, set[int]]:
+    found = {}
+    for stage in table.stages:
+        if wildcard_match(pattern, stage.name):
+            found[stage.name] = _all_shards(stage)
+        elif numbers := {n for n in _all_shards(stage) if wildcard_match(pattern, stage.shard_name(n))}:
+            found[stage.name] = numbers
+    return found

@@ -1,0 +1,51 @@
+import logging
+
+import pytest
+
+from tests.bot.project import FILES, edit
+from tests.bot.rig import REPOSITORY, Clock, Door, Rig
+from tests.fakes.executor import FakeExecutor
+from tests.fakes.github import FakeGitHub
+
+
+@pytest.fixture(scope="session")
+def door():
+    door = Door()
+    yield door
+    door.close()
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def github(tmp_path, clock):
+    with FakeGitHub(tmp_path / "github", clock=clock) as github:
+        yield github
+
+
+@pytest.fixture
+def executor(tmp_path):
+    return FakeExecutor(tmp_path / "jobs")
+
+
+@pytest.fixture
+def bot(tmp_path, github, executor, clock, door, caplog):
+    rig = Rig(home=tmp_path / "home", github=github, executor=executor, clock=clock, door=door)
+    yield rig
+    rig.context.database.close()
+    # The service survives its own bugs by design, so a test has to look for them.
+    crashes = [r for r in caplog.get_records("call") if r.exc_info and r.levelno >= logging.WARNING]
+    assert not [r for r in crashes if "planted" not in r.getMessage()]
+
+
+@pytest.fixture
+def repo(github, bot):
+    return github.create_repository(REPOSITORY, FILES)
+
+
+@pytest.fixture
+def pr(repo):
+    return repo.open_pull_request(edit("core"))

@@ -1,0 +1,149 @@
+"""The service as a test drives it: real HTTP, database, git and PyGithub, with its loops stepped by hand."""
+
+import http.client
+import socket
+import threading
+import time
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import uvicorn
+
+from bot.forges.github.forge import GitHubForge
+from bot.service import dispatcher, inbox, loops
+from bot.service.context import Context
+from bot.settings import Settings
+from bot.store.database import Database
+from bot.web.app import create_app
+
+REPOSITORY = "org/project"
+
+
+class Clock:
+    def __init__(self):
+        self._now = datetime(2027, 1, 4, 9, tzinfo=UTC)
+
+    def __call__(self):
+        return self._now
+
+    def advance(self, **delta):
+        self._now += timedelta(**delta)
+
+
+class Door:
+    """One HTTP server for many tests, each of which puts its own app behind it."""
+
+    def __init__(self):
+        self.app = None
+        self._socket = socket.create_server(("127.0.0.1", 0))
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        config = uvicorn.Config(self._call, interface="asgi3", lifespan="off", log_config=None)
+        self._server = uvicorn.Server(config)
+        self._thread = threading.Thread(target=self._server.run, args=([self._socket],), daemon=True)
+        self._thread.start()
+
+    async def _call(self, scope, receive, send):
+        await self.app(scope, receive, send)
+
+    def post(self, headers, body):
+        return post_webhook(self._socket.getsockname()[1], headers, body)
+
+    def close(self):
+        self._server.should_exit = True
+        self._thread.join()
+
+
+def post_webhook(port, headers, body):
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+    try:
+        connection.request("POST", "/webhook", body, headers)
+        return connection.getresponse().status
+    finally:
+        connection.close()
+
+
+def wait_until(condition, *, seconds=120):
+    """Wait for what real processes do."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+class Rig:
+    """After each webhook the loops run until all is quiet, so a test reads as a conversation."""
+
+    def __init__(self, *, home, github, executor, clock, door, **settings):
+        self.github, self.clock, self._door, self._executor = github, clock, door, executor
+        self._settings = {
+            "home": home,
+            "repositories": REPOSITORY,
+            "webhook_secret": github.secret,
+            "github_token": github.token,
+            **settings,
+        }
+        self._paused = False
+        self.context = None
+        self.restart()
+        door.app = create_app(secret=github.secret, accept=self._accept, healthy=lambda: True)
+        github.deliver = self._deliver
+
+    def restart(self):
+        """Begin again with nothing but the database."""
+        if self.context:
+            self.context.database.close()
+        settings = Settings(**self._settings)
+        forge = GitHubForge(
+            api_url=self.github.api_url, mirrors=settings.home / "mirrors", token=self.github.token
+        )
+        self.context = Context(
+            settings=settings,
+            database=Database(settings.database),
+            forge=forge,
+            executor=self._executor,
+            now=self.clock,
+        )
+
+    def configure(self, **settings):
+        self._settings |= settings
+        self.context = replace(self.context, settings=Settings(**self._settings))
+
+    @contextmanager
+    def paused(self):
+        """Let webhooks be stored, and handle them only at the end."""
+        self._paused = True
+        yield
+        self._paused = False
+        self.settle()
+
+    def settle(self):
+        for _ in range(200):
+            if not loops.step(self.context):
+                return
+        raise AssertionError("the loops never came to rest")
+
+    def finish(self):
+        """Step the loops while real jobs run, until none is left."""
+        wait_until(lambda: not loops.step(self.context) and not dispatcher.jobs_under_way(self.context))
+
+    def wait(self, **delta):
+        self.clock.advance(**delta)
+        self.settle()
+
+    def poll(self):
+        inbox.catch_up(self.context, REPOSITORY)
+        self.settle()
+
+    def rows(self, model):
+        with self.context.database.read() as session:
+            return session.query(model).all()
+
+    def _accept(self, event, delivery):
+        return inbox.accept(self.context, event, delivery)
+
+    def _deliver(self, headers, body):
+        assert self._door.post(headers, body) in (200, 202)
+        if not self._paused:
+            self.settle()

@@ -1,0 +1,139 @@
+"""An executor whose jobs run no process: a test says how each entry comes out, and when."""
+
+from pipelines.executors.base import ExecutorError, Hosting
+from pipelines.worker.codec import write_report
+from pipelines.worker.protocol import ARTIFACTS_FOLDER, EntryReport, JobReport, Machine, TestReport
+
+
+class FakeExecutor:
+    """Jobs end at the first poll, unless they are held."""
+
+    def __init__(self, folder):
+        self._folder = folder
+        self.specs = {}
+        self.states = {}
+        self.cancelled = []
+        # By entry, or by shard and entry: an outcome, a list of outcomes for one run each, or a function.
+        self.outcomes = {}
+        self.seconds = {}
+        self.missing_platforms = set()
+        self.environment = "image-1"
+        self.node = "node-1"
+        self.room = 1000
+        self.down = False
+        self._held = []
+
+    # What tests say and ask.
+
+    def hold(self, prefix=""):
+        """Keep the jobs of the shards whose names begin like this running."""
+        self._held.append(prefix)
+
+    def release(self):
+        self._held.clear()
+
+    def lose(self, stage):
+        del self.states[self.job_of(stage).id]
+
+    def job_of(self, stage):
+        return next(spec for spec in reversed(self.specs.values()) if spec.stage == stage)
+
+    def prove_first_entry(self, stage):
+        """Let a running job get through one entry."""
+        spec = self.job_of(stage)
+        self.report(spec, spec.entries[:1], complete=False)
+
+    @property
+    def running(self):
+        return [self.specs[job].stage for job, state in self.states.items() if state == "running"]
+
+    @property
+    def started(self):
+        return [spec.stage for spec in self.specs.values()]
+
+    @property
+    def entries_run(self):
+        return [entry.text for spec in self.specs.values() for entry in spec.entries]
+
+    def forget(self):
+        """Start `started` and `entries_run` afresh."""
+        self.specs = {job: spec for job, spec in self.specs.items() if self.states.get(job) == "running"}
+
+    def report(self, spec, entries, **fields):
+        folder = self.output(spec.id)
+        artifacts = tuple(pattern.replace("*", "x") for pattern in spec.artifacts)
+        for artifact in artifacts:
+            (folder / ARTIFACTS_FOLDER / artifact).parent.mkdir(parents=True, exist_ok=True)
+            (folder / ARTIFACTS_FOLDER / artifact).write_text(spec.commit)
+        folder.mkdir(parents=True, exist_ok=True)
+        values = {
+            "job": spec.id,
+            "commit": spec.commit,
+            "complete": True,
+            "machine": Machine(node=self.node, sm=spec.sm),
+            "entries": tuple(self._entry(spec, entry) for entry in entries),
+            "artifacts": artifacts,
+            "debug_command": f"enter {spec.id}" if spec.debug_seconds else None,
+        }
+        write_report(folder, JobReport(**values | fields))
+
+    def end(self, stage, entries=None, **fields):
+        """End a held job with a report of the test's making."""
+        spec = self.job_of(stage)
+        self.report(spec, spec.entries if entries is None else entries, **fields)
+        self.states[spec.id] = "ended"
+
+    def _entry(self, spec, entry):
+        outcome = self.outcomes.get((spec.stage, entry.text), self.outcomes.get(entry.text, "passed"))
+        if callable(outcome):
+            outcome = outcome(spec, entry)
+        if isinstance(outcome, list):
+            outcome = outcome.pop(0)
+        if isinstance(outcome, EntryReport):
+            return outcome
+        message = {"failed": "AssertionError: it broke", "error": "collected nothing"}.get(outcome, "")
+        name = entry.text if "::" in entry.text or spec.run else f"{entry.text}::test_it"
+        has_test = outcome in ("failed", "skipped", "waived") or (outcome == "passed" and not spec.run)
+        tests = (TestReport(id=name, outcome=outcome, message=message),) if has_test else ()
+        seconds = self.seconds.get((spec.platform, entry.text), 60)
+        return EntryReport(entry=entry.text, outcome=outcome, seconds=seconds, message=message, tests=tests)
+
+    # The executor's protocol.
+
+    def hosting(self, stage):
+        missing = stage.platform.name in self.missing_platforms
+        return Hosting(
+            obstacle="this machine has no such GPU" if missing else None, environment=self.environment
+        )
+
+    def submit(self, spec):
+        self._answer()
+        if spec.id not in self.states:
+            if len(self.running) >= self.room:
+                return False
+            self.specs[spec.id], self.states[spec.id] = spec, "running"
+        return True
+
+    def poll(self, jobs):
+        self._answer()
+        for job in jobs:
+            if self.states.get(job) == "running" and not self.specs[job].stage.startswith(tuple(self._held)):
+                self.report(self.specs[job], self.specs[job].entries)
+                self.states[job] = "ended"
+        return {job: self.states.get(job, "unknown") for job in jobs}
+
+    def cancel(self, job):
+        self._answer()
+        if self.states.get(job) == "running":
+            self.states[job] = "ended"
+            self.cancelled.append(self.specs[job].stage)
+
+    def output(self, job):
+        return self._folder / job
+
+    def sweep(self):
+        pass
+
+    def _answer(self):
+        if self.down:
+            raise ExecutorError("the executor is down")
