@@ -5,27 +5,35 @@ norm or activation before the layer: that saves a pass over the input, which no 
 """
 
 import importlib.util
+from collections.abc import Callable
+from functools import cache
 
 import torch
 from torch import Tensor
 
+from engine.kernels.support import SMS, Feature, kernel_for
+from engine.quant.fp8 import to_fp8
 from engine.quant.rowwise import quantize_rows
 
-# Hopper's tensor cores keep about 14 bits of a running FP8 sum, so its error grows with its length.
-# Longer sums than this are moved to float32 as they go, which is slower.
+# Hopper's tensor cores keep about 14 bits of a running FP8 sum, so its error grows with its length. Up to
+# this length it is a tenth of the error of FP8 itself. Longer sums are moved to float32 as they go, which
+# takes a quarter more time.
 MAX_FAST_SUM = 16384
 
 _HAS_TRITON = importlib.util.find_spec("triton") is not None
 _CUBLAS_ALIGNMENT = 16
 
 
-def quantize_tokens(x: Tensor) -> tuple[Tensor, Tensor]:
-    """Return contiguous FP8 codes `[M, K]` and float32 scales `[M]` for `x`, `[M, K]` of any stride."""
-    if _runs_triton(x):
-        from engine.kernels.rowwise_quantize import triton_quantize_tokens
+def quantize_tokens(x: Tensor, scale: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """Return contiguous FP8 codes `[M, K]` and float32 scales `[M]` for `x`, `[M, K]` of any stride.
 
-        return triton_quantize_tokens(x)
-    return quantize_rows(x.contiguous())
+    Each token gets the scale of its own largest value, unless `scale`, a float32 scalar, gives one for all.
+    """
+    if _runs_triton(x):
+        return _triton_quantizer()(x, scale)
+    if scale is None:
+        return quantize_rows(x.contiguous())
+    return to_fp8(x.contiguous(), scale), scale.repeat(x.shape[0])
 
 
 def rowwise_product(
@@ -43,15 +51,10 @@ def rowwise_product(
     n, k = weight.shape
     aligned = n % _CUBLAS_ALIGNMENT == 0 and k % _CUBLAS_ALIGNMENT == 0
     if aligned and out_dtype == torch.bfloat16 and _has_fp8_cores(codes):
-        return torch._scaled_mm(
-            codes,
-            weight.t(),
-            scales.unsqueeze(1),
-            weight_scale.unsqueeze(0),
-            bias=None if bias is None else bias.to(out_dtype),
-            out_dtype=out_dtype,
-            use_fast_accum=k <= MAX_FAST_SUM,
-        )
+        if bias is not None and bias.dtype != out_dtype:
+            bias = bias.to(out_dtype)
+        rows, columns = scales.unsqueeze(1), weight_scale.unsqueeze(0)
+        return torch._scaled_mm(codes, weight.t(), rows, columns, bias, None, out_dtype, k <= MAX_FAST_SUM)
     if _runs_triton(codes):
         from engine.kernels.rowwise_product import triton_rowwise_product
 
@@ -74,9 +77,27 @@ def reference_product(
     return (out if bias is None else out + bias).to(out_dtype)
 
 
-def _has_fp8_cores(x: Tensor) -> bool:
-    return x.is_cuda and torch.cuda.get_device_capability(x.device) >= (8, 9)
-
-
 def _runs_triton(x: Tensor) -> bool:
     return _HAS_TRITON and not torch.compiler.is_compiling() and _has_fp8_cores(x)
+
+
+def _has_fp8_cores(x: Tensor) -> bool:
+    # The compiler traces the question itself, and warns of a cache.
+    return x.is_cuda and (_is_served if torch.compiler.is_compiling() else _is_served_cached)(x.device.index)
+
+
+def _is_served(device_index: int) -> bool:
+    # Unlike `get_device_capability`, this is a constant to the compiler.
+    gpu = torch.cuda.get_device_properties(device_index)
+    sm = 10 * gpu.major + gpu.minor
+    return sm in SMS and kernel_for(Feature.FP8_ROWWISE, sm) is not None
+
+
+_is_served_cached = cache(_is_served)
+
+
+@cache
+def _triton_quantizer() -> Callable[[Tensor, Tensor | None], tuple[Tensor, Tensor]]:
+    from engine.kernels.rowwise_quantize import triton_quantize_tokens
+
+    return triton_quantize_tokens

@@ -3,18 +3,22 @@
 Its reference is `engine.kernels.rowwise.reference_product`.
 """
 
+# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators
+
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+
+from engine.kernels.primitives import dot, narrow
 
 _BLOCK_M, _BLOCK_N, _BLOCK_K = 128, 128, 128
 # Programs that run together take this many rows of tiles, so that they share operands in the L2 cache.
 _GROUP = 8
 
 
-@triton.jit  # type: ignore[untyped-decorator]
-def _rowwise_product(  # type: ignore[no-untyped-def]
+@triton.jit
+def _rowwise_product(
     codes,
     scales,
     weight,
@@ -44,13 +48,13 @@ def _rowwise_product(  # type: ignore[no-untyped-def]
     for start in range(0, K, BLOCK_K):
         a = tl.load(left + start, mask=start + depth[None, :] < K, other=0.0)
         b = tl.load(right + start, mask=start + depth[:, None] < K, other=0.0)
-        total = tl.dot(a, b, total, max_num_imprecise_acc=BLOCK_K)
+        total = dot(a, b, total)
 
     total = total * tl.load(scales + rows % M)[:, None] * tl.load(weight_scale + columns % N)[None, :]
     if bias is not None:
         total += tl.load(bias + columns % N).to(tl.float32)[None, :]
     inside = (rows[:, None] < M) & (columns[None, :] < N)
-    tl.store(out + rows[:, None] * N + columns[None, :], total.to(out.dtype.element_ty), mask=inside)
+    tl.store(out + rows[:, None] * N + columns[None, :], narrow(total, out.dtype.element_ty), mask=inside)
 
 
 def triton_rowwise_product(

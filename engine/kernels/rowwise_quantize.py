@@ -1,57 +1,97 @@
 """Per-token FP8 quantization in one kernel. Its reference is `engine.quant.rowwise.quantize_rows`."""
 
+# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators
+
+from typing import Any
+
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from engine.quant.fp8 import FP8_DTYPE, FP8_MAX, MIN_SCALE
+from engine.kernels.primitives import FP8_MAX, INTERPRETED, narrow
+from engine.quant import fp8
 
+_MIN_SCALE = tl.constexpr(fp8.MIN_SCALE)
 # A token up to this wide stays in registers between finding its scale and dividing by it.
 _MAX_BLOCK = 32768
-_VALUES_PER_WARP = 1024
+# By block; narrower ones take one warp. Few warps with many loads in flight come nearest to copy speed.
+_WARPS = {4096: 2, 8192: 4, 16384: 4, 32768: 8}
+_ALIGNMENT = 16
+
+# Kernels for contiguous, aligned inputs. Triton's own look-up takes the host longer than most of these run.
+_compiled: dict[tuple[int, torch.dtype, int, bool], Any] = {}
 
 
-@triton.jit  # type: ignore[untyped-decorator]
-def _quantize_tokens(  # type: ignore[no-untyped-def]
-    x,
-    codes,
-    scales,
-    row_stride,
-    column_stride,
-    K: tl.constexpr,
-    BLOCK: tl.constexpr,
-    LARGEST: tl.constexpr,
-    FLOOR: tl.constexpr,
+@triton.jit
+def _load(x, columns, column_stride, K: tl.constexpr):
+    offsets = columns.to(tl.int64) * column_stride
+    values = tl.load(x + offsets, mask=columns < K, other=0.0, eviction_policy="evict_first")
+    return values.to(tl.float32) if INTERPRETED else values
+
+
+@triton.jit
+def _store(codes, columns, values, scale, K: tl.constexpr):
+    """Store `values / scale`, rounded as a true division would be. The cast saturates."""
+    values = values.to(tl.float32)
+    if INTERPRETED:
+        quotient = values / scale
+    else:
+        # A division for each value would make the kernel half as slow again, and the reciprocal alone
+        # breaks ties the wrong way. One correction by the exact remainder avoids both.
+        reciprocal = tl.div_rn(1.0, scale)
+        quotient = values * reciprocal
+        quotient = tl.fma(tl.fma(-quotient, scale, values), reciprocal, quotient)
+    tl.store(codes + columns, narrow(quotient, tl.float8e4nv), mask=columns < K)
+
+
+@triton.jit
+def _quantize_tokens(
+    x, given_scale, codes, scales, row_stride, column_stride, K: tl.constexpr, BLOCK: tl.constexpr
 ):
-    row = tl.program_id(0).to(tl.int64)
+    # Last row first: the kernel before left those in the L2 cache, and the product starts with the first.
+    row = (tl.num_programs(0) - 1 - tl.program_id(0)).to(tl.int64)
     x += row * row_stride
     codes += row * K
-    columns = tl.arange(0, BLOCK).to(tl.int64)
+    columns = tl.arange(0, BLOCK)
 
-    head = tl.load(x + columns * column_stride, mask=columns < K, other=0.0).to(tl.float32)
-    amax = tl.max(tl.abs(head))
-    for start in tl.static_range(BLOCK, K, BLOCK):
-        rest = tl.load(x + (start + columns) * column_stride, mask=start + columns < K, other=0.0)
-        amax = tl.maximum(amax, tl.max(tl.abs(rest.to(tl.float32))))
-    scale = tl.maximum(tl.div_rn(amax, LARGEST), FLOOR)
+    head = _load(x, columns, column_stride, K)
+    if given_scale is None:
+        amax = tl.max(tl.abs(head)).to(tl.float32)
+        for start in tl.static_range(BLOCK, K, BLOCK):
+            amax = tl.maximum(
+                amax, tl.max(tl.abs(_load(x, start + columns, column_stride, K))).to(tl.float32)
+            )
+        scale = tl.maximum(tl.div_rn(amax, FP8_MAX), _MIN_SCALE)
+    else:
+        scale = tl.load(given_scale)
     tl.store(scales + row, scale)
 
-    # The cast saturates, so nothing is clamped.
-    tl.store(codes + columns, tl.div_rn(head, scale).to(tl.float8e4nv), mask=columns < K)
+    _store(codes, columns, head, scale, K)
     for start in tl.static_range(BLOCK, K, BLOCK):
-        inside = start + columns < K
-        rest = tl.load(x + (start + columns) * column_stride, mask=inside, other=0.0).to(tl.float32)
-        tl.store(codes + start + columns, tl.div_rn(rest, scale).to(tl.float8e4nv), mask=inside)
+        _store(codes, start + columns, _load(x, start + columns, column_stride, K), scale, K)
 
 
-def triton_quantize_tokens(x: Tensor) -> tuple[Tensor, Tensor]:
-    """Return contiguous FP8 codes `[M, K]` and float32 scales `[M]` for `x`, `[M, K]` of any stride."""
+def triton_quantize_tokens(x: Tensor, scale: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """`engine.kernels.rowwise.quantize_tokens` as one Triton kernel."""
+    index = x.get_device()
+    if x.is_cuda and index != torch.cuda.current_device():
+        with torch.cuda.device(index):
+            return triton_quantize_tokens(x, scale)
+
     m, k = x.shape
-    codes = torch.empty((m, k), dtype=FP8_DTYPE, device=x.device)
-    scales = torch.empty(m, dtype=torch.float32, device=x.device)
+    codes = x.new_empty(m, k, dtype=fp8.FP8_DTYPE)
+    scales = x.new_empty(m, dtype=torch.float32)
     block = min(1 << (k - 1).bit_length(), _MAX_BLOCK)
-    warps = max(block // _VALUES_PER_WARP, 1)
-    with torch.cuda.device(x.get_device()):
-        _quantize_tokens[(m,)](x, codes, scales, *x.stride(), k, block, FP8_MAX, MIN_SCALE, num_warps=warps)
+    strides, address = x.stride(), x.data_ptr()
+    key = (index, x.dtype, k, scale is None) if strides == (k, 1) and address % _ALIGNMENT == 0 else None
+    kernel = _compiled.get(key) if key else None
+    if kernel is not None:
+        kernel[m, 1, 1](address, scale, codes.data_ptr(), scales.data_ptr(), k, 1, k, block)
+    else:
+        kernel = _quantize_tokens[(m,)](
+            x, scale, codes, scales, *strides, k, block, num_warps=_WARPS.get(block, 1)
+        )
+        if key and x.is_cuda:
+            _compiled[key] = kernel
     return codes, scales

@@ -18,11 +18,14 @@ class RowwiseLinear(nn.Module):
     their types when the module is cast.
     """
 
+    scale_dims = 1
+
     def __init__(self, weight: Tensor, weight_scale: Tensor, bias: Tensor | None = None) -> None:
         super().__init__()
-        if weight.dtype != FP8_DTYPE or weight.dim() != 2 or weight_scale.shape != weight.shape[:1]:
+        scale_shape = tuple(weight.shape[: self.scale_dims])
+        if weight.dtype != FP8_DTYPE or weight.dim() != 2 or weight_scale.shape != scale_shape:
             raise EngineError(
-                "a row-wise layer takes FP8 codes (out_features, in_features) and scales (out_features,), "
+                f"expected a matrix of FP8 codes and scales of shape {scale_shape}, "
                 f"not {weight.dtype} {tuple(weight.shape)} and {tuple(weight_scale.shape)}"
             )
         self.out_features, self.in_features = weight.shape
@@ -34,27 +37,35 @@ class RowwiseLinear(nn.Module):
         self.place = 0
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.shape[-1:] != (self.in_features,):
-            raise EngineError(f"the layer takes {self.in_features} features, not the shape {tuple(x.shape)}")
-        if x.numel() == 0:
-            return x.new_empty((*x.shape[:-1], self.out_features))
-        codes, scales = _quantize(x) if self.shared_input is None else self.shared_input.get(x, self.place)
-        out = rowwise_product(codes, scales, self.weight, self.weight_scale, self.bias, x.dtype)
-        return out.view(*x.shape[:-1], self.out_features)
+        # A small layer runs for less time than the host takes to launch it, so no torch call here is idle.
+        shape = x.shape
+        if not shape or shape[-1] != self.in_features:
+            raise EngineError(f"the layer takes {self.in_features} features, not the shape {tuple(shape)}")
+        if 0 in shape:
+            return x.new_empty(*shape[:-1], self.out_features)
+        codes, scales = self.quantize(x) if self.shared_input is None else self.shared_input.get(x, self)
+        out = rowwise_product(codes, scales, self.weight, self.channel_scales(), self.bias, x.dtype)
+        return out if len(shape) == 2 else out.view(*shape[:-1], self.out_features)
+
+    def quantize(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the codes `[tokens, in_features]` and scales `[tokens]` of an input."""
+        if x.requires_grad:
+            x = x.detach()
+        return quantize_tokens(x if x.dim() == 2 else x.reshape(-1, self.in_features))
+
+    def channel_scales(self) -> Tensor:
+        """Return the weight's scales as `[out_features]`."""
+        return self.weight_scale
 
     def extra_repr(self) -> str:
-        return (
-            f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
-        )
+        return f"{self.in_features}, {self.out_features}, bias={self.bias is not None}"
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         # `.to(dtype)` and `.half()` convert every float. Seen as integers, codes and scales only move.
         def move(tensor: Tensor) -> Tensor:
-            if tensor is self.weight:
-                return fn(tensor.view(torch.uint8)).view(FP8_DTYPE)
-            if tensor is self.weight_scale:
-                return fn(tensor.view(torch.int32)).view(torch.float32)
-            return fn(tensor)
+            if tensor is self.bias:
+                return fn(tensor)
+            return fn(tensor.view(torch.uint8 if tensor is self.weight else torch.int32)).view(tensor.dtype)
 
         super()._apply(move, recurse)  # type: ignore[no-untyped-call]
         return self
@@ -63,38 +74,34 @@ class RowwiseLinear(nn.Module):
 class SharedInput:
     """The quantized input of layers that are called in turn on one tensor, such as q, k and v.
 
-    Codes pass only from one layer to the next in line, and only for the very same, unchanged tensor; any
-    other call quantizes afresh. The last layer drops them, so nothing is held between steps.
+    Codes are handed to each layer once, and only for the very same, unchanged tensor; any other call
+    quantizes afresh. They are dropped when every layer has had them, so nothing is held between steps.
     """
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._held: tuple[int, Tensor, int, tuple[Tensor, Tensor]] | None = None
+        self._held: tuple[Tensor, int, tuple[Tensor, Tensor], tuple[int, ...]] | None = None
 
-    def get(self, x: Tensor, place: int) -> tuple[Tensor, Tensor]:
-        """Return the codes and scales of `x` for the layer at `place` in the line."""
+    def get(self, x: Tensor, layer: RowwiseLinear) -> tuple[Tensor, Tensor]:
+        """Return `layer.quantize(x)`, from an earlier layer's call where that is safe."""
         if torch.compiler.is_compiling():
             version = 0
         elif x.is_inference():
             # Such a tensor counts no writes, so a change between two layers could not be seen.
-            return _quantize(x)
+            return layer.quantize(x)
         else:
             version = x._version
         held = self._held
-        if held is not None and held[0] == place and held[1] is x and held[2] == version:
-            tokens = held[3]
+        if held is not None and held[0] is x and held[1] == version and layer.place not in held[3]:
+            tokens, served = held[2], (*held[3], layer.place)
         else:
-            tokens = _quantize(x)
-        self._held = (place + 1, x, version, tokens) if place + 1 < self._size else None
+            tokens, served = layer.quantize(x), (layer.place,)
+        self._held = (x, version, tokens, served) if len(served) < self._size else None
         return tokens
 
 
 def share_input(layers: Sequence[RowwiseLinear]) -> None:
-    """Make `layers`, when called in this order on one tensor, quantize it once. Results do not change."""
+    """Make `layers`, when called one after another on one tensor, quantize it once. Results do not change."""
     shared = SharedInput(len(layers))
     for place, layer in enumerate(layers):
         layer.shared_input, layer.place = shared, place
-
-
-def _quantize(x: Tensor) -> tuple[Tensor, Tensor]:
-    return quantize_tokens(x.detach().reshape(-1, x.shape[-1]))

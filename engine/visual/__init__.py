@@ -1,0 +1,23 @@
+"""FP8 quantization of diffusers' image and video transformers. See docs/visual.md.
+
+Names load on first use, so that the command's help needs neither torch nor diffusers.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from engine.visual.config import QuantConfig
+
+if TYPE_CHECKING:
+    from engine.visual.loading import load_pipeline, load_transformer
+    from engine.visual.swapping import quantize
+
+__all__ = ["QuantConfig", "load_pipeline", "load_transformer", "quantize"]
+
+_HOMES = {"load_pipeline": "loading", "load_transformer": "loading", "quantize": "swapping"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

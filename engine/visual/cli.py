@@ -1,0 +1,177 @@
+"""`stagebot-engine visual`. Torch and diffusers are imported only once a command runs."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from engine.errors import EngineError
+from engine.quant.algo import QuantAlgo
+from engine.visual.config import ALGORITHMS, QuantConfig
+from engine.visual.families import family_named
+
+if TYPE_CHECKING:
+    from engine.visual.generation import Request
+
+# Options that every family's pipeline takes under the same name, if it takes them at all.
+_PIPELINE_OPTIONS = (
+    "negative_prompt",
+    "height",
+    "width",
+    "num_frames",
+    "num_inference_steps",
+    "guidance_scale",
+)
+_UNQUANTIZED = "none"
+
+
+def add_parser(subparsers: Any) -> None:
+    """Add the `visual` command and its subcommands."""
+    visual = subparsers.add_parser("visual", help="images and videos from diffusers models, in FP8")
+    commands = visual.add_subparsers(required=True, metavar="COMMAND")
+
+    generate = _add_command(commands, "generate", "make an image or a video from a prompt")
+    generate.add_argument("--prompt", required=True)
+    generate.add_argument(
+        "--output",
+        required=True,
+        type=Path,
+        help="an image: .png, .jpg, .webp; a video: .mp4, .webp, .gif, .png",
+    )
+    generate.set_defaults(handler=_generate)
+
+    compare = _add_command(commands, "compare", "report speed, memory and quality against bfloat16")
+    compare.add_argument("--prompt", required=True, action="append", help="may be repeated")
+    compare.add_argument(
+        "--output_dir", required=True, type=Path, help="gets report.html, report.json and outputs"
+    )
+    compare.set_defaults(handler=_compare)
+
+
+def _add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
+    parser: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary)
+    parser.add_argument("--model_dir", required=True, type=Path, help="a diffusers pipeline's folder")
+    parser.add_argument(
+        "--quant_algo",
+        help=f"{ALGORITHMS[0]} (the default), {ALGORITHMS[1]} or {_UNQUANTIZED}",
+        metavar="ALGO",
+    )
+    parser.add_argument(
+        "--ignore",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="PATTERN",
+        help="modules to keep in bfloat16",
+    )
+    parser.add_argument("--device", help="cpu, cuda or cuda:N; the GPU if there is one")
+    parser.add_argument(
+        "--offload",
+        choices=("model", "sequential"),
+        help="keep components, or layers, on the CPU until they run",
+    )
+    parser.add_argument("--seed", type=_seed, default=0)
+    parser.add_argument(
+        "--two_stage", action="store_true", help="LTX-2: draft at half size, upsample and refine"
+    )
+
+    group = parser.add_argument_group("pipeline options", "Each defaults to the pipeline's own value.")
+    group.add_argument("--negative_prompt")
+    for option in ("height", "width", "num_frames", "num_inference_steps"):
+        group.add_argument(f"--{option}", type=_count, metavar="N")
+    group.add_argument("--guidance_scale", type=float)
+    group.add_argument(
+        "--set",
+        type=_setting,
+        action="append",
+        default=[],
+        metavar="NAME=JSON",
+        help="any other of its arguments",
+    )
+    return parser
+
+
+def _generate(args: argparse.Namespace) -> int:
+    from engine.visual.generation import generate
+    from engine.visual.loading import transformer_folders
+    from engine.visual.media import check_output, save
+
+    fields = next(iter(transformer_folders(args.model_dir).values()))
+    request = _request(args, args.prompt)
+    video = family_named(fields.text("_class_name")).video and request.options.get("num_frames") != 1
+    check_output(args.output, video=video)
+    config = _quant_config(args, fields.section("quantization_config").values.get("quant_algo"))
+    save(generate(_load(args, config), request), args.output)
+    print(args.output)
+    return 0
+
+
+def _compare(args: argparse.Namespace) -> int:
+    from engine.runtime.devices import resolve_device
+    from engine.visual.comparison import compare
+    from engine.visual.loading import transformer_folders
+
+    if any("quantization_config" in fields for fields in transformer_folders(args.model_dir).values()):
+        raise EngineError(f"{args.model_dir}: is quantized already, so there is no bfloat16 to compare with")
+    config = _quant_config(args, None)
+    if config is None:
+        raise EngineError(f"compare needs a --quant_algo other than {_UNQUANTIZED}")
+    requests = [_request(args, prompt) for prompt in args.prompt]
+    device = resolve_device(args.device)
+    compare(lambda config: _load(args, config), config, requests, device=device, folder=args.output_dir)
+    print(args.output_dir / "report.html")
+    return 0
+
+
+def _load(args: argparse.Namespace, config: QuantConfig | None) -> Any:
+    from engine.runtime.devices import resolve_device
+    from engine.visual.loading import load_pipeline
+
+    device = resolve_device(args.device)
+    if args.offload is None:
+        return load_pipeline(args.model_dir, config, device=device)
+    if device.type != "cuda":
+        raise EngineError("--offload needs a GPU to run on")
+    pipeline = load_pipeline(args.model_dir, config)
+    getattr(pipeline, f"enable_{args.offload}_cpu_offload")(device=device)
+    return pipeline
+
+
+def _quant_config(args: argparse.Namespace, stored_algo: object) -> QuantConfig | None:
+    if args.quant_algo is None or args.quant_algo.strip().lower() != _UNQUANTIZED:
+        algo = QuantAlgo.parse(args.quant_algo or stored_algo or ALGORITHMS[0])
+        return QuantConfig(algo, ignore=tuple(args.ignore))
+    if stored_algo:
+        raise EngineError(f"{args.model_dir}: is quantized already, as {stored_algo}")
+    if args.ignore:
+        raise EngineError(f"--ignore has no meaning with --quant_algo {_UNQUANTIZED}")
+    return None
+
+
+def _request(args: argparse.Namespace, prompt: str) -> "Request":
+    from engine.visual.generation import Request
+
+    options = {name: getattr(args, name) for name in _PIPELINE_OPTIONS if getattr(args, name) is not None}
+    return Request(prompt, args.seed, options | dict(args.set), args.two_stage)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 1 << 64:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 0 to 2**64 - 1, not {text!r}")
+    return int(text)
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, _, value = text.partition("=")
+    try:
+        return name.strip(), json.loads(value)
+    except (ValueError, RecursionError):
+        raise argparse.ArgumentTypeError(
+            f"expected NAME=JSON, such as frame_rate=24, not {text[:80]!r}"
+        ) from None

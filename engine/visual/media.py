@@ -1,0 +1,73 @@
+"""A generated image or video, and the files that hold one."""
+
+import importlib.util
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from diffusers.utils.export_utils import encode_video
+from PIL import Image
+from torch import Tensor
+
+from engine.errors import EngineError
+
+_STILL = (".png", ".jpg", ".jpeg", ".webp")
+_MOVING = (".mp4", ".webp", ".gif", ".png")
+
+
+@dataclass(frozen=True)
+class Media:
+    """An image is one frame. `audio` is `[channels, samples]`."""
+
+    frames: list[Image.Image]
+    fps: float
+    audio: Tensor | None = None
+    sample_rate: int | None = None
+
+
+def check_output(path: Path, *, video: bool) -> None:
+    """Raise EngineError unless `save` could write `path`, so that no generation is spent in vain."""
+    suffixes = _MOVING if video else _STILL
+    if path.suffix.lower() not in suffixes:
+        raise EngineError(f"{path}: {'a video' if video else 'an image'} is written as {', '.join(suffixes)}")
+    if path.suffix.lower() == ".mp4" and importlib.util.find_spec("av") is None:
+        raise EngineError(f"{path}: MP4 needs PyAV (pip install av); .webp, .gif and .png do not")
+    if path.is_dir():
+        raise EngineError(f"{path}: is a folder")
+    prepare_folder(path.parent)
+
+
+def prepare_folder(folder: Path) -> None:
+    """Create `folder` if need be, and raise EngineError unless files can be written there."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise EngineError(f"{folder}: cannot write there: {error.strerror}") from error
+
+
+def save(media: Media, path: Path) -> None:
+    """Write `media` whole or not at all, in the format that the suffix names. Only MP4 keeps sound."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        draft = Path(scratch) / path.name
+        first, *rest = media.frames
+        if path.suffix.lower() == ".mp4":
+            encode_video(media.frames, round(media.fps), str(draft), media.audio, media.sample_rate)
+        elif rest:
+            first.save(
+                draft, save_all=True, append_images=rest, duration=1000 / media.fps, loop=0, lossless=True
+            )
+        else:
+            first.save(draft, quality=95, lossless=True)
+        draft.replace(path)
+
+
+def side_by_side(left: Media, right: Media) -> Media:
+    """Join two results of one size frame by frame, so that videos play in step."""
+    frames = []
+    for first, second in zip(left.frames, right.frames, strict=True):
+        frame = Image.new("RGB", (first.width + second.width, first.height))
+        frame.paste(first)
+        frame.paste(second, (first.width, 0))
+        frames.append(frame)
+    return Media(frames, left.fps)

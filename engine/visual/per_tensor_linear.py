@@ -1,0 +1,41 @@
+"""Per-tensor FP8 for diffusion transformers: the row-wise layer, with one scale for all rows."""
+
+import torch
+from torch import Tensor, nn
+
+from engine.kernels.rowwise import quantize_tokens
+from engine.layers.rowwise_linear import RowwiseLinear
+from engine.quant.fp8 import fp8_scale
+
+
+class PerTensorLinear(RowwiseLinear):
+    """`FP8`: a scalar `weight_scale`, and one scale for a whole input.
+
+    That is `input_scale` in a calibrated checkpoint, and otherwise comes from each input's largest value.
+    """
+
+    scale_dims = 0
+
+    def __init__(
+        self,
+        weight: Tensor,
+        weight_scale: Tensor,
+        bias: Tensor | None = None,
+        input_scale: Tensor | None = None,
+    ) -> None:
+        super().__init__(weight, weight_scale, bias)
+        self.input_scale = (
+            None if input_scale is None else nn.Parameter(input_scale.float(), requires_grad=False)
+        )
+
+    def quantize(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        tokens = x.detach().reshape(-1, self.in_features)
+        return quantize_tokens(tokens, tensor_scale(tokens) if self.input_scale is None else self.input_scale)
+
+    def channel_scales(self) -> Tensor:
+        return self.weight_scale.repeat(self.out_features)
+
+
+def tensor_scale(values: Tensor) -> Tensor:
+    """Return the one FP8 scale that covers all of `values`."""
+    return fp8_scale(torch.linalg.vector_norm(values, float("inf")))

@@ -1,0 +1,156 @@
+import json
+import weakref
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from engine import EngineError
+from engine.quant.fp8 import FP8_DTYPE, to_fp8
+from engine.visual import load_transformer, loading, quantize
+from tests.engine.visual import tiny
+from tests.engine.visual.tiny import PER_TENSOR, ROWWISE, cosine, predict, quantized_layers, same_tensors
+
+WEIGHTS = "diffusion_pytorch_model.safetensors"
+TO_Q = "transformer_blocks.0.attn.to_q"
+
+
+def saved(folder, config=None, *, tensors=None, settings=None):
+    """Save FLUX.1, then overwrite some of its tensors (None removes one) and of its settings."""
+    model = tiny.transformer("flux1")
+    (quantize(model, config) if config else model).save_pretrained(folder)
+    changed = {name: tensor.clone() for name, tensor in load_file(folder / WEIGHTS).items()} | (tensors or {})
+    save_file({name: tensor for name, tensor in changed.items() if tensor is not None}, folder / WEIGHTS)
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | (settings or {})))
+    return folder
+
+
+def test_loading_shards_equals_quantizing_diffusers_own_load(family, device, tmp_path):
+    original = tiny.transformer(family)
+    original.save_pretrained(tmp_path, max_shard_size="200KB")
+    assert len(list(tmp_path.glob("*.safetensors"))) > 2
+    config = ROWWISE | {"ignore": [f"{tiny.ATTENTION[family]}.to_v"]}
+
+    model = load_transformer(tmp_path, config, device=device)
+
+    layers = quantized_layers(model).values()
+    assert {(layer.weight.dtype, layer.weight_scale.dim()) for layer in layers} == {(FP8_DTYPE, 1)}
+    want = quantize(type(original).from_pretrained(tmp_path, dtype=torch.bfloat16).to(device), config)
+    assert same_tensors(model, want) and not model.training
+    assert torch.equal(predict(model, family, device), predict(want, family, device))
+    assert cosine(predict(model, family, device), predict(original, family)) > 0.99
+
+
+@pytest.mark.parametrize("config", [ROWWISE, PER_TENSOR], ids=["rowwise", "per_tensor"])
+def test_a_quantized_model_saves_and_loads_bit_for_bit(family, device, config, tmp_path):
+    tiny.transformer(family).save_pretrained(tmp_path)
+    model = load_transformer(tmp_path, config | {"ignore": [f"{tiny.ATTENTION[family]}.to_v"]}, device=device)
+
+    model.save_pretrained(tmp_path)
+    again = load_transformer(tmp_path, device=device)
+
+    assert same_tensors(again, model)
+    assert torch.equal(predict(again, family, device), predict(model, family, device))
+
+
+def test_flux1_never_holds_two_unquantized_weights(tmp_path, monkeypatch):
+    weights, most_alive = [], []
+    quantized_layer = loading.quantized_layer
+
+    def watch(algo, weight, bias):
+        weights.append(weakref.ref(weight))
+        most_alive.append(sum(ref() is not None for ref in weights))
+        return quantized_layer(algo, weight, bias)
+
+    monkeypatch.setattr(loading, "quantized_layer", watch)
+
+    model = load_transformer(saved(tmp_path), ROWWISE)
+
+    assert most_alive == [1] * len(quantized_layers(model))
+
+
+def test_without_a_config_flux1_stays_in_bfloat16(tmp_path):
+    assert same_tensors(load_transformer(saved(tmp_path)), tiny.transformer("flux1"))
+
+
+def test_diffusers_alone_refuses_a_quantized_flux1(tmp_path):
+    with pytest.raises(ValueError, match="stagebot"):
+        type(tiny.transformer("flux1")).from_pretrained(saved(tmp_path, ROWWISE))
+
+
+def test_a_calibrated_flux1_export_uses_its_input_scales(device, tmp_path):
+    scale = torch.tensor([1e-3])
+    export = {"quantization_config": {"quant_method": "modelopt", "quant_algo": "FP8"}}
+    model = load_transformer(
+        saved(tmp_path, PER_TENSOR, tensors={f"{TO_Q}.input_scale": scale}, settings=export), device=device
+    )
+    layer, x = model.get_submodule(TO_Q), torch.randn(4, 128).to(device, torch.bfloat16)
+
+    clipped = to_fp8(x, scale.to(device)).float() * 1e-3
+    assert cosine(layer(x), clipped @ (layer.weight.float() * layer.weight_scale).t() + layer.bias) > 0.9999
+    assert layer.shared_input is None
+
+
+def test_stored_flux1_codes_of_an_excluded_layer_are_multiplied_out(tmp_path):
+    folder = saved(tmp_path, ROWWISE, settings={"quantization_config": None})
+
+    model = load_transformer(folder, ROWWISE | {"dynamic": False, "ignore": [TO_Q]})
+
+    got, want = model.get_submodule(TO_Q).weight, tiny.transformer("flux1").get_submodule(TO_Q).weight
+    assert got.dtype == torch.bfloat16
+    assert (got - want).norm() < 0.04 * want.norm()
+
+
+def stored_as(**fields):
+    return {"settings": {"quantization_config": {"quant_method": "stagebot", "quant_algo": "FP8"} | fields}}
+
+
+FAULTS = {
+    "missing": (None, {"tensors": {f"{TO_Q}.bias": None}}, ROWWISE, f"{TO_Q}.bias is missing"),
+    "extra": (None, {"tensors": {"stray": torch.ones(1)}}, ROWWISE, "stray is not used"),
+    "misshapen": (
+        None,
+        {"tensors": {f"{TO_Q}.weight": torch.ones(2, 2)}},
+        ROWWISE,
+        rf"{TO_Q}.weight is F32 \[2, 2",
+    ),
+    "no_scale": (ROWWISE, {"tensors": {f"{TO_Q}.weight_scale": None}}, None, "weight_scale is missing"),
+    "bad_scale": (
+        ROWWISE,
+        {"tensors": {f"{TO_Q}.weight_scale": -torch.ones(128)}},
+        None,
+        f"{TO_Q}.weight_scale",
+    ),
+    "other_algo": (ROWWISE, {}, PER_TENSOR, "cannot become FP8"),
+    "no_codes": (None, {}, ROWWISE | {"dynamic": False}, "holds no FP8 weights"),
+    "unexplained": (ROWWISE, {"settings": {"quantization_config": None}}, ROWWISE, "is FP8 already"),
+    "newer": (PER_TENSOR, stored_as(version=2), None, r"config\.json: the format's version is 2"),
+    "other_tool": (None, stored_as(quant_method="torchao"), None, r"config\.json: .* with 'torchao'"),
+    "other_class": (
+        None,
+        {"settings": {"_class_name": "UNet2DModel"}},
+        None,
+        r"config\.json: UNet2DModel is not",
+    ),
+    "bad_setting": (None, {"settings": {"num_layers": "two"}}, None, r"config\.json: "),
+    "bad_pattern": (None, {}, ROWWISE | {"ignore": ["nothing.*"]}, "matches no module"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_faulty_flux1_folder_names_its_fault(fault, tmp_path):
+    config, changes, asked, message = FAULTS[fault]
+
+    with pytest.raises(EngineError, match=message):
+        load_transformer(saved(tmp_path, config, **changes), asked)
+
+
+def test_truncated_and_absent_flux1_files_are_named(tmp_path):
+    path = saved(tmp_path) / WEIGHTS
+    path.write_bytes(path.read_bytes()[:-100])
+
+    with pytest.raises(EngineError, match=f"{WEIGHTS}: truncated"):
+        load_transformer(tmp_path, ROWWISE)
+    with pytest.raises(EngineError, match="absent: no such folder"):
+        load_transformer(tmp_path / "absent")

@@ -1,0 +1,113 @@
+import pytest
+import torch
+
+from engine.kernels.rowwise import MAX_FAST_SUM, quantize_tokens, reference_product, rowwise_product
+from engine.kernels.support import Feature
+from engine.quant.fp8 import FP8_DTYPE, to_fp8
+from engine.quant.rowwise import quantize_rows
+from tests.engine.references import error, require
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def quantize_kernel(kernel_device):
+    require(Feature.FP8_ROWWISE, kernel_device)
+    from engine.kernels.rowwise_quantize import triton_quantize_tokens
+
+    return triton_quantize_tokens
+
+
+def operands(m, k, n, device, values=torch.randn):
+    x, weight = values(m, k, device=device), values(n, k, device=device)
+    return (*quantize_rows(x * torch.rand(m, 1, device=device)), *quantize_rows(weight / k**0.5))
+
+
+def error_to_float64(got, codes, scales, weight, weight_scale, bias):
+    want = (codes.double() * scales[:, None]) @ (weight.double() * weight_scale[:, None]).t()
+    return error(got, want if bias is None else want + bias)
+
+
+def assert_same(got, want):
+    assert got[0].dtype == FP8_DTYPE and got[0].is_contiguous()
+    assert torch.equal(got[0].float(), want[0].float())
+    assert torch.equal(got[1], want[1])
+
+
+@pytest.mark.parametrize("k", [1, 64, 576, 2880, 40000])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=["bfloat16", "float32"])
+def test_token_codes_equal_the_reference(quantize_kernel, kernel_device, k, dtype):
+    x = (torch.randn(5, k) * torch.tensor([1, 0, 1e-20, 1e20, 1])[:, None]).to(kernel_device, dtype)
+    x[4, -1] = -100
+
+    # The second call finds its kernel by a shorter way.
+    for tokens in (x, -x[2:].clone()):
+        assert_same(quantize_kernel(tokens), quantize_rows(tokens))
+
+
+def test_tokens_are_read_through_their_strides(quantize_kernel, kernel_device):
+    x = torch.randn(12, 200).to(kernel_device, torch.float16)
+
+    unaligned = x.flatten()[1:401].view(2, 200)
+
+    for view in (x, unaligned, x[::2, 3:99], x[:, ::2], x.t()[:8], x[:1].expand(3, -1)):
+        assert_same(quantize_kernel(view), quantize_rows(view))
+
+
+def test_a_given_scale_serves_every_token_and_saturates(quantize_kernel, kernel_device):
+    x, scale = torch.randn(3, 96).to(kernel_device), torch.tensor(1 / 448, device=kernel_device)
+
+    for given in (scale, scale * 3):
+        assert_same(quantize_kernel(x, given), (to_fp8(x, given), given.repeat(3)))
+
+
+@pytest.mark.parametrize(
+    ("m", "k", "n", "biased"),
+    [(1, 64, 16, False), (130, 576, 136, True), (1100, 50, 7, True), (3, 2880, 32, False)],
+)
+def test_the_triton_product_equals_the_reference(kernel_device, m, k, n, biased):
+    require(Feature.FP8_ROWWISE, kernel_device)
+    from engine.kernels.rowwise_product import triton_rowwise_product
+
+    arguments = (*operands(m, k, n, kernel_device), torch.randn(n, device=kernel_device) if biased else None)
+
+    got, want = (
+        triton_rowwise_product(*arguments, torch.float32),
+        reference_product(*arguments, torch.float32),
+    )
+
+    # Hopper sums each 128 products with about 14 bits.
+    assert error(got, want) < (5e-4 if kernel_device == "cuda" else 1e-6)
+    assert error_to_float64(want, *arguments) < 1e-5
+
+
+@pytest.mark.parametrize("values", [torch.randn, torch.rand], ids=["signed", "positive"])
+def test_a_long_sum_stays_close_to_float64(device, values):
+    arguments = (*operands(32, 24576, 32, device, values), None)
+
+    assert error_to_float64(rowwise_product(*arguments, torch.bfloat16), *arguments) < 4e-3
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("m", "k", "n"),
+    [
+        (4608, 3072, 3072),
+        (4608, 3072, 12288),
+        (4608, 15360, 3072),
+        (4608, 6144, 18432),
+        (32760, 1536, 8960),
+        (4608, MAX_FAST_SUM, 4096),
+        (1, 3072, 18432),
+    ],
+)
+def test_full_size_shapes(m, k, n):
+    x = torch.randn(m, k, device="cuda", dtype=torch.bfloat16)
+    arguments = (*operands(m, k, n, "cuda"), torch.randn(n, device="cuda", dtype=torch.bfloat16) / 8)
+
+    assert_same(quantize_tokens(x), quantize_rows(x))
+    # Rounding the operands to FP8 costs 0.037 by itself.
+    assert error_to_float64(rowwise_product(*arguments, torch.bfloat16), *arguments) < 0.005
