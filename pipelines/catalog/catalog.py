@@ -3,15 +3,19 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from pipelines.catalog.lists import Block, TestList, query_of
 from pipelines.catalog.model import Entry, Finding, Stage, StageTable, Waiver
 from pipelines.catalog.reach import WaiverIndex, wholly_in_model
+from pipelines.catalog.scopes import on_sm, scope_names
 from pipelines.catalog.text import did_you_mean, quoted
-from pipelines.catalog.waivers import on_sm, scope_names
 from pipelines.errors import InputError
 from pipelines.worker.matching import covers
-from pipelines.worker.protocol import EntrySpec, WaiverRule
+
+# The protocol is imported where it is used, because `stagebot map` is held to a start-up time.
+if TYPE_CHECKING:
+    from pipelines.worker.protocol import EntrySpec, WaiverRule
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,9 +83,15 @@ class Catalog:
             if (waiver.scope is None or waiver.scope.lower() in names) and on_sm(waiver, sm)
         )
 
-    def rule(self, waiver: Waiver) -> WaiverRule | None:
+    def model_patterns(self, waiver: Waiver) -> tuple[str, ...] | None:
+        """Give the patterns of the waiver's model, () if it names none, and None for an unknown one."""
+        return self._index.model_patterns(waiver)
+
+    def rule(self, waiver: Waiver) -> "WaiverRule | None":
         """Give the waiver as the matcher takes it; None for one of an unknown model, which waives nothing."""
-        model_patterns = self._index.model_patterns(waiver)
+        from pipelines.worker.protocol import WaiverRule
+
+        model_patterns = self.model_patterns(waiver)
         if model_patterns is None:
             return None
         return WaiverRule(
@@ -92,8 +102,10 @@ class Catalog:
             error=waiver.error,
         )
 
-    def spec(self, stage: Stage, entry: Entry) -> EntrySpec:
+    def spec(self, stage: Stage, entry: Entry) -> "EntrySpec":
         """Give the entry as a worker takes it."""
+        from pipelines.worker.protocol import EntrySpec
+
         return EntrySpec(
             text=entry.text,
             targets=entry.targets,
@@ -105,7 +117,7 @@ class Catalog:
 
     def covers_whole(self, waiver: Waiver, entry: Entry, node_id: str) -> bool:
         """Say whether the waiver certainly covers every test that the entry has in this node."""
-        model_patterns = self._index.model_patterns(waiver)
+        model_patterns = self.model_patterns(waiver)
         named = waiver.entry == entry.text or covers(waiver.entry, node_id)
         return named and model_patterns is not None and wholly_in_model(node_id, model_patterns)
 

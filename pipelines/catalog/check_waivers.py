@@ -12,9 +12,9 @@ from pipelines.catalog.gpus import GPU_SMS, known_gpu, sm_of
 from pipelines.catalog.load import UPSTREAM_FOLDER
 from pipelines.catalog.mapping import Mapper
 from pipelines.catalog.model import Entry, Finding, Stage, Waiver
+from pipelines.catalog.scopes import in_scope, scope_names
 from pipelines.catalog.stage_names import gpu_word
 from pipelines.catalog.text import CatalogError, did_you_mean, note, quoted, read_text, warning
-from pipelines.catalog.waivers import in_scope, scope_names
 from pipelines.worker.matching import containers, covers, normal_id
 
 _MAX_SUGGESTIONS = 20

@@ -20,7 +20,7 @@ def collect(modules: Modules, path: str, file_id: str) -> list[KnownTest]:
     """List the tests of the file at `path`, whose ids begin with `file_id`."""
     module = modules.module(path)
     if module is None:
-        return [KnownTest(file_id, words=(modules.text(path) or "").lower(), unread=True)]
+        return [KnownTest(file_id, words=(modules.texts.text(path) or "").lower(), unread=True)]
     names = [*module.definitions, *module.imports]
     for star in module.star_imports:
         other = modules.imported(module, star.level, star.module)

@@ -60,9 +60,9 @@ class Node:
         return self.value or []
 
     def text(self, what: str) -> str:
-        if not isinstance(self.value, str) or not self.value.strip():
+        if not isinstance(self.value, str) or not (text := self.value.strip()):
             raise self.wrong(f"{what} must be a text that is not empty; quote one that holds `: `")
-        return self.value.strip()
+        return text
 
     def texts(self, what: str) -> tuple[str, ...]:
         """Give a list of texts, for which a single text may stand."""
@@ -160,27 +160,32 @@ class _Builder:
         self._aliased = 0
 
     def node(self, event: Any, depth: int) -> Node:
-        node = Node(None, self._path, event.start_mark.line + 1)
-        before = self._size
-        kind = type(event)
+        kind, line = type(event), event.start_mark.line + 1
         if kind is yaml.ScalarEvent:
-            if event.style or event.value not in _NULLS:
-                node.value = event.value
-            self._size += len(event.value) // _CHARACTERS_PER_VALUE
-        elif kind is yaml.AliasEvent:
-            return self._alias(event.anchor, node)
-        elif depth >= MAX_DEPTH:
-            raise node.wrong(f"values are nested more than {MAX_DEPTH} deep")
-        elif kind is yaml.SequenceStartEvent:
-            node.value = items = []
-            while type(item := self._next()) is not yaml.SequenceEndEvent:
-                items.append(self.node(item, depth + 1))
+            value = event.value
+            size = 1 + len(value) // _CHARACTERS_PER_VALUE
+            self._size += size
+            node = Node(value if value not in _NULLS or event.style else None, self._path, line)
         else:
-            node.value = self._mapping(depth + 1)
-        self._size += 1
+            node = Node(None, self._path, line)
+            if kind is yaml.AliasEvent:
+                return self._alias(event.anchor, node)
+            if depth >= MAX_DEPTH:
+                raise node.wrong(f"values are nested more than {MAX_DEPTH} deep")
+            before = self._size
+            self._size += 1
+            is_sequence = kind is yaml.SequenceStartEvent
+            node.value = self._sequence(depth + 1) if is_sequence else self._mapping(depth + 1)
+            size = self._size - before
         if event.anchor is not None:
-            self._anchors[event.anchor] = (node, self._size - before)
+            self._anchors[event.anchor] = (node, size)
         return node
+
+    def _sequence(self, depth: int) -> list[Node]:
+        items = []
+        while type(event := self._next()) is not yaml.SequenceEndEvent:
+            items.append(self.node(event, depth))
+        return items
 
     def _alias(self, anchor: str, place: Node) -> Node:
         if anchor not in self._anchors:

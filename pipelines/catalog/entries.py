@@ -10,7 +10,7 @@ from pipelines.worker.matching import covers, normal_id
 ENCLOSED = r""""[^"]*"|'[^']*'|\[(?:[^\[\]]|\[[^\[\]]*\])*+\]"""
 _WORD = re.compile(rf"(?:{ENCLOSED}|\S)++")
 _QUOTES = re.compile(r""""([^"]*)"|'([^']*)'""")
-_MARKER = re.compile(r"(?:ISOLATION|TIMEOUT\s*\(\s*(\d{1,6}(?:\.\d+)?)\s*\))[\s,]*$", re.IGNORECASE)
+_MARKER = re.compile(r"[ \t,](?:ISOLATION|TIMEOUT\s*\(\s*(\d{1,6}(?:\.\d+)?)\s*\))[\s,]*$", re.IGNORECASE)
 _LONGEST_MARKER = 48
 _STRAIGHT = str.maketrans("\u201c\u201d\u2018\u2019", "\"\"''")
 
@@ -38,11 +38,8 @@ def split_markers(text: str) -> tuple[str, dict[str, str]]:
     """Cut TIMEOUT and ISOLATION off the end. They come back in order, each with its argument or ""."""
     markers: dict[str, str] = {}
     while len(markers) < 2 and (found := _MARKER.search(text, max(len(text) - _LONGEST_MARKER, 0))):
-        before = text[: found.start()]
-        if not before.endswith((" ", "\t", ",")):
-            break
         markers = {"TIMEOUT" if found[1] else "ISOLATION": found[1] or ""} | markers
-        text = before.rstrip(" \t,")
+        text = text[: found.start()].rstrip(" \t,")
     return text, markers
 
 
@@ -50,8 +47,9 @@ def parse_entry(line: str, source: Source) -> Entry:
     """Raises CatalogError for a line that pytest could not be given."""
     if len(line) > MAX_LINE_LENGTH:
         raise CatalogError.at(source, f"the entry is longer than {MAX_LINE_LENGTH} characters")
-    if " " not in line and line.isprintable() and line[0].isalnum():
-        return Entry(text=line, targets=(_target(line, source),), written=line, source=source)
+    # Nearly every entry is one plain node id, and lists have thousands.
+    if " " not in line and ".." not in line and line[0].isalnum() and line[-1] != "/" and line.isprintable():
+        return Entry(text=line, targets=(line,), written=line, source=source)
     rest, markers = split_markers(straighten(line))
     words = words_of(rest)
     targets, options = _sort_words(words, source)
@@ -77,7 +75,7 @@ def _sort_words(words: list[str], source: Source) -> tuple[list[str], list[str]]
     options: list[str] = []
     previous = ""
     for word in words:
-        bare = re.sub(ENCLOSED, "", word)
+        bare = re.sub(ENCLOSED, "", word) if '"' in word or "'" in word else ""
         if '"' in bare or "'" in bare:
             raise CatalogError.at(source, f"the quote in {quoted(word)} is never closed")
         if word.startswith("-") or _is_value(previous, word):
@@ -110,6 +108,11 @@ def _target(word: str, source: Source) -> str:
 def path_of(node_id: str) -> str:
     """Give the file or folder of a target or a test id."""
     return node_id.partition("::")[0]
+
+
+def is_single(node_id: str) -> bool:
+    """Say whether the id ends in parameters, and so is one test that holds no others."""
+    return node_id.endswith("]") and "::" in node_id
 
 
 def option_values(entry: Entry, name: str) -> list[str]:

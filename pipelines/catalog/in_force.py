@@ -11,7 +11,7 @@ from pipelines.catalog.known import KnownTest
 from pipelines.catalog.mapping import Mapper
 from pipelines.catalog.model import Entry, Stage, Waiver
 from pipelines.catalog.reach import names_whole_entry
-from pipelines.catalog.waivers import in_scope, on_sm
+from pipelines.catalog.scopes import in_scope, on_sm
 from pipelines.worker.matching import covers, in_model, normal_id
 
 State = Literal["covered", "partly waived", "waived", "in no stage"]

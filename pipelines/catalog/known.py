@@ -67,10 +67,11 @@ def spelled(token: str, words: str, *, alone: bool = False) -> bool:
         return True
     if token.isdigit():
         return bool(words) and not alone
+    if token.startswith("test"):
+        return False
     parts = [part for part in re.split(r"[_\d]+", token) if part]
     # A letter or two beside a number, as in `20b` or `tp4`, is in any text and so is no evidence.
-    telling = any(len(part) > 2 for part in parts)
-    return telling and not token.startswith("test") and all(part in words for part in parts)
+    return any(len(part) > 2 for part in parts) and all(part in words for part in parts)
 
 
 def tokens_of(pattern: str) -> list[str]:

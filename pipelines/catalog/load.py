@@ -8,7 +8,6 @@ from pipelines.catalog.lists import TestList, parse_lists
 from pipelines.catalog.model import Finding, Source, StageTable, Waiver
 from pipelines.catalog.table import parse_table
 from pipelines.catalog.text import MAX_FILE_BYTES, CatalogError, error, read_text
-from pipelines.catalog.waivers import parse_waivers
 
 OUR_FOLDER = "test_lists"
 UPSTREAM_FOLDER = "tests/integration/test_lists"
@@ -75,6 +74,9 @@ def load_lists(files: Files) -> tuple[dict[str, TestList], list[Finding]]:
 
 def load_waivers(files: Files) -> tuple[list[Waiver], list[Finding]]:
     """Give the waivers in file order, and what was found in reading them."""
+    # A plain `stagebot map` needs no waivers, and is held to a start-up time.
+    from pipelines.catalog.waivers import parse_waivers
+
     path = waiver_path(files)
     try:
         return parse_waivers(read_text(files, path) or "", path)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pipelines.catalog.catalog import Catalog
-from pipelines.catalog.entries import leaves_out, option_values, path_of, straighten
+from pipelines.catalog.entries import is_single, leaves_out, option_values, path_of, straighten
 from pipelines.catalog.files import Files
 from pipelines.catalog.known import KnownTest
 from pipelines.catalog.model import Entry, Stage, Waiver
@@ -44,7 +44,7 @@ class _Pattern:
     def __init__(self, text: str) -> None:
         self.text = text
         self._pieces = text.lower().split()
-        self._starred = "*" in text
+        self._clue = max(text.lower().replace("*", " ").split(), key=len, default="")
         self._places = [
             (holder.lower(), piece[len(holder) :], piece)
             for piece in map(normal_id, text.split())
@@ -54,16 +54,18 @@ class _Pattern:
         self._ends = tuple(holder for holder, _, _ in self._places)
 
     def in_text(self, text: str) -> bool:
-        if self._starred:
-            return mentions(self.text, text)
-        return all(map(text.lower().__contains__, self._pieces))
+        return self._clue in text.lower() and mentions(self.text, text)
+
+    def may_be_in(self, target: str) -> bool:
+        """Rule out quickly most of the targets of which `place_in` would find nothing."""
+        return target == "." or target.lower().endswith(self._ends)
 
     def place_in(self, target: str) -> tuple[str, bool] | None:
         """Give the node inside the target that the pattern names, and whether it spells its whole path."""
         lowered = target.lower()
         if target == ".":
             return (self.text, True) if len(self._pieces) == 1 and ".py" in self.text else None
-        for holder, rest, piece in self._places if lowered.endswith(self._ends) else ():
+        for holder, rest, piece in self._places:
             node = target + rest
             ends_here = lowered == holder or lowered.endswith((f"/{holder}", f"::{holder}"))
             if ends_here and mentions(self.text, f"{node} {piece}"):
@@ -120,7 +122,12 @@ class Mapper:
 
     def _match(self, entry: Entry, pattern: _Pattern) -> Match | None:
         if not pattern.in_text(entry.written):
-            return self._inside(entry, pattern)
+            for target in entry.targets:
+                if not is_single(target) and (
+                    pattern.may_be_in(target) or self.sources.may_hold(path_of(target), pattern.text)
+                ):
+                    return self._inside(entry, pattern)
+            return None
         named = tuple(target for target in entry.targets if pattern.in_text(target))
         if len(named) == len(entry.targets):
             return Match(named, whole=True)
@@ -136,7 +143,7 @@ class Mapper:
         possible: list[str] = []
         refuted: list[str] = []
         for target in entry.targets:
-            if target.endswith("]") and "::" in target:
+            if is_single(target):
                 continue
             found = len(sure) + len(possible)
             node, anchored = pattern.place_in(target) or (None, False)
@@ -171,11 +178,11 @@ class Mapper:
 
     def excuses(self, waiver: Waiver, entry: Entry, test: KnownTest) -> bool | None:
         """Say whether a waiver, wherever it is in scope, covers a test: True, False, or None for in part."""
-        rule = self.catalog.rule(waiver)
+        model_patterns = self.catalog.model_patterns(waiver)
         named = waiver.entry == entry.text or test.covered_by(waiver.entry)
-        if rule is None or named is False:
+        if model_patterns is None or named is False:
             return False
-        member = test.in_model(rule.model_patterns)
+        member = test.in_model(model_patterns)
         return False if member is False else named and member
 
     def touches(self, waiver: Waiver, entry: Entry, nodes: Sequence[str]) -> bool:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal
 
-from pipelines.worker.protocol import Marker
-
+# As in the worker's protocol, whose import would slow every `stagebot map`.
+Marker = Literal["SKIP", "XFAIL", "UNSTABLE"]
 StageKind = Literal["build", "sanity", "test"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Source:
     """A line of a file, named from the repository's root."""
 
@@ -97,7 +97,7 @@ class StageTable:
     inputs: tuple[InputRule, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Entry:
     """One line of a test list."""
 
@@ -113,7 +113,7 @@ class Entry:
     source: Source = field(default=Source("", 0), compare=False)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Waiver:
     """One line of the waiver file. Two are equal when they excuse the same thing in the same way."""
 

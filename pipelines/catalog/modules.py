@@ -1,18 +1,14 @@
 """A repository's Python files as syntax trees, with names followed through imports. Nothing is run."""
 
 import ast
-import posixpath
-import re
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from pipelines.catalog.files import Files
+from pipelines.catalog.source_texts import MAX_SOURCE_BYTES, SourceTexts
 
-MAX_SOURCE_BYTES = 2 * 1024 * 1024
 _MAX_FOLLOWED = 500
 _MAX_IMPORT_DEPTH = 10
-_IMPORT = re.compile(r"^(?:from|import) +(\.*)([\w.]*)(?: +import +(\w+))?", re.MULTILINE)
 
 
 class Import(NamedTuple):
@@ -76,25 +72,17 @@ def bound_names(statement: ast.stmt) -> list[str]:
 
 
 class Modules:
-    """Reads each file once."""
+    """Parses each file once."""
 
-    def __init__(self, files: Files, tests_root: str) -> None:
-        self._files = files
-        self._tests_root = tests_root
-        self._texts: dict[str, str | None] = {}
+    def __init__(self, texts: SourceTexts) -> None:
+        self.texts = texts
         self._modules: dict[str, Module | None] = {}
-
-    def text(self, path: str) -> str | None:
-        if path not in self._texts:
-            data = self._files.read(path, limit=MAX_SOURCE_BYTES)
-            self._texts[path] = None if data is None else data.decode("utf-8-sig", "replace")
-        return self._texts[path]
 
     def module(self, path: str) -> Module | None:
         """Give None for a file that is missing, or that this Python cannot parse."""
         if path not in self._modules:
             self._modules[path] = None
-            if (text := self.text(path)) is not None and len(text) < MAX_SOURCE_BYTES:
+            if (text := self.texts.text(path)) is not None and len(text) < MAX_SOURCE_BYTES:
                 try:
                     with warnings.catch_warnings(action="ignore"):
                         self._modules[path] = Module(path, ast.parse(text))
@@ -102,38 +90,8 @@ class Modules:
                     pass
         return self._modules[path]
 
-    def conftests(self, path: str) -> list[str]:
-        """List the `conftest.py` files that serve a test file, nearest first."""
-        folders = path.split("/")[:-1]
-        paths = ("/".join((*folders[:depth], "conftest.py")) for depth in range(len(folders), -1, -1))
-        return [path for path in paths if self.text(path) is not None]
-
-    def neighbours(self, path: str) -> list[str]:
-        """List a file, its conftests and the repository's modules that they import, without parsing any."""
-        own = [path, *self.conftests(path)]
-        imported = (
-            self._locate(importer, len(dots), module)
-            for importer in own
-            for dots, package, name in _IMPORT.findall(self.text(importer) or "")
-            for module in (package, f"{package}.{name}")
-        )
-        return list(dict.fromkeys((*own, *filter(None, imported))))
-
-    def _locate(self, importer: str, level: int, module: str) -> str | None:
-        folder = posixpath.dirname(importer)
-        if level:
-            roots = [posixpath.join(folder, *[".."] * (level - 1))]
-        else:
-            roots = ["", folder, self._tests_root, posixpath.dirname(self._tests_root), "src"]
-        for root in roots:
-            stem = posixpath.normpath(posixpath.join(root, *module.split(".")))
-            for path in (f"{stem}.py", f"{stem}/__init__.py"):
-                if not path.startswith(".") and self.text(path) is not None:
-                    return path
-        return None
-
     def imported(self, importer: Module, level: int, module: str) -> Module | None:
-        path = self._locate(importer.path, level, module)
+        path = self.texts.locate(importer.path, level, module)
         return None if path is None else self.module(path)
 
     def resolve(self, module: Module, name: str, depth: int = 0) -> Definition | None:

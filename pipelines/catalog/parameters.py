@@ -67,7 +67,7 @@ def _fixture_words(
     modules: Modules, home: Module, function: Function, marks: Sequence[Mark], methods: dict[str, Definition]
 ) -> set[str]:
     """Collect the words of the fixtures' `params`, and of a `pytest_generate_tests` that names one."""
-    scopes = [home, *filter(None, map(modules.module, modules.conftests(home.path)))]
+    scopes = [home, *filter(None, map(modules.module, modules.texts.conftests(home.path)))]
     wanted = _arguments(function) + [name for scope in scopes for name in _autouse(scope)]
     for module, mark in marks:
         if _callee(mark).endswith("usefixtures"):

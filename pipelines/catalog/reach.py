@@ -5,9 +5,9 @@ would apply.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from pipelines.catalog.entries import leaves_out, words_of
+from pipelines.catalog.entries import is_single, leaves_out, words_of
 from pipelines.catalog.model import Entry, Waiver
 from pipelines.worker.matching import containers, covers, in_model, normal_id
 
@@ -37,7 +37,10 @@ def may_match_inside(pattern: str, target: str) -> bool:
 
 def may_cover(pattern: str, target: str) -> bool:
     """Say whether a waiver's pattern could cover one of the target's tests."""
-    return covers(pattern, target) or may_match_inside(normal_id(pattern), target)
+    pattern = normal_id(pattern)
+    head = pattern.partition("*")[0]
+    related = target.startswith(head) or head.startswith(target) or "." in (pattern, target)
+    return related and (covers(pattern, target) or may_match_inside(pattern, target))
 
 
 def may_be_in_model(target: str, patterns: Sequence[str]) -> bool:
@@ -69,67 +72,85 @@ def _clue(pattern: str) -> str:
     return "" if pattern == "." else max(pattern.split("*"), key=len)
 
 
+class _Lines:
+    """The places of the waivers that share a pattern, sorted by what their models ask of a node."""
+
+    def __init__(self) -> None:
+        self._without_model: list[int] = []
+        self._by_model: dict[tuple[str, ...], list[int]] = {}
+        self._clues: list[tuple[str, tuple[str, ...]]] = []
+        # A model whose pattern begins with `*` may have tests in any node that holds others.
+        self._floating: list[int] = []
+        self._anchored: list[tuple[str, ...]] = []
+
+    def add(self, place: int, model: tuple[str, ...]) -> None:
+        if not model:
+            self._without_model.append(place)
+            return
+        floating = any(pattern.startswith("*") for pattern in model)
+        if model not in self._by_model:
+            self._clues += [(_clue(pattern.lower()), model) for pattern in model]
+            self._anchored += [] if floating else [model]
+        self._by_model.setdefault(model, []).append(place)
+        self._floating += [place] if floating else []
+
+    def possible_in(self, node_id: str) -> list[int]:
+        if not self._by_model:
+            return self._without_model
+        if is_single(node_id):
+            lowered = node_id.lower()
+            found, models = [], [model for clue, model in self._clues if clue in lowered]
+        else:
+            found, models = self._floating, self._anchored
+        chosen = [
+            place for model in models if may_be_in_model(node_id, model) for place in self._by_model[model]
+        ]
+        return self._without_model + found + chosen
+
+
 class WaiverIndex:
     """Finds the waivers that can touch an entry without trying each in turn. It answers with their places."""
 
     def __init__(self, waivers: Sequence[Waiver], models: Mapping[str, tuple[str, ...]]) -> None:
-        self._by_text: dict[str, list[int]] = defaultdict(list)
+        self._models = {name.lower(): patterns for name, patterns in models.items()}
+        self._lines: dict[str, _Lines] = {}
         # Patterns under the deepest node that they spell out in full, and under all that holds that node.
         self._at: dict[str, list[tuple[str, str]]] = defaultdict(list)
         self._below: dict[str, list[str]] = defaultdict(list)
-        # By pattern, then by model, so that each is tried once however many lines repeat it.
-        self._places: dict[str, dict[tuple[str, ...], list[int]]] = {}
-        self._clues = {
-            patterns: tuple(_clue(pattern.lower()) for pattern in patterns) for patterns in models.values()
-        }
-        self._waivers = waivers
-        self._models = {name.lower(): patterns for name, patterns in models.items()}
         for place, waiver in enumerate(waivers):
             if (model := self.model_patterns(waiver)) is not None:
-                self._add(place, waiver.entry, model)
+                self._lines_of(waiver.entry).add(place, model)
 
     def model_patterns(self, waiver: Waiver) -> tuple[str, ...] | None:
         """Give the patterns of the waiver's model, () if it names none, and None for an unknown one."""
         return () if waiver.model is None else self._models.get(waiver.model.lower())
 
-    def _add(self, place: int, text: str, model: tuple[str, ...]) -> None:
-        self._by_text[text].append(place)
-        if names_whole_entry(text):
-            return
-        pattern = normal_id(text)
-        if pattern not in self._places:
-            head, star, _ = pattern.partition("*")
-            # A head cut inside a name, or between two colons, fixes only what holds that name.
-            chain = [".", *containers(head)[: -1 if star else None]] if pattern != "." else ["."]
-            self._at[chain[-1]].append((pattern, _clue(pattern)))
-            for holder in chain[:-1]:
-                self._below[holder].append(pattern)
-        self._places.setdefault(pattern, {}).setdefault(model, []).append(place)
+    def _lines_of(self, text: str) -> _Lines:
+        if text not in self._lines:
+            self._lines[text] = _Lines()
+            if not names_whole_entry(text):
+                pattern = normal_id(text)
+                head, star, _ = pattern.partition("*")
+                # A head cut inside a name, or between two colons, fixes only what holds that name.
+                chain = [".", *containers(head)[: -1 if star else None]] if pattern != "." else ["."]
+                self._at[chain[-1]].append((text, _clue(pattern)))
+                for holder in chain[:-1]:
+                    self._below[holder].append(text)
+        return self._lines[text]
 
     def touching(self, entry: Entry) -> list[int]:
         """Give, in file order, the waivers that can touch the entry's tests on some stage."""
-        found = set()
-        for place in self._by_text.get(entry.text, ()):
-            model = self.model_patterns(self._waivers[place]) or ()
-            if any(may_be_in_model(target, model) for target in entry.targets):
-                found.add(place)
+        found: list[int] = []
+        identical = self._lines.get(entry.text)
         for target in entry.targets:
-            for pattern, node in self._reaching(entry, target):
-                single = node.lower() if node.endswith("]") and "::" in node else None
-                for model, places in self._places[pattern].items():
-                    if model and single and not any(map(single.__contains__, self._clues[model])):
-                        continue
-                    if may_be_in_model(node, model):
-                        found.update(places)
-        return sorted(found)
-
-    def _reaching(self, entry: Entry, target: str) -> Iterator[tuple[str, str]]:
-        """Yield the patterns that reach the target, each with the narrowest node around what it covers."""
-        holds_others = not (target.endswith("]") and "::" in target)
-        for holder in (".", *containers(target)):
-            for pattern, clue in self._at.get(holder, ()):
-                if (holds_others or clue in target) and (pattern == "*" or may_cover(pattern, target)):
-                    yield pattern, target
-        for pattern in self._below.get(target, ()):
-            if not leaves_out(entry, pattern):
-                yield pattern, target if "*" in pattern else pattern
+            if identical:
+                found += identical.possible_in(target)
+            single = is_single(target)
+            for holder in (".", *containers(target)):
+                for text, clue in self._at.get(holder, ()):
+                    if text == "*" or ((not single or clue in target) and may_cover(text, target)):
+                        found += self._lines[text].possible_in(target)
+            for text in () if single else self._below.get(target, ()):
+                if not leaves_out(entry, pattern := normal_id(text)):
+                    found += self._lines[text].possible_in(target if "*" in pattern else pattern)
+        return sorted(set(found))

@@ -2,12 +2,13 @@
 
 import posixpath
 import re
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
-from pipelines.catalog.entries import path_of
+from pipelines.catalog.entries import is_single, path_of
 from pipelines.catalog.files import Files
 from pipelines.catalog.known import KnownTest, spelled, tokens_of
+from pipelines.catalog.source_texts import SourceTexts
 from pipelines.worker.matching import containers
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ def repository_path(tests_root: str, path: str) -> str:
     # TensorRT-LLM keeps the `unittest/` of its entries in another folder than the rest.
     if tests_root == UPSTREAM_TESTS_ROOT and path.partition("/")[0] == "unittest":
         tests_root = "tests"
-    return posixpath.normpath(f"{tests_root}/{path}")
+    return tests_root if path == "." else path if tests_root == "." else f"{tests_root}/{path}"
 
 
 def _is_test_file(path: str) -> bool:
@@ -37,20 +38,18 @@ class Sources:
     def __init__(self, files: Files, tests_root: str) -> None:
         self._files = files
         self._tests_root = tests_root
-        self._loaded: Modules | None = None
+        self._texts = SourceTexts(files, tests_root)
         self._test_files: dict[str, list[str] | None] = {}
         self._by_holder: dict[str, dict[str, list[KnownTest]]] = {}
-        self._nearby: dict[str, list[str]] = {}
         self._spelling: dict[tuple[str, str], bool] = {}
         self._promising: dict[tuple[str, str], bool] = {}
 
-    @property
+    @cached_property
     def _modules(self) -> "Modules":
-        if self._loaded is None:
-            from pipelines.catalog.modules import Modules
+        # Most questions are answered without parsing anything, and `stagebot map` is held to a start-up time.
+        from pipelines.catalog.modules import Modules
 
-            self._loaded = Modules(self._files, self._tests_root)
-        return self._loaded
+        return Modules(self._texts)
 
     @cached_property
     def _listing(self) -> frozenset[str]:
@@ -62,7 +61,7 @@ class Sources:
         return [
             f"{file}::{name}"
             for file in self.test_files(".") or ()
-            for name in _DEFINED.findall(self._modules.text(repository_path(self._tests_root, file)) or "")
+            for name in _DEFINED.findall(self._texts.text(repository_path(self._tests_root, file)) or "")
         ]
 
     def test_files(self, path: str) -> list[str] | None:
@@ -82,7 +81,7 @@ class Sources:
         """List the tests that the source shows in a node, leaving out files that cannot match `pattern`."""
         found = []
         for file in self.test_files(path_of(node_id)) or ():
-            if pattern and not self._may_mention(file, pattern):
+            if pattern and not self.may_hold(file, pattern):
                 continue
             by_holder = self._collected(file)
             node = node_id if "::" in node_id else file
@@ -101,7 +100,7 @@ class Sources:
 
     def presumed_in(self, target: str) -> list[KnownTest]:
         """List a target's tests, trusting whoever named it where the source is missing or shows none."""
-        if target.endswith("]") and "::" in target:
+        if is_single(target):
             return [KnownTest(target)]
         return self.tests_in(target) or [KnownTest(target, words="", unread=True)]
 
@@ -119,29 +118,36 @@ class Sources:
                     by_holder.setdefault(holder, []).append(test)
         return self._by_holder[file]
 
-    def _may_mention(self, file: str, pattern: str) -> bool:
-        """Rule a file out by its text and its neighbours', which costs a hundredth of parsing it."""
-        if (file, pattern) not in self._promising:
-            if ".py::" in pattern.lower() or pattern.lower().endswith(".py"):
-                named = pattern.lower().partition(".py")[0].replace("*", " ").split()[-1:]
-                promising = "".join(named) + ".py" in file.lower() or "*" in pattern
-            else:
-                heads = " ".join(piece.partition("[")[0] for piece in pattern.split())
-                promising = all(self._nearby_spells(file, token) for token in tokens_of(heads))
-            self._promising[file, pattern] = promising
-        return self._promising[file, pattern]
+    def may_hold(self, path: str, pattern: str) -> bool:
+        """Rule a file or folder out by its text and its neighbours', which is far cheaper than parsing."""
+        if (path, pattern) not in self._promising:
+            file_name, tokens = _clues(pattern)
+            files = [path] if path.endswith(".py") else self.test_files(path) or []
+            files = [file for file in files if file_name in file.lower()]
+            for token in tokens:
+                files = [file for file in files if self._nearby_spells(file, token)]
+            self._promising[path, pattern] = bool(files)
+        return self._promising[path, pattern]
 
     def _nearby_spells(self, file: str, token: str) -> bool:
         if token in file.lower():
             return True
-        if file not in self._nearby:
-            self._nearby[file] = self._modules.neighbours(repository_path(self._tests_root, file))
-        for path in self._nearby[file]:
+        for path in self._texts.neighbours(repository_path(self._tests_root, file)):
             if (path, token) not in self._spelling:
-                self._spelling[path, token] = spelled(token, (self._modules.text(path) or "").lower())
+                self._spelling[path, token] = spelled(token, (self._texts.text(path) or "").lower())
             if self._spelling[path, token]:
                 return True
         return False
+
+
+@lru_cache(maxsize=16)
+def _clues(pattern: str) -> tuple[str, list[str]]:
+    """Give the end of the file name in a pattern, or else the words that a match must have nearby."""
+    heads = " ".join(piece.partition("[")[0] for piece in pattern.lower().replace("*", " ").split())
+    for piece in heads.split():
+        if ".py::" in piece or piece.endswith(".py"):
+            return piece.partition("::")[0], []
+    return "", tokens_of(heads)
 
 
 def _inside(holder: KnownTest, node_id: str) -> KnownTest:

@@ -1,22 +1,23 @@
-"""Reads the waiver file, and says where a waiver applies."""
+"""Reads the waiver file."""
 
 import re
 from datetime import date
 from typing import Any
 
 from pipelines.catalog.entries import ENCLOSED, split_markers, straighten, words_of
-from pipelines.catalog.model import Finding, Source, Stage, Waiver
-from pipelines.catalog.stage_names import gpu_word
+from pipelines.catalog.model import Finding, Source, Waiver
 from pipelines.catalog.text import MAX_LINE_LENGTH, CatalogError, did_you_mean, note, quoted, warning
 
 MARKERS = ("SKIP", "XFAIL", "UNSTABLE")
 MAX_WAIVER_LINES = 100_000
 
 _KEYS = ("owner", "expires", "error")
-_MARKER_OR_COMMENT = re.compile(
-    rf"{ENCLOSED}|(?P<comment>#)|(?<=\s)(?<!\s-[km]\s)(?P<marker>{'|'.join(MARKERS)})(?=[\s(#]|$)",
-    re.IGNORECASE,
+_MARKER = rf"(?<!\s-[km]) (?:{'|'.join(MARKERS)})(?=[\s(#]|$)"
+# Passes over the entry to its marker, or to a comment that comes first.
+_TO_MARKER = re.compile(
+    rf"(?:[^ #\"'\[]++|{ENCLOSED}|(?!{_MARKER})[^#])*+(?P<marker>{_MARKER})?", re.IGNORECASE
 )
+_BRACKET = re.compile(r"[()]")
 _PREFIX = re.compile(r"(full|model):([^/]*)/", re.IGNORECASE)
 _SMS = re.compile(r"sm(\d{2,3})(?:-(?:sm)?(\d{2,3}))?", re.IGNORECASE | re.ASCII)
 _SETTING = re.compile(r"""\s*(\w+)=(?:"((?:[^"\\]|\\.)*+)"|'([^']*)'|([^\s"'#][^\s#]*))""")
@@ -46,11 +47,12 @@ def parse_waiver(line: str, source: Source, findings: list[Finding]) -> Waiver |
     if len(line) > MAX_LINE_LENGTH:
         raise CatalogError.at(source, f"the line is longer than {MAX_LINE_LENGTH} characters")
     plain = straighten(line)
-    found = next((found for found in _MARKER_OR_COMMENT.finditer(plain) if found.lastgroup), None)
-    if found is None or found.lastgroup == "comment":
-        findings.append(_waives_nothing(plain[: found.start()] if found else plain, source))
+    found = _TO_MARKER.match(plain)
+    assert found is not None
+    if not found["marker"]:
+        findings.append(_waives_nothing(found[0], source))
         return None
-    fields = parse_subject(plain[: found.start()], source)
+    fields = parse_subject(plain[: found.start("marker")], source)
     reason, end = _reason(line, found.end(), source)
     while setting := _SETTING.match(plain, end):
         _apply(setting, fields, source, findings)
@@ -61,7 +63,7 @@ def parse_waiver(line: str, source: Source, findings: list[Finding]) -> Waiver |
             forms = 'a (reason) in brackets, then owner=NAME, expires=YYYY-MM-DD or error="TEXT"'
             raise CatalogError.at(source, f"cannot read {quoted(rest)}: after the marker come {forms}")
         findings.append(note(source, f"{quoted(rest)} after the reason is ignored"))
-    fields["marker"] = found["marker"].upper()
+    fields["marker"] = found["marker"].strip().upper()
     return Waiver(reason=reason, text=line[:end].rstrip(), source=source, **fields)
 
 
@@ -104,7 +106,7 @@ def _reason(line: str, start: int, source: Source) -> tuple[str, int]:
     if end < 0:
         raise CatalogError.at(source, "the reason's `(` is never closed")
     depth = 0
-    for bracket in re.compile(r"[()]").finditer(line, opening):
+    for bracket in _BRACKET.finditer(line, opening) if "(" in line[opening + 1 : end] else ():
         depth += 1 if bracket[0] == "(" else -1
         if depth == 0:
             end = bracket.start()
@@ -127,19 +129,3 @@ def _apply(setting: re.Match[str], fields: dict[str, Any], source: Source, findi
             raise CatalogError.at(source, f"expires={quoted(value)} is not a date as YYYY-MM-DD") from None
     else:
         fields[key] = value
-
-
-def scope_names(stage: Stage) -> set[str]:
-    """Give the words, in lower case, by which `full:WORD/` names this stage."""
-    return {name.lower() for name in (gpu_word(stage.name), stage.name, *stage.shard_names)}
-
-
-def on_sm(waiver: Waiver, sm: int | None) -> bool:
-    """Say whether the waiver's SM range, if it has one, holds the SM."""
-    return waiver.sms is None or (sm is not None and waiver.sms[0] <= sm <= waiver.sms[1])
-
-
-def in_scope(waiver: Waiver, stage: Stage) -> bool:
-    """Say whether the waiver's GPU name, stage name and SM range admit the stage."""
-    named = waiver.scope is None or waiver.scope.lower() in scope_names(stage)
-    return named and on_sm(waiver, stage.platform.sm)

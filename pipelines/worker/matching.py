@@ -3,9 +3,13 @@
 It ships with the worker, so it needs only the standard library.
 """
 
-from collections.abc import Sequence
+from __future__ import annotations
 
-from .protocol import TestFilter, WaiverRule
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .protocol import TestFilter, WaiverRule
 
 
 def wildcard_match(pattern: str, text: str) -> bool:

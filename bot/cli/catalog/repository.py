@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import stat
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -22,15 +23,18 @@ class DiskFiles:
         self.root = root
 
     def read(self, path: str, *, limit: int) -> bytes | None:
-        file = self.root / path
-        # Path.is_file raises for a name that is too long, and a user's pattern can be one.
-        if not os.path.isfile(file):  # noqa: PTH113
+        # A question can read thousands of files, and `open` makes twice the system calls for each.
+        try:
+            descriptor = os.open(f"{self.root}/{path}", os.O_RDONLY | os.O_NONBLOCK)
+        except PermissionError as problem:
+            raise InputError(f"{path}: cannot be read: {problem.strerror}") from None
+        except (OSError, ValueError):
             return None
         try:
-            with file.open("rb") as stream:
-                return stream.read(limit)
-        except OSError as problem:
-            raise InputError(f"{path}: cannot be read: {problem.strerror}") from None
+            status = os.fstat(descriptor)
+            return os.read(descriptor, min(limit, status.st_size)) if stat.S_ISREG(status.st_mode) else None
+        finally:
+            os.close(descriptor)
 
     def under(self, folder: str) -> Sequence[str]:
         if not folder and (known := self._known_to_git()) is not None:
