@@ -18,7 +18,6 @@ from pipelines.catalog.text import CatalogError, did_you_mean, note, quoted, rea
 from pipelines.worker.matching import containers, covers, normal_id
 
 _MAX_SUGGESTIONS = 20
-_MAX_CHOICES = 500
 _LIKE_SMS = re.compile(r"(?:sm|cc|compute)?[\W_]*(\d{1,2})\.?(\d)[af]?(?:[\W_]+(?:sm)?_?(\d{2,3})|(\+))?")
 
 
@@ -128,9 +127,7 @@ class _Checker:
                 self._mapper.sources.test_files(".") or ()
             )
             return did_you_mean(path, files - {path}, cutoff=0.9)
-        others = [choice for choice in dict.fromkeys(choices) if choice != pattern]
-        others.sort(key=lambda choice: abs(len(choice) - len(pattern)))
-        return did_you_mean(pattern, others[:_MAX_CHOICES], cutoff=0.9)
+        return did_you_mean(pattern, set(choices) - {pattern}, cutoff=0.9)
 
     def _wider_than_upstream(self, waiver: Waiver) -> Finding | None:
         if "*" in waiver.entry or waiver.model is not None or len(set(waiver.sms or ())) > 1:

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from pipelines.catalog.catalog import Catalog
-from pipelines.catalog.mapping import Hit
+from pipelines.catalog.entries import runs_all_of
+from pipelines.catalog.mapping import Hit, Mapper
 from pipelines.catalog.model import Stage
 from pipelines.catalog.reach import may_cover
 from pipelines.worker.matching import containers
@@ -18,17 +19,18 @@ _NONE, _SOME, _ALL = range(3)
 _Need = tuple[str, tuple[str, ...]]
 
 
-def fewest_stages(catalog: Catalog, hits: Iterable[Hit]) -> list[Stage]:
+def fewest_stages(mapper: Mapper, hits: Iterable[Hit]) -> list[Stage]:
     """Choose stages, sorted by name. One that skips a test by a waiver does not count as running it."""
     by_sm: dict[int | None, dict[Stage, list[Hit]]] = defaultdict(lambda: defaultdict(list))
     for hit in hits:
         if not hit.match.unlikely:
             by_sm[hit.stage.platform.sm][hit.stage].append(hit)
-    chosen = [stage for stages in by_sm.values() for stage in _on_one_sm(catalog, stages)]
+    chosen = [stage for stages in by_sm.values() for stage in _on_one_sm(mapper, stages)]
     return sorted(chosen, key=lambda stage: stage.name)
 
 
-def _on_one_sm(catalog: Catalog, hits: dict[Stage, list[Hit]]) -> list[Stage]:
+def _on_one_sm(mapper: Mapper, hits: dict[Stage, list[Hit]]) -> list[Stage]:
+    catalog = mapper.catalog
     stages = sorted(hits, key=lambda one: (one.post_merge, one.on_demand, one.gpus * one.shards, one.name))
     holders: dict[str, list[tuple[int, Hit]]] = defaultdict(list)
     needs: set[_Need] = set()
@@ -36,8 +38,8 @@ def _on_one_sm(catalog: Catalog, hits: dict[Stage, list[Hit]]) -> list[Stage]:
         for hit in hits[stage]:
             for node in hit.match.nodes:
                 holders[node].append((number, hit))
-                needs.add((node, hit.entry.options))
-            # What a waiver takes out of a file here may be had from a stage that lists the same file.
+            needs.update((test.id, hit.entry.options) for test in mapper.tests(hit.entry, hit.match.nodes))
+            # Where the source is not at hand, a waiver still shows that a file has this part.
             for waiver in catalog.waivers_on(stage, hit.entry):
                 named = "*" not in waiver.entry and waiver.entry != hit.entry.text
                 if named and not set(containers(waiver.entry)).isdisjoint(hit.match.nodes):
@@ -48,7 +50,7 @@ def _on_one_sm(catalog: Catalog, hits: dict[Stage, list[Hit]]) -> list[Stage]:
             (number, _skips(catalog, hit, node))
             for holder in (".", *containers(node))
             for number, hit in holders.get(holder, ())
-            if hit.entry.options in ((), options)
+            if hit.entry.options == options or runs_all_of(hit.entry, node)
         ]
         best = min(skips for _, skips in able)
         if best < _ALL:

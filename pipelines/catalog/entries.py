@@ -38,8 +38,11 @@ def split_markers(text: str) -> tuple[str, dict[str, str]]:
     """Cut TIMEOUT and ISOLATION off the end. They come back in order, each with its argument or ""."""
     markers: dict[str, str] = {}
     while len(markers) < 2 and (found := _MARKER.search(text, max(len(text) - _LONGEST_MARKER, 0))):
+        before = text[: found.start()].rstrip(" \t,")
+        if before.endswith((" -k", " -m")):
+            break
         markers = {"TIMEOUT" if found[1] else "ISOLATION": found[1] or ""} | markers
-        text = text[: found.start()].rstrip(" \t,")
+        text = before
     return text, markers
 
 
@@ -138,3 +141,16 @@ def leaves_out(entry: Entry, node_id: str) -> bool:
         if not any(covers(path, target) for target in entry.targets)
     ]
     return any(covers(path, node_id) for path in (*ignored, *option_values(entry, "--deselect")))
+
+
+def selectors(entry: Entry) -> list[tuple[str, str]]:
+    """List the options and values that pick among the entry's tests in ways only pytest can follow."""
+    return [(name, value) for name in ("-k", "-m", "--ignore-glob") for value in option_values(entry, name)]
+
+
+def runs_all_of(entry: Entry, node_id: str) -> bool:
+    """Say whether the entry's options certainly leave whole a node that one of its targets holds."""
+    excluded = (path for name in _EXCLUDING for path in option_values(entry, name))
+    return not selectors(entry) and not any(
+        covers(path, node_id) or covers(node_id, path) for path in excluded
+    )

@@ -108,7 +108,8 @@ class _Reader:
             self._names[name] = value
         head = code.word(start)
         # Filtering or joining the known maps defines no new stage.
-        derived = head.endswith("Configs") and code.word(start + 1) != "("
+        joined = head.endswith("Configs") and code.word(start + 1) != "("
+        derived = joined or name in map(code.word, range(start, end))
         if _STAGE_MAP.fullmatch(name) and not (head in ("[", _HELPER) or derived or self._range(start)):
             raise NotConstant(f"{name} is given something other than a map, a range or {_HELPER}")
 

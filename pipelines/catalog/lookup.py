@@ -7,9 +7,8 @@ from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.documents import Node, read_document
 from pipelines.catalog.entries import split_markers
 from pipelines.catalog.model import Stage
+from pipelines.catalog.text import likeliest
 from pipelines.worker.matching import wildcard_match
-
-_MAX_CHOICES = 50
 
 
 def stages_named(stages: Sequence[Stage], name: str) -> list[Stage]:
@@ -23,27 +22,18 @@ def stages_named(stages: Sequence[Stage], name: str) -> list[Stage]:
 
 
 def nearest_stage(stages: Sequence[Stage], name: str) -> str | None:
-    from pipelines.suggest import nearest
-
-    return nearest(name, (shard for stage in stages for shard in stage.shard_names))
+    return likeliest(name, (shard for stage in stages for shard in stage.shard_names))
 
 
 def nearest_test(catalog: Catalog, pattern: str, known_ids: Sequence[str]) -> str | None:
     """Give the listed entry, or the part of an entry or test id, that is most like the pattern."""
-    from pipelines.suggest import nearest
-
     ids = {entry.text for stage in catalog.table.stages if stage.list for entry in catalog.entries(stage)}
     ids.update(known_ids)
     whole = "::" in pattern or "/" in pattern
     choices = {one.partition("[")[0] for one in ids} | ids if whole else set()
     choices.update(part for one in ids for part in re.split(r"::|[\[\] ]", one))
     choices.update([part for one in choices if not whole for part in one.removesuffix(".py").split("/")])
-    # Comparing is slow, so only the names that share the most runs of letters with the pattern are compared.
-    runs = {pattern.lower()[start : start + 3] for start in range(0, min(len(pattern), 200), 2)}
-    ranked = sorted(
-        choices - {pattern}, key=lambda one: (-sum(map(one.lower().__contains__, runs)), len(one), one)
-    )
-    return nearest(pattern, ranked[:_MAX_CHOICES], cutoff=0.6)
+    return likeliest(pattern, choices - {pattern}, cutoff=0.6)
 
 
 def patterns_in(text: str, path: str) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pipelines.catalog.catalog import Catalog
-from pipelines.catalog.entries import is_single, leaves_out, option_values, path_of, straighten
+from pipelines.catalog.entries import is_single, leaves_out, path_of, selectors, straighten
 from pipelines.catalog.files import Files
 from pipelines.catalog.known import KnownTest
 from pipelines.catalog.model import Entry, Stage, Waiver
@@ -220,7 +220,5 @@ def _excludes(entry: Entry) -> bool:
 
 def _selector(entry: Entry) -> str | None:
     """Say that the entry picks among its tests in a way that only pytest can follow, if it does."""
-    options = [
-        f'{name} "{value}"' for name in ("-k", "-m", "--ignore-glob") for value in option_values(entry, name)
-    ]
-    return f"{' and '.join(options)} may leave the test out" if options else None
+    options = " and ".join(f'{name} "{value}"' for name, value in selectors(entry))
+    return f"{options} may leave the test out" if options else None

@@ -10,6 +10,9 @@ from pipelines.errors import InputError
 MAX_FILE_BYTES = 8 * 1024 * 1024
 MAX_LINE_LENGTH = 4096
 
+_RUNS_COMPARED = 20
+_CHOICES_COMPARED = 25
+
 
 class CatalogError(InputError):
     """A file, or a part of one, that cannot be used."""
@@ -40,12 +43,24 @@ def quoted(word: str) -> str:
     return repr(word if len(word) <= 200 else word[:200] + "...")
 
 
-def did_you_mean(word: str, choices: Iterable[str], *, cutoff: float = 0.5) -> str:
-    """Give the end of a message that offers the nearest choice, or nothing."""
+def likeliest(word: str, choices: Iterable[str], *, cutoff: float = 0.5) -> str | None:
+    """Give the choice nearest to the word, of however many there are."""
     # Only a mistake needs difflib, and `stagebot map` is held to a start-up time.
     from pipelines.suggest import nearest
 
-    found = nearest(word, choices, cutoff=cutoff)
+    # Test ids are long and alike, and comparing two takes a millisecond, so most are ruled out beforehand.
+    step = max(len(word) // _RUNS_COMPARED, 1)
+    runs = {word.lower()[start : start + 3] for start in range(0, len(word), step)}
+
+    def distance(choice: str) -> tuple[int, int, str]:
+        return -sum(map(choice.lower().__contains__, runs)), abs(len(choice) - len(word)), choice
+
+    return nearest(word, sorted(set(choices), key=distance)[:_CHOICES_COMPARED], cutoff=cutoff)
+
+
+def did_you_mean(word: str, choices: Iterable[str], *, cutoff: float = 0.5) -> str:
+    """Give the end of a message that offers the nearest choice, or nothing."""
+    found = likeliest(word, choices, cutoff=cutoff)
     return "" if found is None else f"; did you mean {quoted(found)}?"
 
 

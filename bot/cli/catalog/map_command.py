@@ -187,7 +187,7 @@ def _hit_json(mapper: Mapper, hit: Hit) -> dict[str, object]:
 def _print_command(mapper: Mapper, hits: Sequence[Hit], *, as_json: bool) -> None:
     from pipelines.catalog.cover import fewest_stages
 
-    stages = fewest_stages(mapper.catalog, hits)
+    stages = fewest_stages(mapper, hits)
     sms = {stage.platform.sm for stage in stages}
     for hit in _in_order(hits):
         for waiver in mapper.waivers(hit) if hit.stage in stages or hit.stage.platform.sm not in sms else ():

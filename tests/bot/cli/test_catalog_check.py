@@ -1,0 +1,70 @@
+import pytest
+
+from tests.pipelines.catalog.repos import LIST, TABLE, WAIVES, repository, stagebot, write
+from tests.pipelines.worker.bench import QUICK_PYTEST
+
+
+@pytest.mark.parametrize(
+    ("contents", "status", "start"),
+    [
+        (repository(), 0, ""),
+        (repository(waives="full:sm89/models SKIP"), 0, f"{WAIVES}:1: note"),
+        (repository(waives="gone.py SKIP"), 1, f"{WAIVES}:1: warning"),
+        (
+            repository(table=TABLE.replace("platform: rtx", "platform: rt")),
+            1,
+            "test_lists/stages.yml:11: error",
+        ),
+        ({}, 2, ""),
+    ],
+)
+def test_only_errors_and_warnings_fail_the_check(tmp_path, contents, status, start):
+    answer = stagebot(write(tmp_path, contents), "check")
+    assert answer.status == status and answer.out.startswith(start)
+
+
+def test_collect_finds_what_only_pytest_can_tell(tmp_path):
+    files = {
+        "pytest.ini": QUICK_PYTEST,
+        "product.py": "",
+        "tests/test_broken.py": "import no_such_module",
+        "tests/test_absent.py": "import pytest\npytest.importorskip('no_such_module')",
+        "tests/test_sizes.py": """\
+            import product, pytest
+            @pytest.mark.parametrize("size", range(2))
+            def test_size(size): pass
+            """,
+    }
+    entries = [
+        "test_attention.py::test_plian",
+        "test_attention.py::test_sinks",
+        'models -k "w4 or w8 or logits"',
+        "models -m nothing",
+        "test_broken.py",
+        "test_absent.py",
+        "test_sizes.py",
+    ]
+    write(tmp_path, repository(*entries, files=files, waives="test_sizes.py::test_size[2] SKIP"))
+    assert stagebot(tmp_path, "check").status == 0
+    answer = stagebot(tmp_path, "check", "--collect", "--json")
+    assert answer.status == 1
+    assert {(one["file"], one["line"]): one["message"].partition(";")[0] for one in answer.json} == {
+        (LIST, 4): "pytest finds no 'test_attention.py::test_plian'",
+        (LIST, 7): "the options of 'models -m nothing' leave no test",
+        (
+            LIST,
+            8,
+        ): "pytest cannot import test_broken.py: ModuleNotFoundError: No module named 'no_such_module'",
+        (LIST, 9): "test_absent.py skips itself on this machine, so its tests are not checked",
+        (WAIVES, 1): "the waiver matches no test that pytest collects",
+        ("tests/test_attention.py", 6): "no stage runs test_attention.py::test_plain",
+        ("tests/models/test_moe.py", 3): "no stage runs models/test_moe.py::test_dense",
+    }
+
+
+def test_collect_says_why_pytest_could_not_start(tmp_path):
+    write(
+        tmp_path, repository(files={"pytest.ini": QUICK_PYTEST, "tests/conftest.py": "import no_such_module"})
+    )
+    status, _, err = stagebot(tmp_path, "check", "--collect")
+    assert status == 2 and "No module named 'no_such_module'" in err

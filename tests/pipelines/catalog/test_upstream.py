@@ -1,0 +1,121 @@
+"""The stage table in a Jenkins pipeline. The pipeline here is ours, written in upstream's forms."""
+
+import pytest
+
+from pipelines.catalog.export import table_text
+from pipelines.catalog.gpus import sm_of
+from pipelines.catalog.table import parse_table
+from pipelines.catalog.upstream import load_upstream_table
+from pipelines.errors import InputError
+from tests.pipelines.catalog.repos import MemoryFiles
+
+PIPELINE = r'''
+IMAGES = ["x86-64": ["gcc", "12", 1, 2], "docs": "https://example.org/*"]
+def buildStageConfigs(name, platform, list, count, gpus, nodes, batch=false) {
+    def configs = [:]
+    for (int k = 1; k <= count; k++) { configs["${name}-${k}"] = [platform, list, k, count, gpus, nodes] }
+    return configs
+}
+def launch() {
+    sh "rm ${glob("**/*.xml")} // all"
+    sh """
+        echo "A10-InAScript-1": ["a10", "l0_a", 1, 1]
+    """
+    if (name ==~ /["\[]+\/*/) { echo 'it\'s [' }
+    x86TestConfigs = [
+        "A10-PyTorch-1": ["a10", "l0_a", 1, 2], // the first
+        'A10-PyTorch-2' : [ "a10", "l0_a",
+            2, 2, ],
+        // "A10-Disabled-1": ["a10", "l0_a", 1, 1],
+        /* "A10-Disabled-2": ["a10", "l0_a", 1, 1], */
+        "A10-Pybind": ["a10", "pybind", 1, 1],
+        "DGX_H100-4_GPUs-CPP-[Post-Merge]-1": ["auto:h100-x4", "l0_h", 1, 1, 4, true],
+        "CPU-Generic-1": ["cpu", "l0_cpu", 1, 1],
+    ]
+    jobs = x86TestConfigs.collectEntries { key, values -> [key, [pod(values[0], "amd64"), { run(key) }]] }
+    x86TestConfigs = resize(x86TestConfigs)
+    multiNodesSBSAConfigs = [:]
+    def count = 3
+    multiNodesSBSAConfigs += (1..count).collectEntries { i ->
+        ["GB200-8_GPUs-2_Nodes-PyTorch-${i}".toString(), ["gb200", "l0_n", i, count, 8, 2, true, false]]
+    }
+    multiNodesSBSAConfigs += buildStageConfigs(
+        "GB300-12_GPUs-3_Nodes-PyTorch-PerfSanity-Post-Merge", // a comment, too
+        "auto:gb300", "l0_p", 2, 12, 3, true
+    )
+    docBuildConfigs = ["A10-Build_Docs": [spec, { sh "make" }]]
+    aarch64SanityCheckConfigs = ["PY312": [IMAGE, "GH200", ARM, false, ""]]
+}
+'''
+
+
+def imported(text):
+    return load_upstream_table(MemoryFiles({"jenkins/L0_Test.groovy": text}))
+
+
+def test_the_live_stages_are_found_among_the_other_code():
+    table, findings = imported(PIPELINE)
+    assert findings == []
+    assert [(s.shard_name(s.shards), s.list, s.platform.sm, s.gpus, s.nodes) for s in table.stages] == [
+        ("A10-PyTorch-2", "l0_a", 86, 1, 1),
+        ("A10-Pybind", "pybind", 86, 1, 1),
+        ("DGX_H100-4_GPUs-CPP-[Post-Merge]-1", "l0_h", 90, 4, 1),
+        ("CPU-Generic-1", "l0_cpu", None, 0, 1),
+        ("GB200-8_GPUs-2_Nodes-PyTorch-3", "l0_n", 100, 8, 2),
+        ("GB300-12_GPUs-3_Nodes-PyTorch-PerfSanity-Post-Merge-2", "l0_p", 103, 12, 3),
+        ("GH200-PackageSanityCheck-PY312", "l0_sanity_check", 90, 1, 1),
+    ]
+
+
+def test_the_written_table_reads_back_as_the_same():
+    table, _ = imported(PIPELINE)
+    assert parse_table(table_text(table), "stages.yml") == table
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        '"B-1": ["b", "l0_b", 1, splits()],',
+        '"B-${flavour}-1": ["b", "l0_b", 1, 1],',
+        '"B-1": rowFor("b"),',
+        '"B-1": ["b", "l0_b"],',
+        '"B-1": ["b", "l0_b", 1, 1] "C-1": ["b", "l0_b", 1, 1],',
+        '"B 1": ["b", "l0_b", 1, 1],',
+        "]; x86TestConfigs += fromElsewhere(); other = [",
+        ']; x += buildStageConfigs("B", "b", "l0_b", env.COUNT, 8, 2); other = [',
+        ']; x += (1..unknown).collectEntries { ["B-${it}": ["b", "l0_b", it, 2]] }; other = [',
+        ']; x += (1..999999999).collectEntries { ["B-${it}": ["b", "l0_b", it, 2]] }; other = [',
+        ']; for (k in ks) { x[key] = ["b", "l0_b", k, 2] }; other = [',
+    ],
+)
+def test_a_definition_that_cannot_be_understood_is_a_warning_with_its_line(definition):
+    table, [finding] = imported(f'x86TestConfigs = [\n"A10-1": ["a", "l0_a", 1, 1],\n{definition}\n]')
+    assert [stage.name for stage in table.stages] == ["A10"]
+    assert (finding.severity, finding.source.line) == ("warning", 3)
+
+
+def test_a_disabled_shard_does_not_appear():
+    rows = '"A10-1": ["a", "l0_a", 1, 3],\n// "A10-2": ["a", "l0_a", 2, 3],\n"A10-3": ["a", "l0_a", 3, 3]'
+    table, [finding] = imported(f"configs = [{rows}]")
+    assert [shard for stage in table.stages for shard in stage.shard_names] == ["A10-1", "A10-3"]
+    assert "only 2 of the 3 shards" in finding.message
+
+
+def test_a_pipeline_without_stages_is_refused():
+    with pytest.raises(InputError, match="no stage definition"):
+        imported("echo 'hello'")
+
+
+def test_gpus_are_known_by_whole_words():
+    names = [
+        "A10",
+        "A100X",
+        "DGX_B200",
+        "B200_PCIe",
+        "GB10",
+        "H20-3e",
+        "RTX_PRO_6000_Blackwell",
+        "H1000",
+        "CPU",
+    ]
+    assert [sm_of(name) for name in names] == [86, 80, 100, 100, 121, 90, 120, None, None]

@@ -1,0 +1,136 @@
+from dataclasses import replace
+from datetime import date
+
+import pytest
+
+from pipelines.catalog.model import Waiver
+from pipelines.catalog.waivers import parse_waivers
+from tests.pipelines.catalog.repos import opened, repository, stage_of
+
+
+def parsed(line):
+    [waiver], findings = parse_waivers(line, "waives.txt")
+    assert findings == []
+    return waiver
+
+
+@pytest.mark.parametrize(
+    ("line", "expected", "reason"),
+    [
+        ("a.py::t[x:1/2] SKIP", Waiver(entry="a.py::t[x:1/2]"), ""),
+        ("a.py SKIP # (not a reason)", Waiver(entry="a.py"), ""),
+        (
+            "a.py XFAIL (https://example.org/1#c2) # why",
+            Waiver(entry="a.py", marker="XFAIL"),
+            "https://example.org/1#c2",
+        ),
+        ("a.py UNSTABLE(SKIP (or XFAIL) it)", Waiver(entry="a.py", marker="UNSTABLE"), "SKIP (or XFAIL) it"),
+        ('u -k "not skip #1" skip (x)', Waiver(entry='u -k "not skip #1"'), "x"),
+        ("u -m xfail SKIP", Waiver(entry="u -m xfail"), ""),
+        ("a.py::t[a SKIP b] SKIP", Waiver(entry="a.py::t[a SKIP b]"), ""),
+        ("a.py TIMEOUT (90) SKIP", Waiver(entry="a.py"), ""),
+        ("full:H20-3e/u/ SKIP", Waiver(entry="u/", scope="H20-3e"), ""),
+        ("FULL:SM120/a.py SKIP", Waiver(entry="a.py", sms=(120, 120)), ""),
+        ("full:sm100-sm121/model:m/* SKIP", Waiver(entry="*", sms=(100, 121), model="m"), ""),
+        (r'a.py SKIP (x) error="no \"k\" #1"', Waiver(entry="a.py", error='no "k" #1'), "x"),
+    ],
+)
+def test_each_form_is_read(line, expected, reason):
+    waiver = parsed(line)
+    assert (waiver, waiver.reason) == (expected, reason)
+
+
+def test_a_waiver_is_overdue_from_the_day_after_it_expires():
+    waiver = parsed("a.py SKIP (x) owner=@maintainer expires=2027-03-01")
+    assert waiver.owner == "@maintainer"
+    assert [waiver.overdue(date(2027, 3, day)) for day in (1, 2)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("line", "severity", "cause"),
+    [
+        ("a.py SKIP (never", "error", "never closed"),
+        ("a.py SKIP because", "error", "(reason) in brackets"),
+        ("a.py SKIP (x) expires=01/02/2027", "error", "YYYY-MM-DD"),
+        ('a.py SKIP (x) error="open', "error", "cannot read"),
+        ('a.py SKIP (x) error=""', "error", "empty"),
+        ("full:sm121-sm100/a.py SKIP", "error", "full:sm100-sm121/"),
+        ("model:llama SKIP", "error", "`/*`"),
+        ("a.py SKPI (x)", "warning", "did you mean 'SKIP'"),
+        ("a.py # SKIP", "warning", "no marker"),
+        ("a.py TIMEOUT (90)", "warning", "in its list"),
+    ],
+)
+def test_a_line_that_waives_nothing_is_reported_and_the_rest_is_kept(line, severity, cause):
+    waivers, [finding] = parse_waivers(f"# head\n{line}\n\nb.py SKIP\n", "waives.txt")
+    assert [(waiver.entry, waiver.source.line) for waiver in waivers] == [("b.py", 4)]
+    assert (finding.severity, finding.source.line) == (severity, 2)
+    assert cause in finding.message
+
+
+def test_what_upstream_ignores_after_a_reason_does_not_lose_the_waiver():
+    waivers, findings = parse_waivers("a.py SKIP (x) (y)\nb.py SKIP (x) ownr=me\n", "waives.txt")
+    assert len(waivers) == 2
+    assert [finding.severity for finding in findings] == ["note", "warning"]
+    assert "did you mean 'owner'" in findings[1].message
+
+
+@pytest.mark.parametrize(
+    ("scope", "stages"),
+    [
+        ("", "H10 DGX RTX"),
+        ("full:sm90/", "H10"),
+        ("full:sm100-sm120/", "DGX RTX"),
+        ("full:DGX_B200/", "DGX"),
+        ("full:B200/", ""),
+        ("full:h100/", "H10"),
+        ("full:H100-PyTorch-2/", "H10"),
+        ("full:RTX5090-PyTorch/", "RTX"),
+        ("full:sm_120/", ""),
+        ("model:unknown/", ""),
+    ],
+)
+def test_a_scope_picks_stages(scope, stages):
+    catalog, _ = opened(repository("models", waives=f"{scope}* SKIP"))
+    waived = [
+        one.name[:3] for one in catalog.table.stages if catalog.waivers_on(one, catalog.entries(one)[0])
+    ]
+    assert waived == stages.split()
+
+
+@pytest.mark.parametrize(
+    ("entry", "waives", "touching", "wholly"),
+    [
+        ("u/a.py::test_x[1]", "u/ SKIP", 1, True),
+        ("u/a.py::test_x[1]", "u/a.py::test_x[2] SKIP\nu/a.py::test_xy SKIP\nmodel:llama/* SKIP", 0, False),
+        ("u/a.py::test_x", "u/a.py::test_y* SKIP\nu/b* SKIP\n*_fp8 SKIP", 0, False),
+        ("u/a.py::test_x", "u/a.py::test_x[2] SKIP\nmodel:llama/* SKIP\n*fp8* SKIP", 3, False),
+        ("u/test_llama.py", "model:LLAMA/* SKIP", 1, True),
+        ("u", "model:llama/u/a.py::test_x[1] SKIP", 0, False),
+        ("u --ignore u/v", "u/v/a.py SKIP", 0, False),
+        ('u -k "x"', 'u -k "x" SKIP', 1, True),
+        ('u -k "x"', 'u -k "y" SKIP', 0, False),
+        ("a.py b.py", "a.py SKIP", 1, False),
+        ("a.py b.py", "a.py SKIP\nb.py SKIP", 2, True),
+        ("a.py", "a.py XFAIL", 1, False),
+        ("a.py", 'a.py SKIP (x) error="oom"', 1, False),
+        ("a.py", "a.py SKIP\na.py::test_x XFAIL", 2, False),
+        ("a.py", "a.py::test_x XFAIL\na.py SKIP", 2, True),
+    ],
+)
+def test_an_entry_has_only_the_waivers_that_can_touch_it(entry, waives, touching, wholly):
+    catalog, _ = opened(repository(entry, waives=waives))
+    stage = stage_of(catalog, "H100")
+    [entry] = catalog.entries(stage)
+    assert len(catalog.spec(stage, entry).waivers) == touching
+    assert (catalog.wholly_waived(stage, entry) is not None) == wholly
+
+
+def test_a_replaced_catalog_forgets_its_answers():
+    catalog, _ = opened(repository("test_llama.py", waives="model:llama/* SKIP"))
+    stage = stage_of(catalog, "H100")
+    [entry] = catalog.entries(stage)
+    assert catalog.wholly_waived(stage, entry)
+    assert not replace(catalog, waivers=(Waiver(entry="other.py"),)).waivers_on(stage, entry)
+    assert not replace(catalog, table=replace(catalog.table, models={})).waivers_on(stage, entry)
+    assert not replace(catalog, lists={}).entries(stage)
