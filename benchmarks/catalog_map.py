@@ -7,7 +7,6 @@ import argparse
 import os
 import random
 import resource
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -109,7 +108,7 @@ def _cpu_seconds(command: list[str], env: dict[str, str]) -> float:
 
 
 def measure(root: Path, repeats: int) -> dict[str, float]:
-    """Give each command's median. They take turns, so that a slow spell falls on all alike."""
+    """Give each command's best time. They take turns, so that a slow spell falls on all alike."""
     stagebot = [sys.executable, "-c", _STAGEBOT, "map", "--repo-root", str(root)]
     commands = {
         "baseline": [sys.executable, "-c", _BASELINE, str(root / "test_lists")],
@@ -121,7 +120,7 @@ def measure(root: Path, repeats: int) -> dict[str, float]:
     # An installed program runs from compiled bytecode, which the first round writes.
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(root / ".bytecode")}
     rounds = [{name: _cpu_seconds(one, env) for name, one in commands.items()} for _ in range(repeats + 1)]
-    return {name: statistics.median(times[name] for times in rounds[1:]) for name in commands}
+    return {name: min(times[name] for times in rounds[1:]) for name in commands}
 
 
 def main() -> int:
@@ -134,7 +133,7 @@ def main() -> int:
             write_repository(Path(folder), scale)
             times.append(measure(Path(folder), repeats))
     small, large = times
-    print(f"{STAGES} stages, {ENTRIES:,} entries and {WAIVERS:,} waivers; median CPU time of {repeats} runs")
+    print(f"{STAGES} stages, {ENTRIES:,} entries and {WAIVERS:,} waivers; least CPU time of {repeats} runs")
     print(f"{'':20}{'seconds':>8}{'/ baseline':>12}{f'at {GROWTH}x size':>14}")
     missed = False
     for name, seconds in small.items():

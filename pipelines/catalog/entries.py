@@ -50,12 +50,11 @@ def parse_entry(line: str, source: Source) -> Entry:
     """Raises CatalogError for a line that pytest could not be given."""
     if len(line) > MAX_LINE_LENGTH:
         raise CatalogError.at(source, f"the entry is longer than {MAX_LINE_LENGTH} characters")
-    # Nearly every entry is one plain node id, and lists have thousands.
-    if " " not in line and ".." not in line and line[0].isalnum() and line[-1] != "/" and line.isprintable():
+    if _is_plain(line):
         return Entry(text=line, targets=(line,), written=line, source=source)
     rest, markers = split_markers(straighten(line))
     words = words_of(rest)
-    targets, options = _sort_words(words, source)
+    targets, options = ([rest], []) if _is_plain(rest) else _sort_words(words, source)
     minutes = float(markers.get("TIMEOUT", 60))
     if minutes == 0:
         raise CatalogError.at(source, "TIMEOUT must be a number of minutes above 0")
@@ -70,6 +69,13 @@ def parse_entry(line: str, source: Source) -> Entry:
         isolated="ISOLATION" in markers,
         written=f"{text} {separator.join(shown)}".rstrip(),
         source=source,
+    )
+
+
+def _is_plain(text: str) -> bool:
+    """Say whether the text is one node id in its normal form, as nearly every entry of a long list is."""
+    return (
+        text[:1].isalnum() and " " not in text and ".." not in text and text[-1] != "/" and text.isprintable()
     )
 
 

@@ -15,6 +15,8 @@ _STAGE_MAP = re.compile(r"(?:x86|SBSA)\w*TestConfigs|multiNodes\w*Configs")
 _SANITY_MAP = re.compile(r"\w+SanityCheckConfigs")
 _ARM_MAP = re.compile(r"SBSA|aarch64")
 _HELPER = "buildStageConfigs"
+# Where the helper puts the shard's number, in a name such as `Stage-{split}_of_8`.
+_SHARD_SLOT = "{split}"
 _LONGEST_STATEMENT = 100
 
 
@@ -204,7 +206,12 @@ class _Reader:
                 raise NotConstant(f"{_HELPER} needs a name, a platform, a list and a count")
             name, platform, test_list, count, *rest = (code.value(one, self._names) for one in given)
             for shard in range(1, _count(count, "the count", 0) + 1):
-                self._add(f"{name}-{shard}", [platform, test_list, shard, count, *rest], place)
+                template = str(name) if _SHARD_SLOT in str(name) else f"{name}-{_SHARD_SLOT}"
+                self._add(
+                    template.replace(_SHARD_SLOT, str(shard)),
+                    [platform, test_list, shard, count, *rest],
+                    place,
+                )
         return arguments.stop
 
     def _sanity_map(self, opener: int) -> int:

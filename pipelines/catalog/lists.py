@@ -25,7 +25,7 @@ Query = Mapping[str, tuple[str, ...]]
 class Block(NamedTuple):
     """Entries, and the condition under which a stage gets them. Its texts are in lower case."""
 
-    terms: tuple[tuple[str, tuple[str, ...]], ...]
+    terms: tuple[tuple[str, frozenset[str]], ...]
     ranges: tuple[tuple[str, str, float], ...]
     wildcards: tuple[tuple[str, tuple[str, ...]], ...]
     entries: tuple[Entry, ...]
@@ -34,7 +34,7 @@ class Block(NamedTuple):
     def unmet(self, query: Query) -> str | None:
         """Name a key on which the condition fails. A key that the query lacks counts as a match."""
         for key, wanted in self.terms:
-            if key in query and not any(_same(value, one) for value in query[key] for one in wanted):
+            if key in query and wanted.isdisjoint(query[key]) and not _same_number(query[key][0], wanted):
                 return key
         for key, bound, limit in self.ranges:
             if key in query and not _within(query[key][0], bound, limit):
@@ -53,8 +53,10 @@ class TestList(NamedTuple):
     source: Source
 
 
-def _same(value: str, wanted: str) -> bool:
-    return value == wanted or (value[:1].isdigit() and as_number(value) == (as_number(wanted) or -1))
+def _same_number(value: str, wanted: frozenset[str]) -> bool:
+    return (
+        value[:1].isdigit() and (number := as_number(value)) is not None and number in map(as_number, wanted)
+    )
 
 
 def _within(value: str, bound: str, limit: float) -> bool:
@@ -131,7 +133,9 @@ def _block(node: Node, wrong: list[Finding]) -> Block:
         raise node.wrong("an entry must stand under a block's `tests:`")
     keys = node.mapping("a block", ("condition", "tests"))
     parts = keys.get("condition", absent).mapping("a condition", ("terms", "ranges", "wildcards"))
-    terms = _texts_by_key(parts.get("terms", absent), "terms")
+    terms = tuple(
+        (key, frozenset(texts)) for key, texts in _texts_by_key(parts.get("terms", absent), "terms")
+    )
     wildcards = _texts_by_key(parts.get("wildcards", absent), "wildcards")
     ranges = tuple(
         (key.lower(), bound, limit.number(bound))
@@ -142,7 +146,7 @@ def _block(node: Node, wrong: list[Finding]) -> Block:
     for item in keys.get("tests", absent).sequence("tests"):
         try:
             if item.value is not None:
-                entries.append(parse_entry(item.text("an entry"), item.source))
+                entries.append(parse_entry(item.text("an entry"), Source(item.path, item.line)))
         except CatalogError as problem:
             wrong += problem.findings
     return Block(terms, ranges, wildcards, tuple(entries), node.source)

@@ -10,7 +10,9 @@ Marker = Literal["SKIP", "XFAIL", "UNSTABLE"]
 StageKind = Literal["build", "sanity", "test"]
 
 
-@dataclass(frozen=True, slots=True)
+# Source, Entry and Waiver are never changed either. They are not `frozen` only because a catalog has tens of
+# thousands of them, and a frozen dataclass takes five times as long to make.
+@dataclass(unsafe_hash=True, slots=True)
 class Source:
     """A line of a file, named from the repository's root."""
 
@@ -97,7 +99,7 @@ class StageTable:
     inputs: tuple[InputRule, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(unsafe_hash=True, kw_only=True, slots=True)
 class Entry:
     """One line of a test list."""
 
@@ -113,7 +115,7 @@ class Entry:
     source: Source = field(default=Source("", 0), compare=False)
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(unsafe_hash=True, kw_only=True, slots=True)
 class Waiver:
     """One line of the waiver file. Two are equal when they excuse the same thing in the same way."""
 

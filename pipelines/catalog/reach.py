@@ -64,7 +64,7 @@ def wholly_in_model(target: str, patterns: Sequence[str]) -> bool:
 
 def names_whole_entry(pattern: str) -> bool:
     """Say whether a waiver's pattern has options or several targets, and so fits only its identical entry."""
-    return len(words_of(pattern)) > 1
+    return " " in pattern and len(words_of(pattern)) > 1
 
 
 def _clue(pattern: str) -> str:

@@ -6,7 +6,7 @@ import re
 from pipelines.catalog.files import Files
 
 MAX_SOURCE_BYTES = 2 * 1024 * 1024
-_IMPORT = re.compile(r"^(?:from|import) +(\.*)([\w.]*)(?: +import +(\w+))?", re.MULTILINE)
+_IMPORT = re.compile(r"\n(?:from|import) +(\.*)([\w.]*)(?: +import +(\w+))?")
 
 
 class SourceTexts:
@@ -42,7 +42,7 @@ class SourceTexts:
             if importer not in self._imports:
                 located = (
                     self.locate(importer, len(dots), module)
-                    for dots, package, name in _IMPORT.findall(self.text(importer) or "")
+                    for dots, package, name in _IMPORT.findall("\n" + (self.text(importer) or ""))
                     for module in (package, f"{package}.{name}")
                 )
                 self._imports[importer] = list(filter(None, located))

@@ -122,22 +122,24 @@ class Sources:
         """Rule a file or folder out by its text and its neighbours', which is far cheaper than parsing."""
         if (path, pattern) not in self._promising:
             file_name, tokens = _clues(pattern)
-            files = [path] if path.endswith(".py") else self.test_files(path) or []
-            files = [file for file in files if file_name in file.lower()]
-            for token in tokens:
-                files = [file for file in files if self._nearby_spells(file, token)]
-            self._promising[path, pattern] = bool(files)
+            promising = False
+            for file in [path] if path.endswith(".py") else self.test_files(path) or []:
+                promising = promising or (file_name in file.lower() and self._nearby_spells(file, tokens))
+            self._promising[path, pattern] = promising
         return self._promising[path, pattern]
 
-    def _nearby_spells(self, file: str, token: str) -> bool:
-        if token in file.lower():
-            return True
-        for path in self._texts.neighbours(repository_path(self._tests_root, file)):
-            if (path, token) not in self._spelling:
-                self._spelling[path, token] = spelled(token, (self._texts.text(path) or "").lower())
-            if self._spelling[path, token]:
-                return True
-        return False
+    def _nearby_spells(self, file: str, tokens: list[str]) -> bool:
+        for token in tokens:
+            if token not in file.lower():
+                place = repository_path(self._tests_root, file)
+                if not any(self._spells(path, token) for path in self._texts.neighbours(place)):
+                    return False
+        return True
+
+    def _spells(self, path: str, token: str) -> bool:
+        if (path, token) not in self._spelling:
+            self._spelling[path, token] = spelled(token, (self._texts.text(path) or "").lower())
+        return self._spelling[path, token]
 
 
 @lru_cache(maxsize=16)

@@ -13,7 +13,7 @@ from pipelines.catalog.text import CatalogError, read_text, warning
 
 PIPELINE = "jenkins/L0_Test.groovy"
 
-_SHARD = re.compile(r"(.+)-([1-9]\d*)")
+_SHARD = re.compile(r"(.+)-[1-9]\d*(?:_of_\d+)?")
 
 
 def load_upstream_table(files: Files) -> tuple[StageTable, list[Finding]] | None:

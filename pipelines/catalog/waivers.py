@@ -85,7 +85,7 @@ def parse_subject(text: str, source: Source) -> dict[str, Any]:
         text = text[prefix.end() :].lstrip()
     if not text or text.lower().startswith(("full:", "model:")):
         raise CatalogError.at(source, "a scope must be followed by `/` and tests; write `/*` for all of them")
-    fields["entry"] = " ".join(words_of(split_markers(text)[0] if " " in text else text))
+    fields["entry"] = " ".join(words_of(split_markers(text)[0])) if " " in text else text
     return fields
 
 

@@ -1,5 +1,6 @@
 """The commands that read a repository's test lists. They need neither the web stack nor the database."""
 
+import atexit
 import gc
 from collections.abc import Sequence
 from importlib import import_module
@@ -14,9 +15,10 @@ SUMMARIES = {
 
 def main(command: str, argv: Sequence[str]) -> int:
     """Run one of the commands and give its exit status. Raises InputError for a wrong call or file."""
-    # Reading makes a great many objects and no garbage, and looking for some would take a fifth of the time.
+    # Reading makes a great many objects and no garbage. Looking for some, now and at exit, only takes time.
     collecting = gc.isenabled()
     gc.disable()
+    atexit.register(gc.freeze)
     try:
         status: int = import_module(f"{__name__}.{command}_command").main(argv)
     finally:

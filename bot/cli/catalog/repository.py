@@ -13,6 +13,7 @@ from pipelines.catalog.model import Finding, StageTable
 from pipelines.errors import InputError
 
 _UPSTREAM_PIPELINE = "jenkins/L0_Test.groovy"
+_HELP_WIDTH = 80
 _NEVER_SOURCE = ("__pycache__", "node_modules")
 
 
@@ -59,7 +60,12 @@ class DiskFiles:
 
 
 def new_parser(command: str, description: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog=f"stagebot {command}", description=description)
+    parser = argparse.ArgumentParser(
+        prog=f"stagebot {command}",
+        description=description,
+        # Asking for the terminal's width would import three compression libraries on every call.
+        formatter_class=lambda prog: argparse.HelpFormatter(prog, width=_HELP_WIDTH),
+    )
     parser.add_argument(
         "--repo-root",
         type=Path,

@@ -119,3 +119,11 @@ def test_gpus_are_known_by_whole_words():
         "CPU",
     ]
     assert [sm_of(name) for name in names] == [86, 80, 100, 100, 121, 90, 120, None, None]
+
+
+def test_shards_of_a_cycle_of_builds_keep_their_names():
+    table, findings = imported(
+        'x += buildStageConfigs("GB300-Post-Merge-{split}_of_8", "p", "l0_p", 2, 4, 1)'
+    )
+    assert [stage.shard_names for stage in table.stages] == [(f"GB300-Post-Merge-{k}_of_8",) for k in (1, 2)]
+    assert findings == []
