@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test test-all lint format
+.PHONY: run test test-all lint format gpu-demo
 
 run: .venv/run.stamp
 	$(BIN)/stagebot run $(ARGS)
@@ -12,6 +12,9 @@ test: lint
 
 test-all: .venv/dev.stamp
 	$(BIN)/pytest -n 2 --dist worksteal -m slow
+
+gpu-demo: .venv/dev.stamp
+	$(BIN)/python -m tests.gpu_demo $(ARGS)
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .

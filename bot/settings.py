@@ -55,6 +55,9 @@ class BranchPolicy(BaseModel):
         default=False,
         description="Keep the gate pending when the commit was behind its base at the start of the run.",
     )
+    tolerate_base_failures: bool = Field(
+        default=False, description="Let a failure through when the merge base fails in the same way."
+    )
 
 
 class Settings(BaseSettings, BranchPolicy):
@@ -66,7 +69,7 @@ class Settings(BaseSettings, BranchPolicy):
     database_url: SecretStr | None = Field(
         default=None, description="SQLAlchemy's URL; SQLite in the home if unset."
     )
-    executor: Annotated[Literal["local"], BeforeValidator(_lower)] = Field(
+    executor: Annotated[Literal["local", "jenkins", "slurm"], BeforeValidator(_lower)] = Field(
         default="local", description="Where jobs run."
     )
 
@@ -129,6 +132,54 @@ class Settings(BaseSettings, BranchPolicy):
     infrastructure_retries: int = Field(
         default=2, ge=0, description="Further tries for a job that its machine lost."
     )
+    queue_minutes: float = Field(
+        default=60, gt=0, description="How long a job may wait for a machine of a fleet."
+    )
+    platform_limits: dict[str, Annotated[int, Field(ge=1)]] = Field(
+        default_factory=dict, description="JSON, from a platform to its most jobs at once."
+    )
+    jenkins_url: str | None = Field(default=None, description="The Jenkins controller.")
+    jenkins_user: str | None = Field(default=None, description="The bot's account there.")
+    jenkins_token: SecretStr | None = Field(default=None, description="Its API token or password.")
+    jenkins_job: str = Field(default="stagebot", description="The job's full name, with its folders.")
+    jenkins_credential: str | None = Field(
+        default=None, description="The id of the credential that clones a private repository."
+    )
+    slurm_options: str = Field(
+        default="", description="Further arguments for `sbatch`, quoted as in a shell."
+    )
+    slurm_python: str | None = Field(
+        default=None, description="The nodes' Python, if it is not the bot's own."
+    )
+
+    retry_minutes: float = Field(
+        default=30, ge=0, description="The time that one job may spend on retrying failed tests."
+    )
+    failure_issue: int | None = Field(
+        default=None, ge=1, description="The issue on which new post-merge failures are reported."
+    )
+    probe_passes: int = Field(
+        default=3, ge=0, description="Passes in a row that make a waiver ready to lift; 0 stops the probes."
+    )
+
+    public_url: str | None = Field(
+        default=None, description="Where people reach the pages; replies link there."
+    )
+    page_token: SecretStr | None = Field(
+        default=None, description="Opens the pages and the API off loopback."
+    )
+    public_pages: bool = Field(default=False, description="Show the pages and the API to anyone.")
+
+    writes_per_hour: int = Field(
+        default=500, ge=1, description="The most comments, edits and statuses to send."
+    )
+    keep_output_days: float = Field(
+        default=14, gt=0, le=36500, description="How long logs and artifacts are kept."
+    )
+    keep_output_gb: float = Field(default=50, gt=0, description="Beyond this, the oldest go earlier.")
+    keep_history_days: float = Field(
+        default=180, gt=0, le=36500, description="How long results and events are kept."
+    )
 
     @field_validator("home")
     @classmethod
@@ -179,4 +230,5 @@ def load_settings() -> Settings:
         ]
         raise InputError("\n".join(lines)) from None
     except SettingsError as error:
-        raise InputError(f"{PREFIX}BRANCHES is not valid JSON: {error.__cause__}") from None
+        name = str(error).split('"')[1].upper()
+        raise InputError(f"{PREFIX}{name} is not valid JSON: {error.__cause__}") from None

@@ -6,11 +6,9 @@ from datetime import UTC, datetime
 
 from sqlalchemy import ColumnElement, and_, func, select
 
-from bot.cli.wiring import open_database
+from bot.cli.wiring import open_desk
 from bot.replies.markup import count
-from bot.service.context import Desk
 from bot.service.gates import void_results
-from bot.settings import load_settings
 from bot.store.models import Change, Job, Result
 from pipelines.errors import InputError
 from pipelines.suggest import nearest
@@ -32,8 +30,7 @@ def main(arguments: Sequence[str]) -> int:
     if not (options.platform or options.node or options.since or options.until):
         parser.error("give at least one of --platform, --node, --since and --until")
 
-    settings = load_settings()
-    desk = Desk(settings=settings, database=open_database(settings))
+    desk = open_desk()
     conditions: list[ColumnElement[bool]] = []
     if options.since:
         conditions.append(Result.created_at >= options.since)

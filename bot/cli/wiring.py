@@ -1,6 +1,7 @@
 """Builds the parts that the settings name."""
 
-from bot.settings import Settings
+from bot.service.context import Desk
+from bot.settings import Settings, load_settings
 from bot.store.database import Database
 from pipelines.errors import InputError
 from pipelines.executors.base import Executor
@@ -13,6 +14,11 @@ def open_database(settings: Settings) -> Database:
     except OSError as error:
         raise InputError(f"STAGEBOT_HOME cannot be made: {error}") from None
     return Database(settings.database)
+
+
+def open_desk() -> Desk:
+    settings = load_settings()
+    return Desk(settings=settings, database=open_database(settings))
 
 
 def make_executor(settings: Settings, *, terminal: bool) -> Executor:

@@ -144,7 +144,6 @@ def gave_up(error: str) -> str:
     return f"The command could not be carried out, after several tries: {code(error)}. Please give it again."
 
 
-NO_FULL_RUN = "this pull request has had no full run"
-NONE_PASSED = "none of this pull request's has"
+NONE_PASSED = "this pull request has none"
 PASSED_ELSEWHERE = "the one that did was run against another base branch"
 PASS_VOIDED = "a result of the one that did has been voided"

@@ -46,7 +46,7 @@ def submit(context: Context) -> bool:
         if job.platform in full:
             continue
         try:
-            taken = context.executor.submit(_spec(context, job))
+            taken = context.executor.submit(spec_of(context, job))
         except ExecutorError as error:
             log.warning("job %s could not be submitted: %s", job.id, error)
             taken = False
@@ -81,13 +81,13 @@ def _in_turn(jobs: Sequence[Job]) -> list[Job]:
     return sorted(turns, key=turns.__getitem__)
 
 
-def _spec(context: Context, job: Job) -> JobSpec:
+def spec_of(context: Context, job: Job) -> JobSpec:
     with context.database.read() as session:
         return session.scalars(select(Job.spec).filter_by(id=job.id)).one()
 
 
 def _report(context: Context, job: Job, state: JobState) -> JobReport:
-    spec = _spec(context, job)
+    spec = spec_of(context, job)
     if state == "unknown":
         return lost(spec, "the executor lost the job")
     try:

@@ -125,6 +125,7 @@ def _job(
         pipeline_id=pipeline.id,
         shard=shard.name,
         platform=spec.platform,
+        gpus=spec.gpus,
         commit=spec.commit,
         position=position,
         high_priority=high_priority,

@@ -27,11 +27,20 @@ def backoff(attempts: int, error: Exception) -> timedelta:
 
 
 def say(
-    desk: Desk, session: Session, change: Change, *, key: str, body: str, commit: str | None = None
+    desk: Desk,
+    session: Session,
+    change: Change,
+    *,
+    key: str,
+    body: str,
+    commit: str | None = None,
+    issue: str | None = None,
+    urgent: bool = False,
 ) -> None:
     """Queue a comment, or an edit of the one with that key. On a branch, it goes to `commit`."""
     body = _redacted(desk, body)
     message = _message(session, change, key, commit)
+    message.issue, message.urgent = issue, urgent
     if message.body != body:
         message.body = body
         paused = message.sent_at + EDIT_PAUSE if message.sent_at else desk.now()
@@ -42,6 +51,7 @@ def set_status(desk: Desk, session: Session, change: Change, commit: str, status
     """Queue a status. One row stands for it, so an older state can never overtake a newer one."""
     message = _message(session, change, f"status:{change.repository}:{commit}:{status.context}", commit)
     status = replace(status, description=_redacted(desk, status.description))
+    message.urgent = True
     if message.status != status:
         message.status = status
         _queue(message, desk.now())
@@ -135,8 +145,8 @@ def _call_forge(context: Context, change: Change, message: Message) -> str | Non
         assert message.commit is not None
         forge.set_status(change.repository, message.commit, message.status)
         return None
-    if change.kind == "pull_request":
-        thread = Thread(repository=change.repository, number=change.name)
+    if message.issue or change.kind == "pull_request":
+        thread = Thread(repository=change.repository, number=message.issue or change.name)
     else:
         thread = Thread(repository=change.repository, commit=message.commit)
     body = f"{message.body}\n\n{message.marker}"

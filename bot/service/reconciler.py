@@ -117,13 +117,15 @@ def _run_again(
     wanted = {need.fingerprint for need in needs}
     fingerprints = {entry: value for entry, value in job.fingerprints.items() if value in wanted}
     entries = tuple(entry for entry in job.spec.entries if entry.text in fingerprints)
-    spec = replace(job.spec, id=new_job_id(), entries=entries)
+    avoid = (*job.spec.avoid_nodes, job.node) if job.infrastructure and job.node else job.spec.avoid_nodes
+    spec = replace(job.spec, id=new_job_id(), entries=entries, avoid_nodes=avoid)
     again = Job(
         id=spec.id,
         change_id=job.change_id,
         pipeline_id=pipeline.id,
         shard=job.shard,
         platform=job.platform,
+        gpus=job.gpus,
         commit=job.commit,
         position=job.position,
         high_priority=job.high_priority,

@@ -44,5 +44,8 @@ class Executor(Protocol):
     def output(self, job: str) -> Path:
         """Name the folder on this machine that holds the job's report, JUnit file, log and artifacts."""
 
+    def fetch_log(self, job: str) -> None:
+        """Bring the log in the job's output folder up to date while the job runs."""
+
     def sweep(self) -> None:
         """Remove the workspaces whose time is up."""

@@ -122,13 +122,13 @@ def _deal(entries: Sequence[PlannedEntry], choice: Choice, earlier: Mapping[str,
     seconds = {entry.spec.text: typical if entry.seconds is None else entry.seconds for entry in entries}
     if not choice.whole:
         # Someone who names a shard means the one that they saw, and runs of single shards must add up.
-        return balance(seconds, shards=stage.shards, pinned=earlier)
+        return balance(seconds, shards=stage.shards, pinned=earlier, earlier=earlier)
 
     numbers = {name: number for number, name in enumerate(stage.shard_names, 1)}
     adopted = {entry.spec.text: numbers.get(entry.adopted.shard, 0) for entry in entries if entry.adopted}
     to_run = {entry.spec.text: seconds[entry.spec.text] for entry in entries if entry.action == "run"}
-    running = balance(to_run, shards=stage.shards, pinned=adopted)
-    return balance(seconds, shards=stage.shards, pinned={**earlier, **running})
+    running = balance(to_run, shards=stage.shards, pinned=adopted, earlier=earlier)
+    return balance(seconds, shards=stage.shards, pinned={**earlier, **running}, earlier=earlier)
 
 
 def _cut(draft: _Draft, entries: Sequence[PlannedEntry], dealt: Mapping[str, int]) -> list[PlannedShard]:

@@ -41,6 +41,8 @@ class TestFilter:
 
     patterns: tuple[str, ...] = ()
     model_patterns: tuple[str, ...] = ()
+    # A test must also be one of these, or lie inside one.
+    ids: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +60,10 @@ class EntrySpec:
     # The waivers that can touch this entry's tests, in file order; the last that matches a test wins.
     waivers: tuple[WaiverRule, ...] = ()
     only: TestFilter | None = None
+    # Run its tests this many times, without retries. One failure fails the test.
+    repeat: int = 1
+    # Run only the tests that its waivers cover, as if they were not waived.
+    probe: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +96,12 @@ class JobSpec:
     # The jobs whose artifacts are put into the checkout first, at their own relative paths.
     needs: tuple[str, ...] = ()
     timeout_seconds: float = 24 * 3600
+    # The time that retries of failed tests may take in all; 0 means no retries.
+    retry_seconds: float = 0
+    # The tests, or what holds them, that are never retried: a pass on retry would not excuse them.
+    unexcused: tuple[str, ...] = ()
+    # Machines to stay off, where the executor has a choice.
+    avoid_nodes: tuple[str, ...] = ()
     detailed_log: bool = False
     # How long the workspace stays open after the job; 0 removes it at once.
     debug_seconds: float = 0
@@ -109,6 +121,7 @@ class TestReport:
     # The end of the traceback, for a failure.
     details: str = ""
     cause: Cause | None = None
+    attempts: int = 1
 
 
 @dataclass(frozen=True, kw_only=True)

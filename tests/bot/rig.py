@@ -111,12 +111,13 @@ class Rig:
         self.context = replace(self.context, settings=Settings(**self._settings))
 
     @contextmanager
-    def paused(self):
+    def paused(self, *, settle=True):
         """Let webhooks be stored, and handle them only at the end."""
         self._paused = True
         yield
         self._paused = False
-        self.settle()
+        if settle:
+            self.settle()
 
     def settle(self):
         for _ in range(200):

@@ -131,6 +131,9 @@ class FakeExecutor:
     def output(self, job):
         return self._folder / job
 
+    def fetch_log(self, job):
+        pass
+
     def sweep(self):
         pass
 

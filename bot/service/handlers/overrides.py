@@ -109,14 +109,14 @@ def _pipeline_that_vouches(order: Order, session: Session) -> Pipeline:
     passed = [run for run in runs if run.state == "success"]
     on_this_base = [run for run in passed if run.base_branch == order.pull_request.base_branch]
     for run in on_this_base:
-        if not rests_on_voided_result(session, run):
+        if run.hold != "voided" and not rests_on_voided_result(session, run):
             return run
     if on_this_base:
         why = refusals.PASS_VOIDED
     elif passed:
         why = refusals.PASSED_ELSEWHERE
     else:
-        why = refusals.NONE_PASSED if runs else refusals.NO_FULL_RUN
+        why = refusals.NONE_PASSED
     raise Refusal(refusals.nothing_to_reuse(order.context.voice, why))
 
 

@@ -108,6 +108,9 @@ class LocalExecutor:
             raise ValueError(f"{job!r} cannot be a job's id, which must be a plain file name")
         return self._home / "jobs" / job
 
+    def fetch_log(self, job: str) -> None:
+        """Do nothing: the worker writes the log in place."""
+
     def sweep(self) -> None:
         with _as_executor_error("remove old workspaces"):
             for workspace in (self._home / "workspaces").glob("[!.]*"):

@@ -50,6 +50,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name=op.f("pk_leases")),
     )
     op.create_table(
+        "pauses",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("platform", sa.Text(), nullable=False),
+        sa.Column("who", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_pauses")),
+    )
+    op.create_index(op.f("ix_pauses_expires_at"), "pauses", ["expires_at"])
+    op.create_table(
         "inbox",
         sa.Column("id", _ID, nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
@@ -66,6 +77,15 @@ def upgrade() -> None:
     op.create_index(op.f("ix_inbox_change_id"), "inbox", ["change_id"])
     op.create_index(op.f("ix_inbox_handled_at_change_id"), "inbox", ["handled_at", "change_id"])
     op.create_table(
+        "known_failures",
+        sa.Column("change_id", sa.Integer(), nullable=False),
+        sa.Column("platform", sa.Text(), nullable=False),
+        sa.Column("test", sa.Text(), nullable=False),
+        sa.Column("signature", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["change_id"], ["changes.id"], name=op.f("fk_known_failures_change_id")),
+        sa.PrimaryKeyConstraint("change_id", "platform", "test", name=op.f("pk_known_failures")),
+    )
+    op.create_table(
         "outbox",
         sa.Column("id", _ID, nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
@@ -73,6 +93,8 @@ def upgrade() -> None:
         sa.Column("commit", sa.Text(), nullable=True),
         sa.Column("body", sa.Text(), nullable=True),
         sa.Column("status", sa.Text(), nullable=True),
+        sa.Column("urgent", sa.Boolean(), nullable=False),
+        sa.Column("issue", sa.Text(), nullable=True),
         sa.Column("marker", sa.Text(), nullable=False),
         sa.Column("remote_id", sa.Text(), nullable=True),
         sa.Column("version", sa.Integer(), nullable=False),
@@ -104,6 +126,10 @@ def upgrade() -> None:
         sa.Column("lacking", sa.Text(), nullable=True),
         sa.Column("notes", sa.Text(), nullable=False),
         sa.Column("source_id", sa.Integer(), nullable=True),
+        sa.Column("merge_base", sa.Text(), nullable=True),
+        sa.Column("tolerant", sa.Boolean(), nullable=False),
+        sa.Column("gpu_seconds_spent", sa.Double(), nullable=False),
+        sa.Column("gpu_seconds_saved", sa.Double(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("ended_at", sa.DateTime(), nullable=True),
         sa.ForeignKeyConstraint(["change_id"], ["changes.id"], name=op.f("fk_pipelines_change_id")),
@@ -125,12 +151,27 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_sightings_change_id"), "sightings", ["change_id"])
     op.create_table(
+        "flakes",
+        sa.Column("repository", sa.Text(), nullable=False),
+        sa.Column("test", sa.Text(), nullable=False),
+        sa.Column("sm", sa.Integer(), nullable=False),
+        sa.Column("count", sa.Integer(), nullable=False),
+        sa.Column("last_at", sa.DateTime(), nullable=False),
+        sa.Column("last_pipeline_id", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["last_pipeline_id"], ["pipelines.id"], name=op.f("fk_flakes_last_pipeline_id")
+        ),
+        sa.PrimaryKeyConstraint("repository", "test", "sm", name=op.f("pk_flakes")),
+    )
+    op.create_table(
         "jobs",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("change_id", sa.Integer(), nullable=False),
         sa.Column("pipeline_id", sa.Integer(), nullable=False),
+        sa.Column("purpose", sa.Text(), nullable=False),
         sa.Column("shard", sa.Text(), nullable=False),
         sa.Column("platform", sa.Text(), nullable=False),
+        sa.Column("gpus", sa.Integer(), nullable=False),
         sa.Column("commit", sa.Text(), nullable=False),
         sa.Column("position", sa.Integer(), nullable=False),
         sa.Column("high_priority", sa.Boolean(), nullable=False),
@@ -189,6 +230,8 @@ def upgrade() -> None:
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("note", sa.Text(), nullable=False),
         sa.Column("infrastructure", sa.Boolean(), nullable=False),
+        sa.Column("pause_id", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(["pause_id"], ["pauses.id"], name=op.f("fk_shards_pause_id")),
         sa.ForeignKeyConstraint(["pipeline_id"], ["pipelines.id"], name=op.f("fk_shards_pipeline_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_shards")),
     )
@@ -204,6 +247,7 @@ def upgrade() -> None:
         sa.Column("entry", sa.Text(), nullable=False),
         sa.Column("fingerprint", sa.Text(), nullable=False),
         sa.Column("outcome", sa.Text(), nullable=False),
+        sa.Column("vouches", sa.Boolean(), nullable=False),
         sa.Column("message", sa.Text(), nullable=False),
         sa.Column("seconds", sa.Double(), nullable=False),
         sa.Column("tests", sa.Text(), nullable=False),
@@ -240,13 +284,32 @@ def upgrade() -> None:
         sa.Column("result_id", _ID, nullable=True),
         sa.Column("audited_id", _ID, nullable=True),
         sa.Column("rechecked", sa.Boolean(), nullable=False),
+        sa.Column("base_fingerprint", sa.Text(), nullable=True),
+        sa.Column("base_job_id", sa.Text(), nullable=True),
+        sa.Column("causes", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["audited_id"], ["results.id"], name=op.f("fk_needs_audited_id")),
+        sa.ForeignKeyConstraint(["base_job_id"], ["jobs.id"], name=op.f("fk_needs_base_job_id")),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_needs_job_id")),
         sa.ForeignKeyConstraint(["result_id"], ["results.id"], name=op.f("fk_needs_result_id")),
         sa.ForeignKeyConstraint(["shard_id"], ["shards.id"], name=op.f("fk_needs_shard_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_needs")),
     )
     op.create_index(op.f("ix_needs_audited_id"), "needs", ["audited_id"])
+    op.create_index(op.f("ix_needs_base_job_id"), "needs", ["base_job_id"])
     op.create_index(op.f("ix_needs_job_id"), "needs", ["job_id"])
     op.create_index(op.f("ix_needs_result_id"), "needs", ["result_id"])
     op.create_index(op.f("ix_needs_shard_id"), "needs", ["shard_id"])
+    op.create_table(
+        "test_runs",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("result_id", _ID, nullable=False),
+        sa.Column("repository", sa.Text(), nullable=False),
+        sa.Column("test", sa.Text(), nullable=False),
+        sa.Column("sm", sa.Integer(), nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=False),
+        sa.Column("seconds", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["result_id"], ["results.id"], name=op.f("fk_test_runs_result_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_test_runs")),
+    )
+    op.create_index(op.f("ix_test_runs_repository_test_id"), "test_runs", ["repository", "test", "id"])
+    op.create_index(op.f("ix_test_runs_result_id"), "test_runs", ["result_id"])

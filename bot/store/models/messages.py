@@ -1,0 +1,62 @@
+"""What comes in from a forge, and what goes out to it."""
+
+from datetime import datetime
+
+from sqlalchemy import ForeignKey, Index
+from sqlalchemy.orm import Mapped, mapped_column
+
+from bot.forges.base import Event, Status
+from bot.store.models.base import Base, Id
+from bot.store.types import Document, Prose
+
+
+class InboxEvent(Base):
+    __tablename__ = "inbox"
+    __table_args__ = (Index(None, "handled_at", "change_id"),)
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    # The same for every copy of one event.
+    key: Mapped[str] = mapped_column(unique=True)
+    change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"), index=True)
+    event: Mapped[Event] = mapped_column(Document(Event))
+    received_at: Mapped[datetime]
+    attempts: Mapped[int] = mapped_column(default=0)
+    due_at: Mapped[datetime]
+    handled_at: Mapped[datetime | None]
+
+
+class Message(Base):
+    """A comment or a commit status as it should stand. It is sent again whenever it changes."""
+
+    __tablename__ = "outbox"
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    key: Mapped[str] = mapped_column(unique=True)
+    change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"), index=True)
+    # The commit of a status, or of a comment on a branch.
+    commit: Mapped[str | None]
+    body: Mapped[str | None] = mapped_column(Prose)
+    status: Mapped[Status | None] = mapped_column(Document(Status))
+    # A verdict or a status, which goes first when the forge's allowance runs low.
+    urgent: Mapped[bool] = mapped_column(default=False)
+    # The issue that the comment goes to, in place of the change's own thread.
+    issue: Mapped[str | None]
+    # Ends the comment, so that it can be found when the answer to its posting was lost.
+    marker: Mapped[str]
+    remote_id: Mapped[str | None]
+    version: Mapped[int] = mapped_column(default=1)
+    attempts: Mapped[int] = mapped_column(default=0)
+    # None once this version has been sent.
+    due_at: Mapped[datetime | None] = mapped_column(index=True)
+    sent_at: Mapped[datetime | None]
+
+
+class Cursor(Base):
+    """How far a repository's comments have been polled."""
+
+    __tablename__ = "cursors"
+
+    repository: Mapped[str] = mapped_column(primary_key=True)
+    # Nothing from before the first start is ever obeyed.
+    first_start: Mapped[datetime]
+    polled_at: Mapped[datetime]

@@ -1,0 +1,170 @@
+"""Pipelines, their shards and their jobs."""
+
+from datetime import datetime
+from typing import Literal
+
+from sqlalchemy import ForeignKey, Index
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from bot.store.models.base import Base, Id
+from bot.store.models.changes import Change
+from bot.store.models.results import Result
+from bot.store.types import Document, Prose
+from bot.views import CommandName, GateReason, Listed, Notes
+from pipelines.planning.gate import PipelineState, ShardState
+from pipelines.planning.plan import Action, Why
+from pipelines.worker.protocol import Cause, JobSpec, Machine
+
+# A job is `blocked` until the earlier phases have passed, then `ready` for the executor.
+JobState = Literal["blocked", "ready", "submitted", "ended"]
+# Only a job for a `verdict` brings evidence. One for a `cause` runs on the merge base; a `probe` runs waived
+# tests.
+Purpose = Literal["verdict", "cause", "probe"]
+
+
+class Pipeline(Base):
+    """One command's run. `kill` and the overrides get a number too, and have no shards."""
+
+    __tablename__ = "pipelines"
+    __table_args__ = (Index(None, "change_id", "commit"), {"sqlite_autoincrement": True})
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"))
+    command: Mapped[CommandName]
+    commit: Mapped[str]
+    base_branch: Mapped[str]
+    requested_by: Mapped[str]
+    invocation_url: Mapped[str | None]
+    state: Mapped[PipelineState] = mapped_column(index=True)
+    # A full run or an override. The newest of these on a commit decides its gate.
+    decides: Mapped[bool] = mapped_column(default=False)
+    # What keeps the gate pending although nothing failed.
+    hold: Mapped[GateReason | None]
+    # The outcome in a few words, for the commit status.
+    summary: Mapped[str] = mapped_column(Prose, default="")
+    fail_fast: Mapped[bool] = mapped_column(default=True)
+    may_override: Mapped[bool] = mapped_column(default=False)
+    # The stages and shards that it chose.
+    chosen: Mapped[list[str]] = mapped_column(Document(list[str]), default=list, deferred=True)
+    # For a partial run, the fingerprints that a plain one still lacks; None if reuse could not finish that.
+    lacking: Mapped[list[str] | None] = mapped_column(Document(list[str]), deferred=True)
+    notes: Mapped[Notes] = mapped_column(Document(Notes), default=Notes)
+    # For `reuse-pipeline`, the pipeline that vouches.
+    source_id: Mapped[int | None] = mapped_column(ForeignKey("pipelines.id"))
+    # The commit that failures are compared with.
+    merge_base: Mapped[str | None]
+    # A failure that the merge base has too does not block.
+    tolerant: Mapped[bool] = mapped_column(default=False)
+    # Set at its end: the GPU time of the jobs that it started, and of the results that it reused.
+    gpu_seconds_spent: Mapped[float] = mapped_column(default=0)
+    gpu_seconds_saved: Mapped[float] = mapped_column(default=0)
+    created_at: Mapped[datetime]
+    ended_at: Mapped[datetime | None]
+
+    change: Mapped[Change] = relationship()
+    shards: Mapped[list["Shard"]] = relationship(order_by="Shard.id")
+
+
+class Shard(Base):
+    __tablename__ = "shards"
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    pipeline_id: Mapped[int] = mapped_column(ForeignKey("pipelines.id"), index=True)
+    name: Mapped[str]
+    stage: Mapped[str]
+    platform: Mapped[str]
+    phase: Mapped[int]
+    gpus: Mapped[int]
+    builds: Mapped[tuple[str, ...]] = mapped_column(Document(tuple[str, ...]))
+    state: Mapped[ShardState]
+    note: Mapped[str] = mapped_column(Prose, default="")
+    # Its error is the machine's, which says nothing about the other stages.
+    infrastructure: Mapped[bool] = mapped_column(default=False)
+    # It did not run because its platform was paused, which counts as an override.
+    pause_id: Mapped[int | None] = mapped_column(ForeignKey("pauses.id"))
+
+    needs: Mapped[list["Need"]] = relationship(order_by="Need.id", lazy="selectin")
+
+
+class Need(Base):
+    """An entry that a shard must have an answer for: a result, the job that will bring one, or a waiver."""
+
+    __tablename__ = "needs"
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    shard_id: Mapped[int] = mapped_column(Id, ForeignKey("shards.id"), index=True)
+    entry: Mapped[str]
+    fingerprint: Mapped[str]
+    action: Mapped[Action]
+    why: Mapped[Why | None] = mapped_column(Document(Why))
+    job_id: Mapped[str | None] = mapped_column(ForeignKey("jobs.id"), index=True)
+    result_id: Mapped[int | None] = mapped_column(Id, ForeignKey("results.id"), index=True)
+    # The reusable result that this run audits, and whether a failure has been tried a second time.
+    audited_id: Mapped[int | None] = mapped_column(Id, ForeignKey("results.id"), index=True)
+    rechecked: Mapped[bool] = mapped_column(default=False)
+    # Its fingerprint on the merge base, and the job that runs its failed tests there.
+    base_fingerprint: Mapped[str | None]
+    base_job_id: Mapped[str | None] = mapped_column(ForeignKey("jobs.id"), index=True)
+    # By failed test; None until they are known.
+    causes: Mapped[dict[str, Cause] | None] = mapped_column(Document(dict[str, Cause]))
+
+    job: Mapped["Job | None"] = relationship(foreign_keys=job_id, lazy="selectin")
+    base_job: Mapped["Job | None"] = relationship(foreign_keys=base_job_id)
+    result: Mapped["Result | None"] = relationship(foreign_keys=result_id, lazy="selectin")
+    audited: Mapped["Result | None"] = relationship(foreign_keys=audited_id)
+
+
+class Job(Base):
+    """Belongs to its change, so that a later pipeline can adopt it."""
+
+    __tablename__ = "jobs"
+    __table_args__ = (Index(None, "change_id", "state"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"))
+    # The pipeline that started it.
+    pipeline_id: Mapped[int] = mapped_column(ForeignKey("pipelines.id"), index=True)
+    purpose: Mapped[Purpose] = mapped_column(default="verdict")
+    shard: Mapped[str]
+    platform: Mapped[str]
+    gpus: Mapped[int]
+    commit: Mapped[str]
+    # Among the jobs of its pipeline.
+    position: Mapped[int]
+    high_priority: Mapped[bool]
+    spec: Mapped[JobSpec] = mapped_column(Document(JobSpec), deferred=True)
+    # By entry.
+    fingerprints: Mapped[dict[str, str]] = mapped_column(Document(dict[str, str]), deferred=True)
+    state: Mapped[JobState] = mapped_column(index=True)
+    attempt: Mapped[int] = mapped_column(default=1)
+    created_at: Mapped[datetime]
+    submitted_at: Mapped[datetime | None]
+    stop_requested_at: Mapped[datetime | None]
+    ended_at: Mapped[datetime | None]
+    error: Mapped[str | None] = mapped_column(Prose)
+    infrastructure: Mapped[bool] = mapped_column(default=False)
+    seconds: Mapped[float] = mapped_column(default=0)
+    node: Mapped[str | None] = mapped_column(Prose)
+    machine: Mapped[Machine | None] = mapped_column(Document(Machine), deferred=True)
+    artifacts: Mapped[tuple[str, ...]] = mapped_column(Document(tuple[str, ...]), default=(), deferred=True)
+    debug_command: Mapped[str | None] = mapped_column(Prose)
+
+
+class Override(Base):
+    """A named person's word in place of evidence."""
+
+    __tablename__ = "overrides"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    pipeline_id: Mapped[int] = mapped_column(ForeignKey("pipelines.id"), index=True)
+    kind: Mapped[Literal["skip", "reuse-pipeline", "coverage", "pause"]]
+    who: Mapped[str]
+    reason: Mapped[str] = mapped_column(Prose)
+    commit: Mapped[str]
+    unproven: Mapped[list[Listed]] = mapped_column(Document(list[Listed]))
+    created_at: Mapped[datetime]
+    # Its debt: the branch that it was merged into, and the pipeline there that runs what went unproven.
+    owed_on_id: Mapped[int | None] = mapped_column(ForeignKey("changes.id"), index=True)
+    paid_by_id: Mapped[int | None] = mapped_column(ForeignKey("pipelines.id"), index=True)
+
+    pipeline: Mapped[Pipeline] = relationship(foreign_keys=pipeline_id)

@@ -1,0 +1,98 @@
+"""Results, and what is derived from them for quick look-up."""
+
+from datetime import datetime
+
+from sqlalchemy import ForeignKey, Index
+from sqlalchemy.orm import Mapped, mapped_column
+
+from bot.store.models.base import Base, Id
+from bot.store.types import Document, Prose
+from pipelines.worker.protocol import EntryOutcome, TestOutcome, TestReport
+
+
+class Result(Base):
+    """An entry, on a platform, with a fingerprint, had an outcome. Its job records the machine."""
+
+    __tablename__ = "results"
+    __table_args__ = (Index(None, "change_id", "fingerprint"),)
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"))
+    pipeline_id: Mapped[int] = mapped_column(ForeignKey("pipelines.id"))
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id"), index=True)
+    commit: Mapped[str]
+    platform: Mapped[str]
+    entry: Mapped[str]
+    fingerprint: Mapped[str]
+    outcome: Mapped[EntryOutcome]
+    # False for a run made only to find a failure's cause.
+    vouches: Mapped[bool] = mapped_column(default=True)
+    message: Mapped[str] = mapped_column(Prose)
+    seconds: Mapped[float]
+    tests: Mapped[tuple[TestReport, ...]] = mapped_column(Document(tuple[TestReport, ...]), deferred=True)
+    created_at: Mapped[datetime]
+    voided_at: Mapped[datetime | None]
+    void_reason: Mapped[str | None] = mapped_column(Prose)
+
+
+class LatestResult(Base):
+    """Points at an entry's newest result, so that planning never searches the history."""
+
+    __tablename__ = "latest_results"
+
+    change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"), primary_key=True)
+    platform: Mapped[str] = mapped_column(primary_key=True)
+    entry: Mapped[str] = mapped_column(primary_key=True)
+    result_id: Mapped[int] = mapped_column(Id, ForeignKey("results.id"), index=True)
+
+
+class Duration(Base):
+    """How long an entry took when it last passed. Any pull request may tell: a time proves nothing."""
+
+    __tablename__ = "durations"
+
+    repository: Mapped[str] = mapped_column(primary_key=True)
+    platform: Mapped[str] = mapped_column(primary_key=True)
+    entry: Mapped[str] = mapped_column(primary_key=True)
+    seconds: Mapped[float]
+
+
+class TestRun(Base):
+    """One test of a result, so that a test's history can be looked up."""
+
+    __test__ = False
+    __tablename__ = "test_runs"
+    __table_args__ = (Index(None, "repository", "test", "id"),)
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    result_id: Mapped[int] = mapped_column(Id, ForeignKey("results.id"), index=True)
+    repository: Mapped[str]
+    test: Mapped[str] = mapped_column(Prose)
+    # 0 without a GPU.
+    sm: Mapped[int]
+    outcome: Mapped[TestOutcome]
+    seconds: Mapped[float]
+
+
+class Flake(Base):
+    """How often a test has passed only on a retry, on one SM."""
+
+    __tablename__ = "flakes"
+
+    repository: Mapped[str] = mapped_column(primary_key=True)
+    test: Mapped[str] = mapped_column(Prose, primary_key=True)
+    sm: Mapped[int] = mapped_column(primary_key=True)
+    count: Mapped[int]
+    last_at: Mapped[datetime]
+    last_pipeline_id: Mapped[int] = mapped_column(ForeignKey("pipelines.id"))
+
+
+class KnownFailure(Base):
+    """A failure on a branch that has been reported. It is forgotten when the test passes there again."""
+
+    __tablename__ = "known_failures"
+
+    change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"), primary_key=True)
+    platform: Mapped[str] = mapped_column(primary_key=True)
+    test: Mapped[str] = mapped_column(Prose, primary_key=True)
+    signature: Mapped[str] = mapped_column(Prose)
