@@ -53,14 +53,14 @@ def _activate(
 
 
 def empty_result(
-    like: Tensor, rows: int, n: int, dtype: torch.dtype, activation: Activation, out_scale: Tensor | None
+    like: Tensor, rows: int, n: int, dtype: torch.dtype, activation: Activation, out_scale: float | None
 ) -> Tensor:
     """Return the tensor that `store_activated` fills."""
     width = n // 2 if activation.gated else n
     return like.new_empty((rows, width), dtype=dtype if out_scale is None else FP8_DTYPE)
 
 
-def activate(x: Tensor, activation: Activation, out_scale: Tensor | None, sm: int) -> Tensor:
+def activate(x: Tensor, activation: Activation, out_scale: float | None, sm: int) -> Tensor:
     """Return the activation of `x`, `[M, N]`; with an `out_scale`, as FP8 codes."""
     m, n = x.shape
     out = empty_result(x, m, n, x.dtype, activation, out_scale)

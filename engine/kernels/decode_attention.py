@@ -18,10 +18,9 @@ from engine.layers.cache import LayerCache
 from engine.layers.step import Step
 from engine.quant.fp8 import FP8_DTYPE
 
-# Fewer keys than this do not repay the kernel that merges the splits.
-_KEYS_PER_SPLIT = 256
 _PROGRAMS_TO_FILL_GPU = 512
 _MAX_SPLITS = 64
+_FLOAT16_MAX = tl.constexpr(65504.0)
 
 
 @triton.jit
@@ -55,6 +54,9 @@ def _decode_attention(
 
     heads, inside = stream * GROUP + members, (members[:, None] < GROUP) & (d < D)
     q = tl.load(queries + heads[:, None] * D + d, mask=inside, other=0.0)
+    if keys.dtype.element_ty == tl.float8e4nv and q.dtype == tl.bfloat16:
+        # One instruction widens two FP8 codes to float16; bfloat16 takes five times as long.
+        q = tl.clamp(q.to(tl.float32), -_FLOAT16_MAX, _FLOAT16_MAX).to(tl.float16)
     length = tl.load(positions + stream // KV_HEADS).to(tl.int32) + 1
     oldest = tl.maximum(length - WINDOW, 0) if WINDOW > 0 else 0
     share = tl.cdiv(tl.cdiv(length - oldest, splits), BLOCK_N) * BLOCK_N
@@ -108,20 +110,19 @@ def decode_attention(
     sm: int,
     sinks: Tensor | None = None,
     window: int = 0,
-    out_scale: Tensor | None = None,
+    out_scale: float | None = None,
     splits: int | None = None,
-    tile: Tile | None = None,
 ) -> Tensor:
     """Attend from `queries[i]`, `[heads, head size]`, to row `i` of the cache, up to its own position."""
     batch, heads, size = queries.shape
     _, kv_heads, capacity, _ = cache.keys.shape
+    tile = decode_tile(batch, size, window, queries.element_size(), sm)
     if splits is None:
-        worthwhile = triton.cdiv(min(window or capacity, capacity), _KEYS_PER_SPLIT)
+        worthwhile = triton.cdiv(min(window or capacity, capacity), tile.k)
         splits = min(worthwhile, triton.cdiv(_PROGRAMS_TO_FILL_GPU, batch * kv_heads), _MAX_SPLITS)
-    tile = tile or decode_tile(size, queries.element_size(), sm)
     group, width = heads // kv_heads, power_of_two(size, 16)
     out = torch.empty_like(queries, dtype=queries.dtype if out_scale is None else FP8_DTYPE)
-    outputs: tuple[Tensor | None, ...] = (out, out_scale, None, None)
+    outputs: tuple[Tensor | float | None, ...] = (out, out_scale, None, None)
     if splits > 1:
         results = queries.new_empty((batch, heads, splits, size), dtype=torch.float32)
         tops, totals = results.new_empty(results.shape[:3]), results.new_empty(results.shape[:3])

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from engine.kernels.activation import empty_result, store_activated
 from engine.kernels.primitives import INTERPRETED, dot, launch_options, narrow, prefetch, wait_for_inputs
-from engine.kernels.tiles import Tile, fp4_tile, power_of_two
+from engine.kernels.tiles import fp4_tile, power_of_two
 from engine.models.config import Activation
 from engine.quant.fp4 import MXFP4_GROUP, W4A8_GAIN
 
@@ -179,7 +179,6 @@ def fp4_product(
     routes: Routes | None = None,
     apply_shares: bool = False,
     activation: Activation = Activation.NONE,
-    tile: Tile | None = None,
 ) -> Tensor:
     """Return `activation(x @ weights.T * x_scale + bias)`. `x_scale` is a scalar, or one for each row of `x`.
 
@@ -194,7 +193,7 @@ def fp4_product(
     else:
         (experts, tokens), rows = routes.members.shape, routes.shares.numel()
         routing = (routes.counts, routes.members, routes.shares if apply_shares else None)
-    tile = tile or fp4_tile(triton.cdiv(rows, experts), x.element_size(), sm)
+    tile = fp4_tile(rows, experts, n, k, x.element_size(), sm)
     # Every expert in use may end in a block with a single pair.
     used = min(experts, rows)
     blocks = used + (rows - used) // tile.m

@@ -58,7 +58,7 @@ def add_and_norm(
     gain: Tensor,
     bias: Tensor | None,
     eps: float,
-    out_scale: Tensor | None,
+    out_scale: float | None,
     sm: int,
 ) -> tuple[Tensor, Tensor]:
     """Return `residual` plus the parts of `update`, and its norm: LayerNorm with a `bias`, else RMSNorm."""

@@ -14,7 +14,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from engine.kernels.primitives import launch_options, store_result, wait_for_inputs
 from engine.kernels.softmax import LOG2_E, attend, begin_softmax
-from engine.kernels.tiles import Tile, power_of_two, prefill_tile
+from engine.kernels.tiles import power_of_two, prefill_tile
 from engine.layers.cache import LayerCache
 from engine.layers.step import Step
 from engine.quant.fp8 import FP8_DTYPE
@@ -69,8 +69,8 @@ def _prefill_attention(
             top, total, result = attend(q, k, v, None, scale, top, total, result)
     for start in tl.range(edge, end, BLOCK_N, num_stages=None if WINDOW > 0 else 1):
         k, v = keys.load([base + start, 0]), values.load([base + start, 0])
-        distance = (past + tokens)[:, None] - (start + tl.arange(0, BLOCK_N))[None, :]
-        visible = (distance >= 0) & (distance < WINDOW) if WINDOW > 0 else distance >= 0
+        own, columns = (past + tokens - start)[:, None], tl.arange(0, BLOCK_N)[None, :]
+        visible = (columns <= own) & (columns > own - WINDOW) if WINDOW > 0 else columns <= own
         top, total, result = attend(q, k, v, visible, scale, top, total, result)
     store_result(out + places, result * (value_scale / total)[:, None], inside, out_scale)
 
@@ -83,8 +83,7 @@ def prefill_attention(
     sm: int,
     sinks: Tensor | None = None,
     window: int = 0,
-    out_scale: Tensor | None = None,
-    tile: Tile | None = None,
+    out_scale: float | None = None,
 ) -> Tensor:
     """Attend from `queries`, `[tokens, heads, head size]`, to the cache, which already holds their keys.
 
@@ -100,7 +99,7 @@ def prefill_attention(
             t[used].to(queries.dtype, memory_format=torch.contiguous_format) for t in (keys, values)
         )
     _, kv_heads, capacity, _ = keys.shape
-    tile = tile or prefill_tile(size, window, queries.element_size(), sm)
+    tile = prefill_tile(size, window, queries.element_size(), sm)
     group, width = heads // kv_heads, power_of_two(size, 16)
     blocks = [TensorDescriptor.from_tensor(t.view(-1, size), [tile.n, width]) for t in (keys, values)]
     out = torch.empty_like(queries, dtype=queries.dtype if out_scale is None else FP8_DTYPE)

@@ -9,7 +9,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from engine.kernels.primitives import launch_options, narrow, wait_for_inputs
+from engine.kernels.primitives import divide, launch_options, narrow, wait_for_inputs
 from engine.kernels.tiles import Tile, power_of_two
 from engine.layers.cache import LayerCache
 from engine.layers.step import Step
@@ -55,7 +55,7 @@ def _rotate_and_cache(
     rotated = narrow(x, queries.dtype.element_ty)
     tl.store(queries + (token * HEADS + heads) * D + d, rotated, mask=inside & is_query)
     if keys.dtype.element_ty == tl.float8e4nv:
-        x = tl.div_rn(x, tl.where(is_value, value_scale, key_scale))
+        x = divide(x, tl.where(is_value, value_scale, key_scale))
     cached = narrow(x, keys.dtype.element_ty)
     slot = (
         (row * KV_HEADS + heads - tl.where(is_value, HEADS + KV_HEADS, HEADS)) * capacity + position

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from engine.kernels.activation import empty_result, store_activated
 from engine.kernels.primitives import dot, launch_options, prefetch, wait_for_inputs
-from engine.kernels.tiles import Tile, skinny_tile
+from engine.kernels.tiles import skinny_tile
 from engine.models.config import Activation
 
 
@@ -27,7 +27,6 @@ def _skinny_product(
     out,
     out_scale,
     M,
-    X_SCALE_STRIDE: tl.constexpr,
     N: tl.constexpr,
     K: tl.constexpr,
     ACTIVATION: tl.constexpr,
@@ -40,7 +39,10 @@ def _skinny_product(
     EARLY: tl.constexpr,
 ):
     first = tl.program_id(0) * BLOCK_N
-    rows, depth = tl.arange(0, BLOCK_M), tl.arange(0, BLOCK_K)[None, :]
+    rows, depth = (
+        tl.program_id(1).to(tl.int64) * BLOCK_M + tl.arange(0, BLOCK_M),
+        tl.arange(0, BLOCK_K)[None, :],
+    )
     # Columns past the edge repeat the last one, and are never stored.
     columns = tl.minimum(first + tl.arange(0, BLOCK_N), N - 1)
     ROW_BYTES: tl.constexpr = K * weight.dtype.element_ty.primitive_bitwidth // 8
@@ -55,11 +57,15 @@ def _skinny_product(
     weights = weight + columns.to(tl.int64)[:, None] * K + depth
     if BLOCK_M == 1:
         # Tensor cores would want 16 rows, and tiles too large to spread one token's work over every SM.
-        terms = tl.zeros((BLOCK_N, BLOCK_K), tl.float32)
+        # A thread sums its own 16 bytes at once, which leaves its registers free for loads.
+        RUN: tl.constexpr = 128 // weight.dtype.element_ty.primitive_bitwidth
+        terms = tl.zeros((BLOCK_N, BLOCK_K // RUN), tl.float32)
         for start in tl.range(0, K, BLOCK_K, num_stages=STAGES):
             w = tl.load(weights + start, mask=start + depth < K, other=0.0, eviction_policy="evict_first")
             a = tl.load(x + start + depth, mask=start + depth < K, other=0.0)
-            terms += w.to(tl.float32) * a.to(tl.float32)
+            terms += tl.sum(
+                tl.reshape(w.to(tl.float32) * a.to(tl.float32), (BLOCK_N, BLOCK_K // RUN, RUN)), 2
+            )
         total = tl.sum(terms, 1)[None, :]
     else:
         total = tl.zeros((BLOCK_N, BLOCK_M) if SWAP else (BLOCK_M, BLOCK_N), tl.float32)
@@ -72,8 +78,9 @@ def _skinny_product(
             total = total.T
 
     if weight_scale is not None:
-        token_scales = tl.load(x_scale + rows * X_SCALE_STRIDE, mask=rows < M, other=0.0)
-        total *= token_scales[:, None] * column_scales[None, :]
+        total *= column_scales[None, :]
+    if x_scale is not None:
+        total *= tl.load(x_scale + rows, mask=rows < M, other=0.0)[:, None]
     if bias is not None:
         total += biases[None, :]
     store_activated(out, total, rows, rows < M, first, out_scale, N, ACTIVATION)
@@ -89,18 +96,20 @@ def skinny_product(
     x_scale: Tensor | None = None,
     weight_scale: Tensor | None = None,
     activation: Activation = Activation.NONE,
-    out_scale: Tensor | None = None,
-    tile: Tile | None = None,
+    out_scale: float | None = None,
 ) -> Tensor:
-    """Return `activation(x @ weight.T * x_scale * weight_scale + bias)` for up to `MAX_SKINNY_TOKENS` rows.
+    """Return `activation(x @ weight.T * x_scale * weight_scale + bias)`.
 
-    `x` and `weight` have one type. If it is FP8, `x_scale` is a scalar or `[M]` and `weight_scale` is `[N]`.
+    `x` and `weight` have one type. `x_scale` is `[M]` and `weight_scale` is `[N]`. A float32 result is
+    summed in full float32.
     """
     m, (n, k) = x.shape[0], weight.shape
-    tile = tile or skinny_tile(m, n, k, weight.element_size(), sm)
+    tile = skinny_tile(m, n, k, weight.element_size(), dtype == torch.float32, sm)
     out = empty_result(x, m, n, dtype, activation, out_scale)
     operands = (x.contiguous(), x_scale, weight, weight_scale, bias, out, out_scale)
-    shape = (m, 0 if x_scale is None else x_scale.dim(), n, k, activation.value)
+    shape = (m, n, k, activation.value)
     tiling = (tile.m, tile.n, tile.k, tile.stages, tile.swap, tile.prefetch)
-    _skinny_product[(triton.cdiv(n, tile.n),)](*operands, *shape, *tiling, **launch_options(sm, tile))
+    _skinny_product[triton.cdiv(n, tile.n), triton.cdiv(m, tile.m)](
+        *operands, *shape, *tiling, **launch_options(sm, tile)
+    )
     return out

@@ -1,7 +1,7 @@
 """Tile sizes. They come from this table, so that no call ever waits for an autotuner.
 
-The entries for SM 90 are the best that `benchmarks/engine/tune.py` found on an H100. Other SMs get sizes that
-fit the smallest shared memory, and that nobody has timed.
+The sizes for SM 90 are what `benchmarks/engine/tune.py` found on an H100. Other SMs get sizes that fit the
+smallest shared memory, and that nobody has timed.
 """
 
 from typing import NamedTuple
@@ -19,7 +19,22 @@ class Tile(NamedTuple):
     prefetch: bool = False
 
 
-# The most tokens that `skinny_product` takes. Beyond it, arithmetic counts for more than bandwidth.
+# A kernel, the tokens that it is tuned for, and two numbers for the shape.
+Site = tuple[str, int, int, int]
+
+# Where a published model's shape does better than the rules below, on SM 90.
+TUNED: dict[Site, Tile] = {
+    ("fp8", 1, 9216, 3072): Tile(1, 4, 1024, 2),
+    ("fp8", 1, 3072, 9216): Tile(1, 2, 2048, 4),
+    ("dense", 1, 32, 2880): Tile(1, 2, 1024, 4, 3),
+    ("dense", 1, 128, 2880): Tile(1, 2, 1024, 4, 3),
+    ("dense", 32, 2880, 4096): Tile(32, 64, 256, 4, 4, swap=True),
+    ("fp4", 1, 5760, 2880): Tile(16, 64, 256, 4, 5),
+    ("prefill", 0, 64, 0): Tile(128, 64, warps=8, stages=3),
+    ("prefill", 0, 64, 128): Tile(64, 32, warps=4, stages=3),
+}
+
+# The most tokens that `skinny_product` is chosen for. Beyond it, arithmetic counts for more than bandwidth.
 MAX_SKINNY_TOKENS = 64
 
 
@@ -28,30 +43,53 @@ def power_of_two(n: int, least: int = 1) -> int:
     return max(1 << (n - 1).bit_length(), least)
 
 
-def skinny_tile(tokens: int, n: int, k: int, element_size: int, sm: int) -> Tile:
-    if tokens == 1:
-        return Tile(1, 8, min(1024, power_of_two(k)), 4, 1)
-    return Tile(power_of_two(tokens, 16), 32, 256 // element_size, 4, 3)
+def skinny_tile(tokens: int, n: int, k: int, element_size: int, exact: bool, sm: int) -> Tile:
+    """An `exact` tile is too small for Hopper's fastest instruction, which drops low bits of FP8 sums."""
+    m = 1 if tokens == 1 else power_of_two(min(tokens, 32 if exact else MAX_SKINNY_TOKENS), 16)
+    if m == 1:
+        rule = Tile(1, 2, 1024, 2 * element_size)
+    elif sm != 90 or exact:
+        return Tile(m, 32, 256 // element_size, 4, 3)
+    elif element_size == 1 and n < 4096:
+        rule = Tile(m, 32, 256, 4, 4)
+    else:
+        rule = Tile(m, 64, 256 // element_size, 4, 4, swap=True)
+    return _tuned(("fp8" if element_size == 1 else "dense", m, n, k), rule, sm)
 
 
-def fp4_tile(tokens: int, element_size: int, sm: int) -> Tile:
-    """`tokens` is how many an expert gets on average."""
+def fp4_tile(rows: int, experts: int, n: int, k: int, element_size: int, sm: int) -> Tile:
+    each = rows / experts
     if element_size == 4:
         return Tile(16, 32, 64, 4, 2)
-    if tokens <= 16:
-        return Tile(16, 64, 128, 4, 4)
-    return Tile(64, 128, 64, 4, 3)
+    if sm != 90 or element_size == 1:
+        return Tile(16, 64, 128, 4, 4) if each <= 16 else Tile(64, 128, 64, 4, 3)
+    if rows <= 4:
+        tokens, rule = 1, Tile(16, 32, 256, 2, 3, swap=True)
+    elif each <= 8:
+        tokens, rule = 8, Tile(16, 64, 256, 4, 3)
+    elif each <= 32:
+        tokens, rule = 32, Tile(32, 128, 128, 4, 3, swap=True)
+    elif each <= 128:
+        tokens, rule = 128, Tile(64, 128, 128, 4, 3, swap=True)
+    else:
+        tokens, rule = 512, Tile(128, 256, 128, 8, 3)
+    return _tuned(("fp4", tokens, n, k), rule, sm)
 
 
 def prefill_tile(head_size: int, window: int, element_size: int, sm: int) -> Tile:
     if element_size == 4 or head_size > 128:
         return Tile(32, 16, warps=4, stages=2)
-    if sm == 90:
-        return Tile(64, 64, warps=4, stages=3)
-    return Tile(64, 32, warps=4, stages=2)
+    rule = Tile(64, 64, warps=4, stages=3) if sm == 90 else Tile(64, 32, warps=4, stages=2)
+    return _tuned(("prefill", 0, head_size, window), rule, sm)
 
 
-def decode_tile(head_size: int, element_size: int, sm: int) -> Tile:
+def decode_tile(batch: int, head_size: int, window: int, element_size: int, sm: int) -> Tile:
+    """Its `k` is the fewest keys that are worth a split of their own."""
     if element_size == 4 or head_size > 128:
-        return Tile(n=16, warps=4, stages=2)
-    return Tile(n=64, warps=4, stages=2)
+        return Tile(n=16, k=64, warps=4, stages=2)
+    rule = Tile(n=64, k=128 if window else 64, warps=4, stages=2)
+    return _tuned(("decode", power_of_two(batch), head_size, window), rule, sm)
+
+
+def _tuned(site: Site, rule: Tile, sm: int) -> Tile:
+    return TUNED.get(site, rule) if sm == 90 else rule

@@ -6,7 +6,7 @@ from torch import Tensor
 from engine.models.config import SWIGLU_ALPHA, SWIGLU_LIMIT, Activation
 
 
-def apply_activation(x: Tensor, activation: Activation, out_scale: Tensor | None, sm: int | None) -> Tensor:
+def apply_activation(x: Tensor, activation: Activation, out_scale: float | None, sm: int | None) -> Tensor:
     """For a product that could not fuse it. An `out_scale`, which only kernels ask for, gives FP8 codes."""
     if activation is Activation.NONE and out_scale is None:
         return x

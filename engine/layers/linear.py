@@ -19,10 +19,10 @@ from engine.quant.rowwise import quantize_rows
 
 class Linear(ABC):
     # If set, the layer also takes FP8 codes made with this scale, so that the kernel before it can make them.
-    code_scale: Tensor | None = None
+    code_scale: float | None = None
 
     def __call__(
-        self, x: Tensor, activation: Activation = Activation.NONE, out_scale: Tensor | None = None
+        self, x: Tensor, activation: Activation = Activation.NONE, out_scale: float | None = None
     ) -> Tensor:
         """Return `activation(x @ weight.T + bias)`; with the next layer's `code_scale`, as its FP8 codes."""
         if x.dim() == 2:
@@ -30,7 +30,7 @@ class Linear(ABC):
         return self._forward(x.reshape(-1, x.shape[-1]), activation, out_scale).view(*x.shape[:-1], -1)
 
     @abstractmethod
-    def _forward(self, x: Tensor, activation: Activation, out_scale: Tensor | None) -> Tensor: ...
+    def _forward(self, x: Tensor, activation: Activation, out_scale: float | None) -> Tensor: ...
 
 
 class StoredLinear(Linear):
@@ -39,11 +39,10 @@ class StoredLinear(Linear):
     ) -> None:
         self.tensors, self.dtype, self.kernel, self.sm = tensors, dtype, kernel, sm
         self.weight, self.bias = tensors["weight"], tensors.get("bias")
-        self.input_scale = tensors.get("input_scale")
 
 
 class DenseLinear(StoredLinear):
-    def _forward(self, x: Tensor, activation: Activation, out_scale: Tensor | None) -> Tensor:
+    def _forward(self, x: Tensor, activation: Activation, out_scale: float | None) -> Tensor:
         few = len(x) <= MAX_SKINNY_TOKENS and x.element_size() == 2
         if self.sm is None or self.kernel is not Kernel.SKINNY or not few:
             return apply_activation(
@@ -70,15 +69,19 @@ class Fp8Linear(StoredLinear):
         self, tensors: dict[str, Tensor], dtype: torch.dtype, kernel: Kernel, sm: int | None
     ) -> None:
         super().__init__(tensors, dtype, kernel, sm)
-        self.weight_scale = tensors["weight_scale"]
+        # Kernels take a static scale as a number, and folded into the weights' own: a load costs them more.
+        self.input_scale = float(tensors["input_scale"]) if "input_scale" in tensors else None
+        self.product_scale = tensors["weight_scale"] * (self.input_scale or 1)
         self.code_scale = None if sm is None else self.input_scale
 
-    def _forward(self, x: Tensor, activation: Activation, out_scale: Tensor | None) -> Tensor:
-        codes, scale = self._quantize(x)
-        if self.sm is None or self.kernel is not Kernel.SKINNY or len(x) > MAX_SKINNY_TOKENS:
+    def _forward(self, x: Tensor, activation: Activation, out_scale: float | None) -> Tensor:
+        codes, token_scales = self._quantize(x)
+        # Hopper's large products keep 14 bits of a sum, which is plenty for a 16-bit result only.
+        skinny = self.dtype == torch.float32 or len(x) <= MAX_SKINNY_TOKENS
+        if self.sm is None or self.kernel is not Kernel.SKINNY or not skinny:
             product = reference_product if self.sm is None else rowwise_product
-            scales = scale.expand(len(x)).contiguous()
-            y = product(codes, scales, self.weight, self.weight_scale, self.bias, self.dtype)
+            scales = self.product_scale.new_ones(len(x)) if token_scales is None else token_scales
+            y = product(codes, scales, self.weight, self.product_scale, self.bias, self.dtype)
             return apply_activation(y, activation, out_scale, self.sm)
 
         from engine.kernels.skinny_product import skinny_product
@@ -89,27 +92,27 @@ class Fp8Linear(StoredLinear):
             self.bias,
             sm=self.sm,
             dtype=self.dtype,
-            x_scale=scale,
-            weight_scale=self.weight_scale,
+            x_scale=token_scales,
+            weight_scale=self.product_scale,
             activation=activation,
             out_scale=out_scale,
         )
 
-    def _quantize(self, x: Tensor) -> tuple[Tensor, Tensor]:
+    def _quantize(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
         if self.input_scale is None:
             return quantize_rows(x) if self.sm is None else quantize_tokens(x)
         if self.sm is None:
-            return to_fp8(x, self.input_scale), self.input_scale
+            return to_fp8(x, self.input_scale), None
         if x.dtype != FP8_DTYPE:
             x = apply_activation(x, Activation.NONE, self.input_scale, self.sm)
-        return x, self.input_scale
+        return x, None
 
 
 class Nvfp4Linear(StoredLinear):
     """NVFP4 weights. With an `input_scale`, activations are rounded to NVFP4 too."""
 
-    def _forward(self, x: Tensor, activation: Activation, out_scale: Tensor | None) -> Tensor:
-        scale = self.input_scale
+    def _forward(self, x: Tensor, activation: Activation, out_scale: float | None) -> Tensor:
+        scale = self.tensors.get("input_scale")
         if self.sm is None:
             values = x.float() if scale is None else round_to_nvfp4(x, scale).float() * scale
             y = (
@@ -134,7 +137,7 @@ class JoinedLinear(Linear):
     def __init__(self, parts: Sequence[Linear], interleave: bool, sm: int | None) -> None:
         self.parts, self.interleave, self.sm = parts, interleave, sm
 
-    def _forward(self, x: Tensor, activation: Activation, out_scale: Tensor | None) -> Tensor:
+    def _forward(self, x: Tensor, activation: Activation, out_scale: float | None) -> Tensor:
         return apply_activation(
             join([part(x) for part in self.parts], 1, self.interleave), activation, out_scale, self.sm
         )

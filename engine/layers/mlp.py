@@ -16,7 +16,7 @@ class Mlp:
     activation: Activation
 
     @property
-    def code_scale(self) -> Tensor | None:
+    def code_scale(self) -> float | None:
         return self.up.code_scale
 
     def __call__(self, x: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ class Norm:
     sm: int | None
 
     def __call__(
-        self, residual: Tensor, update: Tensor | None, out_scale: Tensor | None
+        self, residual: Tensor, update: Tensor | None, out_scale: float | None
     ) -> tuple[Tensor, Tensor]:
         """Return the new residual and its norm, which an `out_scale` turns into FP8 codes.
 

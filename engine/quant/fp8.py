@@ -15,6 +15,6 @@ def fp8_scale(amax: Tensor) -> Tensor:
     return (amax.float() / torch.full((), FP8_MAX, device=amax.device)).clamp_min(MIN_SCALE)
 
 
-def to_fp8(values: Tensor, scale: Tensor) -> Tensor:
+def to_fp8(values: Tensor, scale: Tensor | float) -> Tensor:
     """Return the FP8 codes of `values`, saturating. `scale` broadcasts against them."""
     return (values.float() / scale).clamp(-FP8_MAX, FP8_MAX).to(FP8_DTYPE)

@@ -11,7 +11,7 @@ from engine.errors import EngineError
 from engine.models.decoder import Decoder
 from engine.runtime.parallel import Ranks
 from engine.runtime.sampling import Sampler, Sampling
-from engine.runtime.session import Session
+from engine.runtime.session import Session, round_up
 
 # Capacities are rounded up to this, so that requests of about one size share a cache and its graph.
 _CAPACITY_STEP = 256
@@ -51,7 +51,7 @@ class Runner:
             self._idle = session
 
     def _session(self, sequences: int, length: int) -> Session:
-        shape = (sequences, -(-length // _CAPACITY_STEP) * _CAPACITY_STEP)
+        shape = (sequences, round_up(length, _CAPACITY_STEP))
         session, self._idle = self._idle, None
         if session is not None and session.shape == shape:
             return session

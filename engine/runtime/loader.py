@@ -49,11 +49,11 @@ def load_decoder(
         return ranks.share(module.name, tensors)
 
     modules = {module.name: module for module in listed}
-    return _Assembler(checkpoint.config, plan, dtype, modules, read).decoder(ranks)
+    return Assembler(checkpoint.config, plan, dtype, modules, read).decoder(ranks)
 
 
 @dataclass(frozen=True)
-class _Assembler:
+class Assembler:
     config: ModelConfig
     plan: Plan
     dtype: torch.dtype

@@ -32,6 +32,8 @@ class Ranks:
         if not distributed.is_initialized():
             if "WORLD_SIZE" not in os.environ:
                 raise EngineError("tensor_parallel needs a process group: start the program with torchrun")
+            if device.type == "cuda":
+                torch.cuda.set_device(device)
             distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
         return cls(distributed.get_rank(), distributed.get_world_size())
 

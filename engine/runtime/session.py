@@ -1,6 +1,7 @@
-"""A batch of sequences on its way through a decoder: the cache, prefill, and the decode step's CUDA graph."""
+"""A batch of sequences on its way through a decoder: the cache, prefill, and the CUDA graphs."""
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -10,10 +11,14 @@ from engine.models.decoder import Decoder
 
 # Prefill takes this many tokens at a time: enough to fill a GPU, in a few hundred megabytes.
 PREFILL_TOKENS = 4096
+# Launching a short prompt's kernels takes longer than running them. So such a prompt is padded to one of a
+# few lengths, each with a graph.
+_MAX_PADDED_TOKENS = 512
+_PADDING = 64
 
 
 class Session:
-    """Holds `sequences` of up to `capacity` tokens. Each `prefill` starts it afresh, and keeps its graph."""
+    """Holds `sequences` of up to `capacity` tokens. Each `prefill` starts it afresh, and keeps its graphs."""
 
     def __init__(self, decoder: Decoder, sequences: int, capacity: int, *, use_graph: bool) -> None:
         self.shape = (sequences, capacity)
@@ -22,7 +27,9 @@ class Session:
         self._device = decoder.embedding.device
         self._tokens = torch.zeros(sequences, dtype=torch.int64, device=self._device)
         self._step = Step(torch.zeros_like(self._tokens), torch.arange(sequences, device=self._device))
-        self._graph: tuple[torch.cuda.CUDAGraph, Tensor] | None = None
+        # By a padded prompt's length; decode's is under 0.
+        self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, Tensor]] = {}
+        self._padded: dict[int, tuple[Tensor, Step]] = {}
 
     def prefill(self, prompts: Sequence[Sequence[int]]) -> Iterator[tuple[list[Span], Tensor]]:
         """Run the prompts, yielding each step's spans and hidden states."""
@@ -35,6 +42,9 @@ class Session:
 
     def start(self, prompts: Sequence[Sequence[int]]) -> Tensor:
         """Run the prompts, and return the logits that follow each."""
+        length = round_up(len(prompts[0]), _PADDING)
+        if self._use_graph and len(prompts) == 1 and length <= min(_MAX_PADDED_TOKENS, self.shape[1]):
+            return self._decoder.head(self._prefill_padded(prompts[0], length))
         last = []
         for spans, hidden in self.prefill(prompts):
             ends = [s.offset + s.length - 1 for s in spans if s.past + s.length == len(prompts[s.row])]
@@ -44,20 +54,42 @@ class Session:
     def decode(self, tokens: Tensor) -> Tensor:
         """Append one token to each sequence. The logits that come back last until the next call."""
         self._tokens.copy_(tokens)
-        if self._graph is not None:
-            self._graph[0].replay()
-            return self._graph[1]
-        # The first step runs directly, which also compiles the kernels: a capture could not.
-        logits = self._advance()
-        if self._use_graph:
-            graph = torch.cuda.CUDAGraph()
-            stream = torch.cuda.Stream(self._device)  # type: ignore[no-untyped-call]
-            with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-                replayed = self._advance()
-            self._graph = (graph, replayed)
-        return logits
+        return self._replayed(0, self._advance) if self._use_graph else self._advance()
 
     def _advance(self) -> Tensor:
         logits = self._decoder.head(self._decoder(self._tokens, self._step, self.cache))
         self._step.positions.add_(1)
         return logits
+
+    def _prefill_padded(self, prompt: Sequence[int], length: int) -> Tensor:
+        """Return a short prompt's last hidden state. No token sees the padding, and decode writes over it."""
+        if length not in self._padded:
+            step = Step.of_spans([Span(0, 0, length, 0)], self._device)
+            self._padded[length] = (torch.zeros_like(step.positions), step)
+        tokens, step = self._padded[length]
+        tokens.copy_(torch.tensor([*prompt, *[prompt[-1]] * (length - len(prompt))]))
+        self._step.positions.fill_(len(prompt))
+        hidden = self._replayed(length, lambda: self._decoder(tokens, step, self.cache))
+        return hidden[len(prompt) - 1 : len(prompt)]
+
+    def _replayed(self, key: int, work: Callable[[], Tensor]) -> Tensor:
+        if key in self._graphs:
+            graph, result = self._graphs[key]
+            graph.replay()
+            return result
+        # The first time runs directly, which also compiles the kernels: a capture could not.
+        result, graph = work(), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, stream=_capture_stream(self._device), capture_error_mode="thread_local"):
+            replayed = work()
+        self._graphs[key] = (graph, replayed)
+        return result
+
+
+def round_up(count: int, unit: int) -> int:
+    return -(-count // unit) * unit
+
+
+@functools.cache
+def _capture_stream(device: torch.device) -> torch.cuda.Stream:
+    # Only one, since cuBLAS keeps a workspace for every stream that it has seen.
+    return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]

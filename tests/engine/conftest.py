@@ -10,6 +10,8 @@ import os
 import pytest
 import torch
 
+pytest.register_assert_rewrite("tests.engine.references")
+
 HAS_GPU = torch.cuda.is_available()
 HAS_TRITON = importlib.util.find_spec("triton") is not None
 

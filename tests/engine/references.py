@@ -13,11 +13,13 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from engine import LLM
-from engine.kernels.support import kernel_for, why_missing
+from engine.kernels.support import Feature, kernel_for, why_missing
 from engine.runtime.devices import resolve_device, sm_of
 from engine.runtime.session import Session
 
 CHECKPOINTS = Path(__file__).parent / "checkpoints"
+# The published models' configurations, with no weights.
+SHAPES = Path(__file__).parent / "shapes"
 DTYPES = ["float32", "bfloat16"]
 
 # For each reference: the options that ask for what it computed, and the limits in float32 and bfloat16.
@@ -67,6 +69,8 @@ def check_logits(name, reference, device, dtype, **options):
     if "nvfp4" in name and reference == "quantized":
         bfloat16_limit = _NVFP4_BFLOAT16_LIMIT
     limit = float32_limit if dtype == "float32" else bfloat16_limit
+    if "fp8" in name and reference != "weight_only":
+        require(Feature.FP8, device)
     llm = LLM(CHECKPOINTS / name, device=device, dtype=dtype, **asked, **options)
     ids, want = expected(name)["input_ids"], expected(name)[f"logits_{reference}"]
 
@@ -78,6 +82,7 @@ def check_logits(name, reference, device, dtype, **options):
 
 def probe_error(name, device):
     """Return the error of layer 0's `down_proj`. Unlike logits, it proves that inputs were quantized."""
+    require(Feature.FP8 if "fp8" in name else Feature.NVFP4, device)
     llm = LLM(CHECKPOINTS / name, device=device, dtype="float32")
     probe = expected(name)
     return error(decoder_of(llm).blocks[0].mlp.down(probe["probe_input"].to(device)), probe["probe_output"])

@@ -1,0 +1,170 @@
+"""Times candidate tiles inside the real models, for the table in `engine/kernels/tiles.py`.
+
+    python -m benchmarks.engine.tune [CASE_GLOB ...] [--json FILE]
+
+A case is one step of a few layers at a published shape. Candidates are compiled and checked in parallel.
+Then each kernel in turn tries them all and keeps its best, since a kernel's time depends on its neighbours.
+"""
+
+import argparse
+import json
+import multiprocessing
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from itertools import product
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from benchmarks.engine.timing import SHAPES, gpu_seconds
+from engine.checkpoints.folder import Checkpoint
+from engine.kernels import tiles
+from engine.kernels.tiles import Site, Tile
+from engine.layers.step import Span, Step
+from engine.runtime.devices import resolve_device, sm_of
+from engine.runtime.loader import load_decoder
+from engine.runtime.parallel import Ranks
+from engine.runtime.plan import Options, make_plan
+
+# Enough that no layer finds its weights still in the L2 cache.
+LAYERS = 4
+CONTEXT = 192
+CASES = [
+    f"{model}:{work}"
+    for model in ("nemotron-mini-4b", "gpt-oss-20b")
+    for work in ("decode-1", "decode-32", "prefill-128", "prefill-4096")
+]
+
+
+class Table(dict[Site, Tile]):
+    """The engine's table, noting the tile that each site gets."""
+
+    def __init__(self) -> None:
+        super().__init__(tiles.TUNED)
+        self.asked: dict[Site, Tile] = {}
+
+    def get(self, site: Site, rule: Tile) -> Tile:
+        self.asked[site] = super().get(site, rule)
+        return self.asked[site]
+
+
+TABLE = tiles.TUNED = Table()
+
+
+def candidates(site: Site) -> Iterator[Tile]:
+    kernel, tokens, _, _ = site
+    size = 1 if kernel == "fp8" else 2
+    if kernel == "prefill":
+        for (m, warps), n, stages in product(((64, 4), (128, 8)), (32, 64, 128), (2, 3)):
+            yield Tile(m, n, warps=warps, stages=stages)
+    elif kernel == "decode":
+        for (n, keys), warps in product(
+            ((32, 32), (32, 64), (64, 64), (64, 256), (128, 128), (128, 256)), (4, 8)
+        ):
+            yield Tile(n=n, k=keys, warps=warps, stages=3)
+    elif kernel == "fp4" and tokens <= 8:
+        shapes = (
+            (16, 1, True),
+            (32, 2, True),
+            (64, 2, True),
+            (32, 2, False),
+            (64, 4, False),
+            (128, 4, False),
+        )
+        for (n, warps, swap), (k, stages) in product(shapes, ((128, 5), (256, 3), (256, 5), (512, 3))):
+            yield Tile(16, n, k, warps, stages, swap)
+    elif kernel == "fp4":
+        shapes = ((32, 128, 4), (32, 256, 8), (64, 128, 4), (128, 256, 8))
+        for (m, n, warps), swap in product(shapes, (False, True)):
+            yield Tile(m, n, 128, warps, 3, swap)
+    elif tokens == 1:
+        for n, warps, stages, prefetch in product((2, 4, 8), (2, 4), (1, 3), (False, True)):
+            yield Tile(1, n, 512 * warps // size, warps, stages, prefetch=prefetch)
+    else:
+        for (n, swap), (width, stages) in product(((32, False), (64, True)), ((256, 4), (256, 6), (512, 4))):
+            yield Tile(tokens, n, width // size, 4, stages, swap)
+
+
+@lru_cache(maxsize=1)
+def step_of(case: str) -> Callable[[], Tensor]:
+    model, work = case.split(":")
+    count, device = int(work.split("-")[1]), resolve_device("cuda")
+    source = Checkpoint.open(SHAPES / model)
+    source = replace(
+        source, config=replace(source.config, windows=source.config.windows[:LAYERS], vocab_size=4096)
+    )
+    plan = make_plan(source.quant, sm_of(device), Options())
+    decoder = load_decoder(source, plan, source.dtype, device, Ranks(), random_weights=True)
+    tokens = torch.arange(count, device=device)
+    if work.startswith("prefill"):
+        step, cache = Step.of_spans([Span(0, 0, count, 0)], device), decoder.new_cache(1, count)
+    else:
+        step, cache = Step(torch.full_like(tokens, CONTEXT), tokens), decoder.new_cache(count, 256)
+    return lambda: decoder(tokens, step, cache)
+
+
+def sites_of(case: str) -> dict[Site, Tile]:
+    TABLE.asked = {}
+    step_of(case)()
+    return TABLE.asked
+
+
+def objection(case: str, site: Site, tile: Tile) -> str | None:
+    """Compile a candidate into Triton's cache, and say what is wrong with it."""
+    before = dict(TABLE)
+    try:
+        want = step_of(case)().float()
+        TABLE[site] = tile
+        error = ((step_of(case)().float() - want).norm() / want.norm()).item()
+    except Exception as failure:  # Whatever stops one candidate must not stop the others.
+        return f"{type(failure).__name__}: {str(failure)[-120:]}"
+    finally:
+        TABLE.clear()
+        TABLE.update(before)
+    # Another order of summing flips FP8 codes and routes, so only a gross error shows. The tests are finer.
+    return None if error < 0.3 else f"differs from the table's tile by {error:.2g}"
+
+
+def time_with(case: str, site: Site, tile: Tile) -> float:
+    TABLE[site] = tile
+    return round(gpu_seconds(step_of(case)) / LAYERS * 1e6, 2)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("globs", nargs="*", default=["*"], help=f"of: {', '.join(CASES)}")
+    parser.add_argument("--json", type=Path, help="write every time, and every objection, here")
+    args = parser.parse_args()
+    cases = [case for case in CASES if any(fnmatchcase(case, glob) for glob in args.globs)]
+    if not cases:
+        parser.error("no case matches")
+    with ProcessPoolExecutor(
+        min(multiprocessing.cpu_count(), 12), multiprocessing.get_context("fork")
+    ) as pool:
+        sites = dict(zip(cases, pool.map(sites_of, cases), strict=True))
+        jobs = [(case, site, tile) for case in cases for site in sites[case] for tile in candidates(site)]
+        objections = dict(zip(jobs, pool.map(objection, *zip(*jobs, strict=True), chunksize=2), strict=True))
+
+    results = {}
+    for case in cases:
+        print(f"{case}, microseconds a layer:")
+        for site, current in sites[case].items():
+            sound = [tile for tile in candidates(site) if objections[case, site, tile] is None]
+            before = time_with(case, site, current)
+            times = sorted([(before, current)] + [(time_with(case, site, tile), tile) for tile in sound])
+            TABLE[site] = times[0][1]
+            print(f"  {site}: Tile{tuple(times[0][1])},  # {before} -> {times[0][0]}", flush=True)
+            refused = [(why, job[2]) for job, why in objections.items() if why and job[:2] == (case, site)]
+            results[f"{case} {site}"] = {"before": before, "times": times, "refused": refused}
+            if args.json:
+                args.json.write_text(json.dumps(results))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+"""Compiles, for one SM and with no GPU, every kernel that the engine would launch there.
+
+Real decoders at published shapes take real steps on the meta device, and each launch is turned into a
+compilation. So the kernels, tiles and argument types are the engine's own choices, and no list can go stale.
+It runs as a program, `python -m tests.engine.kernels.compiling SM`, because it replaces Triton's driver.
+"""
+
+import contextlib
+import json
+import re
+import sys
+from dataclasses import replace
+from types import SimpleNamespace
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+
+from engine.checkpoints.folder import Checkpoint
+from engine.checkpoints.layout import BYTES, FP8, modules_of
+from engine.checkpoints.quant_config import QuantConfig
+from engine.kernels.support import Feature, kernel_for
+from engine.models.config import Activation
+from engine.quant.algo import QuantAlgo
+from engine.quant.fp8 import FP8_DTYPE
+from engine.runtime.loader import Assembler
+from engine.runtime.parallel import Ranks
+from engine.runtime.plan import Options, make_plan
+from engine.runtime.session import Session
+from tests.engine.references import SHAPES
+
+
+def compile_instead_of_launching(sm):
+    """Return a dictionary that fills with the kernels compiled from now on."""
+    driver = SimpleNamespace(
+        get_current_device=lambda: 0,
+        get_current_stream=lambda device: 0,
+        get_current_target=lambda: GPUTarget("cuda", sm, 32),
+    )
+    triton.runtime.driver.set_active(driver)
+    compiled, run = {}, triton.JITFunction.run
+
+    def compile_only(self, *args, warmup, **kwargs):
+        kernel = run(self, *args, warmup=True, **kwargs)
+        compiled[kernel.hash] = kernel
+
+    triton.JITFunction.run = compile_only
+    # The meta device has no autocast to switch off, and no values for the loader to read scales from.
+    torch.Tensor.__float__ = lambda self: 1.0
+    torch.autocast = lambda *args, **kwargs: contextlib.nullcontext()
+    return compiled
+
+
+def take_steps(config, quant, sm, options, batches, dtype=torch.bfloat16):
+    """Run a prefill and a decode step for each of `batches`, pairs of sequences and prompt length."""
+
+    def read(module):
+        types = {BYTES: torch.uint8, FP8: FP8_DTYPE}
+        return {
+            key: torch.empty(
+                spec.shape,
+                dtype=types.get(spec.types, torch.float32 if "scale" in key else dtype),
+                device="meta",
+            )
+            for key, spec in module.packed.items()
+        }
+
+    config = replace(config, windows=config.windows[:2])
+    modules = {module.name: module for module in modules_of(config, quant)}
+    decoder = Assembler(config, make_plan(quant, sm, options), dtype, modules, read).decoder(Ranks())
+    for sequences, length in batches:
+        session = Session(decoder, sequences, length + 128, use_graph=False)
+        session.decode(session.start([[0] * length] * sequences).argmax(-1))
+
+
+def run_everything(sm):
+    nemotron, gpt_oss = (Checkpoint.open(SHAPES / name) for name in ("nemotron-mini-4b", "gpt-oss-20b"))
+    llama = replace(nemotron.config, activation=Activation.SWIGLU, centered_norm=False)
+    batches = [(1, 3968), (32, 128)]
+    take_steps(nemotron.config, nemotron.quant, sm, Options(), [*batches, (64, 128)])
+    take_steps(gpt_oss.config, gpt_oss.quant, sm, Options(), batches)
+    take_steps(replace(gpt_oss.config, experts=128), gpt_oss.quant, sm, Options(), batches[:1])
+    take_steps(gpt_oss.config, gpt_oss.quant, sm, Options(), [(1, 128)], torch.float32)
+    take_steps(llama, QuantConfig(QuantAlgo.NVFP4), sm, Options(), batches[:1])
+    if kernel_for(Feature.MXFP4_W4A8, sm):
+        take_steps(gpt_oss.config, gpt_oss.quant, sm, Options(quantize_activations=True), batches[:1])
+    if kernel_for(Feature.FP8_ROWWISE, sm):
+        from engine.kernels.rowwise_product import triton_rowwise_product
+        from engine.kernels.rowwise_quantize import triton_quantize_tokens
+
+        take_steps(llama, QuantConfig(QuantAlgo.FP8_PER_CHANNEL_PER_TOKEN), sm, Options(), batches[1:])
+        # These two are chosen by the device that a tensor is on, so the meta device does not reach them.
+        codes, scales = triton_quantize_tokens(torch.empty((3072, 3072), dtype=torch.bfloat16, device="meta"))
+        triton_rowwise_product(codes, scales, codes, scales, None, torch.float16)
+
+
+def describe(kernel):
+    products = re.findall(
+        r"^\s*(?:@\S+\s+)?((?:wgmma\.mma_async|mma\.sync|tcgen05\.mma)\S*)", kernel.asm["ptx"], re.M
+    )
+    return {
+        "name": kernel.name,
+        "shared_bytes": kernel.metadata.shared,
+        "binary_bytes": len(kernel.asm["cubin"]),
+        "products": sorted(set(products)),
+    }
+
+
+if __name__ == "__main__":
+    kernels = compile_instead_of_launching(int(sys.argv[1]))
+    run_everything(int(sys.argv[1]))
+    print(json.dumps([describe(kernel) for kernel in kernels.values()]))

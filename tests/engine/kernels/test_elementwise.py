@@ -1,0 +1,88 @@
+"""The fused norm, rotary and activation kernels, against the plain paths. Large sizes are the models'."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+from engine.kernels.support import Feature
+from engine.layers.activation import apply_activation, reference_activation
+from engine.layers.cache import LayerCache
+from engine.layers.norm import Norm
+from engine.layers.rotary import reference_rotate_and_cache, rotation_table
+from engine.layers.step import Span, Step
+from engine.models.config import Activation
+from engine.models.rope import Rope
+from engine.quant.fp8 import FP8_DTYPE, to_fp8
+from tests.engine.kernels.inputs import FP8_CODE_LIMIT, LIMITS, Draw, every_dtype, sm_for
+from tests.engine.references import error, require
+
+
+def tokens_for(device):
+    return 4096 if device == "cuda" else 2
+
+
+@every_dtype
+@pytest.mark.parametrize(("n", "centered", "parts"), [(3072, True, 1), (2880, False, 4), (100, True, 0)])
+def test_norm(kernel_device, n, centered, parts, dtype):
+    draw, m = Draw(kernel_device), tokens_for(kernel_device)
+    plain = Norm(draw.normal(n) + 1, draw.normal(n) if centered else None, 1e-5, None)
+    residual, update = (
+        draw.normal(m, n, dtype=dtype) + 2,
+        draw.normal(m, parts, n, dtype=dtype) if parts else None,
+    )
+    got = replace(plain, sm=sm_for(kernel_device))(residual, update, None)
+    for mine, want in zip(got, plain(residual, update, None), strict=True):
+        assert error(mine, want) < LIMITS[dtype]
+
+
+def test_norm_as_fp8_codes(kernel_device):
+    require(Feature.FP8, kernel_device)
+    draw = Draw(kernel_device)
+    plain, x, scale = (
+        Norm(draw.normal(3072), draw.normal(3072), 1e-5, None),
+        draw.normal(3, 3072),
+        draw.scalar(0.01),
+    )
+    _, codes = replace(plain, sm=sm_for(kernel_device))(x, None, scale.item())
+    assert error(codes, to_fp8(plain(x, None, None)[1], scale)) < FP8_CODE_LIMIT
+
+
+@pytest.mark.parametrize(
+    ("heads", "kv_heads", "size", "pairs", "fp8"),
+    [(24, 8, 128, 32, True), (64, 8, 64, 32, False), (3, 1, 24, 6, False)],
+)
+def test_rotary_and_cache_writing(kernel_device, heads, kv_heads, size, pairs, fp8):
+    from engine.kernels.rotary import rotate_and_cache
+
+    if fp8:
+        require(Feature.FP8_KV_CACHE, kernel_device)
+    draw, m, device = Draw(kernel_device), tokens_for(kernel_device), torch.device(kernel_device)
+    step = Step.of_spans([Span(0, 0, m, 3), Span(2, m, 1, 7)], device)
+    rotation = rotation_table(Rope(tuple(0.8**pair for pair in range(pairs)), 1.3), size, m + 8, device)
+    qkv = draw.normal(m + 1, (heads + 2 * kv_heads) * size, dtype=torch.bfloat16)
+    memory = torch.zeros(
+        (2, 2, 3, kv_heads, m + 8, size), dtype=FP8_DTYPE if fp8 else qkv.dtype, device=device
+    )
+    mine, plain = (LayerCache(*pair, 0.01, 0.02) for pair in memory)
+
+    queries = rotate_and_cache(qkv, rotation, pairs, step, mine, sm_for(kernel_device))
+    assert error(queries, reference_rotate_and_cache(qkv, rotation, pairs, step, plain)) < LIMITS[qkv.dtype]
+    assert error(mine.keys, plain.keys) < LIMITS[qkv.dtype]
+    assert torch.equal(mine.values.float(), plain.values.float())
+
+
+@pytest.mark.parametrize("activation", [Activation.RELU2, Activation.SWIGLU, Activation.CLAMPED_SWIGLU])
+@pytest.mark.parametrize("n", [9216, 102])
+def test_activation(kernel_device, activation, n):
+    x = Draw(kernel_device).normal(tokens_for(kernel_device), n, spread=5)
+    got = apply_activation(x, activation, None, sm_for(kernel_device))
+    assert error(got, reference_activation(x.double(), activation)) < LIMITS[torch.float32]
+
+
+def test_static_quantization_gives_the_reference_codes_for_every_bfloat16(kernel_device):
+    require(Feature.FP8, kernel_device)
+    values = torch.arange(-(2**15), 2**15, device=kernel_device).to(torch.int16).view(torch.bfloat16)
+    x, scale = values[values.abs() < 1e30][None], torch.tensor(0.037, device=kernel_device)
+    codes = apply_activation(x, Activation.NONE, scale.item(), sm_for(kernel_device))
+    assert torch.equal(codes.float(), to_fp8(x, scale).float())
