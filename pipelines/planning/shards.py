@@ -9,8 +9,8 @@ def balance(
     """Give each entry a shard, counted from 1, so that the shards take about equally long.
 
     Pinned entries stay where they are, and the rest go longest first to the lightest shard. No shard gets a
-    second entry while another has none, and the answer does not depend on the order of `seconds`. Among equally
-    light shards, an entry keeps its `earlier` one.
+    second entry while another has none, and the answer does not depend on the order of `seconds`. Among
+    equally light shards, an entry keeps its `earlier` one.
     """
     placed = {entry: pinned[entry] for entry in seconds if 1 <= pinned.get(entry, 0) <= shards}
     loads = dict.fromkeys(range(1, shards + 1), 0.0)

@@ -146,7 +146,7 @@ def test_status_shows_the_gate_and_the_stages(pr, executor):
 def test_the_help_covers_every_flag_and_is_no_command_itself(pr, bot):
     for spelling in ("help", "-h", "--help", ""):
         pr.comment(f"/bot {spelling}")
-    (text,) = set(reply.rpartition("<!--")[0] for reply in pr.replies)
+    (text,) = {reply.rpartition("<!--")[0] for reply in pr.replies}
     flags = {
         flag.name
         for definition in DEFINITIONS.values()
