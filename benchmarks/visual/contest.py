@@ -37,6 +37,14 @@ def race(rivals: Mapping[str, Callable[[], object]], *, calls: int, rounds: int)
     return {name: statistics.median(samples) for name, samples in times.items()}
 
 
+def replay(call: Callable[[], object]) -> Callable[[], None]:
+    """Return a function that launches the same kernels as `call`, which has run before, as one CUDA graph."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        call()
+    return graph.replay
+
+
 def with_torchao(model: torch.nn.Module, layers: Collection[str]) -> torch.nn.Module:
     """Quantize the named layers in place with torchao's row-wise FP8. The compiler keeps its defaults."""
     config = Float8DynamicActivationFloat8WeightConfig(granularity=PerRow(), set_inductor_config=False)

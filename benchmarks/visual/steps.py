@@ -8,7 +8,7 @@ import diffusers
 import torch
 from torch import Tensor, nn
 
-from benchmarks.visual.contest import Target, race, with_torchao
+from benchmarks.visual.contest import Target, race, replay, with_torchao
 from engine.layers.rowwise_linear import RowwiseLinear
 from engine.visual import quantize
 from engine.visual.measuring import parameter_bytes
@@ -17,13 +17,15 @@ from engine.visual.measuring import parameter_bytes
 def run_flux() -> list[Target]:
     models = rivals(diffusers.FluxTransformer2DModel, guidance_embeds=True)
     inputs = flux_inputs()
-    times = {"ms": race(steps(models, inputs), calls=2, rounds=5)}
+    eager = race(steps(models, inputs), calls=2, rounds=5)
+    # With the host's share taken out. Where this is well below the time above, the CPU is the limit.
+    on_gpu = race({name: replay(step) for name, step in steps(models, inputs).items()}, calls=2, rounds=3)
     for model in models.values():
         model.compile_repeated_blocks(fullgraph=True, dynamic=False)
-    times["ms, compiled"] = race(steps(models, inputs), calls=2, rounds=9)
+    compiled = race(steps(models, inputs), calls=2, rounds=9)
+    times = {"ms": eager, "ms, as a CUDA graph": on_gpu, "ms, compiled": compiled}
     show("FLUX.1, 4,096 + 512 tokens", models, inputs, times)
 
-    eager, compiled = times.values()
     smaller = parameter_bytes(models["bfloat16"]) / parameter_bytes(models["engine"])
     return [
         Target("FLUX.1: speed over bfloat16, neither compiled", eager["bfloat16"] / eager["engine"], 1.2),

@@ -10,6 +10,7 @@ from functools import cache
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from engine.kernels.support import SMS, Feature, kernel_for
 from engine.quant.fp8 import to_fp8
@@ -22,6 +23,9 @@ MAX_FAST_SUM = 16384
 
 _HAS_TRITON = importlib.util.find_spec("triton") is not None
 _CUBLAS_ALIGNMENT = 16
+# cuBLAS 13.0 refuses 1 or 32 rows of 9,216 terms, yet takes 65 such rows, or any number of 3,072 terms.
+# Compiled code could not catch that refusal, so a short prompt's tokens are padded with rows of zeros.
+_FEW_ROWS, _LONG_SUM = 128, 3072
 
 
 def quantize_tokens(x: Tensor, scale: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -51,10 +55,12 @@ def rowwise_product(
     n, k = weight.shape
     aligned = n % _CUBLAS_ALIGNMENT == 0 and k % _CUBLAS_ALIGNMENT == 0
     if aligned and out_dtype == torch.bfloat16 and _has_fp8_cores(codes):
-        if bias is not None and bias.dtype != out_dtype:
-            bias = bias.to(out_dtype)
-        rows, columns = scales.unsqueeze(1), weight_scale.unsqueeze(0)
-        return torch._scaled_mm(codes, weight.t(), rows, columns, bias, None, out_dtype, k <= MAX_FAST_SUM)
+        try:
+            return _cublas_product(codes, scales, weight, weight_scale, bias)
+        except RuntimeError as error:
+            # cuBLAS does not say beforehand which shapes it has no kernel for. It has launched nothing.
+            if "CUBLAS_STATUS_NOT_SUPPORTED" not in str(error):
+                raise
     if _runs_triton(codes):
         from engine.kernels.rowwise_product import triton_rowwise_product
 
@@ -75,6 +81,19 @@ def reference_product(
     with torch.autocast(codes.device.type, enabled=False):
         out = (codes.float() @ weight.float().t()) * scales.unsqueeze(1) * weight_scale
     return (out if bias is None else out + bias).to(out_dtype)
+
+
+def _cublas_product(
+    codes: Tensor, scales: Tensor, weight: Tensor, weight_scale: Tensor, bias: Tensor | None
+) -> Tensor:
+    m, k = codes.shape
+    if k > _LONG_SUM and m < _FEW_ROWS:
+        padded = pad(codes.view(torch.uint8), (0, 0, 0, _FEW_ROWS - m)).view(codes.dtype)
+        return _cublas_product(padded, pad(scales, (0, _FEW_ROWS - m)), weight, weight_scale, bias)[:m]
+    if bias is not None and bias.dtype != torch.bfloat16:
+        bias = bias.bfloat16()
+    rows, columns = scales.unsqueeze(1), weight_scale.unsqueeze(0)
+    return torch._scaled_mm(codes, weight.t(), rows, columns, bias, None, torch.bfloat16, k <= MAX_FAST_SUM)
 
 
 def _runs_triton(x: Tensor) -> bool:

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from engine.kernels import rowwise
 from engine.kernels.rowwise import MAX_FAST_SUM, quantize_tokens, reference_product, rowwise_product
 from engine.kernels.support import Feature
 from engine.quant.fp8 import FP8_DTYPE, to_fp8
@@ -91,6 +92,36 @@ def test_a_long_sum_stays_close_to_float64(device, values):
     assert error_to_float64(rowwise_product(*arguments, torch.bfloat16), *arguments) < 4e-3
 
 
+class TestAgainstAFakeCublas:
+    @pytest.fixture
+    def refusals(self, monkeypatch):
+        """Stand in for a cuBLAS that refuses few long rows, and fails once with each message in the list."""
+        messages = []
+
+        def scaled_mm(codes, weight, rows, columns, bias, _, dtype, fast):
+            if messages or (len(codes) <= 32 and len(weight) >= 9216):
+                raise RuntimeError(messages.pop() if messages else "too few rows")
+            return reference_product(codes, rows[:, 0], weight.t(), columns[0], bias, dtype)
+
+        monkeypatch.setattr(torch, "_scaled_mm", scaled_mm)
+        monkeypatch.setattr(rowwise, "_has_fp8_cores", lambda x: True)
+        monkeypatch.setattr(rowwise, "_HAS_TRITON", False)
+        return messages
+
+    def test_few_long_rows_are_padded(self, refusals):
+        arguments = (*operands(3, 9216, 16, "cpu"), torch.randn(16))
+
+        assert error_to_float64(rowwise_product(*arguments, torch.bfloat16), *arguments) < 4e-3
+
+    def test_only_a_refused_shape_falls_back(self, refusals):
+        arguments = (*operands(3, 64, 16, "cpu"), None, torch.bfloat16)
+        refusals += ["CUDA out of memory", "CUDA error: CUBLAS_STATUS_NOT_SUPPORTED when calling"]
+
+        assert torch.equal(rowwise_product(*arguments), reference_product(*arguments))
+        with pytest.raises(RuntimeError, match="out of memory"):
+            rowwise_product(*arguments)
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     ("m", "k", "n"),
@@ -102,6 +133,9 @@ def test_a_long_sum_stays_close_to_float64(device, values):
         (32760, 1536, 8960),
         (4608, MAX_FAST_SUM, 4096),
         (1, 3072, 18432),
+        (1, 9216, 3072),
+        (20, 12288, 3072),
+        (126, 8192, 2048),
     ],
 )
 def test_full_size_shapes(m, k, n):
