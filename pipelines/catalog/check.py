@@ -52,6 +52,11 @@ def _check_stage(catalog: Catalog, stage: Stage) -> Iterator[Finding]:
         return
     if stage.list not in catalog.lists:
         fix = did_you_mean(stage.list, catalog.lists) or "; a list is a top-level key of a test-db file"
+        unread = (
+            one for one in catalog.findings if one.severity == "error" and "/test-db/" in one.source.path
+        )
+        if first := next(unread, None):
+            fix = f"; it may be in a file that has an error, such as {first.source.path}"
         yield error(stage.source, f"the stage {stage.name} has the unknown list {quoted(stage.list)}{fix}")
     elif not catalog.entries(stage):
         query = query_of(stage)

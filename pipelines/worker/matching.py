@@ -16,17 +16,22 @@ def wildcard_match(pattern: str, text: str) -> bool:
     """Say whether the whole text matches, case-sensitively. `*` is the only wildcard."""
     if "*" not in pattern:
         return pattern == text
-    first, *middle, last = pattern.split("*")
-    start, end = len(first), len(text) - len(last)
-    if start > end or not text.startswith(first) or not text.endswith(last):
-        return False
+    return text.endswith(pattern.rpartition("*")[2]) and _shortest_match(pattern, text) is not None
+
+
+def _shortest_match(pattern: str, text: str) -> int | None:
+    """Give the length of the shortest beginning of the text that a pattern with a `*` matches."""
+    first, *others = pattern.split("*")
+    if not text.startswith(first):
+        return None
+    end = len(first)
     # The leftmost place for each piece is always the best, so nothing is ever tried twice.
-    for piece in middle:
-        start = text.find(piece, start, end)
-        if start < 0:
-            return False
-        start += len(piece)
-    return True
+    for piece in others:
+        end = text.find(piece, end)
+        if end < 0:
+            return None
+        end += len(piece)
+    return end
 
 
 def containers(node_id: str) -> list[str]:
@@ -60,9 +65,12 @@ def covers(pattern: str, node_id: str) -> bool:
     pattern = normal_id(pattern)
     if pattern == ".":
         return True
-    if not node_id.startswith(pattern.partition("*")[0]):
-        return False
-    return any(wildcard_match(pattern, container) for container in containers(node_id))
+    if "*" not in pattern:
+        return node_id.startswith(pattern) and pattern in containers(node_id)
+    shortest, last = _shortest_match(pattern, node_id), pattern.rpartition("*")[2]
+    return shortest is not None and any(
+        len(container) >= shortest and container.endswith(last) for container in containers(node_id)
+    )
 
 
 def in_model(test_id: str, model_patterns: Sequence[str]) -> bool:

@@ -18,6 +18,14 @@ def test_wildcards_agree_with_a_regular_expression():
         assert wildcard_match(pattern, text) == expected, (pattern, text)
 
 
+def test_a_pattern_covers_a_test_when_it_matches_something_that_holds_it():
+    rng = random.Random(2)
+    for _ in range(5000):
+        pattern = "".join(rng.choices(["a", "b", "/a", "::", "[", "]", "*", "*"], k=rng.randint(1, 5)))
+        test_id = "".join(rng.choices(["a", "b", "/a", "::a", "[b]"], k=rng.randint(1, 6)))
+        assert covers(pattern, test_id) == any(wildcard_match(pattern, one) for one in containers(test_id))
+
+
 def test_a_pattern_that_would_backtrack_for_ever_is_answered():
     assert not covers("*a" * 500 + "*b*", "a/" * 1000)
 
