@@ -2,6 +2,8 @@
 
 import argparse
 import json
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,14 +40,14 @@ def add_parser(subparsers: Any) -> None:
         type=Path,
         help="an image: .png, .jpg, .webp; a video: .mp4, .webp, .gif, .png",
     )
-    generate.set_defaults(handler=_generate)
+    generate.set_defaults(handler=partial(_run, _generate))
 
     compare = _add_command(commands, "compare", "report speed, memory and quality against bfloat16")
     compare.add_argument("--prompt", required=True, action="append", help="may be repeated")
     compare.add_argument(
         "--output_dir", required=True, type=Path, help="gets report.html, report.json and outputs"
     )
-    compare.set_defaults(handler=_compare)
+    compare.set_defaults(handler=partial(_run, _compare))
 
 
 def _add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
@@ -91,7 +93,17 @@ def _add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentPar
     return parser
 
 
-def _generate(args: argparse.Namespace) -> int:
+def _run(command: Callable[[argparse.Namespace], Path], args: argparse.Namespace) -> int:
+    import torch
+
+    try:
+        print(command(args))
+    except torch.OutOfMemoryError:
+        raise EngineError("out of GPU memory; try a smaller size, or --offload model or sequential") from None
+    return 0
+
+
+def _generate(args: argparse.Namespace) -> Path:
     from engine.visual.generation import generate
     from engine.visual.loading import transformer_folders
     from engine.visual.media import check_output, save
@@ -102,11 +114,10 @@ def _generate(args: argparse.Namespace) -> int:
     check_output(args.output, video=video)
     config = _quant_config(args, fields.section("quantization_config").values.get("quant_algo"))
     save(generate(_load(args, config), request), args.output)
-    print(args.output)
-    return 0
+    return Path(args.output)
 
 
-def _compare(args: argparse.Namespace) -> int:
+def _compare(args: argparse.Namespace) -> Path:
     from engine.runtime.devices import resolve_device
     from engine.visual.comparison import compare
     from engine.visual.loading import transformer_folders
@@ -119,8 +130,7 @@ def _compare(args: argparse.Namespace) -> int:
     requests = [_request(args, prompt) for prompt in args.prompt]
     device = resolve_device(args.device)
     compare(lambda config: _load(args, config), config, requests, device=device, folder=args.output_dir)
-    print(args.output_dir / "report.html")
-    return 0
+    return Path(args.output_dir, "report.html")
 
 
 def _load(args: argparse.Namespace, config: QuantConfig | None) -> Any:

@@ -55,8 +55,8 @@ def generate(pipeline: Any, request: Request) -> Media:
             output = pipeline(**arguments, output_type="pil")
     except EngineError:
         raise
-    except ValueError as error:
-        # This is how diffusers refuses a size or a combination of options.
+    except (ValueError, TypeError) as error:
+        # This is how a pipeline refuses a size or a combination, or fails on an option of the wrong kind.
         raise EngineError(f"{type(pipeline).__name__}: {error}") from error
     settings = defaults | arguments
     return _media(pipeline, output, settings.get("frame_rate", settings.get("fps", _DEFAULT_FPS)))

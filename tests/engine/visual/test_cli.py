@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image, ImageSequence
 
 from engine.cli import main
@@ -107,10 +108,22 @@ def test_generate_writes_ltx2_to_mp4_with_sound(visual, tmp_path):
         (("--model_dir", "."), "model_index.json"),
         (("--num_frames", 5), "FluxPipeline has no option 'num_frames'"),
         (("--set", "max_sequence_length=9999"), "max_sequence_length"),
+        (("--set", 'guidance_scale="high"'), "FluxPipeline: "),
         (("--two_stage",), "two stages are for LTX-2"),
         (("--offload", "model"), "--offload needs a GPU"),
     ],
-    ids=["algo", "pattern", "suffix", "folder", "no_pipeline", "option", "value", "two_stage", "offload"],
+    ids=[
+        "algo",
+        "pattern",
+        "suffix",
+        "folder",
+        "no_pipeline",
+        "option",
+        "value",
+        "kind",
+        "two_stage",
+        "offload",
+    ],
 )
 def test_a_wrong_flux1_call_exits_2_and_keeps_the_old_output(
     visual, tmp_path, monkeypatch, capsys, arguments, message
@@ -122,6 +135,16 @@ def test_a_wrong_flux1_call_exits_2_and_keeps_the_old_output(
 
     assert message in capsys.readouterr().err
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_flux1_out_of_memory_suggests_offload(visual, tmp_path, monkeypatch, capsys):
+    def exhaust(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr("engine.visual.generation.generate", exhaust)
+
+    assert visual("generate", "flux1", "--prompt", "a cat", "--output", tmp_path / "cat.png") == 2
+    assert "--offload" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("family", ["flux1", "wan", "cosmos3"])

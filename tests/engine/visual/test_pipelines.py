@@ -11,8 +11,6 @@ from tests.engine.visual import tiny
 from tests.engine.visual.tiny import ROWWISE, predict, quantized_layers, same_tensors
 from tests.engine.visual.tiny_pipelines import OPTIONS
 
-pipelines = pytest.mark.parametrize("family", list(OPTIONS))
-
 
 def pixels(pipeline, family, prompt="a red cat", **request):
     media = generate(pipeline, Request(prompt, options=OPTIONS[family], **request))
@@ -23,7 +21,6 @@ def assert_close_but_not_equal(got, want, other_seed):
     assert 0 < np.abs(got - want).mean() < 0.25 * np.abs(other_seed - want).mean()
 
 
-@pipelines
 def test_a_pipeline_runs_from_prompt_to_pixels(family, device, pipeline_folder):
     baseline = load_pipeline(pipeline_folder(family), device=device)
 

@@ -11,11 +11,21 @@ from tests.engine.visual.tiny import TEXT_WIDTH, transformer
 _WORDS = ["<pad>", "</s>", "<unk>", "<|vision_start|>", "a", "red", "blue", "cat", "boat"]
 _T5 = {"vocab_size": 16, "d_model": TEXT_WIDTH, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2}
 _TEXT = {"vocab_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+_IMAGE_VAE = {
+    "block_out_channels": (4,) * 3,
+    "down_block_types": ("DownEncoderBlock2D",) * 3,
+    "up_block_types": ("UpDecoderBlock2D",) * 3,
+    "latent_channels": 16,
+    "norm_num_groups": 1,
+    "mid_block_add_attention": False,
+}
 
 _IMAGE = {"height": 32, "width": 32, "num_inference_steps": 2, "max_sequence_length": 8}
 # The smallest call of each pipeline.
 OPTIONS = {
     "flux1": _IMAGE,
+    "flux2": _IMAGE | {"text_encoder_out_layers": [1]},
+    "qwen_image": _IMAGE,
     "wan": _IMAGE | {"num_frames": 5},
     "ltx2": _IMAGE | {"height": 64, "width": 64, "num_frames": 9, "spatio_temporal_guidance_blocks": [1]},
     "cosmos3": {"height": 32, "width": 32, "num_frames": 5, "num_inference_steps": 2},
@@ -26,7 +36,8 @@ def save(family, folder):
     """Write the family's pipeline as diffusers does, in bfloat16."""
     model = transformer(family)
     torch.manual_seed(0)
-    pipeline = {"flux1": _flux1, "wan": _wan, "ltx2": _ltx2, "cosmos3": _cosmos3}[family](model)
+    builders = (_flux1, _flux2, _wan, _ltx2, _cosmos3, _qwen_image)
+    pipeline = {builder.__name__: builder for builder in builders}[f"_{family}"](model)
     pipeline.to(torch.bfloat16).save_pretrained(folder)
     if family == "ltx2":
         upsampler = diffusers.LTX2LatentUpsamplerModel(mid_channels=32, num_blocks_per_stage=1)
@@ -53,19 +64,37 @@ def _flux1(model):
     return diffusers.FluxPipeline(
         transformer=model,
         scheduler=diffusers.FlowMatchEulerDiscreteScheduler(),
-        vae=diffusers.AutoencoderKL(
-            block_out_channels=(4,) * 3,
-            down_block_types=("DownEncoderBlock2D",) * 3,
-            up_block_types=("UpDecoderBlock2D",) * 3,
-            latent_channels=16,
-            norm_num_groups=1,
-            shift_factor=0.0,
-            mid_block_add_attention=False,
-        ),
+        vae=diffusers.AutoencoderKL(**_IMAGE_VAE, shift_factor=0.0),
         text_encoder=transformers.CLIPTextModel(clip),
         text_encoder_2=transformers.T5EncoderModel(transformers.T5Config(**_T5)),
         tokenizer=_tokenizer(),
         tokenizer_2=_tokenizer(),
+    )
+
+
+def _qwen3():
+    config = transformers.Qwen3Config(**_TEXT, hidden_size=TEXT_WIDTH, num_key_value_heads=1, head_dim=8)
+    return transformers.Qwen3ForCausalLM(config)
+
+
+def _flux2(model):
+    return diffusers.Flux2KleinPipeline(
+        transformer=model.from_config(model.config, guidance_embeds=False),
+        scheduler=diffusers.FlowMatchEulerDiscreteScheduler(),
+        vae=diffusers.AutoencoderKLFlux2(**_IMAGE_VAE),
+        text_encoder=_qwen3(),
+        tokenizer=_tokenizer(),
+        is_distilled=True,
+    )
+
+
+def _qwen_image(model):
+    return diffusers.QwenImagePipeline(
+        transformer=model,
+        scheduler=diffusers.FlowMatchEulerDiscreteScheduler(),
+        vae=diffusers.AutoencoderKLQwenImage(base_dim=4, dim_mult=[1] * 4, num_res_blocks=1),
+        text_encoder=_qwen3(),
+        tokenizer=_tokenizer(),
     )
 
 
