@@ -153,7 +153,7 @@ def test_the_matrix_says_what_the_matcher_does(seed, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(2), pytest.param(range(2, 40), marks=pytest.mark.slow)], ids=["few", "many"]
+    "seeds", [range(10), pytest.param(range(10, 40), marks=pytest.mark.slow)], ids=["few", "many"]
 )
 def test_the_worker_skips_exactly_what_waivers_shows(seeds, tmp_path, monkeypatch):
     skipped = ran = 0
