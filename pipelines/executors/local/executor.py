@@ -1,31 +1,27 @@
 """The local executor. All its state is in files and locks under its home, which processes may share."""
 
 import contextlib
-import dataclasses
 import hashlib
 import os
-import re
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
 from pipelines.catalog.model import Stage
-from pipelines.executors.base import ExecutorError, Hosting, JobState
+from pipelines.executors.base import Hosting, JobState
+from pipelines.executors.jobs import JOB_ID, as_executor_error, job_folder, without_credentials
 from pipelines.executors.local.hardware import GpuInventory, default_cpu_jobs, usable_cores
 from pipelines.executors.local.job import LocalJob
 from pipelines.executors.local.locks import acquire, try_acquire
-from pipelines.executors.local.software import InterpreterError, Software
 from pipelines.executors.shipping import WorkerSource
-from pipelines.executors.variables import holds_secret, job_variables
+from pipelines.executors.software import InterpreterError, Software
+from pipelines.executors.variables import job_variables
 from pipelines.worker.errors import InfrastructureError
 from pipelines.worker.gpus import Gpu
 from pipelines.worker.processes import hide_memory
 from pipelines.worker.protocol import JobSpec
 from pipelines.worker.workspace import remove, seconds_left
-
-_JOB_ID = re.compile(r"[^./\0][^/\0]{0,199}")
-_URL_LOGIN = re.compile(r"^(https?://)[^/]*@")
 
 
 class LocalExecutor:
@@ -69,7 +65,7 @@ class LocalExecutor:
     def submit(self, spec: JobSpec) -> bool:
         job = self._job(spec.id)
         variables = self._variables()
-        with _as_executor_error(f"start job {spec.id}"), contextlib.ExitStack() as held:
+        with as_executor_error(f"start job {spec.id}"), contextlib.ExitStack() as held:
             slots = self._slots(spec, variables)
             (self._home / "locks").mkdir(parents=True, exist_ok=True)
             # Two submitters at once could each take half of the GPUs that both need, or start one job twice.
@@ -87,7 +83,7 @@ class LocalExecutor:
             variables["CUDA_VISIBLE_DEVICES"] = ",".join(taken) if spec.gpus else ""
             variables.setdefault("OMP_NUM_THREADS", str(max(1, self._cores * needed // max(1, len(slots)))))
             job.start(
-                self._without_credentials(spec),
+                without_credentials(spec, self._secrets),
                 script=self._worker.ship(self._home / "workers"),
                 workspace=self._home / "workspaces" / spec.id,
                 variables=variables,
@@ -96,23 +92,21 @@ class LocalExecutor:
         return True
 
     def poll(self, jobs: Collection[str]) -> Mapping[str, JobState]:
-        with _as_executor_error("look at the jobs"):
+        with as_executor_error("look at the jobs"):
             return {job: self._job(job).poll() for job in jobs}
 
     def cancel(self, job: str) -> None:
-        with _as_executor_error(f"stop job {job}"):
+        with as_executor_error(f"stop job {job}"):
             self._job(job).cancel()
 
     def output(self, job: str) -> Path:
-        if not _JOB_ID.fullmatch(job):
-            raise ValueError(f"{job!r} cannot be a job's id, which must be a plain file name")
-        return self._home / "jobs" / job
+        return job_folder(self._home, job)
 
     def fetch_log(self, job: str) -> None:
         """Do nothing: the worker writes the log in place."""
 
     def sweep(self) -> None:
-        with _as_executor_error("remove old workspaces"):
+        with as_executor_error("remove old workspaces"):
             for workspace in (self._home / "workspaces").glob("[!.]*"):
                 if self._job(workspace.name).poll() != "running" and not seconds_left(workspace):
                     remove(workspace)
@@ -163,18 +157,6 @@ class LocalExecutor:
                 held.enter_context(lock).seek(0)
                 # If the last holder's worker was killed, its tests may still be there; polling ends them.
                 last = os.fsdecode(lock.read())
-                if not _JOB_ID.fullmatch(last) or self._job(last).poll() != "running":
+                if not JOB_ID.fullmatch(last) or self._job(last).poll() != "running":
                     taken[slot] = lock
         return taken
-
-    def _without_credentials(self, spec: JobSpec) -> JobSpec:
-        url = _URL_LOGIN.sub(r"\1", spec.clone_url)
-        return dataclasses.replace(spec, clone_url="" if holds_secret(url, self._secrets) else url)
-
-
-@contextlib.contextmanager
-def _as_executor_error(action: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise ExecutorError(f"cannot {action}: {error}") from error

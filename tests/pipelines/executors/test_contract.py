@@ -10,7 +10,7 @@ from pipelines.executors.local import LocalExecutor
 from pipelines.worker.codec import read_report
 from tests.pipelines.worker.bench import Bench, is_running, wait_for
 
-EXECUTORS = ["local"]
+EXECUTORS = ["local", pytest.param("slurm", marks=pytest.mark.slow)]
 
 # A child, one that leaves its session, and one that also loses its parent and its environment.
 STRAYS = """

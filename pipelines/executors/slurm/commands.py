@@ -1,0 +1,123 @@
+"""Slurm's commands, each run without a shell, and what their answers mean."""
+
+import os
+import re
+import subprocess
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from pipelines.executors.base import ExecutorError
+
+_COMMAND_SECONDS = 60
+_IDS_PER_COMMAND = 500
+# The name comes last, since it is the only field that could hold the separator.
+_FORMAT = "%i|%T|%P|%B|%r|%j"
+_ROW = re.compile(r"(\d+)\|(\w+)\|([^|]*)\|([^|]*)\|([^|]*)\|(.*)")
+# Any other state counts as live, so that one added by a later Slurm cannot end a job early.
+_FINAL_STATES = frozenset(
+    (
+        "BOOT_FAIL",
+        "CANCELLED",
+        "COMPLETED",
+        "DEADLINE",
+        "FAILED",
+        "NODE_FAIL",
+        "OUT_OF_MEMORY",
+        "PREEMPTED",
+        "TIMEOUT",
+    )
+)
+_NO_ANSWER = re.compile(
+    r"unable to contact|timed out|zero bytes|communication|connection|authentication|credential|munge"
+    r"|standby mode|temporarily|try again|unexpected (missing socket|message)|configuration source",
+    re.IGNORECASE,
+)
+_NO_ROOM = re.compile(r"(Max|Grp)SubmitJob", re.IGNORECASE)
+
+
+class RefusedError(ExecutorError):
+    """A command failed, and not for want of an answer from the controller."""
+
+
+class NoRoomError(ExecutorError):
+    """Slurm takes no more jobs for now."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """A line of squeue."""
+
+    id: int
+    state: str
+    partition: str
+    node: str
+    reason: str
+    name: str
+
+    @property
+    def live(self) -> bool:
+        return self.state not in _FINAL_STATES
+
+
+class Commands:
+    """Each method raises ExecutorError if Slurm does not answer, which leaves open whether it acted."""
+
+    def __init__(self, variables: Callable[[], Mapping[str, str]]):
+        self._variables = variables
+
+    def submit(self, arguments: Sequence[str]) -> None:
+        self._run("sbatch", *arguments)
+
+    def queue(self) -> list[Row]:
+        """List this user's jobs, with those that have ended and are not yet forgotten."""
+        return parse_queue(self._run("squeue", "--me", "--all", "--states=all", f"--format={_FORMAT}"))
+
+    def cancel(self, ids: Collection[int]) -> None:
+        words = sorted(map(str, ids))
+        for start in range(0, len(words), _IDS_PER_COMMAND):
+            self._run("scancel", "--quiet", *words[start : start + _IDS_PER_COMMAND])
+
+    def show(self, kind: str) -> str:
+        return self._run("scontrol", "--all", "--oneliner", "show", kind)
+
+    def _run(self, program: str, *arguments: str) -> str:
+        try:
+            answer = subprocess.run(
+                [program, *arguments],
+                cwd=os.sep,
+                env=self._variables(),
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=_COMMAND_SECONDS,
+                # A Ctrl-C that is meant for stagebot must not cut off an answer.
+                start_new_session=True,
+            )
+        except subprocess.TimeoutExpired:
+            raise ExecutorError(f"{program} did not answer within {_COMMAND_SECONDS} seconds") from None
+        except OSError as error:
+            raise ExecutorError(f"cannot run {program}: {error}") from error
+        if answer.returncode:
+            raise failure(program, answer.returncode, answer.stderr)
+        return answer.stdout
+
+
+def parse_queue(text: str) -> list[Row]:
+    """Read squeue's rows, passing over job arrays and whatever else is no plain job."""
+    lines = text.split("\n")
+    # Taking a broken answer for an empty queue would give up every job at once.
+    if not any(line.startswith("JOBID|") for line in lines):
+        raise ExecutorError(f"squeue's answer has no header: {text[:80]!r}")
+    rows = filter(None, map(_ROW.fullmatch, lines))
+    return [Row(int(row[1]), *row.groups()[1:]) for row in rows]
+
+
+def failure(program: str, status: int, complaint: str) -> ExecutorError:
+    """Tell from a command's complaint what became of its request."""
+    lines = (re.sub(rf"^{program}: (error: )?", "", line.strip()) for line in complaint.splitlines())
+    text = "; ".join(filter(None, lines))[-400:]
+    message = f"{program} failed: {text or f'exit status {status}'}"
+    if status < 0 or not text or _NO_ANSWER.search(text):
+        return ExecutorError(message)
+    return NoRoomError(message) if _NO_ROOM.search(text) else RefusedError(message)

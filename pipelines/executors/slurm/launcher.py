@@ -1,0 +1,103 @@
+"""What Slurm starts on the job's first node: `launcher.py WORKER OUTPUT WORKSPACE`.
+
+It runs the worker at most once, however many Slurm jobs reach it. It is copied into the job's folder, and
+needs only the standard library and the shipped worker.
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+SPEC_FILE = "spec.json"
+# Written here: who runs the job, and that its processes are gone.
+CLAIM_FILE = ".claim.json"
+EXIT_FILE = ".exit.json"
+# Written by the executor: that the job must stop, and that its output is final.
+STOP_FILE = ".stop.json"
+ENDED_FILE = ".ended"
+
+# How long a worker has to end by itself once it is stopped.
+GRACE_SECONDS = 15
+
+_LOOK_SECONDS = 0.5
+_KILL_SECONDS = 60
+
+
+def main(script: Path, output: Path, workspace: Path) -> int:
+    signals: list[int] = []
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda received, _frame: signals.append(received))
+    if _names(output) & {STOP_FILE, ENDED_FILE} or not _claim(output):
+        return 0
+    package = sys.modules["stagebot-worker"] = ModuleType("stagebot-worker")
+    package.__path__ = [str(script.parent)]
+    processes = import_module("stagebot-worker.processes")
+    processes.adopt_orphans()
+    worker = subprocess.Popen(
+        [sys.executable, "-I", "-S", script, "job", output / SPEC_FILE, output, workspace],
+        cwd=output,
+        env=_variables(),
+        start_new_session=True,
+    )
+    _watch(worker, output, signals)
+    processes.kill_all(lambda: processes.descendants(os.getpid()), patience=_KILL_SECONDS)
+    draft = output / f"{EXIT_FILE}.draft"
+    draft.write_text(json.dumps({"version": 1, "signalled": bool(signals)}))
+    draft.replace(output / EXIT_FILE)
+    return 0 if worker.returncode == 0 else 1
+
+
+def _claim(output: Path) -> bool:
+    claim = {"version": 1, "id": int(os.environ["SLURM_JOB_ID"]), "node": os.environ["SLURMD_NODENAME"]}
+    try:
+        with (output / CLAIM_FILE).open("x") as file:
+            json.dump(claim, file)
+    except FileExistsError:
+        return False
+    return True
+
+
+def _variables() -> dict[str, str]:
+    variables = dict(os.environ)
+    # Without cgroups, a job that was given no GPU would see those of the others.
+    if "SLURM_JOB_GPUS" not in variables:
+        variables.setdefault("CUDA_VISIBLE_DEVICES", "")
+    variables.setdefault("OMP_NUM_THREADS", variables.get("SLURM_CPUS_ON_NODE", "1"))
+    return variables
+
+
+def _watch(worker: "subprocess.Popen[bytes]", output: Path, signals: list[int]) -> None:
+    """Return when the worker has ended, or must be killed."""
+    stopped = None
+    while True:
+        try:
+            worker.wait(_LOOK_SECONDS)
+        except subprocess.TimeoutExpired:
+            names = _names(output)
+        else:
+            return
+        if stopped is None and (signals or STOP_FILE in names):
+            stopped = time.monotonic()
+            worker.terminate()
+        if ENDED_FILE in names or (stopped is not None and time.monotonic() > stopped + GRACE_SECONDS):
+            return
+
+
+def _names(output: Path) -> set[str]:
+    """List the folder, since NFS may go on denying a file that it is asked for by name."""
+    try:
+        return {path.name for path in output.iterdir()}
+    except FileNotFoundError:
+        return {ENDED_FILE}
+    except OSError:
+        return set()
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(Path, sys.argv[1:])))
