@@ -41,7 +41,7 @@ def _case(test: TestReport, suite: str) -> Element:
     elif test.outcome in ("skipped", "waived"):
         SubElement(case, "skipped", message=message, type=test.outcome)
     elif test.outcome == "flaky":
-        SubElement(case, "flakyFailure", message=message)
+        SubElement(case, "flakyFailure", message=message).text = _legal(test.details)
     return case
 
 

@@ -42,19 +42,14 @@ class Reporter:
 
     def record(self, index: int, entry: EntryReport) -> None:
         """Set the report of the spec's entry at `index`."""
+        if earlier := self._entries.get(index):
+            self._details_left += sum(map(_details_size, earlier.tests))
         self._entries[index] = dataclasses.replace(entry, tests=tuple(map(self._within_budget, entry.tests)))
         self._stale = True
 
-    def retract(self, index: int, message: str) -> None:
-        """Turn an entry into an error unless it failed, so that it cannot count as evidence."""
-        entry = self._entries[index]
-        if entry.outcome not in ("failed", "error"):
-            self._entries[index] = dataclasses.replace(entry, outcome="error", message=message)
-            self._stale = True
-
     def write_if_due(self) -> None:
         if self._stale and time.monotonic() >= self._next_write:
-            self._write()
+            self.write()
 
     def finish(self) -> None:
         tests: dict[tuple[str, str], TestReport] = {}
@@ -69,10 +64,10 @@ class Reporter:
                 id=self._stage, outcome="failed", message=self._report.error
             )
         self.update(complete=self._report.error is None)
-        self._write()
+        self.write()
         write_atomically(self._output / JUNIT_FILE, junit_xml({self._stage: list(tests.values())}))
 
-    def _write(self) -> None:
+    def write(self) -> None:
         began = time.monotonic()
         entries = tuple(entry for _, entry in sorted(self._entries.items()))
         self.update(entries=entries, seconds=round(began - self._started, 3))
@@ -82,7 +77,12 @@ class Reporter:
         self._next_write = ended + max(_MIN_PAUSE_SECONDS, _PAUSE_PER_WRITE_TIME * (ended - began))
 
     def _within_budget(self, test: TestReport) -> TestReport:
-        if not test.details:
-            return test
-        self._details_left -= len(json.dumps(test.details))
-        return test if self._details_left >= 0 else dataclasses.replace(test, details="")
+        size = _details_size(test)
+        if size > self._details_left:
+            return dataclasses.replace(test, details="")
+        self._details_left -= size
+        return test
+
+
+def _details_size(test: TestReport) -> int:
+    return len(json.dumps(test.details)) if test.details else 0

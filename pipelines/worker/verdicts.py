@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from .error_lines import first_line, without_colour
 from .matching import waiver_for
-from .protocol import Cause, EntryOutcome, EntryReport, EntrySpec, TestReport
+from .protocol import Cause, EntryOutcome, EntryReport, EntrySpec, TestReport, WaiverRule
 
 MAX_DETAILS_CHARACTERS = 4000
 
@@ -35,7 +35,7 @@ def failure(
 
 def waived_unrun(test_id: str, entry: EntrySpec) -> TestReport | None:
     """Give the report of a test that a waiver keeps from running, or None if it must run."""
-    rule = waiver_for(test_id, entry.text, entry.waivers)
+    rule = _waiver_in_force(test_id, entry)
     if rule is None or rule.marker != "SKIP" or rule.error is not None:
         return None
     return TestReport(id=test_id, outcome="waived", message=first_line(rule.reason))
@@ -44,7 +44,7 @@ def waived_unrun(test_id: str, entry: EntrySpec) -> TestReport | None:
 def judge(attempt: Attempt, entry: EntrySpec) -> TestReport:
     """Excuse a failure if a waiver of the entry covers the test, and each of its errors."""
     report = attempt.report
-    rule = waiver_for(report.id, entry.text, entry.waivers) if report.outcome == "failed" else None
+    rule = _waiver_in_force(report.id, entry) if report.outcome == "failed" else None
     if rule is None or not all((rule.error or "") in error for error in attempt.errors):
         return report
     return replace(report, outcome="waived", message=first_line(rule.reason) or report.message, cause=None)
@@ -69,3 +69,7 @@ def entry_report(entry: EntrySpec, tests: Sequence[TestReport], *, error: str | 
     return EntryReport(
         entry=entry.text, outcome=outcome, seconds=seconds, message=message, tests=tuple(tests)
     )
+
+
+def _waiver_in_force(test_id: str, entry: EntrySpec) -> WaiverRule | None:
+    return None if entry.probe else waiver_for(test_id, entry.text, entry.waivers)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from ..matching import selected
 from ..messages import Assignment, Collecting, Event, Planned, Request
 from ..options import lineage, parse_options, path_of, targets_of
+from ..selection import wants_test, wants_uncollected
 from ..verdicts import Attempt
 from .attempts import attempt_of
 from .filters import Filters
@@ -126,9 +126,10 @@ class Collection:
             tests += [self._ids[item] for item in sorted(held, key=order.__getitem__)]
         if not tests and not uncollected:
             error = error or "it collects no test: all are deselected or ignored"
-        only = assignment.entry.only
-        chosen = tuple(test for test in dict.fromkeys(tests) if only is None or selected(test, only))
-        return Planned(index=index, tests=chosen, uncollected=tuple(uncollected.values()), error=error)
+        entry = assignment.entry
+        chosen = tuple(test for test in dict.fromkeys(tests) if wants_test(entry, test))
+        missed = tuple(attempt for node, attempt in uncollected.items() if wants_uncollected(entry, node))
+        return Planned(index=index, tests=chosen, uncollected=missed, error=error)
 
     def _problems(self, assignment: Assignment, target: str) -> list[Attempt]:
         """Find the failed and skipped collections that hold `target`, or that it holds."""

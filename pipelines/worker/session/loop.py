@@ -13,6 +13,7 @@ from ..messages import Event, Ran, Request, Running, Started
 from ..verdicts import Attempt, failure, waived_unrun
 from .attempts import attempt_of
 from .collection import Collection
+from .damage import cuda_error, is_out_of_memory
 
 # Options of `addopts` that would leave tests unrun, wait for a person, or hide which test killed a process.
 _NEUTRAL_OPTIONS: dict[str, object] = {
@@ -43,6 +44,7 @@ class Loop:
         self._collection = collection
         self._send = send
         self._reports: list[pytest.TestReport] = []
+        self._out_of_memory = False
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
@@ -54,6 +56,11 @@ class Loop:
     @pytest.hookimpl(trylast=True)
     def pytest_sessionstart(self) -> None:
         self._announce()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
+        if call.excinfo and is_out_of_memory(call.excinfo.value):
+            self._out_of_memory = True
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
@@ -71,11 +78,16 @@ class Loop:
         for (test, index), following in zip(queue.items(), [*session.items[1:], None], strict=False):
             self._send(Running(index=index, test=test))
             attempt = self._run(test, items[test], following)
-            if poison := _cuda_error():
-                self._send(Ran(attempt=_as_crash(attempt, poison), last=True))
-                # Tearing fixtures down on a dead context could hang.
+            if poison := cuda_error():
+                attempt = _as_crash(attempt, poison, f"The test left the CUDA context unusable: {poison}")
+            elif self._out_of_memory and attempt.errors:
+                attempt = _as_crash(attempt, attempt.errors[0], "The test ran out of memory.")
+            # What a test had allocated lives on in its traceback, its fixtures and the allocator's cache.
+            last = bool(poison) or self._out_of_memory
+            self._send(Ran(attempt=attempt, last=last))
+            if last:
+                # Tearing fixtures down on a dead context, or with no memory, could hang.
                 os._exit(1)
-            self._send(Ran(attempt=attempt))
         # Every failure so far has been sent, so an exit status other than 0 now means something else.
         session.testsfailed = 0
         return True
@@ -123,25 +135,7 @@ def _debug_logging() -> Iterator[None]:
         root.setLevel(level)
 
 
-def _cuda_error() -> str | None:
-    """Give the error that every later CUDA call of this process would raise, if there is one.
-
-    A test that passed is probed too: kernels run asynchronously, so its fault would surface in the next test.
-    """
-    cuda = getattr(sys.modules.get("torch"), "cuda", None)
-    try:
-        if cuda is not None and cuda.is_initialized():
-            cuda.synchronize()
-    except RuntimeError as error:
-        return f"{type(error).__name__}: {error}"
-    except AttributeError:
-        # A test has left a stand-in for torch behind.
-        pass
-    return None
-
-
-def _as_crash(attempt: Attempt, poison: str) -> Attempt:
+def _as_crash(attempt: Attempt, error: str, note: str) -> Attempt:
     report = attempt.report
-    details = f"{report.details}\n\nThe test left the CUDA context unusable: {poison}"
-    errors = attempt.errors or (poison,)
+    details, errors = f"{report.details}\n\n{note}", attempt.errors or (error,)
     return failure(report.id, *errors, details=details, cause="crash", seconds=report.seconds)

@@ -14,6 +14,7 @@ from ..codec import from_plain
 from ..messages import Event, Finished, Request, encode_event
 from ..workspace import python_path
 from .collection import Collection
+from .damage import volunteer_for_oom_killer
 from .loop import Loop
 
 
@@ -34,6 +35,7 @@ def run_session(request_file: Path, descriptor: int) -> int:
 
     # The copy of standard error goes to the log even while pytest captures the original.
     faulthandler.register(signal.SIGUSR2, os.dup(2), chain=True)
+    volunteer_for_oom_killer()
     _lead_with(list(request.import_roots))
     collection = Collection(request, send)
     verbosity = ["-vv", "--durations=0"] if request.detailed_log else ["-v"]

@@ -52,7 +52,7 @@ class Batcher:
 
     def batches(self, entries: Sequence[tuple[int, EntrySpec]]) -> list[Batch]:
         """Group the entries, keeping their order. Batches are in the order of their first entries."""
-        groups: dict[tuple[int | None, tuple[str, ...]], list[int]] = {}
+        groups: dict[tuple[int | None, int, bool, tuple[str, ...]], list[int]] = {}
         root = glob.escape(str(self._tests_root))
         for index, entry in entries:
             options = parse_options(entry)
@@ -63,8 +63,9 @@ class Batcher:
                 for flag, value in (("-k", options.keyword), ("-m", options.marks)):
                     own += [] if value is None else [flag, value]
             arguments = (*self._arguments_for(Path(os.path.commonpath(paths))), *own)
-            groups.setdefault((index if alone else None, arguments), []).append(index)
-        return [Batch(tuple(indexes), arguments) for (_, arguments), indexes in groups.items()]
+            key = (index if alone else None, entry.repeat, entry.probe, arguments)
+            groups.setdefault(key, []).append(index)
+        return [Batch(tuple(indexes), arguments) for (*_, arguments), indexes in groups.items()]
 
     def folders(self, entry: EntrySpec) -> frozenset[Path]:
         """Name the folders whose conftest files pytest loads as it starts."""

@@ -1,12 +1,11 @@
 """What is known of one batch's entries and tests, across the processes that it takes to run them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from ..messages import Assignment, Planned
 from ..options import lineage, path_of, targets_of
-from ..protocol import EntrySpec, TestReport
-from ..reporter import Reporter
+from ..protocol import EntryReport, EntrySpec, TestReport
 from ..verdicts import Attempt, entry_report, failure, judge, waived_unrun
 
 # After a time-out the rest of the entry gets its time afresh, so a hang costs one test; but not for ever.
@@ -16,16 +15,23 @@ MAX_TIMEOUTS_PER_ENTRY = 3
 class Ledger:
     """Reports each entry as soon as the last of its tests is accounted for."""
 
-    def __init__(self, entries: Sequence[EntrySpec], indexes: Iterable[int], reporter: Reporter):
-        self._reporter = reporter
+    def __init__(
+        self, entries: Sequence[EntrySpec], indexes: Iterable[int], report: Callable[[int, EntryReport], None]
+    ):
+        self._entries = entries
+        self._publish = report
         self.open = {index: entries[index] for index in indexes}
         self.closed: list[int] = []
+        # In the order in which the tests ran, each on the time of the entry that owns it.
         self.attempts: dict[str, Attempt] = {}
+        self.owners: dict[str, int] = {}
         # The files and folders whose collection killed a process.
         self.fatal: list[Attempt] = []
         self._plans: dict[int, Planned] = {}
         self._awaited: dict[int, set[str]] = {}
         self._waiting: dict[str, list[int]] = defaultdict(list)
+        self._holders: dict[str, list[int]] = defaultdict(list)
+        self._retractions: dict[int, str] = {}
         self._spent: dict[int, float] = defaultdict(float)
         self._timeouts: Counter[int] = Counter()
         self._import_limits: dict[str, float] = defaultdict(float)
@@ -54,6 +60,8 @@ class Ledger:
     def plan(self, plan: Planned) -> None:
         entry = self.open[plan.index]
         self._plans[plan.index] = plan
+        for test in plan.tests:
+            self._holders[test].append(plan.index)
         awaited = {test for test in plan.tests if test not in self.attempts and not waived_unrun(test, entry)}
         self._awaited[plan.index] = awaited
         for test in awaited:
@@ -65,7 +73,7 @@ class Ledger:
         """Note a test that ran on the time of the entry at `index`."""
         test = attempt.report.id
         self._spent[index] += seconds
-        self.attempts[test] = attempt
+        self.attempts[test], self.owners[test] = attempt, index
         for waiting in self._waiting.pop(test, ()):
             self._awaited[waiting].discard(test)
             if waiting in self.open and not self._awaited[waiting]:
@@ -88,17 +96,36 @@ class Ledger:
         self._plans[index] = Planned(index=index, tests=tests, uncollected=plan.uncollected + blamed)
         self._close(index)
 
+    def retract(self, index: int, message: str) -> None:
+        """Turn a closed entry into an error unless it fails, so that it cannot count as evidence."""
+        self._retractions[index] = message
+        self._sum_up(index)
+
+    def fails_an_entry(self, test: str) -> bool:
+        """Say whether the test failed, and some entry holds it that has no waiver for that."""
+        return any(self._report(test, self._entries[i]).outcome == "failed" for i in self._holders[test])
+
+    def amend(self, attempts: Sequence[Attempt]) -> None:
+        """Replace what tests of closed entries did, and report those entries again."""
+        self.attempts.update({attempt.report.id: attempt for attempt in attempts})
+        for index in {index for attempt in attempts for index in self._holders[attempt.report.id]}:
+            self._sum_up(index)
+
     def _remaining(self, index: int) -> tuple[str, ...] | None:
         if index not in self._plans:
             return None
         return tuple(test for test in self._plans[index].tests if test in self._awaited[index])
 
     def _close(self, index: int) -> None:
-        entry, plan = self.open.pop(index), self._plans[index]
+        del self.open[index]
+        self.closed.append(index)
+        self._sum_up(index)
+
+    def _sum_up(self, index: int) -> None:
+        entry, plan = self._entries[index], self._plans[index]
         tests = [judge(attempt, entry) for attempt in plan.uncollected]
         tests += [self._report(test, entry) for test in plan.tests]
-        self._reporter.record(index, entry_report(entry, tests, error=plan.error))
-        self.closed.append(index)
+        self._publish(index, entry_report(entry, tests, error=plan.error or self._retractions.get(index)))
 
     def _report(self, test: str, entry: EntrySpec) -> TestReport:
         if waived := waived_unrun(test, entry):

@@ -1,5 +1,6 @@
 """One pytest process, watched from outside: a hang or a crash in it cannot stop the watch."""
 
+import math
 import os
 import signal
 import time
@@ -43,8 +44,11 @@ class PytestProcess:
         # Whether pytest got past its options, plugins and first conftest files.
         self.started = False
 
-    def run(self, workspace: Workspace) -> Attempt | None:
-        """Run the process to its end. Give the failure that no test and no file explains, if there is one."""
+    def run(self, workspace: Workspace, deadline: float = math.inf) -> Attempt | None:
+        """Run the process to its end. Give the failure that no test and no file explains, if there is one.
+
+        At `deadline`, by `time.monotonic`, the process is killed and no test is blamed.
+        """
         request_file = workspace.folder / "request.json"
         request_file.write_text(to_json(self._request), encoding="utf-8")
         events = Pipe()
@@ -52,7 +56,7 @@ class PytestProcess:
         # What the set-up has left running, such as a server, is for all of the job's tests.
         earlier = frozenset(descendants(os.getpid()))
         try:
-            status = self._watch(command, workspace, events)
+            status = self._watch(command, workspace, events, deadline)
         except JobTimeoutError as error:
             self._charge(f"Timeout: {error}", "timeout", final=True)
             raise
@@ -63,12 +67,15 @@ class PytestProcess:
         finally:
             self._commands.kill(sparing=earlier)
             events.close()
-        if status is None:
+        if status is None and time.monotonic() > deadline:
+            self._log.say("pytest was stopped: the time for retries has run out")
+        elif status is None:
             return self._charge(self._timeout_message(), "timeout")
-        if self._retired:
+        elif self._retired:
             self._log_failures()
         elif self._doing or status < 0:
-            return self._charge(f"Crash: pytest {describe_exit(status)}", "crash")
+            hint = ", as when memory runs out" if status == -signal.SIGKILL else ""
+            return self._charge(f"Crash: pytest {describe_exit(status)}{hint}", "crash")
         elif status:
             output = self._log.since(self._position)
             line = telling_line(output)
@@ -76,17 +83,19 @@ class PytestProcess:
             return failure("", message.rstrip(": "), details=output)
         return None
 
-    def _watch(self, command: list[str], workspace: Workspace, events: Pipe) -> int | None:
+    def _watch(self, command: list[str], workspace: Workspace, events: Pipe, deadline: float) -> int | None:
         """Give the exit status, or None if time ran out first."""
         process = self._commands.start(
             command, cwd=workspace.checkout, env=workspace.environment(), pass_fds=[events.writing]
         )
         while process.returncode is None:
+            if time.monotonic() > deadline:
+                return None
             if time.monotonic() - self._since > self._limit:
                 # The process answers by printing its threads' stacks, which show where it hangs, and dying.
                 send_signal(process.pid, signal.SIGUSR2)
-                deadline = time.monotonic() + _STACK_DUMP_SECONDS
-                while process.returncode is None and time.monotonic() < deadline:
+                dumped = time.monotonic() + _STACK_DUMP_SECONDS
+                while process.returncode is None and time.monotonic() < dumped:
                     self._commands.wait()
                 return None
             position = self._log.position

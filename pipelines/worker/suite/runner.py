@@ -1,5 +1,6 @@
 """Runs every entry of a job to an outcome, in as few pytest processes as will do."""
 
+import functools
 import os
 from collections.abc import Callable, Hashable
 from pathlib import Path
@@ -14,6 +15,8 @@ from ..workspace import Workspace
 from .batches import Batch, Batcher
 from .ledger import Ledger
 from .process import PytestProcess
+from .retries import Retries
+from .rounds import Rounds
 
 
 class SuiteRunner:
@@ -24,6 +27,7 @@ class SuiteRunner:
         self._reporter = reporter
         self._tests_root = Path(os.path.normpath(workspace.checkout / spec.tests_root))
         self._batcher = Batcher(workspace.checkout, self._tests_root)
+        self._retries = Retries(spec, commands.log, self._replay)
 
     def run(self) -> None:
         runnable = []
@@ -34,22 +38,41 @@ class SuiteRunner:
             else:
                 runnable.append((index, entry))
         for batch in self._batcher.batches(runnable):
-            self._run_group(
-                batch, Ledger(self._spec.entries, batch.indexes, self._reporter), list(batch.indexes)
-            )
+            if self._spec.entries[batch.indexes[0]].repeat > 1:
+                self._run_rounds(batch)
+            else:
+                ledger = Ledger(self._spec.entries, batch.indexes, self._reporter.record)
+                self._run_group(batch, ledger, list(batch.indexes))
+        if self._spec.retry_seconds > 0 and self._reporter.failed:
+            # However the retries end, even with the worker's death, the failures are on disk.
+            self._reporter.write()
+            self._retries.run()
+
+    def _run_rounds(self, batch: Batch) -> None:
+        rounds = Rounds(self._spec.entries, self._reporter)
+        number = 0
+        while indexes := list(filter(rounds.wants_more, batch.indexes)):
+            self._commands.log.say(f"Round {number + 1} of {self._spec.entries[indexes[0]].repeat}")
+            ledger = Ledger(self._spec.entries, indexes, functools.partial(rounds.record, number))
+            self._run_group(batch, ledger, indexes)
+            number += 1
+
+    def _replay(self, request: Request, ledger: Ledger, deadline: float) -> None:
+        PytestProcess(request, ledger, self._commands, self._reporter).run(self._workspace, deadline)
 
     def _run_group(self, batch: Batch, ledger: Ledger, indexes: list[int]) -> None:
         """Start processes for as long as each gets somewhere; when one does not, part the entries."""
         while indexes := [index for index in indexes if index in ledger.open]:
             progress, closed = ledger.progress, len(ledger.closed)
-            process = PytestProcess(
-                self._request(batch, ledger, indexes), ledger, self._commands, self._reporter
-            )
+            request = self._request(batch, ledger, indexes)
+            process = PytestProcess(request, ledger, self._commands, self._reporter)
             unexplained = process.run(self._workspace)
+            if all(a.entry.repeat <= 1 and not a.entry.probe for a in request.assignments):
+                self._retries.note(request, ledger, list(ledger.attempts)[len(request.done) :])
             if ledger.progress > progress:
                 if unexplained:
                     for index in ledger.closed[closed:]:
-                        self._reporter.retract(index, unexplained.report.message)
+                        ledger.retract(index, unexplained.report.message)
                 continue
             # Before pytest has started, only the folders' conftest files can tell one entry from another.
             groups = self._part(indexes, self._batcher.folders)

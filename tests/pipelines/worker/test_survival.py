@@ -40,6 +40,30 @@ POISON = """
     def test_poisons_unnoticed(): torch.cuda.poisoned = True
     def test_after(): torch.cuda.synchronize()
 """
+MEMORY = """
+    import os, pathlib, sys
+    import pytest
+
+    class OutOfMemoryError(RuntimeError): pass
+    hoard = []
+
+    @pytest.fixture(autouse=True)
+    def needs_memory():
+        assert not hoard
+
+    def test_python():
+        hoard.append(1)
+        bytearray(2**62)
+    def test_torch():
+        hoard.append(1)
+        raise ValueError("no model") from OutOfMemoryError("Tried to allocate 80.00 GiB")
+    def test_killer(): os.kill(os.getpid(), 9)
+    def test_handled():
+        with pytest.raises(MemoryError):
+            bytearray(2**62)
+    def test_first_in_line_for_the_killer():
+        assert sys.platform != "linux" or pathlib.Path("/proc/self/oom_score_adj").read_text() == "1000\\n"
+"""
 HANGS = """
     import os, signal, subprocess, threading
     import pytest
@@ -93,6 +117,18 @@ def test_a_poisoned_cuda_context_fails_one_test_and_the_rest_get_a_new_process(b
         "test_after": "passed",
     }
     assert "illegal memory access" in job.tests["test_a.py::test_poisons_unnoticed"].message
+
+
+def test_running_out_of_memory_fails_one_test_and_the_rest_get_a_new_process(bench):
+    bench.commit({"tests/test_a.py": MEMORY})
+    job = bench.run("test_a.py")
+
+    assert list(causes(job).values()) == ["crash", "crash", "crash", "passed", "passed"]
+    assert [test.message for test in job.tests.values()][:3] == [
+        "MemoryError",
+        "ValueError: no model",
+        "Crash: pytest was killed by SIGKILL, as when memory runs out",
+    ]
 
 
 def test_a_hang_is_cut_off_with_its_children_and_shows_where_it_hung(bench):
