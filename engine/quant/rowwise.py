@@ -1,9 +1,15 @@
 """FP8 with one scale for each row: an output channel of a weight, or a token of an activation."""
 
+from collections.abc import Iterator
+
+import torch
 from torch import Tensor
 
 from engine.errors import EngineError
-from engine.quant.fp8 import fp8_scale, to_fp8
+from engine.quant.fp8 import FP8_DTYPE, fp8_scale, to_fp8
+
+# Values in a block of `row_blocks`.
+_CPU_BLOCK, _GPU_BLOCK = 1 << 17, 1 << 24
 
 
 def quantize_rows(values: Tensor) -> tuple[Tensor, Tensor]:
@@ -21,4 +27,19 @@ def quantize_fp8_rowwise(weight: Tensor) -> tuple[Tensor, Tensor]:
         raise EngineError(f"a weight has the shape (out_features, in_features), not {tuple(weight.shape)}")
     if not weight.is_floating_point() or weight.element_size() < 2:
         raise EngineError(f"a weight to quantize holds floats of 16 bits or more, not {weight.dtype}")
-    return quantize_rows(weight.detach().contiguous())
+    weight = weight.detach()
+    codes = weight.new_empty(weight.shape, dtype=FP8_DTYPE)
+    scales = weight.new_empty(len(weight), dtype=torch.float32)
+    for rows in row_blocks(weight):
+        codes[rows], scales[rows] = quantize_rows(weight[rows])
+    return codes, scales
+
+
+def row_blocks(weight: Tensor) -> Iterator[slice]:
+    """Cut a weight into runs of rows, to be quantized one after another.
+
+    Whole weights in float32 would take many times their codes' room, and on a CPU the holes that they leave
+    in the heap, layer after layer, add up to more than the unquantized model.
+    """
+    step = max((_GPU_BLOCK if weight.is_cuda else _CPU_BLOCK) // weight.shape[1], 1)
+    return (slice(start, start + step) for start in range(0, len(weight), step))

@@ -55,10 +55,7 @@ def load_transformer(
         if config and name in chosen and name in reader.coded:
             model.set_submodule(name, reader.coded_layer(name, module))
         elif config and name in chosen and not stored:
-            tensors = reader.tensors(name, module)
-            model.set_submodule(
-                name, quantized_layer(config.quant_algo, tensors["weight"], tensors.get("bias"))
-            )
+            model.set_submodule(name, reader.quantizing(name, module, config.quant_algo))
         else:
             module.load_state_dict(reader.tensors(name, module), strict=False, assign=True)
     if config:
@@ -205,18 +202,26 @@ class _Reader:
             tensors[key] = tensor.to(self.device, dtype, copy=True)
         return tensors
 
+    def quantizing(self, name: str, linear: nn.Module, algo: QuantAlgo) -> RowwiseLinear:
+        """Return the layer of a weight that is stored unquantized. On a CPU, that is never even copied."""
+        weight = self._shards.read(f"{name}.weight").to(self.device, self._dtype)
+        return quantized_layer(algo, weight, self._bias(name, linear))
+
     def coded_layer(self, name: str, linear: nn.Module) -> RowwiseLinear:
         """Return the layer of stored codes and scales."""
         codes = self._shards.read(f"{name}.weight").to(self.device, copy=True)
         scale = self._scale(f"{name}.weight_scale")
-        bias = None
-        if linear.bias is not None:
-            bias = self._shards.read(f"{name}.bias").flatten().to(self.device, self._dtype, copy=True)
+        bias = self._bias(name, linear)
         if self._algo != QuantAlgo.FP8:
             return RowwiseLinear(codes, scale.flatten(), bias)
         calibrated = f"{name}.input_scale" in self._shards.headers
         input_scale = self._scale(f"{name}.input_scale").reshape(()) if calibrated else None
         return PerTensorLinear(codes, scale.reshape(()), bias, input_scale)
+
+    def _bias(self, name: str, linear: nn.Module) -> Tensor | None:
+        if linear.bias is None:
+            return None
+        return self._shards.read(f"{name}.bias").flatten().to(self.device, self._dtype, copy=True)
 
     def _scale(self, name: str) -> Tensor:
         scale = self._shards.read(name).to(self.device, torch.float32, copy=True)

@@ -5,7 +5,8 @@ from torch import Tensor, nn
 
 from engine.kernels.rowwise import quantize_tokens
 from engine.layers.rowwise_linear import RowwiseLinear
-from engine.quant.fp8 import fp8_scale
+from engine.quant.fp8 import FP8_DTYPE, fp8_scale, to_fp8
+from engine.quant.rowwise import row_blocks
 
 
 class PerTensorLinear(RowwiseLinear):
@@ -30,12 +31,22 @@ class PerTensorLinear(RowwiseLinear):
 
     def quantize(self, x: Tensor) -> tuple[Tensor, Tensor]:
         tokens = x.detach().reshape(-1, self.in_features)
-        return quantize_tokens(tokens, tensor_scale(tokens) if self.input_scale is None else self.input_scale)
+        return quantize_tokens(
+            tokens, _tensor_scale(tokens) if self.input_scale is None else self.input_scale
+        )
 
     def channel_scales(self) -> Tensor:
         return self.weight_scale.repeat(self.out_features)
 
 
-def tensor_scale(values: Tensor) -> Tensor:
-    """Return the one FP8 scale that covers all of `values`."""
+def quantize_fp8_per_tensor(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the FP8 codes of a weight, and its one float32 scale."""
+    weight = weight.detach()
+    codes, scale = weight.new_empty(weight.shape, dtype=FP8_DTYPE), _tensor_scale(weight)
+    for rows in row_blocks(weight):
+        codes[rows] = to_fp8(weight[rows], scale)
+    return codes, scale
+
+
+def _tensor_scale(values: Tensor) -> Tensor:
     return fp8_scale(torch.linalg.vector_norm(values, float("inf")))

@@ -10,11 +10,10 @@ from torch import Tensor, nn
 from engine.errors import EngineError
 from engine.layers.rowwise_linear import RowwiseLinear, share_input
 from engine.quant.algo import QuantAlgo
-from engine.quant.fp8 import to_fp8
 from engine.quant.rowwise import quantize_fp8_rowwise
 from engine.visual.config import QuantConfig
 from engine.visual.families import family_of
-from engine.visual.per_tensor_linear import PerTensorLinear, tensor_scale
+from engine.visual.per_tensor_linear import PerTensorLinear, quantize_fp8_per_tensor
 
 Transformer = TypeVar("Transformer", bound=nn.Module)
 
@@ -65,8 +64,7 @@ def chosen_layers(transformer: nn.Module, config: QuantConfig) -> list[str]:
 def quantized_layer(algo: QuantAlgo, weight: Tensor, bias: Tensor | None) -> RowwiseLinear:
     """Return the FP8 counterpart of a linear layer."""
     if algo == QuantAlgo.FP8:
-        scale = tensor_scale(weight.detach())
-        return PerTensorLinear(to_fp8(weight.detach(), scale), scale, bias)
+        return PerTensorLinear(*quantize_fp8_per_tensor(weight), bias)
     return RowwiseLinear(*quantize_fp8_rowwise(weight), bias)
 
 

@@ -8,7 +8,7 @@ l0_visual:
   - engine/visual/test_config.py
   - engine/visual/test_rowwise_linear.py -m "not gpu"
   - engine/visual/test_quantize.py -m "not gpu"
-  - engine/visual/test_loading.py -m "not gpu"
+  - engine/visual/test_loading.py -m "not gpu and not slow"
   - engine/visual/test_pipelines.py -m "not gpu"
 - condition:
     ranges:
@@ -22,3 +22,13 @@ l0_visual:
   - engine/visual/test_pipelines.py -m gpu
   - engine/visual/test_compile.py -m gpu
   - engine/visual/test_cli.py -m gpu
+# These need Triton, a C++ compiler and PyAV, as the `dev` install has them.
+- condition:
+    ranges:
+      system_gpu_count: {lte: 0}
+    terms: {stage: post_merge}
+  tests:
+  - engine/visual/test_rowwise_kernels.py -m "not gpu"
+  - engine/visual/test_compile.py -m "not gpu"
+  - engine/visual/test_cli.py -m "not gpu"
+  - engine/visual/test_loading.py -m slow

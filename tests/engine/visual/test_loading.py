@@ -1,5 +1,8 @@
 import json
+import subprocess
+import sys
 import weakref
+from pathlib import Path
 
 import pytest
 import torch
@@ -8,6 +11,7 @@ from safetensors.torch import load_file, save_file
 from engine import EngineError
 from engine.quant.fp8 import FP8_DTYPE, to_fp8
 from engine.visual import load_transformer, loading, quantize
+from engine.visual.measuring import parameter_bytes
 from tests.engine.visual import tiny
 from tests.engine.visual.tiny import PER_TENSOR, ROWWISE, cosine, predict, quantized_layers, same_tensors
 
@@ -68,6 +72,35 @@ def test_flux1_never_holds_two_unquantized_weights(tmp_path, monkeypatch):
     model = load_transformer(saved(tmp_path), ROWWISE)
 
     assert most_alive == [1] * len(quantized_layers(model))
+
+
+MEASURE_LOAD = """
+import re, sys, diffusers
+from pathlib import Path
+from engine.visual import load_transformer
+
+def peak():
+    return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
+
+diffusers.FluxTransformer2DModel
+before = peak()
+model = load_transformer(sys.argv[1], {"quant_algo": "FP8_PER_CHANNEL_PER_TOKEN"})
+print(peak() - before)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
+def test_flux1_loads_in_less_memory_than_its_bfloat16_weights(tmp_path):
+    sizes = {"num_attention_heads": 8, "num_layers": 4, "num_single_layers": 10}
+    model = type(tiny.transformer("flux1"))(**sizes).bfloat16()
+    model.save_pretrained(tmp_path)
+
+    growth = subprocess.check_output(
+        [sys.executable, "-c", MEASURE_LOAD, tmp_path], cwd=Path(__file__).parents[3]
+    )
+
+    assert int(growth) < 0.7 * parameter_bytes(model)
 
 
 def test_without_a_config_flux1_stays_in_bfloat16(tmp_path):

@@ -5,7 +5,7 @@ from torch import nn
 from engine import EngineError
 from engine.layers.rowwise_linear import RowwiseLinear, share_input
 from engine.quant import QuantAlgo, quantize_fp8_rowwise
-from engine.quant.fp8 import FP8_DTYPE
+from engine.quant.fp8 import FP8_DTYPE, to_fp8
 from engine.visual.swapping import quantized_layer
 from tests.engine.references import error
 
@@ -40,6 +40,16 @@ def test_a_weight_gets_codes_and_a_scale_for_each_output(device):
     restored = (codes.float() * scales[:, None]).cpu()
     assert ((restored - weight).norm(dim=1) <= 0.04 * weight.norm(dim=1)).all()
     assert torch.equal(codes.cpu().float(), quantize_fp8_rowwise(weight)[0].float())
+
+
+def test_a_large_weight_is_quantized_as_if_at_once(algo):
+    weight = torch.randn(1000, 300).t()
+    amax = weight.abs().amax() if algo is QuantAlgo.FP8 else weight.abs().amax(dim=1)
+
+    layer = quantized_layer(algo, weight, None)
+
+    assert torch.equal(layer.weight_scale, amax / 448)
+    assert torch.equal(layer.weight.float(), to_fp8(weight, (amax / 448).reshape(-1, 1)).float())
 
 
 @pytest.mark.parametrize(
