@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from pipelines.planning.gate import GateState, PipelineState, ShardState
+from pipelines.planning.gate import BROKEN, GateState, PipelineState, ShardState
 from pipelines.planning.plan import Action, Why
 from pipelines.worker.protocol import EntryOutcome, TestReport
 
@@ -19,6 +19,7 @@ class Gate(NamedTuple):
     reason: GateReason
     # The one line that the commit status shows.
     description: str
+    url: str | None = None
 
 
 class Listed(NamedTuple):
@@ -26,6 +27,13 @@ class Listed(NamedTuple):
 
     stage: str
     entry: str
+
+
+class PauseNote(NamedTuple):
+    platform: str
+    who: str
+    reason: str
+    until: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +69,16 @@ class Notes:
     waivers_overdue: tuple[str, ...] = ()
     entries_removed: tuple[Listed, ...] = ()
     # The test files that the pull request edits, relative to the tests root.
-    edited_tests: tuple[str, ...] = ()
+    edited_files: tuple[str, ...] = ()
+    # The tests, classes and files that it adds.
+    tests_added: tuple[str, ...] = ()
+    tolerated: tuple[str, ...] = ()
+    pauses: tuple[PauseNote, ...] = ()
+    # For each test that passed only on a retry here, how often it has done so on that SM.
+    flakes: dict[str, int] = field(default_factory=dict)
+    models: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    # On a branch, the commits since its last pipeline, each with its subject.
+    suspects: tuple[str, ...] = ()
     now_skipped: tuple[str, ...] = ()
     new_tests_after_merge: tuple[str, ...] = ()
     new_tests_nowhere: tuple[str, ...] = ()
@@ -76,7 +93,7 @@ class Notes:
     def given_up(self) -> list[str]:
         """The coverage that the pull request gives up, which only an override can accept."""
         removed = (f"{stage}: {entry}" for stage, entry in self.entries_removed)
-        return [*self.waivers_added, *removed, *self.now_skipped]
+        return [*self.waivers_added, *removed, *self.now_skipped, *self.tolerated]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -100,6 +117,7 @@ class ShardView:
     name: str
     stage: str
     platform: str
+    sm: int | None = None
     phase: int
     gpus: int
     state: ShardState
@@ -140,8 +158,24 @@ class PipelineView:
     state: PipelineState = "running"
     requested_by: str = ""
     invocation_url: str | None = None
+    # Its page.
+    url: str | None = None
+    gpu_seconds_spent: float = 0
+    gpu_seconds_saved: float = 0
     shards: Sequence[ShardView] = ()
     notes: Notes = field(default_factory=Notes)
+
+    def problems(self) -> Iterator[tuple[ShardView, TestReport]]:
+        """Give each failed test, and in the same form each entry and shard in error."""
+        for shard in self.shards:
+            failed = [test for test in shard.tests if test.outcome == "failed"]
+            yield from ((shard, test) for test in failed)
+            for entry in shard.entries:
+                unexplained = entry.outcome == "failed" and all(t.outcome != "failed" for t in entry.tests)
+                if entry.outcome == "error" or unexplained:
+                    yield shard, TestReport(id=entry.entry, outcome="failed", message=entry.message)
+            if shard.note and shard.state in BROKEN and all(test.message != shard.note for test in failed):
+                yield shard, TestReport(id=shard.name, outcome="failed", message=shard.note)
 
     def estimate(self) -> Estimate:
         times: list[float | None] = []

@@ -57,6 +57,11 @@ class Git:
         excluded = [f"^{but_not_from}"] if but_not_from else []
         return self.run("rev-list", reachable_from, *excluded, "--").split()
 
+    def subjects(self, commit: str, *, since: str, limit: int) -> tuple[str, ...]:
+        """List a branch's own commits after another, newest first, each as its short name and subject."""
+        log = self.ask("log", "--first-parent", f"-{limit}", "--format=%h %s", commit, f"^{since}", "--")
+        return tuple(log.split("\n")) if log else ()
+
     def changed_paths(self, old: str, new: str) -> list[str] | None:
         """List the paths that differ between two commits; None where one of them is gone."""
         output = self.ask("diff-tree", "-r", "-z", "--name-only", "--ignore-submodules=none", old, new, "--")

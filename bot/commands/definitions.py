@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-# `list` is split at commas; `texts` may be given again; `number` may be left out.
-ValueKind = Literal["none", "list", "text", "texts", "number"]
+# `list` is split at commas; `texts` may be given again; `number` may be left out, and `count` may not.
+ValueKind = Literal["none", "list", "text", "texts", "number", "count"]
+MAX_COUNT = 1_000
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ _RUN_FLAGS = (
         partial=True,
     ),
     Flag("--test", "tests", "Only the tests that match; may be repeated.", "texts", "PATTERN", partial=True),
+    Flag("--repeat", "repeat", "Run the tests of `--test` this often, without retries.", "count", "N"),
     Flag("--model", "models", "Only these models' tests.", "list", "NAME", partial=True),
     Flag(
         "--only-multi-gpu-test",

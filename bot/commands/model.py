@@ -15,6 +15,7 @@ class Run:
     detailed_log: bool = False
     high_priority: bool = False
     debug: bool = False
+    repeat: int | None = None
     commit: str | None = None
     # The flags given that make it a partial run, which never sets the gate.
     partial_flags: tuple[str, ...] = ()

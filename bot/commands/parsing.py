@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
-from bot.commands.definitions import DEFINITIONS, Definition, Flag
+from bot.commands.definitions import DEFINITIONS, MAX_COUNT, Definition, Flag
 from bot.commands.mistakes import Mistake
 from bot.commands.model import Command, Help, Kill, Plan, ReusePipeline, Run, Skip, Status, TerminalOptions
 from bot.commands.scanning import Word, scan
@@ -98,6 +98,10 @@ def _value(flag: Flag, words: list[str], earlier: Any, definition: Definition) -
         if words and not re.fullmatch(r"#?[0-9]{1,9}", " ".join(words)):
             raise Mistake("not_a_number", " ".join(words), flag.name)
         return int(words[0].removeprefix("#")) if words else None
+    if flag.kind == "count":
+        if not re.fullmatch(r"[0-9]{1,9}", " ".join(words)) or not 1 <= int(words[0]) <= MAX_COUNT:
+            raise Mistake("not_a_count", " ".join(words), flag.name)
+        return int(words[0])
     if flag.kind == "list":
         # People write `\*` to keep Markdown from reading a star as emphasis.
         items = [item.strip() for item in ",".join(words).replace("\\", "").split(",") if item.strip()]
@@ -157,6 +161,8 @@ def _run(definition: Definition, values: Values) -> Run:
             raise Mistake("conflict", names[one], names[other])
     if "debug" in values and (len(values.get("stage_list", ())) != 1 or "extra_stages" in values):
         raise Mistake("debug_needs_stage", "--debug")
+    if "repeat" in values and not {"tests", "models"} & values.keys():
+        raise Mistake("needs_flag", "--repeat", "--test")
     partial = tuple(flag.name for flag in definition.flags if flag.partial and flag.field in values)
     selection = Selection(**_take(values, Selection))
     return Run(selection=selection, partial_flags=partial, **values)

@@ -2,7 +2,7 @@
 
 from bot.replies.markup import bullets, code, count, named, short
 from bot.replies.voice import Voice
-from bot.views import Miss, PipelineView
+from bot.views import Miss, PauseNote, PipelineView
 from pipelines.catalog.load import STAGE_TABLE
 
 
@@ -33,6 +33,11 @@ def remarks(view: PipelineView) -> str:
         ("Overdue waivers, which still apply", notes.waivers_overdue),
         ("Taken out of the lists", [f"{stage}: {entry}" for stage, entry in notes.entries_removed]),
         ("Skipped here, and not known to skip on the base", notes.now_skipped),
+        ("Failures let through because the base has them too", notes.tolerated),
+        (
+            "Flaky, passed only on a retry",
+            [f"{test} ({count(n, 'time')} so far)" for test, n in notes.flakes.items()],
+        ),
         ("Entries whose tests all skipped, which prove nothing", list(dict.fromkeys(skipped))),
         ("New tests that run only after the merge", notes.new_tests_after_merge),
         ("New tests that no stage runs", notes.new_tests_nowhere),
@@ -45,8 +50,16 @@ def remarks(view: PipelineView) -> str:
         [
             behind if notes.behind else None,
             *(f"{label}: {named(items)}." for label, items in labelled if items),
+            *map(_pause, notes.pauses),
             *map(_miss, notes.misses[:10]),
         ]
+    )
+
+
+def _pause(pause: PauseNote) -> str:
+    return (
+        f"**Left untested by an override:** {code(pause.who)} has paused {code(pause.platform)} until "
+        f"{pause.until}: {code(pause.reason)}"
     )
 
 

@@ -1,19 +1,20 @@
 """A run's two comments, and the answers to `status` and `kill`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from bot.replies import notes
-from bot.replies.markup import block, code, count, duration, one_line, paragraphs, short
+from bot.replies.failures import Problem, failure_report
+from bot.replies.markup import block, code, duration, one_line, paragraphs, short
 from bot.replies.stages import stage_table
 from bot.replies.voice import Voice
 from bot.views import Gate, PipelineView, ShardView
 
-_MAX_FAILURES = 40
-
 
 def progress(voice: Voice, view: PipelineView) -> str:
     """Write the first comment, which is edited as the stages move."""
-    return paragraphs(voice.triggered(view), notes.partial_run(voice, view), stage_table(view.shards))
+    return paragraphs(
+        voice.triggered(view), notes.partial_run(voice, view), stage_table(view.shards), _report_link(view)
+    )
 
 
 def verdict(voice: Voice, view: PipelineView, gate: Gate | None, *, debug_seconds: float) -> str:
@@ -24,13 +25,15 @@ def verdict(voice: Voice, view: PipelineView, gate: Gate | None, *, debug_second
         voice.completed_with_status(view),
         _why_stopped(voice, view) if stopped else None,
         notes.partial_run(voice, view),
-        failures(view.shards),
+        failure_report(voice, view),
         # Most of an aborted pipeline's table would say "aborted".
         None if stopped else stage_table(view.shards),
         _debugging(view.shards, debug_seconds),
         None if stopped else notes.remarks(view),
         f"The coverage given up is stored as an override by {code(view.requested_by)}." if given_up else None,
         None if gate is None or stopped else gate_line(gate),
+        _report_link(view),
+        None if stopped else _gpu_time(view),
     )
 
 
@@ -42,8 +45,10 @@ def status(voice: Voice, commit: str, gate: Gate, view: PipelineView | None) -> 
         f"The latest pipeline is {voice.pipeline(view.number)} [ {view.command} ], on {short(view.commit)}, "
         f"asked for by {code(view.requested_by)}: {view.state.upper()}."
     )
-    details = [failures(view.shards), stage_table(view.shards), notes.remarks(view)] if view.shards else []
-    return paragraphs(opening, latest, notes.partial_run(voice, view), *details)
+    details = (
+        [failure_report(voice, view), stage_table(view.shards), notes.remarks(view)] if view.shards else []
+    )
+    return paragraphs(opening, latest, notes.partial_run(voice, view), *details, _report_link(view))
 
 
 def killed(voice: Voice, view: PipelineView, *, anything_ran: bool) -> str:
@@ -55,39 +60,37 @@ def gate_line(gate: Gate) -> str:
     return f"Gate: **{gate.state}**. {code(gate.description)}"
 
 
-def failures(shards: Sequence[ShardView]) -> str | None:
-    """Name the failed tests with their first error lines, and the stages in error."""
-    found = [(shard.name, *failure) for shard in shards for failure in _failures_of(shard)]
-    if not found:
-        return None
-    lines: list[str] = []
-    heading = None
-    for shard, name, error in found[:_MAX_FAILURES]:
-        if shard != heading:
-            lines.append(heading := shard)
-        lines += [f"  {one_line(text, limit=500)}" for text in [name] if text]
-        lines += [f"    {one_line(text)}" for text in [error] if text]
-    more = f"And {count(len(found) - _MAX_FAILURES, 'more failure')}." if len(found) > _MAX_FAILURES else None
-    return paragraphs("What failed:", block(lines), more)
+def new_failures(voice: Voice, view: PipelineView, problems: Sequence[Problem]) -> str:
+    """Tell of what has begun to fail on a branch, with the commits that may have done it."""
+    suspects = [one_line(subject, limit=150) for subject in view.notes.suspects]
+    return paragraphs(
+        voice.completed_with_status(view),
+        f"New on {code(view.base_branch)}. Each failure is reported once, until it passes again.",
+        failure_report(voice, view, problems),
+        paragraphs("Suspect commits:", block(suspects)) if suspects else None,
+        notes.remarks(view),
+        _report_link(view),
+    )
 
 
-def _failures_of(shard: ShardView) -> Iterator[tuple[str, str]]:
-    for test in shard.tests:
-        if test.outcome == "failed":
-            yield test.id, test.message
-    for entry in shard.entries:
-        unexplained = entry.outcome == "failed" and all(test.outcome != "failed" for test in entry.tests)
-        if entry.outcome == "error" or unexplained:
-            yield entry.entry, entry.message
-    if shard.note and shard.state in ("error", "failed"):
-        yield "", f"error: {shard.note}"
+def _report_link(view: PipelineView) -> str | None:
+    return view.url and f"[CI report]({view.url})"
+
+
+def _gpu_time(view: PipelineView) -> str:
+    return (
+        f"GPU-minutes: {view.gpu_seconds_spent / 60:,.1f} spent, {view.gpu_seconds_saved / 60:,.1f} "
+        "saved by reuse."
+    )
 
 
 def _why_stopped(voice: Voice, view: PipelineView) -> str | None:
     by = view.notes.stopped_by
     reasons = {
         "superseded": f"{voice.pipeline(by)} takes its place.",
-        "killed": f"It was stopped by {voice.command('kill')}.",
+        "killed": f"{code(by)} stopped it from CI duty."
+        if by
+        else f"It was stopped by {voice.command('kill')}.",
         "overridden": f"{voice.pipeline(by)} overrides the gate.",
         "closed": "The pull request was closed.",
         "pushed": (

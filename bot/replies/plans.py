@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from bot.replies import notes
+from bot.replies.failures import failure_report
 from bot.replies.markup import bullets, code, count, duration, named, paragraphs, short, table
-from bot.replies.pipelines import failures
 from bot.replies.stages import details_of, entries, why_runs
 from bot.replies.voice import Voice
 from bot.views import Listed, PipelineView, ShardView
@@ -74,7 +74,9 @@ def debt_report(voice: Voice, view: PipelineView, *, override: int, owed: Sequen
         f"After the merge, {voice.pipeline(view.number)} ran what {voice.pipeline(override)} left "
         f"unproven, on {code(view.base_branch)} at {short(view.commit)}: {entries(passed)} passed, "
         f"{len(failed):,} failed.",
-        failures([shard for shard in view.shards if shard.stage in {listed.stage for listed in failed}]),
+        failure_report(
+            voice, view, [p for p in view.problems() if p[0].stage in {stage for stage, _ in failed}]
+        ),
         paragraphs("Still unproven, since no test of theirs ran:", _by_stage(missing)) if missing else None,
     )
 

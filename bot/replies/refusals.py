@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from bot.commands.definitions import MAX_COUNT
 from bot.commands.mistakes import Mistake
 from bot.commands.scanning import MAX_COMMENT, MAX_WORDS
 from bot.replies.markup import block, code, named, one_line, paragraphs, short
@@ -30,6 +31,8 @@ def mistake(voice: Voice, wrong: Mistake) -> str:
         "missing_value": f"{word} needs a value that is not empty, as in {code(f'{wrong.word} {likely}')}.",
         "unwanted_value": f"{code(likely)} takes no value, and got {word}.",
         "not_a_number": f"{code(likely)} takes a pipeline's number, and got {word}.",
+        "not_a_count": f"{code(likely)} takes a number from 1 to {MAX_COUNT:,}, and got {word}.",
+        "needs_flag": f"{word} needs {code(likely)}.",
         "missing_flag": f"{word} is required, with a reason: {voice.command(likely)}.",
         "conflict": f"{word} and {code(likely)} contradict each other.",
         "debug_needs_stage": f"{word} needs exactly one stage, given in `--stage-list`.",
@@ -86,13 +89,13 @@ def closed() -> str:
     return "This pull request is closed."
 
 
-def head_moved(voice: Voice, command: str, *, known: str | None, head: str) -> str:
+def head_moved(voice: Voice, command: str, *, known: str | None, head: str, outsider: bool) -> str:
     """Refuse a head that the commenter may not have seen."""
     then = f"was {short(known)}" if known else "is not known"
+    why = "The author has no write permission" if outsider else "An override is for the commit that you saw"
     text = (
-        f"The head is now {short(head)}; the head at the time of the comment {then}. The author has no write "
-        f"permission, so please review {short(head)} and name it: "
-        f"{voice.command(f'{command} --commit {head}')}."
+        f"The head is now {short(head)}; the head at the time of the comment {then}. {why}, so please "
+        f"review {short(head)} and name it: {voice.command(f'{command} --commit {head}')}."
     )
     return f"{text} For the earlier one: {voice.command(f'{command} --commit {known}')}." if known else text
 

@@ -14,6 +14,7 @@ EMPTY_LIST = "its list has no entry for this stage"
 FOREIGN_PLATFORM = "its platform is unknown to the base branch, so only an override can excuse it"
 FAIL_FAST = "another stage failed first"
 EARLIER_PHASE = "an earlier stage did not pass"
+PAUSED = "its platform is paused"
 STOPPED = "stopped"
 
 _MAX_ROWS = 60

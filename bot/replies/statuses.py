@@ -19,6 +19,8 @@ def summary(view: PipelineView) -> str:
     if view.state == "failure":
         broken = next(shard for shard in view.shards if shard.state in BROKEN)
         return f"{counts}; {next((t.id for t in tests if t.outcome == 'failed'), f'error in {broken.name}')}"
+    if view.notes.pauses and view.state == "success":
+        return f"{counts}; {view.notes.pauses[0].platform} is paused and went untested"
     not_run = sum(shard.state == "not_run" for shard in view.shards)
     return f"{count(not_run, 'required stage')} could not run; {counts}" if not_run else counts
 

@@ -4,6 +4,7 @@ from sqlalchemy import ColumnElement, or_, select, update
 from sqlalchemy.orm import Session
 
 from bot.forges.base import Status
+from bot.links import pipeline_url
 from bot.replies import statuses
 from bot.service import outbox
 from bot.service.context import Desk
@@ -19,7 +20,8 @@ def gate_of(desk: Desk, session: Session, change: Change, commit: str) -> Gate:
 
     def gate(state: GateState, reason: GateReason) -> Gate:
         number, detail = (pipeline.id, pipeline.summary) if pipeline else (None, "")
-        return Gate(state, reason, statuses.description(desk.voice, reason, pipeline=number, detail=detail))
+        description = statuses.description(desk.voice, reason, pipeline=number, detail=detail)
+        return Gate(state, reason, description, pipeline_url(desk.settings, number) if number else None)
 
     if pipeline is None:
         return gate("pending", "untested")
@@ -39,7 +41,9 @@ def publish_gate(desk: Desk, session: Session, change: Change, commit: str) -> N
     name = desk.settings.status_context
     if change.kind == "branch":
         gate = gate_of(desk, session, change, commit)
-        status = Status(context=post_merge_context(desk), state=gate.state, description=gate.description)
+        status = Status(
+            context=post_merge_context(desk), state=gate.state, description=gate.description, url=gate.url
+        )
         outbox.set_status(desk, session, change, commit, status)
         return
 
@@ -52,7 +56,11 @@ def publish_gate(desk: Desk, session: Session, change: Change, commit: str) -> N
     number, gate = next((number, gate) for number, gate in gates.items() if gate.state == state)
     description = statuses.shared(number, gate.description) if len(gates) > 1 else gate.description
     outbox.set_status(
-        desk, session, change, commit, Status(context=name, state=state, description=description)
+        desk,
+        session,
+        change,
+        commit,
+        Status(context=name, state=state, description=description, url=gate.url),
     )
 
 

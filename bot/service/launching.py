@@ -1,13 +1,12 @@
 """Stores a plan as a pipeline's shards and jobs."""
 
-import uuid
 from dataclasses import replace
-from datetime import datetime
 
 from sqlalchemy.orm import Session
 
 from bot.commands.model import Run
 from bot.service.context import Context
+from bot.service.jobs import add_job
 from bot.service.planning import opening_state
 from bot.service.revisions import Revision
 from bot.store.models import Job, Need, Pipeline, Shard
@@ -16,10 +15,6 @@ from pipelines.planning.plan import Plan, PlannedShard
 from pipelines.worker.protocol import JobSpec
 
 _MAX_TRAIL_FILES = 50
-
-
-def new_job_id() -> str:
-    return uuid.uuid4().hex[:20]
 
 
 def adopted_jobs(plan: Plan) -> set[str]:
@@ -41,21 +36,29 @@ def store_plan(
     context: Context, session: Session, pipeline: Pipeline, plan: Plan, revision: Revision, run: Run
 ) -> None:
     """Add the shards and their jobs, all blocked: the reconciler releases them."""
+    pipeline.high_priority = run.high_priority
+    pipeline.merge_base = revision.merge_base.commit if revision.merge_base else None
     job_for: dict[str, str] = {}
     for position, planned in enumerate(plan.shards):
         state, note = opening_state(planned)
         if state == "planned" and any(entry.needs_job for entry in planned.entries):
-            debug_seconds = context.settings.debug_minutes * 60 if run.debug and planned.asked else 0
             spec = replace(
-                _spec(planned, revision), detailed_log=run.detailed_log, debug_seconds=debug_seconds
+                job_spec(planned, revision),
+                retry_seconds=context.settings.retry_minutes * 60,
+                unexcused=(*revision.test_edits.added, *revision.test_edits.edited),
+                detailed_log=run.detailed_log,
+                debug_seconds=context.settings.debug_minutes * 60 if run.debug and planned.asked else 0,
             )
-            job = _job(pipeline, planned, spec, position, high_priority=run.high_priority, now=context.now())
-            session.add(job)
+            fingerprints = {
+                entry.spec.text: entry.fingerprint for entry in planned.entries if entry.needs_job
+            }
+            job = add_job(session, pipeline, spec, fingerprints, position=position, now=context.now())
             job_for |= dict.fromkeys(job.fingerprints.values(), job.id)
         needs = [
             Need(
                 entry=entry.spec.text,
                 fingerprint=entry.fingerprint,
+                base_fingerprint=entry.base_fingerprint,
                 action=entry.action,
                 why=entry.why,
                 job_id=entry.adopted.id if entry.adopted else job_for.get(entry.fingerprint),
@@ -70,6 +73,7 @@ def store_plan(
                 name=planned.name,
                 stage=planned.stage.name,
                 platform=planned.stage.platform.name,
+                sm=planned.stage.platform.sm,
                 phase=planned.phase,
                 gpus=planned.gpus,
                 builds=planned.builds,
@@ -86,10 +90,11 @@ def store_plan(
     session.expire_all()
 
 
-def _spec(shard: PlannedShard, revision: Revision) -> JobSpec:
+def job_spec(shard: PlannedShard, revision: Revision) -> JobSpec:
+    """Describe a job for the shard's entries that need one. `add_job` gives it its id."""
     stage, platform = shard.stage, shard.stage.platform
     return JobSpec(
-        id=new_job_id(),
+        id="",
         stage=shard.name,
         local_repository=str(revision.git.path),
         clone_url=revision.clone_url,
@@ -107,30 +112,4 @@ def _spec(shard: PlannedShard, revision: Revision) -> JobSpec:
         entries=tuple(entry.spec for entry in shard.entries if entry.needs_job),
         artifacts=stage.artifacts,
         timeout_seconds=stage.timeout_minutes * 60,
-    )
-
-
-def _job(
-    pipeline: Pipeline,
-    shard: PlannedShard,
-    spec: JobSpec,
-    position: int,
-    *,
-    high_priority: bool,
-    now: datetime,
-) -> Job:
-    return Job(
-        id=spec.id,
-        change_id=pipeline.change_id,
-        pipeline_id=pipeline.id,
-        shard=shard.name,
-        platform=spec.platform,
-        gpus=spec.gpus,
-        commit=spec.commit,
-        position=position,
-        high_priority=high_priority,
-        spec=spec,
-        fingerprints={entry.spec.text: entry.fingerprint for entry in shard.entries if entry.needs_job},
-        state="blocked",
-        created_at=now,
     )

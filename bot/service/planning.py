@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import partial
 
 from bot.commands.model import Run
 from bot.replies import refusals, stages
@@ -67,15 +68,29 @@ def requests_for_run(
     for request in asked:
         if request.obstacle:
             raise Refusal(refusals.cannot_host(request.choice.stage.name, request.obstacle))
-    return [
-        replace(request, afresh=run.disable_reuse or (run.debug and request.choice.asked))
-        for request in requests
-    ]
+
+    def flagged(request: StageRequest) -> StageRequest:
+        repeat = 1 if request.only is None else run.repeat or 1
+        # A repeat is asked for in order to see it run.
+        again = (run.debug and request.choice.asked) or (run.repeat is not None and request.only is not None)
+        return replace(request, afresh=run.disable_reuse or again, repeat=repeat)
+
+    return [flagged(request) for request in requests]
+
+
+def oldest_usable(context: Context) -> datetime:
+    return context.now() - timedelta(days=context.settings.reuse_days)
+
+
+def artifacts_exist(context: Context, job: str, paths: Sequence[str]) -> bool:
+    return bool(paths) and all(
+        (context.executor.output(job) / ARTIFACTS_FOLDER / path).is_file() for path in paths
+    )
 
 
 def eligibility(context: Context, branch: str, commit: str, *, pipeline: int | None = None) -> Eligibility:
     return Eligibility(
-        since=context.now() - timedelta(days=context.settings.reuse_days),
+        since=oldest_usable(context),
         commit=commit if context.settings.policy(branch).reuse_same_commit else None,
         pipeline=pipeline,
     )
@@ -90,9 +105,6 @@ def make_plan(
     reuse_from: int | None = None,
     audit_share: float = 0,
 ) -> Plan:
-    def artifacts_exist(job: str, paths: Sequence[str]) -> bool:
-        return all((context.executor.output(job) / ARTIFACTS_FOLDER / path).is_file() for path in paths)
-
     assert change.base_branch is not None
     with context.database.read() as session:
         history = StoredHistory(
@@ -100,7 +112,7 @@ def make_plan(
             change=change,
             eligibility=eligibility(context, change.base_branch, revision.commit, pipeline=reuse_from),
             diff=lambda commit: revision.git.changed_paths(commit, revision.commit),
-            artifacts_exist=artifacts_exist,
+            artifacts_exist=partial(artifacts_exist, context),
         )
         audit = Audit(share=audit_share, seed=revision.commit)
         return plan(requests, catalog=revision.catalog, inputs=revision.inputs, history=history, audit=audit)
@@ -131,6 +143,7 @@ def plan_view(planned: Plan, *, commit: str, base_branch: str, notes: Notes) -> 
             name=shard.name,
             stage=shard.stage.name,
             platform=shard.stage.platform.name,
+            sm=shard.stage.platform.sm,
             phase=shard.phase,
             gpus=shard.gpus,
             state=state,

@@ -18,6 +18,7 @@ from pipelines.planning.bar import Bar, WaiverChanges, merge_waivers, removed_en
 from pipelines.planning.inputs import Inputs
 from pipelines.planning.new_tests import unwatched_tests
 from pipelines.planning.trees import changed_paths
+from pipelines.triage.edits import TestEdits, edits_to_tests
 
 
 class BrokenBase(Refusal):
@@ -33,6 +34,8 @@ class Revision:
     files: CommitFiles
     # The merge base's files; None for a branch's own commit, which nothing is compared with.
     fork: CommitFiles | None
+    # What a failure is compared with: the merge base, unless a branch's commit is its own.
+    merge_base: CommitFiles | None
     behind: int
     changed: list[str]
     bar: Bar
@@ -50,16 +53,36 @@ class Revision:
         added = [path for path in self.changed if self.fork and path not in self.fork.tree]
         return Inputs(self.files.tree, self.catalog.table, added=added)
 
+    @cached_property
+    def test_edits(self) -> TestEdits:
+        if self.merge_base is None:
+            return TestEdits((), ())
+        return edits_to_tests(
+            head=self.files, fork=self.merge_base, prefix=self._tests_prefix, changed=self._changed_tests
+        )
+
+    @property
+    def _tests_prefix(self) -> str:
+        root = self.catalog.table.tests_root
+        return "" if root == "." else f"{root}/"
+
+    @cached_property
+    def _changed_tests(self) -> list[str]:
+        return [
+            path.removeprefix(self._tests_prefix)
+            for path in self.changed
+            if path.startswith(self._tests_prefix)
+        ]
+
     def notes(self, today: date) -> Notes:
         overdue = tuple(waiver.text for waiver in self.catalog.waivers if waiver.overdue(today))
+        models = dict(self.catalog.table.models)
         if self.fork is None:
-            return Notes(waivers_overdue=overdue)
+            return Notes(waivers_overdue=overdue, models=models, tests_added=self.test_edits.added)
         removed = []
         if any(is_catalog_file(path) and path != STAGE_TABLE for path in self.changed):
             removed = removed_entries(fork=load_catalog(self.fork, self.catalog.table), head=self.catalog)
-        root = self.catalog.table.tests_root
-        prefix = "" if root == "." else f"{root}/"
-        tests = [path.removeprefix(prefix) for path in self.changed if path.startswith(prefix)]
+        prefix, tests = self._tests_prefix, self._changed_tests
         after_merge, nowhere = unwatched_tests(self.catalog, head=self.files, fork=self.fork, changed=tests)
         return Notes(
             behind=self.behind,
@@ -68,7 +91,9 @@ class Revision:
             waivers_lifted=tuple(waiver.text for waiver in self.waivers.lifted),
             waivers_overdue=overdue,
             entries_removed=tuple(Listed(*pair) for pair in removed),
-            edited_tests=tuple(path for path in tests if prefix + path in self.fork.tree),
+            models=models,
+            tests_added=self.test_edits.added,
+            edited_files=tuple(path for path in tests if prefix + path in self.fork.tree),
             new_tests_after_merge=after_merge,
             new_tests_nowhere=nowhere,
         )
@@ -87,6 +112,7 @@ def read_revision(fetched: Fetched, commit: str, *, is_base: bool, trusted: bool
     fork = (files if fork_commit == commit else git.files(fork_commit)) if fork_commit else None
     changed = changed_paths(fork.tree, files.tree) if fork and fork is not files else []
     base = None if is_base or tip is None else fork if tip == fork_commit else git.files(tip)
+    merge_base = None if is_base and fork is files else fork
     if base is None:
         fork = None
 
@@ -111,6 +137,7 @@ def read_revision(fetched: Fetched, commit: str, *, is_base: bool, trusted: bool
         clone_url=fetched.clone_url,
         files=files,
         fork=fork,
+        merge_base=merge_base,
         behind=len(git.commits(reachable_from=base.commit, but_not_from=commit)) if base else 0,
         changed=changed,
         bar=bar,

@@ -29,12 +29,7 @@ def newest_evidence(
     session: Session, change: Change, fingerprints: Collection[str], eligibility: Eligibility
 ) -> dict[str, Evidence]:
     """Give each fingerprint's newest eligible result. One pull request's never reaches another."""
-    base = base_of(session, change)
-    usable = [
-        Result.change_id.in_([change.id, base.id] if base else [change.id]),
-        Result.created_at > eligibility.since,
-        Result.voided_at.is_(None),
-    ]
+    usable = [*_usable(session, change, eligibility.since), Result.vouches.is_(True)]
     if eligibility.commit is not None:
         usable.append(Result.commit == eligibility.commit)
     newest = _newest(session, fingerprints, usable)
@@ -45,6 +40,23 @@ def newest_evidence(
     from_there = or_(Result.pipeline_id == eligibility.pipeline, Result.id.in_(used_there))
     # Naming an old pipeline must not bury a failure that has come since.
     return _newest(session, [key for key in newest if newest[key].outcome in REUSABLE], [*usable, from_there])
+
+
+def results_on_base(
+    session: Session, change: Change, fingerprint: str, *, since: datetime
+) -> Sequence[Result]:
+    """Give, oldest first, what explains a failure: also the runs that were made only to find a cause."""
+    query = select(Result).where(Result.fingerprint == fingerprint, *_usable(session, change, since))
+    return session.scalars(query.order_by(Result.id)).all()
+
+
+def _usable(session: Session, change: Change, since: datetime) -> list[ColumnElement[bool]]:
+    base = base_of(session, change)
+    return [
+        Result.change_id.in_([change.id, base.id] if base else [change.id]),
+        Result.created_at > since,
+        Result.voided_at.is_(None),
+    ]
 
 
 def _newest(
@@ -106,7 +118,9 @@ class StoredHistory:
         return {(platform, entry): seconds for platform, entry, seconds in rows}
 
     def running(self) -> Mapping[str, RunningJob]:
-        query = select(Job).filter_by(change_id=self.change.id, state="submitted", stop_requested_at=None)
+        query = select(Job).filter_by(
+            change_id=self.change.id, purpose="verdict", state="submitted", stop_requested_at=None
+        )
         if self.eligibility.commit is not None:
             query = query.filter_by(commit=self.eligibility.commit)
         if self.eligibility.pipeline is not None:
@@ -125,4 +139,4 @@ class StoredHistory:
 
     def has_artifacts(self, job: str) -> bool:
         artifacts = self.session.scalars(select(Job.artifacts).filter_by(id=job)).one()
-        return bool(artifacts) and self.artifacts_exist(job, artifacts)
+        return self.artifacts_exist(job, artifacts)

@@ -1,14 +1,26 @@
 """Stores results, and reads them back for people."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 
-from sqlalchemy import select
+from sqlalchemy import insert, select
 from sqlalchemy.orm import Session
 
 from bot.store.changes import base_of
 from bot.store.database import upsert
-from bot.store.models import Change, Duration, Job, LatestResult, Need, Pipeline, Result, Shard
+from bot.store.models import (
+    Change,
+    Duration,
+    Flake,
+    Job,
+    LatestResult,
+    Need,
+    Pipeline,
+    Result,
+    Shard,
+    TestRun,
+)
 from bot.views import EntryView, PipelineView, ShardView
 from pipelines.worker.protocol import EntryReport, TestReport
 
@@ -24,6 +36,7 @@ def record_results(session: Session, job: Job, reports: Sequence[EntryReport], *
             entry=report.entry,
             fingerprint=job.fingerprints[report.entry],
             outcome=report.outcome,
+            vouches=job.purpose == "verdict",
             message=report.message,
             seconds=report.seconds,
             tests=report.tests,
@@ -33,9 +46,11 @@ def record_results(session: Session, job: Job, reports: Sequence[EntryReport], *
     ]
     session.add_all(results)
     session.flush()
+    if job.purpose != "verdict":
+        return
 
     # A run of some of an entry's tests says nothing about the entry.
-    narrowed = {entry.text for entry in job.spec.entries if entry.only is not None}
+    narrowed = {entry.text for entry in job.spec.entries if entry.only is not None or entry.repeat > 1}
     whole = [result for result in results if result.entry not in narrowed]
     repository = session.get_one(Change, job.change_id).repository
     latest = [
@@ -49,6 +64,51 @@ def record_results(session: Session, job: Job, reports: Sequence[EntryReport], *
     ]
     upsert(session, LatestResult, latest, replace="result_id")
     upsert(session, Duration, durations, replace="seconds")
+    _record_tests(session, job, results, repository=repository, now=now)
+
+
+def _record_tests(
+    session: Session, job: Job, results: Sequence[Result], *, repository: str, now: datetime
+) -> None:
+    sm = (job.spec.sm or 0) if job.gpus else 0
+    # A test that two entries hold has run once.
+    tests = {test.id: (result, test) for result in results for test in result.tests}
+    rows = [
+        {
+            "result_id": result.id,
+            "repository": repository,
+            "test": test.id,
+            "sm": sm,
+            "outcome": test.outcome,
+            "seconds": test.seconds,
+        }
+        for result, test in tests.values()
+    ]
+    if rows:
+        session.execute(insert(TestRun), rows)
+    for _, test in tests.values():
+        if test.outcome == "flaky":
+            earlier = session.get(Flake, (repository, test.id, sm))
+            count = earlier.count + 1 if earlier else 1
+            session.merge(
+                Flake(
+                    repository=repository,
+                    test=test.id,
+                    sm=sm,
+                    count=count,
+                    last_at=now,
+                    last_pipeline_id=job.pipeline_id,
+                )
+            )
+
+
+def flake_counts(session: Session, repository: str, view: PipelineView) -> dict[str, int]:
+    """Give, for each of a pipeline's flaky tests, how often it has been flaky on that SM."""
+    flaky = [
+        (test.id, shard.sm or 0) for shard in view.shards for test in shard.tests if test.outcome == "flaky"
+    ]
+    found = (session.get(Flake, (repository, *key)) for key in flaky)
+    return {flake.test: flake.count for flake in found if flake}
 
 
 def tests_on_base(session: Session, change: Change, platform: str, entry: str) -> Sequence[TestReport]:
@@ -63,7 +123,7 @@ def pipeline_view(session: Session, pipeline: Pipeline) -> PipelineView:
     rows = session.execute(query.where(Shard.pipeline_id == pipeline.id))
     tests = {row.id: row.tests for row in rows}
 
-    def entry_view(need: Need) -> EntryView:
+    def entry_view(need: Need, shard: Shard) -> EntryView:
         adopted = need.job is not None and need.job.pipeline_id != pipeline.id
         if need.result is None:
             waived = need.action == "waived"
@@ -73,8 +133,7 @@ def pipeline_view(session: Session, pipeline: Pipeline) -> PipelineView:
                 why=need.why,
                 outcome="waived" if waived else None,
                 adopted=adopted,
-                # Nothing was collected, so the entry stands for its tests.
-                tests=[TestReport(id=need.entry, outcome="waived")] if waived else (),
+                tests=_stand_in(need, shard),
             )
         return EntryView(
             entry=need.entry,
@@ -85,7 +144,9 @@ def pipeline_view(session: Session, pipeline: Pipeline) -> PipelineView:
             seconds=need.result.seconds,
             source=need.result.pipeline_id if need.action == "reused" else None,
             adopted=adopted,
-            tests=tests[need.result.id],
+            tests=[replace(t, cause=need.causes.get(t.id)) for t in tests[need.result.id]]
+            if need.causes
+            else tests[need.result.id],
         )
 
     def shard_view(shard: Shard) -> ShardView:
@@ -94,11 +155,12 @@ def pipeline_view(session: Session, pipeline: Pipeline) -> PipelineView:
             name=shard.name,
             stage=shard.stage,
             platform=shard.platform,
+            sm=shard.sm,
             phase=shard.phase,
             gpus=shard.gpus,
             state=shard.state,
             note=shard.note,
-            entries=[entry_view(need) for need in shard.needs],
+            entries=[entry_view(need, shard) for need in shard.needs],
             jobs=[job.id for job in jobs],
             debug_command=next((job.debug_command for job in jobs if job.debug_command), None),
         )
@@ -111,9 +173,20 @@ def pipeline_view(session: Session, pipeline: Pipeline) -> PipelineView:
         state=pipeline.state,
         requested_by=pipeline.requested_by,
         invocation_url=pipeline.invocation_url,
+        gpu_seconds_spent=pipeline.gpu_seconds_spent,
+        gpu_seconds_saved=pipeline.gpu_seconds_saved,
         shards=[shard_view(shard) for shard in pipeline.shards],
         notes=pipeline.notes,
     )
+
+
+def _stand_in(need: Need, shard: Shard) -> list[TestReport]:
+    """Let an entry from which nothing was collected stand for its tests."""
+    if need.action == "waived":
+        return [TestReport(id=need.entry, outcome="waived")]
+    if shard.infrastructure:
+        return [TestReport(id=need.entry, outcome="failed", cause="infrastructure", message=shard.note)]
+    return []
 
 
 def has_moved(session: Session, pipeline: Pipeline, view: PipelineView) -> bool:

@@ -22,6 +22,10 @@ class Fingerprint(NamedTuple):
     def __str__(self) -> str:
         return ".".join(self)
 
+    def on(self, files: str) -> "Fingerprint":
+        """Give the same question, asked of other files."""
+        return self._replace(files=files[:32])
+
     @classmethod
     def parse(cls, text: str) -> "Fingerprint":
         return cls(*text.split("."))
@@ -35,13 +39,13 @@ def stage_digest(stage: Stage, *, tests_root: str, environment: str, builds: Seq
 
 def fingerprint(entry: EntrySpec, *, files: str, stage: str) -> Fingerprint:
     """Combine an entry with the digests of its files and of its stage."""
-    only = entry.only and [entry.only.patterns, entry.only.model_patterns]
+    only = entry.only and [entry.only.patterns, entry.only.model_patterns, entry.only.ids]
     # A waiver's reason is left out, since rewording it cannot change an outcome.
     waivers = [[rule.pattern, rule.marker, rule.model_patterns, rule.error] for rule in entry.waivers]
     return Fingerprint(
         files=files[:32],
         waivers=_digest(waivers) if waivers else "",
-        setting=_digest([stage, entry.text, entry.timeout_seconds, entry.isolated, only]),
+        setting=_digest([stage, entry.text, entry.timeout_seconds, entry.isolated, entry.repeat, only]),
     )
 
 

@@ -73,6 +73,8 @@ class History(Protocol):
 class PlannedEntry:
     spec: EntrySpec
     fingerprint: str
+    # Its fingerprint on the merge base, where there is one to compare a failure with.
+    base_fingerprint: str | None = None
     action: Action = "run"
     why: Why | None = None
     # The result that is reused, or that an audit puts to the test.

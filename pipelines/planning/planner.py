@@ -7,7 +7,7 @@ from statistics import median
 
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.model import Entry, Stage
-from pipelines.planning.fingerprints import fingerprint, stage_digest
+from pipelines.planning.fingerprints import Fingerprint, fingerprint, stage_digest
 from pipelines.planning.inputs import Inputs, Reach
 from pipelines.planning.plan import History, Plan, PlannedEntry, PlannedShard, Why
 from pipelines.planning.reuse import Audit, Reuse
@@ -29,6 +29,7 @@ class StageRequest:
     error: str | None = None
     # Run it even where a result could be reused or a job adopted.
     afresh: bool = False
+    repeat: int = 1
 
 
 @dataclass
@@ -75,6 +76,16 @@ def plan(
     return Plan(shards=sorted(shards, key=lambda shard: shard.phase), layout=layout)
 
 
+def add_base_fingerprints(planned: Plan, base_inputs: Inputs, *, catalog: Catalog) -> None:
+    """Give each build, and each entry that may fail, the fingerprint that it has on the merge base."""
+    for shard in planned.shards:
+        listed = {entry.text: entry for entry in catalog.entries(shard.stage)}
+        for entry in shard.entries:
+            if entry.action == "run" or not shard.phase:
+                files = base_inputs.digest(base_inputs.reach(shard.stage, listed[entry.spec.text]))
+                entry.base_fingerprint = str(Fingerprint.parse(entry.fingerprint).on(files))
+
+
 def _gives_artifacts(request: StageRequest) -> bool:
     stage = request.choice.stage
     return stage.kind == "build" and bool(stage.artifacts) and not request.obstacle
@@ -102,8 +113,8 @@ def _draft(request: StageRequest, producers: Sequence[Stage], catalog: Catalog, 
     listed = [(entry, None) for entry in catalog.entries(stage)] if request.only is None else request.only
     for entry, only in listed:
         spec = catalog.spec(stage, entry)
-        if only is not None:
-            spec = replace(spec, only=only)
+        if only is not None or request.repeat > 1:
+            spec = replace(spec, only=only, repeat=request.repeat)
         reach = inputs.reach(stage, entry)
         planned = PlannedEntry(
             spec=spec,

@@ -15,6 +15,7 @@ class FakeExecutor:
         self.cancelled = []
         # By entry, or by shard and entry: an outcome, a list of outcomes for one run each, or a function.
         self.outcomes = {}
+        self.base_outcomes = {}
         self.seconds = {}
         self.missing_platforms = set()
         self.environment = "image-1"
@@ -48,12 +49,21 @@ class FakeExecutor:
         return [self.specs[job].stage for job, state in self.states.items() if state == "running"]
 
     @property
+    def for_verdicts(self):
+        """The jobs, without those that look for a cause on the merge base and those that probe waivers."""
+        return [spec for spec in self.specs.values() if spec.retry_seconds]
+
+    @property
+    def on_base(self):
+        return [spec for spec in self.specs.values() if not spec.retry_seconds]
+
+    @property
     def started(self):
-        return [spec.stage for spec in self.specs.values()]
+        return [spec.stage for spec in self.for_verdicts]
 
     @property
     def entries_run(self):
-        return [entry.text for spec in self.specs.values() for entry in spec.entries]
+        return [entry.text for spec in self.for_verdicts for entry in spec.entries]
 
     def forget(self):
         """Start `started` and `entries_run` afresh."""
@@ -85,6 +95,8 @@ class FakeExecutor:
 
     def _entry(self, spec, entry):
         outcome = self.outcomes.get((spec.stage, entry.text), self.outcomes.get(entry.text, "passed"))
+        if not spec.retry_seconds and not entry.probe:
+            outcome = self.base_outcomes.get(entry.text, "passed")
         if callable(outcome):
             outcome = outcome(spec, entry)
         if isinstance(outcome, list):

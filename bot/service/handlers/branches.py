@@ -21,12 +21,16 @@ from bot.views import Listed
 from pipelines.planning.planner import StageRequest
 from pipelines.planning.selection import Choice, after_merge
 
+_MAX_SUSPECTS = 30
 
-def handle_push(turn: Turn) -> None:
+
+def handle_push(turn: Turn, *, again: bool = False) -> None:
     context, change = turn.context, turn.change
     with context.database.read() as session:
         busy = running_pipeline(session, change) is not None
         last = latest_pipeline(session, change)
+        judged = latest_pipeline(session, change, Pipeline.decides.is_(True), Pipeline.state != "aborted")
+        finished = judged.commit if judged else None
         number = session.scalars(select(func.count(Pipeline.id)).filter_by(change_id=change.id)).one() + 1
         debts = session.scalars(select(Override).filter_by(owed_on_id=change.id, paid_by_id=None)).all()
     if busy:
@@ -37,7 +41,7 @@ def handle_push(turn: Turn) -> None:
     fetched = context.forge.fetch(change.repository, branch=change.name)
     tip = fetched.branch_tip
     whole = context.settings.tests_pushes_to(change.name)
-    if tip is None or not (debts or (whole and (last is None or last.commit != tip))):
+    if tip is None or not (debts or (whole and (again or last is None or last.commit != tip))):
         turn.ignore()
         return
     try:
@@ -51,7 +55,11 @@ def handle_push(turn: Turn) -> None:
     change.base_branch = change.name
     share = context.settings.audit_share if whole else 0
     plan = planning.make_plan(context, change, revision, requests, audit_share=share)
-    notes = replace(revision.notes(context.now().date()), audit_trails=audit_trails(plan, revision))
+    notes = replace(
+        revision.notes(context.now().date()),
+        audit_trails=audit_trails(plan, revision),
+        suspects=revision.git.subjects(tip, since=finished, limit=_MAX_SUSPECTS) if finished else (),
+    )
 
     with turn.deciding() as (session, stored):
         stored.head, stored.base_branch = tip, change.name

@@ -17,7 +17,7 @@ def handle_comment(turn: Turn, comment: Commented) -> Answer:
     if command is None or comment.author.lower() == context.forge.login().lower():
         turn.ignore()
         return Answer()
-    if not rights.may_command(context, comment.repository, comment.author):
+    if not rights.may_command(context, comment):
         # The key makes this one comment however often they try, so that nobody can make the bot flood.
         turn.reply(refusals.no_rights(comment.author), key=f"no-rights:{turn.change.id}:{comment.author}")
         return Answer(refused=True)

@@ -26,7 +26,9 @@ def skip(order: Order, command: Skip) -> Answer:
     rights.check_override(order)
     fetched = order.fetch()
     words = 'skip --comment "REASON"'
-    commit = rights.pin_commit(order, fetched, words, command.commit, outsider=rights.from_outsider(order))
+    commit = rights.pin_commit(
+        order, fetched, words, command.commit, outsider=rights.from_outsider(order), vouches=True
+    )
     unproven, notes = None, Notes()
     try:
         revision = order.revision(fetched, commit)
@@ -53,7 +55,9 @@ def reuse_pipeline(order: Order, command: ReusePipeline) -> Answer:
         source = _pipeline_that_vouches(order, session)
     fetched = order.fetch()
     outsider = rights.from_outsider(order)
-    commit = rights.pin_commit(order, fetched, "reuse-pipeline", command.commit, outsider=outsider)
+    commit = rights.pin_commit(
+        order, fetched, "reuse-pipeline", command.commit, outsider=outsider, vouches=True
+    )
     revision = order.revision(fetched, commit)
     plan = _plan(order, revision)
     vouched = _unproven(plan)
@@ -163,5 +167,5 @@ def _override(
         )
         publish_gate(context, session, change, commit)
         body = reply(pipeline_view(session, pipeline))
-        outbox.say(context, session, change, key=endings.end_key(pipeline.id), body=body)
+        outbox.say(context, session, change, key=endings.end_key(pipeline.id), body=body, urgent=True)
         return Answer(pipeline=pipeline.id)

@@ -10,7 +10,8 @@ from bot.service import inbox, planning
 from bot.service.context import Context, Refusal
 from bot.service.gates import publish_gate
 from bot.service.handlers.turn import Turn
-from bot.service.reconciler import advance, stop_jobs, stop_work
+from bot.service.jobs import stop_jobs
+from bot.service.reconciler import advance, stop_work
 from bot.service.revisions import read_revision
 from bot.store.changes import deciding_pipeline, ensure_change, live_jobs, running_pipeline
 from bot.store.models import Change, InboxEvent, Job, Override, Sighting
@@ -92,7 +93,7 @@ def _stop_useless_jobs(
         stop_work(context, session, change, reason="pushed", by=head)
     elif len(kept) < len(jobs):
         pipeline.notes = replace(pipeline.notes, stop_reason="pushed", stopped_by=head)
-        stop_jobs(context, (job for job in jobs if job not in kept))
+        stop_jobs((job for job in jobs if job not in kept), now=context.now())
         advance(context, session, pipeline)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import select
 
 from bot.commands.model import Run
-from bot.forges.base import Fetched
+from bot.forges.base import Commented, Fetched
 from bot.replies import refusals
 from bot.service.context import Context, Refusal
 from bot.service.handlers.turn import Order
@@ -15,8 +15,14 @@ from pipelines.git import Git
 from pipelines.planning.planner import StageRequest
 
 
-def may_command(context: Context, repository: str, login: str) -> bool:
-    return login.lower() in context.settings.allowed_users or context.forge.can_write(repository, login)
+def from_a_terminal(comment: Commented) -> bool:
+    """Say whether it comes from someone with a shell on our machine, to whom no limit could apply."""
+    return comment.arguments is not None
+
+
+def may_command(context: Context, comment: Commented) -> bool:
+    allowed = from_a_terminal(comment) or comment.author.lower() in context.settings.allowed_users
+    return allowed or context.forge.can_write(comment.repository, comment.author)
 
 
 def may_override(order: Order) -> bool:
@@ -54,11 +60,14 @@ def check_outsider_may_run(order: Order) -> None:
         raise Refusal(refusals.outsider_code())
 
 
-def pin_commit(order: Order, fetched: Fetched, command: str, named: str | None, *, outsider: bool) -> str:
+def pin_commit(
+    order: Order, fetched: Fetched, command: str, named: str | None, *, outsider: bool, vouches: bool = False
+) -> str:
     """Give the commit that the commenter meant.
 
     A comment names no commit, and an outsider can push between a maintainer's review and our look. So their
-    head counts only if we knew of it before the comment.
+    head counts only if we knew of it before the comment. A command that `vouches` for a commit, as an
+    override does, is not passed on to anyone's later push.
     """
     head = order.pull_request.head
     if named is not None and order.context.terminal:
@@ -66,7 +75,7 @@ def pin_commit(order: Order, fetched: Fetched, command: str, named: str | None, 
         if commit is None:
             raise Refusal(refusals.unknown_commit(named, head))
         return commit
-    if named is None and not outsider:
+    if named is None and order.context.terminal:
         return head
 
     with order.context.database.read() as session:
@@ -76,9 +85,15 @@ def pin_commit(order: Order, fetched: Fetched, command: str, named: str | None, 
         s.commit for s in sightings if s.after_event < order.event_id and s.at <= order.comment.created_at
     ]
     if named is None:
-        if before[-1:] != [head]:
-            known = before[-1] if before else None
-            raise Refusal(refusals.head_moved(order.context.voice, command, known=known, head=head))
+        known = before[-1] if before else None
+        first_seen = min((s.at for s in sightings if s.commit == head), default=None)
+        pushed_since = (
+            known not in (None, head) and first_seen is not None and first_seen > order.comment.created_at
+        )
+        if (outsider and known != head) or (vouches and pushed_since):
+            raise Refusal(
+                refusals.head_moved(order.context.voice, command, known=known, head=head, outsider=outsider)
+            )
         return head
 
     git = Git(fetched.path)
@@ -96,4 +111,4 @@ def pin_commit(order: Order, fetched: Fetched, command: str, named: str | None, 
 
 
 def _among(order: Order, users: Collection[str]) -> bool:
-    return order.context.terminal or not users or order.comment.author.lower() in users
+    return from_a_terminal(order.comment) or not users or order.comment.author.lower() in users

@@ -17,8 +17,9 @@ from bot.store.changes import base_of, latest_pipeline, live_jobs, required_stag
 from bot.store.models import Pipeline
 from bot.store.results import pipeline_view
 from bot.views import Notes
+from pipelines.planning.inputs import Inputs
 from pipelines.planning.plan import Plan
-from pipelines.planning.planner import StageRequest
+from pipelines.planning.planner import StageRequest, add_base_fingerprints
 from pipelines.planning.selection import Selection
 
 # How long a run waits for jobs that are being stopped, whose finished entries it can then reuse.
@@ -42,9 +43,13 @@ def run(order: Order, command: Run) -> Answer:
     prepared = _prepare(order, command, outsider=outsider)
     rights.check_run(order, command, prepared.requests)
     revision, plan = prepared.revision, prepared.plan
+    if revision.merge_base is not None:
+        add_base_fingerprints(
+            plan, Inputs(revision.merge_base.tree, revision.catalog.table), catalog=revision.catalog
+        )
     full = not command.partial_flags
     lacking = None if full else _lacking_for_a_full_run(order, revision)
-    must_be_current = context.settings.policy(order.pull_request.base_branch).require_current
+    policy = context.settings.policy(order.pull_request.base_branch)
     notes = replace(prepared.notes, audit_trails=audit_trails(plan, revision))
 
     with order.deciding() as (session, change):
@@ -56,8 +61,9 @@ def run(order: Order, command: Run) -> Answer:
         pipeline.notes = replace(
             notes, ended_full=earlier.id if earlier and earlier.decides and not full else None
         )
-        pipeline.hold = "behind" if must_be_current and revision.behind else None
+        pipeline.hold = "behind" if policy.require_current and revision.behind else None
         pipeline.fail_fast = not command.disable_fail_fast
+        pipeline.tolerant = policy.tolerate_base_failures
         pipeline.may_override = rights.may_override(order)
         pipeline.chosen = [name for request in prepared.requests for name in request.choice.names]
         pipeline.lacking = lacking
@@ -91,7 +97,7 @@ def kill(order: Order) -> Answer:
         body = pipelines.killed(
             context.voice, pipeline_view(session, pipeline), anything_ran=running is not None
         )
-        outbox.say(context, session, change, key=endings.end_key(pipeline.id), body=body)
+        outbox.say(context, session, change, key=endings.end_key(pipeline.id), body=body, urgent=True)
         return Answer(pipeline=pipeline.id)
 
 
@@ -100,7 +106,7 @@ def status(order: Order) -> Answer:
     with context.database.read() as session:
         gate = gate_of(context, session, order.change, head)
         latest = latest_pipeline(session, order.change, Pipeline.command != "kill")
-        view = pipeline_view(session, latest) if latest else None
+        view = endings.linked_view(context, session, latest) if latest else None
     order.reply(pipelines.status(context.voice, head, gate, view))
     return Answer(pipeline=view.number if view else None)
 

@@ -90,6 +90,7 @@ class Order(Turn):
             base_branch=self.pull_request.base_branch,
             requested_by=self.comment.author,
             invocation_url=self.comment.url,
+            event_id=self.event_id,
             # Not `running` yet, so that it is not taken for the pipeline that it is about to end.
             state="success",
             created_at=self.context.now(),

@@ -43,6 +43,9 @@ class Pipeline(Base):
     # The outcome in a few words, for the commit status.
     summary: Mapped[str] = mapped_column(Prose, default="")
     fail_fast: Mapped[bool] = mapped_column(default=True)
+    high_priority: Mapped[bool] = mapped_column(default=False)
+    # The event that holds its command, for as long as that is kept.
+    event_id: Mapped[int | None] = mapped_column(Id)
     may_override: Mapped[bool] = mapped_column(default=False)
     # The stages and shards that it chose.
     chosen: Mapped[list[str]] = mapped_column(Document(list[str]), default=list, deferred=True)
@@ -73,6 +76,7 @@ class Shard(Base):
     name: Mapped[str]
     stage: Mapped[str]
     platform: Mapped[str]
+    sm: Mapped[int | None]
     phase: Mapped[int]
     gpus: Mapped[int]
     builds: Mapped[tuple[str, ...]] = mapped_column(Document(tuple[str, ...]))

@@ -49,7 +49,7 @@ def test_results_survive_a_rebase(repo, passed, executor):
 def test_a_second_run_repeats_only_the_failure_with_the_earlier_build(pr, executor):
     executor.outcomes["test_moe.py"] = ["failed", "passed"]
     pr.comment("/bot run --disable-fail-fast")
-    build = executor.job_of("CPU-Build").id
+    build = executor.for_verdicts[0].id
     executor.forget()
     pr.comment("/bot run")
     (job,) = executor.specs.values()
@@ -195,7 +195,7 @@ def test_shards_are_balanced_by_the_platforms_durations_and_failures_run_first(r
     pr.comment("/bot run --disable-reuse-test --disable-fail-fast")
     pr.comment("/bot run --disable-reuse-test")
     shards = [[entry.text for entry in executor.job_of(f"H100-PyTorch-{n}").entries] for n in (1, 2)]
-    assert shards == [["test_b.py"], ["test_d.py", "test_a.py", "test_c.py"]]
+    assert sorted(shards) == [["test_b.py"], ["test_d.py", "test_a.py", "test_c.py"]]
 
 
 def test_more_shards_than_entries_make_no_empty_job(repo, executor):

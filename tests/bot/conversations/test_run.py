@@ -1,5 +1,7 @@
 """What `run` starts, in which order, and what it says."""
 
+import re
+
 import pytest
 
 from pipelines.worker.protocol import EntryReport, TestReport
@@ -222,8 +224,8 @@ def test_thousands_of_hostile_failures_stay_text_and_fit_one_comment(pr, github,
     pr.comment(pr.replies[-1])
 
     assert len(pr.replies) == 2
-    assert "And 4,960 more failures." in pr.replies[-1]
+    assert "and 4,990 more" in pr.replies[-1]
     assert github.token not in pr.replies[-1]
     assert "\x1b" not in pr.replies[-1]
-    assert "@everyone" not in "".join(pr.replies[-1].split("`" * 10)[::2])
+    assert "@everyone" not in re.sub(r"(?s)(`+).*?(?<!`)\1(?!`)", "", pr.replies[-1])
     assert pr.status.state == "failure"

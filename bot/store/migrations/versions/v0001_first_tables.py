@@ -32,6 +32,7 @@ def upgrade() -> None:
         sa.Column("repository", sa.Text(), nullable=False),
         sa.Column("first_start", sa.DateTime(), nullable=False),
         sa.Column("polled_at", sa.DateTime(), nullable=False),
+        sa.Column("tips", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("repository", name=op.f("pk_cursors")),
     )
     op.create_table(
@@ -42,6 +43,21 @@ def upgrade() -> None:
         sa.Column("seconds", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("repository", "platform", "entry", name=op.f("pk_durations")),
     )
+    op.create_table(
+        "excluded_nodes",
+        sa.Column("node", sa.Text(), nullable=False),
+        sa.Column("who", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("node", name=op.f("pk_excluded_nodes")),
+    )
+    op.create_table(
+        "forge_writes",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_forge_writes")),
+    )
+    op.create_index(op.f("ix_forge_writes_at"), "forge_writes", ["at"])
     op.create_table(
         "leases",
         sa.Column("name", sa.Text(), nullable=False),
@@ -121,6 +137,8 @@ def upgrade() -> None:
         sa.Column("hold", sa.Text(), nullable=True),
         sa.Column("summary", sa.Text(), nullable=False),
         sa.Column("fail_fast", sa.Boolean(), nullable=False),
+        sa.Column("high_priority", sa.Boolean(), nullable=False),
+        sa.Column("event_id", _ID, nullable=True),
         sa.Column("may_override", sa.Boolean(), nullable=False),
         sa.Column("chosen", sa.Text(), nullable=False),
         sa.Column("lacking", sa.Text(), nullable=True),
@@ -224,6 +242,7 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("stage", sa.Text(), nullable=False),
         sa.Column("platform", sa.Text(), nullable=False),
+        sa.Column("sm", sa.Integer(), nullable=True),
         sa.Column("phase", sa.Integer(), nullable=False),
         sa.Column("gpus", sa.Integer(), nullable=False),
         sa.Column("builds", sa.Text(), nullable=False),
@@ -236,6 +255,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_shards")),
     )
     op.create_index(op.f("ix_shards_pipeline_id"), "shards", ["pipeline_id"])
+    op.create_table(
+        "outputs",
+        sa.Column("job_id", sa.Text(), nullable=False),
+        sa.Column("size", _ID, nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_outputs_job_id")),
+        sa.PrimaryKeyConstraint("job_id", name=op.f("pk_outputs")),
+    )
+    op.create_index(op.f("ix_outputs_created_at"), "outputs", ["created_at"])
     op.create_table(
         "results",
         sa.Column("id", _ID, nullable=False),
@@ -261,6 +289,16 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_results_change_id_fingerprint"), "results", ["change_id", "fingerprint"])
     op.create_index(op.f("ix_results_job_id"), "results", ["job_id"])
+    op.create_table(
+        "setbacks",
+        sa.Column("job_id", sa.Text(), nullable=False),
+        sa.Column("count", sa.Integer(), nullable=False),
+        sa.Column("first_at", sa.DateTime(), nullable=False),
+        sa.Column("retry_at", sa.DateTime(), nullable=False),
+        sa.Column("error", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name=op.f("fk_setbacks_job_id")),
+        sa.PrimaryKeyConstraint("job_id", name=op.f("pk_setbacks")),
+    )
     op.create_table(
         "latest_results",
         sa.Column("change_id", sa.Integer(), nullable=False),

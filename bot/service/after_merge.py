@@ -1,0 +1,69 @@
+"""What the end of a post-merge pipeline has to tell: new failures, and how the overrides' debts came out."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from bot.replies import pipelines, plans
+from bot.service import outbox
+from bot.service.context import Context
+from bot.store.models import KnownFailure, Override, Pipeline
+from bot.views import PipelineView, ShardView
+from pipelines.triage.signatures import signature
+from pipelines.worker.matching import containers
+from pipelines.worker.protocol import TestReport
+
+
+def report_new_failures(context: Context, session: Session, pipeline: Pipeline, view: PipelineView) -> None:
+    """Report each failure once until its test passes again: on the configured issue, or the commit."""
+    stored = session.scalars(select(KnownFailure).filter_by(change_id=pipeline.change_id))
+    known = {(failure.platform, failure.test): failure for failure in stored}
+    failing: set[tuple[str, str]] = set()
+    new: list[tuple[ShardView, TestReport]] = []
+    for shard, test in view.problems():
+        key = (shard.platform, test.id)
+        failing.add(key)
+        if key not in known:
+            known[key] = KnownFailure(change_id=pipeline.change_id, platform=key[0], test=key[1])
+            session.add(known[key])
+        if known[key].signature != signature(test):
+            known[key].signature = signature(test)
+            new.append((shard, test))
+    for key in (known.keys() & _passing(view)) - failing:
+        session.delete(known[key])
+
+    if new or view.notes.misses:
+        issue = context.settings.failure_issue
+        outbox.say(
+            context,
+            session,
+            pipeline.change,
+            key=f"pipeline:{pipeline.id}:failures",
+            body=pipelines.new_failures(context.voice, view, new),
+            commit=pipeline.commit,
+            issue=str(issue) if issue else None,
+            urgent=True,
+        )
+
+
+def report_debts(context: Context, session: Session, pipeline: Pipeline, view: PipelineView) -> None:
+    for override in session.scalars(select(Override).filter_by(paid_by_id=pipeline.id)).all():
+        if view.state == "aborted":
+            override.paid_by_id = None
+            continue
+        body = plans.debt_report(context.voice, view, override=override.pipeline_id, owed=override.unproven)
+        outbox.say(
+            context, session, override.pipeline.change, key=f"debt:{override.id}", body=body, urgent=True
+        )
+
+
+def _passing(view: PipelineView) -> set[tuple[str, str]]:
+    """Name what has shown itself sound, in every form under which a problem can be known."""
+    found = set()
+    for shard in view.shards:
+        names = [shard.name] if shard.state in ("passed", "failed") else []
+        names += [entry.entry for entry in shard.entries if entry.outcome in ("passed", "failed")]
+        names += [
+            holder for test in shard.tests if test.outcome == "passed" for holder in containers(test.id)
+        ]
+        found |= {(shard.platform, name) for name in names}
+    return found

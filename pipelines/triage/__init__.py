@@ -1,0 +1,1 @@
+"""Why a test failed. Nothing here does I/O."""

@@ -1,0 +1,25 @@
+"""What two failures must share to be the same error."""
+
+import re
+
+from pipelines.worker.protocol import TestReport
+
+# These differ from one run of the same code to the next. Other numbers stay: `1 != 2` is not `1 != 3`.
+_INCIDENTAL = (
+    (re.compile(r"\b0x[0-9a-fA-F]{6,}"), "ADDRESS"),
+    (re.compile(r"\b[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\b|\b[0-9a-f]{20,}\b"), "ID"),
+    (re.compile(r"(?<![\w/])/(?:[^\s/'\"]+/)+"), "/"),
+    (re.compile(r"\btmp[a-z0-9_]{8}\b"), "tmp"),
+    (re.compile(r"\b\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.]*"), "TIME"),
+    (re.compile(r"\b(pid|process|port|line)\b([ =:]+)\d+", re.IGNORECASE), r"\1\2N"),
+    (re.compile(r"\b\d+(?:\.\d+)? ?[KMG]iB\b"), "SIZE"),
+)
+_MAX_MESSAGE = 1_000
+
+
+def signature(test: TestReport) -> str:
+    """Give a failure's first error line without its addresses, folders and the like."""
+    text = test.message[:_MAX_MESSAGE]
+    for pattern, replacement in _INCIDENTAL:
+        text = pattern.sub(replacement, text)
+    return " ".join(text.split())
