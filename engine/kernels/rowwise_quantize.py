@@ -9,7 +9,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from engine.kernels.primitives import FP8_MAX, INTERPRETED, narrow
+from engine.kernels.primitives import FP8_MAX, INTERPRETED, divide, narrow
 from engine.quant import fp8
 
 _MIN_SCALE = tl.constexpr(fp8.MIN_SCALE)
@@ -32,16 +32,8 @@ def _load(x, columns, column_stride, K: tl.constexpr):
 
 @triton.jit
 def _store(codes, columns, values, scale, K: tl.constexpr):
-    """Store `values / scale`, rounded as a true division would be. The cast saturates."""
-    values = values.to(tl.float32)
-    if INTERPRETED:
-        quotient = values / scale
-    else:
-        # A division for each value would make the kernel half as slow again, and the reciprocal alone
-        # breaks ties the wrong way. One correction by the exact remainder avoids both.
-        reciprocal = tl.div_rn(1.0, scale)
-        quotient = values * reciprocal
-        quotient = tl.fma(tl.fma(-quotient, scale, values), reciprocal, quotient)
+    # The cast saturates, so nothing is clamped.
+    quotient = divide(values.to(tl.float32), scale)
     tl.store(codes + columns, narrow(quotient, tl.float8e4nv), mask=columns < K)
 
 

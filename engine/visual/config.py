@@ -51,7 +51,7 @@ class QuantConfig:
     def from_stored(cls, stored: Any) -> Self:
         """Read the `quantization_config` of a checkpoint, which this engine or ModelOpt wrote."""
         _require_mapping(stored, "quantization_config")
-        method, version = stored.get("quant_method"), stored.get("version")
+        method, version = str(stored.get("quant_method")).strip().lower(), stored.get("version")
         if method not in (_METHOD, "modelopt"):
             raise EngineError(f"the weights are quantized with {method!r}, which the engine does not read")
         if method == _METHOD and version != _VERSION:
