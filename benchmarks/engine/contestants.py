@@ -5,7 +5,10 @@ Each function builds one contestant and returns its pieces of work by name.
 
 import json
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
+from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor
@@ -38,7 +41,7 @@ def engine_model(model: str) -> Works:
     return {name: partial(generate, _prompts(b, n).tolist(), new) for name, (b, n, new) in REQUESTS.items()}
 
 
-def transformers_model(model: str, device: str = "cuda") -> Works:
+def transformers_model(model: str, batched: bool) -> Works:
     """bfloat16, both as it comes and compiled with a static cache. `generate` compiles only decode steps."""
     import transformers
 
@@ -46,25 +49,33 @@ def transformers_model(model: str, device: str = "cuda") -> Works:
     del values["quantization_config"]
     values["head_dim"] = values.pop("kv_channels", None) or values["head_dim"]
     config = transformers.AutoConfig.for_model(**values)
-    with torch.device(device):
+    with torch.device("cuda"):
         network = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
     network.generation_config.eos_token_id = None
-    compiled = {"cache_implementation": "static", "compile_config": transformers.CompileConfig(dynamic=False)}
+    # A baseline that quietly gave up compiling would flatter the engine.
+    torch._dynamo.config.fail_on_recompile_limit_hit = True
+    # A sliding cache would be compiled anew for every step. In a plain one, the mask keeps the window.
+    plain = transformers.LlamaConfig(num_hidden_layers=config.num_hidden_layers)
+    settings = transformers.CompileConfig(dynamic=False)
 
-    def generate(prompts: Tensor, count: int, **options: object) -> None:
-        mask = torch.ones_like(prompts)
-        ids = network.generate(prompts, attention_mask=mask, max_new_tokens=count, do_sample=False, **options)
-        assert ids.shape[1] == prompts.shape[1] + count
+    def generate(prompts: Tensor, count: int, cache: Any = None) -> None:
+        options = {"attention_mask": torch.ones_like(prompts), "max_new_tokens": count, "do_sample": False}
+        if cache is not None:
+            cache.reset()
+            options |= {"past_key_values": cache, "compile_config": settings}
+        # For decode, `generate` switches to experts that copy their weights for each token. That suits one
+        # sequence, and makes a batch several times slower than it need be.
+        with mock.patch.object(network, "set_experts_implementation") if len(prompts) > 1 else nullcontext():
+            assert network.generate(prompts, **options).shape[1] == prompts.shape[1] + count
+        assert cache is None or torch._dynamo.utils.counters["stats"]["unique_graphs"]
 
-    works = {
-        name: partial(generate, _prompts(b, n).to(device), new) for name, (b, n, new) in REQUESTS.items()
-    }
-    return {
-        "batch 1": partial(works["batch 1"], **compiled),
-        "prefill": works["prefill"],
-        "batch 32": partial(works["batch 32"], **compiled),
-        "batch 32, eager": works["batch 32"],
-    }
+    def compiled(name: str) -> Callable[[], None]:
+        return partial(eager[name], transformers.StaticCache(config=plain, max_cache_len=256))
+
+    eager = {name: partial(generate, _prompts(b, n).cuda(), new) for name, (b, n, new) in REQUESTS.items()}
+    if batched:
+        return {"batch 32": compiled("batch 32"), "batch 32, eager": eager["batch 32"]}
+    return {"batch 1": compiled("batch 1"), "prefill": eager["prefill"]}
 
 
 def attention() -> Works:

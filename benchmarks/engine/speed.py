@@ -1,6 +1,6 @@
 """Measures the engine against its speed and memory targets, and exits 1 if it misses one.
 
-    python -m benchmarks.engine.speed [--json FILE]
+    python -m benchmarks.engine.speed [--together] [--json FILE]
 
 It needs a GPU with 80 GB, and transformers. Each contestant has a process of its own. Those of one round warm
 up together, since compiling takes most of the time; then each is timed while the others wait.
@@ -38,14 +38,22 @@ NEMOTRON, SMALL, LARGE = "nemotron-mini-4b", "gpt-oss-20b", "gpt-oss-120b"
 DECODE_TARGETS = {NEMOTRON: (4.19e9, 0.55, 2.7), SMALL: (3.71e9, 0.42, 4.5), LARGE: (5.0e9, 0.35, None)}
 BATCH_RATIO, ATTENTION_RATIO, LARGE_BYTES = 1.3, 1.15, 75e9
 
-ROUNDS: list[dict[str, Callable[[], Works]]] = [
-    {f"engine {model}": partial(engine_model, model) for model in (NEMOTRON, SMALL)},
-    {f"engine {LARGE}": partial(engine_model, LARGE)},
-    {"attention": attention}
-    | {f"transformers {m}": partial(transformers_model, m) for m in (NEMOTRON, SMALL)},
-]
+Round = dict[str, Callable[[], Works]]
 # A row: the work, the engine's figure, the baseline's, the comparison, the target, and whether it is met.
 Row = tuple[str, str, str, str, str, bool | None]
+
+
+def rounds(together: bool) -> list[Round]:
+    alone: Round = {f"transformers {m}": partial(transformers_model, m, False) for m in (NEMOTRON, SMALL)}
+    batched: Round = {
+        f"transformers {m} batched": partial(transformers_model, m, True) for m in (NEMOTRON, SMALL)
+    }
+    alone["attention"] = attention
+    return [
+        *([alone | batched] if together else [alone, batched]),
+        {f"engine {model}": partial(engine_model, model) for model in (NEMOTRON, SMALL)},
+        {f"engine {LARGE}": partial(engine_model, LARGE)},
+    ]
 
 
 def compete(make: Callable[[], Works], pipe: Connection) -> None:
@@ -62,14 +70,14 @@ def compete(make: Callable[[], Works], pipe: Connection) -> None:
     pipe.recv()
     results = {}
     for name, work in works.items():
-        # Again, since the work before may have replaced this one's cache and graphs.
-        results[name] = wall_seconds(work, 1)
-        results[name] = wall_seconds(work, 3 if results[name] < 1.5 else 1)
+        # The work before may have replaced this one's cache and graphs, so a first run may be slow.
+        first = wall_seconds(work, 1)
+        results[name] = wall_seconds(work, 3) if first < 1.5 else min(first, wall_seconds(work, 1))
     memory = {"peak": torch.cuda.max_memory_allocated(), "reserved": torch.cuda.max_memory_reserved()}
     pipe.send(results | memory | {"bandwidth": copy_bandwidth(), "card": torch.cuda.get_device_name()})
 
 
-def run_round(contestants: dict[str, Callable[[], Works]]) -> Iterator[tuple[str, dict[str, Any]]]:
+def run_round(contestants: Round) -> Iterator[tuple[str, dict[str, Any]]]:
     context, entered = multiprocessing.get_context("fork"), {}
     for name, make in contestants.items():
         mine, theirs = context.Pipe()
@@ -131,7 +139,7 @@ def rows_of(results: dict[str, dict[str, Any]]) -> Iterator[Row]:
                 met,
             )
             for work, tokens in (("batch 32", 32 * 128), ("prefill", 4095)):
-                times = results.get(f"transformers {model}", {}).items()
+                times = results.get(f"transformers {model}" + " batched" * (work == "batch 32"), {}).items()
                 best = min((time for name, time in times if name.startswith(work)), default=float("nan"))
                 rates, ratio = (
                     (f"{tokens / time:,.0f} tok/s" for time in (ours(work), best)),
@@ -166,9 +174,10 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--json", type=Path, help="write the raw measurements here")
+    parser.add_argument("--together", action="store_true", help="compile all baselines at once; needs 120 GB")
     args = parser.parse_args()
     results = {}
-    for contestants in ROUNDS:
+    for contestants in rounds(args.together):
         for name, result in run_round(contestants):
             results[name] = result
             print(name, result, file=sys.stderr, flush=True)

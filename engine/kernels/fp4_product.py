@@ -15,7 +15,7 @@ import triton.language as tl
 from torch import Tensor
 
 from engine.kernels.activation import empty_result, store_activated
-from engine.kernels.primitives import INTERPRETED, dot, launch_options, narrow, prefetch, wait_for_inputs
+from engine.kernels.primitives import INTERPRETED, dot, launch_options, narrow, wait_for_inputs
 from engine.kernels.tiles import fp4_tile, power_of_two
 from engine.models.config import Activation
 from engine.quant.fp4 import MXFP4_GROUP, W4A8_GAIN
@@ -104,7 +104,6 @@ def _fp4_product(
     BLOCK_N: tl.constexpr,
     BLOCK_K: tl.constexpr,
     SWAP: tl.constexpr,
-    PREFETCH: tl.constexpr,
     EARLY: tl.constexpr,
 ):
     wait_for_inputs(EARLY, SMALL=False)
@@ -126,8 +125,6 @@ def _fp4_product(
         places = (block - tl.sum(tl.where(before, blocks, 0))) * BLOCK_M + tl.arange(0, BLOCK_M)
         inside = places < tl.load(counts + expert)
         rows = tl.load(members + expert * M + places, mask=places < M, other=0)
-    if EARLY and PREFETCH and K % 32 == 0:
-        prefetch(codes + (expert * N + first) * (K // 2), tl.minimum(N - first, BLOCK_N) * (K // 2))
 
     columns = first + tl.arange(0, BLOCK_N)
     present = columns[:, None] < N
@@ -209,7 +206,7 @@ def fp4_product(
     )
     inputs = (tokens, 0 if x_scale is None else x_scale.dim(), rows // x.shape[0])
     shape = (experts, n, k, k // group_scales.shape[-2], activation.value)
-    tiling = (power_of_two(experts), tile.m, tile.n, tile.k, tile.swap, tile.prefetch)
+    tiling = (power_of_two(experts), tile.m, tile.n, tile.k, tile.swap)
     _fp4_product[(blocks * triton.cdiv(n, tile.n),)](
         *operands, *routing, *inputs, *shape, *tiling, **launch_options(sm, tile)
     )

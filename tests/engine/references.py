@@ -80,6 +80,29 @@ def check_logits(name, reference, device, dtype, **options):
     assert error(alone, want[:, 23:]) < limit, "decode of one sequence"
 
 
+def check_decode_is_a_graph(name, monkeypatch):
+    """After its first steps, a stream must go on with no Python in the decoder and no host sync."""
+    llm = LLM(CHECKPOINTS / name, "cuda")
+    request = {
+        "temperature": 3.0,
+        "top_k": 50,
+        "top_p": 0.9,
+        "seed": 1,
+        "max_new_tokens": 12,
+        "stop_token_ids": [],
+    }
+    text = llm.generate("Hello", **request).text
+    pieces = llm.stream("Hello", **request)
+    beginning = next(pieces)
+    assert beginning != text
+    monkeypatch.delattr("engine.models.decoder.Decoder.__call__")
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        assert beginning + "".join(pieces) == text
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
 def probe_error(name, device):
     """Return the error of layer 0's `down_proj`. Unlike logits, it proves that inputs were quantized."""
     require(Feature.FP8 if "fp8" in name else Feature.NVFP4, device)

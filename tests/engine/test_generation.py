@@ -154,21 +154,6 @@ def test_a_stream_never_splits_a_character():
     ]
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("name", ["nemotron_fp8_kv", "gpt_oss_mxfp4"])
-def test_decode_replays_a_graph_and_waits_for_nothing(name, monkeypatch):
-    llm, request = LLM(CHECKPOINTS / name, "cuda"), VARIED | {"top_k": 50, "top_p": 0.9}
-    text = llm.generate("Hello", **request).text
-    pieces = llm.stream("Hello", **request)
-    beginning = next(pieces)
-    monkeypatch.delattr("engine.models.decoder.Decoder.__call__")
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        assert beginning + "".join(pieces) == text
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-
-
 TEMPLATE = """{{ bos_token }}{% for m in messages %}
 [{{ m.role }}]{{ m.content }}{% endfor %}
 {% if add_generation_prompt %}[assistant]{% endif %}"""

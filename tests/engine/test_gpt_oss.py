@@ -10,6 +10,7 @@ from engine.kernels.support import Feature
 from tests.engine.references import (
     CHECKPOINTS,
     DTYPES,
+    check_decode_is_a_graph,
     check_logits,
     copy_checkpoint,
     decoded_logits,
@@ -91,3 +92,8 @@ def test_the_kernels_together_in_the_interpreter(monkeypatch):
     assert (
         error(decoded_logits(llm, want["input_ids"][:1, :10], 9), want["logits_weight_only"][:1, 8:10]) < 1e-5
     )
+
+
+@pytest.mark.gpu
+def test_decode_replays_a_graph(monkeypatch):
+    check_decode_is_a_graph(NAME, monkeypatch)

@@ -8,6 +8,7 @@ from engine.kernels.support import Feature
 from tests.engine.references import (
     CHECKPOINTS,
     DTYPES,
+    check_decode_is_a_graph,
     check_logits,
     copy_checkpoint,
     decoded_logits,
@@ -126,3 +127,8 @@ def test_the_kernels_together_in_the_interpreter(monkeypatch):
     monkeypatch.setattr("engine.runtime.llm.sm_of", lambda device: 90)
     llm, want = LLM(CHECKPOINTS / "nemotron_fp8_kv", "cpu", "float32"), expected("nemotron_fp8_kv")
     assert error(decoded_logits(llm, want["input_ids"][:, :4], 3), want["logits_quantized_kv"][:, 2:4]) < 0.03
+
+
+@pytest.mark.gpu
+def test_decode_replays_a_graph(monkeypatch):
+    check_decode_is_a_graph("nemotron_fp8_kv", monkeypatch)

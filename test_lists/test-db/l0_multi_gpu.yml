@@ -1,0 +1,6 @@
+version: 0.0.1
+l0_multi_gpu:
+- condition:
+    ranges: {system_gpu_count: {gte: 2}}
+  tests:
+  - engine/test_parallel.py -k two_gpus
