@@ -39,8 +39,8 @@ def explain(row: Row | None, *, claimed: bool) -> tuple[str, bool]:
     )
 
 
-def conclude(folder: JobFolder, ticket: Ticket) -> None:
-    """End a job of which nothing runs any more."""
+def conclude(folder: JobFolder, ticket: Ticket, *, node: str = "") -> None:
+    """End a job of which nothing runs any more. `node` is where Slurm tried to start it."""
     # Whoever reads a spoiled report is told what is wrong with it.
     with contextlib.suppress(ReportError):
         written = read_report(folder.path)
@@ -49,8 +49,9 @@ def conclude(folder: JobFolder, ticket: Ticket) -> None:
         if report.error and (written is None or report.error != written.error):
             _log(folder, report.error)
         # `--exclude` knows a node by Slurm's name for it, which need not be its host name.
-        if claim := folder.read_claim():
-            report = replace(report, machine=replace(report.machine, node=claim.node))
+        claim = folder.read_claim()
+        if node := claim.node if claim else node:
+            report = replace(report, machine=replace(report.machine, node=node))
         if report.debug_command:
             report = replace(report, debug_command=open_for_debugging(folder.workspace, ticket))
         if report != written:

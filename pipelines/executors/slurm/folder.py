@@ -87,7 +87,7 @@ class JobFolder:
         """List the folder, which also makes NFS drop what it remembers of it."""
         try:
             names = set(os.listdir(self.path))  # noqa: PTH208 - a Path for each name triples the cost.
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return Look()
         ticket = earlier.ticket if earlier and _TICKET_FILE in names else None
         return Look(

@@ -69,6 +69,8 @@ class Watch:
         known = self._jobs.get(job)
         folder = known.folder if known else self._folder_of(job)
         look = folder.look(known.look if known else None)
+        if known and look.ticket is None and not folder.path.parent.is_dir():
+            raise ExecutorError(f"{folder.path.parent} is gone: is the shared file system mounted?")
         if look.state in ("unknown", "ended"):
             self._jobs.pop(job, None)
         elif known is None or look != known.look:
@@ -215,15 +217,15 @@ class Watch:
             job.look = look
             return
         ending, claim = job.folder.read_exit(), job.folder.read_claim()
+        row = next((row for row in rows if claim is None or row.id == claim.id), None)
         if ending is None or ending.signalled:
-            row = next((row for row in rows if claim is None or row.id == claim.id), None)
             reason, infrastructure = explain(row, claimed=look.claimed)
             stop = job.folder.stop(reason, infrastructure=infrastructure)
             silent = ending is None and (look.claimed or not job.look.stopped)
             if silent and time.time() < stop.at + SILENCE_SECONDS:
                 job.look, self._changed = look, time.monotonic()
                 return
-        self._end(job, ticket)
+        self._end(job, ticket, node=row.node if row and row.node != "n/a" else "")
 
     def _give_up(self, job: _Job, reason: str) -> None:
         job.folder.stop(reason, infrastructure=True)
@@ -233,6 +235,6 @@ class Watch:
         job.folder.write_ticket(ticket)
         job.look = replace(job.look, ticket=ticket)
 
-    def _end(self, job: _Job, ticket: Ticket) -> None:
-        conclude(job.folder, ticket)
+    def _end(self, job: _Job, ticket: Ticket, *, node: str = "") -> None:
+        conclude(job.folder, ticket, node=node)
         job.look = replace(job.look, ended=True)

@@ -83,7 +83,7 @@ class Cluster:
             self.start_controller()
             for node in NODES:
                 self._start(node, "slurmd", "-D", "-N", node)
-            self._wait(lambda: self._ask("sinfo", "-hNp", "main", "-o%t").split() == ["idle"] * len(NODES))
+            self._wait(self._idle)
         except BaseException:
             self.__exit__()
             raise
@@ -91,15 +91,39 @@ class Cluster:
 
     def __exit__(self, *_):
         try:
-            if {"slurmctld", *NODES} <= set(self._daemons):
-                self._ask("scancel", "--me")
-                self._wait(lambda: not self._ask("squeue", "--all", "--noheader"))
+            if set(NODES) <= set(self._daemons):
+                self.restore()
         finally:
             for name in reversed(list(self._daemons)):
                 self._stop(name)
 
-    def start_controller(self, *options):
-        self._start("slurmctld", "slurmctld", "-D", *options)
+    def run(self, *command):
+        return subprocess.check_output(command, env=self._variables(), cwd=self.folder, text=True)
+
+    def queue(self, column="%i", *options):
+        """Give one of squeue's columns."""
+        return self.run("squeue", "--all", "--noheader", f"--format={column}", *options).splitlines()
+
+    def restore(self):
+        """Leave it up, empty and with every node in service."""
+        if "slurmctld" not in self._daemons:
+            self.start_controller()
+        self._ask("scancel", *self.queue())
+        for node in NODES:
+            self._ask("scontrol", "update", f"NodeName={node}", "State=RESUME")
+        self._wait(lambda: not self.queue() and self._idle())
+
+    @contextlib.contextmanager
+    def setting(self, line):
+        usual = self.conf.read_text()
+        try:
+            self._restart_with(f"{usual}{line}\n")
+            yield
+        finally:
+            self._restart_with(usual)
+
+    def start_controller(self):
+        self._start("slurmctld", "slurmctld", "-D")
         self._wait(lambda: "UP" in self._ask("scontrol", "ping"))
 
     def stop_controller(self):
@@ -113,6 +137,15 @@ class Cluster:
             yield
         finally:
             self._daemons["slurmctld"].send_signal(signal.SIGCONT)
+
+    def _restart_with(self, settings):
+        self.stop_controller()
+        self.conf.write_text(settings)
+        self.start_controller()
+        self._wait(self._idle)
+
+    def _idle(self):
+        return self._ask("sinfo", "-hNp", "main", "-o%t").split() == ["idle"] * len(NODES)
 
     def _configure(self):
         if reason := obstacle():

@@ -1,0 +1,211 @@
+"""What jobs ask of a real Slurm, and what they get."""
+
+import subprocess
+import sys
+import time
+
+import pytest
+
+from pipelines.catalog.model import Platform, Stage
+from pipelines.executors.slurm import SlurmExecutor
+from pipelines.executors.slurm.executor import SUBMITS_PER_SECOND
+from pipelines.worker.codec import read_report
+from tests.fakes.gpus import H100
+from tests.pipelines.executors.slurm.tap import persist
+from tests.pipelines.worker.bench import wait_for
+
+pytestmark = pytest.mark.slow
+
+SECRET = "s3cr3t-of-the-service"
+
+
+def start_noting_devices(bench, name, **fields):
+    script = f'echo "[$CUDA_VISIBLE_DEVICES]" > "$NOTES/{name}"; {bench.hold(name + "-gate")}'
+    return bench.start(run=script, label="first", **fields)
+
+
+@pytest.mark.usefixtures("hurry")
+class TestPlacement:
+    def test_jobs_get_disjoint_gpus_and_wait_for_them(self, bench, cluster, gpus, monkeypatch):
+        gpus.install(H100, H100)
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
+        start_noting_devices(bench, "cpu")
+        start_noting_devices(bench, "one", sm=90, gpus=1)
+        start_noting_devices(bench, "two", sm=90, gpus=1)
+        both = start_noting_devices(bench, "both", sm=90, gpus=2)
+
+        assert [bench.note(name) for name in ("cpu", "one", "two")] == [["[]"], ["[0]"], ["[1]"]]
+        wait_for(lambda: cluster.queue("%r", "--states=PENDING") == ["Resources"])
+        assert bench.state(both) == "queued"
+        bench.release("one-gate")
+        bench.release("two-gate")
+        assert bench.note("both") == ["[0,1]"]
+
+    def test_a_multi_node_job_runs_one_worker_whose_srun_starts_a_rank_for_each_gpu(self, bench, gpus):
+        gpus.install(H100, H100)
+        script = "srun sh -c 'echo $SLURM_PROCID@$SLURMD_NODENAME:$CUDA_VISIBLE_DEVICES' >> \"$NOTES/ranks\""
+        report = bench.run(run=script, sm=90, gpus=4, nodes=2).report
+
+        assert sorted(bench.note("ranks")) == ["0@gpu1:0,1", "1@gpu1:0,1", "2@gpu2:0,1", "3@gpu2:0,1"]
+        assert (report.complete, report.machine.sm, report.machine.node) == (True, 90, "gpu1")
+
+    def test_a_node_is_avoided_only_where_another_can_run_the_job(self, bench, cluster):
+        def node(*avoid, options=(), **fields):
+            bench.executor = SlurmExecutor(bench.home, options=options)
+            return bench.run(run="true", avoid_nodes=avoid, **fields).report.machine.node
+
+        assert node() == "gpu1"
+        assert node("gpu1", "retired") == "gpu2"
+        assert node("gpu1", label="first") == "gpu1"
+        assert node("gpu2", options=["--exclude=gpu1"]) == "gpu2"
+        cluster.run("scontrol", "update", "NodeName=gpu2", "State=DRAIN", "Reason=repair")
+        assert node("gpu1") == "gpu1"
+
+    @pytest.mark.parametrize(
+        ("fields", "options", "words"),
+        [
+            ({"label": "absent"}, [], "no partition absent"),
+            ({"gpus": 3}, [], "1 node with 3 GPUs, and the Slurm partition main has 0"),
+            ({"nodes": 2, "label": "short"}, [], "2 nodes, and the Slurm partition short allows 1"),
+            ({}, ["--constraint=absent"], "Invalid feature specification"),
+            ({}, ["--mem=1T"], "Requested node configuration is not available"),
+            ({}, ["--no-such-option"], "unrecognized option"),
+        ],
+    )
+    def test_an_impossible_request_is_an_infrastructure_error(self, bench, cluster, fields, options, words):
+        bench.executor = SlurmExecutor(bench.home, options=options)
+        job = bench.run(run="true", **fields)
+
+        assert words in job.report.error
+        assert words in job.log
+        assert (job.report.infrastructure, job.report.commit, cluster.queue()) == (True, bench.head, [])
+
+    def test_a_partition_that_never_starts_a_job_ends_it_across_a_restart(self, bench, cluster):
+        job = bench.start(run="true", label="closed")
+        wait_for(lambda: cluster.queue("%r") == ["PartitionDown"])
+        assert bench.state(job) == "queued"
+        bench.executor = SlurmExecutor(bench.home, queue_seconds=1)
+        report = bench.finish(job).report
+
+        assert report.error.startswith("the Slurm partition closed did not start the job in 1")
+        assert report.error.endswith("PartitionDown")
+        assert (report.infrastructure, cluster.queue()) == (True, [])
+
+    def test_waiting_behind_our_own_jobs_does_not_count(self, bench, gpus):
+        gpus.install(H100, H100)
+        start_noting_devices(bench, "ahead", gpus=2)
+        bench.note("ahead")
+        bench.executor = SlurmExecutor(bench.home, queue_seconds=4)
+        behind = bench.start(run="true", label="first", gpus=1)
+        hopeless = bench.start(run="true", label="closed")
+        wait_for(lambda: bench.executor.poll([behind, hopeless])[hopeless] == "ended")
+        bench.release("ahead-gate")
+
+        assert bench.finish(behind).report.complete
+
+    def test_a_wait_that_slurm_calls_hopeless_ends_at_once(self, bench, cluster):
+        job = bench.start(run="true", label="short", timeout_seconds=1)
+        bench.finish(job)
+        # The executor still believes in the old limit.
+        cluster.run("scontrol", "update", "PartitionName=short", "MaxTime=5")
+        report = bench.run(run="true", label="short").report
+        cluster.run("scontrol", "update", "PartitionName=short", "MaxTime=10")
+
+        assert (report.error, report.infrastructure) == (
+            "Slurm will never start the job: PartitionTimeLimit",
+            True,
+        )
+
+    def test_the_time_limit_is_the_stages_within_the_partitions(self, bench, cluster):
+        bench.start(run=bench.hold("one"), timeout_seconds=1800)
+        bench.start(run=bench.hold("two"), timeout_seconds=1800, label="short")
+
+        assert cluster.queue("%l", "--sort=i") == ["32:00", "10:00"]
+
+    def test_hosting_follows_the_partitions(self, bench):
+        def obstacle(label=None, **fields):
+            platform = Platform(name="h100", sm=90, label=label)
+            return bench.executor.hosting(Stage(name="Stage", platform=platform, **fields)).obstacle
+
+        assert obstacle(gpus=4, nodes=2) is None
+        assert obstacle("closed", gpus=1) is None
+        assert obstacle(gpus=4) == "it needs 1 node with 4 GPUs, and the Slurm partition main has 0"
+        assert obstacle("first", gpus=2, nodes=2).endswith("the Slurm partition first has 1")
+        assert obstacle("absent", gpus=1) == "Slurm has no partition absent"
+
+
+@pytest.mark.parametrize("home", ["100%j $(touch x) 'a\" b;", "back\\slash %j"])
+def test_values_stay_text_and_no_secret_reaches_the_job(bench, cluster, tmp_path, monkeypatch, home):
+    monkeypatch.setenv("STAGEBOT_GITHUB_TOKEN", SECRET)
+    monkeypatch.setenv("HARMLESS", f"Bearer {SECRET}")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "another-credential")
+    monkeypatch.setenv("HF_TOKEN", "for-the-tests")
+    monkeypatch.setenv("SBATCH_ARRAY_INX", "1-3")
+    # Hiding this process's memory would outlast the test.
+    monkeypatch.setattr("pipelines.executors.slurm.executor.hide_memory", lambda: None)
+    text = 'a b`touch "$NOTES/run"`\n#SBATCH --hold'
+    bench.executor = SlurmExecutor(
+        tmp_path / home, secrets=[SECRET], pass_env=["HF_TOKEN"], options=["--comment", text]
+    )
+    url = f"http://user:{SECRET}@127.0.0.1:1/project.git"
+    script = 'env; echo started > "$NOTES/started"; ' + bench.hold("gate")
+    job = bench.start(run=script, id="-$(id) %j|\n'", stage=text, clone_url=url)
+    bench.note("started")
+    files = [*(tmp_path / home).rglob("*"), *(cluster.folder / "state").glob("hash.*/job.*/*")]
+    written = b"".join(path.read_bytes() for path in files if path.is_file())
+    assert cluster.run("squeue", "--noheader", "--format=%k") == text + "\n"
+    bench.release("gate")
+    ended = bench.finish(job)
+
+    assert ended.report.complete
+    assert "HF_TOKEN=for-the-tests" in ended.log
+    assert b"HF_TOKEN=for-the-tests\0" in written
+    assert SECRET.encode() not in written
+    assert b"another-credential" not in written
+    assert not (bench.notes / "run").exists()
+
+
+def test_debug_opens_a_shell_with_gpus_of_its_own(bench, cluster, gpus):
+    gpus.install(H100, H100)
+    script = 'echo "$CUDA_VISIBLE_DEVICES" > behind; false'
+    report = bench.run(run=script, label="first", gpus=1, debug_seconds=120).report
+    assert cluster.queue() == []
+    start_noting_devices(bench, "next", gpus=1)
+    assert bench.note("next") == ["[0]"]
+    inside = (
+        'cat behind; echo $CUDA_VISIBLE_DEVICES; squeue -h -j "$SLURM_JOB_ID" -o "%T %P %l"; dirname "$PWD"'
+    )
+    *seen, workspace = subprocess.check_output(
+        report.debug_command, shell=True, input=inside, text=True
+    ).splitlines()
+    at_a_terminal = subprocess.check_output(
+        [sys.executable, "-c", "import pty, sys; pty.spawn(['sh', '-c', sys.argv[1]])", report.debug_command],
+        input="[ -t 0 ] && echo terminal-$(cat behind); exit\n",
+        text=True,
+        timeout=60,
+    )
+    subprocess.run(["rm", "-r", workspace], check=True)
+
+    assert seen == ["0", "1", "RUNNING first 2:00"]
+    assert "terminal-0" in at_a_terminal
+
+
+def test_commands_are_paced_and_batched_however_many_jobs_there_are(bench, cluster, tap):
+    began = time.monotonic()
+    for _ in range(100):
+        spec = bench.spec(run="true", label="closed")
+        persist(lambda spec=spec: bench.executor.submit(spec))
+    assert time.monotonic() - began >= 100 / SUBMITS_PER_SECOND - 1
+    assert (tap.calls("sbatch"), tap.calls("scontrol"), len(cluster.queue())) == (100, 2, 100)
+
+    def tick():
+        for job in bench.jobs:
+            bench.executor.cancel(job)
+        return set(bench.executor.poll(bench.jobs).values()) == {"ended"}
+
+    began = time.monotonic()
+    wait_for(tick)
+
+    assert tap.calls("squeue") <= time.monotonic() - began + 1
+    assert (tap.calls("scancel"), cluster.queue()) == (1, [])
+    assert {read_report(bench.executor.output(job)).error for job in bench.jobs} == {"the job was stopped"}
