@@ -1,16 +1,22 @@
 """Carries files from one job's checkout to another's, and never from or to a place outside them."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from pathlib import Path, PurePosixPath
 
 from .codec import ReportError, read_report
 from .errors import InfrastructureError, JobError
 from .protocol import ARTIFACTS_FOLDER
 
+MAX_FILES = 10_000
+MAX_BYTES = 10 * 2**30
 
-def save_artifacts(pattern: str, checkout: Path, output: Path) -> list[str]:
-    """Copy what `pattern` matches to the job's output, a folder with all in it, and name the files."""
+
+def save_artifacts(pattern: str, checkout: Path, output: Path, *, saved: Set[str]) -> list[str]:
+    """Copy what `pattern` matches to the job's output, a folder with all in it, and name the files.
+
+    Nothing is copied if that would take the job, which has `saved` already, past the limits.
+    """
     parts = PurePosixPath(pattern).parts
     if not parts or parts[0].startswith("/") or ".." in parts:
         raise JobError(f"the artifact pattern {pattern!r} must name files inside the checkout")
@@ -20,6 +26,11 @@ def save_artifacts(pattern: str, checkout: Path, output: Path) -> list[str]:
         raise JobError(f"the artifact pattern {pattern!r} is wrong: {error}") from error
     if not names:
         raise JobError(f"the artifact pattern {pattern!r} matches no file")
+    every = {*saved, *names}
+    if len(every) > MAX_FILES:
+        raise JobError(f"with {pattern!r}, the job's artifacts are more than {MAX_FILES:,} files")
+    if sum((checkout / name).stat().st_size for name in every) > MAX_BYTES:
+        raise JobError(f"with {pattern!r}, the job's artifacts are larger than {MAX_BYTES // 2**30} GiB")
     _copy(names, checkout, output / ARTIFACTS_FOLDER)
     return names
 

@@ -16,7 +16,9 @@ from .protocol import PROTOCOL_VERSION, REPORT_FILE, JobReport, JobSpec
 
 MAX_REPORT_BYTES = 64 * 2**20
 
+# A database's integer; a report's floats are lengths of time, and other floats may be Unix times.
 _MAX_NUMBER = 2**31
+_MAX_FLOAT = 2**53
 # UTF-8 cannot hold a lone surrogate, and PostgreSQL cannot hold a NUL.
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -134,7 +136,9 @@ def _reader(kind: Any, storable: bool) -> Reader:
     if kind is str and storable:
         return lambda value: _UNSTORABLE.sub("\ufffd", _expect(value, str, "str"))
     if kind in (int, float):
-        return functools.partial(_read_number, kind)
+        return functools.partial(
+            _read_number, kind, _MAX_FLOAT if kind is float and not storable else _MAX_NUMBER
+        )
     return lambda value: _expect(value, kind, kind.__name__)
 
 
@@ -163,9 +167,9 @@ def _read_choice(choices: tuple[str, ...], value: object) -> object:
     return value
 
 
-def _read_number(kind: type[float], value: object) -> float:
+def _read_number(kind: type[float], limit: int, value: object) -> float:
     number = value if type(value) is int else _expect(value, kind, "a number")
     # NaN fails this comparison too.
-    if not 0 <= number < _MAX_NUMBER:
+    if not 0 <= number < limit:
         raise ValueError("the number is out of range")
     return number

@@ -150,7 +150,7 @@ class Job:
         names: set[str] = set()
         for pattern in self._spec.artifacts:
             try:
-                names.update(save_artifacts(pattern, self._workspace.checkout, self._output))
+                names.update(save_artifacts(pattern, self._workspace.checkout, self._output, saved=names))
             except JobError as error:
                 if required:
                     raise

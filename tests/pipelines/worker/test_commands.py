@@ -107,3 +107,17 @@ def test_a_log_past_its_cap_keeps_its_beginning_and_end(tmp_path, size, kept, ch
     log.close()
 
     assert (tmp_path / "log").read_text() == kept
+
+
+@pytest.mark.parametrize(
+    ("command", "limit"),
+    [
+        ("cd more; seq 10000 | xargs touch", "more than 10,000 files"),
+        ("""python -c 'open("more/sparse", "w").truncate(10 * 2**30)'""", "larger than 10 GiB"),
+    ],
+)
+def test_artifacts_past_the_jobs_limits_are_not_copied(bench, command, limit):
+    job = bench.run(run=f"mkdir more; echo 1 > first; {command}", artifacts=("first", "more"))
+
+    assert job.report.error == f"with 'more', the job's artifacts are {limit}"
+    assert not (job.folder / "artifacts/more").exists()
