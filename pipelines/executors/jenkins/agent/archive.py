@@ -1,0 +1,69 @@
+"""A job's artifacts as one tar file, which keeps their modes and costs one request however many they are."""
+
+import errno
+import shutil
+import tarfile
+from collections.abc import Collection
+from pathlib import Path
+
+ARCHIVE_FILE = "artifacts.tar"
+MAX_ARCHIVE_BYTES = 16 * 2**30
+
+_MAX_FILES = 100_000
+_MAX_READ_BYTES = 2**20
+_BAD_NAME = (errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
+
+
+class ArchiveError(Exception):
+    """The artifacts are not the plain files that the report names."""
+
+
+class _Member(tarfile.TarInfo):
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
+        # tarfile reads the headers that extend another into memory, whatever size they claim.
+        if self.issparse() or (not self.isreg() and self.size > _MAX_READ_BYTES):
+            raise ArchiveError("the artifacts' archive holds more than plain files")
+        member: tarfile.TarInfo = super()._proc_member(archive)  # type: ignore[misc]
+        return member
+
+
+def pack(folder: Path, names: Collection[str], archive: Path) -> None:
+    root = folder.parent.resolve() / folder.name
+    with tarfile.open(archive, "w", dereference=True) as tar:
+        for name in names:
+            if (root / name).resolve() != root / name or not (root / name).is_file():
+                raise ArchiveError(f"the artifact {name[:80]!r} is not a plain file")
+            tar.add(root / name, name)
+
+
+def unpack(archive: Path, names: Collection[str], folder: Path) -> None:
+    """Make `folder` hold exactly the files `names`, which `read_report` has checked, or not exist."""
+    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        if len(names) > _MAX_FILES:
+            raise ArchiveError(f"there are more than {_MAX_FILES} artifacts")
+        _extract(archive, set(names), folder)
+    except (ArchiveError, tarfile.TarError, ValueError, RecursionError, OSError) as error:
+        shutil.rmtree(folder, ignore_errors=True)
+        if isinstance(error, OSError) and error.errno not in _BAD_NAME:
+            raise
+        raise ArchiveError(str(error)[:200]) from error
+
+
+def _extract(archive: Path, wanted: set[str], folder: Path) -> None:
+    if not archive.exists():
+        raise ArchiveError("the artifacts were not archived")
+    # With neither compression nor holes, what is written cannot be larger than the archive.
+    with tarfile.open(archive, "r:", tarinfo=_Member) as tar:
+        for member in tar:
+            plain = member.name in wanted and member.isreg() and not member.issparse()
+            if not plain or (source := tar.extractfile(member)) is None:
+                raise ArchiveError(f"{member.name[:80]!r} is not a plain file that the report names")
+            wanted.remove(member.name)
+            target = folder / member.name
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with target.open("xb") as file:
+                shutil.copyfileobj(source, file)
+            target.chmod(0o755 if member.mode & 0o100 else 0o644)
+    if wanted:
+        raise ArchiveError(f"the artifact {min(wanted)[:80]!r} is missing")

@@ -1,0 +1,42 @@
+"""Fetches the commit before any of its code runs, so that the job itself needs no credential."""
+
+import os
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from pipelines.executors.jenkins.agent.order import FETCH_SECONDS, Site
+from pipelines.worker.checkout import Git
+from pipelines.worker.commands import Commands
+from pipelines.worker.log import JobLog
+from pipelines.worker.protocol import LOG_FILE
+
+_HELPER = (
+    """!f() { printf 'username=%s\\npassword=%s\\n' "$STAGEBOT_GIT_USER" "$STAGEBOT_GIT_PASSWORD"; }; f"""
+)
+
+
+def fetch(site: Site) -> None:
+    """Check out the commit and its submodules, from which the worker then borrows."""
+    spec = site.order.spec
+    log = JobLog(site.control / LOG_FILE)
+    commands = Commands(log, timeout_seconds=FETCH_SECONDS, tick=lambda: None)
+    try:
+        git = Git(commands, _with_credential(os.environ, spec.clone_url))
+        git.check_out(spec.commit, site.source, sources=[spec.clone_url], origin=spec.clone_url)
+    finally:
+        commands.kill()
+        log.close()
+
+
+def _with_credential(variables: Mapping[str, str], url: str) -> dict[str, str]:
+    """Offer the credential to the repository's own host only: the commit chooses its submodules' hosts."""
+    parts = urlsplit(url)
+    if "STAGEBOT_GIT_PASSWORD" not in variables or parts.scheme not in ("http", "https"):
+        return dict(variables)
+    # The empty value turns off the machine's own helpers, which could store the password.
+    settings = [("credential.helper", ""), (f"credential.{parts.scheme}://{parts.netloc}.helper", _HELPER)]
+    first = int(variables.get("GIT_CONFIG_COUNT") or 0)
+    added = {"GIT_CONFIG_COUNT": str(first + len(settings))}
+    for number, (key, value) in enumerate(settings, first):
+        added |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return {**variables, **added}

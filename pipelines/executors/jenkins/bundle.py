@@ -1,0 +1,95 @@
+"""Turns a job into a build's parameters, which carry the plan and all the code that the agent runs."""
+
+import base64
+import dataclasses
+import gzip
+import io
+import math
+import tarfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from pipelines.executors.jenkins.agent.order import FETCH_SECONDS, IMAGE, ORDER_FILE, Order
+from pipelines.executors.jenkins.definition import COMMIT, FORMAT, JOB, PARTS
+from pipelines.executors.jenkins.labels import label_problem
+from pipelines.executors.jobs import without_credentials
+from pipelines.worker.codec import to_json
+from pipelines.worker.protocol import JobSpec
+
+# Jenkins puts every parameter into the environment, where Linux allows 128 KiB to one and 2 MiB to all.
+PART_CHARACTERS = 100_000
+
+_ROOT = Path(__file__).parents[3]
+# The agent's code and all that it imports. The packages' own `__init__` files would import more.
+_SHIPPED = (
+    "pipelines/worker/**/*.py",
+    "pipelines/executors/jenkins/agent/*.py",
+    "pipelines/executors/local/job.py",
+    "pipelines/executors/local/locks.py",
+    "pipelines/executors/base.py",
+    "pipelines/executors/variables.py",
+    "pipelines/catalog/model.py",
+)
+_MAIN = b"from pipelines.executors.jenkins.agent.steps import main\nmain()\n"
+# For pulling an image, copying artifacts and archiving.
+_OVERHEAD_SECONDS = 3600
+
+
+class UnsendableError(Exception):
+    """The job can never be given to Jenkins as it is."""
+
+
+def platform_problem(label: str | None, image: str | None) -> str | None:
+    if image and not IMAGE.fullmatch(image):
+        return f"{image[:80]!r} is not the name of an image"
+    return label_problem(label) if label else None
+
+
+class Bundler:
+    """Holds the code as it was when this was made, so that an upgrade on disk cannot mix two versions."""
+
+    def __init__(self, *, credential: str | None, queue_seconds: float):
+        self._credential = credential or ""
+        self._queue_seconds = queue_seconds
+        paths = sorted(path for pattern in _SHIPPED for path in _ROOT.glob(pattern))
+        code = {path.relative_to(_ROOT).as_posix(): path.read_bytes() for path in paths}
+        # gzip members can be joined, so the code is compressed once.
+        self._code = gzip.compress(_members({"__main__.py": _MAIN, **code}), mtime=0)
+
+    def parameters(self, spec: JobSpec, *, label: str, needs: Mapping[str, int]) -> dict[str, str]:
+        """Give the same values for the same job, so that Jenkins can merge a repeated trigger."""
+        # Everyone who can see the build can see its parameters.
+        spec = dataclasses.replace(without_credentials(spec, ()), local_repository="")
+        order = Order(spec=spec, needs=dict(needs), queue_seconds=self._queue_seconds)
+        ending = _members({ORDER_FILE: to_json(order).encode()}) + bytes(2 * tarfile.BLOCKSIZE)
+        text = base64.b64encode(self._code + gzip.compress(ending, mtime=0)).decode()
+        if len(text) > PART_CHARACTERS * len(PARTS):
+            raise UnsendableError(
+                f"its plan of {len(spec.entries)} entries is too large for a Jenkins build; use more shards"
+            )
+        # It may wait once for an agent, and once more for that agent's GPUs.
+        limit = 2 * self._queue_seconds + FETCH_SECONDS + spec.timeout_seconds + _OVERHEAD_SECONDS
+        starts = range(0, len(text), PART_CHARACTERS)
+        return {
+            JOB: spec.id,
+            COMMIT: spec.commit,
+            "STAGEBOT_FORMAT": FORMAT,
+            "STAGEBOT_STAGE": spec.stage,
+            "STAGEBOT_LABEL": label,
+            "STAGEBOT_QUEUE_SECONDS": str(math.ceil(self._queue_seconds)),
+            "STAGEBOT_LIMIT_SECONDS": str(math.ceil(min(limit, 2**31 - 1))),
+            "STAGEBOT_CREDENTIAL": self._credential,
+            "STAGEBOT_NEEDS": " ".join(map(str, needs.values())),
+            **{name: text[at : at + PART_CHARACTERS] for name, at in zip(PARTS, starts, strict=False)},
+        }
+
+
+def _members(files: Mapping[str, bytes]) -> bytes:
+    """Give a tar archive without its end mark."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+        return buffer.getvalue()

@@ -1,0 +1,80 @@
+"""The jobs' folders on this machine. They are only a copy: any replica can fill them again from Jenkins."""
+
+import io
+import threading
+import time
+from pathlib import Path
+
+from pipelines.executors.jenkins.client import Client, copy_body
+from pipelines.executors.jenkins.pace import Pace
+from pipelines.executors.jobs import job_folder
+from pipelines.worker.codec import write_atomically, write_report
+from pipelines.worker.junit import junit_xml
+from pipelines.worker.log import MAX_HEAD_BYTES, MAX_TAIL_BYTES
+from pipelines.worker.protocol import JUNIT_FILE, LOG_FILE, JobReport, TestReport
+
+MAX_LOG_BYTES = MAX_HEAD_BYTES + 2 * MAX_TAIL_BYTES
+STOPPED = "the job was stopped"
+
+
+class Outputs:
+    def __init__(self, home: Path, client: Client, pace: Pace):
+        self._home = home
+        self._client = client
+        self._pace = pace
+        # Keeps a late piece of the console out of a log that is final.
+        self._lock = threading.Lock()
+        # By job: where its console goes on, and when to ask for that.
+        self._consoles: dict[str, tuple[int, float]] = {}
+
+    def folder(self, job: str) -> Path:
+        return job_folder(self._home, job)
+
+    def ended(self, job: str) -> bool:
+        return (self.folder(job) / ".ended").exists()
+
+    def cancelled(self, job: str) -> bool:
+        return (self.folder(job) / ".cancelled").exists()
+
+    def note_cancelled(self, job: str) -> None:
+        self.folder(job).mkdir(parents=True, exist_ok=True)
+        (self.folder(job) / ".cancelled").touch()
+
+    def end(self, report: JobReport, *, log: Path | None = None) -> None:
+        """Make a job's folder final, with `log` moved into it."""
+        folder = self.folder(report.job)
+        folder.mkdir(parents=True, exist_ok=True)
+        write_report(folder, report)
+        if not (folder / JUNIT_FILE).exists():
+            tests = [test for entry in report.entries for test in entry.tests]
+            if report.error:
+                tests.append(TestReport(id=report.job, outcome="failed", message=report.error))
+            write_atomically(folder / JUNIT_FILE, junit_xml({report.job: tests}))
+        with self._lock:
+            if log:
+                log.replace(folder / LOG_FILE)
+            else:
+                write_atomically(folder / LOG_FILE, f"[stagebot] {report.error}\n")
+            (folder / ".ended").touch()
+            self._consoles.pop(report.job, None)
+
+    def follow_console(self, job: str, number: int) -> None:
+        """Add to the job's log what its build has printed since the last call."""
+        path = self.folder(job) / LOG_FILE
+        with self._lock:
+            start, due = self._consoles.get(job, (0, 0))
+            if time.monotonic() < due or start >= MAX_LOG_BYTES or self.ended(job):
+                return
+            claim = self._consoles[job] = (start, time.monotonic() + self._pace.look)
+        text = io.BytesIO()
+        source = f"{self._client.job}{number}/logText/progressiveText"
+        with self._client.get(source, {"start": str(start)}) as response:
+            whole = copy_body(response, text, limit=MAX_LOG_BYTES - start)
+            end = int(response.headers["X-Text-Size"]) if whole else MAX_LOG_BYTES
+        with self._lock:
+            if self._consoles.get(job) is claim:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                # Asked for an offset past its end, Jenkins starts again from the beginning.
+                with path.open("ab" if 0 < start <= end else "wb") as file:
+                    file.write(text.getvalue())
+                self._consoles[job] = (end, claim[1])
