@@ -17,6 +17,7 @@ from bot.cli.catalog.repository import (
     tell_findings,
     working_tree,
 )
+from bot.cli.catalog.waiver_history import WaiverHistory
 from pipelines.catalog.in_force import InForce, matrix
 from pipelines.catalog.load import load_waivers
 from pipelines.catalog.lookup import nearest_stage, stages_named
@@ -64,7 +65,7 @@ def main(argv: Sequence[str]) -> int:
     elif args.diff:
         _print_diff(mapper, files, args)
     else:
-        _print_list(mapper, args)
+        _print_list(mapper, files, args)
     return status
 
 
@@ -88,26 +89,32 @@ def _in_force(mapper: Mapper, args: argparse.Namespace) -> InForce:
     )
 
 
-def _print_list(mapper: Mapper, args: argparse.Namespace) -> None:
+def _print_list(mapper: Mapper, files: DiskFiles, args: argparse.Namespace) -> None:
     today = date.today()
     in_force = _in_force(mapper, args)
     waivers = in_force.waivers()
+    history = WaiverHistory(files.root, mapper.catalog.waivers, today)
     if not waivers:
         tell("no waiver is in force there")
     if args.json:
         stages = ([stage.name for stage in in_force.stages_of(waiver)] for waiver in waivers)
         print_json(
-            [waiver_json(one, today) | {"stages": names} for one, names in zip(waivers, stages, strict=True)]
+            [
+                waiver_json(one, today) | {"stages": names} | history.json(one)
+                for one, names in zip(waivers, stages, strict=True)
+            ]
         )
         return
     for waiver in waivers:
-        print(waiver_words(waiver, today))
+        print(waiver_words(waiver, today) + history.words(waiver))
         if args.explain:
             print(f"  a test that it covers {waiver_effect(waiver)}, unless a later line covers it too")
             for words in map(stage_words, in_force.stages_of(waiver)):
                 print(f"  in {words}")
             if not in_force.stages_of(waiver):
                 print("  in no stage")
+            for words in history.explanation(waiver):
+                print(f"  {words}")
 
 
 def _waivers_at(files: DiskFiles, ref: str) -> tuple[Waiver, ...]:

@@ -1,0 +1,93 @@
+"""A branch's waivers over time, and what their probes found."""
+
+from dataclasses import dataclass
+from datetime import date, datetime
+
+from sqlalchemy import ForeignKey, Index
+from sqlalchemy.orm import Mapped, mapped_column
+
+from bot.store.models.base import Base, Id
+from bot.store.types import Document, Prose
+from pipelines.catalog.in_force import State
+from pipelines.triage.probes import ProbeOutcome
+from pipelines.worker.protocol import Marker
+
+
+@dataclass(frozen=True, kw_only=True)
+class GridCell:
+    """How far a model is tested on an SM; None stands for the CPU."""
+
+    model: str
+    sm: int | None
+    state: State
+    stages: tuple[str, ...]
+    # Of the waivers that are the reason.
+    lines: tuple[int, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class WaiverFacts:
+    """A waiver as the branch last had it."""
+
+    line: int
+    text: str
+    entry: str
+    marker: Marker
+    reason: str
+    owner: str | None
+    expires: date | None
+    model_patterns: tuple[str, ...]
+    # The stages in which it applies: those that post-merge pipelines can run, and the others.
+    probed: tuple[str, ...]
+    unprobed: tuple[str, ...]
+
+
+class WaiverGrid(Base):
+    """What a branch's waivers leave of each model, as of its last post-merge pipeline."""
+
+    __tablename__ = "waiver_grids"
+
+    change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"), primary_key=True)
+    commit: Mapped[str]
+    seen_at: Mapped[datetime]
+    models: Mapped[dict[str, tuple[str, ...]]] = mapped_column(Document(dict[str, tuple[str, ...]]))
+    cells: Mapped[tuple[GridCell, ...]] = mapped_column(Document(tuple[GridCell, ...]))
+
+
+class WaiverRecord(Base):
+    """One life of a waiver on a branch. If it comes back after its removal, it starts another."""
+
+    __tablename__ = "waivers"
+    __table_args__ = (Index(None, "change_id", "removed_at"),)
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"))
+    key: Mapped[str]
+    facts: Mapped[WaiverFacts] = mapped_column(Document(WaiverFacts))
+    first_seen_at: Mapped[datetime]
+    removed_at: Mapped[datetime | None]
+
+
+class ProbeStreak(Base):
+    """Probes in a row with one outcome, of one model's tests under a waiver in a stage.
+
+    A row for each probe would grow by the number of waivers with every push.
+    """
+
+    __tablename__ = "probe_streaks"
+    __table_args__ = (Index(None, "waiver_id", "current"),)
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    waiver_id: Mapped[int] = mapped_column(Id, ForeignKey("waivers.id"))
+    stage: Mapped[str]
+    sm: Mapped[int | None]
+    # None for the tests of no model.
+    model: Mapped[str | None]
+    outcome: Mapped[ProbeOutcome]
+    count: Mapped[int]
+    # The message and the commit are the last probe's.
+    message: Mapped[str] = mapped_column(Prose)
+    commit: Mapped[str]
+    first_at: Mapped[datetime]
+    last_at: Mapped[datetime]
+    current: Mapped[bool] = mapped_column(default=True)

@@ -1,0 +1,160 @@
+"""Stores each branch's waivers and their probes' outcomes, and says which are ready to lift."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from datetime import datetime
+
+from sqlalchemy import delete, or_, select
+from sqlalchemy.orm import Session
+
+from bot.store.models import Change, Job, ProbeStreak, WaiverGrid, WaiverRecord
+from bot.store.models.waivers import GridCell, WaiverFacts
+from pipelines.triage.probes import Found, ProbeOutcome
+
+
+@dataclass(frozen=True, kw_only=True)
+class Streak:
+    """`count` probes in a row, of one model's tests in a stage, had this outcome."""
+
+    stage: str
+    sm: int | None
+    model: str | None
+    outcome: ProbeOutcome
+    count: int
+    message: str
+    commit: str
+    first_at: datetime
+    last_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class WaiverView(WaiverFacts):
+    id: int
+    key: str
+    first_seen_at: datetime
+    # The passes in a row in the place that has fewest.
+    passes: int
+    ready: bool
+    standings: tuple[Streak, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class BranchWaivers:
+    repository: str
+    branch: str
+    commit: str
+    seen_at: datetime
+    cells: tuple[GridCell, ...]
+    waivers: tuple[WaiverView, ...]
+
+
+_STREAK_COLUMNS = [getattr(ProbeStreak, field.name) for field in fields(Streak)]
+
+
+def standing_waivers(session: Session, change_id: int) -> Sequence[WaiverRecord]:
+    return session.scalars(select(WaiverRecord).filter_by(change_id=change_id, removed_at=None)).all()
+
+
+def store_waivers(session: Session, grid: WaiverGrid, waivers: Mapping[str, WaiverFacts]) -> None:
+    """Make these, by their keys, the waivers of the grid's branch."""
+    session.merge(grid)
+    known = {record.key: record for record in standing_waivers(session, grid.change_id)}
+    for key, facts in waivers.items():
+        if record := known.pop(key, None):
+            record.facts = facts
+        else:
+            session.add(
+                WaiverRecord(change_id=grid.change_id, key=key, facts=facts, first_seen_at=grid.seen_at)
+            )
+    for record in known.values():
+        record.removed_at = grid.seen_at
+
+
+def store_outcomes(
+    session: Session, job: Job, found: Mapping[int, Mapping[str | None, Found]], *, stage: str, now: datetime
+) -> None:
+    """Extend or end the stage's streaks by what a probe found, by waiver id and model."""
+    query = select(ProbeStreak).filter_by(stage=stage, current=True).join(WaiverRecord)
+    earlier = session.scalars(query.filter_by(change_id=job.change_id, removed_at=None))
+    streaks = {(s.waiver_id, s.model): s for s in earlier if s.waiver_id in found}
+    for waiver_id, models in found.items():
+        for model, (outcome, message) in models.items():
+            streak = streaks.get((waiver_id, model))
+            if streak and (streak.outcome, streak.sm) == (outcome, job.spec.sm):
+                del streaks[waiver_id, model]
+            else:
+                streak = ProbeStreak(
+                    waiver_id=waiver_id,
+                    stage=stage,
+                    sm=job.spec.sm,
+                    model=model,
+                    outcome=outcome,
+                    count=0,
+                    first_at=now,
+                )
+                session.add(streak)
+            streak.count += 1
+            streak.message, streak.commit, streak.last_at = message, job.commit, now
+    for streak in streaks.values():
+        streak.current = False
+
+
+def forget_before(session: Session, change_id: int, moment: datetime) -> None:
+    """Delete the streaks that ended, and the waivers that were removed, before the moment."""
+    ours = select(WaiverRecord.id).filter_by(change_id=change_id)
+    gone = ours.where(WaiverRecord.removed_at < moment)
+    ended = ProbeStreak.waiver_id.in_(ours) & ~ProbeStreak.current & (ProbeStreak.last_at < moment)
+    session.execute(delete(ProbeStreak).where(or_(ended, ProbeStreak.waiver_id.in_(gone))))
+    session.execute(delete(WaiverRecord).where(WaiverRecord.id.in_(gone)))
+
+
+def branch_waivers(session: Session, *, needed: int, change_id: int | None = None) -> list[BranchWaivers]:
+    """Give the waivers of one branch, or of all that have had a post-merge pipeline, in file order."""
+    query = select(WaiverGrid, Change).join(Change).order_by(Change.repository, Change.name)
+    return [
+        BranchWaivers(
+            repository=change.repository,
+            branch=change.name,
+            commit=grid.commit,
+            seen_at=grid.seen_at,
+            cells=grid.cells,
+            waivers=_views(session, change.id, needed),
+        )
+        for grid, change in session.execute(query.where(Change.id == change_id) if change_id else query)
+    ]
+
+
+def waiver_history(session: Session, waiver_id: int, *, limit: int = 200) -> list[Streak]:
+    """Give a waiver's streaks, the one that began last first."""
+    query = select(*_STREAK_COLUMNS).filter_by(waiver_id=waiver_id).order_by(ProbeStreak.id.desc())
+    return [Streak(**row) for row in session.execute(query.limit(limit)).mappings()]
+
+
+def _views(session: Session, change_id: int, needed: int) -> tuple[WaiverView, ...]:
+    query = select(ProbeStreak.waiver_id, *_STREAK_COLUMNS).filter_by(current=True).join(WaiverRecord)
+    query = query.filter_by(change_id=change_id, removed_at=None).order_by(ProbeStreak.stage, ProbeStreak.id)
+    names = [field.name for field in fields(Streak)]
+    streaks = defaultdict(list)
+    for waiver_id, *values in session.execute(query):
+        streaks[waiver_id].append(Streak(**dict(zip(names, values, strict=True))))
+    views = (_view(record, streaks[record.id], needed) for record in standing_waivers(session, change_id))
+    return tuple(sorted(views, key=lambda view: view.line))
+
+
+def _view(record: WaiverRecord, streaks: Sequence[Streak], needed: int) -> WaiverView:
+    facts = record.facts
+    standings = tuple(s for s in streaks if s.stage in facts.probed or s.stage in facts.unprobed)
+    # A stage that failed its last probe still counts when it has lost its machines.
+    counts = [s.count if s.outcome == "passed" else 0 for s in standings if s.outcome != "absent"]
+    heard_from_all = {s.stage for s in standings}.issuperset(facts.probed)
+    passes = min(counts, default=0) if heard_from_all else 0
+    return WaiverView(
+        **vars(facts),
+        id=record.id,
+        key=record.key,
+        first_seen_at=record.first_seen_at,
+        passes=passes,
+        ready=0 < needed <= passes,
+        standings=standings,
+    )
