@@ -9,7 +9,7 @@ from pipelines.catalog.check_waivers import check_waivers
 from pipelines.catalog.entries import path_of
 from pipelines.catalog.files import Files
 from pipelines.catalog.gpus import sm_of
-from pipelines.catalog.lists import query_of
+from pipelines.catalog.lists import CONDITION_KEYS, query_of
 from pipelines.catalog.mapping import Mapper
 from pipelines.catalog.model import Finding, Source, Stage
 from pipelines.catalog.sources import repository_path
@@ -17,6 +17,9 @@ from pipelines.catalog.text import did_you_mean, error, note, quoted, warning
 
 # Finding the nearest of thousands of names is slow, and after this many the cause is seldom a typing slip.
 _MAX_SUGGESTIONS = 20
+_PLATFORM_KEYS = ("label", "image", "environment", "optional")
+# Any key is allowed in a platform and in a condition, so only one this near to a known key is a slip.
+_SLIP = 0.8
 
 
 def check(catalog: Catalog, files: Files, *, today: date) -> list[Finding]:
@@ -26,6 +29,7 @@ def check(catalog: Catalog, files: Files, *, today: date) -> list[Finding]:
         *catalog.findings,
         *_check_platforms(catalog),
         *(finding for stage in catalog.table.stages for finding in _check_stage(catalog, stage)),
+        *_check_conditions(catalog),
         *_check_blocks(catalog),
         *_check_targets(mapper),
         *check_waivers(mapper, files, today=today),
@@ -38,6 +42,10 @@ def _check_platforms(catalog: Catalog) -> Iterator[Finding]:
     first_stages = {stage.platform.name: stage for stage in reversed(catalog.table.stages)}
     for name, stage in first_stages.items():
         gpu, sm = stage.platform.gpu, stage.platform.sm
+        for key in stage.platform.facts:
+            if fix := did_you_mean(key, _PLATFORM_KEYS, cutoff=_SLIP):
+                problem = f"the key {quoted(key)} of the platform {quoted(name)} is no setting"
+                yield warning(stage.source, problem + fix)
         if gpu is not None and sm is None:
             problem = f"the SM of the GPU {quoted(gpu)} is unknown, so no SM waiver applies"
             yield warning(stage.source, f"{problem}; give `sm` for the platform {quoted(name)}")
@@ -69,6 +77,18 @@ def _check_stage(catalog: Catalog, stage: Stage) -> Iterator[Finding]:
         yield warning(
             stage.source, f"the stage {stage.name} is empty, as {stage.list} gives it nothing: {why}"
         )
+
+
+def _check_conditions(catalog: Catalog) -> Iterator[Finding]:
+    facts = (key.lower() for platform in catalog.table.platforms.values() for key in platform.facts)
+    known = {*CONDITION_KEYS, *facts}
+    fixes: dict[str, str] = {}
+    for block in (block for test_list in catalog.lists.values() for block in test_list.blocks):
+        for key in block.condition_keys:
+            if key not in known and key not in fixes and len(fixes) < _MAX_SUGGESTIONS:
+                fixes[key] = did_you_mean(key, known, cutoff=_SLIP)
+            if fix := fixes.get(key):
+                yield warning(block.source, f"no stage has the key {quoted(key)}, so it holds for all{fix}")
 
 
 def _check_blocks(catalog: Catalog) -> Iterator[Finding]:

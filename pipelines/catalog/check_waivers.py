@@ -120,6 +120,11 @@ class _Checker:
             return ""
         self._suggestions += 1
         path = path_of(pattern)
+        if "/" not in path and self._mapper.sources.test_files(path) is None:
+            hits = self._mapper.hits(self._stages, [pattern])
+            nodes = (holder for hit in hits for node in hit.match.nodes for holder in containers(node))
+            if whole := next((one for one in nodes if one.endswith((f"::{pattern}", f"/{pattern}"))), None):
+                return f"; a waiver needs the whole id, so write {quoted(whole)}"
         choices = [text for text in self._entries if text.startswith(path)]
         choices += [node for test in self._mapper.sources.tests_in(path) for node in containers(test.id)]
         if not choices:

@@ -62,6 +62,8 @@ class Node:
     def text(self, what: str) -> str:
         if not isinstance(self.value, str) or not (text := self.value.strip()):
             raise self.wrong(f"{what} must be a text that is not empty; quote one that holds `: `")
+        if "\0" in text:
+            raise self.wrong(f"{what} cannot hold the character \\0")
         return text
 
     def texts(self, what: str) -> tuple[str, ...]:

@@ -18,6 +18,8 @@ _HELPER = "buildStageConfigs"
 # Where the helper puts the shard's number, in a name such as `Stage-{split}_of_8`.
 _SHARD_SLOT = "{split}"
 _LONGEST_STATEMENT = 100
+# After one of these a variable no longer has the value that the file gave it.
+_CHANGES = ("++", "--", "-=", "*=")
 
 
 class Row(NamedTuple):
@@ -75,8 +77,12 @@ class _Reader:
         kind, word, _ = code.tokens[place]
         if word == _HELPER and code.word(place + 1) == "(":
             return self._helper(place)
-        if kind == "word" and code.word(place + 1) in ("=", "+=") and code.word(place - 1) != ".":
+        if kind == "word" and code.word(place + 1) in ("=", "+="):
             self._assignment(place)
+        elif kind == "word" and any(code.reads(place + 1, *signs) for signs in _CHANGES):
+            self._names.pop(word, None)
+        elif word == "def" and code.word(place + 2) == "(":
+            self._forget_parameters(place + 2)
         elif word == "(" and (loop := self._loop(place)):
             return loop
         elif word == "[" and code.word(place - 1) in ("=", "+=") and _SANITY_MAP.fullmatch(self._variable):
@@ -105,15 +111,26 @@ class _Reader:
             value = code.value(range(start, end), self._names)
         except NotConstant:
             value = None
-        self._names.pop(name, None)
-        if value is not None and code.word(place + 1) == "=":
-            self._names[name] = value
+        # A member, as in `pipeline.count`, is not the variable of that name.
+        if code.word(place - 1) != ".":
+            self._names.pop(name, None)
+            if value is not None and code.word(place + 1) == "=":
+                self._names[name] = value
         head = code.word(start)
         # Filtering or joining the known maps defines no new stage.
         joined = head.endswith("Configs") and code.word(start + 1) != "("
-        derived = joined or name in map(code.word, range(start, end))
-        if _STAGE_MAP.fullmatch(name) and not (head in ("[", _HELPER) or derived or self._range(start)):
+        understood = (
+            head == "[" or joined or not {name, _HELPER}.isdisjoint(map(code.word, range(start, end)))
+        )
+        if _STAGE_MAP.fullmatch(name) and not (understood or self._range(start)):
             raise NotConstant(f"{name} is given something other than a map, a range or {_HELPER}")
+
+    def _forget_parameters(self, opener: int) -> None:
+        """A function's parameter hides a constant of the same name."""
+        for word in map(self._code.word, range(opener, opener + _LONGEST_STATEMENT)):
+            if word == "{":
+                break
+            self._names.pop(word, None)
 
     def _names_a_list(self, opener: int) -> bool:
         code = self._code
@@ -126,6 +143,8 @@ class _Reader:
             return True
         if code.word(opener + 2) != ":":
             return False
+        if code.word(opener - 1) == "+" and _STAGE_MAP.fullmatch(self._variable):
+            return True
         try:
             items = code.split(code.inside(opener), ",")
         except NotConstant:

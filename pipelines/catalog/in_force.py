@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from pipelines.catalog.entries import leaves_out
+from pipelines.catalog.entries import leaves_out, path_of
 from pipelines.catalog.gpus import sm_of
 from pipelines.catalog.known import KnownTest
 from pipelines.catalog.mapping import Mapper
 from pipelines.catalog.model import Entry, Stage, Waiver
 from pipelines.catalog.reach import names_whole_entry
 from pipelines.catalog.scopes import in_scope, on_sm
-from pipelines.worker.matching import covers, in_model, normal_id
+from pipelines.worker.matching import covers, in_model, mentions, normal_id
 
 State = Literal["covered", "partly waived", "waived", "in no stage"]
 
@@ -28,7 +28,10 @@ class Cell(NamedTuple):
 
 
 class InForce:
-    """The waivers that meet all of the conditions given. A condition left at None restricts nothing."""
+    """The waivers that meet all of the conditions given. A condition left at None restricts nothing.
+
+    A `test` that does not begin with a known path is a pattern, as `stagebot map --tests` takes it.
+    """
 
     def __init__(
         self,
@@ -73,10 +76,25 @@ class InForce:
                         places[waiver.source.line].append((stage, entry))
         return places
 
+    @cached_property
+    def _by_pattern(self) -> dict[Entry, tuple[str, ...]] | None:
+        """Give the nodes of each entry that the test names as a pattern, or None where it is an id."""
+        catalog, path = self._mapper.catalog, path_of(self._test or ".")
+        known = {path_of(target) for entry in catalog.listed() for target in (entry.text, *entry.targets)}
+        known.update(path_of(waiver.entry) for waiver in catalog.waivers if "*" not in waiver.entry)
+        if any(covers(path, one) or covers(one, path) for one in known - {"."}):
+            return None
+        if self._test is None or self._mapper.sources.test_files(path) is not None:
+            return None
+        hits = self._mapper.hits(catalog.table.stages, [self._test])
+        return {hit.entry: hit.match.nodes for hit in hits if not hit.match.unlikely}
+
     def _nodes(self, entry: Entry) -> Sequence[str]:
         """Give the part of the entry that is asked about."""
         if not self._test or self._test == entry.text:
             return entry.targets
+        if self._by_pattern is not None:
+            return self._by_pattern.get(entry, ())
         if any(covers(target, self._test) for target in entry.targets):
             return () if leaves_out(entry, self._test) else (self._test,)
         return [target for target in entry.targets if covers(self._test, target)]
@@ -97,8 +115,19 @@ class InForce:
         named = [stage.platform.sm for stage in stages if in_scope(waiver, stage)]
         return on_sm(waiver, sm) and sm in (named or [sm_of(waiver.scope)])
 
+    @cached_property
+    def _touching_pattern(self) -> set[Waiver]:
+        return {
+            waiver
+            for entry, nodes in (self._by_pattern or {}).items()
+            for waiver in self._mapper.catalog.waivers_touching(entry)
+            if self._mapper.touches(waiver, entry, nodes)
+        }
+
     def _names_test(self, waiver: Waiver, node_id: str) -> bool:
         """Say whether the waiver would cover the test, were it in a stage."""
+        if self._by_pattern is not None:
+            return mentions(node_id, waiver.entry) or waiver in self._touching_pattern
         if names_whole_entry(waiver.entry):
             return normal_id(waiver.entry) == node_id
         if waiver.model is None and covers(node_id, normal_id(waiver.entry)):

@@ -18,6 +18,13 @@ _BOUNDS = {"gte": ge, "lte": le, "gt": gt, "lt": lt, "eq": eq}
 _AUTO_TRIGGERS = {"DeepSeek": "deepseek", "GptOss": "gpt_oss"}
 _MAX_GLOB_LENGTH = 200
 
+# The keys that a stage may have here, and those that only TensorRT-LLM's machines report.
+CONDITION_KEYS = (
+    *("stage", "backend", "system_gpu_count", "orchestrator", "auto_trigger", "gpu", "cpu", "is_aarch64"),
+    *("sm", "compute_capability", "supports_fp8", "supports_tf32"),
+    *("supports_int8", "gpu_memory", "linux_distribution_name", "linux_version"),
+)
+
 # What a stage is, in lower case. A key has several values where any of them may match.
 Query = Mapping[str, tuple[str, ...]]
 
@@ -30,6 +37,10 @@ class Block(NamedTuple):
     wildcards: tuple[tuple[str, tuple[str, ...]], ...]
     entries: tuple[Entry, ...]
     source: Source
+
+    @property
+    def condition_keys(self) -> list[str]:
+        return [*dict(self.terms), *(key for key, _, _ in self.ranges), *dict(self.wildcards)]
 
     def unmet(self, query: Query) -> str | None:
         """Name a key on which the condition fails. A key that the query lacks counts as a match."""
@@ -85,6 +96,9 @@ def query_of(stage: Stage) -> Query:
     facts |= {"stage": "post_merge" if stage.post_merge else "pre_merge", "system_gpu_count": stage.gpus}
     if stage.backend is not None:
         facts["backend"] = stage.backend
+    elif has_tag(stage.name, "Generic"):
+        # Only the lists know this one: to `--test-backend` such a stage has no backend.
+        facts["backend"] = "generic"
     query: dict[str, tuple[str, ...]] = {key.lower(): (str(value).lower(),) for key, value in facts.items()}
     if platform.gpu is not None:
         query["gpu"] = tuple(name.lower() for name in reported_names(platform.gpu))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pipelines.catalog.catalog import Catalog
-from pipelines.catalog.entries import is_single, leaves_out, path_of, selectors, straighten
+from pipelines.catalog.entries import is_single, leaves_out, path_of, selectors, split_markers, straighten
 from pipelines.catalog.files import Files
 from pipelines.catalog.known import KnownTest
 from pipelines.catalog.model import Entry, Stage, Waiver
@@ -15,6 +15,7 @@ from pipelines.worker.matching import containers, covers, mentions, normal_id
 _BY_PARAMETERS = "only pytest knows whether it has such a case"
 _NOT_IN_SOURCE = "its source shows no such test"
 _NEGATED = "the pattern is only in what its options leave out"
+_IN_MARKERS = "the pattern is only in its TIMEOUT or ISOLATION"
 
 
 class Match(NamedTuple):
@@ -81,8 +82,12 @@ class Mapper:
         self.sources = Sources(files, catalog.table.tests_root)
 
     def relative(self, pattern: str) -> str:
-        """Rewrite a pattern copied from a shell, with the tests root in front, as ids are written."""
+        """Rewrite as an id a pattern copied with the tests root in front, or a list's markers behind."""
         root = self.catalog.table.tests_root
+        unmarked = split_markers(pattern)[0]
+        # In lower case, `isolation` is more likely a word of the test's name.
+        if pattern[len(unmarked) :].isupper():
+            pattern = unmarked
         pieces = []
         for piece in straighten(pattern).split():
             piece = piece.removeprefix("./")
@@ -131,12 +136,27 @@ class Mapper:
         named = tuple(target for target in entry.targets if pattern.in_text(target))
         if len(named) == len(entry.targets):
             return Match(named, whole=True)
-        if not named and (not _excludes(entry) or " -" in pattern.text):
-            return Match(entry.targets, whole=True)
-        inside = self._inside(entry, pattern)
         if named:
+            inside = self._inside(entry, pattern)
             return Match(tuple(dict.fromkeys(named + (inside.nodes if inside else ()))))
-        return inside or Match(entry.targets, doubt=_NEGATED, unlikely=True)
+        return self._beside_targets(entry, pattern)
+
+    def _beside_targets(self, entry: Entry, pattern: _Pattern) -> Match:
+        """Judge a pattern that is in the entry's line, but in no single one of its targets."""
+        whole = Match(entry.targets, whole=True)
+        words = " ".join(entry.options).replace("(", " ").split()
+        if not pattern.in_text(entry.text):
+            otherwise = Match(entry.targets, doubt=_IN_MARKERS, unlikely=True)
+        elif " -" in pattern.text:
+            return whole
+        elif any(word == "not" or word.startswith(("--ignore", "--deselect")) for word in words):
+            otherwise = Match(entry.targets, doubt=_NEGATED, unlikely=True)
+        elif "or" in words:
+            # The other alternatives select tests that nobody asked for.
+            otherwise = whole
+        else:
+            return whole
+        return self._inside(entry, pattern) or otherwise
 
     def _inside(self, entry: Entry, pattern: _Pattern) -> Match | None:
         sure: list[str] = []
@@ -211,11 +231,6 @@ class Mapper:
 
 def _kept(entry: Entry, nodes: list[str]) -> list[str]:
     return [node for node in nodes if not leaves_out(entry, node)]
-
-
-def _excludes(entry: Entry) -> bool:
-    words = " ".join(entry.options).replace("(", " ").split()
-    return any(word == "not" or word.startswith(("--ignore", "--deselect")) for word in words)
 
 
 def _selector(entry: Entry) -> str | None:

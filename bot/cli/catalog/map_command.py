@@ -61,7 +61,8 @@ def main(argv: Sequence[str]) -> int:
     model_patterns = [one for name in args.model for one in catalog.table.models[catalog.model_named(name)]]
     stages = _named(catalog.table.stages, args.stages) if args.stages else catalog.table.stages
     on_sm = [stage for stage in stages if not args.sm or stage.platform.sm in args.sm]
-    patterns = _patterns(args)
+    # An editor or a traceback gives a test's path in full.
+    patterns = [pattern.removeprefix(f"{files.root.absolute()}/") for pattern in _patterns(args)]
     hits = list(mapper.hits(on_sm, patterns, model_patterns))
 
     if args.stages:
@@ -109,7 +110,10 @@ def _patterns(args: argparse.Namespace) -> list[str]:
 
 def _named(stages: Sequence[Stage], names: Sequence[str]) -> list[Stage]:
     found: dict[str, Stage] = {}
-    for name in filter(None, (part.strip() for given in names for part in given.split(","))):
+    parts = [name for given in names for part in given.split(",") if (name := part.strip())]
+    if not parts:
+        raise InputError("--stages is empty; give a stage's name, or '*' for all of them")
+    for name in parts:
         named = stages_named(stages, name)
         found |= {stage.name: stage for stage in named}
         if not named:

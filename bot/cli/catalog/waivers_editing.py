@@ -129,7 +129,10 @@ def _remove(args: argparse.Namespace, files: DiskFiles, path: str, data: bytes) 
         if not found:
             raise InputError(f"{path}:{args.line}: there is no waiver on this line")
     elif args.test or args.model:
-        found = _fitting(_described(args), waivers, path, every=args.all)
+        wanted = _described(args)
+        if all(waiver.entry != wanted.entry for waiver in waivers):
+            wanted = replace(wanted, entry=Mapper(open_catalog(files), files).relative(wanted.entry))
+        found = _fitting(wanted, waivers, path, every=args.all)
     else:
         raise InputError("name the waiver to remove by its test, its --model or its --line")
     return without_lines(data, {waiver.source.line for waiver in found}), found

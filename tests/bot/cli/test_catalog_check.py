@@ -68,3 +68,30 @@ def test_collect_says_why_pytest_could_not_start(tmp_path):
     )
     status, _, err = stagebot(tmp_path, "check", "--collect")
     assert status == 2 and "No module named 'no_such_module'" in err
+
+
+def test_a_misspelt_key_does_not_pass_in_silence(tmp_path):
+    table = TABLE.replace("{gpu: B200}", "{gpu: B200, optinal: true, rack: 4}")
+    condition = "{terms: {stge: post_merge, rack: 4, supports_int8: true, colour: red}}"
+    listed = f"l0:\n- condition: {condition}\n  tests: [models]\n"
+    findings = stagebot(
+        write(tmp_path, repository(table=table, files={LIST: listed})), "check", "--json"
+    ).json
+    assert [one["message"].partition("; ")[2] for one in findings] == [
+        "did you mean 'optional'?",
+        "did you mean 'stage'?",
+    ]
+
+
+def test_a_nul_in_an_entry_is_an_error_with_its_line(tmp_path):
+    [finding] = stagebot(write(tmp_path, repository("models", '"a\\0.py"')), "check", "--json").json
+    assert (finding["severity"], finding["file"], finding["line"]) == ("error", LIST, 5)
+
+
+@pytest.mark.parametrize(
+    ("name", "whole"),
+    [("test_sinks", "test_attention.py::test_sinks"), ("test_moe.py", "models/test_moe.py")],
+)
+def test_a_waiver_of_a_bare_name_is_given_the_whole_id(tmp_path, name, whole):
+    [line] = stagebot(write(tmp_path, repository(waives=f"{name} SKIP")), "check").lines
+    assert line.endswith(f"so write {whole!r}")

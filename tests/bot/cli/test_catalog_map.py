@@ -23,6 +23,29 @@ def test_a_test_maps_to_every_shard_of_its_stages(root, pattern):
     assert stagebot(root, "map", "--tests", pattern) == (0, "\n".join(EVERYWHERE) + "\n", "")
 
 
+def test_a_test_may_be_copied_with_its_full_path_or_another_entrys_markers(root):
+    for pattern in (
+        f"{root}/tests/test_attention.py::test_plain",
+        "test_attention.py::test_plain TIMEOUT (5)",
+    ):
+        assert stagebot(root, "map", "--tests", pattern) == (0, "\n".join(EVERYWHERE) + "\n", "")
+
+
+def test_a_marker_is_found_as_upstream_finds_it_but_gets_no_command(root):
+    answer = stagebot(root, "map", "--tests", "timeout")
+    assert answer.lines == EVERYWHERE and "only in its TIMEOUT or ISOLATION" in answer.err
+    assert stagebot(root, "map", "--tests", "timeout", "--command").out == ""
+
+
+def test_a_generic_stage_gets_no_other_backends_entries(tmp_path):
+    table = TABLE.replace("stages:\n", "stages:\n  - {name: CPU-Generic, platform: cpu, list: l0}\n")
+    blocks = (
+        f"- {{condition: {{terms: {{backend: {one}}}}}, tests: [{one}]}}\n" for one in ("generic", "cpp")
+    )
+    write(tmp_path, repository(table=table, files={LIST: "l0:\n" + "".join(blocks)}))
+    assert stagebot(tmp_path, "map", "--stages", "CPU-Generic").lines == ["generic"]
+
+
 def test_a_stage_maps_to_its_entries_with_their_markers(root):
     for name in ("H100-PyTorch-2", "H100-PyTorch", "H100-*"):
         lines = stagebot(root, "map", "--stages", name).lines
@@ -109,6 +132,7 @@ def test_the_command_has_the_fewest_stages_that_run_the_tests_on_each_sm(tmp_pat
     [
         ([], "give one of"),
         (["--tests", " "], "empty pattern"),
+        (["--stages", ""], "--stages is empty"),
         (["--tests", "a", "--stages", "b"], "not allowed with"),
         (["--test-list", "no such file"], "No such file"),
         (["--model", "lama"], "did you mean 'llama'"),

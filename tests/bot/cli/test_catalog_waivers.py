@@ -127,3 +127,34 @@ def test_a_wrong_call_exits_2_and_changes_nothing(root, arguments, words):
     status, _, err = stagebot(root, "waivers", *arguments)
     assert status == 2 and words in err
     assert (root / WAIVES).read_text() == LINES
+
+
+@pytest.mark.parametrize(
+    ("arguments", "lines"),
+    [
+        (["--test", "test_sinks"], [1]),
+        (["--test", "test_sinks", "--sm", "90"], []),
+        (["--test", "test_dense", "--stage", "H100-PyTorch"], [2]),
+        (["--test", "test_moe.py"], [2]),
+        (["--test", "TestGPTOSS::test_w4", "--sm", "80"], [3]),
+        (["--test", "test_plain"], []),
+        (["--test", "unlisted.py::test_a"], []),
+    ],
+)
+def test_a_test_may_be_named_as_map_takes_it(tmp_path, arguments, lines):
+    waives = """\
+        full:sm120/test_attention.py::test_sinks[full] SKIP
+        models/test_moe.py SKIP
+        full:sm80/model:gpt-oss-20b/* SKIP
+        unlisted.py::test_a_longer_name SKIP
+        """
+    answer = stagebot(write(tmp_path, repository(waives=waives)), "waivers", "--json", *arguments)
+    assert [waiver["line"] for waiver in answer.json] == lines
+
+
+def test_remove_takes_the_path_that_add_took(tmp_path):
+    root = write(tmp_path, repository())
+    test = "tests/models/test_moe.py::test_dense"
+    assert stagebot(root, "waivers", "add", test, "--reason", "bug").status == 0
+    assert stagebot(root, "waivers", "remove", test).status == 0
+    assert (root / WAIVES).read_text() == ""

@@ -3,6 +3,7 @@ import pytest
 from pipelines.catalog.narrow import narrow
 from pipelines.errors import InputError
 from pipelines.worker.matching import selected
+from pipelines.worker.protocol import TestFilter
 from tests.pipelines.catalog.repos import opened, repository, stage_of
 
 INDIRECT = {
@@ -81,3 +82,20 @@ def test_a_file_that_cannot_be_parsed_is_kept_if_its_text_has_the_name():
 def test_an_unknown_model_is_refused_with_the_nearest():
     with pytest.raises(InputError, match="unknown model 'gpt-oss'; did you mean 'gpt-oss-20b'"):
         narrowed(models=["gpt-oss"])
+
+
+@pytest.mark.parametrize(
+    ("entry", "pattern", "kept"),
+    [
+        ("models TIMEOUT (90)", "timeout", False),
+        ("models ISOLATION", "isolation", False),
+        ("models ISOLATION", "dense isolation", False),
+        ("test_limits.py TIMEOUT (90)", "timeout", True),
+        ('models -k "dense or route"', "dense", True),
+    ],
+)
+def test_a_word_beside_the_targets_does_not_run_the_whole_entry(entry, pattern, kept):
+    source = {"tests/test_limits.py": "def test_timeout(): pass\ndef test_other(): pass\n"}
+    catalog, files = opened(repository(entry, files=source))
+    chosen = narrow(catalog, files, stage_of(catalog, "H100"), patterns=[pattern], models=[])
+    assert [only for _, only in chosen] == [TestFilter(patterns=(pattern,))] * kept

@@ -85,6 +85,9 @@ def test_the_written_table_reads_back_as_the_same():
         ']; x += buildStageConfigs("B", "b", "l0_b", env.COUNT, 8, 2); other = [',
         ']; x += (1..unknown).collectEntries { ["B-${it}": ["b", "l0_b", it, 2]] }; other = [',
         ']; x += (1..999999999).collectEntries { ["B-${it}": ["b", "l0_b", it, 2]] }; other = [',
+        ']; for (int k = 1; k <= 2; k++) { x["B-${k}"] = ["b", "l0_b", k, 2] }; other = [',
+        ']; n = 2; def add(n) { x += buildStageConfigs("B", "b", "l0_b", n, 8, 2) }; other = [',
+        ']; other.n = 2; x += buildStageConfigs("B", "b", "l0_b", n, 8, 2); other = [',
         ']; for (k in ks) { x[key] = ["b", "l0_b", k, 2] }; other = [',
     ],
 )
@@ -92,6 +95,22 @@ def test_a_definition_that_cannot_be_understood_is_a_warning_with_its_line(defin
     table, [finding] = imported(f'x86TestConfigs = [\n"A10-1": ["a", "l0_a", 1, 1],\n{definition}\n]')
     assert [stage.name for stage in table.stages] == ["A10"]
     assert (finding.severity, finding.source.line) == ("warning", 3)
+
+
+def test_maps_and_the_helper_may_be_members_of_an_object():
+    table, findings = imported("""
+        state.SBSATestConfigs = ["CPU-arm-1": ["cpu", "l0_cpu", 1, 1]] + ["GR100-1": ["gr", "other", 1, 1]]
+        state.SBSATestConfigs = state.lib.resize(state.SBSATestConfigs)
+        multiNodesSBSAConfigs += lib.buildStageConfigs("GB200-8_GPUs", "gb", "l0_n", 2, 8, 2)
+        state.x86SanityCheckConfigs = ["PY312": [state.IMAGE, "A10"]]
+    """)
+    assert findings == []
+    assert [(stage.name, stage.platform.facts["cpu"], stage.platform.sm) for stage in table.stages] == [
+        ("CPU-arm", "aarch64", None),
+        ("GR100", "aarch64", 107),
+        ("GB200-8_GPUs", "aarch64", 100),
+        ("A10-PackageSanityCheck-PY312", "x86_64", 86),
+    ]
 
 
 def test_a_disabled_shard_does_not_appear():
