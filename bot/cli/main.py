@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from bot.cli import catalog
+from bot.store.errors import StoreUnavailable
 from pipelines.errors import InputError
 from pipelines.suggest import nearest
 
 # Each has a module of its name in this package, with a `main(arguments)`.
 _OWN_MODULES = {
     "serve": "Run the service that answers GitHub's webhooks.",
+    "admin": "List the queue, kill or rerun a pipeline, exclude a node, pause a platform.",
+    "jenkins": "Create or update the Jenkins job.",
     "invalidate": "Void stored results by platform, node or time.",
 }
 
@@ -22,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         status = _dispatch(arguments)
         sys.stdout.flush()
-    except InputError as error:
+    except (InputError, StoreUnavailable) as error:
         print(f"stagebot: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

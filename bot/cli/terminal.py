@@ -18,7 +18,7 @@ from bot.cli.wiring import make_executor, open_database
 from bot.commands.model import Command, Run, Status, TerminalOptions
 from bot.forges.base import Commented
 from bot.forges.checkout import CheckoutForge, open_checkout
-from bot.service import dispatcher, inbox, lanes
+from bot.service import dispatcher, inbox, lanes, retention
 from bot.service.context import Context
 from bot.service.endings import end_key
 from bot.service.gates import gate_of
@@ -111,7 +111,7 @@ class _Terminal:
         )
         self._lock_file = settings.home / "terminals" / f"{self._change}.lock"
         self._lock_file.parent.mkdir(exist_ok=True)
-        self.context.executor.sweep()
+        retention.sweep(self.context)
 
     def give(self, arguments: Sequence[str]) -> tuple[Answer, str]:
         """Put a command through the inbox, and give what came of it with its reply, if it has one yet."""

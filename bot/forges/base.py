@@ -1,6 +1,6 @@
 """What the bot needs from a place where changes live, and the events that come from there."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -116,6 +116,15 @@ class Forge(Protocol):
 
     def comments_since(self, repository: str, since: datetime) -> Sequence[Commented]:
         """List, oldest first, people's pull request comments made since then and never edited."""
+
+    def pull_requests_since(self, repository: str, since: datetime) -> Sequence[PullRequest]:
+        """List the pull requests, open or not, on which anything has happened since then."""
+
+    def branch_tips(self, repository: str, prefix: str) -> Mapping[str, str]:
+        """Give the commit of each branch whose name begins like this."""
+
+    def forget_commits(self, repository: str, *, keep: Collection[str]) -> None:
+        """Let go of the fetched commits that are neither recent nor in the history of one to keep."""
 
     def post_comment(self, thread: Thread, body: str) -> str:
         """Post a comment and give its id."""

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -57,6 +57,15 @@ class CheckoutForge:
 
     def comments_since(self, repository: str, since: datetime) -> Sequence[Commented]:
         return ()
+
+    def pull_requests_since(self, repository: str, since: datetime) -> Sequence[PullRequest]:
+        return ()
+
+    def branch_tips(self, repository: str, prefix: str) -> Mapping[str, str]:
+        return {}
+
+    def forget_commits(self, repository: str, *, keep: Collection[str]) -> None:
+        pass
 
     def post_comment(self, thread: Thread, body: str) -> str:
         return "terminal"

@@ -1,112 +1,159 @@
 """The only part that submits, polls and cancels jobs, so those calls cannot race each other."""
 
 import logging
+import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from sqlalchemy import select, update
+from sqlalchemy import delete, select, update
 
+from bot.service import logs, outcomes
 from bot.service.context import Context
-from bot.store.models import Change, Job
-from bot.store.results import record_results
+from bot.service.queueing import LiveJob, in_turn, jobs_held, live_jobs
+from bot.store.models import Change, ExcludedNode, Job, Setback
 from pipelines.executors.base import ExecutorError, JobState
-from pipelines.planning.reports import checked, lost
-from pipelines.worker.codec import ReportError, read_report
-from pipelines.worker.protocol import JobReport, JobSpec
+from pipelines.worker.protocol import JobSpec
 
 log = logging.getLogger(__name__)
+
+# So many failures in a row are the executor's and not the jobs', and each may have cost a time-out.
+_OUTAGE = 3
+# A round that has moved something ends after this, so that a flood delays no kill and no urgent job.
+_ROUND_SECONDS = 0.5
 
 
 def collect(context: Context) -> bool:
     """Cancel what is to stop, and store the results of what has ended. Say whether a job ended."""
+    now = context.now()
+    # Even one that is only `ready`: we may have died between submitting it and noting that.
     jobs = [job for job in jobs_under_way(context) if job.state == "submitted" or job.stop_requested_at]
-    if not jobs:
-        return False
-    try:
-        for job in jobs:
-            # Even one that is only `ready`: we may have died between submitting it and noting that.
-            if job.stop_requested_at:
-                context.executor.cancel(job.id)
-        states = context.executor.poll([job.id for job in jobs])
-    except ExecutorError as error:
-        log.warning("the executor did not answer: %s", error)
-        return False
-    ended = [job for job in jobs if states[job.id] in ("ended", "unknown")]
-    for job in ended:
-        _end(context, job, states[job.id])
-    return bool(ended)
-
-
-def submit(context: Context) -> bool:
-    """Offer the ready jobs to the executor, and say whether it took one."""
-    full: set[str] = set()
-    moved = False
-    for job in _in_turn(jobs_under_way(context)):
-        # Letting a later job pass would starve one that needs several GPUs.
-        if job.platform in full:
-            continue
-        try:
-            taken = context.executor.submit(spec_of(context, job))
-        except ExecutorError as error:
-            log.warning("job %s could not be submitted: %s", job.id, error)
-            taken = False
-        if not taken:
-            full.add(job.platform)
-            continue
-        log.info("job %s (%s of pipeline %s) submitted", job.id, job.shard, job.pipeline_id)
+    _cancel(context, [job for job in jobs if job.stop_requested_at and job.is_due(now)])
+    states, moved = _poll(context, [job for job in jobs if job.is_due(now)])
+    if recovered := [job.id for job in jobs if job.retry_at and states.get(job.id) in ("queued", "running")]:
         with context.database.write() as session:
-            session.execute(
-                update(Job).filter_by(id=job.id).values(state="submitted", submitted_at=context.now())
-            )
-            session.execute(update(Change).filter_by(id=job.change_id).values(dirty=True))
-        moved = True
+            for job_id in recovered:
+                session.execute(delete(Setback).filter_by(job_id=job_id))
+
+    deadline = time.monotonic() + _ROUND_SECONDS
+    for job in jobs:
+        if states.get(job.id) in ("ended", "unknown") and not (moved and time.monotonic() > deadline):
+            with logs.about(f"job:{job.id}"):
+                try:
+                    outcomes.end(context, job.id, states[job.id])
+                    moved = True
+                except Exception as error:
+                    moved |= outcomes.note_setback(context, job.id, "collected", error)
     return moved
 
 
-def jobs_under_way(context: Context) -> Sequence[Job]:
+def submit(context: Context) -> bool:
+    """Offer the ready jobs to the executor, within the platforms' limits, and say whether one moved."""
+    now = context.now()
+    with context.database.read() as session:
+        ready = live_jobs(session, context.ours, "ready")
+        ready = [job for job in ready if job.stop_requested_at is None and job.is_due(now)]
+        if not ready:
+            return False
+        held = jobs_held(session, context.ours)
+        ready = in_turn(session, ready, held)
+    room = dict(context.settings.platform_limits)
+    for (_, platform), count in held.items():
+        if platform in room:
+            room[platform] -= count
+
+    moved, failures, deadline = False, Counter[str](), time.monotonic() + _ROUND_SECONDS
+    for job in ready:
+        if moved and time.monotonic() > deadline:
+            break
+        if room.get(job.platform, 1) <= 0 or failures[job.platform] >= _OUTAGE:
+            continue
+        with logs.about(f"job:{job.id}"):
+            try:
+                taken = _offer(context, job)
+            except Exception as error:
+                moved |= outcomes.note_setback(context, job.id, "submitted", error)
+                failures[job.platform] += 1
+                continue
+        if taken is False:
+            # Letting a later job pass would starve one that needs several GPUs.
+            room[job.platform] = 0
+        elif taken:
+            moved, failures[job.platform] = True, 0
+            if job.platform in room:
+                room[job.platform] -= 1
+    return moved
+
+
+def jobs_under_way(context: Context) -> Sequence[LiveJob]:
     """List the jobs that are with the executor or ready for it."""
     with context.database.read() as session:
-        live = select(Job).join(Change).where(Job.state.in_(("ready", "submitted")), context.ours)
-        return session.scalars(live.order_by(Job.pipeline_id, Job.position)).all()
+        return live_jobs(session, context.ours, "ready", "submitted")
 
 
-def _in_turn(jobs: Sequence[Job]) -> list[Job]:
-    """Order the ready jobs: high priority first, then on each platform the change that holds least."""
-    held = Counter((job.change_id, job.platform) for job in jobs if job.state == "submitted")
-    turns = {}
-    for job in jobs:
-        if job.state == "ready" and job.stop_requested_at is None:
-            turns[job] = (not job.high_priority, job.platform, held[job.change_id, job.platform])
-            held[job.change_id, job.platform] += 1
-    return sorted(turns, key=turns.__getitem__)
+def spec_of(context: Context, job: LiveJob) -> JobSpec:
+    return outcomes.spec_of(context, job.id)
 
 
-def spec_of(context: Context, job: Job) -> JobSpec:
+def _offer(context: Context, job: LiveJob) -> bool | None:
+    """Say whether the executor took the job; None if it is no longer wanted."""
     with context.database.read() as session:
-        return session.scalars(select(Job.spec).filter_by(id=job.id)).one()
-
-
-def _report(context: Context, job: Job, state: JobState) -> JobReport:
-    spec = spec_of(context, job)
-    if state == "unknown":
-        return lost(spec, "the executor lost the job")
-    try:
-        report = read_report(context.executor.output(job.id))
-    except ReportError as error:
-        return lost(spec, f"the job's report cannot be read: {error}")
-    return checked(spec, report, stopped=job.stop_requested_at is not None)
-
-
-def _end(context: Context, job: Job, state: JobState) -> None:
-    report = _report(context, job, state)
-    log.info("job %s (%s of pipeline %s) ended", job.id, job.shard, job.pipeline_id)
+        spec = session.scalar(select(Job.spec).filter_by(id=job.id, state="ready", stop_requested_at=None))
+        excluded = session.scalars(select(ExcludedNode.node).order_by(ExcludedNode.node)).all()
+    if spec is None:
+        return None
+    avoid = tuple(dict.fromkeys((*excluded, *spec.avoid_nodes)))
+    if not context.executor.submit(replace(spec, avoid_nodes=avoid)):
+        return False
+    log.info("%s of pipeline %s submitted", job.shard, job.pipeline_id)
     with context.database.write() as session:
-        stored = session.get_one(Job, job.id)
-        if stored.state == "ended":
-            return
-        stored.state, stored.ended_at, stored.seconds = "ended", context.now(), report.seconds
-        stored.error, stored.infrastructure = report.error, report.infrastructure
-        stored.node, stored.machine = report.machine.node, report.machine
-        stored.artifacts, stored.debug_command = report.artifacts, report.debug_command
-        record_results(session, stored, report.entries, now=context.now())
-        session.get_one(Change, job.change_id).dirty = True
+        connection = session.connection()
+        still_ready = update(Job).filter_by(id=job.id, state="ready")
+        connection.execute(still_ready.values(state="submitted", submitted_at=context.now()))
+        connection.execute(update(Change).filter_by(id=job.change_id).values(dirty=True))
+        if job.retry_at:
+            connection.execute(delete(Setback).filter_by(job_id=job.id))
+    return True
+
+
+def _cancel(context: Context, jobs: Sequence[LiveJob]) -> None:
+    failures = 0
+    # Those asked last go first, so that a few which cannot be stopped do not shield them.
+    for job in sorted(jobs, key=lambda job: job.stop_requested_at or job.created_at, reverse=True):
+        try:
+            context.executor.cancel(job.id)
+            failures = 0
+        except Exception as error:
+            with logs.about(f"job:{job.id}"):
+                log.warning(
+                    "it could not be stopped: %s", error, exc_info=not isinstance(error, ExecutorError)
+                )
+            if (failures := failures + 1) >= _OUTAGE:
+                return
+
+
+def _poll(context: Context, jobs: Sequence[LiveJob]) -> tuple[Mapping[str, JobState], bool]:
+    """Give the states that can be had, and say whether a job was given up.
+
+    A group whose poll fails is halved until the job to blame is found, which from then on is asked alone.
+    """
+    groups = [
+        [job.id] for job in sorted(jobs, key=lambda job: job.retry_at or job.created_at) if job.retry_at
+    ]
+    groups = [*reversed(groups), [job.id for job in jobs if job.retry_at is None]]
+    states: dict[str, JobState] = {}
+    moved, failures = False, 0
+    while groups and failures < _OUTAGE + len(jobs).bit_length():
+        if not (group := groups.pop()):
+            continue
+        try:
+            states |= context.executor.poll(group)
+            failures = 0
+        except Exception as error:
+            failures += 1
+            if len(group) > 1:
+                groups += [group[len(group) // 2 :], group[: len(group) // 2]]
+            else:
+                with logs.about(f"job:{group[0]}"):
+                    moved |= outcomes.note_setback(context, group[0], "polled", error)
+    return states, moved

@@ -1,69 +1,92 @@
 """Events are stored before they are acknowledged, each once however often it arrives."""
 
-import logging
-from datetime import datetime, timedelta
+from collections.abc import Sequence
+from datetime import datetime
+from functools import lru_cache
 
-from sqlalchemy import select
+from sqlalchemy import insert, select
 from sqlalchemy.orm import Session
 
 from bot.forges.base import BranchPushed, Commented, Event, PullRequestChanged
-from bot.service.context import Context
-from bot.store.changes import ensure_change
-from bot.store.models import Change, Cursor, InboxEvent, Sighting
+from bot.service.context import Desk
+from bot.store.changes import ensure_change, find_change
+from bot.store.database import insert_into
+from bot.store.models import AdminOrder, Change, ChangeKind, InboxEvent, Sighting
 
-log = logging.getLogger(__name__)
-
-# Covers the skew between our clock and the forge's, and a comment that was still being written down there.
-_POLL_OVERLAP = timedelta(minutes=5)
+_CHANGES_REMEMBERED = 10_000
 
 
-def accept(context: Context, event: Event, delivery: str) -> bool:
-    """Store an event that concerns us, and say whether it was new."""
-    if event.repository not in context.settings.repositories:
-        return False
-    key = f"delivery:{delivery}"
-    if isinstance(event, Commented):
-        if "/bot" not in event.body.lower():
-            return False
-        # One comment can arrive under several delivery ids, and from a poll.
-        key = f"comment:{event.repository}:{event.comment_id}"
-    if isinstance(event, BranchPushed) and not context.settings.tests_pushes_to(event.branch):
-        return False
-    with context.database.write() as session:
+class Intake:
+    """Stores what comes from a forge. Any replica may, without waiting for the loops' transactions."""
+
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        # A change is never deleted or renumbered.
+        self._change_id = lru_cache(_CHANGES_REMEMBERED)(self._find_change_id)
+        statement = insert_into(desk.database.engine.dialect.name, InboxEvent)
+        self._insert = statement.on_conflict_do_nothing(index_elements=[InboxEvent.key]).returning(
+            InboxEvent.key, InboxEvent.id
+        )
+
+    def key(self, event: Event, delivery: str) -> str | None:
+        """Give the id that all copies of an event share, and its log lines; None if it is not for us."""
+        settings = self._desk.settings
+        if event.repository not in settings.repositories:
+            return None
+        if isinstance(event, Commented):
+            # One comment can arrive under several delivery ids, and from a poll.
+            return f"comment:{event.repository}:{event.comment_id}" if "/bot" in event.body.lower() else None
+        if isinstance(event, BranchPushed) and not settings.tests_pushes_to(event.branch):
+            return None
+        return f"delivery:{delivery}"
+
+    def keep(self, events: Sequence[tuple[str, Event]]) -> list[bool]:
+        """Store events under their keys in one transaction, and say of each whether it was new."""
+        if not events:
+            return []
+        now = self._desk.now()
+        rows = [
+            {
+                "key": key,
+                "change_id": self._change_of(event),
+                "event": event,
+                "received_at": now,
+                "due_at": now,
+            }
+            for key, event in events
+        ]
+        with self._desk.database.append() as connection:
+            new = {row.key: row.id for row in connection.execute(self._insert, rows)}
+            ids = [new.pop(key, None) for key, _ in events]
+            sightings = [
+                {"change_id": row["change_id"], "commit": e.head, "at": e.updated_at, "after_event": stored}
+                for (_, e), row, stored in zip(events, rows, ids, strict=True)
+                if stored is not None and isinstance(e, PullRequestChanged)
+            ]
+            if sightings:
+                connection.execute(insert(Sighting), sightings)
+        return [stored is not None for stored in ids]
+
+    def _change_of(self, event: Event) -> int:
         if isinstance(event, BranchPushed):
-            change = ensure_change(session, event.repository, "branch", event.branch)
-        else:
-            change = ensure_change(session, event.repository, "pull_request", event.number)
-        return store(session, change, event, key=key, now=context.now()) is not None
+            return self._change_id(event.repository, "branch", event.branch)
+        return self._change_id(event.repository, "pull_request", event.number)
+
+    def _find_change_id(self, repository: str, kind: ChangeKind, name: str) -> int:
+        with self._desk.database.read() as session:
+            if change := find_change(session, repository, kind, name):
+                return change.id
+        with self._desk.database.write() as session:
+            return ensure_change(session, repository, kind, name).id
 
 
-def store(session: Session, change: Change, event: Event, *, key: str, now: datetime) -> InboxEvent | None:
-    """Add an event to a change's queue, unless one with that key has been seen."""
+def store(
+    session: Session, change: Change, event: Commented | BranchPushed | AdminOrder, *, key: str, now: datetime
+) -> InboxEvent | None:
+    """Add an event of our own making to a change's queue, unless one with that key has been seen."""
     if session.scalar(select(InboxEvent.id).filter_by(key=key)) is not None:
         return None
     stored = InboxEvent(key=key, change_id=change.id, event=event, received_at=now, due_at=now)
     session.add(stored)
     session.flush()
-    if isinstance(event, PullRequestChanged):
-        session.add(
-            Sighting(change_id=change.id, commit=event.head, at=event.updated_at, after_event=stored.id)
-        )
     return stored
-
-
-def catch_up(context: Context, repository: str) -> None:
-    """Fetch the comments whose webhooks never came. None from before the first start, or too long ago."""
-    now = context.now()
-    with context.database.write() as session:
-        cursor = session.get(Cursor, repository)
-        if cursor is None:
-            session.add(Cursor(repository=repository, first_start=now, polled_at=now))
-            return
-    oldest = now - timedelta(minutes=context.settings.catch_up_minutes)
-    # The forge's clock has whole seconds.
-    since = max(cursor.polled_at - _POLL_OVERLAP, cursor.first_start, oldest).replace(microsecond=0)
-    for comment in context.forge.comments_since(repository, since):
-        if comment.created_at >= since and accept(context, comment, ""):
-            log.info("comment %s on %s#%s came by polling", comment.comment_id, repository, comment.number)
-    with context.database.write() as session:
-        session.get_one(Cursor, repository).polled_at = now

@@ -4,17 +4,21 @@ import logging
 from contextlib import suppress
 
 from sqlalchemy import func, select, union
+from sqlalchemy.orm import defer
 
-from bot.forges.base import BranchPushed, Commented, ForgeError
+from bot.forges.base import BranchPushed, Commented, Event, ForgeError
 from bot.replies import refusals
-from bot.service import outbox
+from bot.service import logs, metrics, outbox
 from bot.service.context import Context, NotYet
+from bot.service.handlers import rights
+from bot.service.handlers.admin import handle_admin_order
 from bot.service.handlers.branches import handle_push
 from bot.service.handlers.comments import handle_comment
 from bot.service.handlers.pull_requests import handle_pull_request
 from bot.service.handlers.turn import AlreadyHandled, Answer, Turn
 from bot.service.reconciler import reconcile
-from bot.store.models import Change, InboxEvent, Message
+from bot.store.errors import StoreUnavailable
+from bot.store.models import AdminOrder, Change, InboxEvent, Message, Pipeline
 from pipelines.executors.base import ExecutorError
 from pipelines.git import GitError
 
@@ -23,6 +27,8 @@ log = logging.getLogger(__name__)
 # With the outbox's pauses, an outage of about an hour.
 _TRIES_THROUGH_AN_OUTAGE = 15
 _TRIES_OTHERWISE = 3
+# Then the lane sends its replies and makes way, so that a flood on one pull request holds no thread for long.
+_EVENTS_IN_A_STEP = 10
 
 
 def busy_lanes(context: Context) -> list[int]:
@@ -37,63 +43,115 @@ def busy_lanes(context: Context) -> list[int]:
         select(Message.change_id).where(Message.due_at <= now),
     )
     with context.database.read() as session:
-        return list(
-            session.scalars(select(Change.id).where(Change.id.in_(due), context.ours).order_by(Change.id))
-        )
+        # As a condition, `ours` could make the database walk through all the changes that there have been.
+        rows = session.execute(select(Change.id, context.ours).where(Change.id.in_(due)).order_by(Change.id))
+        return [change for change, ours in rows if ours]
 
 
 def step_lane(context: Context, change_id: int) -> bool:
     """Do what is due for one change, and say whether anything was. One caller at a time for each change."""
-    # Results first: a pipeline that has already ended must not be reported as aborted by the next command.
-    moved = reconcile(context, change_id)
-    while handle_next(context, change_id) is not None:
-        moved = True
-    return outbox.deliver(context, change_id) or moved
+    moved = False
+    try:
+        # Results first: a pipeline that has ended must not be reported as aborted by the next command.
+        moved = reconcile(context, change_id)
+    finally:
+        # A pipeline that cannot be moved on must not keep `kill` or the replies from getting through.
+        for _ in range(_EVENTS_IN_A_STEP):
+            if handle_next(context, change_id) is None:
+                break
+            moved = True
+        moved |= outbox.deliver(context, change_id)
+    return moved
 
 
 def handle_next(context: Context, change_id: int) -> Answer | None:
     """Handle the change's oldest event. None means that there is none, or that it has to wait."""
     with context.database.read() as session:
-        waiting = select(InboxEvent).filter_by(change_id=change_id, handled_at=None)
-        stored = session.scalar(waiting.order_by(InboxEvent.id).limit(1))
+        waiting = select(InboxEvent).options(defer(InboxEvent.event)).filter_by(change_id=change_id)
+        stored = session.scalar(waiting.filter_by(handled_at=None).order_by(InboxEvent.id).limit(1))
         if stored is None or stored.due_at > context.now():
             return None
         turn = Turn(context=context, change=session.get_one(Change, change_id), event_id=stored.id)
-    event = stored.event
-    try:
-        if isinstance(event, Commented):
-            return handle_comment(turn, event)
-        if isinstance(event, BranchPushed):
-            handle_push(turn)
-        else:
-            handle_pull_request(turn)
-    except NotYet:
-        return None
-    except AlreadyHandled:
-        pass
-    except Exception as error:
-        if context.terminal:
-            # Its user sees the error now; a later command must not find this one still waiting.
-            turn.ignore()
+    event = None
+    with logs.about(stored.key):
+        try:
+            with context.database.read() as session:
+                event = session.scalars(select(InboxEvent.event).filter_by(id=stored.id)).one()
+            answer = _handle(turn, event)
+        except NotYet:
+            return None
+        except AlreadyHandled:
+            return Answer()
+        except StoreUnavailable:
             raise
-        return _after_failure(turn, stored, error)
+        except Exception as error:
+            if context.terminal:
+                # Its user sees the error now; a later command must not find this one still waiting.
+                turn.ignore()
+                raise
+            return _after_failure(turn, event, error, attempts=stored.attempts + 1)
+        log.info("handled" if answer.pipeline is None else f"handled: pipeline {answer.pipeline}")
+    metrics.EVENTS.labels("handled").inc()
+    metrics.EVENT_SECONDS.observe((context.now() - stored.received_at).total_seconds())
+    return answer
+
+
+def _handle(turn: Turn, event: Event | AdminOrder) -> Answer:
+    if isinstance(event, Commented):
+        return handle_comment(turn, event)
+    if isinstance(event, AdminOrder):
+        handle_admin_order(turn, event)
+    elif isinstance(event, BranchPushed):
+        handle_push(turn)
+    else:
+        handle_pull_request(turn)
     return Answer()
 
 
-def _after_failure(turn: Turn, stored: InboxEvent, error: Exception) -> Answer | None:
+def _after_failure(
+    turn: Turn, event: Event | AdminOrder | None, error: Exception, *, attempts: int
+) -> Answer | None:
     """Try again later, or give up in the open so that one bad event does not block those behind it."""
-    context, attempts = turn.context, stored.attempts + 1
+    context = turn.context
     outage = isinstance(error, ExecutorError) or (isinstance(error, ForgeError) and not error.permanent)
     expected = isinstance(error, ForgeError | ExecutorError | GitError)
-    log.warning("event %s failed on try %s: %s", stored.id, attempts, error, exc_info=not expected)
-    if attempts < (_TRIES_THROUGH_AN_OUTAGE if outage else _TRIES_OTHERWISE):
+    log.warning("try %s failed: %s", attempts, error, exc_info=not expected)
+    limited = isinstance(error, ForgeError) and error.retry_after is not None
+    if limited or attempts < (_TRIES_THROUGH_AN_OUTAGE if outage else _TRIES_OTHERWISE):
+        metrics.EVENTS.labels("postponed").inc()
         with context.database.write() as session:
-            again = session.get_one(InboxEvent, stored.id)
-            again.attempts, again.due_at = attempts, context.now() + outbox.backoff(attempts, error)
+            session.query(InboxEvent).filter_by(id=turn.event_id).update(
+                {
+                    # Being told to wait is not a try.
+                    InboxEvent.attempts: attempts - limited,
+                    InboxEvent.due_at: context.now() + outbox.backoff(attempts, error),
+                }
+            )
         return None
-    with suppress(AlreadyHandled):
-        if isinstance(stored.event, Commented):
-            turn.reply(refusals.gave_up(str(error) if expected else type(error).__name__))
-        else:
-            turn.ignore()
+    metrics.EVENTS.labels("given_up").inc()
+    log.error("given up")
+    body = refusals.gave_up(str(error) if expected else type(error).__name__)
+    if isinstance(event, Commented) and not _known_to_have_rights(turn, event):
+        # Always the same key and text, so that nobody can make the bot flood.
+        with suppress(AlreadyHandled):
+            key = f"gave-up:{turn.change.id}:{event.author}"
+            turn.reply(refusals.gave_up("its author's rights could not be checked"), key=key)
+    elif isinstance(event, Commented | AdminOrder) and turn.change.kind == "pull_request":
+        with suppress(AlreadyHandled):
+            turn.reply(body)
+    else:
+        # Without loading the event, which may be what cannot be read.
+        with context.database.write() as session:
+            session.query(InboxEvent).filter_by(id=turn.event_id).update(
+                {InboxEvent.handled_at: context.now()}
+            )
     return Answer(refused=True)
+
+
+def _known_to_have_rights(turn: Turn, comment: Commented) -> bool:
+    try:
+        return rights.may_command(turn.context, comment)
+    except ForgeError:
+        obeyed = select(Pipeline.id).join(Change).filter(Change.repository == comment.repository)
+        with turn.context.database.read() as session:
+            return session.scalar(obeyed.where(Pipeline.requested_by == comment.author).limit(1)) is not None

@@ -6,19 +6,30 @@ import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
-from bot.forges.base import Event, ForgeError
-from bot.service import dispatcher, inbox
+from bot.forges.base import ForgeError
+from bot.service import dispatcher, logs, metrics, polling, retention
 from bot.service.context import Context
+from bot.service.inbox import Intake
 from bot.service.lanes import busy_lanes, step_lane
-from bot.store.leases import LEASE_TIME, hold_lease, release_lease
+from bot.service.reception import Reception
+from bot.store.errors import StoreUnavailable
+from bot.store.leases import LEASE_TIME, hold_lease, release_lease, require_lease
+from pipelines.executors.base import ExecutorError
 
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.2
 _LANE_THREADS = 16
 _SWEEP_SECONDS = 60
-_PAUSE_AFTER_ERROR = 5
+_PAUSE_AFTER_OUTAGE = 1
+_PAUSE_AFTER_BUG = 5
+# Looking at thousands of jobs in which nothing moves gets this share of the dispatcher's time at most.
+_IDLE_POLL_SHARE = 0.05
+_LONGEST_POLL_PAUSE = 5
 
 
 def step(context: Context) -> bool:
@@ -32,99 +43,122 @@ class Loops:
     """The threads of `stagebot serve`. Use it as a context manager."""
 
     def __init__(self, context: Context) -> None:
-        self._context = context
         self._id = uuid.uuid4().hex
-        self._leads_until = 0.0
-        self._stopping = threading.Event()
-        self._lanes_due = threading.Event()
-        self._jobs_due = threading.Event()
+        self._database = context.database
+        # A replica that was frozen past its lease finds its next transaction refused.
+        self._context = replace(
+            context, database=context.database.fenced(partial(require_lease, holder=self._id))
+        )
+        self._leads_until = self._collect_at = 0.0
+        self._stopping, self._stopped = threading.Event(), threading.Event()
+        self._lanes_due, self._jobs_due = threading.Event(), threading.Event()
         self._pool = ThreadPoolExecutor(_LANE_THREADS, "lane")
         self._lanes: dict[int, Future[None]] = {}
-        lease_seconds = LEASE_TIME.total_seconds()
+        self._resting: dict[int, float] = {}
+        self._reception = Reception(Intake(context), stored=self._lanes_due.set)
+        self.accept = self._reception.accept
+        self._lease_thread = threading.Thread(target=self._keep_lease, name="lease")
         self._threads = [
-            threading.Thread(target=self._repeat, args=loop, name=loop[0].__name__)
+            threading.Thread(target=self._repeat, args=loop, name=loop[0])
             for loop in (
-                (self._hold_lease, lease_seconds / 4, self._stopping),
-                (self._start_lanes, _TICK_SECONDS, self._lanes_due),
-                (self._dispatch, _TICK_SECONDS, self._jobs_due),
-                (self._catch_up, context.settings.poll_seconds, self._stopping),
-                (self._sweep, _SWEEP_SECONDS, self._stopping),
+                ("lanes", self._start_lanes, _TICK_SECONDS, self._lanes_due),
+                ("dispatcher", self._dispatch, _TICK_SECONDS, self._jobs_due),
+                ("poll", self._catch_up, context.settings.poll_seconds, self._stopping),
+                ("sweep", partial(retention.sweep, self._context), _SWEEP_SECONDS, self._stopping),
             )
         ]
 
     def __enter__(self) -> "Loops":
-        self._hold_lease()
-        for thread in self._threads:
+        self._reception.__enter__()
+        for thread in (self._lease_thread, *self._threads):
             thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Finish the steps under way. Jobs go on, and the next start picks them up."""
+        """Finish the steps under way. Jobs go on, and another replica or the next start picks them up."""
         for signal in (self._stopping, self._lanes_due, self._jobs_due):
             signal.set()
+        self._reception.__exit__()
         for thread in self._threads:
             thread.join()
         self._pool.shutdown(cancel_futures=True)
-        with self._context.database.write() as session:
-            release_lease(session, self._id)
-
-    def accept(self, event: Event, delivery: str) -> bool:
-        kept = inbox.accept(self._context, event, delivery)
-        if kept:
-            self._lanes_due.set()
-        return kept
+        self._stopped.set()
+        self._lease_thread.join()
+        with suppress(StoreUnavailable):
+            release_lease(self._database, self._id)
 
     def healthy(self) -> bool:
-        return all(thread.is_alive() for thread in self._threads)
+        return all(
+            thread.is_alive() for thread in (self._lease_thread, self._reception.thread, *self._threads)
+        )
 
-    @property
-    def _leads(self) -> bool:
+    def leads(self) -> bool:
         return time.monotonic() < self._leads_until
 
-    def _repeat(self, work: Callable[[], None], seconds: float, wake: threading.Event) -> None:
+    def _keep_lease(self) -> None:
+        seconds = LEASE_TIME.total_seconds()
+        while True:
+            asked, led = time.monotonic(), self.leads()
+            try:
+                self._leads_until = asked + seconds if hold_lease(self._database, self._id) else 0
+            except Exception as error:
+                _report("lease", error)
+            if led != self.leads():
+                log.info("this replica %s the loops", "no longer runs" if led else "now runs")
+            if self._stopped.wait(seconds / 6 if self.leads() else seconds / 20):
+                return
+
+    def _repeat(self, name: str, work: Callable[[], None], seconds: float, wake: threading.Event) -> None:
         while not self._stopping.is_set():
-            if work != self._hold_lease and not self._leads:
+            if not self.leads():
                 self._stopping.wait(_TICK_SECONDS)
                 continue
             try:
                 work()
-            except Exception:
-                log.exception("%s failed", work.__name__)
-                self._stopping.wait(_PAUSE_AFTER_ERROR)
+            except Exception as error:
+                self._stopping.wait(_report(name, error))
             if wake.wait(seconds) and wake is not self._stopping:
                 wake.clear()
 
-    def _hold_lease(self) -> None:
-        asked = time.monotonic()
-        with self._context.database.write() as session:
-            held = hold_lease(session, self._id, now=self._context.now())
-        self._leads_until = asked + LEASE_TIME.total_seconds() if held else 0
-
     def _start_lanes(self) -> None:
         self._lanes = {change: future for change, future in self._lanes.items() if not future.done()}
+        for change, until in list(self._resting.items()):
+            if until <= time.monotonic():
+                del self._resting[change]
         for change in busy_lanes(self._context):
-            if change not in self._lanes:
+            if change not in self._lanes and change not in self._resting:
                 self._lanes[change] = self._pool.submit(self._run_lane, change)
 
     def _run_lane(self, change: int) -> None:
-        try:
-            if self._leads and step_lane(self._context, change):
-                self._jobs_due.set()
-        except Exception:
-            log.exception("the lane of change %s failed", change)
-            self._stopping.wait(_PAUSE_AFTER_ERROR)
+        with logs.about(f"change:{change}"):
+            try:
+                if self.leads() and step_lane(self._context, change):
+                    self._jobs_due.set()
+            except Exception as error:
+                self._resting[change] = time.monotonic() + _report("lane", error)
 
     def _dispatch(self) -> None:
-        ended = dispatcher.collect(self._context)
-        if dispatcher.submit(self._context) or ended:
+        moved = dispatcher.submit(self._context)
+        if (began := time.monotonic()) >= self._collect_at:
+            ended = dispatcher.collect(self._context)
+            pause = 0 if ended else min((time.monotonic() - began) / _IDLE_POLL_SHARE, _LONGEST_POLL_PAUSE)
+            self._collect_at, moved = began + pause, moved or ended
+        if moved:
             self._lanes_due.set()
+            self._jobs_due.set()
 
     def _catch_up(self) -> None:
         for repository in self._context.settings.repositories:
             try:
-                inbox.catch_up(self._context, repository)
-            except ForgeError as error:
-                log.warning("the comments of %s could not be polled: %s", repository, error)
+                polling.catch_up(self._context, repository)
+            except Exception as error:
+                with logs.about(repository):
+                    _report("poll", error)
 
-    def _sweep(self) -> None:
-        self._context.executor.sweep()
+
+def _report(loop: str, error: Exception) -> float:
+    """Log a loop's failure, and give the seconds for which it should rest."""
+    metrics.LOOP_ERRORS.labels(loop).inc()
+    outage = isinstance(error, StoreUnavailable | ForgeError | ExecutorError)
+    log.log(logging.WARNING if outage else logging.ERROR, "%s: %s", loop, error, exc_info=not outage)
+    return _PAUSE_AFTER_OUTAGE if outage else _PAUSE_AFTER_BUG

@@ -1,18 +1,20 @@
 """Opens the database, brings its schema up to date, and hands out transactions."""
 
-import sqlite3
+import copy
 import threading
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy import Connection, inspect, text
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, DatabaseError
+from sqlalchemy.exc import ArgumentError, DatabaseError, DBAPIError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.orm import Session
 
+from bot.store.engines import for_access, is_outage, open_engine
+from bot.store.errors import StoreUnavailable
 from bot.store.models import Base
 from pipelines.errors import InputError
 
@@ -20,39 +22,88 @@ from pipelines.errors import InputError
 SCHEMA_VERSION = "0001"
 MIGRATIONS = Path(__file__).parent / "migrations"
 
-_BUSY_SECONDS = 60
-
 
 class Database:
     """Writers take turns, so a transaction never has to allow for another's changes."""
 
     def __init__(self, url: str) -> None:
         try:
-            self.engine = _create_engine(url)
+            self.engine = open_engine(url)
         except (ArgumentError, ImportError, OSError) as error:
             raise InputError(f"STAGEBOT_DATABASE_URL cannot be used: {error}") from None
-        # SQLite's own wait polls with growing sleeps; this queue is prompt.
+        self._reader, self._writer = for_access(self.engine, "read"), for_access(self.engine, "write")
+        self._appender = for_access(self.engine, "append")
+        # SQLite's own wait polls with growing sleeps; these locks are prompt. Writers queue at the first, so
+        # an append, which takes only the second, waits for one of them at most.
         self._turn = threading.Lock()
-        self._writer = self.engine.execution_options(write=True)
+        self._file: AbstractContextManager[object] = (
+            threading.Lock() if self.engine.dialect.name == "sqlite" else nullcontext()
+        )
+        self._fence: Callable[[Session], None] | None = None
         try:
             self._migrate()
         except DatabaseError as error:
-            raise InputError(f"the database {self.engine.url} cannot be opened: {error.orig}") from None
+            self.close()
+            raise InputError(f"the database {self._name} cannot be opened: {_cause(error)}") from None
 
     @contextmanager
     def read(self) -> Iterator[Session]:
         """Give a session that changes nothing. What it loaded stays readable afterwards."""
-        with Session(self.engine, autoflush=False) as session:
+        with self._naming_outages(), Session(self._reader, autoflush=False) as session:
             yield session
 
     @contextmanager
     def write(self) -> Iterator[Session]:
         """Give a transaction that commits at the end. Make no network call inside it."""
-        with self._turn, Session(self._writer, expire_on_commit=False) as session, session.begin():
+        with (
+            self._naming_outages(),
+            self._turn,
+            self._file,
+            Session(self._writer, expire_on_commit=False) as session,
+            session.begin(),
+        ):
+            if self._fence is not None:
+                self._fence(session)
             yield session
+
+    @contextmanager
+    def append(self) -> Iterator[Connection]:
+        """Give a transaction that passes the writers' queue, for statements that are right in any order."""
+        with self._naming_outages(), self._file, self._appender.begin() as connection:
+            yield connection
+
+    def fenced(self, fence: Callable[[Session], None]) -> "Database":
+        """Give this database with a check, which may raise, at the start of every `write`."""
+        other = copy.copy(self)
+        other._fence = fence
+        return other
+
+    def answers(self) -> bool:
+        try:
+            with self.read() as session:
+                session.execute(text("SELECT version_num FROM alembic_version"))
+        except StoreUnavailable:
+            return False
+        return True
 
     def close(self) -> None:
         self.engine.dispose()
+
+    @property
+    def _name(self) -> str:
+        # A password can stand in the query too.
+        return self.engine.url.set(query={}).render_as_string(hide_password=True)
+
+    @contextmanager
+    def _naming_outages(self) -> Iterator[None]:
+        try:
+            yield
+        except PoolTimeoutError:
+            raise StoreUnavailable(f"the database {self._name} has no free connection") from None
+        except DBAPIError as error:
+            if is_outage(error):
+                raise StoreUnavailable(f"the database {self._name} failed: {_cause(error)}") from None
+            raise
 
     def _migrate(self) -> None:
         with self.engine.connect() as connection:
@@ -61,7 +112,7 @@ class Database:
             return
         if version is not None and version > SCHEMA_VERSION:
             raise InputError(
-                f"the database {self.engine.url} has format {version}, and this release reads up to "
+                f"the database {self._name} has format {version}, and this release reads up to "
                 f"{SCHEMA_VERSION}: upgrade stagebot"
             )
         from alembic.command import upgrade
@@ -73,16 +124,25 @@ class Database:
             upgrade(config, SCHEMA_VERSION)
 
 
+def insert_into(dialect: str, model: type[Base]) -> sqlite.Insert | postgresql.Insert:
+    """Give an INSERT that can say what happens on a conflict."""
+    return sqlite.insert(model) if dialect == "sqlite" else postgresql.insert(model)
+
+
 def upsert(session: Session, model: type[Base], rows: Sequence[Mapping[str, Any]], *, replace: str) -> None:
-    """Insert rows; where one's primary key exists, replace that one column."""
+    """Insert rows; where one's primary key exists, replace that one column. Of equal keys, the last wins."""
     if rows:
-        on_sqlite = session.get_bind().dialect.name == "sqlite"
-        statement = sqlite.insert(model) if on_sqlite else postgresql.insert(model)
+        statement = insert_into(session.get_bind().dialect.name, model)
         key = list(inspect(model).primary_key)
         session.execute(
             statement.on_conflict_do_update(index_elements=key, set_={replace: statement.excluded[replace]}),
-            rows,
+            # PostgreSQL refuses a statement that touches one row twice.
+            list({tuple(row[column.name] for column in key): row for row in rows}.values()),
         )
+
+
+def _cause(error: DBAPIError) -> str:
+    return " ".join(str(error.orig).split())
 
 
 def _version(connection: Connection) -> str | None:
@@ -90,41 +150,3 @@ def _version(connection: Connection) -> str | None:
         return None
     version: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
     return version
-
-
-def _create_engine(text_url: str) -> Engine:
-    url = make_url(text_url)
-    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
-        raise ArgumentError("it must name an SQLite file, as in sqlite:////var/lib/stagebot/stagebot.db")
-    Path(str(url.database)).parent.mkdir(parents=True, exist_ok=True)
-    engine = create_engine(url, connect_args={"timeout": _BUSY_SECONDS}, max_overflow=-1)
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _record: object) -> None:
-        # The driver would otherwise begin transactions late, at the first write.
-        connection.isolation_level = None
-        connection.execute("PRAGMA foreign_keys = ON")
-        _use_write_ahead_log(connection)
-
-    @event.listens_for(engine, "begin")
-    def begin(connection: Connection) -> None:
-        # A reader that turns writer fails at once if another process wrote meanwhile, so writers say so
-        # first.
-        connection.exec_driver_sql(
-            "BEGIN IMMEDIATE" if connection.get_execution_options().get("write") else "BEGIN"
-        )
-
-    return engine
-
-
-def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
-    # Two processes that create the file together collide here, and SQLite's time-out does not cover it.
-    deadline = time.monotonic() + _BUSY_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if "locked" not in str(error) or time.monotonic() > deadline:
-                raise
-            time.sleep(0.02)

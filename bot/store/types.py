@@ -1,5 +1,6 @@
 """Column types that behave the same on every database."""
 
+import hashlib
 import json
 from datetime import UTC, datetime
 from functools import cache
@@ -7,6 +8,8 @@ from typing import Any
 
 from pydantic import TypeAdapter
 from sqlalchemy import DateTime, Dialect, Text, TypeDecorator
+
+_LONGEST_KEY_BYTES = 2000
 
 
 class Moment(TypeDecorator[datetime]):
@@ -49,7 +52,27 @@ class Prose(TypeDecorator[str]):
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and value.replace("\0", "?").encode(errors="replace").decode()
+        return value and _storable(value).decode()
+
+
+class Key(TypeDecorator[str]):
+    """Prose for an index. PostgreSQL limits an index's rows, so a long value's end gives way to a hash."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        if value is None:
+            return None
+        data = _storable(value)
+        if len(data) <= _LONGEST_KEY_BYTES:
+            return data.decode()
+        ending = "..." + hashlib.sha256(data).hexdigest()[:32]
+        return data[: _LONGEST_KEY_BYTES - len(ending)].decode(errors="ignore") + ending
+
+
+def _storable(text: str) -> bytes:
+    return text.replace("\0", "?").encode(errors="replace")
 
 
 @cache

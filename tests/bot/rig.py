@@ -11,11 +11,13 @@ from datetime import UTC, datetime, timedelta
 import uvicorn
 
 from bot.forges.github.forge import GitHubForge
-from bot.service import dispatcher, inbox, loops
+from bot.service import dispatcher, loops, polling
 from bot.service.context import Context
+from bot.service.inbox import Intake
+from bot.service.reception import Reception
 from bot.settings import Settings
 from bot.store.database import Database
-from bot.web.app import create_app
+from bot.web.app import Webhook, create_app
 
 REPOSITORY = "org/project"
 
@@ -75,19 +77,22 @@ def wait_until(condition, *, seconds=120):
 class Rig:
     """After each webhook the loops run until all is quiet, so a test reads as a conversation."""
 
-    def __init__(self, *, home, github, executor, clock, door, **settings):
+    def __init__(self, *, home, github, executor, clock, door, database=None, **settings):
+        self._database = database
         self.github, self.clock, self._door, self._executor = github, clock, door, executor
         self._settings = {
             "home": home,
             "repositories": REPOSITORY,
             "webhook_secret": github.secret,
             "github_token": github.token,
+            # The clock stands still, so whole conversations would fall into one minute.
+            "writes_per_hour": 100_000,
             **settings,
         }
         self._paused = False
         self.context = None
         self.restart()
-        door.app = create_app(secret=github.secret, accept=self._accept, healthy=lambda: True)
+        door.app = create_app(webhook=Webhook(github.secret, self._accept), healthy=lambda: True)
         github.deliver = self._deliver
 
     def restart(self):
@@ -96,11 +101,14 @@ class Rig:
             self.context.database.close()
         settings = Settings(**self._settings)
         forge = GitHubForge(
-            api_url=self.github.api_url, mirrors=settings.home / "mirrors", token=self.github.token
+            api_url=self.github.api_url,
+            mirrors=settings.home / "mirrors",
+            token=self.github.token,
+            clock=lambda: self.clock().timestamp(),
         )
         self.context = Context(
             settings=settings,
-            database=Database(settings.database),
+            database=self._database or Database(settings.database),
             forge=forge,
             executor=self._executor,
             now=self.clock,
@@ -134,7 +142,7 @@ class Rig:
         self.settle()
 
     def poll(self):
-        inbox.catch_up(self.context, REPOSITORY)
+        polling.catch_up(self.context, REPOSITORY)
         self.settle()
 
     def rows(self, model):
@@ -142,7 +150,8 @@ class Rig:
             return session.query(model).all()
 
     def _accept(self, event, delivery):
-        return inbox.accept(self.context, event, delivery)
+        with Reception(Intake(self.context), stored=lambda: None) as reception:
+            return reception.accept(event, delivery)
 
     def _deliver(self, headers, body):
         assert self._door.post(headers, body) in (200, 202)

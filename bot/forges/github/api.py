@@ -5,7 +5,7 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
@@ -45,12 +45,16 @@ class Answer:
     def has_next_page(self) -> bool:
         return 'rel="next"' in self.headers.get("link", "")
 
+    @property
+    def wait(self) -> float | None:
+        """The seconds for which a refusal asks us to stay away."""
+        return None if 200 <= self.status < 300 else self._wait(self._reason())
+
     def check(self) -> None:
         """Raise `ForgeError` unless the request succeeded."""
         if 200 <= self.status < 300:
             return
-        reason = self._reason()
-        wait = self._wait(reason)
+        reason, wait = self._reason(), self.wait
         raise ForgeError(
             f"GitHub answered {self.status} to {self.request}" + (f": {reason}" if reason else ""),
             permanent=wait is None and self.status in _PERMANENT_STATUSES,
@@ -98,9 +102,12 @@ class Answer:
 
 
 class Api:
-    """Safe to share between threads. Never sleeps and never sends a request twice."""
+    """Safe to share between threads. Never sleeps and never sends a request twice.
 
-    def __init__(self, url: str) -> None:
+    After a rate limit it sends nothing for as long as it was asked to: GitHub bans those who go on.
+    """
+
+    def __init__(self, url: str, *, clock: Callable[[], float]) -> None:
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
             raise ValueError(
@@ -108,6 +115,8 @@ class Api:
             )
         self._url = url.rstrip("/")
         self._local = threading.local()
+        self._clock = clock
+        self._quiet_until = clock()
         # At the debug level PyGithub logs headers and answers, tokens included.
         logging.getLogger("github.Requester").setLevel(logging.INFO)
 
@@ -122,6 +131,8 @@ class Api:
     ) -> Answer:
         """Give whatever GitHub answers; raise `ForgeError` only when no answer comes."""
         request = f"{verb} {path}"
+        if (left := self._quiet_until - self._clock()) > 0:
+            raise ForgeError(f"GitHub's rate limit holds {request} back for {left:.0f} s", retry_after=left)
         headers = {"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"}
         try:
             status, answered, text = self._requester().requestJson(
@@ -131,7 +142,10 @@ class Api:
             # PyGithub raises the last two for a redirect that it refuses and a header that it cannot read.
             cause = f"{type(error).__name__}: {error}".replace(token, "***")
             raise ForgeError(f"GitHub gave no answer to {request}: {cause}") from None
-        return Answer(request=request, status=status, headers=answered, text=text)
+        answer = Answer(request=request, status=status, headers=answered, text=text)
+        if (wait := answer.wait) is not None:
+            self._quiet_until = max(self._quiet_until, self._clock() + wait)
+        return answer
 
     def _requester(self) -> Requester:
         # PyGithub keeps the pending request on its connection, so threads that share one swap their requests.

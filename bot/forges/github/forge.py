@@ -2,9 +2,11 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import quote
 
 from pydantic import BaseModel, RootModel
@@ -14,7 +16,7 @@ from bot.forges.github import payloads
 from bot.forges.github.api import Answer, Api
 from bot.forges.github.credentials import choose_credentials
 from bot.forges.github.limits import fit_comment, fit_description
-from bot.forges.github.mirror import fetch_into
+from bot.forges.github.mirror import fetch_into, forget_commits
 
 _PAGE_SIZE = 100
 # In a repository's list of comments, only this link tells a pull request's from an issue's.
@@ -38,6 +40,22 @@ class _Comments(RootModel[list[payloads.Comment]]):
     pass
 
 
+class _PullRequests(RootModel[list[payloads.PullRequest]]):
+    pass
+
+
+class _Ref(BaseModel):
+    ref: payloads.Name
+    object: payloads.Head
+
+
+class _Refs(RootModel[list[_Ref]]):
+    pass
+
+
+Item = TypeVar("Item")
+
+
 class GitHubForge:
     """Acts with a token, or as the App with this id and PEM key.
 
@@ -52,8 +70,9 @@ class GitHubForge:
         token: str | None = None,
         app_id: str | None = None,
         app_key: str | None = None,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._api = Api(api_url)
+        self._api = Api(api_url, clock=clock)
         self._credentials = choose_credentials(self._api, token=token, app_id=app_id, app_key=app_key)
         self._mirrors = mirrors.absolute()
         self._login: str | None = None
@@ -65,16 +84,24 @@ class GitHubForge:
 
     def pull_request(self, repository: str, number: str) -> PullRequest:
         found = self._send("GET", repository, f"/pulls/{_number(number)}").read(payloads.PullRequest)
-        return PullRequest(
-            repository=_name(repository),
-            number=str(found.number),
-            head=found.head.sha,
-            base_branch=found.base.ref,
-            author=found.user.login if found.user else None,
-            open=found.state == "open",
-            merged=bool(found.merged),
-            updated_at=found.updated_at,
-        )
+        return _pull_request(repository, found)
+
+    def pull_requests_since(self, repository: str, since: datetime) -> Sequence[PullRequest]:
+        since = since.replace(microsecond=0)
+        query = {"state": "all", "sort": "updated", "direction": "desc"}
+        listed = self._pages(repository, "/pulls", query, _PullRequests)
+        recent = itertools.takewhile(lambda found: found.updated_at >= since, listed)
+        return [_pull_request(repository, found) for found in recent]
+
+    def branch_tips(self, repository: str, prefix: str) -> Mapping[str, str]:
+        # This list comes whole, not in pages. Dots are cut off, since they could lead to another path.
+        path = f"/git/matching-refs/heads/{quote(prefix.partition('.')[0])}"
+        refs = self._send("GET", repository, path).read(_Refs).root
+        wanted = (ref for ref in refs if ref.ref.startswith(f"refs/heads/{prefix}"))
+        return {ref.ref.removeprefix("refs/heads/"): ref.object.sha for ref in wanted}
+
+    def forget_commits(self, repository: str, *, keep: Collection[str]) -> None:
+        forget_commits(self._mirrors / f"{_name(repository)}.git", keep=keep)
 
     def can_write(self, repository: str, login: str) -> bool:
         answer = self._send("GET", repository, f"/collaborators/{_segment(login)}/permission")
@@ -100,7 +127,7 @@ class GitHubForge:
         since = since.astimezone(UTC).replace(microsecond=0)
         query = {"since": since.strftime("%Y-%m-%dT%H:%M:%SZ"), "sort": "created", "direction": "asc"}
         events: dict[int, Commented] = {}
-        for comment in self._comments(repository, "/issues/comments", query):
+        for comment in self._pages(repository, "/issues/comments", query, _Comments):
             link = _PULL_REQUEST_COMMENT_URL.search(comment.html_url or "")
             edited = comment.updated_at not in (None, comment.created_at)
             if link is None or edited or comment.created_at < since or self._is_ours(comment):
@@ -120,7 +147,7 @@ class GitHubForge:
         self._send("PATCH", thread.repository, path, body={"body": fit_comment(body)}).check()
 
     def find_comment(self, thread: Thread, marker: str) -> str | None:
-        for comment in self._comments(thread.repository, _comments_path(thread), {}):
+        for comment in self._pages(thread.repository, _comments_path(thread), {}, _Comments):
             if comment.body.rstrip().endswith(marker.rstrip()) and self._is_ours(comment):
                 return str(comment.id)
         return None
@@ -138,15 +165,17 @@ class GitHubForge:
     def _is_ours(self, comment: payloads.Comment) -> bool:
         return comment.user is not None and comment.user.login.lower() == self.login().lower()
 
-    def _comments(self, repository: str, path: str, query: Mapping[str, str]) -> Iterator[payloads.Comment]:
+    def _pages(
+        self, repository: str, path: str, query: Mapping[str, str], shape: type[RootModel[list[Item]]]
+    ) -> Iterator[Item]:
         # Pages are counted rather than followed: behind a proxy, the links name another host.
         for page in itertools.count(1):
             answer = self._send(
                 "GET", repository, path, query={**query, "per_page": _PAGE_SIZE, "page": page}
             )
-            comments = answer.read(_Comments).root
-            yield from comments
-            if not comments or not answer.has_next_page:
+            items = answer.read(shape).root
+            yield from items
+            if not items or not answer.has_next_page:
                 return
 
     def _send(
@@ -166,6 +195,19 @@ class GitHubForge:
         if answer.status == 401 and self._credentials.discard(name, token):
             answer = self._api.send(verb, path, token=self._credentials.token(name), query=query, body=body)
         return answer
+
+
+def _pull_request(repository: str, found: payloads.PullRequest) -> PullRequest:
+    return PullRequest(
+        repository=_name(repository),
+        number=str(found.number),
+        head=found.head.sha,
+        base_branch=found.base.ref,
+        author=found.user.login if found.user else None,
+        open=found.state == "open",
+        merged=found.merged_at is not None,
+        updated_at=found.updated_at,
+    )
 
 
 def _comments_path(thread: Thread) -> str:

@@ -10,13 +10,16 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from bot.forges.base import ForgeError
 
 # The first fetch of a large repository is slow; one that stalls is ended much sooner, by `_SETTINGS`.
 _TIMEOUT_SECONDS = 3600
+# A branch's tip is among these, so the next fetch stays small; so is what a plan is reading now.
+_NEWEST_KEPT = 50
 _SETTINGS = {
     "http.lowSpeedLimit": "1",
     "http.lowSpeedTime": "120",
@@ -43,13 +46,26 @@ def fetch_into(mirror: Path, *, url: str, token: str, branch: str, number: str |
 
     Safe between threads and processes, and after any of them was killed.
     """
+    with _locked(mirror, f"fetch {url} into {mirror}") as lock:
+        return _LockedMirror(mirror, lock, url, token).fetch(branch, number)
+
+
+def forget_commits(mirror: Path, *, keep: Collection[str]) -> None:
+    """Drop the refs of all but these commits and the newest. Git removes their objects in time."""
+    if mirror.exists():
+        with _locked(mirror, f"tidy {mirror}") as lock:
+            _LockedMirror(mirror, lock, str(mirror), "").forget(keep)
+
+
+@contextmanager
+def _locked(mirror: Path, action: str) -> Iterator[int]:
     try:
         mirror.parent.mkdir(parents=True, exist_ok=True)
         with mirror.with_name(mirror.name + ".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            return _LockedMirror(mirror, lock.fileno(), url, token).fetch(branch, number)
+            yield lock.fileno()
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise ForgeError(f"cannot fetch {url} into {mirror}: {error}") from None
+        raise ForgeError(f"cannot {action}: {error}") from None
 
 
 class _MissingRef(ForgeError):
@@ -66,7 +82,7 @@ class _LockedMirror:
         self._lock = lock
         self._url = url
         basic = base64.b64encode(f"x-access-token:{token}".encode()).decode()
-        self._secrets = (basic, token)
+        self._secrets = (basic, token) if token else ()
         settings = dict(_SETTINGS)
         if url.startswith(("https://", "http://")):
             settings[f"http.{url}.extraHeader"] = f"Authorization: Basic {basic}"
@@ -87,6 +103,17 @@ class _LockedMirror:
         if pull_refs:
             self._fetch_refs(pull_refs)
         return None
+
+    def forget(self, keep: Collection[str]) -> None:
+        self._prepare()
+        listing = ("for-each-ref", "--sort=-committerdate", "--format=%(objectname)", "refs/kept")
+        old = [
+            commit for commit in self._git(self._path, *listing).split()[_NEWEST_KEPT:] if commit not in keep
+        ]
+        if old:
+            deletions = "".join(f"delete refs/kept/{commit}\n" for commit in old)
+            self._git(self._path, "update-ref", "--stdin", stdin=deletions)
+            self._git(self._path, "gc", "--auto", "--quiet")
 
     def _prepare(self) -> None:
         if not self._path.exists():
@@ -113,7 +140,7 @@ class _LockedMirror:
             self._git(self._path, "update-ref", "--stdin", stdin=updates)
         return fetched
 
-    def _git(self, directory: Path, *arguments: str, stdin: str = "") -> None:
+    def _git(self, directory: Path, *arguments: str, stdin: str = "") -> str:
         done = subprocess.run(
             ["git", f"--git-dir={directory}", *arguments],
             input=stdin,
@@ -132,6 +159,7 @@ class _LockedMirror:
             for secret in self._secrets:
                 message = message.replace(secret, "***")
             raise ForgeError(f"git {arguments[0]} failed for {self._url}: {message[-2000:]}")
+        return done.stdout
 
 
 def _environment(settings: Mapping[str, str]) -> dict[str, str]:

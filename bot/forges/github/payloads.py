@@ -44,7 +44,8 @@ class Base(BaseModel):
 class PullRequest(BaseModel):
     number: Id
     state: str = "open"
-    merged: bool | None = None
+    # Listings have no `merged`.
+    merged_at: Time | None = None
     user: User | None = None
     head: Head
     base: Base

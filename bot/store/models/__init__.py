@@ -4,8 +4,13 @@ from bot.store.models.base import Base as Base
 from bot.store.models.changes import Change as Change
 from bot.store.models.changes import ChangeKind as ChangeKind
 from bot.store.models.changes import Sighting as Sighting
+from bot.store.models.fleet import ExcludedNode as ExcludedNode
+from bot.store.models.fleet import ForgeWrite as ForgeWrite
 from bot.store.models.fleet import Lease as Lease
+from bot.store.models.fleet import Output as Output
 from bot.store.models.fleet import Pause as Pause
+from bot.store.models.fleet import Setback as Setback
+from bot.store.models.messages import AdminOrder as AdminOrder
 from bot.store.models.messages import Cursor as Cursor
 from bot.store.models.messages import InboxEvent as InboxEvent
 from bot.store.models.messages import Message as Message
@@ -20,3 +25,6 @@ from bot.store.models.results import KnownFailure as KnownFailure
 from bot.store.models.results import LatestResult as LatestResult
 from bot.store.models.results import Result as Result
 from bot.store.models.results import TestRun as TestRun
+from bot.store.models.waivers import ProbeStreak as ProbeStreak
+from bot.store.models.waivers import WaiverGrid as WaiverGrid
+from bot.store.models.waivers import WaiverRecord as WaiverRecord

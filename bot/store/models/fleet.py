@@ -2,14 +2,15 @@
 
 from datetime import datetime
 
+from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
-from bot.store.models.base import Base
+from bot.store.models.base import Base, Id
 from bot.store.types import Prose
 
 
 class Lease(Base):
-    """Says which replica runs the loops."""
+    """Says which replica runs the loops, or who last did a chore."""
 
     __tablename__ = "leases"
 
@@ -29,3 +30,46 @@ class Pause(Base):
     reason: Mapped[str] = mapped_column(Prose)
     created_at: Mapped[datetime]
     expires_at: Mapped[datetime] = mapped_column(index=True)
+
+
+class ExcludedNode(Base):
+    """A machine that new jobs stay off."""
+
+    __tablename__ = "excluded_nodes"
+
+    node: Mapped[str] = mapped_column(primary_key=True)
+    who: Mapped[str]
+    reason: Mapped[str] = mapped_column(Prose)
+    created_at: Mapped[datetime]
+
+
+class Setback(Base):
+    """A job on which the dispatcher has failed every time since `first_at`."""
+
+    __tablename__ = "setbacks"
+
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id"), primary_key=True)
+    count: Mapped[int]
+    first_at: Mapped[datetime]
+    retry_at: Mapped[datetime]
+    error: Mapped[str] = mapped_column(Prose)
+
+
+class Output(Base):
+    """An ended job's folder of logs and artifacts, for as long as it is kept."""
+
+    __tablename__ = "outputs"
+
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id"), primary_key=True)
+    # In bytes.
+    size: Mapped[int] = mapped_column(Id)
+    created_at: Mapped[datetime] = mapped_column(index=True)
+
+
+class ForgeWrite(Base):
+    """A comment, edit or status of the last hour, which counts against the allowance."""
+
+    __tablename__ = "forge_writes"
+
+    id: Mapped[int] = mapped_column(Id, primary_key=True)
+    at: Mapped[datetime] = mapped_column(index=True)

@@ -1,6 +1,8 @@
 """What comes in from a forge, and what goes out to it."""
 
+from dataclasses import dataclass
 from datetime import datetime
+from typing import Literal
 
 from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
@@ -8,6 +10,16 @@ from sqlalchemy.orm import Mapped, mapped_column
 from bot.forges.base import Event, Status
 from bot.store.models.base import Base, Id
 from bot.store.types import Document, Prose
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdminOrder:
+    """What whoever is on CI duty wants done with a pipeline."""
+
+    kind: Literal["admin_order"] = "admin_order"
+    action: Literal["kill", "rerun"]
+    pipeline: int
+    who: str
 
 
 class InboxEvent(Base):
@@ -18,7 +30,7 @@ class InboxEvent(Base):
     # The same for every copy of one event.
     key: Mapped[str] = mapped_column(unique=True)
     change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"), index=True)
-    event: Mapped[Event] = mapped_column(Document(Event))
+    event: Mapped[Event | AdminOrder] = mapped_column(Document(Event | AdminOrder))
     received_at: Mapped[datetime]
     attempts: Mapped[int] = mapped_column(default=0)
     due_at: Mapped[datetime]
@@ -52,7 +64,7 @@ class Message(Base):
 
 
 class Cursor(Base):
-    """How far a repository's comments have been polled."""
+    """How far a repository has been polled."""
 
     __tablename__ = "cursors"
 
@@ -60,3 +72,5 @@ class Cursor(Base):
     # Nothing from before the first start is ever obeyed.
     first_start: Mapped[datetime]
     polled_at: Mapped[datetime]
+    # The branches' tips at that time, by the pattern that chose them.
+    tips: Mapped[dict[str, dict[str, str]]] = mapped_column(Document(dict[str, dict[str, str]]), default=dict)

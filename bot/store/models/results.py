@@ -6,7 +6,7 @@ from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
 from bot.store.models.base import Base, Id
-from bot.store.types import Document, Prose
+from bot.store.types import Document, Key, Prose
 from pipelines.worker.protocol import EntryOutcome, TestOutcome, TestReport
 
 
@@ -42,7 +42,7 @@ class LatestResult(Base):
 
     change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"), primary_key=True)
     platform: Mapped[str] = mapped_column(primary_key=True)
-    entry: Mapped[str] = mapped_column(primary_key=True)
+    entry: Mapped[str] = mapped_column(Key, primary_key=True)
     result_id: Mapped[int] = mapped_column(Id, ForeignKey("results.id"), index=True)
 
 
@@ -53,7 +53,7 @@ class Duration(Base):
 
     repository: Mapped[str] = mapped_column(primary_key=True)
     platform: Mapped[str] = mapped_column(primary_key=True)
-    entry: Mapped[str] = mapped_column(primary_key=True)
+    entry: Mapped[str] = mapped_column(Key, primary_key=True)
     seconds: Mapped[float]
 
 
@@ -67,7 +67,7 @@ class TestRun(Base):
     id: Mapped[int] = mapped_column(Id, primary_key=True)
     result_id: Mapped[int] = mapped_column(Id, ForeignKey("results.id"), index=True)
     repository: Mapped[str]
-    test: Mapped[str] = mapped_column(Prose)
+    test: Mapped[str] = mapped_column(Key)
     # 0 without a GPU.
     sm: Mapped[int]
     outcome: Mapped[TestOutcome]
@@ -80,7 +80,7 @@ class Flake(Base):
     __tablename__ = "flakes"
 
     repository: Mapped[str] = mapped_column(primary_key=True)
-    test: Mapped[str] = mapped_column(Prose, primary_key=True)
+    test: Mapped[str] = mapped_column(Key, primary_key=True)
     sm: Mapped[int] = mapped_column(primary_key=True)
     count: Mapped[int]
     last_at: Mapped[datetime]
@@ -94,5 +94,5 @@ class KnownFailure(Base):
 
     change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"), primary_key=True)
     platform: Mapped[str] = mapped_column(primary_key=True)
-    test: Mapped[str] = mapped_column(Prose, primary_key=True)
+    test: Mapped[str] = mapped_column(Key, primary_key=True)
     signature: Mapped[str] = mapped_column(Prose)

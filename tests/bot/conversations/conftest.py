@@ -2,6 +2,7 @@ import logging
 
 import pytest
 
+from tests.bot.databases import BACKENDS, empty_database
 from tests.bot.project import FILES, edit
 from tests.bot.rig import REPOSITORY, Clock, Door, Rig
 from tests.fakes.executor import FakeExecutor
@@ -31,9 +32,14 @@ def executor(tmp_path):
     return FakeExecutor(tmp_path / "jobs")
 
 
-@pytest.fixture
-def bot(tmp_path, github, executor, clock, door, caplog):
-    rig = Rig(home=tmp_path / "home", github=github, executor=executor, clock=clock, door=door)
+@pytest.fixture(params=BACKENDS)
+def bot(request, tmp_path, github, executor, clock, door, caplog, monkeypatch):
+    home = tmp_path / "home"
+    database, url = empty_database(request.param, home)
+    # For the rig, and for the commands that a test gives beside it.
+    monkeypatch.setenv("STAGEBOT_DATABASE_URL", url)
+    monkeypatch.setenv("STAGEBOT_HOME", str(home))
+    rig = Rig(home=home, github=github, executor=executor, clock=clock, door=door, database=database)
     yield rig
     rig.context.database.close()
     # The service survives its own bugs by design, so a test has to look for them.

@@ -13,6 +13,9 @@ class Clock:
     def __call__(self):
         return self.now
 
+    def seconds(self):
+        return self.now.timestamp()
+
     def advance(self, seconds):
         self.now += timedelta(seconds=seconds)
 
@@ -44,8 +47,8 @@ def mirrors(tmp_path):
 
 
 @pytest.fixture
-def forge(github, mirrors):
-    return GitHubForge(api_url=github.api_url, mirrors=mirrors, token=github.token)
+def forge(github, mirrors, clock):
+    return GitHubForge(api_url=github.api_url, mirrors=mirrors, token=github.token, clock=clock.seconds)
 
 
 @pytest.fixture

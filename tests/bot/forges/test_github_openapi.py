@@ -1,6 +1,7 @@
 """The fake's answers and webhooks, and the forge's requests, against GitHub's published descriptions."""
 
 import copy
+import itertools
 from dataclasses import replace
 
 import pytest
@@ -28,7 +29,9 @@ def github(tmp_path_factory):
         repo = github.create_repository(NAME)
         act_as_people(repo)
         for credentials in ({"token": github.token}, {"app_id": github.app_id, "app_key": github.app_key}):
-            forge = GitHubForge(api_url=github.api_url, mirrors=root / "mirrors", **credentials)
+            # An hour passes for the forge between any two calls, so no limit keeps it from asking.
+            clock = itertools.count(step=3600).__next__
+            forge = GitHubForge(api_url=github.api_url, mirrors=root / "mirrors", clock=clock, **credentials)
             act_as_the_bot(forge, repo)
             be_refused(forge, github)
             github.installation_tokens.clear()
@@ -64,6 +67,8 @@ def act_as_the_bot(forge, repo):
         forge.edit_comment(thread, forge.post_comment(thread, "Started"), "Done")
         forge.find_comment(thread, "Done")
     forge.comments_since(NAME, repo.created_at)
+    forge.pull_requests_since(NAME, repo.created_at)
+    forge.branch_tips(NAME, "rel")
     for state, url in (("pending", None), ("success", "https://example.org/1"), ("failure", None)):
         forge.set_status(
             NAME, repo.tip(), Status(context="stagebot", state=state, description="Text", url=url)

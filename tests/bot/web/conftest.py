@@ -2,11 +2,12 @@ import http.client
 import json
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import uvicorn
 
-from bot.web.app import create_app
+from bot.web.app import Webhook, create_app
 from tests.fakes.github import FakeGitHub, signature
 
 # The secret of GitHub's published test vector.
@@ -63,10 +64,11 @@ class Site:
 
 @pytest.fixture(scope="module")
 def running_site():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as inbox:
         site = Site(listener)
         app = create_app(
-            secret=SECRET, accept=lambda *given: site.accept(*given), healthy=lambda: site.healthy
+            webhook=Webhook(SECRET, lambda *given: inbox.submit(site.accept, *given)),
+            healthy=lambda: site.healthy,
         )
         server = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off"))
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from bot.forges.github.webhook import is_signed
-from bot.web.app import create_app
+from bot.web.app import Webhook, create_app
 from tests.bot.web.conftest import SECRET
 from tests.fakes.github import signature
 
@@ -42,7 +42,7 @@ def test_a_missing_or_wrong_signature_is_refused(site, wrong):
 @pytest.mark.parametrize("secret", ["", " \n"])
 def test_there_is_no_app_without_a_secret(secret):
     with pytest.raises(ValueError, match="secret is empty"):
-        create_app(secret=secret, accept=lambda event, delivery_id: True, healthy=lambda: True)
+        create_app(webhook=Webhook(secret, lambda event, delivery_id: None), healthy=lambda: True)
 
 
 @pytest.mark.parametrize(

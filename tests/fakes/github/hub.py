@@ -44,6 +44,8 @@ class FakeGitHub(Webhooks):
         self.repositories = {}
         # Every request so far, with its response.
         self.requests = []
+        # Called with each request. It may give the status and `after` of a failure, as for `fail`.
+        self.mischief = lambda request: None
         self.lock = threading.RLock()
         self.next_id = itertools.count(1001).__next__
         self._clock = clock
@@ -116,6 +118,10 @@ class FakeGitHub(Webhooks):
         with self.lock:
             carry_out = rest.resolve(self, request)
             fault = next((fault for fault in self._faults if fault.matches(request)), None)
+            if fault is None and (planned := self.mischief(request)):
+                status, after = planned
+                response = status and Response(status, {"message": "Server Error"})
+                fault = _Fault(method="*", path="", response=response, times=1, after=after)
             if fault is None or fault.after:
                 request.response = self._attempt(request, carry_out)
             if fault is not None:

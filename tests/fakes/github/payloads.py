@@ -190,6 +190,17 @@ def pull_request(pull):
     }
 
 
+def listed_pull_request(pull):
+    left_out = "merged mergeable mergeable_state merged_by additions deletions changed_files commits comments"
+    return {name: value for name, value in pull_request(pull).items() if name not in left_out.split()}
+
+
+def ref(repo, name):
+    sha = repo.git.refs[name]
+    commit = {"type": "commit", "sha": sha, "url": f"{_api(repo)}/git/commits/{sha}"}
+    return {"ref": name, "node_id": name, "url": f"{_api(repo)}/git/{name}", "object": commit}
+
+
 def comment(repo, comment):
     shared = {
         "body": comment.body,

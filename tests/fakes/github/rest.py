@@ -74,19 +74,18 @@ class Call:
             raise Refusal(422, f"No commit found for SHA: {sha}")
         return sha
 
-    def page(self, comments):
+    def page(self, items, show=None):
         query = self.request.query
         size, page = min(int(query.get("per_page", 30)), 100), int(query.get("page", 1))
-        last = max(1, -(-len(comments) // size))
+        last = max(1, -(-len(items) // size))
         targets = {"prev": page - 1, "first": 1} if page > 1 else {}
         targets |= {"next": page + 1, "last": last} if page < last else {}
         url = self.github.url + self.request.path
         link = ", ".join(
             f'<{url}?{urlencode(query | {"page": n})}>; rel="{rel}"' for rel, n in targets.items()
         )
-        shown = [
-            payloads.comment(self.repo, comment) for comment in comments[(page - 1) * size : page * size]
-        ]
+        show = show or (lambda comment: payloads.comment(self.repo, comment))
+        shown = [show(item) for item in items[(page - 1) * size : page * size]]
         return Response(200, shown, {"Link": link} if link else {})
 
 
@@ -140,6 +139,25 @@ def _repository(call):
 @route("GET", _REPO + r"/pulls/(?P<number>\d+)", "pulls/get")
 def _pull_request(call, number):
     return Response(200, payloads.pull_request(_found(call.repo.pull_requests.get(int(number)))))
+
+
+@route("GET", _REPO + "/pulls", "pulls/list")
+def _pull_requests(call):
+    query = call.request.query
+    state, order = query.get("state", "open"), query.get("sort", "created")
+    pulls = [
+        pull for pull in call.repo.pull_requests.values() if state == "all" or pull.open == (state == "open")
+    ]
+    pulls.sort(key=lambda pull: getattr(pull, order + "_at"))
+    if query.get("direction", "desc" if order == "created" else "asc") == "desc":
+        pulls.reverse()
+    return call.page(pulls, payloads.listed_pull_request)
+
+
+@route("GET", _REPO + "/git/matching-refs/(?P<ref>.*)", "git/list-matching-refs")
+def _matching_refs(call, ref):
+    refs = sorted(name for name in call.repo.git.refs if name.startswith(f"refs/{ref}"))
+    return Response(200, [payloads.ref(call.repo, name) for name in refs])
 
 
 @route("GET", _REPO + "/collaborators/(?P<login>[^/]+)/permission", "repos/get-collaborator-permission-level")

@@ -169,6 +169,28 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_sightings_change_id"), "sightings", ["change_id"])
     op.create_table(
+        "waiver_grids",
+        sa.Column("change_id", sa.Integer(), nullable=False),
+        sa.Column("commit", sa.Text(), nullable=False),
+        sa.Column("seen_at", sa.DateTime(), nullable=False),
+        sa.Column("models", sa.Text(), nullable=False),
+        sa.Column("cells", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["change_id"], ["changes.id"], name=op.f("fk_waiver_grids_change_id")),
+        sa.PrimaryKeyConstraint("change_id", name=op.f("pk_waiver_grids")),
+    )
+    op.create_table(
+        "waivers",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("change_id", sa.Integer(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("facts", sa.Text(), nullable=False),
+        sa.Column("first_seen_at", sa.DateTime(), nullable=False),
+        sa.Column("removed_at", sa.DateTime(), nullable=True),
+        sa.ForeignKeyConstraint(["change_id"], ["changes.id"], name=op.f("fk_waivers_change_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_waivers")),
+    )
+    op.create_index(op.f("ix_waivers_change_id_removed_at"), "waivers", ["change_id", "removed_at"])
+    op.create_table(
         "flakes",
         sa.Column("repository", sa.Text(), nullable=False),
         sa.Column("test", sa.Text(), nullable=False),
@@ -235,6 +257,24 @@ def upgrade() -> None:
     op.create_index(op.f("ix_overrides_owed_on_id"), "overrides", ["owed_on_id"])
     op.create_index(op.f("ix_overrides_paid_by_id"), "overrides", ["paid_by_id"])
     op.create_index(op.f("ix_overrides_pipeline_id"), "overrides", ["pipeline_id"])
+    op.create_table(
+        "probe_streaks",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("waiver_id", _ID, nullable=False),
+        sa.Column("stage", sa.Text(), nullable=False),
+        sa.Column("sm", sa.Integer(), nullable=True),
+        sa.Column("model", sa.Text(), nullable=True),
+        sa.Column("outcome", sa.Text(), nullable=False),
+        sa.Column("count", sa.Integer(), nullable=False),
+        sa.Column("message", sa.Text(), nullable=False),
+        sa.Column("commit", sa.Text(), nullable=False),
+        sa.Column("first_at", sa.DateTime(), nullable=False),
+        sa.Column("last_at", sa.DateTime(), nullable=False),
+        sa.Column("current", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["waiver_id"], ["waivers.id"], name=op.f("fk_probe_streaks_waiver_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_probe_streaks")),
+    )
+    op.create_index(op.f("ix_probe_streaks_waiver_id_current"), "probe_streaks", ["waiver_id", "current"])
     op.create_table(
         "shards",
         sa.Column("id", _ID, nullable=False),

@@ -1,0 +1,88 @@
+"""`stagebot admin queue`."""
+
+import json
+from typing import Any
+
+from sqlalchemy import func, select, true
+
+from bot.replies.markup import one_line, table
+from bot.service.context import Desk
+from bot.service.queueing import in_turn, jobs_held, live_jobs
+from bot.store.models import Change, ExcludedNode, InboxEvent, Message, Pause, Setback
+
+_Row = dict[str, Any]
+
+
+def print_queue(desk: Desk, *, as_json: bool) -> None:
+    queue = _read(desk)
+    if as_json:
+        print(json.dumps(queue, indent=2))
+        return
+    for title, name in (
+        ("Jobs", "jobs"),
+        ("Paused platforms", "pauses"),
+        ("Excluded nodes", "excluded_nodes"),
+    ):
+        if rows := queue[name]:
+            cells = [[one_line(str(value or "")) for value in row.values()] for row in rows]
+            print(f"{title}:\n{table(list(rows[0]), cells)}\n")
+    print(f"Jobs: {len(queue['jobs'])}. Events to handle: {queue['events']}.", end=" ")
+    print(f"Messages to send: {queue['messages']}.")
+
+
+def _read(desk: Desk) -> dict[str, Any]:
+    """Give the jobs that the executor has, then the ready ones in their turn, then the rest."""
+    with desk.database.read() as session:
+        live = live_jobs(session, true(), "submitted", "ready", "blocked")
+        ready = in_turn(session, [job for job in live if job.state == "ready"], jobs_held(session, true()))
+        ordered = [
+            *(j for j in live if j.state == "submitted"),
+            *ready,
+            *(j for j in live if j.state == "blocked"),
+        ]
+        setbacks = {setback.job_id: setback.error for setback in session.scalars(select(Setback))}
+        changes = {change: session.get_one(Change, change) for change in {job.change_id for job in live}}
+        jobs: list[_Row] = [
+            {
+                "pipeline": job.pipeline_id,
+                "change": _name(changes[job.change_id]),
+                "stage": job.shard,
+                "platform": job.platform,
+                "state": "stopping" if job.stop_requested_at else job.state,
+                "priority": "probe" if job.purpose == "probe" else "high" if job.high_priority else "normal",
+                "created": job.created_at.isoformat(timespec="seconds"),
+                "job": job.id,
+                "trouble": setbacks.get(job.id),
+            }
+            for job in ordered
+        ]
+        pauses = session.scalars(select(Pause).where(Pause.expires_at > desk.now()).order_by(Pause.platform))
+        nodes = session.scalars(select(ExcludedNode).order_by(ExcludedNode.node))
+        return {
+            "jobs": jobs,
+            "pauses": [
+                {
+                    "platform": p.platform,
+                    "until": p.expires_at.isoformat(timespec="seconds"),
+                    "by": p.who,
+                    "reason": p.reason,
+                }
+                for p in pauses
+            ],
+            "excluded_nodes": [
+                {
+                    "node": n.node,
+                    "since": n.created_at.isoformat(timespec="seconds"),
+                    "by": n.who,
+                    "reason": n.reason,
+                }
+                for n in nodes
+            ],
+            "events": session.scalar(select(func.count()).where(InboxEvent.handled_at.is_(None))),
+            "messages": session.scalar(select(func.count()).where(Message.due_at.is_not(None))),
+        }
+
+
+def _name(change: Change) -> str:
+    numbered = change.kind == "pull_request" and not change.repository.startswith("/")
+    return f"{change.repository}{'#' if numbered else ' '}{change.name}"

@@ -1,0 +1,130 @@
+"""Sets SQLite and PostgreSQL up to behave alike: writers take turns, and a reader sees one moment."""
+
+import sqlite3
+import time
+from pathlib import Path
+from typing import Literal
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
+
+# An `append` is a write that is right whatever other transactions do meanwhile.
+Access = Literal["read", "write", "append"]
+
+_BUSY_SECONDS = 60
+# The number is arbitrary. Advisory locks are per database.
+_WRITERS_LOCK = 0x73746167
+# A replica that froze in a transaction, or lost its network, must not keep the writers' lock.
+_IDLE_TRANSACTION_SECONDS = 30
+_POSTGRES_DEFAULTS = {
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+    "application_name": "stagebot",
+}
+# The classes of SQLSTATE for a lost connection, a server without resources, and one that is stopping.
+_POSTGRES_OUTAGES = ("08", "53", "57", "58", "25P03", "25006", "40")
+_SQLITE_OUTAGES = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN")
+
+
+def open_engine(text_url: str) -> Engine:
+    """Raise `ArgumentError` for a URL that cannot work. Nothing is connected yet."""
+    try:
+        url = make_url(text_url)
+    except ValueError:
+        # Its message may quote a part of the password.
+        raise ArgumentError("it is not a URL") from None
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        return _postgres(url)
+    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+        raise ArgumentError(
+            "it must be like sqlite:////var/lib/stagebot/stagebot.db or postgresql://USER:PASSWORD@HOST/NAME"
+        )
+    return _sqlite(url)
+
+
+def for_access(engine: Engine, access: Access) -> Engine:
+    if access == "read" and engine.dialect.name == "postgresql":
+        return engine.execution_options(access=access, isolation_level="REPEATABLE READ")
+    return engine.execution_options(access=access)
+
+
+def is_outage(error: DBAPIError) -> bool:
+    """Say whether the database is at fault, and not the statement."""
+    if isinstance(error.orig, sqlite3.Error):
+        return getattr(error.orig, "sqlite_errorname", "").startswith(_SQLITE_OUTAGES)
+    state = getattr(error.orig, "sqlstate", None)
+    if state is None:
+        return isinstance(error, OperationalError | InterfaceError)
+    return error.connection_invalidated or state.startswith(_POSTGRES_OUTAGES)
+
+
+def _access(connection: Connection) -> Access:
+    access: Access = connection.get_execution_options().get("access", "read")
+    return access
+
+
+def _postgres(url: URL) -> Engine:
+    try:
+        engine = create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            connect_args={name: value for name, value in _POSTGRES_DEFAULTS.items() if name not in url.query},
+            # A writer must see what the one before it committed while it waited for the lock.
+            isolation_level="READ COMMITTED",
+            pool_pre_ping=True,
+            pool_size=10,
+            max_overflow=30,
+            hide_parameters=True,
+        )
+    except ImportError:
+        raise ArgumentError("PostgreSQL needs its driver: pip install 'stagebot[postgres]'") from None
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        access = _access(connection)
+        limit = f"set_config('idle_in_transaction_session_timeout', '{_IDLE_TRANSACTION_SECONDS}s', true)"
+        if access == "write":
+            connection.exec_driver_sql(f"SELECT {limit}, pg_advisory_xact_lock({_WRITERS_LOCK})")
+        elif access == "append":
+            connection.exec_driver_sql(f"SELECT {limit}")
+
+    return engine
+
+
+def _sqlite(url: URL) -> Engine:
+    Path(str(url.database)).parent.mkdir(parents=True, exist_ok=True)
+    engine = create_engine(
+        url, connect_args={"timeout": _BUSY_SECONDS}, pool_size=20, max_overflow=-1, hide_parameters=True
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _record: object) -> None:
+        # The driver would otherwise begin transactions late, at the first write.
+        connection.isolation_level = None
+        connection.execute("PRAGMA foreign_keys = ON")
+        _use_write_ahead_log(connection)
+        # Some builds default to less, and could forget an acknowledged webhook in a power cut.
+        connection.execute("PRAGMA synchronous = FULL")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        # A reader that turns writer fails at once if another process wrote meanwhile, so writers say so
+        # first.
+        connection.exec_driver_sql("BEGIN" if _access(connection) == "read" else "BEGIN IMMEDIATE")
+
+    return engine
+
+
+def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
+    # Two processes that create the file together collide here, and SQLite's time-out does not cover it.
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if "locked" not in str(error) or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)

@@ -1,0 +1,5 @@
+"""The store's error, which can be imported without SQLAlchemy."""
+
+
+class StoreUnavailable(Exception):
+    """The database cannot be used now, through no fault of the work in hand. A commit may have been made."""
