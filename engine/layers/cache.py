@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 
@@ -19,7 +20,9 @@ class Cache:
     layers: list[LayerCache]
     # `engine.layers.rotary.rotation_table`, for as many positions as the cache holds.
     rotation: Tensor
+    # The one tensor that all the layers are views of.
+    memory: Tensor
 
-    @property
-    def nbytes(self) -> int:
-        return sum(layer.keys.nbytes + layer.values.nbytes for layer in self.layers)
+    def clear(self) -> None:
+        """Prefill reads whole blocks, and a NaN left by an earlier request would survive a weight of zero."""
+        self.memory.view(torch.uint8).zero_()

@@ -40,14 +40,13 @@ class Decoder:
 
     def new_cache(self, sequences: int, capacity: int) -> Cache:
         device, size = self.embedding.device, self.config.head_size
-        # Zeros, because prefill reads whole blocks, and a stray NaN would survive a weight of zero.
         shape = (len(self.blocks), 2, sequences, self.kv_heads, capacity, size)
         memory = torch.zeros(shape, dtype=self.cache_dtype, device=device)
         layers = [
             LayerCache(keys, values, block.attention.key_scale, block.attention.value_scale)
             for (keys, values), block in zip(memory, self.blocks, strict=True)
         ]
-        return Cache(layers, rotation_table(self.config.rope, size, capacity, device))
+        return Cache(layers, rotation_table(self.config.rope, size, capacity, device), memory)
 
     def __call__(self, tokens: Tensor, step: Step, cache: Cache) -> Tensor:
         """Add `tokens` to the cache and return their final hidden states, which `head` turns into logits."""

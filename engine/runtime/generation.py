@@ -54,6 +54,7 @@ class Runner:
         shape = (sequences, round_up(length, _CAPACITY_STEP))
         session, self._idle = self._idle, None
         if session is not None and session.shape == shape:
+            session.cache.clear()
             return session
         del session  # Its memory is free before the new cache is made.
         # Collectives are left out of graphs: not every backend's can be captured.

@@ -1,5 +1,6 @@
 """Tensor parallelism for dense models: each process holds a share of the heads and of the MLP."""
 
+import atexit
 import os
 from dataclasses import dataclass
 
@@ -35,6 +36,7 @@ class Ranks:
             if device.type == "cuda":
                 torch.cuda.set_device(device)
             distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+            atexit.register(_leave)
         return cls(distributed.get_rank(), distributed.get_world_size())
 
     def check(self, config: ModelConfig, quant: QuantConfig) -> None:
@@ -76,3 +78,8 @@ class Ranks:
         if self.size > 1:
             distributed.broadcast(tokens, 0)
         return tokens
+
+
+def _leave() -> None:
+    if distributed.is_initialized():
+        distributed.destroy_process_group()

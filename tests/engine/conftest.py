@@ -24,8 +24,6 @@ torch.set_num_threads(1)
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU")
-    config.addinivalue_line("markers", "interpreter: runs a kernel in Triton's interpreter, so needs Triton")
     # The interpreter's own code, with the numpy that it still works with.
     config.addinivalue_line(
         "filterwarnings", "ignore:Conversion of an array with ndim > 0:DeprecationWarning"

@@ -1,6 +1,6 @@
 """The tiny checkpoints, and how a model is held to their references.
 
-Each folder of `checkpoints/` is a two-layer random model as its real producer exports it. Its
+Each folder of `checkpoints/` is a two-layer random model in its real producer's format. Its
 `expected.safetensors` holds float32 logits from transformers and from ModelOpt's simulator.
 """
 

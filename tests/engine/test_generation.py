@@ -51,6 +51,12 @@ def test_a_short_prompt_after_a_longer_one(llm):
     )
 
 
+def test_a_request_that_overflowed_does_not_spoil_the_next(llm):
+    clean = llm.generate("Hello", max_new_tokens=4)
+    llm._runner._idle.cache.memory.fill_(torch.nan)
+    assert llm.generate("Hello", max_new_tokens=4) == clean
+
+
 def test_a_prompt_cut_into_several_steps_gives_the_same(llm, monkeypatch):
     whole = llm.generate(prompts_of(30, 5, 19), **VARIED)
     monkeypatch.setattr("engine.runtime.session.PREFILL_TOKENS", 13)
