@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 from bot.forges.base import BranchPushed
 from bot.links import pipeline_url
 from bot.replies import pipelines, statuses
-from bot.service import after_merge, coverage, inbox, outbox
+from bot.service import after_merge, coverage, inbox, outbox, probes
 from bot.service.context import Context
 from bot.service.gates import gate_of, publish_gate, void_results
 from bot.service.planning import eligibility
@@ -74,6 +74,7 @@ def finish(context: Context, session: Session, pipeline: Pipeline, state: Pipeli
         return
     after_merge.report_new_failures(context, session, pipeline, view)
     after_merge.report_debts(context, session, pipeline, view)
+    probes.release(context, session, pipeline)
     if change.pushed_meanwhile:
         change.pushed_meanwhile = False
         again = BranchPushed(repository=change.repository, branch=change.name)

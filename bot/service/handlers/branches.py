@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 from bot.commands.model import Run
 from bot.forges.base import Status
 from bot.replies import statuses
-from bot.service import outbox, planning
+from bot.service import outbox, planning, probes
 from bot.service.context import Context, Refusal
 from bot.service.gates import post_merge_context, publish_gate
 from bot.service.handlers.turn import Turn
@@ -55,6 +55,7 @@ def handle_push(turn: Turn, *, again: bool = False) -> None:
     change.base_branch = change.name
     share = context.settings.audit_share if whole else 0
     plan = planning.make_plan(context, change, revision, requests, audit_share=share)
+    survey = probes.survey(context, revision)
     notes = replace(
         revision.notes(context.now().date()),
         audit_trails=audit_trails(plan, revision),
@@ -82,6 +83,7 @@ def handle_push(turn: Turn, *, again: bool = False) -> None:
         for debt in debts:
             session.get_one(Override, debt.id).paid_by_id = pipeline.id
         store_plan(context, session, pipeline, plan, revision, Run())
+        probes.plan(context, session, pipeline, plan, revision, survey)
         if whole:
             publish_gate(context, session, stored, tip)
         advance(context, session, pipeline)
