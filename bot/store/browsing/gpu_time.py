@@ -1,0 +1,38 @@
+"""GPU time spent and saved, by day."""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+
+from sqlalchemy import Date, func, select
+from sqlalchemy.orm import Session
+
+from bot.store.models import Pipeline
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpuDay:
+    """The totals of the pipelines that ended on one day, in UTC."""
+
+    day: date
+    pipelines: int
+    gpu_seconds_spent: float
+    gpu_seconds_saved: float
+
+
+def gpu_days(session: Session, *, days: int, now: datetime) -> list[GpuDay]:
+    """Give every one of the last days, oldest first."""
+    first = now.astimezone(UTC).date() - timedelta(days=days - 1)
+    ended = func.date(Pipeline.ended_at, type_=Date)
+    query = (
+        select(
+            ended, func.count(), func.sum(Pipeline.gpu_seconds_spent), func.sum(Pipeline.gpu_seconds_saved)
+        )
+        .where(Pipeline.ended_at >= datetime.combine(first, time(), UTC))
+        .group_by(ended)
+    )
+    totals = {day: (count, spent, saved) for day, count, spent, saved in session.execute(query)}
+    return [
+        GpuDay(day=day, pipelines=count, gpu_seconds_spent=spent, gpu_seconds_saved=saved)
+        for day in (first + timedelta(days=number) for number in range(days))
+        for count, spent, saved in [totals.get(day, (0, 0, 0))]
+    ]

@@ -1,0 +1,142 @@
+"""Who may look: anyone, this machine, the holder of the token, or the holder of one pipeline's link."""
+
+import hmac
+import ipaddress
+import re
+from datetime import timedelta
+from typing import Annotated
+from urllib.parse import parse_qs, quote, urlsplit
+
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi.responses import RedirectResponse
+from fastapi.security import APIKeyQuery, HTTPAuthorizationCredentials, HTTPBearer
+from starlette.requests import ClientDisconnect
+
+from bot.links import pipeline_signature, sign
+from bot.settings import Settings
+from bot.web.pages.site import Site, ThisSite, path_of
+
+COOKIE = "stagebot_session"
+SESSION_TIME = timedelta(days=30)
+
+_MAX_FORM_BYTES = 32_000
+_PROXY_HEADER = re.compile(r"forwarded|via|x-forwarded-.*|x-real-ip|(x|true)-client-ip|cf-connecting-ip")
+_HOST = re.compile(r"(?:\[([^]]+)]|([^:]+))(?::\d+)?")
+
+_bearer = HTTPBearer(auto_error=False, scheme_name="token", description="STAGEBOT_PAGE_TOKEN.")
+_key = APIKeyQuery(
+    name="key", auto_error=False, scheme_name="link", description="A signed link's key, for its one pipeline."
+)
+
+router = APIRouter(include_in_schema=False)
+
+
+class SignInNeeded(HTTPException):
+    def __init__(self, detail: str, *, back: str) -> None:
+        super().__init__(401, detail, {"WWW-Authenticate": "Bearer"})
+        # The page to return to, without its leading slash.
+        self.back = back
+
+
+async def admit(
+    request: Request,
+    site: ThisSite,
+    bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)],
+    key: Annotated[str | None, Depends(_key)],
+) -> None:
+    """Refuse the request unless it may be answered. One let in by a link has `request.state.key` set."""
+    settings = site.settings
+    if settings.public_pages or _from_this_machine(request, settings):
+        return
+    # Headers arrive decoded as Latin-1, whatever they hold.
+    if (bearer and _is_token(settings, bearer.credentials.encode("latin-1"))) or _signed_in(request, site):
+        return
+    # Only routes that keep to one pipeline may give a path parameter this name.
+    number = request.path_params.get("pipeline", "")
+    if key and re.fullmatch("[0-9]{1,10}", number) and _same(key, pipeline_signature(settings, int(number))):
+        request.state.key = key
+        return
+    if not _token(settings):
+        raise HTTPException(
+            403,
+            "These pages are private. To open them, set `STAGEBOT_PAGE_TOKEN` or `STAGEBOT_PUBLIC_PAGES`.",
+        )
+    back = f"{quote(path_of(request))}?{request.url.query}".removesuffix("?")
+    raise SignInNeeded("This needs the token that is set as `STAGEBOT_PAGE_TOKEN`.", back=back)
+
+
+@router.post("/sign-in")
+async def sign_in(request: Request, site: ThisSite) -> Response:
+    """Exchange the token for a cookie that does not hold it, so that it is in no address and no browser."""
+    form = await _read_form(request)
+    back = form.get("back", "")
+    if not _is_token(site.settings, form.get("token", "").encode()):
+        raise SignInNeeded("That is not the token.", back=back)
+    # Whatever follows "./" stays on this host.
+    response = RedirectResponse(f"./{back}", 303)
+    expiry = int((site.clock() + SESSION_TIME).timestamp())
+    address = urlsplit(site.settings.public_url or "")
+    response.set_cookie(
+        COOKIE,
+        f"{expiry}.{sign(site.settings, f'session:{expiry}')}",
+        max_age=int(SESSION_TIME.total_seconds()),
+        # Without a path, a browser takes this route's folder, which is right under any prefix.
+        path=None,
+        secure=address.scheme == "https",
+        httponly=True,
+        samesite="lax",
+    )
+    return response
+
+
+def _from_this_machine(request: Request, settings: Settings) -> bool:
+    """A proxy's clients all seem to be on loopback, so any sign of one counts against the request."""
+    # Left unconfigured, nginx adds no header and rewrites Host; it does speak HTTP/1.0, as no browser does.
+    if settings.public_url or request.scope.get("http_version") == "1.0":
+        return False
+    if request.client is None or any(map(_PROXY_HEADER.fullmatch, request.headers)):
+        return False
+    host = _HOST.fullmatch(request.headers.get("host", ""))
+    name = (host[1] or host[2]).lower() if host else ""
+    return _is_loopback(request.client.host) and (name == "localhost" or _is_loopback(name))
+
+
+def _is_loopback(text: str) -> bool:
+    try:
+        address = ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def _token(settings: Settings) -> bytes:
+    token = settings.page_token
+    return token.get_secret_value().strip().encode(errors="surrogateescape") if token else b""
+
+
+def _is_token(settings: Settings, given: bytes) -> bool:
+    token = _token(settings)
+    return bool(token) and hmac.compare_digest(given.strip(), token)
+
+
+def _signed_in(request: Request, site: Site) -> bool:
+    cookie = re.fullmatch(r"([0-9]{1,12})\.(.*)", request.cookies.get(COOKIE, ""))
+    if cookie is None or int(cookie[1]) <= site.clock().timestamp():
+        return False
+    return _same(cookie[2], sign(site.settings, f"session:{cookie[1]}"))
+
+
+def _same(given: str, signature: str | None) -> bool:
+    return signature is not None and given.isascii() and hmac.compare_digest(given, signature)
+
+
+async def _read_form(request: Request) -> dict[str, str]:
+    body = b""
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > _MAX_FORM_BYTES:
+                raise HTTPException(413, f"The form is over {_MAX_FORM_BYTES} bytes.")
+    except ClientDisconnect:
+        raise HTTPException(400, "The form was cut short.") from None
+    return {name: values[0] for name, values in parse_qs(body.decode(errors="replace")).items()}

@@ -1,0 +1,81 @@
+"""Jobs' logs, also while they are written."""
+
+import codecs
+import logging
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from bot.store.browsing.jobs import JobSummary
+from bot.web.pages.job_files import JobFile
+from bot.web.pages.redaction import Redactor
+from pipelines.executors.base import Executor, ExecutorError
+from pipelines.worker.protocol import LOG_FILE
+
+log = logging.getLogger(__name__)
+
+PART_BYTES = 128 * 2**10
+_FETCH_EVERY = timedelta(seconds=2)
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogPart:
+    """Bytes `start` to `end` of a log, as text. Ask again from `end` while it is below `size` or `live`."""
+
+    text: str
+    start: int
+    end: int
+    size: int
+    live: bool
+
+
+class Logs:
+    def __init__(self, *, executor: Executor, redactor: Redactor, clock: Callable[[], datetime]) -> None:
+        self._executor = executor
+        self._redactor = redactor
+        self._clock = clock
+        self._fetched: dict[str, datetime] = {}
+        self._fetching = threading.Lock()
+
+    def open(self, job: JobSummary) -> JobFile:
+        """Give the log as it stands now; raise `OSError` if there is none."""
+        if job.state == "submitted":
+            self._fetch(job.id)
+        return JobFile(self._executor.output(job.id), LOG_FILE, self._redactor, growing=job.state != "ended")
+
+    def part(self, job: JobSummary, start: int | None) -> LogPart:
+        """Give a bounded part from `start`, or else the last whole lines. A missing log is an empty one."""
+        live = job.state != "ended"
+        try:
+            file = self.open(job)
+        except OSError:
+            return LogPart(text="", start=0, end=0, size=0, live=live)
+        with file:
+            first = max(0, file.size - PART_BYTES) if start is None else min(start, file.size)
+            end = min(first + PART_BYTES, file.size)
+            data = file.read(first, end)
+        if start is None and first:
+            data = data.partition(b"\n")[2] or data.lstrip(_CONTINUATION_BYTES)
+            first = end - len(data)
+        # A character that the end cuts in two is left for the next part.
+        text, used = codecs.utf_8_decode(data, "replace", end == file.size and not live)
+        return LogPart(
+            text=self._redactor.text(text), start=first, end=first + used, size=file.size, live=live
+        )
+
+    def _fetch(self, job: str) -> None:
+        """Ask the executor, but no more often for many readers than for one, and never wait for another."""
+        if not self._fetching.acquire(blocking=False):
+            return
+        try:
+            now = self._clock()
+            self._fetched = {other: at for other, at in self._fetched.items() if now - at < _FETCH_EVERY}
+            if job not in self._fetched:
+                self._fetched[job] = now
+                self._executor.fetch_log(job)
+        except ExecutorError as error:
+            log.warning("the log of job %s could not be fetched: %s", job, error)
+        finally:
+            self._fetching.release()

@@ -1,0 +1,29 @@
+"""The parameters that routes share, bounded so that no value can upset a database."""
+
+from typing import Annotated
+
+from fastapi import Depends, Path, Query
+
+from bot.store.browsing.paging import Window
+
+MOST_PER_PAGE = 200
+_NO_NUL = r"^[^\x00]*$"
+
+Id = Annotated[int, Path(ge=1, lt=2**31)]
+BigId = Annotated[int, Path(ge=1, lt=2**63)]
+JobId = Annotated[str, Path(max_length=200, pattern=_NO_NUL)]
+Text = Annotated[str, Query(max_length=8_000, pattern=_NO_NUL)]
+OptionalText = Annotated[str | None, Query(max_length=8_000, pattern=_NO_NUL)]
+OptionalId = Annotated[int | None, Query(ge=1, lt=2**31)]
+Sm = Annotated[int | None, Query(ge=0, lt=2**31, description="Such as 90; 0 is the CPU.")]
+Days = Annotated[int, Query(ge=1, le=366, description="How many days, ending today.")]
+
+
+async def _window(
+    after: Annotated[str | None, Query(max_length=32_000, description="The previous page's `next`.")] = None,
+    limit: Annotated[int, Query(ge=1, le=MOST_PER_PAGE, description="The size of a page.")] = Window.limit,
+) -> Window:
+    return Window(after=after, limit=limit)
+
+
+Paging = Annotated[Window, Depends(_window)]

@@ -1,0 +1,75 @@
+"""What every route works with."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Annotated, Concatenate, ParamSpec, TypeVar
+
+from fastapi import Depends, HTTPException, Request
+from sqlalchemy.orm import Session
+
+from bot.service.context import Desk
+from bot.service.gates import gate_of
+from bot.settings import Settings
+from bot.store.database import Database
+from bot.store.models import Change
+from bot.views import Gate
+from bot.web.pages.logs import Logs
+from bot.web.pages.redaction import Redactor
+from pipelines.executors.base import Executor
+
+Arguments = ParamSpec("Arguments")
+Found = TypeVar("Found")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    settings: Settings
+    database: Database
+    executor: Executor
+    clock: Callable[[], datetime]
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        return Redactor(self.settings.secrets)
+
+    @cached_property
+    def logs(self) -> Logs:
+        return Logs(executor=self.executor, redactor=self.redactor, clock=self.clock)
+
+    def read(
+        self,
+        query: Callable[Concatenate[Session, Arguments], Found | None],
+        *arguments: Arguments.args,
+        **options: Arguments.kwargs,
+    ) -> Found:
+        """Run a query and make its answer fit to show. Finding nothing is a 404."""
+        with self.database.read() as session:
+            found = query(session, *arguments, **options)
+        if found is None:
+            raise HTTPException(404, "There is no such thing here, or it was too old to keep.")
+        return self.redactor.clean(found)
+
+    def gate(self, session: Session, change: Change, commit: str) -> Gate:
+        local = change.id if change.repository.startswith("/") else None
+        desk = Desk(settings=self.settings, database=self.database, terminal_change=local)
+        return gate_of(desk, session, change, commit)
+
+
+def site_of(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+def path_of(request: Request) -> str:
+    """Give the path from the first page, without a leading slash, wherever the pages are mounted."""
+    path: str = request.scope["path"]
+    return path.removeprefix(request.scope["pages_root"]).removeprefix("/")
+
+
+async def _site(request: Request) -> Site:
+    return site_of(request)
+
+
+ThisSite = Annotated[Site, Depends(_site)]
