@@ -48,7 +48,7 @@ def main(arguments: Sequence[str]) -> int:
             f"--keep-days must be more than {PREFIX}REUSE_DAYS, which is {settings.reuse_days:g}"
         )
     if options.print:
-        print(config_xml(agents=options.agents, keep_days=keep_days))
+        print(config_xml(settings.jenkins_job, agents=options.agents, keep_days=keep_days))
         return 0
 
     client = _client(settings)

@@ -1,6 +1,7 @@
 """The Jenkins job: its parameters, its config.xml, and their installation."""
 
 from importlib.resources import files
+from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from pipelines.executors.base import ExecutorError
@@ -28,12 +29,13 @@ PARAMETERS = {
     "STAGEBOT_NEEDS": "The builds whose artifacts the job needs.",
     **dict.fromkeys(PARTS, "A part of the archive that holds the plan and the worker."),
 }
+DECLARED_TREE = "property[parameterDefinitions[name]]"
 
 _DESCRIPTION = "Runs stagebot's jobs. `stagebot jenkins install` overwrites this configuration."
 _FOLDER = "<com.cloudbees.hudson.plugins.folder.Folder/>"
 
 
-def config_xml(*, agents: str, keep_days: int) -> str:
+def config_xml(job: str, *, agents: str, keep_days: int) -> str:
     root = Element("flow-definition")
     _add(root, description=_DESCRIPTION, keepDependencies="false", disabled="false")
     properties = SubElement(root, "properties")
@@ -48,6 +50,9 @@ def config_xml(*, agents: str, keep_days: int) -> str:
         artifactDaysToKeep="-1",
         artifactNumToKeep="-1",
     )
+    # The Copy Artifact plugin does not even let a job copy from itself unless that is allowed.
+    copiers = SubElement(properties, "hudson.plugins.copyartifact.CopyArtifactPermissionProperty")
+    _add(SubElement(copiers, "projectNameList"), string=job.strip().strip("/").rpartition("/")[2])
     declared = SubElement(
         SubElement(properties, "hudson.model.ParametersDefinitionProperty"), "parameterDefinitions"
     )
@@ -72,7 +77,7 @@ def install(client: Client, *, agents: str = DEFAULT_AGENTS, keep_days: int = 14
     for depth in range(1, len(client.names)):
         if _find(client, client.names[:depth]) is None:
             _create(client, client.names[:depth], _FOLDER)
-    xml = config_xml(agents=agents, keep_days=keep_days)
+    xml = config_xml(client.names[-1], agents=agents, keep_days=keep_days)
     found = _find(client, client.names)
     if found is None:
         _create(client, client.names, xml)
@@ -85,10 +90,7 @@ def install(client: Client, *, agents: str = DEFAULT_AGENTS, keep_days: int = 14
     return found is None
 
 
-DECLARED_TREE = "property[parameterDefinitions[name]]"
-
-
-def declared_names(job: dict[str, list[dict[str, list[dict[str, str]]]]]) -> list[str]:
+def declared_names(job: dict[str, Any]) -> list[str]:
     """Name the parameters in an answer to DECLARED_TREE."""
     return [one["name"] for part in job.get("property", []) for one in part.get("parameterDefinitions", [])]
 

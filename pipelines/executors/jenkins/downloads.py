@@ -139,7 +139,8 @@ class Downloads:
             unpack(draft / ARCHIVE_FILE, report.artifacts, draft.parent / ARTIFACTS_FOLDER)
         # Nodes are avoided by their names in Jenkins, which the commit's code cannot forge.
         machine = dataclasses.replace(report.machine, node=build.agent)
-        report = dataclasses.replace(report, machine=machine)
+        command = report.debug_command and f"{report.debug_command}  # on the agent {build.agent}"
+        report = dataclasses.replace(report, machine=machine, debug_command=command)
         if report.complete or report.error not in (None, STOPPED):
             return report
         if self._outputs.cancelled(build.job):

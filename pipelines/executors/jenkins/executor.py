@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import threading
 import time
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -55,6 +56,8 @@ class JenkinsExecutor:
         self._outputs = Outputs(home.resolve(), self._client, self._pace)
         self._downloads = Downloads(self._client, self._outputs, self._pace)
         self._stopping: set[str] = set()
+        # `fetch_log` may change the view, which must hold still while a decision rests on it.
+        self._lock = threading.Lock()
 
     def hosting(self, stage: Stage) -> Hosting:
         platform = stage.platform
@@ -71,24 +74,24 @@ class JenkinsExecutor:
         view = self._view
         if view.build(spec.id) or self._outputs.ended(spec.id):
             return True
-        view.catch_up(age=0 if self._in_doubt(spec.id) else self._pace.look)
-        if view.contested and not view.knows(spec.id):
-            view.settle()
-        if self._in_doubt(spec.id):
-            if not view.gone(spec.id):
-                return False
-            view.forget(spec.id)
-        if not view.knows(spec.id):
-            try:
-                self._trigger(spec)
-            except UnsendableError as error:
-                with as_executor_error(f"end job {spec.id}"):
+        with self._lock, as_executor_error(f"start job {spec.id}"):
+            view.catch_up(age=0 if self._in_doubt(spec.id) else self._pace.look)
+            if view.contested and not view.knows(spec.id):
+                view.settle()
+            if self._in_doubt(spec.id):
+                if not view.gone(spec.id):
+                    return False
+                del view.expected[spec.id]
+            if not view.knows(spec.id):
+                try:
+                    self._trigger(spec)
+                except UnsendableError as error:
                     self._outputs.end(JobReport(job=spec.id, commit=spec.commit, error=str(error)))
         return True
 
     def poll(self, jobs: Collection[str]) -> Mapping[str, JobState]:
         view = self._view
-        with as_executor_error("look at the jobs"):
+        with self._lock, as_executor_error("look at the jobs"):
             live = [job for job in jobs if self._under_way(job) or not self._outputs.ended(job)]
             if live and view.update():
                 self._trace_items(live)
@@ -103,7 +106,7 @@ class JenkinsExecutor:
         return states
 
     def cancel(self, job: str) -> None:
-        with as_executor_error(f"stop job {job}"):
+        with self._lock, as_executor_error(f"stop job {job}"):
             if job not in self._stopping:
                 if self._outputs.ended(job):
                     return
@@ -124,7 +127,8 @@ class JenkinsExecutor:
             if self._outputs.ended(job):
                 return
             if not self._view.build(job):
-                self._view.catch_up(age=self._pace.look)
+                with self._lock:
+                    self._view.catch_up(age=self._pace.look)
             if build := self._view.build(job):
                 self._outputs.follow_console(job, build.number)
 
@@ -220,7 +224,7 @@ class JenkinsExecutor:
             self._outputs.end(
                 JobReport(job=job, commit=expected.commit, error=error, infrastructure=not stopped)
             )
-        self._view.forget(job)
+        del self._view.expected[job]
         return "ended" if expected.cancelled or stopped else "unknown"
 
     def _stop(self, job: str) -> None:

@@ -1,7 +1,6 @@
 """What Jenkins holds, learnt in two requests however many builds there are."""
 
 import math
-import threading
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +17,8 @@ _BUILD_TREE = f"number,building,inProgress,result,description,{IDENTITY_TREE}"
 _NEWEST = 100
 # After a pause of this long, another replica may have been at work.
 _PAUSE_SECONDS = 5
+# Nobody asks after the lost queue items of another stagebot.
+_FORGET_SECONDS = 3600
 # A slow Jenkins spends at most a fifth of its time on our listings.
 _REST_PER_LOOK_TIME = 4
 
@@ -50,12 +51,11 @@ class Expected:
 
 
 class View:
-    """Only `build` may be called from other threads than the dispatcher's."""
+    """Only `build` may be called while another thread is in any method."""
 
     def __init__(self, client: Client, pace: Pace):
         self._client = client
         self._pace = pace
-        self._lock = threading.RLock()
         self._builds: dict[str, Build] = {}
         self._newest: int | None = None
         self._failure: ExecutorError | None = None
@@ -77,12 +77,7 @@ class View:
         return job in self._builds or job in self.expected
 
     def expect(self, job: str, commit: str, *, item: int | None, patience: float) -> None:
-        with self._lock:
-            self.expected[job] = Expected(commit=commit, item=item, since=time.monotonic(), patience=patience)
-
-    def forget(self, job: str) -> None:
-        with self._lock:
-            self.expected.pop(job, None)
+        self.expected[job] = Expected(commit=commit, item=item, since=time.monotonic(), patience=patience)
 
     def gone(self, job: str) -> bool:
         """Say whether an expected job is certainly neither in the queue nor among the builds."""
@@ -91,22 +86,20 @@ class View:
 
     def update(self) -> bool:
         """Look at the queue and all unfinished builds if that is due, and say whether it was."""
-        with self._lock:
-            began = time.monotonic()
-            if began < self._next_update:
-                return False
-            running = (build.number for build in self._builds.values() if not build.finished)
-            self._look(min([*running, *self.twins], default=None))
-            ended = time.monotonic()
-            rest = min(_REST_PER_LOOK_TIME * (ended - began), 10 * self._pace.look)
-            self._next_update = ended + max(self._pace.look, rest)
-            return True
+        began = time.monotonic()
+        if began < self._next_update:
+            return False
+        running = (build.number for build in self._builds.values() if not build.finished)
+        self._look(min([*running, *self.twins], default=None))
+        ended = time.monotonic()
+        rest = min(_REST_PER_LOOK_TIME * (ended - began), 10 * self._pace.look)
+        self._next_update = ended + max(self._pace.look, rest)
+        return True
 
     def catch_up(self, *, age: float) -> None:
         """Look at the queue and the new builds, unless the last look is younger than `age`."""
-        with self._lock:
-            if time.monotonic() >= self.looked_at + age:
-                self._look(None)
+        if time.monotonic() >= self.looked_at + age:
+            self._look(None)
 
     def settle(self) -> None:
         """Make sure that a job that is not known is not just on its way from the queue to its build."""
@@ -195,7 +188,7 @@ class View:
             since = self.expected[name].since if name in self.expected else now
             self.expected[name] = Expected(commit=commit, item=item, since=since, patience=self._pace.settle)
         for name, expected in list(self.expected.items()):
-            if name in builds:
+            if name in builds or now > (expected.missed_at or now) + _FORGET_SECONDS:
                 del self.expected[name]
             elif name not in queued and expected.missed_at is None:
                 expected.missed_at = now

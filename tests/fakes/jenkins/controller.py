@@ -67,7 +67,7 @@ class FakeJenkins:
             names = job.split("/")
             for folder in ("/".join(names[:depth]) for depth in range(1, len(names))):
                 self.jobs[folder] = Job(folder, "<com.cloudbees.hudson.plugins.folder.Folder/>")
-            self.jobs[job] = Job(job, config_xml(agents=DEFAULT_AGENTS, keep_days=14))
+            self.jobs[job] = Job(job, config_xml(job, agents=DEFAULT_AGENTS, keep_days=14))
         self._server = LoopbackServer(self._respond)
         self.url = self._server.url + prefix
 

@@ -77,6 +77,14 @@ abstract class Steps extends Script {
 
     def dir(String path, Closure body) { within([cwd: scope.get().cwd + '/' + path], body) }
 
+    String getScm() { env.GIT_URL }
+
+    def checkout(String url) { ask('checkout', [url: url]) }
+
+    def withEnv(List settings, Closure body) {
+        within([env: scope.get().env + settings.collectEntries { it.split('=', 2) as List }], body)
+    }
+
     def withCredentials(List bindings, Closure body) {
         within([env: scope.get().env + ask('bind', bindings[0])], body)
     }

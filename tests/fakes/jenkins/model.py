@@ -37,6 +37,11 @@ class Job:
         return {one.findtext("name"): one.findtext("defaultValue") for one in _config(self.xml).findall(path)}
 
     @property
+    def copiers(self):
+        """The jobs of its own folder that may copy its artifacts."""
+        return [name.text for name in _config(self.xml).findall("properties/*/projectNameList/string")]
+
+    @property
     def script(self):
         return _config(self.xml).findtext("definition/script")
 

@@ -197,6 +197,11 @@ class _Run:
             raise _StepError(f"script returned exit code {process.returncode}")
         return process.returncode
 
+    def checkout(self, scope, url):
+        """As the Git plugin does, leave a detached head and no local branch."""
+        script = 'git init -q && git remote add origin "$URL" && git fetch -q && git checkout -q origin/main'
+        self.sh(scope | {"env": {"URL": url}}, script)
+
     def writeFile(self, scope, file, text):
         self._check(scope)
         Path(scope["cwd"]).mkdir(parents=True, exist_ok=True)
@@ -227,7 +232,10 @@ class _Run:
 
     def copyArtifacts(self, scope, projectName, selector, filter, target, optional=False):
         self._check(scope)
-        source = self._jenkins.jobs[projectName.lstrip("/")].builds.get(int(selector))
+        job = self._jenkins.jobs[projectName.lstrip("/")]
+        if self.build.job.name.rpartition("/")[2] not in job.copiers:
+            raise _StepError(f"Unable to find project for artifact copy: {projectName}")
+        source = job.builds.get(int(selector))
         if source is None and not optional:
             raise _StepError("Unable to find a build for artifact copy")
         for name, content in source.artifacts.items() if source else ():

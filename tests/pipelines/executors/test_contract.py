@@ -7,10 +7,9 @@ from pathlib import Path
 import pytest
 
 from pipelines.executors.local import LocalExecutor
-from pipelines.worker.codec import read_report
 from tests.pipelines.worker.bench import Bench, is_running, wait_for
 
-EXECUTORS = ["local", pytest.param("slurm", marks=pytest.mark.slow)]
+EXECUTORS = ["local", *(pytest.param(name, marks=pytest.mark.slow) for name in ("slurm", "jenkins"))]
 
 # A child, one that leaves its session, and one that also loses its parent and its environment.
 STRAYS = """
@@ -79,9 +78,10 @@ def test_a_job_runs_once_however_often_it_is_submitted_and_a_restart_picks_it_up
 
 
 def test_a_cancelled_job_keeps_what_it_has_proven(bench, make_executor):
-    bench.commit({"tests/test_a.py": "import signal\ndef test_a(): pass\ndef test_b(): signal.pause()"})
+    waits = f"def test_b():\n open('{bench.notes}/b', 'w').write('\\n')\n signal.pause()"
+    bench.commit({"tests/test_a.py": f"import signal\ndef test_a(): pass\n{waits}"})
     job = bench.start("test_a.py::test_a", "test_a.py::test_b")
-    wait_for(lambda: (report := read_report(bench.executor.output(job))) and report.entries)
+    bench.note("b")
     make_executor(bench.home).cancel(job)
     report = bench.finish(job).report
 
@@ -112,9 +112,38 @@ def test_no_process_outlives_its_job(bench, ending):
     assert [test.cause for test in ended.tests.values()] == expected
 
 
+def test_the_log_can_be_followed_while_the_job_runs(bench):
+    job = bench.start(run="echo $((6 * 7)) so far; " + bench.hold("gate"))
+    log = bench.executor.output(job) / "job.log"
+
+    def shows_progress():
+        bench.state(job)
+        bench.executor.fetch_log(job)
+        return log.exists() and "42 so far" in log.read_text()
+
+    wait_for(shows_progress)
+    assert bench.state(job) == "running"
+
+
+def test_a_commit_that_cannot_be_had_is_an_infrastructure_error_and_a_failed_set_up_is_not(bench):
+    missing, broken = bench.start(run="true", commit="1" * 40), bench.start(run="true", setup="exit 3")
+    reports = [bench.finish(job).report for job in (missing, broken)]
+
+    assert [(report.complete, report.infrastructure) for report in reports] == [(False, True), (False, False)]
+    assert "set-up" in reports[1].error
+
+
+@pytest.mark.parametrize("job", ["", "..", "a/b"])
+def test_a_jobs_id_cannot_lead_out_of_the_home(make_executor, tmp_path, job):
+    with pytest.raises(ValueError, match="plain file name"):
+        make_executor(tmp_path).output(job)
+
+
 def test_debug_keeps_the_workspace_and_environment_for_a_time(bench, monkeypatch):
+    # A fleet takes a while to notice the job's end, and to open the shell.
+    seconds = 4 if isinstance(bench.executor, LocalExecutor) else 15
     monkeypatch.setenv("FLAVOUR", "it's the job's")
-    report = bench.run(run="echo left > behind; false", debug_seconds=4).report
+    report = bench.run(run="echo left > behind; false", debug_seconds=seconds).report
     monkeypatch.delenv("FLAVOUR")
     bench.executor.sweep()
     inside = 'cat behind; echo "$FLAVOUR"; pwd'

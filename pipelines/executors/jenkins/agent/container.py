@@ -31,7 +31,9 @@ def create(site: Site, gpus: str) -> None:
         f"--user={os.getuid()}:{os.getgid()}",
     ]
     # Docker's 64 MB are too little for NCCL and for torch's data loaders.
-    options += ["--shm-size=16g", f"--env=HOME={site.work}", f"--env=CUDA_VISIBLE_DEVICES={gpus}"]
+    options.append("--shm-size=16g")
+    # The image has no account for this user, whose name and home torch asks for.
+    options += ["--env=USER=stagebot", f"--env=HOME={site.work}", f"--env=CUDA_VISIBLE_DEVICES={gpus}"]
     # CUDA images ask for every GPU unless they are told otherwise.
     options.append(f'--gpus="device={gpus}"' if gpus else "--env=NVIDIA_VISIBLE_DEVICES=void")
     options += [f"--volume={path}:{path}:ro" for path in (site.bundle, site.source, site.outputs)]

@@ -125,7 +125,8 @@ def _detached_variables() -> dict[str, str]:
 
 def _kept_seconds(site: Site) -> float:
     # The job could have written any time there.
-    return min(seconds_left(site.workspace), site.order.spec.debug_seconds)
+    allowed = site.order.spec.debug_seconds
+    return allowed and min(seconds_left(site.workspace), allowed)
 
 
 def _end(site: Site) -> None:

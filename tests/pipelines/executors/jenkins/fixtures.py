@@ -8,10 +8,10 @@ import shutil
 
 import pytest
 
-from pipelines.executors.jenkins import JenkinsExecutor
+from pipelines.executors.jenkins import JenkinsExecutor, Pace
 from pipelines.executors.jenkins.client import Client
 from pipelines.executors.jenkins.definition import DEFAULT_AGENTS, install
-from tests.fakes.jenkins import EAGER, FakeJenkins
+from tests.fakes.jenkins import FakeJenkins
 from tests.fakes.jenkins.pipeline import GroovyHost
 
 
@@ -42,7 +42,7 @@ def jenkins(request):
     install(
         Client(**login, job=job), agents=os.environ.get("TEST_JENKINS_AGENTS", DEFAULT_AGENTS), keep_days=1
     )
-    return functools.partial(_WithNotes, **login, job=job, pace=dataclasses.replace(EAGER, settle=0.5))
+    return functools.partial(_WithNotes, **login, job=job, pace=Pace(look=0.2))
 
 
 class _WithNotes(JenkinsExecutor):
