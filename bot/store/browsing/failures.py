@@ -8,10 +8,13 @@ from sqlalchemy import Row, select
 from sqlalchemy.orm import Session
 
 from bot.store.browsing.entries import cause_of
-from bot.store.browsing.paging import BIG_NUMBER_KEY, Page, Window
+from bot.store.browsing.paging import BIG_NUMBER_KEY, Page, Window, after
 from bot.store.models import Need, Result, Shard
 from pipelines.triage.groups import group_failures
 from pipelines.worker.protocol import Cause, TestReport
+
+# A page ends with the entry that brings it to this many, since each failure has a traceback to read.
+ENOUGH_FAILURES = 500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,15 +50,21 @@ def failure_groups(session: Session, window: Window, pipeline: int) -> Page[Fail
         failed = failed.where(Need.id > key[0])
     # Sorting by the bare column would tempt PostgreSQL to walk every pipeline's entries in order.
     ids = session.scalars(failed.order_by(Need.id + 0).limit(window.rows)).all()
-    needs = window.page(ids, key=lambda need: (need,), item=lambda need: need)
     query = (
         select(Need.id, Need.entry, Need.causes, Shard.name, Result.job_id, Result.message, Result.tests)
         .select_from(Need)
         .join(Shard)
         .join(Result, Need.result_id == Result.id)
-        .where(Need.id.in_(needs.items))
+        .where(Need.id.in_(ids[: window.limit]))
         .order_by(Need.id)
     )
+    found: list[tuple[Failure, TestReport]] = []
+    # Through the connection, a row is decoded only when it is reached.
+    with session.connection().execute(query) as rows:
+        for row in rows:
+            found += _failures(row)
+            if len(found) >= ENOUGH_FAILURES:
+                break
     groups = [
         FailureGroup(
             cause=group.cause,
@@ -63,9 +72,10 @@ def failure_groups(session: Session, window: Window, pipeline: int) -> Page[Fail
             details=group.failures[0][1].details,
             failures=[failure for failure, _ in group.failures],
         )
-        for group in group_failures(found for row in session.execute(query) for found in _failures(row))
+        for group in group_failures(found)
     ]
-    return Page(groups, needs.next)
+    last = found[-1][0].entry if found else None
+    return Page(groups, after(last) if found and last != ids[-1] else None)
 
 
 def _failures(row: Row[*tuple[Any, ...]]) -> Iterator[tuple[Failure, TestReport]]:

@@ -1,22 +1,28 @@
 """Overrides, and what became of the entries that they left unproven."""
 
+import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import select
-from sqlalchemy.orm import Session, selectinload
+from sqlalchemy import Text, select, type_coerce
+from sqlalchemy.orm import Session, defer, selectinload
 
 from bot.store.browsing.paging import NUMBER_KEY, Page, Window
 from bot.store.browsing.pipelines import ChangeName, change_name
 from bot.store.models import Need, Override, Pipeline, Result, Shard
-from bot.views import Listed
 from pipelines.planning.gate import PipelineState
 from pipelines.worker.protocol import EntryOutcome
 
 Debt = Literal["none", "not_merged", "owed", "running", "ran"]
+
+# An override may leave ten thousand entries unproven. As plain JSON they cost a tenth of the typed column.
+_OVERRIDES = select(Override, type_coerce(Override.unproven, Text).label("listed")).options(
+    defer(Override.unproven),
+    selectinload(Override.pipeline).defer(Pipeline.notes).joinedload(Pipeline.change),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,21 +65,23 @@ def list_overrides(
     session: Session, window: Window, *, pipeline: int | None = None, owed: bool = False
 ) -> Page[OverrideSummary]:
     """List overrides, newest first; with `owed`, the merged ones that no pipeline has taken up."""
-    query = select(Override).options(selectinload(Override.pipeline).selectinload(Pipeline.change))
+    query = _OVERRIDES
     if pipeline is not None:
         query = query.where(Override.pipeline_id == pipeline)
     if owed:
         query = query.where(Override.owed_on_id.is_not(None), Override.paid_by_id.is_(None))
     if key := window.key(NUMBER_KEY):
         query = query.where(Override.id < key[0])
-    overrides = session.scalars(query.order_by(Override.id.desc()).limit(window.rows)).all()
-    return window.page(_summarize(session, overrides), key=lambda row: (row.id,), item=lambda row: row)
+    rows = session.execute(query.order_by(Override.id.desc()).limit(window.rows))
+    summaries = _summarize(session, {override: len(json.loads(listed)) for override, listed in rows})
+    return window.page(summaries, key=lambda row: (row.id,), item=lambda row: row)
 
 
 def override_detail(session: Session, window: Window, override_id: int) -> OverrideDetail | None:
-    override = session.get(Override, override_id)
-    if override is None:
+    row = session.execute(_OVERRIDES.where(Override.id == override_id)).one_or_none()
+    if row is None:
         return None
+    override, listed = row[0], [(stage, entry) for stage, entry in json.loads(row[1])]
     query = (
         select(Shard.stage, Need.entry, Result.outcome)
         .select_from(Shard)
@@ -81,22 +89,25 @@ def override_detail(session: Session, window: Window, override_id: int) -> Overr
         .join(Result, Need.result_id == Result.id)
         .where(Shard.pipeline_id == override.paid_by_id)
     )
-    outcomes = {(stage, entry): outcome for stage, entry, outcome in session.execute(query)}
+    outcomes = {
+        (stage, entry): outcome for stage, entry, outcome in session.connection().execute(query).all()
+    }
 
-    def unproven(pair: tuple[int, Listed]) -> Unproven:
-        return Unproven(stage=pair[1].stage, entry=pair[1].entry, outcome=outcomes.get(pair[1]))
+    def unproven(pair: tuple[int, tuple[str, str]]) -> Unproven:
+        return Unproven(stage=pair[1][0], entry=pair[1][1], outcome=outcomes.get(pair[1]))
 
     # The list never changes, so a position in it is a key.
     (start,) = window.key(NUMBER_KEY) or (0,)
-    numbered = list(enumerate(override.unproven[start : start + window.rows], start + 1))
+    numbered = list(enumerate(listed[start : start + window.rows], start + 1))
     return OverrideDetail(
-        override=_summarize(session, [override])[0],
-        outcomes=dict(Counter(outcomes[listed] for listed in override.unproven if listed in outcomes)),
+        override=_summarize(session, {override: len(listed)})[0],
+        outcomes=dict(Counter(outcomes[key] for key in listed if key in outcomes)),
         unproven=window.page(numbered, key=lambda pair: pair[:1], item=unproven),
     )
 
 
-def _summarize(session: Session, overrides: Sequence[Override]) -> list[OverrideSummary]:
+def _summarize(session: Session, overrides: Mapping[Override, int]) -> list[OverrideSummary]:
+    """Each override comes with the number of its unproven entries."""
     payers = select(Pipeline.id, Pipeline.state).where(Pipeline.id.in_({o.paid_by_id for o in overrides}))
     states = {row.id: row.state for row in session.execute(payers)}
     return [
@@ -109,18 +120,16 @@ def _summarize(session: Session, overrides: Sequence[Override]) -> list[Override
             reason=override.reason,
             commit=override.commit,
             created_at=override.created_at,
-            unproven=len(override.unproven),
-            debt=_debt(override, states.get(override.paid_by_id)),
+            unproven=unproven,
+            debt=_debt(override, states.get(override.paid_by_id)) if unproven else "none",
             paid_by=override.paid_by_id,
             paid_by_state=states.get(override.paid_by_id),
         )
-        for override in overrides
+        for override, unproven in overrides.items()
     ]
 
 
 def _debt(override: Override, payer: PipelineState | None) -> Debt:
-    if not override.unproven:
-        return "none"
     if payer is not None:
         return "running" if payer == "running" else "ran"
     return "not_merged" if override.owed_on_id is None else "owed"

@@ -22,6 +22,11 @@ NUMBER_KEY = TypeAdapter(tuple[Number])
 BIG_NUMBER_KEY = TypeAdapter(tuple[BigNumber])
 
 
+def after(*key: object) -> str:
+    """Spell a key as a page's `next`."""
+    return base64.urlsafe_b64encode(json.dumps(key).encode()).decode().rstrip("=")
+
+
 @dataclass(frozen=True)
 class Page(Generic[Item]):
     """Part of a list. Pass `next` as `after` to get the following part; it is null on the last."""
@@ -59,7 +64,5 @@ class Window:
         item: Callable[[Source], Item],
     ) -> Page[Item]:
         shown = rows[: self.limit]
-        following = None
-        if len(rows) > self.limit:
-            following = base64.urlsafe_b64encode(json.dumps(key(shown[-1])).encode()).decode().rstrip("=")
+        following = after(*key(shown[-1])) if len(rows) > self.limit else None
         return Page([item(row) for row in shown], following)

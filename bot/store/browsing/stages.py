@@ -80,6 +80,7 @@ class PipelineDetail:
     remarks: list[str]
     flaky: list[Retried]
     stages: list[StageSummary]
+    probes: list[JobSummary]
     reused: list[Reuse]
     reasons: list[Reason]
     artifacts: list[Artifact]
@@ -92,6 +93,7 @@ def pipeline_detail(session: Session, number: int) -> PipelineDetail | None:
         return None
     notes = replace(pipeline.notes, flakes={})
     view = PipelineView(number=number, commit=pipeline.commit, base_branch=pipeline.base_branch, notes=notes)
+    probes = select(Job).filter_by(pipeline_id=number, purpose="probe").where(Job.submitted_at.is_not(None))
     return PipelineDetail(
         pipeline=summarize(session, [pipeline])[0],
         invocation_url=pipeline.invocation_url,
@@ -101,6 +103,7 @@ def pipeline_detail(session: Session, number: int) -> PipelineDetail | None:
         remarks=[line.removeprefix("- ") for line in remarks(view).splitlines()],
         flaky=[Retried(test=test, flakes=count) for test, count in pipeline.notes.flakes.items()],
         stages=_stages(session, number),
+        probes=[job_summary(job) for job in session.scalars(probes.order_by(Job.position))],
         reused=_reused(session, number),
         reasons=_reasons(session, number),
         artifacts=_artifacts(session, number),
@@ -122,7 +125,7 @@ def _stages(session: Session, number: int) -> list[StageSummary]:
             awaited[job_id].add(name)
 
     jobs: dict[str, list[JobSummary]] = defaultdict(list)
-    ours = select(Job).where(or_(Job.pipeline_id == number, Job.id.in_(awaited)))
+    ours = select(Job).where(or_(Job.pipeline_id == number, Job.id.in_(awaited)), Job.purpose != "probe")
     for job in session.scalars(ours.where(Job.submitted_at.is_not(None)).order_by(Job.submitted_at, Job.id)):
         # No entry waits any longer for a job that was tried again.
         for name in awaited.get(job.id) or [job.shard]:

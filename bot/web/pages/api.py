@@ -68,7 +68,7 @@ def pipeline(site: ThisSite, pipeline: Id) -> PipelineDetail:
 
 @router.get("/pipelines/{pipeline}/failures")
 def failures(site: ThisSite, window: Paging, pipeline: Id) -> Page[FailureGroup]:
-    """Failures by cause and signature. `limit` counts failed entries, so a group may go on over pages."""
+    """Failures by cause and signature. A page is some failed entries, so a group may go on over pages."""
     return site.read(failure_groups, window, pipeline)
 
 

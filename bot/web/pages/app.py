@@ -15,6 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from bot.service.context import real_time
 from bot.settings import Settings
 from bot.store.database import Database
+from bot.store.errors import StoreUnavailable
 from bot.web.pages import access, api, downloads, html
 from bot.web.pages.rendering import render
 from bot.web.pages.site import Site, path_of
@@ -57,7 +58,7 @@ def mount_pages(
         pages.include_router(router, dependencies=[Depends(access.admit)])
     pages.include_router(access.router)
     pages.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
-    for error in (HTTPException, RequestValidationError, InputError):
+    for error in (HTTPException, RequestValidationError, InputError, StoreUnavailable):
         pages.add_exception_handler(error, _explain)
     app.mount("/", _with_headers(pages))
 
@@ -82,6 +83,8 @@ def _explain(request: Request, error: Exception) -> Response:
     headers: Mapping[str, str] = {}
     if isinstance(error, HTTPException):
         status, detail, headers = error.status_code, error.detail, error.headers or {}
+    elif isinstance(error, StoreUnavailable):
+        status, detail = 503, "The database does not answer. Try again in a moment."
     elif isinstance(error, RequestValidationError):
         detail = "; ".join(f"`{problem['loc'][-1]}`: {problem['msg']}" for problem in error.errors())
     if path_of(request).startswith("api/"):

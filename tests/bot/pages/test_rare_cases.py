@@ -1,0 +1,81 @@
+"""Cases that the shared scene lacks, each played on its own."""
+
+from dataclasses import replace
+
+import pytest
+
+from bot.store.browsing import failures
+from bot.store.errors import StoreUnavailable
+from pipelines.worker.protocol import EntryReport, TestReport
+from tests.bot.pages.conftest import connect
+from tests.bot.pages.crawl import Document
+from tests.bot.pages.scene import Scene
+
+
+@pytest.fixture
+def live(bot, executor):
+    return Scene(bot.context.database, executor, bot.context.settings.home, bot.clock())
+
+
+def walk(client, path, **params):
+    pages = [client.get(path, params=params).json()]
+    while pages[-1]["next"]:
+        pages.append(client.get(path, params=params | {"after": pages[-1]["next"]}).json())
+    return [page["items"] for page in pages]
+
+
+def test_failures_and_flakes_come_in_pages_that_lose_none(pr, live, executor, monkeypatch):
+    def mixed(spec, entry):
+        outcomes = {"a": "failed", "b": "failed", "c": "flaky"}
+        tests = tuple(TestReport(id=f"{entry.text}::{n}", outcome=outcome) for n, outcome in outcomes.items())
+        return EntryReport(entry=entry.text, outcome="failed", tests=tests)
+
+    files = ["test_core.py", "test_llama.py", "test_moe.py"]
+    executor.outcomes |= dict.fromkeys(files, mixed) | {"test_kernel.py": "error"}
+    pr.comment("/bot run --disable-fail-fast")
+    pr.comment("/bot run --disable-fail-fast --test test_moe.py")
+    client = connect(live.app())
+
+    def names(**params):
+        pages = walk(client, "/api/v1/pipelines/1/failures", **params)
+        return len(pages), sorted(f["name"] for page in pages for group in page for f in group["failures"])
+
+    everything = sorted(["test_kernel.py", *(f"{file}::{name}" for file in files for name in "ab")])
+    assert names() == (1, everything)
+    assert names(limit=1) == (4, everything)
+    monkeypatch.setattr(failures, "ENOUGH_FAILURES", 3)
+    assert names() == (2, everything)
+
+    flakes = [(flake["test"], flake["count"]) for (flake,) in walk(client, "/api/v1/flakes", limit=1)]
+    assert flakes == [("test_moe.py::c", 2), ("test_core.py::c", 1), ("test_llama.py::c", 1)]
+
+
+def test_an_adopted_job_belongs_to_both_pipelines_and_a_lost_one_keeps_its_log(pr, bot, live, executor):
+    executor.hold("H100-Triton")
+    pr.comment("/bot run")
+    lost = executor.job_of("H100-Triton-1").id
+    executor.lose("H100-Triton-1")
+    bot.wait(minutes=5)
+    adopted = executor.job_of("H100-Triton-1").id
+    bot.wait(minutes=5)
+    pr.comment("/bot run")
+    client = connect(replace(live, now=bot.clock()).app())
+
+    def jobs(pipeline):
+        stages = client.get(f"/api/v1/pipelines/{pipeline}").json()["stages"]
+        return [job["id"] for stage in stages if stage["name"] == "H100-Triton-1" for job in stage["jobs"]]
+
+    assert (jobs(1), jobs(2)) == ([lost, adopted], [adopted])
+    assert "A newer run took its place." in client.get("/pipelines/1").text
+    assert "Adopted frompipeline 1" in Document(client.get(f"/pipelines/2/jobs/{adopted}").text).text
+    assert client.get(f"/pipelines/2/jobs/{lost}").status_code == 404
+
+
+def test_a_database_outage_is_a_503_that_does_not_name_the_server(live, monkeypatch):
+    def away():
+        raise StoreUnavailable("no route to db.internal")
+
+    with monkeypatch.context() as patched:
+        patched.setattr(live.database, "read", away)
+        response = connect(live.app()).get("/")
+    assert (response.status_code, "db.internal" in response.text) == (503, False)
