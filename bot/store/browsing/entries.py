@@ -102,7 +102,8 @@ def entry_tests(session: Session, window: Window, pipeline: int, entry: int) -> 
 
 
 def cause_of(test: TestReport, causes: dict[str, Cause] | None) -> Cause:
-    return test.cause or (causes or {}).get(test.id, "unknown")
+    """Prefer the diagnosis: the worker, which has not seen the merge base, says `unknown`."""
+    return (causes or {}).get(test.id) or test.cause or "unknown"
 
 
 def _test(test: TestReport, causes: dict[str, Cause] | None) -> EntryTest:

@@ -73,7 +73,7 @@ def _with_headers(app: ASGIApp) -> ASGIApp:
             await send(message)
 
         # A mount changes the scope in place, and an error under /static would then be linked from there.
-        await app(scope | {"pages_root": scope.get("root_path", "")}, receive, add)
+        await app({**scope, "pages_root": scope.get("root_path", "")}, receive, add)
 
     return call
 

@@ -79,7 +79,7 @@ def _repository_label(repository: str) -> str:
 
 def _change_label(change: ChangeName) -> str:
     numbered = change.kind == "pull_request" and not change.repository.startswith("/")
-    return f"{_repository_label(change.repository)}{'#' if numbered else ' '}{change.name}"
+    return f"{_repository_label(change.repository)}{'#' if numbered else ':'}{change.name}"
 
 
 def _relative(moment: datetime, now: datetime) -> str:

@@ -111,8 +111,8 @@ def _quoted(text):
 
 
 def _failures(spec, entry):
-    def failed(name, message, **fields):
-        return TestReport(id=name, outcome="failed", message=message, **fields)
+    def failed(name, message, cause="unknown", **fields):
+        return TestReport(id=name, outcome="failed", message=message, cause=cause, **fields)
 
     tests = (
         TestReport(id="test_moe.py::test_it", outcome="passed", seconds=2),

@@ -157,7 +157,7 @@ def test_a_local_run_is_named_by_its_folder_and_branch_and_a_pause_by_its_reason
             )
     client = connect(blank.app())
     overview = Document(client.get("/").text).text
-    assert "project topic" in overview
+    assert "project:topic" in overview
     assert f"h100 paused idle user: {MARKUP}; ends in 365 d" in overview
     assert "b200" not in overview
     assert "waiting for stagebot run" in client.get("/changes/1").text
