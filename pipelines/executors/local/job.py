@@ -37,7 +37,7 @@ class _Launch:
     version: int = 1
     pid: int
     commit: str
-    started: int
+    started: float
     timeout_seconds: float
 
 
@@ -90,7 +90,7 @@ class LocalJob:
             launch = _Launch(
                 pid=worker.pid,
                 commit=spec.commit,
-                started=int(time.time()),
+                started=time.time(),
                 timeout_seconds=spec.timeout_seconds,
             )
             write_atomically(self._launch, to_json(launch))

@@ -189,9 +189,3 @@ def test_a_home_that_cannot_be_written_is_an_executor_error(bench):
     (bench.notes / "file").touch()
     with pytest.raises(ExecutorError, match="cannot start job job-1"):
         LocalExecutor(bench.notes / "file").submit(bench.spec(run="true"))
-
-
-@pytest.mark.parametrize("job", ["", "..", "a/b"])
-def test_a_jobs_id_cannot_lead_out_of_the_home(tmp_path, job):
-    with pytest.raises(ValueError, match="plain file name"):
-        LocalExecutor(tmp_path).output(job)

@@ -84,6 +84,7 @@ def test_a_job_cancelled_while_its_sbatch_is_under_way_never_runs(bench, cluster
     bench.release("late")
     wait_for(lambda: times_in_slurm(cluster, "Late") and not cluster.queue())
 
+    assert (bench.state(spec.id), read_report(bench.executor.output(spec.id))) == ("unknown", None)
     assert not (bench.notes / "runs").exists()
 
 
