@@ -26,6 +26,8 @@ from pipelines.worker.protocol import JobReport, JobSpec
 # A proxy can change the rest of the address.
 _ITEM = re.compile(r"/queue/item/(\d+)/?$")
 _ITEMS_PER_LOOK = 20
+# A flood of new jobs must leave the dispatcher time to poll and cancel.
+_TRIGGERS_PER_BURST = 40
 
 
 class JenkinsExecutor:
@@ -56,6 +58,8 @@ class JenkinsExecutor:
         self._outputs = Outputs(home.resolve(), self._client, self._pace)
         self._downloads = Downloads(self._client, self._outputs, self._pace)
         self._stopping: set[str] = set()
+        # The triggers since the last pause in them, and when the latest was answered.
+        self._burst, self._triggered_at = 0, 0.0
         # `fetch_log` may change the view, which must hold still while a decision rests on it.
         self._lock = threading.Lock()
 
@@ -74,6 +78,10 @@ class JenkinsExecutor:
         view = self._view
         if view.build(spec.id) or self._outputs.ended(spec.id):
             return True
+        if time.monotonic() >= self._triggered_at + self._pace.look / 4:
+            self._burst = 0
+        if self._burst >= _TRIGGERS_PER_BURST:
+            return False
         with self._lock, as_executor_error(f"start job {spec.id}"):
             view.catch_up(age=0 if self._in_doubt(spec.id) else self._pace.look)
             if view.contested and not view.knows(spec.id):
@@ -85,6 +93,7 @@ class JenkinsExecutor:
             if not view.knows(spec.id):
                 try:
                     self._trigger(spec)
+                    self._burst, self._triggered_at = self._burst + 1, time.monotonic()
                 except UnsendableError as error:
                     self._outputs.end(JobReport(job=spec.id, commit=spec.commit, error=str(error)))
         return True

@@ -133,6 +133,15 @@ def test_a_trigger_that_timed_out_is_given_time_to_arrive(fake, clock, tmp_path)
     assert clock.now - began >= PACED.late_trigger
 
 
+def test_a_flood_of_jobs_is_taken_in_bursts(fake, clock, tmp_path):
+    executor = fake.executor(tmp_path, pace=PACED)
+    fake.hold_queue()
+    assert [executor.submit(spec(f"job-{number}")) for number in range(41)] == [True] * 40 + [False]
+    clock.sleep(0.25)
+
+    assert executor.submit(spec("job-40"))
+
+
 def test_two_triggers_at_once_are_coalesced_in_the_queue(fake, tmp_path):
     one, two = (fake.executor(tmp_path / name, pace=PACED) for name in ("one", "two"))
     fake.hold_queue()
@@ -195,7 +204,14 @@ def test_a_node_is_avoided_where_there_is_another(fake, executor, avoid, node):
 def test_another_replica_finds_the_builds_that_a_job_needs(fake, executor, tmp_path):
     executor.submit(spec("build", artifacts=("dist/*.whl",)))
     for number in range(120):
-        executor.submit(spec(f"later-{number}"))
+        fake.enqueue(
+            fake.jobs[fake.job], fake.build_of("build").parameters | {"STAGEBOT_JOB": f"later-{number}"}
+        )
+    fake.script.hold()
+    fake.advance()
+    for build in fake.running:
+        build.finish("FAILURE")
+    fake.script.release()
     other = fake.executor(tmp_path / "other")
     other.submit(spec("test", needs=("build",)))
 
