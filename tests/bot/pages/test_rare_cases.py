@@ -7,9 +7,9 @@ import pytest
 from bot.store.browsing import failures
 from bot.store.errors import StoreUnavailable
 from pipelines.worker.protocol import EntryReport, TestReport
-from tests.bot.pages.conftest import connect
+from tests.bot.pages.conftest import ELSEWHERE, connect
 from tests.bot.pages.crawl import Document
-from tests.bot.pages.scene import Scene
+from tests.bot.pages.scene import TOKEN, Scene
 
 
 @pytest.fixture
@@ -79,3 +79,12 @@ def test_a_database_outage_is_a_503_that_does_not_name_the_server(live, monkeypa
         patched.setattr(live.database, "read", away)
         response = connect(live.app()).get("/")
     assert (response.status_code, "db.internal" in response.text) == (503, False)
+
+
+def test_the_links_in_the_status_and_the_reply_open_the_page(pr, bot, live):
+    settings = {"public_url": "https://ci.example.org", "page_token": TOKEN}
+    bot.configure(**settings)
+    pr.comment("/bot run")
+    app = live.app(**settings, webhook_secret=bot.github.secret)
+    assert pr.status.url in pr.replies[-1]
+    assert "Pipeline 1" in connect(app, peer=ELSEWHERE).get(pr.status.url).text
