@@ -1,6 +1,7 @@
 """`stagebot serve`."""
 
 import argparse
+import gc
 import logging
 import signal
 import socket
@@ -68,6 +69,8 @@ def main(arguments: Sequence[str]) -> int:
         server = uvicorn.Server(config)
         # uvicorn raises the signal again once it has stopped, which would end the process before its loops.
         signal.signal(signal.SIGTERM, server.handle_exit)
+        # A full collection would otherwise walk every imported module, and stall each request meanwhile.
+        gc.freeze()
         if loops is not None:
             running.enter_context(loops)
         server.run([listener])

@@ -3,8 +3,7 @@
 import logging
 from contextlib import suppress
 
-from sqlalchemy import func, select, union
-from sqlalchemy.orm import defer
+from sqlalchemy import bindparam, func, select, union
 
 from bot.forges.base import BranchPushed, Commented, Event, ForgeError
 from bot.replies import refusals
@@ -19,6 +18,7 @@ from bot.service.handlers.turn import AlreadyHandled, Answer, Turn
 from bot.service.reconciler import reconcile
 from bot.store.errors import StoreUnavailable
 from bot.store.models import AdminOrder, Change, InboxEvent, Message, Pipeline
+from bot.store.types import Moment
 from pipelines.executors.base import ExecutorError
 from pipelines.git import GitError
 
@@ -30,21 +30,30 @@ _TRIES_OTHERWISE = 3
 # Then the lane sends its replies and makes way, so that a flood on one pull request holds no thread for long.
 _EVENTS_IN_A_STEP = 10
 
+# These run for every event, and building a statement costs more than running it.
+_NOW = bindparam("now", type_=Moment)
+_UNHANDLED = InboxEvent.handled_at.is_(None)
+_FIRSTS = select(func.min(InboxEvent.id)).where(_UNHANDLED).group_by(InboxEvent.change_id)
+_DUE = union(
+    select(InboxEvent.change_id).where(InboxEvent.id.in_(_FIRSTS), InboxEvent.due_at <= _NOW),
+    select(Change.id).where(Change.dirty),
+    select(Message.change_id).where(Message.due_at <= _NOW),
+)
+_BUSY = select(Change.id).where(Change.id.in_(_DUE)).order_by(Change.id)
+_OLDEST = (
+    select(InboxEvent.id, InboxEvent.key, InboxEvent.attempts, InboxEvent.received_at, InboxEvent.due_at)
+    .where(_UNHANDLED, InboxEvent.change_id == bindparam("change"))
+    .order_by(InboxEvent.id)
+    .limit(1)
+)
+_EVENT = select(InboxEvent.event).where(InboxEvent.id == bindparam("id"))
+
 
 def busy_lanes(context: Context) -> list[int]:
     """List the changes that have something due."""
-    now = context.now()
-    firsts = (
-        select(func.min(InboxEvent.id)).where(InboxEvent.handled_at.is_(None)).group_by(InboxEvent.change_id)
-    )
-    due = union(
-        select(InboxEvent.change_id).where(InboxEvent.id.in_(firsts), InboxEvent.due_at <= now),
-        select(Change.id).where(Change.dirty),
-        select(Message.change_id).where(Message.due_at <= now),
-    )
     with context.database.read() as session:
         # As a condition, `ours` could make the database walk through all the changes that there have been.
-        rows = session.execute(select(Change.id, context.ours).where(Change.id.in_(due)).order_by(Change.id))
+        rows = session.connection().execute(_BUSY.add_columns(context.ours), {"now": context.now()})
         return [change for change, ours in rows if ours]
 
 
@@ -67,8 +76,7 @@ def step_lane(context: Context, change_id: int) -> bool:
 def handle_next(context: Context, change_id: int) -> Answer | None:
     """Handle the change's oldest event. None means that there is none, or that it has to wait."""
     with context.database.read() as session:
-        waiting = select(InboxEvent).options(defer(InboxEvent.event)).filter_by(change_id=change_id)
-        stored = session.scalar(waiting.filter_by(handled_at=None).order_by(InboxEvent.id).limit(1))
+        stored = session.connection().execute(_OLDEST, {"change": change_id}).first()
         if stored is None or stored.due_at > context.now():
             return None
         turn = Turn(context=context, change=session.get_one(Change, change_id), event_id=stored.id)
@@ -76,7 +84,7 @@ def handle_next(context: Context, change_id: int) -> Answer | None:
     with logs.about(stored.key):
         try:
             with context.database.read() as session:
-                event = session.scalars(select(InboxEvent.event).filter_by(id=stored.id)).one()
+                event = session.connection().scalars(_EVENT, {"id": stored.id}).one()
             answer = _handle(turn, event)
         except NotYet:
             return None

@@ -23,6 +23,9 @@ from pipelines.executors.base import ExecutorError
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.2
+# Looking for busy lanes after every single webhook would cost more than storing it.
+_LEAST_TICK_SECONDS = 0.02
+_LONGEST_YIELD_SECONDS = 2
 _LANE_THREADS = 16
 _SWEEP_SECONDS = 60
 _PAUSE_AFTER_OUTAGE = 1
@@ -46,9 +49,10 @@ class Loops:
         self._id = uuid.uuid4().hex
         self._database = context.database
         # A replica that was frozen past its lease finds its next transaction refused.
-        self._context = replace(
-            context, database=context.database.fenced(partial(require_lease, holder=self._id))
-        )
+        fence = partial(require_lease, holder=self._id)
+        self._context = replace(context, database=context.database.fenced(fence))
+        # In one queue with the busy lanes, the dispatcher would get one transaction in seventeen.
+        self._for_lanes = replace(context, database=context.database.fenced(fence))
         self._leads_until = self._collect_at = 0.0
         self._stopping, self._stopped = threading.Event(), threading.Event()
         self._lanes_due, self._jobs_due = threading.Event(), threading.Event()
@@ -120,7 +124,15 @@ class Loops:
             if wake.wait(seconds) and wake is not self._stopping:
                 wake.clear()
 
+    def _yield_to_webhooks(self) -> None:
+        """Wait out a flood: the forge gives up on a webhook in seconds, and a stored event can wait."""
+        deadline = time.monotonic() + _LONGEST_YIELD_SECONDS
+        while self._reception.flooded() and time.monotonic() < deadline:
+            time.sleep(_TICK_SECONDS)
+
     def _start_lanes(self) -> None:
+        self._stopping.wait(_LEAST_TICK_SECONDS)
+        self._yield_to_webhooks()
         self._lanes = {change: future for change, future in self._lanes.items() if not future.done()}
         for change, until in list(self._resting.items()):
             if until <= time.monotonic():
@@ -130,9 +142,10 @@ class Loops:
                 self._lanes[change] = self._pool.submit(self._run_lane, change)
 
     def _run_lane(self, change: int) -> None:
+        self._yield_to_webhooks()
         with logs.about(f"change:{change}"):
             try:
-                if self.leads() and step_lane(self._context, change):
+                if self.leads() and step_lane(self._for_lanes, change):
                     self._jobs_due.set()
             except Exception as error:
                 self._resting[change] = time.monotonic() + _report("lane", error)

@@ -52,9 +52,8 @@ def in_turn(session: Session, ready: Sequence[LiveJob], held: Counter[tuple[int,
     The change that holds least of the platform goes first, and among equals the one that has waited longest.
     """
     waiting = select(Job.pipeline_id).filter_by(state="ready")
-    last = select(Job.pipeline_id, Job.platform, func.max(Job.submitted_at)).where(
-        Job.pipeline_id.in_(waiting)
-    )
+    last_held = func.coalesce(Job.ended_at, Job.submitted_at)
+    last = select(Job.pipeline_id, Job.platform, func.max(last_held)).where(Job.pipeline_id.in_(waiting))
     served = {
         (row[0], row[1]): row[2] for row in session.execute(last.group_by(Job.pipeline_id, Job.platform))
     }

@@ -3,6 +3,8 @@
 import logging
 import queue
 import threading
+import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import NamedTuple
@@ -15,6 +17,8 @@ from bot.store.errors import StoreUnavailable
 log = logging.getLogger(__name__)
 
 _LARGEST_BATCH = 200
+# This many webhooks in this time are a flood.
+_FLOOD, _FLOOD_SECONDS = 30, 0.1
 
 
 class _Arrival(NamedTuple):
@@ -29,6 +33,7 @@ class Reception:
     def __init__(self, intake: Intake, *, stored: Callable[[], None]) -> None:
         self._intake, self._stored = intake, stored
         self._arrivals: queue.SimpleQueue[_Arrival | None] = queue.SimpleQueue()
+        self._times: deque[float] = deque([-_FLOOD_SECONDS] * _FLOOD, maxlen=_FLOOD)
         self.thread = threading.Thread(target=self._work, name="reception")
 
     def __enter__(self) -> "Reception":
@@ -39,6 +44,9 @@ class Reception:
         self._arrivals.put(None)
         self.thread.join()
 
+    def flooded(self) -> bool:
+        return time.monotonic() - self._times[0] < _FLOOD_SECONDS
+
     def accept(self, event: Event, delivery: str) -> Future[bool]:
         """Never block. The answer comes once the event is on disk, and says whether it was new and ours."""
         kept: Future[bool] = Future()
@@ -47,6 +55,7 @@ class Reception:
         if (key := self._intake.key(event, delivery)) is None:
             kept.set_result(False)
         else:
+            self._times.append(time.monotonic())
             self._arrivals.put(_Arrival(key, event, kept))
         return kept
 

@@ -39,6 +39,7 @@ class Database:
         self._file: AbstractContextManager[object] = (
             threading.Lock() if self.engine.dialect.name == "sqlite" else nullcontext()
         )
+        self._line: AbstractContextManager[object] = nullcontext()
         self._fence: Callable[[Session], None] | None = None
         try:
             self._migrate()
@@ -57,6 +58,7 @@ class Database:
         """Give a transaction that commits at the end. Make no network call inside it."""
         with (
             self._naming_outages(),
+            self._line,
             self._turn,
             self._file,
             Session(self._writer, expire_on_commit=False) as session,
@@ -73,9 +75,12 @@ class Database:
             yield connection
 
     def fenced(self, fence: Callable[[Session], None]) -> "Database":
-        """Give this database with a check, which may raise, at the start of every `write`."""
+        """Give this database with a check, which may raise, at the start of every `write`.
+
+        Its writers line up among themselves first, so however many they are, they count as one for the rest.
+        """
         other = copy.copy(self)
-        other._fence = fence
+        other._fence, other._line = fence, threading.Lock()
         return other
 
     def answers(self) -> bool:

@@ -21,7 +21,7 @@ FAILING_ANSWERS = 0.10
 DROPPED_WEBHOOKS = DOUBLED_WEBHOOKS = 0.20
 POLL_SECONDS = 5
 # About what one command costs.
-_REQUESTS_PER_COMMAND = 12
+_REQUESTS_PER_COMMAND = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,6 +153,7 @@ class Storm:
 
     def _calm_down(self):
         wait_until(self._leader, seconds=300)
+        wait_until(lambda: time.sleep(0.5) or not audit.has_work_due(self._database), seconds=1200)
         self._calm = True
         self._jenkins.recover()
         for timer in self._timers:

@@ -55,7 +55,9 @@ class _Handler(BaseHTTPRequestHandler):
             headers={name.lower(): value for name, value in self.headers.items()},
             body=self.rfile.read(int(self.headers.get("Content-Length", 0))),
         )
-        response = self.server.respond(request)
+        # A client that was killed between its headers and its body has asked nothing.
+        whole = len(request.body) == int(self.headers.get("Content-Length", 0))
+        response = self.server.respond(request) if whole else None
         if response is None:
             self.close_connection = True
             return
