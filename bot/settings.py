@@ -1,6 +1,5 @@
 """The settings, read from STAGEBOT_* environment variables."""
 
-import os
 import re
 from pathlib import Path
 from typing import Annotated, Literal
@@ -16,6 +15,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
+from bot.home import default_home
 from pipelines.errors import InputError
 from pipelines.worker.matching import wildcard_match
 
@@ -28,10 +28,6 @@ def _split(value: object) -> object:
 
 def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
-
-
-def _default_home() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "stagebot"
 
 
 Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
@@ -65,7 +61,7 @@ class Settings(BaseSettings, BranchPolicy):
         env_prefix=PREFIX, env_ignore_empty=True, extra="ignore", hide_input_in_errors=True
     )
 
-    home: Path = Field(default_factory=_default_home, description="Holds the database, mirrors and logs.")
+    home: Path = Field(default_factory=default_home, description="Holds the database, mirrors and logs.")
     database_url: SecretStr | None = Field(
         default=None, description="SQLAlchemy's URL; SQLite in the home if unset."
     )

@@ -13,10 +13,11 @@ _INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff]")
 _FENCE = re.compile(r" *(?:[-*+] +|\d{1,9}[.)] +)?(`{3,}(?=[^`]*$)|~{3,})")
 _COMMAND = re.compile(r" */bot(?= |$)", re.IGNORECASE)
 _OPENER = re.compile(r"<!--|<(pre|code|blockquote)(?=[ >]|$)|`+", re.IGNORECASE)
-_PARAGRAPH_END = re.compile(r"\n *(?:\n|$|```|~~~)")
+_PARAGRAPH_END = re.compile(r"\n *(?:\n|```|~~~)")
 _LONG_DASH = re.compile("^(?:[\u2012-\u2015\u2212]-?|-[\u2012-\u2015\u2212])(?=[A-Za-z])")
 _QUOTES = ('"\u201c\u201d\u201e\u00ab\u00bb', "'\u2018\u2019")
 _FLAG_BEFORE_QUOTE = re.compile(f"([-\u2012-\u2015\u2212][-A-Za-z]+)=?(?=[{''.join(_QUOTES)}])")
+_AFTER_VALUE = re.compile(f" +(?:[-\u2012-\u2015\u2212{_QUOTES[1]}\n]|<!--|$)")
 _BARE_WORD = re.compile(r"([^ \n]+)")
 
 
@@ -71,9 +72,10 @@ def _skip_prose(text: str, position: int) -> int:
     while opener := _OPENER.search(text, position, end):
         position = opener.end()
         if opener[0].startswith("`"):
-            limit = _PARAGRAPH_END.search(text, position)
-            pattern = re.compile(f"(?<!`){opener[0]}(?!`)")
-            closer = pattern.search(text, position, limit.start() if limit else len(text))
+            closer = re.compile(f"(?<!`){opener[0]}(?!`)").search(text, position)
+            # A span of code cannot reach into the next paragraph.
+            if closer is not None and _PARAGRAPH_END.search(text, position, closer.end()):
+                closer = None
         else:
             closer = re.compile(f"</{opener[1]}>" if opener[1] else "-->", re.I).search(text, position)
             if closer is None:
@@ -114,7 +116,9 @@ def _quoted(text: str, start: int, marks: str) -> tuple[str, int]:
         if text[position] not in marks or text[position - 1] == "\\":
             continue
         following = text[position + 1 : position + 2]
-        if following in ("", "\n") or (following == " " and inner == 0):
+        # In `'the authors' docs'` only a flag, or the end of the line, shows which mark is the last.
+        ends = text[position] not in _QUOTES[1] or _AFTER_VALUE.match(text, position + 1)
+        if following in ("", "\n") or (following == " " and inner == 0 and ends):
             return text[start + 1 : position].replace('\\"', '"'), position + 1
         if following in " ,.;:)":
             inner = max(inner - 1, 0)

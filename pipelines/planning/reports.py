@@ -17,7 +17,9 @@ def checked(spec: JobSpec, report: JobReport | None, *, stopped: bool) -> JobRep
     planned = {entry.text: entry for entry in spec.entries}
     entries = {
         entry.entry: _supported(
-            entry, is_command=spec.run is not None, narrowed=bool(planned[entry.entry].only)
+            entry,
+            is_command=spec.run is not None,
+            narrowed=bool(planned[entry.entry].only or planned[entry.entry].probe),
         )
         for entry in report.entries
         if entry.entry in planned

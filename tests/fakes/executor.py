@@ -55,7 +55,7 @@ class FakeExecutor:
 
     @property
     def on_base(self):
-        return [spec for spec in self.specs.values() if not spec.retry_seconds]
+        return [spec for spec in self.specs.values() if not spec.retry_seconds and not spec.entries[0].probe]
 
     @property
     def started(self):

@@ -62,7 +62,7 @@ class Pipeline(Base):
     gpu_seconds_spent: Mapped[float] = mapped_column(default=0)
     gpu_seconds_saved: Mapped[float] = mapped_column(default=0)
     created_at: Mapped[datetime]
-    ended_at: Mapped[datetime | None]
+    ended_at: Mapped[datetime | None] = mapped_column(index=True)
 
     change: Mapped[Change] = relationship()
     shards: Mapped[list["Shard"]] = relationship(order_by="Shard.id")

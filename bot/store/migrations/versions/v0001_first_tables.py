@@ -156,6 +156,7 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_pipelines_change_id_commit"), "pipelines", ["change_id", "commit"])
+    op.create_index(op.f("ix_pipelines_ended_at"), "pipelines", ["ended_at"])
     op.create_index(op.f("ix_pipelines_state"), "pipelines", ["state"])
     op.create_table(
         "sightings",

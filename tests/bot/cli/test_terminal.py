@@ -1,0 +1,149 @@
+"""The pull request commands in a terminal, as real processes."""
+
+import os
+import signal
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.bot.cli.checkout import Checkout, actions_of, outcomes_of
+from tests.bot.project import BROKEN, CPU_LIST, FILES, TABLE, edit, listing
+from tests.bot.rig import wait_until
+from tests.fakes.gpus import FakeGpus
+
+CPU_ONLY = "version: 1\nplatforms: {cpu: {}}\nstages:\n  - {name: CPU-PyTorch, platform: cpu, list: l0_cpu}\n"
+SMALL = {TABLE: CPU_ONLY} | {name: FILES[name] for name in (CPU_LIST, "lib/core.py", "tests/test_core.py")}
+
+
+@pytest.fixture(autouse=True)
+def no_gpu(tmp_path, monkeypatch):
+    FakeGpus(tmp_path / "bin", monkeypatch)
+
+
+def test_the_main_job_passes_reuses_and_names_a_break_without_touching_the_index(tmp_path):
+    checkout = Checkout(tmp_path, FILES)
+    first = checkout.json("run", status=0)
+    assert first["gate"] == "pending"
+    assert {stage["name"]: stage["state"] for stage in first["stages"]} == {
+        **dict.fromkeys(["CPU-Build", "CPU-Sanity", "CPU-PyTorch-1"], "passed"),
+        **dict.fromkeys(["H100-PyTorch-1", "H100-PyTorch-2", "H100-Triton-1"], "not_run"),
+    }
+    assert actions_of(checkout.json("run", status=0)) == {"reused"}
+
+    checkout.write({"lib/core.py": BROKEN, "untracked.txt": ""})
+    before = checkout.git("status", "--porcelain"), checkout.git("for-each-ref")
+    broken = checkout.stagebot("run", "--junit", "out/report.xml")
+    assert broken.returncode == 1
+    assert "test_core.py::test_it\n    AssertionError: it broke" in broken.stdout
+    assert "this_change" in broken.stdout
+    (failure,) = ElementTree.parse(checkout.path / "out/report.xml").findall(".//testcase[failure]")
+    assert failure.get("name") == "test_it"
+    assert (
+        checkout.git("status", "--porcelain").replace("?? out/\n", ""),
+        checkout.git("for-each-ref"),
+    ) == before
+
+    refused = checkout.stagebot("run", "--gpu-type", "H100")
+    assert (refused.returncode, refused.stdout) == (2, "")
+    assert "`H100-PyTorch` was asked for and cannot run" in refused.stderr
+
+
+def test_a_branch_is_a_pull_request_that_reuses_only_its_bases_results(tmp_path):
+    checkout = Checkout(tmp_path, SMALL)
+    assert checkout.json("status", status=1) == {"pipeline": None, "gate": "pending", "stages": []}
+    assert checkout.json("run", status=0)["gate"] == "success"
+
+    checkout.branch("same", {})
+    assert actions_of(checkout.json("plan", status=0)) == {"reused"}
+    checkout.commit(edit("core"))
+    checkout.json("run", status=0)
+    checkout.git("switch", "--quiet", "--detach")
+    plan = checkout.json("plan", status=0)
+    assert plan["stages"][0]["entries"][0]["why"] == "lib/core.py changed"
+
+    assert checkout.json("reuse-pipeline", status=2).keys() == {"error"}
+    assert checkout.json("skip", "--comment", "it's fine", status=0)["gate"] == "success"
+    assert checkout.stagebot("status").returncode == 0
+
+
+def test_the_checkouts_own_code_is_tested_and_no_secret_reaches_it(tmp_path):
+    test = "import os, bot, pipelines\ndef test_it():\n    assert bot.MINE and pipelines.MINE\n"
+    test += "    assert 'hunter2hunter2' not in str(os.environ)\n    print('all my output')\n"
+    mine = {f"{name}/__init__.py": "MINE = True\n" for name in ("bot", "pipelines")}
+    checkout = Checkout(tmp_path, SMALL | mine | {"tests/test_core.py": test})
+    done = checkout.stagebot(
+        "run", "--detailed-log", STAGEBOT_GITHUB_TOKEN="hunter2hunter2", COPY="hunter2hunter2"
+    )
+    assert done.returncode == 0
+    assert "all my output" in done.stderr
+
+
+def test_an_upgraded_package_is_no_stale_pass(tmp_path):
+    checkout = Checkout(tmp_path, SMALL)
+    metadata = tmp_path / "site" / "dependency-1.0.dist-info"
+    metadata.mkdir(parents=True)
+    (metadata / "METADATA").write_text("Name: dependency\nVersion: 1.0\n")
+    path = os.pathsep.join(filter(None, [str(metadata.parent), os.environ.get("PYTHONPATH")]))
+    checkout.json("run", status=0, PYTHONPATH=path)
+
+    (metadata / "METADATA").write_text("Name: dependency\nVersion: 2.0\n")
+    metadata.rename(metadata.with_name("dependency-2.0.dist-info"))
+    assert actions_of(checkout.json("plan", status=0, PYTHONPATH=path)) == {"run"}
+
+
+@pytest.mark.parametrize("how", ["ctrl-c", "kill"])
+def test_stopping_a_run_ends_its_tests_and_keeps_what_has_passed(tmp_path, how):
+    pid_file = tmp_path / "pid"
+    hang = (
+        f"import os, time\ndef test_it():\n    open({str(pid_file)!r}, 'w').write(str(os.getpid()))\n "
+        "   time.sleep(600)\n"
+    )
+    lists = {CPU_LIST: listing("l0_cpu", ({}, ["test_core.py", "test_hang.py"]))}
+    checkout = Checkout(tmp_path, SMALL | lists | {"tests/test_hang.py": hang})
+    run = checkout.start("run")
+    pid = int(wait_until(lambda: pid_file.exists() and pid_file.read_text()))
+    if how == "kill":
+        assert "Successfully killed" in checkout.stagebot("kill").stdout
+    else:
+        run.send_signal(signal.SIGINT)
+
+    assert "completed with state ABORTED" in run.communicate(timeout=60)[0]
+    assert run.returncode == (1 if how == "kill" else 130)
+    with pytest.raises(ProcessLookupError):
+        os.kill(pid, 0)
+    entries = checkout.json("plan", status=0)["stages"][0]["entries"]
+    assert [entry["action"] for entry in entries] == ["reused", "run"]
+
+
+def test_a_run_whose_terminal_died_is_adopted_by_the_next(tmp_path):
+    log, go = tmp_path / "runs", tmp_path / "go"
+    test = f"import os, time\ndef test_it():\n    open({str(log)!r}, 'a').write('x')\n"
+    test += f"    while not os.path.exists({str(go)!r}):\n        time.sleep(0.05)\n"
+    checkout = Checkout(tmp_path, SMALL | {"tests/test_core.py": test})
+    run = checkout.start("run")
+    wait_until(log.exists)
+    run.kill()
+    run.communicate()
+    go.touch()
+    assert outcomes_of(checkout.json("run", status=0)) == {"test_core.py::test_it": ("passed", None)}
+    assert log.read_text() == "x"
+
+
+@pytest.mark.parametrize(
+    ("words", "variables", "expected"),
+    [
+        (["rnu"], {}, "Did you mean `stagebot run`?"),
+        (["run", "--stage-list", "CPU-Pytorch"], {}, "Did you mean `CPU-PyTorch`?"),
+        (["run", "--base", "nowhere"], {}, "--base nowhere"),
+        (["run"], {"STAGEBOT_REUSE_DAYS": "soon"}, "STAGEBOT_REUSE_DAYS"),
+        (
+            ["serve"],
+            {"STAGEBOT_GITHUB_TOKEN": "t", "STAGEBOT_REPOSITORIES": "a/b"},
+            "STAGEBOT_WEBHOOK_SECRET",
+        ),
+    ],
+)
+def test_a_wrong_call_or_setting_exits_2_and_says_why(tmp_path, words, variables, expected):
+    done = Checkout(tmp_path, SMALL).stagebot(*words, **variables)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert expected in done.stderr
