@@ -102,6 +102,8 @@ class JobSpec:
     unexcused: tuple[str, ...] = ()
     # Machines to stay off, where the executor has a choice.
     avoid_nodes: tuple[str, ...] = ()
+    # Machines that the job must never get, even if it then has none.
+    excluded_nodes: tuple[str, ...] = ()
     detailed_log: bool = False
     # How long the workspace stays open after the job; 0 removes it at once.
     debug_seconds: float = 0

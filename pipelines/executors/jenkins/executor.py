@@ -178,8 +178,8 @@ class JenkinsExecutor:
             raise ExecutorError(f"Jenkins named no queue item for job {spec.id}")
 
     def _label(self, spec: JobSpec) -> str:
-        """Stay off the nodes to avoid, if the platform has any other."""
-        label = spec.label or ""
+        """Stay off the excluded nodes, and off those to avoid if the platform has any other."""
+        label = avoiding(spec.label or "", spec.excluded_nodes)
         if not spec.avoid_nodes or not (narrowed := avoiding(label, spec.avoid_nodes)):
             return label
         path = f"label/{quote(narrowed, safe='')}/"

@@ -25,4 +25,4 @@ def avoiding(label: str, nodes: Iterable[str]) -> str:
     """Narrow a label, which may be empty, to the agents that are not among `nodes`."""
     # Jenkins allows neither of these characters in an agent's name.
     others = [f'!"{node}"' for node in nodes if node.isprintable() and node and not {'"', "\\"} & set(node)]
-    return " && ".join([f"({label})", *others] if label else others)
+    return " && ".join([f"({label})", *others] if label else others) if others else label

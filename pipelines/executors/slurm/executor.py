@@ -183,8 +183,13 @@ class SlurmExecutor:
             return _refuse(folder, ticket, f"the job cannot run: {partition}")
 
         gpus = gpus_per_node(spec.gpus, spec.nodes)
+        excluded = [node.name for node in partition.nodes if node.name in spec.excluded_nodes]
+        partition = partition.without(excluded)
+        if obstacle := partition.obstacle(nodes=spec.nodes, gpus=gpus):
+            reason = f"the job cannot run: {obstacle} besides the excluded {', '.join(excluded)}"
+            return _refuse(folder, ticket, reason)
         avoid = partition.avoidable(spec.avoid_nodes, nodes=spec.nodes, gpus=gpus)
-        request = make_request(spec, self._options, partition, avoid=avoid)
+        request = make_request(spec, self._options, partition, avoid=[*excluded, *avoid])
         ticket = replace(ticket, shell_arguments=request.shell_arguments)
         launch = self._prepare(folder, replace(spec, timeout_seconds=request.timeout_seconds))
         if earlier:

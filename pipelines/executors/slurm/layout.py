@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 _FIELD = re.compile(r"(?:^| )(\w+)=(\S*)")
 _GPUS = re.compile(r"(?:^|,)gpu(?::[^:,(]+)*?:(\d+)(?=$|[,(])")
@@ -36,6 +36,9 @@ class Partition:
         if self.max_nodes < nodes:
             return f"it needs {wanted}, and the Slurm partition {self.name} allows {self.max_nodes:g}"
         return None
+
+    def without(self, names: Collection[str]) -> "Partition":
+        return replace(self, nodes=tuple(node for node in self.nodes if node.name not in names))
 
     def avoidable(self, names: Collection[str], *, nodes: int, gpus: int) -> list[str]:
         """Give those of `names` that are its nodes, or none if the rest could not run the job now."""

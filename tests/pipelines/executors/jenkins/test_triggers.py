@@ -201,6 +201,17 @@ def test_a_node_is_avoided_where_there_is_another(fake, executor, avoid, node):
     assert ending(executor, "a").machine.node == node
 
 
+def test_an_excluded_agent_gets_no_job_even_if_it_is_the_last(fake, executor):
+    fake.agents.clear()
+    for name in ("gpu-1", "gpu-2"):
+        fake.add_agent(name, "gpu")
+    executor.submit(spec("a", label="gpu", excluded_nodes=("gpu-1",), avoid_nodes=("gpu-2",)))
+    assert ending(executor, "a").machine.node == "gpu-2"
+
+    executor.submit(spec("b", label="gpu", excluded_nodes=("gpu-1", "gpu-2")))
+    assert fake.build_of("b").parameters["STAGEBOT_LABEL"] == '(gpu) && !"gpu-1" && !"gpu-2"'
+
+
 def test_another_replica_finds_the_builds_that_a_job_needs(fake, executor, tmp_path):
     executor.submit(spec("build", artifacts=("dist/*.whl",)))
     for number in range(120):

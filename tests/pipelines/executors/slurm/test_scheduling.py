@@ -61,6 +61,16 @@ class TestPlacement:
         cluster.run("scontrol", "update", "NodeName=gpu2", "State=DRAIN", "Reason=repair")
         assert node("gpu1") == "gpu1"
 
+    def test_an_excluded_node_gets_no_job_even_if_it_is_the_last(self, bench):
+        def report(*excluded, options=(), **fields):
+            bench.executor = SlurmExecutor(bench.home, options=options)
+            return bench.run(run="true", excluded_nodes=excluded, **fields).report
+
+        assert report("gpu1", "retired", avoid_nodes=("gpu2",)).machine.node == "gpu2"
+        last = report("gpu1", label="first")
+        assert last.infrastructure and "has 0 besides the excluded gpu1" in last.error
+        assert report("gpu2", options=["--exclude=gpu1"]).infrastructure
+
     @pytest.mark.parametrize(
         ("fields", "options", "words"),
         [
