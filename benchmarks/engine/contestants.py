@@ -41,7 +41,7 @@ def engine_model(model: str) -> Works:
     return {name: partial(generate, _prompts(b, n).tolist(), new) for name, (b, n, new) in REQUESTS.items()}
 
 
-def transformers_model(model: str, batched: bool) -> Works:
+def transformers_model(model: str) -> Works:
     """bfloat16, both as it comes and compiled with a static cache. `generate` compiles only decode steps."""
     import transformers
 
@@ -73,9 +73,12 @@ def transformers_model(model: str, batched: bool) -> Works:
         return partial(eager[name], transformers.StaticCache(config=plain, max_cache_len=256))
 
     eager = {name: partial(generate, _prompts(b, n).cuda(), new) for name, (b, n, new) in REQUESTS.items()}
-    if batched:
-        return {"batch 32": compiled("batch 32"), "batch 32, eager": eager["batch 32"]}
-    return {"batch 1": compiled("batch 1"), "prefill": eager["prefill"]}
+    return {
+        "batch 1, compiled": compiled("batch 1"),
+        "batch 32, compiled": compiled("batch 32"),
+        "batch 32, eager": eager["batch 32"],
+        "prefill, eager": eager["prefill"],
+    }
 
 
 def attention() -> Works:

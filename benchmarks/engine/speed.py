@@ -1,6 +1,6 @@
 """Measures the engine against its speed and memory targets, and exits 1 if it misses one.
 
-    python -m benchmarks.engine.speed [--together] [--json FILE]
+    python -m benchmarks.engine.speed [--patience SECONDS] [--json FILE]
 
 It needs a GPU with 80 GB, and transformers. Each contestant has a process of its own. Those of one round warm
 up together, since compiling takes most of the time; then each is timed while the others wait.
@@ -9,6 +9,7 @@ up together, since compiling takes most of the time; then each is timed while th
 import argparse
 import json
 import multiprocessing
+import signal
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -43,45 +44,50 @@ Round = dict[str, Callable[[], Works]]
 Row = tuple[str, str, str, str, str, bool | None]
 
 
-def rounds(together: bool) -> list[Round]:
-    alone: Round = {f"transformers {m}": partial(transformers_model, m, False) for m in (NEMOTRON, SMALL)}
-    batched: Round = {
-        f"transformers {m} batched": partial(transformers_model, m, True) for m in (NEMOTRON, SMALL)
-    }
-    alone["attention"] = attention
-    return [
-        *([alone | batched] if together else [alone, batched]),
-        {f"engine {model}": partial(engine_model, model) for model in (NEMOTRON, SMALL)},
-        {f"engine {LARGE}": partial(engine_model, LARGE)},
-    ]
+ROUNDS: list[Round] = [
+    {"attention": attention}
+    | {f"transformers {m}": partial(transformers_model, m) for m in (NEMOTRON, SMALL)},
+    {f"engine {model}": partial(engine_model, model) for model in (NEMOTRON, SMALL)},
+    {f"engine {LARGE}": partial(engine_model, LARGE)},
+]
 
 
-def compete(make: Callable[[], Works], pipe: Connection) -> None:
-    """Warm up, say so, wait for the turn, and send the times. A piece of work that fails is left out."""
-    works = {}
-    for name, work in make().items():
+def give_up(*_: object) -> None:
+    raise TimeoutError("still compiling when --patience ran out")
+
+
+def compete(make: Callable[[], Works], pipe: Connection, patience: int) -> None:
+    """Compile, say so, wait for the turn, and send the times. A piece of work that fails is left out."""
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(patience)
+    works = make()
+    for name in [name for name in works if not name.endswith("eager")]:
         try:
-            work()
-            works[name] = work
+            works[name]()
         except Exception:
             traceback.print_exc()
+            del works[name]
         torch.cuda.empty_cache()
+    signal.alarm(0)
     pipe.send("ready")
     pipe.recv()
     results = {}
     for name, work in works.items():
-        # The work before may have replaced this one's cache and graphs, so a first run may be slow.
-        first = wall_seconds(work, 1)
-        results[name] = wall_seconds(work, 3) if first < 1.5 else min(first, wall_seconds(work, 1))
+        # A first run may be slow: eager work has had none, and other work may have replaced its graphs.
+        try:
+            first = wall_seconds(work, 1)
+            results[name] = wall_seconds(work, 3) if first < 1.5 else min(first, wall_seconds(work, 1))
+        except Exception:
+            traceback.print_exc()
     memory = {"peak": torch.cuda.max_memory_allocated(), "reserved": torch.cuda.max_memory_reserved()}
     pipe.send(results | memory | {"bandwidth": copy_bandwidth(), "card": torch.cuda.get_device_name()})
 
 
-def run_round(contestants: Round) -> Iterator[tuple[str, dict[str, Any]]]:
+def run_round(contestants: Round, patience: int) -> Iterator[tuple[str, dict[str, Any]]]:
     context, entered = multiprocessing.get_context("fork"), {}
     for name, make in contestants.items():
         mine, theirs = context.Pipe()
-        entered[name] = (context.Process(target=compete, args=(make, theirs)), mine)
+        entered[name] = (context.Process(target=compete, args=(make, theirs, patience)), mine)
         entered[name][0].start()
         theirs.close()
     for name, (process, pipe) in list(entered.items()):
@@ -128,7 +134,7 @@ def rows_of(results: dict[str, dict[str, Any]]) -> Iterator[Row]:
             share >= least_share,
         )
         if least_ratio:
-            ratio = theirs("batch 1") / ours("batch 1")
+            ratio = theirs("batch 1, compiled") / ours("batch 1")
             met = ratio >= least_ratio if on_h200 else None
             yield (
                 f"{model}, batch 1",
@@ -139,7 +145,7 @@ def rows_of(results: dict[str, dict[str, Any]]) -> Iterator[Row]:
                 met,
             )
             for work, tokens in (("batch 32", 32 * 128), ("prefill", 4095)):
-                times = results.get(f"transformers {model}" + " batched" * (work == "batch 32"), {}).items()
+                times = results.get(f"transformers {model}", {}).items()
                 best = min((time for name, time in times if name.startswith(work)), default=float("nan"))
                 rates, ratio = (
                     (f"{tokens / time:,.0f} tok/s" for time in (ours(work), best)),
@@ -174,11 +180,13 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--json", type=Path, help="write the raw measurements here")
-    parser.add_argument("--together", action="store_true", help="compile all baselines at once; needs 120 GB")
+    parser.add_argument(
+        "--patience", type=int, default=0, help="give up on what is compiling after this long"
+    )
     args = parser.parse_args()
     results = {}
-    for contestants in rounds(args.together):
-        for name, result in run_round(contestants):
+    for contestants in ROUNDS:
+        for name, result in run_round(contestants, args.patience):
             results[name] = result
             print(name, result, file=sys.stderr, flush=True)
             if args.json:

@@ -22,7 +22,7 @@ class Draw:
         self.device, self.generator = device, torch.Generator(device).manual_seed(seed)
 
     def normal(self, *shape, dtype=torch.float32, spread=1.0):
-        return (torch.randn(shape, device=self.device, generator=self.generator) * spread).to(dtype)
+        return torch.randn(shape, device=self.device, generator=self.generator).mul_(spread).to(dtype)
 
     def bytes(self, *shape, low=0, high=256):
         return torch.randint(

@@ -20,9 +20,9 @@ def dense_error(device, m, n, k, activation=Activation.NONE, dtype=BF16, kernel=
     x, weight = draw.normal(m, k, dtype=dtype), draw.normal(n, k, dtype=dtype, spread=4 * k**-0.5)
     bias = draw.normal(n, dtype=dtype)
     layer = DenseLinear({"weight": weight, "bias": bias}, dtype, kernel, sm_for(device))
-    return error(
-        layer(x, activation), reference_activation(x.double() @ weight.double().T + bias, activation)
-    )
+    # In pieces, since an output layer in float64 is 6 GB.
+    product = torch.cat([x.double() @ rows.double().T for rows in weight.split(16384)], 1)
+    return error(layer(x, activation), reference_activation(product + bias, activation))
 
 
 def fp8_layer(draw, n, k, static, dtype, kernel=Kernel.SKINNY):
