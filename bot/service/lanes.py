@@ -2,10 +2,11 @@
 
 import logging
 from contextlib import suppress
+from itertools import takewhile
 
-from sqlalchemy import bindparam, func, select, union
+from sqlalchemy import bindparam, func, select, union, update
 
-from bot.forges.base import BranchPushed, Commented, Event, ForgeError
+from bot.forges.base import BranchPushed, Commented, Event, ForgeError, PullRequestChanged
 from bot.replies import refusals
 from bot.service import logs, metrics, outbox
 from bot.service.context import Context, NotYet
@@ -13,7 +14,7 @@ from bot.service.handlers import rights
 from bot.service.handlers.admin import handle_admin_order
 from bot.service.handlers.branches import handle_push
 from bot.service.handlers.comments import handle_comment
-from bot.service.handlers.pull_requests import handle_pull_request
+from bot.service.handlers.pull_requests import refresh
 from bot.service.handlers.turn import AlreadyHandled, Answer, Turn
 from bot.service.reconciler import reconcile
 from bot.store.errors import StoreUnavailable
@@ -45,6 +46,10 @@ _OLDEST = (
     .where(_UNHANDLED, InboxEvent.change_id == bindparam("change"))
     .order_by(InboxEvent.id)
     .limit(1)
+)
+_WAITING = _OLDEST.with_only_columns(InboxEvent.id, InboxEvent.event).limit(100)
+_MARK_HANDLED = (
+    update(InboxEvent).where(InboxEvent.id.in_(bindparam("ids", expanding=True))).values(handled_at=_NOW)
 )
 _EVENT = select(InboxEvent.event).where(InboxEvent.id == bindparam("id"))
 
@@ -112,8 +117,19 @@ def _handle(turn: Turn, event: Event | AdminOrder) -> Answer:
     elif isinstance(event, BranchPushed):
         handle_push(turn)
     else:
-        handle_pull_request(turn)
+        _look_at_pull_request(turn)
     return Answer()
+
+
+def _look_at_pull_request(turn: Turn) -> None:
+    """Ask the forge once, for this event and for all of its kind that are waiting right behind it."""
+    context = turn.context
+    with context.database.read() as session:
+        waiting = session.connection().execute(_WAITING, {"change": turn.change.id})
+        served = [row.id for row in takewhile(lambda row: isinstance(row.event, PullRequestChanged), waiting)]
+    refresh(turn)
+    with context.database.write() as session:
+        session.connection().execute(_MARK_HANDLED, {"ids": served, "now": context.now()})
 
 
 def _after_failure(
@@ -150,9 +166,7 @@ def _after_failure(
     else:
         # Without loading the event, which may be what cannot be read.
         with context.database.write() as session:
-            session.query(InboxEvent).filter_by(id=turn.event_id).update(
-                {InboxEvent.handled_at: context.now()}
-            )
+            session.connection().execute(_MARK_HANDLED, {"ids": [turn.event_id], "now": context.now()})
     return Answer(refused=True)
 
 

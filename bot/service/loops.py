@@ -4,9 +4,9 @@ import logging
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -23,8 +23,10 @@ from pipelines.executors.base import ExecutorError
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.2
-# Looking for busy lanes after every single webhook would cost more than storing it.
+# Looking for work after every single webhook would cost more than storing it.
 _LEAST_TICK_SECONDS = 0.02
+# In a rush of webhooks the lanes go one at a time, and in a flood they wait; but neither for long.
+_RUSH_PER_SECOND, _FLOOD_PER_SECOND = 50, 300
 _LONGEST_YIELD_SECONDS = 2
 _LANE_THREADS = 16
 _SWEEP_SECONDS = 60
@@ -58,6 +60,7 @@ class Loops:
         self._lanes_due, self._jobs_due = threading.Event(), threading.Event()
         self._pool = ThreadPoolExecutor(_LANE_THREADS, "lane")
         self._lanes: dict[int, Future[None]] = {}
+        self._single_file = threading.Lock()
         self._resting: dict[int, float] = {}
         self._reception = Reception(Intake(context), stored=self._lanes_due.set)
         self.accept = self._reception.accept
@@ -124,15 +127,22 @@ class Loops:
             if wake.wait(seconds) and wake is not self._stopping:
                 wake.clear()
 
-    def _yield_to_webhooks(self) -> None:
-        """Wait out a flood: the forge gives up on a webhook in seconds, and a stored event can wait."""
+    @contextmanager
+    def _yielding_to_webhooks(self) -> Iterator[None]:
+        """Leave them the interpreter: the forge gives up on a webhook, but a stored event can wait."""
         deadline = time.monotonic() + _LONGEST_YIELD_SECONDS
-        while self._reception.flooded() and time.monotonic() < deadline:
+        while self._reception.busier_than(_FLOOD_PER_SECOND) and time.monotonic() < deadline:
             time.sleep(_TICK_SECONDS)
+        with ExitStack() as held:
+            if self._reception.busier_than(_RUSH_PER_SECOND) and self._single_file.acquire(
+                timeout=_LONGEST_YIELD_SECONDS
+            ):
+                held.callback(self._single_file.release)
+            yield
 
     def _start_lanes(self) -> None:
-        self._stopping.wait(_LEAST_TICK_SECONDS)
-        self._yield_to_webhooks()
+        rush = self._reception.busier_than(_RUSH_PER_SECOND)
+        self._stopping.wait(_TICK_SECONDS if rush else _LEAST_TICK_SECONDS)
         self._lanes = {change: future for change, future in self._lanes.items() if not future.done()}
         for change, until in list(self._resting.items()):
             if until <= time.monotonic():
@@ -142,8 +152,7 @@ class Loops:
                 self._lanes[change] = self._pool.submit(self._run_lane, change)
 
     def _run_lane(self, change: int) -> None:
-        self._yield_to_webhooks()
-        with logs.about(f"change:{change}"):
+        with self._yielding_to_webhooks(), logs.about(f"change:{change}"):
             try:
                 if self.leads() and step_lane(self._for_lanes, change):
                     self._jobs_due.set()
@@ -151,6 +160,7 @@ class Loops:
                 self._resting[change] = time.monotonic() + _report("lane", error)
 
     def _dispatch(self) -> None:
+        self._stopping.wait(_LEAST_TICK_SECONDS)
         moved = dispatcher.submit(self._context)
         if (began := time.monotonic()) >= self._collect_at:
             ended = dispatcher.collect(self._context)

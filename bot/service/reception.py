@@ -1,6 +1,7 @@
 """Webhooks that arrive together share one commit, and so one wait for the disk."""
 
 import logging
+import math
 import queue
 import threading
 import time
@@ -17,8 +18,7 @@ from bot.store.errors import StoreUnavailable
 log = logging.getLogger(__name__)
 
 _LARGEST_BATCH = 200
-# This many webhooks in this time are a flood.
-_FLOOD, _FLOOD_SECONDS = 30, 0.1
+_ARRIVALS_TIMED = 30
 
 
 class _Arrival(NamedTuple):
@@ -33,7 +33,7 @@ class Reception:
     def __init__(self, intake: Intake, *, stored: Callable[[], None]) -> None:
         self._intake, self._stored = intake, stored
         self._arrivals: queue.SimpleQueue[_Arrival | None] = queue.SimpleQueue()
-        self._times: deque[float] = deque([-_FLOOD_SECONDS] * _FLOOD, maxlen=_FLOOD)
+        self._times: deque[float] = deque([-math.inf], maxlen=_ARRIVALS_TIMED)
         self.thread = threading.Thread(target=self._work, name="reception")
 
     def __enter__(self) -> "Reception":
@@ -44,8 +44,8 @@ class Reception:
         self._arrivals.put(None)
         self.thread.join()
 
-    def flooded(self) -> bool:
-        return time.monotonic() - self._times[0] < _FLOOD_SECONDS
+    def busier_than(self, per_second: float) -> bool:
+        return time.monotonic() - self._times[0] < _ARRIVALS_TIMED / per_second
 
     def accept(self, event: Event, delivery: str) -> Future[bool]:
         """Never block. The answer comes once the event is on disk, and says whether it was new and ours."""

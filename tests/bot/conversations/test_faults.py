@@ -40,6 +40,17 @@ def test_a_lost_retarget_is_found_however_long_the_outage(github, repo, pr, bot,
     assert len(bot.rows(InboxEvent)) == events
 
 
+def test_a_burst_of_pushes_costs_one_look_and_a_command_between_them_keeps_its_place(github, pr, bot):
+    github.requests.clear()
+    with bot.paused():
+        for number in range(3):
+            pr.push(edit("core", number))
+        pr.comment("/bot help")
+        pr.push(edit("core", "last"))
+    assert [request.operation for request in github.requests].count("pulls/get") == 2
+    assert (len(pr.replies), pr.status.state) == (1, "pending")
+
+
 def test_a_lost_merge_still_leaves_its_debt(github, pr, bot, executor):
     bot.poll()
     pr.comment('/bot skip --comment "in a hurry"')

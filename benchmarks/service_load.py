@@ -1,0 +1,179 @@
+"""Loads a real `stagebot serve`, between the fake GitHub and the fake Jenkins.
+
+Run `python -m benchmarks.service_load [--database postgresql]`. It exits 1 if a target is missed.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from datetime import timedelta
+from pathlib import Path
+
+from benchmarks.service_client import Client
+from bot.store.database import Database
+from bot.store.leases import hold_lease, release_lease
+from tests.bot.fleet.cluster import Cluster
+from tests.bot.fleet.replicas import Replica, free_port, variables_for
+from tests.bot.project import listing
+from tests.bot.rig import REPOSITORY, wait_until
+from tests.fakes.github import FakeGitHub
+from tests.fakes.jenkins import FakeJenkins
+
+LEAST_INTAKE_RATIO = 0.7
+MOST_ACKNOWLEDGEMENT_SECONDS = 0.05
+MOST_SUBMISSION_SECONDS = 1.0
+MOST_MEMORY_GROWTH = 1.1
+
+PULL_REQUESTS, SHARDS = 100, 20
+RATE, SECONDS_PER_ROUND, ROUNDS = 100, 15, 4
+CONNECTIONS = 16
+
+
+def project(entries: int, shards: int) -> dict[str, str]:
+    names = [f"test_all.py::test_{number}" for number in range(entries)]
+    return {
+        "test_lists/stages.yml": (
+            "version: 1\nplatforms: {h100: {gpu: H100, sm: 90, label: gpu}}\n"
+            f"stages: [{{name: H100-PyTorch, platform: h100, list: l0, shards: {shards}}}]\n"
+        ),
+        "test_lists/test-db/l0.yml": listing("l0", ({}, names)),
+        "tests/test_all.py": "".join(f"def test_{number}():\n    pass\n" for number in range(entries)),
+    }
+
+
+def percentile(values: list[float], share: int) -> float:
+    return statistics.quantiles(values, n=100, method="inclusive")[share - 1]
+
+
+def judged(text: str, met: bool) -> bool:
+    print(f"{text}  {'ok' if met else 'MISSED'}  (load average {os.getloadavg()[0]:.1f})", flush=True)
+    return met
+
+
+class Bench:
+    def __init__(self, running: ExitStack, backend: str) -> None:
+        folder = Path(running.enter_context(tempfile.TemporaryDirectory()))
+        url = running.enter_context(Cluster()).url if backend == "postgresql" else f"sqlite:///{folder}/db"
+        self.github = running.enter_context(FakeGitHub(folder / "github"))
+        self.jenkins = running.enter_context(FakeJenkins(folder / "jenkins"))
+        self.jenkins.script.build_seconds = 86_400
+        self.repo = self.github.create_repository(REPOSITORY, project(10 * SHARDS, SHARDS))
+        self.pull_requests = [self.repo.open_pull_request({"lib.py": f"# {n}"}) for n in range(PULL_REQUESTS)]
+        # Every one of these is stored and handled. In life, most deliveries are no concern of the bot's.
+        self.webhooks = [self.github.encode(d) for d in self.github.deliveries if d.event == "pull_request"]
+
+        self.database = Database(url)
+        running.callback(self.database.close)
+        self.client = Client()
+        running.callback(self.client.close)
+        self.bare_port = free_port()
+        command = [sys.executable, "-m", "benchmarks.service_bare", url, str(self.bare_port)]
+        bare = running.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
+        running.callback(bare.kill)
+        bare.stdout.readline()
+
+        hold_lease(self.database, "another replica", time=timedelta(hours=1))
+        variables = variables_for(self.github, home=folder, database_url=url, writes_per_hour=100_000)
+        self.replica = running.enter_context(Replica(folder / "log", variables | self.jenkins.variables))
+        self.replica.wait_until_ready()
+        self.github.deliver = self.replica.deliver
+
+    def intake(self, title: str, *, connections: int, count: int) -> bool:
+        """Alternate between the two servers, so that both meet the same machine."""
+        pairs = []
+        for _ in range(6):
+            pairs.append(
+                [
+                    self.client.flat_out(port, self.webhooks, count=count, connections=connections)
+                    for port in (self.bare_port, self.replica.port)
+                ]
+            )
+            self._forget_events()
+        bare, ours = (statistics.median(rates) for rates in zip(*pairs[1:], strict=True))
+        ratio = statistics.median(ours / bare for bare, ours in pairs[1:])
+        text = f"Intake, {title}: {ours:.0f} a second, against {bare:.0f}: {ratio:.2f} times"
+        return judged(text, ratio >= LEAST_INTAKE_RATIO)
+
+    def take_the_lead(self) -> None:
+        release_lease(self.database, "another replica")
+        wait_until(lambda: self.replica.leads)
+
+    def fill_the_fleet(self) -> None:
+        for pr in self.pull_requests:
+            pr.comment("/bot run")
+        jobs = PULL_REQUESTS * SHARDS
+        wait_until(lambda: time.sleep(1) or len(self.jenkins.builds) == jobs, seconds=1200)
+        self._wait_until_idle()
+        print(f"{jobs:,} jobs are in flight.", flush=True)
+
+    def steady_load(self) -> bool:
+        count, delays, memory = RATE * SECONDS_PER_ROUND, [], []
+        bare = self.client.paced(self.bare_port, self.webhooks, count=count, rate=RATE).result()
+        for _ in range(ROUNDS):
+            delays += self.client.paced(self.replica.port, self.webhooks, count=count, rate=RATE).result()
+            memory.append(self.replica.metric("process_resident_memory_bytes") / 2**20)
+        behind = self.replica.metric("stagebot_inbox_events")
+        ours, theirs = percentile(delays, 99), percentile(bare, 99)
+        quick = judged(
+            f"Acknowledgement at {RATE} a second: p50 {percentile(delays, 50) * 1e3:.1f} ms, "
+            f"p99 {ours * 1e3:.1f} ms; the bare endpoint's p99 {theirs * 1e3:.1f} ms; "
+            f"{behind:.0f} events were waiting at the end",
+            ours < MOST_ACKNOWLEDGEMENT_SECONDS,
+        )
+        growth = memory[-1] / memory[0]
+        sizes = ", ".join(f"{size:.0f}" for size in memory)
+        flat = judged(
+            f"Memory after each {count:,}: {sizes} MiB: {growth:.2f} times", growth < MOST_MEMORY_GROWTH
+        )
+        self._wait_until_idle()
+        return quick and flat
+
+    def submission(self) -> bool:
+        delays = []
+        for number in range(40):
+            pr = self.repo.open_pull_request({"lib.py": f"# later {number}"})
+            self._wait_until_idle()
+            before, began = len(self.jenkins.builds), time.monotonic()
+            pr.comment('/bot run --stage-list "H100-PyTorch-1"')
+            wait_until(lambda before=before: len(self.jenkins.builds) > before)
+            delays.append(next(reversed(self.jenkins.builds.values()))[0].started - began)
+        slow = percentile(delays, 95)
+        text = f"Comment to submitted job: p50 {percentile(delays, 50):.2f} s, p95 {slow:.2f} s"
+        return judged(text, slow < MOST_SUBMISSION_SECONDS)
+
+    def _wait_until_idle(self) -> None:
+        wait_until(lambda: time.sleep(0.3) or not self.replica.metric("stagebot_inbox_events"), seconds=1200)
+
+    def _forget_events(self) -> None:
+        """Spare the next measurement the backlog of this one."""
+        with self.database.append() as connection:
+            connection.exec_driver_sql("UPDATE inbox SET handled_at = received_at WHERE handled_at IS NULL")
+        time.sleep(0.5)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--database", choices=("sqlite", "postgresql"), default="sqlite")
+    parser.add_argument("--only", choices=("intake", "fleet"))
+    options = parser.parse_args()
+    with ExitStack() as running:
+        bench, met = Bench(running, options.database), []
+        if options.only != "fleet":
+            met.append(bench.intake("one connection", connections=1, count=500))
+            met.append(bench.intake(f"{CONNECTIONS} connections", connections=CONNECTIONS, count=2000))
+        bench.take_the_lead()
+        if options.only != "fleet":
+            met.append(bench.intake("the same while handling them", connections=CONNECTIONS, count=2000))
+        if options.only != "intake":
+            bench.fill_the_fleet()
+            met += [bench.steady_load(), bench.submission()]
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

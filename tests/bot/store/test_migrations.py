@@ -1,0 +1,98 @@
+import json
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import select
+
+from bot.service import dispatcher
+from bot.service.context import Context
+from bot.service.gates import gate_of
+from bot.service.reconciler import reconcile
+from bot.settings import Settings
+from bot.store.changes import find_change
+from bot.store.database import MIGRATIONS, SCHEMA_VERSION, Database
+from bot.store.models import Base, Job, Pipeline
+from bot.store.results import pipeline_view
+from pipelines.errors import InputError
+from tests.bot.databases import BACKENDS, new_url
+from tests.bot.rig import REPOSITORY, Clock
+from tests.bot.store import filled
+from tests.fakes.executor import FakeExecutor
+
+
+@pytest.fixture(params=BACKENDS)
+def url(request, tmp_path):
+    return new_url(request.param, tmp_path)
+
+
+def open_and_close(url):
+    Database(url).close()
+
+
+def test_the_migrations_build_what_the_models_describe_and_a_later_format_is_refused(url):
+    assert ScriptDirectory(str(MIGRATIONS)).get_heads() == [SCHEMA_VERSION]
+    database = Database(url)
+    with database.append() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    database.close()
+
+    with pytest.raises(InputError, match=r"has format 9999.*upgrade stagebot"):
+        Database(url)
+
+
+@pytest.mark.slow
+def test_replicas_that_start_together_migrate_once(url):
+    with ProcessPoolExecutor(3, get_context("spawn")) as pool:
+        list(pool.map(open_and_close, [url] * 3))
+    assert Database(url).answers()
+
+
+def test_the_current_format_has_a_database_with_rows_in_every_table():
+    rows = json.loads((filled.FOLDER / f"{SCHEMA_VERSION}.json").read_text())
+    assert {name for name in rows if rows[name]} == set(Base.metadata.tables)
+
+
+@pytest.mark.parametrize("path", sorted(filled.FOLDER.glob("*.json")), ids=lambda path: path.stem)
+def test_a_filled_database_of_any_format_is_read_whole_and_its_work_goes_on(url, path, tmp_path):
+    rows = filled.load(path, url)
+    database, clock, executor = Database(url), Clock(), FakeExecutor(tmp_path / "jobs")
+    settings = Settings(home=tmp_path, repositories=REPOSITORY)
+    context = Context(settings=settings, database=database, forge=None, executor=executor, now=clock)
+
+    def gates():
+        with database.read() as session:
+            changes = [find_change(session, REPOSITORY, "pull_request", number) for number in "123"]
+            return [gate_of(context, session, change, change.head).state for change in changes]
+
+    with database.read() as session:
+        for name, table in Base.metadata.tables.items():
+            # Every stored document is parsed on the way.
+            assert len(session.execute(select(table)).all()) == len(rows.get(name, ())), name
+        views = [
+            pipeline_view(session, one) for one in session.scalars(select(Pipeline).order_by(Pipeline.id))
+        ]
+        running = session.scalars(select(Job.spec).filter_by(state="submitted")).all()
+    assert [view.state for view in views] == [
+        "failure",
+        "failure",
+        "success",
+        "success",
+        "success",
+        "running",
+    ]
+    assert gates() == ["success", "success", "pending"]
+
+    for spec in running:
+        executor.submit(spec)
+    clock.advance(minutes=1)
+    dispatcher.collect(context)
+    with database.read() as session:
+        change = find_change(session, REPOSITORY, "pull_request", "3")
+    reconcile(context, change.id)
+    assert gates() == ["success"] * 3
+    database.close()
