@@ -2,7 +2,9 @@
 
 import os
 import subprocess
+import weakref
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from pipelines.planning.trees import Tree, paths_under
 
 # Git sets these for its hooks, and they would point our commands at another repository or index.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
+_SMALL_BLOB = 1 << 20
 
 
 class GitError(Exception):
@@ -17,16 +20,19 @@ class GitError(Exception):
 
 
 class Git:
-    """One repository, bare or not."""
+    """One repository, bare or not, for one thread."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._reader: subprocess.Popen[bytes] | None = None
 
-    def _command(self, words: Sequence[str], env: Mapping[str, str] | None = None) -> subprocess.Popen[bytes]:
+    def _command(
+        self, words: Sequence[str], env: Mapping[str, str] | None = None, *, stdin: int = subprocess.DEVNULL
+    ) -> subprocess.Popen[bytes]:
         inherited = {name: value for name, value in os.environ.items() if name not in _LOCATING}
         return subprocess.Popen(
             ["git", "-C", str(self.path), *words],
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             env={**inherited, "GIT_NO_REPLACE_OBJECTS": "1", **(env or {})},
@@ -72,14 +78,30 @@ class Git:
 
     def blob(self, name: str, *, limit: int) -> bytes:
         """Give a blob's first `limit` bytes without reading the rest."""
-        with self._command(["cat-file", "blob", name]) as process:
-            assert process.stdout is not None
-            content = process.stdout.read(limit)
-            if len(content) == limit:
-                process.kill()
-            elif process.wait():
-                raise GitError(f"git could not read the object {name}")
-        return content
+        if self._reader is None:
+            # One process serves all reads, since starting one costs more than reading a list.
+            self._reader = self._command(["cat-file", "--batch"], stdin=subprocess.PIPE)
+            self._close_reader = weakref.finalize(self, _end, self._reader)
+        requests, answers = self._reader.stdin, self._reader.stdout
+        assert requests is not None and answers is not None
+        with suppress(BrokenPipeError):
+            os.write(requests.fileno(), f"{name}\n".encode())
+        header = answers.readline().split()
+        size = int(header[2]) if header[1:2] == [b"blob"] else None
+        # A small blob is read to its end, so that the process can be kept.
+        whole = size is not None and size <= max(limit, _SMALL_BLOB)
+        content = b"" if size is None else answers.read(size + 1 if whole else limit)
+        if not whole:
+            self._close_reader()
+            self._reader = None
+        if size is None or len(content) < min(size, limit):
+            raise GitError(f"git could not read the object {name}")
+        return content[: min(size, limit)]
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    with process:
+        process.kill()
 
 
 class CommitFiles:

@@ -14,7 +14,8 @@ TARGET_SHARE = 1 / 3
 
 def report(title: str, upstream: Tally, ours: Tally, *, knows_failures: bool = True) -> float:
     print(
-        f"\n{title}\n{'':10}{'GPU-minutes':>12}{'on PRs':>10}{'post-merge':>12}{'mean min to green':>19}{'misses':>8}"
+        f"\n{title}\n{'':10}{'GPU-minutes':>12}"
+        f"{'on PRs':>10}{'post-merge':>12}{'mean min to green':>19}{'misses':>8}"
     )
     totals = []
     for name, tally in (("upstream", upstream), ("stagebot", ours)):

@@ -1,8 +1,8 @@
 """Runs pipelines on paper. The planner is the real one; the store and the GPUs are stand-ins.
 
 Upstream's policy is the same planner with these limits: results count only on the same commit, and a new run
-adopts nothing. A change to docs alone runs no GPU test, as there. Both policies stop at the first failure on a
-pull request, test every merge, and never wait for a free GPU.
+adopts nothing. A change to docs alone runs no GPU test, as there. Both policies stop at the first failure
+on a pull request, test every merge, and never wait for a free GPU.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence

@@ -26,6 +26,9 @@ def _list_paths(files: Files, folder: str) -> list[str]:
 
 def is_catalog_file(path: str) -> bool:
     """Say whether the path is the stage table, a list or the waiver file."""
+    # Every file of a repository is asked about, so most are turned away cheaply.
+    if OUR_FOLDER not in path:
+        return False
     return path == STAGE_TABLE or any(
         path == f"{folder}/waives.txt" or _is_list(path, folder) for folder in (OUR_FOLDER, UPSTREAM_FOLDER)
     )
