@@ -15,9 +15,10 @@ from sqlalchemy import select, update
 from bot.cli import reports
 from bot.cli.progress import Progress
 from bot.cli.wiring import make_executor, open_database
-from bot.commands.model import Command, Run, Status, TerminalOptions
+from bot.commands.model import Command, Plan, ReusePipeline, Run, Skip, Status, TerminalOptions
 from bot.forges.base import Commented
 from bot.forges.checkout import CheckoutForge, open_checkout
+from bot.replies import refusals
 from bot.service import dispatcher, inbox, lanes, retention
 from bot.service.context import Context
 from bot.service.endings import end_key
@@ -49,6 +50,8 @@ def obey(arguments: Sequence[str], command: Command, options: TerminalOptions) -
 
 
 def _obey(terminal: "_Terminal", arguments: Sequence[str], command: Command, options: TerminalOptions) -> int:
+    if terminal.forge.dirty_submodules and _is_about_the_working_tree(command):
+        raise InputError(refusals.dirty_submodules(terminal.forge.dirty_submodules))
     junit = reports.junit_path(options.junit)
     with _noting_signals() as signals:
         answer, reply = terminal.give(arguments)
@@ -75,6 +78,13 @@ def _obey(terminal: "_Terminal", arguments: Sequence[str], command: Command, opt
     if isinstance(command, Status):
         return 0 if gate.state == "success" else 1
     return 1 if view is not None and view.state in ("failure", "aborted") else 0
+
+
+def _is_about_the_working_tree(command: Command) -> bool:
+    meant = command.run if isinstance(command, Plan) else command
+    return (
+        meant.commit is None if isinstance(meant, Run | Skip | ReusePipeline) else isinstance(meant, Status)
+    )
 
 
 @contextmanager

@@ -31,6 +31,8 @@ class CheckoutForge:
     base_branch: str
     base_tip: str | None
     user: str
+    # Their uncommitted changes are not in `head`: a commit can only name another commit there.
+    dirty_submodules: tuple[str, ...]
 
     @property
     def on_base(self) -> bool:
@@ -94,14 +96,16 @@ def open_checkout(folder: Path, *, base: str | None, leave_out: Sequence[Path] =
     # Detached commits have nothing to do with each other, so none may vouch for another.
     branch = named.removeprefix("refs/heads/") if named else f"detached at {committed}"
     base_branch, base_tip = _base(git, base) or (branch, committed)
+    head, dirty_submodules = _snapshot(git, committed, leave_out)
     return CheckoutForge(
         root=git.path,
         repository=str((git.path / git.run("rev-parse", "--git-common-dir")).resolve()),
         branch=branch,
-        head=_snapshot(git, committed, leave_out),
+        head=head,
         base_branch=base_branch,
         base_tip=base_tip,
         user=git.ask("config", "user.name") or "the terminal's user",
+        dirty_submodules=dirty_submodules,
     )
 
 
@@ -121,8 +125,11 @@ def _base(git: Git, named: str | None) -> tuple[str, str] | None:
     return None
 
 
-def _snapshot(git: Git, parent: str | None, leave_out: Sequence[Path]) -> str:
-    """Make a commit of the working tree without touching the index, HEAD or any branch."""
+def _snapshot(git: Git, parent: str | None, leave_out: Sequence[Path]) -> tuple[str, tuple[str, ...]]:
+    """Make a commit of the working tree without touching the index, HEAD or any branch.
+
+    Give it with the submodules whose files differ from what it holds.
+    """
     inside = [path.resolve() for path in leave_out if git.path in path.resolve().parents]
     # Git refuses a pathspec that names an ignored file, even to exclude it.
     excluded = [
@@ -139,9 +146,23 @@ def _snapshot(git: Git, parent: str | None, leave_out: Sequence[Path]) -> str:
         except GitError as error:
             raise InputError(f"the working tree cannot be read: {error}") from None
         tree = git.run("write-tree", env=env)
+        dirty = _dirty_submodules(git, env)
     if parent is not None and tree == git.run("rev-parse", f"{parent}^{{tree}}"):
-        return parent
+        return parent, dirty
     parents = ["-p", parent] if parent else []
-    return git.run(
+    commit = git.run(
         "commit-tree", "--no-gpg-sign", *parents, "-m", "Working tree", tree, env=_SNAPSHOT_IDENTITY
     )
+    return commit, dirty
+
+
+def _dirty_submodules(git: Git, env: Mapping[str, str]) -> tuple[str, ...]:
+    # A stray clone inside the checkout is no submodule, and no job gets any of it.
+    settings = git.ask("config", "--file", ".gitmodules", "-z", "--get-regexp", r"\.path$") or ""
+    declared = {row.partition("\n")[2] for row in settings.split("\0")[:-1]}
+    if not declared:
+        return ()
+    # Without optional locks, git leaves the submodules' own indexes alone.
+    untouched = {**env, "GIT_OPTIONAL_LOCKS": "0"}
+    differing = git.run("diff-files", "-z", "--name-only", "--ignore-submodules=none", env=untouched)
+    return tuple(path for path in differing.split("\0") if path in declared)

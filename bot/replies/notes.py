@@ -31,7 +31,10 @@ def remarks(view: PipelineView) -> str:
         ("Waivers added", notes.waivers_added),
         ("Waivers lifted", notes.waivers_lifted),
         ("Overdue waivers, which still apply", notes.waivers_overdue),
-        ("Taken out of the lists", [f"{stage}: {entry}" for stage, entry in notes.entries_removed]),
+        (
+            "Entries removed, changed or moved to where they run less",
+            [f"{stage}: {entry}" for stage, entry in notes.entries_removed],
+        ),
         ("Skipped here, and not known to skip on the base", notes.now_skipped),
         ("Failures let through because the base has them too", notes.tolerated),
         (

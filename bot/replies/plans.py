@@ -29,7 +29,7 @@ def plan(voice: Voice, view: PipelineView) -> str:
 
 
 def skipped(voice: Voice, view: PipelineView, reason: str, unproven: Sequence[Listed] | None) -> str:
-    """`unproven` is None where the base's stage table cannot be read."""
+    """`unproven` is None where neither the base's stage table nor the commit's own can be read."""
     if unproven is None:
         untested = "Everything goes untested: the base branch's stage table cannot be read."
     elif unproven:
@@ -67,6 +67,12 @@ def debt_report(voice: Voice, view: PipelineView, *, override: int, owed: Sequen
     outcomes = {
         Listed(shard.stage, entry.entry): entry.outcome for shard in view.shards for entry in shard.entries
     }
+    # A stage that is owed whole stands for the entries that it has on the base.
+    whole = {stage for stage, entry in owed if stage == entry} & {stage for stage, _ in outcomes}
+    owed = [
+        *(one for one in owed if one.stage not in whole),
+        *(one for one in outcomes if one.stage in whole),
+    ]
     failed = [listed for listed in owed if outcomes.get(listed) in ("failed", "error")]
     missing = [listed for listed in owed if outcomes.get(listed) in (None, "skipped")]
     passed = len(owed) - len(failed) - len(missing)

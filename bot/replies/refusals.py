@@ -150,3 +150,10 @@ def gave_up(error: str) -> str:
 NONE_PASSED = "this pull request has none"
 PASSED_ELSEWHERE = "the one that did was run against another base branch"
 PASS_VOIDED = "a result of the one that did has been voided"
+
+
+def dirty_submodules(paths: Sequence[str]) -> str:
+    return (
+        f"There are uncommitted changes inside a submodule, and no job would see them: {named(paths)}. "
+        "Commit or stash them there, or leave them out with `--commit HEAD`."
+    )

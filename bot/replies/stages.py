@@ -15,6 +15,7 @@ FOREIGN_PLATFORM = "its platform is unknown to the base branch, so only an overr
 FAIL_FAST = "another stage failed first"
 EARLIER_PHASE = "an earlier stage did not pass"
 PAUSED = "its platform is paused"
+VOUCHED_FOR = "only vouched for"
 STOPPED = "stopped"
 
 _MAX_ROWS = 60

@@ -10,9 +10,12 @@ from bot.store.models import Override, Pause, Pipeline
 from bot.store.results import tests_on_base
 from bot.views import Listed, PauseNote, PipelineView
 
+# Skipping a test that fails on the base gives up as much as waiving it.
+_RAN = ("passed", "flaky", "failed")
+
 
 def now_skipped(session: Session, pipeline: Pipeline, view: PipelineView) -> tuple[str, ...]:
-    """Find the tests that skip here and passed on the base, or of which an edited file leaves that open."""
+    """Find the tests that skip here and ran on the base, or of which an edited file leaves that open."""
     edited = set(pipeline.notes.edited_files)
     found = []
     for shard in view.shards:
@@ -26,7 +29,7 @@ def now_skipped(session: Session, pipeline: Pipeline, view: PipelineView) -> tup
             found += [
                 test
                 for test in skipped
-                if (before[test] == "passed" if test in before else test.partition("::")[0] in edited)
+                if (before[test] in _RAN if test in before else test.partition("::")[0] in edited)
             ]
     return tuple(dict.fromkeys(found))
 

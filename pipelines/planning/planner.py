@@ -11,7 +11,7 @@ from pipelines.planning.fingerprints import Fingerprint, fingerprint, stage_dige
 from pipelines.planning.inputs import Inputs, Reach
 from pipelines.planning.plan import History, Plan, PlannedEntry, PlannedShard, Why
 from pipelines.planning.reuse import Audit, Reuse
-from pipelines.planning.selection import Choice
+from pipelines.planning.selection import Choice, builds_for
 from pipelines.planning.shards import balance
 from pipelines.worker.protocol import TestFilter
 
@@ -91,21 +91,10 @@ def _gives_artifacts(request: StageRequest) -> bool:
     return stage.kind == "build" and bool(stage.artifacts) and not request.obstacle
 
 
-def _builds_for(stage: Stage, producers: Sequence[Stage]) -> list[Stage]:
-    # Leaving out the builds that only some runs have keeps a fingerprint the same under any flags.
-    return [
-        build
-        for build in producers
-        if stage.kind != "build"
-        and (not build.platform.optional or build.platform.name == stage.platform.name)
-        and (not build.post_merge or stage.post_merge)
-        and (not build.on_demand or stage.on_demand)
-    ]
-
-
 def _draft(request: StageRequest, producers: Sequence[Stage], catalog: Catalog, inputs: Inputs) -> _Draft:
     stage = request.choice.stage
-    builds = _builds_for(stage, producers)
+    # Leaving out the builds that only some runs have keeps a fingerprint the same under any flags.
+    builds = [build for build in producers if builds_for(build, stage)]
     setting = stage_digest(
         stage, tests_root=catalog.table.tests_root, environment=request.environment, builds=builds
     )

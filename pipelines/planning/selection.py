@@ -99,11 +99,11 @@ def select(
     for pattern in required:
         for name, numbers in _named(table, pattern).items():
             shards.setdefault(name, set()).update(numbers)
-    platforms = {stage.platform.name for stage in table.stages if stage.name in shards}
-    for stage in table.stages:
-        wanted = not stage.platform.optional or stage.platform.name in platforms
-        if stage.kind == "build" and wanted and not (stage.post_merge or stage.on_demand):
-            shards.setdefault(stage.name, _all_shards(stage))
+    chosen = [stage for stage in table.stages if stage.name in shards]
+    for build in (stage for stage in table.stages if stage.kind == "build"):
+        always = not (build.platform.optional or build.post_merge or build.on_demand)
+        if always or any(builds_for(build, stage) for stage in chosen):
+            shards.setdefault(build.name, _all_shards(build))
     if not shards:
         raise EmptySelection
     return [
@@ -127,6 +127,16 @@ def after_merge(table: StageTable, *, turn: int) -> list[str]:
         return not stage.on_demand or ("PerfSanity" in stage.name and "-OnDemand" not in stage.name)
 
     return [stage.name for stage in table.stages if not stage.platform.optional and due(stage)]
+
+
+def builds_for(build: Stage, stage: Stage) -> bool:
+    """Say whether a stage gets a build's artifacts: it does unless the build runs less often than it."""
+    return (
+        stage.kind != "build"
+        and (not build.platform.optional or build.platform.name == stage.platform.name)
+        and (not build.post_merge or stage.post_merge)
+        and (not build.on_demand or stage.on_demand)
+    )
 
 
 def gpu_type(stage: Stage) -> str:

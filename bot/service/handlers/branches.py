@@ -105,7 +105,8 @@ def _requests(
     requests = []
     for request in planning.stage_requests(context, revision, choices):
         stage = request.choice.stage
-        if stage.name not in due and stage.run is None:
+        # A stage whose entries the pull request did not have is owed whole, under its own name.
+        if stage.name not in due and stage.run is None and (stage.name, stage.name) not in owed:
             only = [(entry, None) for entry in catalog.entries(stage) if (stage.name, entry.text) in owed]
             requests.append(replace(request, only=only))
         else:

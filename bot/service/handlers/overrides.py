@@ -1,25 +1,29 @@
 """`skip` and `reuse-pipeline`: a named person turns the gate green, and what went unproven is stored."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Literal
 
 from sqlalchemy.orm import Session
 
-from bot.commands.model import ReusePipeline, Skip
-from bot.replies import plans, refusals, statuses
+from bot.commands.model import ReusePipeline, Run, Skip
+from bot.replies import plans, refusals, stages, statuses
 from bot.service import endings, outbox, planning
-from bot.service.context import Refusal
+from bot.service.context import Context, Refusal
 from bot.service.gates import publish_gate
 from bot.service.handlers import rights
 from bot.service.handlers.runs import full_requests
 from bot.service.handlers.turn import Answer, Order
+from bot.service.judging import judge
+from bot.service.launching import store_plan
 from bot.service.reconciler import stop_work
-from bot.service.revisions import BrokenBase, Revision
+from bot.service.revisions import BrokenBase, Revision, read_revision
 from bot.store.changes import pipelines_of, rests_on_voided_result
 from bot.store.models import Override, Pipeline
 from bot.store.results import pipeline_view
 from bot.views import Listed, Notes, PipelineView
-from pipelines.planning.plan import Plan
+from pipelines.planning.plan import Plan, PlannedShard
 
 
 def skip(order: Order, command: Skip) -> Answer:
@@ -29,14 +33,16 @@ def skip(order: Order, command: Skip) -> Answer:
     commit = rights.pin_commit(
         order, fetched, words, command.commit, outsider=rights.from_outsider(order), vouches=True
     )
-    unproven, notes = None, Notes()
+    unproven, notes, today = None, Notes(), order.context.now().date()
     try:
         revision = order.revision(fetched, commit)
     except BrokenBase:
-        # The pull request that repairs the base must be able to get in.
-        pass
+        # The pull request that repairs the base must be able to get in. Its own table says what is owed.
+        with suppress(Refusal):
+            own = read_revision(fetched, commit, is_base=True, trusted=False, today=today)
+            unproven = _unproven(_plan(order, own))
     else:
-        unproven, notes = _unproven(_plan(order, revision)), revision.notes(order.context.now().date())
+        unproven, notes = _unproven(_plan(order, revision)), revision.notes(today)
     return _override(
         order,
         "skip",
@@ -78,6 +84,7 @@ def reuse_pipeline(order: Order, command: ReusePipeline) -> Answer:
         unproven=vouched,
         notes=revision.notes(context.now().date()),
         source=source.id,
+        proof=(plan, revision),
         reply=lambda view: plans.reused(
             context.voice,
             view,
@@ -92,7 +99,29 @@ def reuse_pipeline(order: Order, command: ReusePipeline) -> Answer:
 
 
 def _plan(order: Order, revision: Revision) -> Plan:
-    return planning.make_plan(order.context, order.change, revision, full_requests(order, revision))
+    try:
+        requests = full_requests(order, revision)
+    except Refusal:
+        # A plain run is refused for selecting no test, which must not bar an override too.
+        requests = []
+        with suppress(Refusal):
+            requests = full_requests(order, revision, skip_test=True)
+    return planning.make_plan(order.context, order.change, revision, requests)
+
+
+def _store_proof(
+    context: Context, session: Session, pipeline: Pipeline, plan: Plan, revision: Revision
+) -> None:
+    """Tie the pipeline to the results that it calls proof, so that voiding one withdraws its green."""
+
+    def without_jobs(shard: PlannedShard) -> PlannedShard:
+        entries = [replace(entry, adopted=None) for entry in shard.entries]
+        proven = entries and all(entry.action != "run" for entry in entries)
+        return replace(shard, entries=entries, error=None, obstacle=None if proven else stages.VOUCHED_FOR)
+
+    shards = [without_jobs(shard) for shard in plan.shards]
+    store_plan(context, session, pipeline, replace(plan, shards=shards), revision, Run())
+    judge(pipeline)
 
 
 def _unproven(plan: Plan) -> list[Listed]:
@@ -146,6 +175,7 @@ def _override(
     notes: Notes,
     reply: Callable[[PipelineView], str],
     source: int | None = None,
+    proof: tuple[Plan, Revision] | None = None,
 ) -> Answer:
     context, who = order.context, order.comment.author
     with order.deciding() as (session, change):
@@ -165,6 +195,8 @@ def _override(
                 created_at=context.now(),
             )
         )
+        if proof is not None:
+            _store_proof(context, session, pipeline, *proof)
         publish_gate(context, session, change, commit)
         body = reply(pipeline_view(session, pipeline))
         outbox.say(context, session, change, key=endings.end_key(pipeline.id), body=body, urgent=True)

@@ -11,10 +11,12 @@ from bot.service.context import Context, Refusal
 from bot.service.gates import publish_gate
 from bot.service.handlers.turn import Turn
 from bot.service.jobs import stop_jobs
+from bot.service.judging import failed
 from bot.service.reconciler import advance, stop_work
 from bot.service.revisions import read_revision
 from bot.store.changes import deciding_pipeline, ensure_change, live_jobs, running_pipeline
 from bot.store.models import Change, InboxEvent, Job, Override, Sighting
+from pipelines.planning.fingerprints import Fingerprint
 from pipelines.planning.selection import Selection
 
 
@@ -63,6 +65,9 @@ def _still_useful(context: Context, change: Change, now: PullRequest) -> set[str
         if pipeline is None or pipeline.commit == now.head:
             return None
         chosen = pipeline.chosen
+        filters = not {"--test", "--model"}.isdisjoint(pipeline.notes.partial_flags)
+        shards = pipeline.shards if filters else ()
+        narrowed = {(shard.stage, need.entry): need.fingerprint for shard in shards for need in shard.needs}
     if context.settings.policy(now.base_branch).reuse_same_commit:
         return set()
     fetched = context.forge.fetch(now.repository, branch=now.base_branch, number=now.number)
@@ -72,7 +77,15 @@ def _still_useful(context: Context, change: Change, now: PullRequest) -> set[str
     except Refusal:
         return set()
     plan = planning.make_plan(context, change, revision, planning.stage_requests(context, revision, choices))
-    return {entry.fingerprint for shard in plan.shards for entry in shard.entries}
+    fresh = {(s.stage.name, entry.spec.text): entry.fingerprint for s in plan.shards for entry in s.entries}
+    # A filter gives an entry another fingerprint, which is of use while the entry's inputs stay the same.
+    unharmed = (old for key, old in narrowed.items() if key in fresh and _same_inputs(old, fresh[key]))
+    return {*fresh.values(), *unharmed}
+
+
+def _same_inputs(one: str, other: str) -> bool:
+    first, second = Fingerprint.parse(one), Fingerprint.parse(other)
+    return (first.files, first.waivers) == (second.files, second.waivers)
 
 
 def _stop_useless_jobs(
@@ -89,6 +102,10 @@ def _stop_useless_jobs(
             need.job for shard in pipeline.shards if not shard.phase for need in shard.needs
         }
         kept |= {job for job in jobs if job in builds}
+    needs = (need for shard in pipeline.shards for need in shard.needs)
+    if any(failed(need) and need.causes is None and need.fingerprint in useful for need in needs):
+        # The failure stands, and so does the question of whose fault it is.
+        kept |= {job for job in jobs if job.purpose == "cause"}
     if not kept:
         stop_work(context, session, change, reason="pushed", by=head)
     elif len(kept) < len(jobs):

@@ -111,9 +111,9 @@ def status(order: Order) -> Answer:
     return Answer(pipeline=view.number if view else None)
 
 
-def full_requests(order: Order, revision: Revision) -> list[StageRequest]:
+def full_requests(order: Order, revision: Revision, *, skip_test: bool = False) -> list[StageRequest]:
     """Give the stages of a plain run."""
-    choices = planning.choose(revision, Selection(), required=_required(order, revision))
+    choices = planning.choose(revision, Selection(skip_test=skip_test), required=_required(order, revision))
     return planning.stage_requests(order.context, revision, choices)
 
 

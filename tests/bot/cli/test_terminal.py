@@ -91,6 +91,26 @@ def test_an_upgraded_package_is_no_stale_pass(tmp_path):
     assert actions_of(checkout.json("plan", status=0, PYTHONPATH=path)) == {"run"}
 
 
+def test_uncommitted_changes_in_a_submodule_are_refused_not_left_out(tmp_path):
+    checkout = Checkout(tmp_path, SMALL)
+    (tmp_path / "other").mkdir()
+    other = Checkout(tmp_path / "other", {"kernel.py": ""})
+    checkout.git("-c", "protocol.file.allow=always", "submodule", "add", str(other.path), "third party")
+    checkout.commit({})
+    assert checkout.json("skip", "--comment", "x", status=0)["gate"] == "success"
+
+    checkout.write({"third party/kernel.py": BROKEN})
+    assert "third party" in checkout.json("status", status=2)["error"]
+    checkout.git("-C", "third party", "mv", "kernel.py", "new.py")
+    checkout.git("-C", "third party", "commit", "--all", "--message", "A change")
+    assert checkout.json("status", status=1)["gate"] == "pending"
+
+    checkout.write({"third party/untracked.py": ""})
+    assert "uncommitted changes" in checkout.json("run", status=2)["error"]
+    checkout.json("plan", "--commit", "HEAD", status=0)
+    checkout.json("kill", status=0)
+
+
 @pytest.mark.parametrize("how", ["ctrl-c", "kill"])
 def test_stopping_a_run_ends_its_tests_and_keeps_what_has_passed(tmp_path, how):
     pid_file = tmp_path / "pid"

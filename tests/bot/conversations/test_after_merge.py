@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.bot.project import MULTI_GPU, POST_MERGE, PRE_MERGE, edit
+from tests.bot.project import MULTI_GPU, POST_MERGE, PRE_MERGE, STAGES, TABLE, edit, listing
 
 EVERY_STAGE = sorted([*PRE_MERGE, MULTI_GPU, *POST_MERGE])
 
@@ -72,6 +72,16 @@ def test_what_an_override_left_unproven_runs_after_the_merge(pr, bot, executor, 
     assert f"left unproven, on `main` at {merged[:7]}: 2 entries passed, 1 failed." in pr.replies[-1]
     assert "test_moe.py::test_it" in pr.replies[-1]
     assert sum("left unproven" in reply for reply in pr.replies) == 1
+
+
+def test_a_skipped_stage_whose_list_the_head_lacked_is_owed_whole(repo, pr, executor):
+    table = STAGES.replace("models:", "  - {name: CPU-New, platform: cpu, list: l0_new}\nmodels:")
+    new = {"test_lists/test-db/l0_new.yml": listing("l0_new", ({}, ["test_wide.py"]))}
+    repo.push("main", {TABLE: table} | new)
+    pr.comment('/bot skip --comment "no time to rebase"')
+    executor.outcomes["test_wide.py"] = "failed"
+    pr.merge()
+    assert "6 entries passed, 1 failed." in pr.replies[-1]
 
 
 def test_a_later_full_run_pays_the_debt_before_the_merge(pr, executor):

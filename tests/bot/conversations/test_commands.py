@@ -4,7 +4,7 @@ import pytest
 
 from bot.commands.definitions import DEFINITIONS
 from bot.store.models import Override, Pipeline
-from tests.bot.project import PRE_MERGE, TABLE, WAIVERS, edit
+from tests.bot.project import PRE_MERGE, STAGES, TABLE, WAIVERS, edit
 
 
 def test_kill_stops_the_jobs_and_aborts_the_pipeline(pr, executor):
@@ -71,7 +71,7 @@ def test_skip_does_not_let_a_broken_waiver_file_in(repo):
     assert pr.status.state == "pending"
 
 
-def test_only_skip_gets_past_a_broken_table_on_the_base(repo):
+def test_only_skip_gets_past_a_broken_table_on_the_base(repo, bot):
     good = repo.tip()
     repo.push("main", {TABLE: "version: 1\nstages: [\n"})
     pr = repo.open_pull_request(head=good)
@@ -79,6 +79,15 @@ def test_only_skip_gets_past_a_broken_table_on_the_base(repo):
     assert "fixed on the base branch" in pr.replies[-1]
     pr.comment('/bot skip --comment "mends the table"')
     assert pr.status.state == "success"
+    assert ("H100-Triton", "test_kernel.py") in bot.rows(Override)[0].unproven
+
+
+def test_skip_works_where_a_plain_run_selects_nothing(repo):
+    repo.push("main", {TABLE: STAGES.replace("list: l0", "post_merge: true, list: l0")})
+    pr = repo.open_pull_request(edit("core"))
+    pr.comment('/bot skip --comment "all tests come after the merge"')
+    assert pr.status.state == "success"
+    assert "- `CPU-Build`" in pr.replies[-1]
 
 
 @pytest.mark.parametrize(

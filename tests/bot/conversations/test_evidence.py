@@ -20,6 +20,7 @@ from tests.bot.project import (
 )
 
 TRITON = "  - {name: H100-Triton, platform: h100, list: l0_h100}\n"
+NOT_AS_BEFORE = "Entries removed, changed or moved to where they run less: `H100-PyTorch: test_moe.py`"
 
 
 def test_a_stage_in_which_every_test_skips_is_not_green(pr, executor):
@@ -182,7 +183,8 @@ def test_lifting_a_waiver_runs_the_test(repo, executor):
     ("files", "named"),
     [
         ({WAIVERS: "test_moe.py SKIP (bug 2)\n"}, "Waivers added: `test_moe.py SKIP (bug 2)`"),
-        ({H100_LIST: h100_list("test_llama.py")}, "Taken out of the lists: `H100-PyTorch: test_moe.py`"),
+        ({H100_LIST: h100_list("test_llama.py")}, NOT_AS_BEFORE),
+        ({H100_LIST: h100_list("test_llama.py", "test_moe.py --ignore=x")}, NOT_AS_BEFORE),
         ({"tests/test_moe.py": FILES["tests/test_moe.py"] + "# skips\n"}, "base: `test_moe.py::test_it`"),
     ],
 )
@@ -200,6 +202,17 @@ def test_coverage_given_up_is_named_and_needs_the_right_to_override(repo, bot, e
     pr.comment("/bot run", author="lead")
     assert pr.status.state == "success"
     assert [(override.kind, override.who) for override in bot.rows(Override)] == [("coverage", "lead")]
+
+
+def test_skipping_a_test_that_fails_on_the_base_is_coverage_given_up(repo, bot, executor):
+    bot.configure(post_merge_branches="main", override_users="lead")
+    executor.outcomes["test_moe.py"] = "failed"
+    repo.push("main", edit("moe"))
+    executor.outcomes["test_moe.py"] = "skipped"
+    pr = repo.open_pull_request({"tests/test_moe.py": FILES["tests/test_moe.py"] + "# skips\n"})
+    pr.comment("/bot run")
+    assert pr.status.state == "pending"
+    assert "skip on the base: `test_moe.py::test_it`" in pr.replies[-1]
 
 
 def test_a_retarget_withdraws_green(repo, pr):
@@ -251,3 +264,18 @@ def test_invalidating_results_withdraws_green_and_runs_them_again(
     executor.forget()
     pr.comment("/bot run")
     assert (executor.entries_run, pr.status.state) == (["test_kernel.py"], "success")
+
+
+def test_invalidating_the_proof_of_a_reused_pipeline_withdraws_green(pr, bot, executor, monkeypatch):
+    bot.configure(reuse_pipeline_needs_proof=True)
+    pr.comment("/bot run")
+    pr.push(edit("moe"))
+    executor.node = "bad-node"
+    pr.comment("/bot run --test-backend pytorch")
+    pr.comment("/bot reuse-pipeline")
+    assert pr.status.state == "success"
+
+    monkeypatch.setattr(invalidate, "open_desk", lambda: bot.context)
+    invalidate.main(["--node", "bad-node"])
+    bot.settle()
+    assert pr.status.state == "pending"

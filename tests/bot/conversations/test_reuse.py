@@ -178,6 +178,29 @@ def test_a_push_stops_only_the_jobs_that_it_made_useless(pr, bot, executor):
     assert executor.entries_run == [*PACKAGE, "test_moe.py"]
 
 
+def test_a_push_spares_a_run_of_single_tests_unless_it_touches_them(pr, executor):
+    executor.hold("H100")
+    pr.comment("/bot run --test test_moe.py::test_it --repeat 50")
+    pr.push(edit("llama"))
+    assert (len(executor.running), executor.cancelled) == (1, [])
+    pr.push(edit("moe"))
+    assert executor.running == []
+
+
+def test_a_push_spares_the_search_for_the_cause_of_a_failure_that_it_does_not_touch(pr, bot, executor):
+    executor.hold("H100-Triton")
+    executor.outcomes["test_kernel.py"] = "failed"
+    pr.comment("/bot run")
+    executor.end("H100-Triton-1")
+    bot.settle()
+    assert executor.on_base[-1].stage in executor.running
+    pr.push({"README.md": "More.\n"})
+    assert executor.cancelled == []
+    executor.release()
+    bot.settle()
+    assert "completed with state FAILURE" in pr.replies[-1]
+
+
 def test_a_push_that_touches_everything_ends_the_pipeline(pr, executor):
     executor.hold()
     pr.comment("/bot run")

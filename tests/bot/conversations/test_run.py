@@ -168,6 +168,17 @@ def test_stages_that_a_full_run_added_stay_required_for_the_commit(pr, executor)
     assert pr.status.state == "failure"
 
 
+@pytest.mark.parametrize("flags", ["--stage-list H100-PyTorch-Post-Merge", "--post-merge --gpu-type H100"])
+def test_a_post_merge_stage_gets_its_post_merge_build_under_any_flags(repo, executor, flags):
+    build = "  - {name: CPU-Extras-Post-Merge, kind: build, platform: cpu, run: make, artifacts: [x.so]}\n"
+    repo.push("main", {TABLE: STAGES.replace("models:", build + "models:")})
+    pr = repo.open_pull_request(edit("core"))
+    pr.comment("/bot run")
+    assert "CPU-Extras-Post-Merge" not in executor.started
+    pr.comment(f"/bot run {flags}")
+    assert len(executor.job_of(POST_MERGE[0]).needs) == 2
+
+
 def test_detailed_log_reaches_the_jobs(pr, executor):
     pr.comment("/bot run --detailed-log")
     assert all(spec.detailed_log for spec in executor.specs.values())
