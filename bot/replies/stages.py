@@ -8,7 +8,7 @@ from bot.views import EntryView, ShardView
 from pipelines.planning.plan import Why
 
 NO_REPORT = "no report speaks of it"
-NO_TEST_RAN = "no test ran: every test that is not waived was skipped"
+NO_TEST_RAN = "no test ran: every test that is not waived was skipped or could not be collected"
 NO_TEST_MATCHED = "no test matched the selection"
 EMPTY_LIST = "its list has no entry for this stage"
 FOREIGN_PLATFORM = "its platform is unknown to the base branch, so only an override can excuse it"

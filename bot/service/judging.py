@@ -14,7 +14,7 @@ def judge(pipeline: Pipeline) -> None:
     for shard in pipeline.shards:
         # Nothing can run on a failed build's artifacts, whoever broke it.
         tolerant = pipeline.tolerant and shard.phase > 0
-        outcomes = [_outcome(need, tolerant=tolerant) for need in shard.needs]
+        outcomes = [_outcome(need, shard.stage, tolerant=tolerant) for need in shard.needs]
         if shard.state in UNFINISHED:
             _judge_shard(shard, outcomes, tolerant=tolerant)
         by_stage[shard.stage].append((shard, outcomes))
@@ -47,11 +47,13 @@ def fails_on_base(need: Need) -> bool:
     return need.causes is not None and set(need.causes.values()) == {"fails_on_base"}
 
 
-def _outcome(need: Need, *, tolerant: bool) -> EntryOutcome | None:
+def _outcome(need: Need, stage: str, *, tolerant: bool) -> EntryOutcome | None:
     if need.action == "waived":
         return "waived"
-    if tolerant and fails_on_base(need):
-        return "passed"
+    if tolerant and need.result and fails_on_base(need):
+        # A file that cannot be imported fails under its own name. So does a command, but that has run.
+        ran = need.entry == stage or any("::" in test.id for test in need.result.tests)
+        return "passed" if ran else "skipped"
     return need.result.outcome if need.result else None
 
 

@@ -20,11 +20,6 @@ from pipelines.planning.fingerprints import Fingerprint
 from pipelines.planning.selection import Selection
 
 
-def handle_pull_request(turn: Turn) -> None:
-    refresh(turn)
-    turn.ignore()
-
-
 def refresh(turn: Turn) -> tuple[PullRequest, Change]:
     """Bring the stored change up to date with its pull request, and act on the difference. Safe to repeat."""
     context, known = turn.context, turn.change

@@ -63,7 +63,8 @@ def run(order: Order, command: Run) -> Answer:
         )
         pipeline.hold = "behind" if policy.require_current and revision.behind else None
         pipeline.fail_fast = not command.disable_fail_fast
-        pipeline.tolerant = policy.tolerate_base_failures
+        # A repeat looks for a flake, which the base is likely to share.
+        pipeline.tolerant = policy.tolerate_base_failures and (command.repeat or 1) == 1
         pipeline.may_override = rights.may_override(order)
         pipeline.chosen = [name for request in prepared.requests for name in request.choice.names]
         pipeline.lacking = lacking

@@ -4,7 +4,7 @@ import pytest
 
 from bot.cli import invalidate
 from bot.store.models import Job, Override
-from pipelines.worker.protocol import EntryReport, Machine
+from pipelines.worker.protocol import EntryReport, Machine, TestReport
 from tests.bot.project import (
     CPU_LIST,
     FILES,
@@ -28,6 +28,18 @@ def test_a_stage_in_which_every_test_skips_is_not_green(pr, executor):
     pr.comment("/bot run")
     assert "no test ran" in pr.replies[-1]
     assert pr.status.state == "failure"
+
+
+@pytest.mark.parametrize(
+    ("test", "gate"), [("test_kernel.py::test_it", "success"), ("test_kernel.py", "failure")]
+)
+def test_a_tolerated_failure_to_import_is_no_test_that_ran(pr, bot, executor, test, gate):
+    bot.configure(tolerate_base_failures=True)
+    tests = (TestReport(id=test, outcome="failed", message="ImportError: no module named triton"),)
+    report = EntryReport(entry="test_kernel.py", outcome="failed", tests=tests)
+    executor.outcomes["test_kernel.py"] = executor.base_outcomes["test_kernel.py"] = report
+    pr.comment("/bot run")
+    assert (pr.status.state, "no test ran" in pr.replies[-1]) == (gate, gate == "failure")
 
 
 def test_an_entry_whose_tests_all_skip_is_named_and_never_reused(pr, executor):
