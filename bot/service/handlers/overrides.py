@@ -115,7 +115,7 @@ def _store_proof(
     """Tie the pipeline to the results that it calls proof, so that voiding one withdraws its green."""
 
     def without_jobs(shard: PlannedShard) -> PlannedShard:
-        entries = [replace(entry, adopted=None) for entry in shard.entries]
+        entries = [replace(entry, adopted=None, why=None) for entry in shard.entries]
         proven = entries and all(entry.action != "run" for entry in entries)
         return replace(shard, entries=entries, error=None, obstacle=None if proven else stages.VOUCHED_FOR)
 
