@@ -27,6 +27,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except (InputError, StoreUnavailable) as error:
         print(f"stagebot: {error}", file=sys.stderr)
+        if "--json" in arguments:
+            import json
+
+            print(json.dumps({"error": str(error)}))
         return 2
     except KeyboardInterrupt:
         return 130

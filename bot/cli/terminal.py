@@ -43,9 +43,7 @@ def obey(arguments: Sequence[str], command: Command, options: TerminalOptions) -
     """Carry out a command, print what came of it, and give the exit status."""
     try:
         return _obey(_Terminal(options), arguments, command, options)
-    except (InputError, GitError, ExecutorError) as error:
-        if options.json:
-            print(json.dumps({"error": str(error)}))
+    except (GitError, ExecutorError) as error:
         raise InputError(str(error)) from None
 
 

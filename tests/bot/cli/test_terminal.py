@@ -61,6 +61,7 @@ def test_a_branch_is_a_pull_request_that_reuses_only_its_bases_results(tmp_path)
     plan = checkout.json("plan", status=0)
     assert plan["stages"][0]["entries"][0]["why"] == "lib/core.py changed"
 
+    assert checkout.json("run", "--no-such-flag", status=2).keys() == {"error"}
     assert checkout.json("reuse-pipeline", status=2).keys() == {"error"}
     assert checkout.json("skip", "--comment", "it's fine", status=0)["gate"] == "success"
     assert checkout.stagebot("status").returncode == 0
