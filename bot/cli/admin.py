@@ -58,9 +58,7 @@ def _parser() -> argparse.ArgumentParser:
         ("rerun", "give a pipeline's command again, on its commit"),
     ):
         action(name, _order, text, signed=True).add_argument("pipeline", type=_number, help="its number")
-    exclude = action(
-        "exclude", _exclude, "keep new jobs off a node while its platform has another", signed=True
-    )
+    exclude = action("exclude", _exclude, "keep new jobs off a node, even a platform's last", signed=True)
     exclude.add_argument("node", type=_node, help="its name in Jenkins or Slurm")
     action("include", _include, "let jobs run on a node again").add_argument("node", type=_node)
     pause = action("pause", _pause, "leave a platform's test stages out of the gate for a time", signed=True)
@@ -111,7 +109,7 @@ def _exclude(desk: Desk, options: argparse.Namespace) -> str:
         session.merge(node)
     return "\n".join(
         [
-            f"New jobs stay off {options.node}, while its platform has another node.",
+            f"New jobs stay off {options.node}. If its platform has no other node, they fail: pause it too.",
             f"Its results stand; `stagebot invalidate --node {options.node}` voids them."
             if seen
             else "No stored job has run on a node of that name: check the spelling.",

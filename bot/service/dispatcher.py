@@ -102,8 +102,7 @@ def _offer(context: Context, job: LiveJob) -> bool | None:
         excluded = session.scalars(select(ExcludedNode.node).order_by(ExcludedNode.node)).all()
     if spec is None:
         return None
-    avoid = tuple(dict.fromkeys((*excluded, *spec.avoid_nodes)))
-    if not context.executor.submit(replace(spec, avoid_nodes=avoid)):
+    if not context.executor.submit(replace(spec, excluded_nodes=tuple(excluded))):
         return False
     log.info("%s of pipeline %s submitted", job.shard, job.pipeline_id)
     with context.database.write() as session:

@@ -90,13 +90,14 @@ def test_new_jobs_stay_off_an_excluded_node_and_retries_off_the_failed_one_too(p
     pr.comment("/bot run")
     executor.end("CPU-Build", (), complete=False, error="the clone failed", infrastructure=True)
     bot.settle()
-    assert executor.job_of("CPU-Build").avoid_nodes == ("node-7", "node-1")
+    retry = executor.job_of("CPU-Build")
+    assert (retry.excluded_nodes, retry.avoid_nodes) == (("node-7",), ("node-1",))
 
     assert "did you mean node-7?" in admin("include", "node7", status=2)
     admin("include", "node-7")
     executor.release()
     bot.settle()
-    assert executor.job_of("CPU-Sanity").avoid_nodes == ()
+    assert executor.job_of("CPU-Sanity").excluded_nodes == ()
 
 
 def test_a_pause_frees_waiting_pipelines_shows_in_verdicts_and_expires(pr, bot, executor, admin):
