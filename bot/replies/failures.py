@@ -8,8 +8,10 @@ from bot.replies.markup import block, code, count, one_line, paragraphs, table
 from bot.replies.voice import Voice
 from bot.views import PipelineView, ShardView
 from pipelines.catalog.editing import waiver_line
-from pipelines.catalog.model import Waiver
+from pipelines.catalog.model import Source, Waiver
 from pipelines.catalog.stage_names import gpu_word
+from pipelines.catalog.text import CatalogError
+from pipelines.catalog.waivers import parse_waiver
 from pipelines.triage.groups import Group, group_failures
 from pipelines.worker.matching import in_model
 from pipelines.worker.protocol import Cause, TestReport
@@ -92,8 +94,9 @@ def _briefly(failures: Sequence[Problem]) -> str | None:
         return None
     lines = []
     for shard, test in failures[:_MAX_BRIEF]:
+        cause = test.cause or "unknown"
         lines += [
-            f"  {one_line(test.id, limit=200)} ({one_line(shard.name, limit=80)})",
+            f"  {one_line(test.id, limit=200)} ({one_line(shard.name, limit=80)}, {cause})",
             f"    {one_line(test.message, limit=150)}",
         ]
     more = f"And {count(len(failures) - _MAX_BRIEF, 'more failure')}." if len(failures) > _MAX_BRIEF else None
@@ -118,7 +121,9 @@ def _advice(view: PipelineView, cause: Cause) -> str:
         return "Fix the hang, or give its entry a longer `TIMEOUT`."
     if cause == "crash":
         return "Fix the crash; the job's log has its trace."
-    return "The merge base shows neither a pass nor the same error. Fix it, or waive it if it is not yours."
+    if view.command == "post-merge":
+        return "Fix it, or revert the commit that broke it."
+    return "Neither a pass nor the same error is known from the merge base. Fix it, unless it is not yours."
 
 
 def _reproduction(shard: ShardView, test: TestReport) -> str:
@@ -143,11 +148,20 @@ def _waivers(view: PipelineView, failures: Sequence[Problem], cause: Cause) -> s
             model=model,
             reason=f"{cause.replace('_', ' ')} in pipeline {view.number}",
         )
-        if (line := waiver_line(waiver)) == one_line(line, limit=_MAX_ID + 200):
+        if (line := waiver_line(waiver)) == one_line(line, limit=_MAX_ID + 200) and _reads_back(line, test):
             lines.append(line)
     distinct = list(dict.fromkeys(lines))
     # Waiving a few of many failures would not help, and nobody should paste hundreds of lines unread.
     return block(distinct) if 0 < len(distinct) <= _MAX_WAIVERS else None
+
+
+def _reads_back(line: str, test: TestReport) -> bool:
+    """An id may hold what the waiver file takes for a comment or a marker."""
+    try:
+        waiver = parse_waiver(line, Source("", 1), [])
+    except CatalogError:
+        return False
+    return waiver is not None and waiver.entry == test.id
 
 
 def _grid(view: PipelineView) -> str | None:
@@ -162,4 +176,7 @@ def _grid(view: PipelineView) -> str | None:
         return None
     sms = sorted({sm for by_sm in differing.values() for sm in by_sm})
     rows = [(code(test, limit=150), *(by_sm.get(sm, "") for sm in sms)) for test, by_sm in differing.items()]
-    return paragraphs("The GPUs differ:", table(("Test", *(f"SM {sm}" for sm in sms)), rows[:_MAX_GRID_ROWS]))
+    shown = f" (the first {_MAX_GRID_ROWS} of {len(rows):,} tests)" if len(rows) > _MAX_GRID_ROWS else ""
+    return paragraphs(
+        f"The GPUs differ{shown}:", table(("Test", *(f"SM {sm}" for sm in sms)), rows[:_MAX_GRID_ROWS])
+    )

@@ -1,5 +1,7 @@
 """What the end of a post-merge pipeline has to tell: new failures, and how the overrides' debts came out."""
 
+from hashlib import sha256
+
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -8,9 +10,12 @@ from bot.service import outbox
 from bot.service.context import Context
 from bot.store.models import KnownFailure, Override, Pipeline
 from bot.views import PipelineView, ShardView
-from pipelines.triage.signatures import signature
+from pipelines.triage.signatures import kind_of_error
 from pipelines.worker.matching import containers
 from pipelines.worker.protocol import TestReport
+
+_MAX_KINDS = 20
+_MAX_NAME = 400
 
 
 def report_new_failures(context: Context, session: Session, pipeline: Pipeline, view: PipelineView) -> None:
@@ -20,13 +25,15 @@ def report_new_failures(context: Context, session: Session, pipeline: Pipeline, 
     failing: set[tuple[str, str]] = set()
     new: list[tuple[ShardView, TestReport]] = []
     for shard, test in view.problems():
-        key = (shard.platform, test.id)
+        key = _key(shard, test.id)
         failing.add(key)
         if key not in known:
             known[key] = KnownFailure(change_id=pipeline.change_id, platform=key[0], test=key[1])
             session.add(known[key])
-        if known[key].signature != signature(test):
-            known[key].signature = signature(test)
+        # One a line. All are kept, or a test that fails in two ways by turns would be news every time.
+        kinds = [] if known[key].signature is None else known[key].signature.split("\n")
+        if (kind := _storable(kind_of_error(test))) not in kinds:
+            known[key].signature = "\n".join([*kinds, kind][-_MAX_KINDS:])
             new.append((shard, test))
     for key in (known.keys() & _passing(view)) - failing:
         session.delete(known[key])
@@ -65,5 +72,15 @@ def _passing(view: PipelineView) -> set[tuple[str, str]]:
         names += [
             holder for test in shard.tests if test.outcome == "passed" for holder in containers(test.id)
         ]
-        found |= {(shard.platform, name) for name in names}
+        found |= {_key(shard, name) for name in names}
     return found
+
+
+def _key(shard: ShardView, name: str) -> tuple[str, str]:
+    return shard.platform, _storable(name)
+
+
+def _storable(text: str) -> str:
+    """Hash what the database would cut or mend, since that could not be recognised when it is read back."""
+    plain = len(text) <= _MAX_NAME and text.isprintable()
+    return text if plain else sha256(text.encode(errors="surrogatepass")).hexdigest()

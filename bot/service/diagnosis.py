@@ -14,6 +14,7 @@ from bot.store.history import results_on_base
 from bot.store.models import Job, Need, Pipeline, Result, Shard
 from pipelines.triage.causes import BaseRun
 from pipelines.worker.matching import containers
+from pipelines.worker.options import path_of
 from pipelines.worker.protocol import Cause, TestFilter, TestReport
 
 # Beyond this many failures in an entry, their files run on the base, which keeps the job's spec small.
@@ -28,6 +29,7 @@ def diagnose(context: Context, session: Session, pipeline: Pipeline) -> bool:
         for need in shard.needs:
             if not failed(need) or need.causes is not None:
                 continue
+            need.base_job = need.base_job or _twins_job(pipeline, need)
             if need.base_job is not None and need.base_job.state != "ended":
                 waiting = True
                 continue
@@ -41,20 +43,27 @@ def diagnose(context: Context, session: Session, pipeline: Pipeline) -> bool:
     return waiting
 
 
+def _twins_job(pipeline: Pipeline, need: Need) -> Job | None:
+    """Give the job that already asks the base about this result for another stage, if there is one."""
+    others = (other for shard in pipeline.shards for other in shard.needs if other.result is need.result)
+    return next((other.base_job for other in others if other.base_job), None)
+
+
 def _on_base(context: Context, session: Session, pipeline: Pipeline, need: Need) -> Sequence[Result]:
     if need.base_fingerprint is None:
         return ()
     found = results_on_base(session, pipeline.change, need.base_fingerprint, since=oldest_usable(context))
     # Where the change leaves an entry's inputs alone, its own failures have this fingerprint too. Only a run
-    # on
-    # the merge base itself shows whether the input rules were right about that.
+    # on the merge base itself shows whether the input rules were right about that.
     own = (
         result
         for result in found
         if result.change_id == pipeline.change_id and result.commit != pipeline.merge_base
     )
-    hearsay = {result for result in own if result.outcome == "failed"}
-    return [result for result in found if result not in hearsay and result is not need.result]
+    hearsay: set[Result | None] = {result for result in own if result.outcome == "failed"}
+    if failed(need):
+        hearsay.add(need.result)
+    return [result for result in found if result not in hearsay]
 
 
 def _causes(context: Context, session: Session, pipeline: Pipeline, need: Need) -> dict[str, Cause | None]:
@@ -95,10 +104,18 @@ def _ask_the_base(
     by_job: dict[str, dict[Need, Sequence[str]]] = defaultdict(dict)
     for need, tests in doubts.items():
         assert need.result is not None
-        by_job[need.result.job_id][need] = tests
+        # Alone, a test that needs an earlier one would fail on the base too, and so be let through.
+        by_job[need.result.job_id][need] = _after_earlier(need.result, tests) if pipeline.tolerant else tests
     for asked in by_job.values():
         _start(context, session, pipeline, asked, builds=tuple(filter(None, built)))
     return True
+
+
+def _after_earlier(result: Result, tests: Sequence[str]) -> list[str]:
+    """Give these tests, with those that ran before them in their files."""
+    wanted = set(tests)
+    last = {path_of(test.id): place for place, test in enumerate(result.tests) if test.id in wanted}
+    return [test.id for place, test in enumerate(result.tests) if place <= last.get(path_of(test.id), -1)]
 
 
 def _base_build(context: Context, session: Session, pipeline: Pipeline, need: Need) -> str | None:
@@ -125,8 +142,9 @@ def _start(
     assert result is not None and pipeline.merge_base is not None
     model = session.get_one(Job, result.job_id)
     by_entry = {need.entry: tests for need, tests in asked.items()}
+    # An entry keeps its `repeat`: one pass on the base would blame the change for an old flake.
     entries = tuple(
-        replace(entry, repeat=1, only=None if model.spec.run else _only(by_entry[entry.text]))
+        replace(entry, only=None if model.spec.run else _only(by_entry[entry.text]))
         for entry in model.spec.entries
         if entry.text in by_entry
     )
@@ -148,5 +166,5 @@ def _start(
 
 
 def _only(tests: Sequence[str]) -> TestFilter:
-    ids = tests if len(tests) <= _MAX_IDS else [test.partition("::")[0] for test in tests]
+    ids = tests if len(tests) <= _MAX_IDS else map(path_of, tests)
     return TestFilter(ids=tuple(dict.fromkeys(ids)))

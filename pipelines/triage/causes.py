@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from pipelines.triage.signatures import signature
+from pipelines.triage.signatures import same_error
 from pipelines.worker.matching import containers
 from pipelines.worker.protocol import Cause, TestReport
 
@@ -23,7 +23,7 @@ class BaseRun:
         if there.outcome == "passed":
             return "this_change"
         # A flaky test keeps the error of its first try.
-        same_error = there.outcome in ("failed", "flaky") and signature(there) == signature(failure)
+        same = there.outcome in ("failed", "flaky") and same_error(there, failure)
         if there.outcome == "flaky":
-            return "unknown" if same_error else "this_change"
-        return "fails_on_base" if same_error else "unknown"
+            return "unknown" if same else "this_change"
+        return "fails_on_base" if same else "unknown"

@@ -13,7 +13,9 @@ _INCIDENTAL = (
     (re.compile(r"\b\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.]*"), "TIME"),
     (re.compile(r"\b(pid|process|port|line)\b([ =:]+)\d+", re.IGNORECASE), r"\1\2N"),
     (re.compile(r"\b\d+(?:\.\d+)? ?[KMG]iB\b"), "SIZE"),
+    (re.compile(r" \(failed \d+ of \d+\)$"), ""),
 )
+_NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
 _MAX_MESSAGE = 1_000
 
 
@@ -23,3 +25,20 @@ def signature(test: TestReport) -> str:
     for pattern, replacement in _INCIDENTAL:
         text = pattern.sub(replacement, text)
     return " ".join(text.split())
+
+
+def kind_of_error(test: TestReport) -> str:
+    """Give the signature without its numbers: a measured error is seldom the same twice."""
+    return _NUMBER.sub("N", signature(test))
+
+
+def same_error(one: TestReport, other: TestReport) -> bool:
+    """Compare two failures of one test. Many errors read alike, so where each was raised counts too."""
+    statements = {_statement(one), _statement(other)} - {None}
+    return signature(one) == signature(other) and len(statements) <= 1
+
+
+def _statement(test: TestReport) -> str | None:
+    """Give the innermost source line that pytest's traceback marks, if it marks any."""
+    marked = [line for line in test.details.splitlines() if line.startswith("> ")]
+    return " ".join(marked[-1].split()) if marked else None

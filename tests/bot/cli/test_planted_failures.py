@@ -33,6 +33,11 @@ def test_broken_base():
 def test_broken_differently():
     raise lib.ERROR("either way")
 
+def test_broken_earlier():
+    early, late = lib.VALUE == 1, False
+    assert early
+    assert late
+
 def test_flake():
     assert not first_time("flake")
 
@@ -79,6 +84,7 @@ def test_each_planted_failure_gets_its_cause(tmp_path):
         "test_many.py::test_regression": ("failed", "this_change"),
         "test_many.py::test_broken_base": ("failed", "fails_on_base"),
         "test_many.py::test_broken_differently": ("failed", "unknown"),
+        "test_many.py::test_broken_earlier": ("failed", "unknown"),
         "test_many.py::test_flake": ("flaky", None),
         "test_many.py::test_edited_flake": ("failed", "this_change"),
         "test_many.py::test_segfault": ("failed", "crash"),

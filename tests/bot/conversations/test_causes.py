@@ -2,9 +2,20 @@
 
 import re
 
+import pytest
+
 from bot.store.models import Flake, Override, Pause
 from pipelines.worker.protocol import EntryReport, TestReport
-from tests.bot.project import FILES, MULTI_GPU, PRE_MERGE, WAIVERS, edit
+from tests.bot.project import FILES, H100_LIST, MULTI_GPU, PRE_MERGE, WAIVERS, edit, h100_list
+
+
+def failure(id, message="AssertionError: it broke"):
+    return TestReport(id=id, outcome="failed", message=message)
+
+
+def entry_of(*tests):
+    outcome = "failed" if any(test.outcome == "failed" for test in tests) else "passed"
+    return EntryReport(entry=tests[0].id.partition("::")[0], outcome=outcome, tests=tests)
 
 
 def test_the_failed_tests_alone_run_on_the_merge_base_with_its_own_build(repo, pr, executor):
@@ -32,6 +43,22 @@ def test_the_base_is_asked_once_and_its_answer_vouches_for_nothing(repo, pr, exe
     executor.forget()
     pr.comment("/bot run")
     assert executor.started == PRE_MERGE
+
+
+def test_a_build_that_the_change_leaves_alone_is_not_made_again_for_the_base(repo, executor):
+    executor.outcomes["test_moe.py"] = "failed"
+    pr = repo.open_pull_request({"tests/test_moe.py": FILES["tests/test_moe.py"] + "    assert 0\n"})
+    pr.comment("/bot run")
+    assert [spec.needs for spec in executor.on_base] == [(executor.job_of("CPU-Build").id,)]
+    assert "`this_change`" in pr.replies[-1]
+
+
+def test_two_stages_with_one_failure_ask_the_base_once(pr, executor):
+    pr.push({H100_LIST: h100_list("test_llama.py", "test_moe.py", "test_kernel.py")})
+    executor.outcomes["test_kernel.py"] = "failed"
+    pr.comment("/bot run --disable-fail-fast")
+    assert [entry.text for spec in executor.on_base[1:] for entry in spec.entries] == ["test_kernel.py"]
+    assert "(`this_change`, 2 failures)" in pr.replies[-1]
 
 
 def test_the_bases_stored_results_spare_the_run(repo, bot, executor):
@@ -64,6 +91,37 @@ def test_a_setting_lets_the_bases_failures_through_as_an_override(pr, bot, execu
     assert [(o.kind, o.who, o.reason) for o in bot.rows(Override)] == [
         ("coverage", "maintainer", "test_kernel.py::test_it")
     ]
+
+
+def test_a_test_that_fails_on_the_base_only_when_run_alone_is_not_let_through(pr, bot, executor):
+    bot.configure(tolerate_base_failures=True)
+    fills, reads, later = (
+        TestReport(id=f"test_moe.py::test_{name}", outcome="passed") for name in ("fills", "reads", "later")
+    )
+    executor.outcomes["test_moe.py"] = entry_of(fills, failure(reads.id), later)
+    executor.base_outcomes["test_moe.py"] = lambda spec, entry: (
+        entry_of(fills, reads) if fills.id in entry.only.ids else entry_of(failure(reads.id))
+    )
+    pr.comment("/bot run")
+    assert pr.status.state == "failure"
+    assert executor.on_base[-1].entries[0].only.ids == (fills.id, reads.id)
+
+
+def test_no_waiver_is_offered_that_would_not_name_its_test(pr, executor):
+    odd = entry_of(failure("test_moe.py::test_it[a] #b]"))
+    executor.outcomes["test_moe.py"] = executor.base_outcomes["test_moe.py"] = odd
+    pr.comment("/bot run")
+    assert "`fails_on_base`" in pr.replies[-1]
+    assert "To waive it" not in pr.replies[-1]
+
+
+def test_failures_beyond_the_groups_shown_keep_their_causes(pr, executor):
+    tests = [failure(f"test_moe.py::test_{number}", f"error {number}") for number in range(14)]
+    executor.outcomes["test_moe.py"] = entry_of(*tests)
+    executor.base_outcomes["test_moe.py"] = entry_of(tests[0])
+    pr.comment("/bot run")
+    further = pr.replies[-1].partition("**Further failures**")[2]
+    assert re.search(r"test_moe.py::test_0 \(H100-PyTorch-\d, fails_on_base\)", further)
 
 
 def test_the_offered_waiver_is_narrow_and_works_as_it_stands(pr, executor):
@@ -103,6 +161,19 @@ def test_repeat_runs_again_what_has_passed(pr, executor):
     assert [entry.repeat for spec in executor.for_verdicts for entry in spec.entries] == [20, 20]
 
 
+@pytest.mark.parametrize("tolerant", [False, True])
+def test_a_flake_that_a_repeat_finds_is_not_blamed_on_the_change_nor_let_through(pr, bot, executor, tolerant):
+    def flake(times):
+        once = entry_of(failure("test_moe.py::test_it", f"TimeoutError (failed {times} of 20)"))
+        return lambda spec, entry: once if entry.repeat == 20 else "passed"
+
+    bot.configure(tolerate_base_failures=tolerant)
+    executor.outcomes["test_moe.py"], executor.base_outcomes["test_moe.py"] = flake(2), flake(3)
+    pr.comment("/bot run --test test_moe.py --repeat 20")
+    assert "`fails_on_base`" in pr.replies[-1]
+    assert "completed with state FAILURE" in pr.replies[-1]
+
+
 def test_a_new_post_merge_failure_is_reported_once_with_its_suspects(repo, bot, executor):
     tracker = repo.open_pull_request({"x": ""})
     bot.configure(post_merge_branches="main", failure_issue=tracker.number, audit_share=0)
@@ -119,6 +190,19 @@ def test_a_new_post_merge_failure_is_reported_once_with_its_suspects(repo, bot, 
         executor.outcomes["test_long.py"] = outcome
         repo.push("main", edit("core", outcome))
     assert len(tracker.replies) == 2
+
+
+@pytest.mark.parametrize("name", ["test_it", f"test_it[{'x' * 3000}]"], ids=["short", "long"])
+def test_a_post_merge_failure_is_news_again_only_with_another_kind_of_error(repo, bot, executor, name):
+    tracker = repo.open_pull_request({"x": ""})
+    bot.configure(post_merge_branches="main", failure_issue=tracker.number, audit_share=0)
+    reports = []
+    for error in ("assert 0.31 < 0.1", "assert 0.275 < 0.1", "KeyError", "assert 0.4 < 0.1"):
+        executor.outcomes["test_long.py"] = entry_of(failure(f"test_long.py::{name}", error))
+        repo.push("main", edit("core", error))
+        reports.append(len(tracker.replies))
+    assert reports == [1, 1, 2, 2]
+    assert "merge base" not in tracker.replies[0]
 
 
 def test_a_paused_platform_is_left_out_by_an_override_until_the_pause_ends(pr, bot, clock, executor):

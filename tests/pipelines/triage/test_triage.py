@@ -43,6 +43,19 @@ def test_causes(on_base, cause):
     assert BaseRun(on_base).cause(report()) == cause
 
 
+@pytest.mark.parametrize(
+    ("on_base", "cause"),
+    [
+        ("    def test():\n>       assert_close(prefill)\nE  not close\n\nt.py:3", "fails_on_base"),
+        ("    def test():\n>       assert_close(decode)\nE  not close\n\nt.py:9", "unknown"),
+        ("E  not close", "fails_on_base"),
+    ],
+)
+def test_the_same_words_from_another_statement_are_another_error(on_base, cause):
+    here = report(details=">       assert_close(prefill)\nE  not close\n\nt.py:8")
+    assert BaseRun([report(details=on_base)]).cause(here) == cause
+
+
 def test_a_file_that_stops_importing_is_this_changes_fault():
     assert BaseRun([report()]).cause(report("ImportError", id="t.py")) == "this_change"
 
