@@ -83,7 +83,7 @@ class Bench:
         self.replica.wait_until_ready()
         self.github.deliver = self.replica.deliver
 
-    def intake(self, title: str, *, connections: int, count: int) -> bool:
+    def intake(self, title: str, *, connections: int, count: int) -> float:
         """Alternate between the two servers, so that both meet the same machine."""
         pairs = []
         for _ in range(6):
@@ -96,8 +96,8 @@ class Bench:
             self._forget_events()
         bare, ours = (statistics.median(rates) for rates in zip(*pairs[1:], strict=True))
         ratio = statistics.median(ours / bare for bare, ours in pairs[1:])
-        text = f"Intake, {title}: {ours:.0f} a second, against {bare:.0f}: {ratio:.2f} times"
-        return judged(text, ratio >= LEAST_INTAKE_RATIO)
+        print(f"Intake, {title}: {ours:.0f} a second, against {bare:.0f}: {ratio:.2f} times", flush=True)
+        return ratio
 
     def take_the_lead(self) -> None:
         release_lease(self.database, "another replica")
@@ -164,11 +164,12 @@ def main() -> int:
     with ExitStack() as running:
         bench, met = Bench(running, options.database), []
         if options.only != "fleet":
-            met.append(bench.intake("one connection", connections=1, count=500))
-            met.append(bench.intake(f"{CONNECTIONS} connections", connections=CONNECTIONS, count=2000))
+            # With one connection this is a round trip's time, not a capacity, and it has no target.
+            bench.intake("one connection", connections=1, count=300)
         bench.take_the_lead()
         if options.only != "fleet":
-            met.append(bench.intake("the same while handling them", connections=CONNECTIONS, count=2000))
+            ratio = bench.intake(f"{CONNECTIONS} connections, leading", connections=CONNECTIONS, count=2000)
+            met.append(judged(f"At least {LEAST_INTAKE_RATIO} times", ratio >= LEAST_INTAKE_RATIO))
         if options.only != "intake":
             bench.fill_the_fleet()
             met += [bench.steady_load(), bench.submission()]

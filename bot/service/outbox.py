@@ -173,7 +173,7 @@ def _claim(context: Context, message: Message) -> tuple[bool, ForgeWrite | None]
         if message.key.endswith(":end"):
             start = select(Message).filter_by(key=f"{message.key[:-3]}start", remote_id=None, attempts=0)
             if overtaken := session.scalar(start):
-                overtaken.due_at = None
+                overtaken.due_at, overtaken.sent_at = None, context.now()
         return True, write
 
 

@@ -102,12 +102,16 @@ def _prune_outputs(desk: Desk, executor: Executor, scope: Select[int]) -> int:
     running = select(Shard.id).join(Pipeline).where(Pipeline.state == "running")
     in_use: CompoundSelect[str | None] = union(
         select(Need.job_id).where(Need.shard_id.in_(running)),
+        select(Need.base_job_id).where(Need.shard_id.in_(running)),
         select(Result.job_id).join(Need, Need.result_id == Result.id).where(Need.shard_id.in_(running)),
     )
     kept = select(Output.job_id, Output.size, Output.created_at).join(Job).where(Job.change_id.in_(scope))
     with desk.database.read() as session:
         outputs = session.execute(kept.order_by(Output.created_at)).all()
         needed = set(session.scalars(in_use))
+        # A probe, or a job on the merge base, may use a build that no running pipeline names.
+        others = select(Job.spec).where(Job.state.in_(("ready", "submitted")), Job.purpose != "verdict")
+        needed.update(build for spec in session.scalars(others) for build in spec.needs)
     excess = sum(output.size for output in outputs) - desk.settings.keep_output_gb * 1e9
     removed = []
     for job, size, created_at in outputs:

@@ -31,4 +31,5 @@ def redacted_report(report: JobReport, secrets: Collection[str]) -> JobReport:
         replace(entry, message=redacted(entry.message, secrets), tests=tuple(map(clean, entry.tests)))
         for entry in report.entries
     )
-    return replace(report, entries=entries, error=report.error and redacted(report.error, secrets))
+    error, command = (text and redacted(text, secrets) for text in (report.error, report.debug_command))
+    return replace(report, entries=entries, error=error, debug_command=command)

@@ -31,6 +31,19 @@ def test_old_logs_and_artifacts_go_but_not_the_build_that_a_running_pipeline_reu
     assert outputs(executor) == ["CPU-Build"]
 
 
+def test_the_build_that_a_job_on_the_merge_base_uses_stays(pr, bot, executor):
+    executor.outcomes["test_core.py"] = "failed"
+    executor.hold("CPU-PyTorch")
+    pr.comment('/bot run --stage-list "CPU-PyTorch"')
+    executor.end("CPU-PyTorch-1")
+    bot.settle()
+    (build,) = executor.on_base[-1].needs
+    bot.configure(keep_output_gb=1e-9)
+    sweep(bot, minutes=1)
+    assert executor.specs[build].commit != pr.head
+    assert executor.output(build).exists()
+
+
 def test_beyond_the_size_cap_the_oldest_output_goes_first(pr, bot, executor):
     pr.comment('/bot run --stage-list "CPU-PyTorch"')
     old = sum(output.size for output in bot.rows(Output))

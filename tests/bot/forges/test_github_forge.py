@@ -215,3 +215,32 @@ def test_a_name_cannot_lead_to_another_path(forge, github, call):
 
     assert raised.value.permanent
     assert github.requests == []
+
+
+def test_only_recent_pull_requests_are_listed_and_older_pages_are_not_read(
+    forge, github, repo, clock, monkeypatch
+):
+    monkeypatch.setattr("bot.forges.github.forge._PAGE_SIZE", 2)
+    pulls = [repo.open_pull_request(head=repo.tip(), author="outsider") for _ in range(7)]
+    clock.advance(60)
+    pulls[0].close()
+    pulls[1].merge()
+    pulls[2].retitle("Another title")
+
+    listed = forge.pull_requests_since("org/project", clock())
+
+    assert sorted((one.number, one.open, one.merged) for one in listed) == [
+        ("1", False, False),
+        ("2", False, True),
+        ("3", True, False),
+    ]
+    assert len(github.requests) == 2
+
+
+def test_branches_are_listed_by_the_beginning_of_their_names(forge, repo):
+    tips = {name: repo.push(name, {}) for name in ("release/1.0", "release/10", "released")}
+    repo.tag("release/1.1", repo.tip())
+
+    assert forge.branch_tips("org/project", "release/1.") == {"release/1.0": tips["release/1.0"]}
+    assert forge.branch_tips("org/project", "") == tips | {"main": repo.tip()}
+    assert forge.branch_tips("org/project", "../..") == {}
