@@ -1,11 +1,13 @@
 """Queries about changes and their pipelines."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from sqlalchemy import ColumnElement, Select, select
+from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import Session
 
 from bot.store.models import Change, ChangeKind, Job, Need, Pipeline, Result, Shard
+
+_RECENT_PIPELINES = 30
 
 
 def find_change(session: Session, repository: str, kind: ChangeKind, name: str) -> Change | None:
@@ -52,6 +54,27 @@ def required_stages(session: Session, change: Change, commit: str) -> list[str]:
         change_id=change.id, commit=commit, decides=True, base_branch=change.base_branch
     )
     return sorted({name for chosen in session.scalars(earlier) for name in chosen})
+
+
+def last_commit_tested(session: Session, change: Change, stages: Collection[str]) -> str | None:
+    """Give the commit of the latest pipeline since which none of these stages can have broken unseen.
+
+    A stage may have sat recent pipelines out, or lost its job in them.
+    """
+    recent = (
+        pipelines_of(change, Pipeline.decides.is_(True))
+        .with_only_columns(Pipeline.id)
+        .limit(_RECENT_PIPELINES)
+    )
+    judged = (
+        select(Shard.stage, Shard.pipeline_id)
+        .where(Shard.pipeline_id.in_(recent), Shard.stage.in_(stages))
+        .group_by(Shard.stage, Shard.pipeline_id)
+        .having(func.count() == func.count().filter(Shard.state.in_(("passed", "failed"))))
+        .order_by(Shard.pipeline_id)
+    )
+    latest = {row.stage: row.pipeline_id for row in session.execute(judged)}
+    return session.get_one(Pipeline, min(latest.values())).commit if latest else None
 
 
 def live_jobs(session: Session, change: Change) -> Sequence[Job]:

@@ -15,7 +15,7 @@ from bot.service.handlers.turn import Turn
 from bot.service.launching import audit_trails, store_plan
 from bot.service.reconciler import advance
 from bot.service.revisions import Revision, read_revision
-from bot.store.changes import latest_pipeline, running_pipeline
+from bot.store.changes import last_commit_tested, latest_pipeline, running_pipeline
 from bot.store.models import Override, Pipeline
 from bot.views import Listed
 from pipelines.planning.planner import StageRequest
@@ -29,8 +29,6 @@ def handle_push(turn: Turn, *, again: bool = False) -> None:
     with context.database.read() as session:
         busy = running_pipeline(session, change) is not None
         last = latest_pipeline(session, change)
-        judged = latest_pipeline(session, change, Pipeline.decides.is_(True), Pipeline.state != "aborted")
-        finished = judged.commit if judged else None
         number = session.scalars(select(func.count(Pipeline.id)).filter_by(change_id=change.id)).one() + 1
         debts = session.scalars(select(Override).filter_by(owed_on_id=change.id, paid_by_id=None)).all()
     if busy:
@@ -56,6 +54,10 @@ def handle_push(turn: Turn, *, again: bool = False) -> None:
     share = context.settings.audit_share if whole else 0
     plan = planning.make_plan(context, change, revision, requests, audit_share=share)
     survey = probes.survey(context, revision)
+    with context.database.read() as session:
+        finished = last_commit_tested(
+            session, change, {shard.stage.name for shard in plan.shards if not shard.obstacle}
+        )
     notes = replace(
         revision.notes(context.now().date()),
         audit_trails=audit_trails(plan, revision),

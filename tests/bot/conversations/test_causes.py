@@ -205,6 +205,15 @@ def test_a_post_merge_failure_is_news_again_only_with_another_kind_of_error(repo
     assert "merge base" not in tracker.replies[0]
 
 
+def test_suspects_reach_back_past_a_pipeline_in_which_the_stage_gave_no_answer(repo, bot, executor):
+    bot.configure(post_merge_branches="main", audit_share=0)
+    sound = repo.push("main", edit("core"))
+    executor.outcomes["test_long.py"] = ["error", "failed"]
+    culprit, last = (repo.push("main", edit("core", note)) for note in ("one", "two"))
+    suspects = repo.commit_comments(last)[0].partition("Suspect commits:")[2]
+    assert (culprit[:7] in suspects, sound[:7] in suspects) == (True, False)
+
+
 def test_a_paused_platform_is_left_out_by_an_override_until_the_pause_ends(pr, bot, clock, executor):
     with bot.context.database.write() as session:
         until = clock().replace(hour=12)
