@@ -30,7 +30,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"error: {error}", file=sys.stderr)
     except ModuleNotFoundError as error:
         extra = "visual" if args.command == "visual" else "engine"
-        print(f"error: {error.name} is not installed; run: pip install 'stagebot[{extra}]'", file=sys.stderr)
+        print(
+            f"error: {error.name} is not installed; in stagebot's clone, run: pip install '.[{extra}]'",
+            file=sys.stderr,
+        )
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:

@@ -63,7 +63,7 @@ def test_a_wrong_call_exits_2_with_one_line(options, complaint, capsys):
         (
             ["run", "--engine_dir", ".", "--input_text", "a"],
             2,
-            "torch is not installed; run: pip install 'stagebot[engine]'",
+            "torch is not installed; in stagebot's clone, run: pip install '.[engine]'",
         ),
     ],
     ids=["help", "info", "run"],
