@@ -1,7 +1,6 @@
 """Random histories against a simple model: no green gate without a matching pass or an override."""
 
 import random
-import subprocess
 from contextlib import suppress
 
 import pytest
@@ -13,6 +12,7 @@ from pipelines.git import Git
 from pipelines.planning import fingerprints, planner
 from pipelines.planning.inputs import FileGroups
 from tests.bot.project import BROKEN, FILES, H100_LIST, WAIVERS, h100_list
+from tests.fakes.github.git import Conflict
 
 # What each entry really depends on, written out apart from the stage table's rules.
 MODULES = {"test_core.py": ["core"], "test_kernel.py": ["core"], "test_long.py": ["core"]}
@@ -116,12 +116,12 @@ class World:
 
     def rebase(self, pr):
         # A conflict leaves things as they were.
-        with suppress(subprocess.CalledProcessError):
+        with suppress(Conflict):
             pr.rebase()
 
     def leave(self, pr):
         self.pull_requests.remove(pr)
-        with suppress(subprocess.CalledProcessError):
+        with suppress(Conflict):
             pr.merge()
         if pr.open:
             pr.close()

@@ -8,6 +8,10 @@ from pathlib import Path
 IDENTITY = {"name": "contributor", "email": "contributor@example.org"}
 
 
+class Conflict(Exception):
+    """Two sides changed the same lines."""
+
+
 class BareRepository:
     def __init__(self, path, clock):
         self.path = path
@@ -49,14 +53,17 @@ class BareRepository:
         return self._import([parent] if parent else [], changes)
 
     def replay(self, head, *, onto, merge=False):
-        """Apply all that `head` changed to `onto`, as one commit. A conflict raises."""
+        """Apply all that `head` changed to `onto`, as one commit. Raises `Conflict`."""
         index = {"GIT_INDEX_FILE": str(self.path / "replay.index")}
         patch = self.run(
             "diff-tree", "--patch", "--binary", "--full-index", self.merge_base(head, onto), head
         )
         self.run("read-tree", onto, **index)
         if patch:
-            self.run("apply", "--cached", "--3way", stdin=patch, **index)
+            try:
+                self.run("apply", "--cached", "--3way", stdin=patch, **index)
+            except RuntimeError as error:
+                raise Conflict(str(error)) from None
         tree = self.text("write-tree", **index)
         return self._import([onto, head] if merge else [onto], [f'M 040000 {tree} ""\n'.encode()])
 
