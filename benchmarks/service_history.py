@@ -7,7 +7,7 @@ import argparse
 import statistics
 import sys
 import tempfile
-import time
+import timeit
 from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
@@ -109,9 +109,9 @@ class Service:
             "An idle round of the loops": lambda: loops.step(bot.context),
             "A scrape of the metrics": lambda: metrics.exposition(bot.context, leads=lambda: True),
         }.items():
-            began = time.perf_counter()
-            work()
-            self.seconds[name].append(time.perf_counter() - began)
+            # What changes nothing takes milliseconds, in which one turn of another process would drown.
+            repeats = 1 if " run" in name else 10
+            self.seconds[name].append(min(timeit.repeat(work, number=1, repeat=repeats)))
         assert pr.status.state == "success"
 
 
