@@ -78,7 +78,9 @@ def last_commit_tested(session: Session, change: Change, stages: Collection[str]
 
 
 def live_jobs(session: Session, change: Change) -> Sequence[Job]:
-    return session.scalars(select(Job).where(Job.change_id == change.id, Job.state != "ended")).all()
+    return session.scalars(
+        select(Job).where(Job.change_id == change.id, Job.state.in_(("blocked", "ready", "submitted")))
+    ).all()
 
 
 def rests_on_voided_result(session: Session, pipeline: Pipeline) -> bool:

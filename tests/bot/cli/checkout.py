@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -45,8 +46,10 @@ class Checkout:
 
     def start(self, *words, **variables):
         environment = {**os.environ, "STAGEBOT_HOME": str(self.home), **variables}
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen([*COMMAND, *words], cwd=self.path, env=environment, text=True, **pipes)
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        # A shell starts its background commands with Ctrl-C ignored, and stagebot would respect that.
+        options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+        return subprocess.Popen([*COMMAND, *words], cwd=self.path, env=environment, text=True, **options)
 
     def stagebot(self, *words, **variables):
         process = self.start(*words, **variables)
