@@ -79,7 +79,7 @@ def _postgres(url: URL) -> Engine:
             hide_parameters=True,
         )
     except ImportError:
-        raise ArgumentError("PostgreSQL needs its driver: pip install 'stagebot[postgres]'") from None
+        raise ArgumentError("PostgreSQL needs its driver: install the postgres extra") from None
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
