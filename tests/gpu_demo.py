@@ -26,6 +26,9 @@ ROOT = Path(__file__).parents[1]
 REPOSITORY = "org/stagebot"
 STAGE_TABLE = "test_lists/stages.yml"
 WAIVERS = "test_lists/waives.txt"
+CPU_LIST = "test_lists/test-db/l0_cpu.yml"
+# For a rehearsal on CPU-PyTorch, whose whole list would fail more tests than a reply names.
+ONE_CPU_SUITE = "version: 0.0.1\nl0_cpu:\n- tests: ['engine/test_nemotron_fp8.py -m \"not gpu\"']\n"
 BUILD_STAGE = "CPU-Build"
 LINEAR_LAYERS = "engine/layers/linear.py"
 # The calls there that turn activations into FP8 codes.
@@ -131,6 +134,8 @@ def serving(github, home, patience):
         "STAGEBOT_REPOSITORIES": REPOSITORY,
         "STAGEBOT_GITHUB_TOKEN": github.token,
         "STAGEBOT_GITHUB_API_URL": github.api_url,
+        # The planted bug is no flake, and each retry would start torch again.
+        "STAGEBOT_RETRY_MINUTES": "0",
         "no_proxy": "127.0.0.1," + os.environ.get("no_proxy", ""),
     }
     # In a session of its own it survives Ctrl-C, and can still stop its jobs.
@@ -207,7 +212,7 @@ def converse(service, repo, sm):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.gpu_demo", description=__doc__)
-    parser.add_argument("--stage", default="H100-PyTorch", help="the stage to run (default: %(default)s)")
+    parser.add_argument("--stage", default="H100-PyTorch", help="%(default)s, or CPU-PyTorch to rehearse")
     parser.add_argument(
         "--timeout", type=int, default=600, help="seconds for each run (default: %(default)s)"
     )
@@ -220,7 +225,9 @@ def main():
             tempfile.TemporaryDirectory(prefix="stagebot-demo-") as folder,
             FakeGitHub(Path(folder, "github")) as github,
         ):
-            repo = github.create_repository(REPOSITORY, project_files(Path(folder)) | {STAGE_TABLE: table})
+            repo = github.create_repository(
+                REPOSITORY, project_files(Path(folder)) | {STAGE_TABLE: table, CPU_LIST: ONE_CPU_SUITE}
+            )
             with serving(github, Path(folder, "home"), options.timeout) as service:
                 converse(service, repo, sm)
     except (DemoFailed, InfrastructureError, requests.RequestException) as failure:
