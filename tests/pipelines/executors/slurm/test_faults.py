@@ -17,7 +17,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("hurry")]
 
 ONCE = 'echo once >> "$NOTES/runs"'
 # The command's parent is the worker.
-NOTE_PIDS = 'sleep 600 & echo $PPID $! > "$NOTES/pids"; wait'
+# A bare `wait` would give 0, and so a pass, when Slurm happens to kill the sleep before its shell.
+NOTE_PIDS = 'sleep 600 & echo $PPID $! > "$NOTES/pids"; wait $!'
 TESTS = """
 import os, signal
 def test_a(): pass
