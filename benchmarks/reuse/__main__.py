@@ -1,5 +1,6 @@
 """Prints GPU-minutes, time to green and missed failures under each policy."""
 
+import argparse
 import sys
 from pathlib import Path
 from statistics import mean
@@ -12,7 +13,7 @@ SEED = 0
 TARGET_SHARE = 1 / 3
 
 
-def report(title: str, upstream: Tally, ours: Tally, *, knows_failures: bool = True) -> float:
+def report(title: str, upstream: Tally, ours: Tally) -> float:
     print(
         f"\n{title}\n{'':10}{'GPU-minutes':>12}"
         f"{'on PRs':>10}{'post-merge':>12}{'mean min to green':>19}{'misses':>8}"
@@ -22,7 +23,7 @@ def report(title: str, upstream: Tally, ours: Tally, *, knows_failures: bool = T
         totals.append(tally.pull_request_minutes + tally.post_merge_minutes)
         print(
             f"{name:10}{totals[-1]:12,.0f}{tally.pull_request_minutes:10,.0f}{tally.post_merge_minutes:12,.0f}"
-            f"{mean(tally.minutes_to_green):19.1f}{tally.misses if knows_failures else '-':>8}"
+            f"{mean(tally.minutes_to_green):19.1f}{tally.misses:8}"
         )
     print(
         f"stagebot spends {totals[1] / totals[0]:.2f} of upstream's GPU-minutes (target: {TARGET_SHARE:.2f})"
@@ -30,20 +31,33 @@ def report(title: str, upstream: Tally, ours: Tally, *, knows_failures: bool = T
     return totals[1] / totals[0]
 
 
-def main() -> int:
-    month = Month(SEED)
+def simulated_month() -> bool:
+    month, wrong = Month(SEED), Month(SEED, wrong_share=0.1)
     ours = month.replay(ours=True)
-    shares = [report("A simulated month", month.replay(ours=False), ours)]
-    wrong = Month(SEED, wrong_share=0.1)
-    report(
-        "The same, where the rules overlook a tenth of the models' bugs",
-        wrong.replay(ours=False),
-        wrong.replay(ours=True),
+    share = report("A simulated month", month.replay(ours=False), ours)
+    title = "The same, where the rules overlook a tenth of the models' bugs"
+    report(title, wrong.replay(ours=False), wrong.replay(ours=True))
+    return share <= TARGET_SHARE and not ours.misses
+
+
+def real_commits() -> bool:
+    root = Path(__file__).parents[2]
+    history = commits.real_commits(root)
+    upstream, ours = (commits.replay(history, ours=ours) for ours in (False, True))
+    ours.misses = commits.count_misses(root, ours)
+    return (
+        report(f"This repository's {len(history)} commits", upstream, ours) <= TARGET_SHARE
+        and not ours.misses
     )
-    history = commits.real_commits(Path(__file__).parents[2])
-    tallies = (commits.replay(history, ours=ours) for ours in (False, True))
-    shares.append(report(f"This repository's {len(history)} commits", *tallies, knows_failures=False))
-    return 0 if max(shares) <= TARGET_SHARE and not ours.misses else 1
+
+
+def main() -> int:
+    histories = {"month": simulated_month, "commits": real_commits}
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.reuse", description=__doc__)
+    parser.add_argument("--only", choices=list(histories))
+    only = parser.parse_args().only
+    met = [replay() for name, replay in histories.items() if only in (None, name)]
+    return 0 if all(met) else 1
 
 
 sys.exit(main())

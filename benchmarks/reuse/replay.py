@@ -16,6 +16,7 @@ from pipelines.planning.planner import StageRequest, plan
 from pipelines.planning.reuse import Audit
 from pipelines.planning.selection import Selection, select
 from pipelines.planning.trees import Tree, changed_paths
+from pipelines.worker.protocol import EntrySpec
 
 REUSE_MINUTES = 7 * 24 * 60
 AUDIT_SHARE = 0.05
@@ -43,6 +44,8 @@ class Tally:
     minutes_to_green: list[float] = field(default_factory=list)
     # Green pipelines on which a required entry would have failed.
     misses: int = 0
+    # What pull requests reused on a platform without GPUs: the commit, the entry, and its result's commit.
+    reused_on_cpu: list[tuple[str, EntrySpec, str]] = field(default_factory=list)
 
 
 @dataclass
@@ -70,6 +73,12 @@ class Replay:
         With `again_after`, someone comments `/bot run` once more after that share of its time.
         """
         planned = self._plan(owner, commit, now)
+        self.tally.reused_on_cpu += [
+            (commit.name, entry.spec, entry.evidence.commit)
+            for shard in planned.shards
+            for entry in shard.entries
+            if owner != BASE and not shard.gpus and entry.action == "reused" and entry.evidence
+        ]
         timeline = self._timeline(planned, commit, label)
         failures = [end for _, end, _, _, passed in timeline if not passed]
         length = max((end for _, end, _, _, _ in timeline), default=0.0)
