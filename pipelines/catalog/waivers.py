@@ -10,7 +10,10 @@ from pipelines.catalog.text import MAX_LINE_LENGTH, CatalogError, did_you_mean, 
 
 MARKERS = ("SKIP", "XFAIL", "UNSTABLE")
 MAX_WAIVER_LINES = 100_000
+WAIVERS_VERSION = 1
 
+# A comment, so that TensorRT-LLM's own reader passes over it.
+_VERSION = re.compile(r"\s*#\s*stagebot waivers version:\s*(\S+)", re.IGNORECASE)
 _KEYS = ("owner", "expires", "error")
 _MARKER = rf"(?<!\s-[km]) (?:{'|'.join(MARKERS)})(?=[\s(#]|$)"
 # Passes over the entry to its marker, or to a comment that comes first.
@@ -30,6 +33,9 @@ def parse_waivers(text: str, path: str) -> tuple[list[Waiver], list[Finding]]:
     if text.count("\n") > MAX_WAIVER_LINES:
         too_long = CatalogError.at(Source(path, 1), f"the file has more than {MAX_WAIVER_LINES:,} lines")
         return [], list(too_long.findings)
+    if (stated := _VERSION.match(text)) and stated[1] != str(WAIVERS_VERSION):
+        problem_text = f"the file has version {quoted(stated[1])}, and this release reads {WAIVERS_VERSION}"
+        return [], list(CatalogError.at(Source(path, 1), f"{problem_text}; upgrade stagebot").findings)
     for number, line in enumerate(text.split("\n"), start=1):
         try:
             if waiver := parse_waiver(line, Source(path, number), findings):

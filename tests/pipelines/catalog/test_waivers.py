@@ -134,3 +134,10 @@ def test_a_replaced_catalog_forgets_its_answers():
     assert not replace(catalog, waivers=(Waiver(entry="other.py"),)).waivers_on(stage, entry)
     assert not replace(catalog, table=replace(catalog.table, models={})).waivers_on(stage, entry)
     assert not replace(catalog, lists={}).entries(stage)
+
+
+def test_a_file_of_a_later_version_is_refused_and_one_of_ours_is_read():
+    assert parsed("# stagebot waivers version: 1\ntest_a.py SKIP\n").entry == "test_a.py"
+    waivers, [finding] = parse_waivers("# stagebot waivers version: 2\ntest_a.py SKIP\n", "waives.txt")
+    assert (waivers, finding.severity) == ([], "error")
+    assert "upgrade stagebot" in finding.message
