@@ -125,6 +125,9 @@ class Settings(BaseSettings, BranchPolicy):
         default=(), description="Variables that the service's jobs get although they look secret."
     )
     debug_minutes: float = Field(default=120, gt=0, description="How long `--debug` keeps a workspace.")
+    workspace_gb: float = Field(
+        default=200, ge=0, le=1e6, description="The disk space that a job's workspace may take; 0 is no cap."
+    )
     infrastructure_retries: int = Field(
         default=2, ge=0, description="Further tries for a job that its machine lost."
     )

@@ -102,7 +102,8 @@ def _offer(context: Context, job: LiveJob) -> bool | None:
         excluded = session.scalars(select(ExcludedNode.node).order_by(ExcludedNode.node)).all()
     if spec is None:
         return None
-    if not context.executor.submit(replace(spec, excluded_nodes=tuple(excluded))):
+    spec = replace(spec, excluded_nodes=tuple(excluded), workspace_gb=context.settings.workspace_gb)
+    if not context.executor.submit(spec):
         return False
     log.info("%s of pipeline %s submitted", job.shard, job.pipeline_id)
     with context.database.write() as session:

@@ -15,3 +15,7 @@ class JobTimeoutError(JobError):
 
 class StoppedError(JobError):
     """The job was told to stop."""
+
+
+class OutgrownError(JobError):
+    """The job's workspace is larger than it may be."""

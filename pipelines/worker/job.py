@@ -10,8 +10,9 @@ from .artifacts import place_artifacts, save_artifacts
 from .checkout import Git
 from .codec import spec_from_json
 from .commands import Commands
+from .disk import SizeCap
 from .error_lines import describe_exit, first_line, telling_line
-from .errors import InfrastructureError, JobError, JobTimeoutError, StoppedError
+from .errors import InfrastructureError, JobError, JobTimeoutError, OutgrownError, StoppedError
 from .gpus import visible_gpus
 from .log import JobLog
 from .protocol import LOG_FILE, EntrySpec, JobSpec, TestReport
@@ -35,18 +36,20 @@ class Job:
         self._workspace = workspace
         self._log = JobLog(output / LOG_FILE)
         self._reporter = Reporter(spec, output)
-        self._commands = Commands(
-            self._log, timeout_seconds=spec.timeout_seconds, tick=self._reporter.write_if_due
-        )
+        self._cap = SizeCap(workspace.folder, spec.workspace_gb)
+        self._commands = Commands(self._log, timeout_seconds=spec.timeout_seconds, tick=self._tick)
 
     def run(self) -> None:
         debug_seconds = self._spec.debug_seconds
         try:
             self._prepare()
             self._work()
+            # What was written since the last look counts too, however quick the job was.
+            self._commands.kill()
+            self._cap.check()
         except JobError as error:
             self._give_up(str(error), infrastructure=isinstance(error, InfrastructureError))
-            if isinstance(error, StoppedError):
+            if isinstance(error, StoppedError | OutgrownError):
                 debug_seconds = 0
         except Exception as error:
             self._log.say(traceback.format_exc())
@@ -59,6 +62,10 @@ class Job:
         self._log.close()
         if not keep:
             remove(self._workspace.folder)
+
+    def _tick(self) -> None:
+        self._reporter.write_if_due()
+        self._cap.check_some()
 
     def _give_up(self, reason: str, *, infrastructure: bool) -> None:
         self._log.say(reason)

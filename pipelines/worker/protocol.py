@@ -107,6 +107,8 @@ class JobSpec:
     detailed_log: bool = False
     # How long the workspace stays open after the job; 0 removes it at once.
     debug_seconds: float = 0
+    # The disk space that the workspace may take, during the job and while it is kept; 0 is no cap.
+    workspace_gb: float = 0
 
 
 @dataclass(frozen=True, kw_only=True)

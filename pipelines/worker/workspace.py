@@ -11,13 +11,16 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from .codec import write_atomically
+from .disk import SizeCap
+from .errors import OutgrownError
 from .processes import MARK_PREFIX
 from .protocol import JobSpec
 
 START_SCRIPT = Path(__file__).with_name("start.py")
 
 _EXPIRY_FILE = "expires"
-_EXPIRY_CHECK_SECONDS = 5
+_CAP_FILE = "gigabytes"
+_EXPIRY_CHECK_SECONDS = 0.2
 
 
 class Workspace:
@@ -72,6 +75,7 @@ class Workspace:
                 f'exec env -i {shlex.join(variables)} TERM="$TERM" bash --noprofile --norc "$@"\n'
             )
         )
+        write_atomically(self.folder / _CAP_FILE, str(self._spec.workspace_gb))
         write_atomically(self.folder / _EXPIRY_FILE, str(time.time() + seconds))
         subprocess.Popen(
             [sys.executable, "-I", "-S", str(START_SCRIPT), "expire", str(self.folder)],
@@ -92,16 +96,16 @@ def python_path(roots: list[str]) -> str:
 
 def seconds_left(folder: Path) -> float:
     """Say how much longer a workspace is kept; nothing, for one that never was."""
-    try:
-        return max(0, float((folder / _EXPIRY_FILE).read_text()) - time.time())
-    except (OSError, ValueError):
-        return 0
+    return max(0, _number_in(folder / _EXPIRY_FILE) - time.time())
 
 
 def expire(folder: Path) -> None:
-    """Wait until a kept workspace's time is up, and remove it."""
-    while left := seconds_left(folder):
-        time.sleep(min(left, _EXPIRY_CHECK_SECONDS))
+    """Wait until a kept workspace's time is up or it has outgrown its cap, and remove it."""
+    cap = SizeCap(folder, _number_in(folder / _CAP_FILE))
+    with contextlib.suppress(OutgrownError):
+        while left := seconds_left(folder):
+            cap.check_some()
+            time.sleep(min(left, _EXPIRY_CHECK_SECONDS))
     remove(folder)
 
 
@@ -114,6 +118,13 @@ def remove(folder: Path) -> None:
                 with contextlib.suppress(OSError):
                     path.chmod(0o700)
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def _number_in(file: Path) -> float:
+    try:
+        return float(file.read_text())
+    except (OSError, ValueError):
+        return 0
 
 
 def _unmarked(environment: Mapping[str, str]) -> dict[str, str]:

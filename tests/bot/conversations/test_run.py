@@ -202,7 +202,7 @@ def test_debug_runs_its_stage_again_and_says_how_to_get_in(pr, executor):
     pr.comment("/bot run --debug --stage-list H100-Triton")
 
     (spec,) = executor.specs.values()
-    assert spec.debug_seconds == 2 * 3600
+    assert (spec.debug_seconds, spec.workspace_gb) == (2 * 3600, 200)
     assert f"stays open for 2.0 h. To get in:\n\n```\nenter {spec.id}\n```" in pr.replies[-1]
 
 

@@ -153,3 +153,21 @@ def test_debug_keeps_the_workspace_and_environment_for_a_time(bench, monkeypatch
 
     assert (left, flavour) == ("left", "it's the job's")
     wait_for(lambda: not Path(folder).exists())
+
+
+def test_a_job_that_outgrows_its_workspace_is_ended_and_nothing_is_kept(bench):
+    script = 'echo "$PWD" > "$NOTES/folder"; head -c 3000000 /dev/urandom > large; sleep 600'
+    report = bench.run(run=script, workspace_gb=0.002, debug_seconds=600).report
+
+    assert report.error == "the workspace grew past its limit of 0.002 GB (STAGEBOT_WORKSPACE_GB)"
+    assert not (report.complete or report.infrastructure or report.entries or report.debug_command)
+    wait_for(lambda: not Path(" ".join(bench.note("folder"))).exists())
+
+
+def test_a_kept_workspace_that_outgrows_its_cap_is_removed_early(bench):
+    report = bench.run(run="true", workspace_gb=0.002, debug_seconds=600).report
+    inside = "pwd; head -c 3000000 /dev/urandom > large"
+    folder = subprocess.check_output(report.debug_command, shell=True, input=inside, text=True).strip()
+
+    assert report.complete and folder.endswith("checkout")
+    wait_for(lambda: not Path(folder).exists())

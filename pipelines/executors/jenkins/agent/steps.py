@@ -26,6 +26,7 @@ from pipelines.worker.workspace import START_SCRIPT, remove, seconds_left
 
 _COOKIES = ("JENKINS_NODE_COOKIE", "JENKINS_SERVER_COOKIE", "HUDSON_COOKIE", "HUDSON_SERVER_COOKIE")
 _TICK_SECONDS = 0.1
+_EXPIRY_CHECK_SECONDS = 1
 # Longer than a worker takes to stop, or to be killed.
 _STOP_SECONDS = 120
 
@@ -101,7 +102,10 @@ def clean(site: Site) -> None:
 
 
 def expire(site: Site) -> None:
-    time.sleep(_kept_seconds(site))
+    deadline = time.monotonic() + _kept_seconds(site)
+    # The worker's own timer removes a workspace early that outgrows its cap.
+    while time.monotonic() < deadline and seconds_left(site.workspace):
+        time.sleep(_EXPIRY_CHECK_SECONDS)
     _remove(site)
 
 
