@@ -13,43 +13,57 @@ from unittest import mock
 import torch
 from torch import Tensor
 
-from benchmarks.engine.timing import SHAPES
+from benchmarks.engine.scale import Scale
 
 Works = dict[str, Callable[[], object]]
 
-# Sequences, prompt tokens and new tokens. The prefill's one new token is its 4,096th.
-REQUESTS = {"batch 1": (1, 128, 128), "batch 32": (32, 128, 128), "prefill": (1, 4095, 1)}
-ATTENTION_TOKENS, HEADS, KV_HEADS, HEAD_SIZE = 8192, 64, 8, 64
-WINDOWS = {"causal": 0, "window 128": 128}
-# An attention kernel takes less time than a clock on the host can tell.
-ATTENTION_CALLS = 50
+HEADS, KV_HEADS, HEAD_SIZE = 64, 8, 64
+WINDOWS = {"causal": 0, "window-128": 128}
 
 
-def _prompts(sequences: int, length: int) -> Tensor:
-    return torch.randint(200_000, (sequences, length), generator=torch.Generator().manual_seed(0))
+def _prompts(model: str, scale: Scale, sequences: int, length: int) -> Tensor:
+    vocabulary = _config_of(model, scale)["vocab_size"]
+    return torch.randint(vocabulary, (sequences, length), generator=torch.Generator().manual_seed(0))
 
 
-def engine_model(model: str) -> Works:
+def _config_of(model: str, scale: Scale) -> dict[str, Any]:
+    return json.loads((scale.shapes / model / "config.json").read_text())
+
+
+def card(scale: Scale) -> Works:
+    """Large copies on the device, which read and write `scale.copy_bytes` in all."""
+    source = torch.randint(256, (scale.copy_bytes // 20,), dtype=torch.uint8, device=scale.device)
+    target = torch.empty_like(source)
+    return {"copy": lambda: [target.copy_(source) for _ in range(10)]}
+
+
+def engine_model(model: str, scale: Scale) -> Works:
     from engine import LLM
 
-    llm = LLM(SHAPES / model, device="cuda", random_weights=True)
+    llm = LLM(scale.shapes / model, device=scale.device, random_weights=True)
 
     def generate(prompts: list[list[int]], count: int) -> None:
         completions = llm.generate(prompts, max_new_tokens=count, stop_token_ids=[])
         assert all(len(completion.token_ids) == count for completion in completions)
+        # NaNs would send every token to the same experts, which is quicker. They always choose token 0.
+        assert any(any(completion.token_ids) for completion in completions)
 
-    return {name: partial(generate, _prompts(b, n).tolist(), new) for name, (b, n, new) in REQUESTS.items()}
+    return {
+        name: partial(generate, _prompts(model, scale, sequences, length).tolist(), new)
+        for name, (sequences, length, new) in scale.requests.items()
+    }
 
 
-def transformers_model(model: str) -> Works:
+def transformers_model(model: str, scale: Scale) -> Works:
     """bfloat16, both as it comes and compiled with a static cache. `generate` compiles only decode steps."""
     import transformers
 
-    values = json.loads((SHAPES / model / "config.json").read_text())
+    values = _config_of(model, scale)
     del values["quantization_config"]
     values["head_dim"] = values.pop("kv_channels", None) or values["head_dim"]
     config = transformers.AutoConfig.for_model(**values)
-    with torch.device("cuda"):
+    torch.manual_seed(0)
+    with torch.device(scale.device):
         network = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
     network.generation_config.eos_token_id = None
     # A baseline that quietly gave up compiling would flatter the engine.
@@ -57,6 +71,10 @@ def transformers_model(model: str) -> Works:
     # A sliding cache would be compiled anew for every step. In a plain one, the mask keeps the window.
     plain = transformers.LlamaConfig(num_hidden_layers=config.num_hidden_layers)
     settings = transformers.CompileConfig(dynamic=False)
+    if scale.is_rehearsal:
+        # The same tracing, without the minutes of a C++ compiler.
+        settings = transformers.CompileConfig(dynamic=False, backend="eager", mode=None)
+        settings._compile_all_devices = True
 
     def generate(prompts: Tensor, count: int, cache: Any = None) -> None:
         options = {"attention_mask": torch.ones_like(prompts), "max_new_tokens": count, "do_sample": False}
@@ -69,19 +87,15 @@ def transformers_model(model: str) -> Works:
             assert network.generate(prompts, **options).shape[1] == prompts.shape[1] + count
         assert cache is None or torch._dynamo.utils.counters["stats"]["unique_graphs"]
 
-    def compiled(name: str) -> Callable[[], None]:
-        return partial(eager[name], transformers.StaticCache(config=plain, max_cache_len=256))
-
-    eager = {name: partial(generate, _prompts(b, n).cuda(), new) for name, (b, n, new) in REQUESTS.items()}
-    return {
-        "batch 1, compiled": compiled("batch 1"),
-        "batch 32, compiled": compiled("batch 32"),
-        "batch 32, eager": eager["batch 32"],
-        "prefill, eager": eager["prefill"],
-    }
+    works: Works = {}
+    for name, (sequences, length, new) in scale.requests.items():
+        eager = partial(generate, _prompts(model, scale, sequences, length).to(scale.device), new)
+        cache = transformers.StaticCache(config=plain, max_cache_len=length + new)
+        works |= {f"{name} eager": eager, f"{name} compiled": partial(eager, cache)}
+    return works
 
 
-def attention() -> Works:
+def attention(scale: Scale) -> Works:
     """The engine's kernel and compiled `flex_attention`, on the same inputs, once they are seen to agree."""
     from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
@@ -91,33 +105,33 @@ def attention() -> Works:
     from engine.runtime.devices import sm_of
 
     torch.manual_seed(0)
-    normal = partial(torch.randn, device="cuda", dtype=torch.bfloat16)
-    q, sinks = normal(ATTENTION_TOKENS, HEADS, HEAD_SIZE), normal(HEADS)
-    k, v = normal(2, 1, KV_HEADS, ATTENTION_TOKENS, HEAD_SIZE)
+    normal = partial(torch.randn, device=scale.device, dtype=torch.bfloat16)
+    q, sinks = normal(scale.attention_tokens, HEADS, HEAD_SIZE), normal(HEADS)
+    k, v = normal(2, 1, KV_HEADS, scale.attention_tokens, HEAD_SIZE)
     step, flex_q = Step.of_spans([Span(0, 0, len(q), 0)], q.device), q.transpose(0, 1)[None].contiguous()
 
-    @torch.compile(dynamic=False)
+    # Compiled for a CPU, flex_attention does not return the sum that a sink joins.
+    @torch.compile(dynamic=False, disable=scale.is_rehearsal)
     def flex(q: Tensor, k: Tensor, v: Tensor, mask: object) -> Tensor:
         out, total = flex_attention(q, k, v, block_mask=mask, enable_gqa=True, return_lse=True)
         return (out * torch.sigmoid(total - sinks[:, None])[..., None]).to(q.dtype)
 
     def repeat(call: Callable[[], Tensor]) -> None:
-        for _ in range(ATTENTION_CALLS):
+        for _ in range(scale.attention_calls):
             call()
 
     def mask_of(window: int) -> object:
         def visible(batch: Tensor, head: Tensor, query: Tensor, key: Tensor) -> Tensor:
             return (key <= query) & (query - key < window) if window else key <= query
 
-        return create_block_mask(visible, None, None, len(q), len(q))
+        return create_block_mask(visible, None, None, len(q), len(q), device=scale.device)
 
     works: Works = {}
+    sm = sm_of(q.device) or 90  # Triton's interpreter takes Hopper's tiles.
     for name, window in WINDOWS.items():
-        ours = partial(
-            prefill_attention, q, LayerCache(k, v), step, sm=sm_of(q.device), sinks=sinks, window=window
-        )
+        ours = partial(prefill_attention, q, LayerCache(k, v), step, sm=sm, sinks=sinks, window=window)
         theirs = partial(flex, flex_q, k, v, mask_of(window))
         want = theirs()[0].transpose(0, 1).float()
         assert (ours() - want).norm() / want.norm() < 0.01
-        works |= {f"engine {name}": partial(repeat, ours), f"flex {name}": partial(repeat, theirs)}
+        works |= {f"{name} engine": partial(repeat, ours), f"{name} flex": partial(repeat, theirs)}
     return works

@@ -14,10 +14,10 @@ def wall_seconds(work: Callable[[], object], repeats: int = 3) -> float:
     """Return the median time of `work`, host and GPU together. The caller has warmed it up."""
     times = []
     for _ in range(repeats):
-        torch.cuda.synchronize()
+        _synchronize()
         start = time.perf_counter()
         work()
-        torch.cuda.synchronize()
+        _synchronize()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
 
@@ -40,9 +40,6 @@ def gpu_seconds(work: Callable[[], object], repeats: int = 9) -> float:
     return statistics.median(events[i].elapsed_time(events[i + 1]) for i in range(repeats)) / 1000
 
 
-def copy_bandwidth() -> float:
-    """Return the bytes a second, read plus written, of a large copy on the device."""
-    source = torch.randint(256, (2 << 30,), dtype=torch.uint8, device="cuda")
-    target = torch.empty_like(source)
-    target.copy_(source)
-    return 20 * source.nbytes / wall_seconds(lambda: [target.copy_(source) for _ in range(10)])
+def _synchronize() -> None:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()

@@ -13,8 +13,10 @@ from engine.runtime.parallel import Ranks
 from engine.runtime.sampling import Sampler, Sampling
 from engine.runtime.session import Session, round_up
 
-# Capacities are rounded up to this, so that requests of about one size share a cache and its graph.
-_CAPACITY_STEP = 256
+
+def capacity_for(tokens: int) -> int:
+    """Return a cache's room for one sequence. Requests of about one size share a cache and its graph."""
+    return round_up(tokens, 256)
 
 
 class Runner:
@@ -51,7 +53,7 @@ class Runner:
             self._idle = session
 
     def _session(self, sequences: int, length: int) -> Session:
-        shape = (sequences, round_up(length, _CAPACITY_STEP))
+        shape = (sequences, capacity_for(length))
         session, self._idle = self._idle, None
         if session is not None and session.shape == shape:
             session.cache.clear()

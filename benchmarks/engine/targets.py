@@ -1,0 +1,97 @@
+"""The rows of the speed table: what each needs measured, and the target that it is held to."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from benchmarks.engine.contestants import WINDOWS
+from benchmarks.engine.rounds import Measurement
+from benchmarks.engine.scale import Scale
+from engine.checkpoints.folder import Checkpoint
+from engine.checkpoints.layout import FLOATS, modules_of
+from engine.runtime.generation import capacity_for
+
+NEMOTRON, SMALL, LARGE = "nemotron-mini-4b", "gpt-oss-20b", "gpt-oss-120b"
+# The bytes that one token reads, and the share of the card's copy bandwidth that batch 1 must reach.
+BANDWIDTH = {NEMOTRON: (4.19e9, 0.55), SMALL: (3.71e9, 0.42), LARGE: (5.0e9, 0.35)}
+# Times as fast as transformers. Those for batch 1 were set on an H200, and bind only there.
+BATCH_1_RATIOS = {NEMOTRON: 2.7, SMALL: 4.5}
+BATCH_RATIO, ATTENTION_RATIO = 1.3, 1.15
+MOST_BYTES = 75e9
+
+COPY = ("card", "copy")
+
+
+class Verdict(NamedTuple):
+    engine: str
+    baseline: str
+    result: str
+    target: str
+    # None where the target does not bind.
+    met: bool | None
+
+
+class Row(NamedTuple):
+    name: str
+    # Pairs of contestant and work. `judge` takes their measurements, in this order.
+    needs: tuple[tuple[str, str], ...]
+    judge: Callable[..., Verdict]
+
+
+def rows_of(scale: Scale) -> Iterator[Row]:
+    for model in BANDWIDTH:
+        ours = {work: (f"engine {model}", work) for work in scale.requests}
+        yield Row(f"{model}:bandwidth", (ours["batch-1"], COPY), partial(_bandwidth, model, scale))
+        yield Row(f"{model}:memory", tuple(ours.values()), partial(_memory, model, scale))
+        if model in BATCH_1_RATIOS:
+            # Batch 32 compiles last, since a run that is cut off then loses the least.
+            for work, kinds in (
+                ("batch-1", ["compiled"]),
+                ("prefill", ["eager"]),
+                ("batch-32", ["eager", "compiled"]),
+            ):
+                theirs = [(f"transformers {model}", f"{work} {kind}") for kind in kinds]
+                yield Row(f"{model}:{work}", (ours[work], *theirs), partial(_ratio, model, work, scale))
+    for mask in WINDOWS:
+        needs = (("attention", f"{mask} engine"), ("attention", f"{mask} flex"))
+        yield Row(f"attention:{mask}", needs, partial(_attention, scale))
+
+
+def _bandwidth(model: str, scale: Scale, ours: Measurement, copy: Measurement) -> Verdict:
+    token_bytes, least = BANDWIDTH[model]
+    rate, bandwidth = scale.requests["batch-1"][2] / ours.seconds, scale.copy_bytes / copy.seconds
+    share = rate * token_bytes / bandwidth
+    baseline = f"copy {bandwidth / 1e12:.2f} TB/s"
+    return Verdict(f"{rate:,.0f} tok/s", baseline, f"{share:.1%}", f"{least:.0%}", share >= least)
+
+
+def _memory(model: str, scale: Scale, *ours: Measurement) -> Verdict:
+    """The limit is 1.1 times the checkpoint's weights, plus the largest cache of the requests and 1 GB."""
+    source = Checkpoint.open(scale.shapes / model)
+    specs = [spec for module in modules_of(source.config, source.quant) for spec in module.published.values()]
+    weights = sum(math.prod(spec.shape) * (2 if spec.types == FLOATS else 1) for spec in specs)
+    tokens = max(sequences * capacity_for(length + new) for sequences, length, new in scale.requests.values())
+    width = 2 * source.config.layers * source.config.kv_heads * source.config.head_size
+    limit = min(1.1 * weights + tokens * width * (1 if source.quant.fp8_kv_cache else 2) + 1e9, MOST_BYTES)
+    peak = max(measurement.reserved_bytes for measurement in ours)
+    figures = f"{peak / 1e9:.2f} GB", f"weights {weights / 1e9:.2f} GB", f"{peak / weights:.2f}x"
+    return Verdict(*figures, f"{limit / 1e9:.2f} GB", peak <= limit)
+
+
+def _ratio(model: str, work: str, scale: Scale, ours: Measurement, *theirs: Measurement) -> Verdict:
+    sequences, length, new = scale.requests[work]
+    tokens = sequences * (length if work == "prefill" else new)
+    best = min(measurement.seconds for measurement in theirs)
+    ratio = best / ours.seconds
+    figures = f"{tokens / ours.seconds:,.0f} tok/s", f"{tokens / best:,.0f} tok/s", f"{ratio:.2f}x"
+    if work != "batch-1":
+        return Verdict(*figures, f"{BATCH_RATIO}x", ratio >= BATCH_RATIO)
+    least = BATCH_1_RATIOS[model]
+    return Verdict(*figures, f"{least}x on an H200", ratio >= least if "H200" in ours.card else None)
+
+
+def _attention(scale: Scale, ours: Measurement, flex: Measurement) -> Verdict:
+    times = (f"{each.seconds / scale.attention_calls * 1e3:.3f} ms" for each in (ours, flex))
+    ratio = flex.seconds / ours.seconds
+    return Verdict(*times, f"{ratio:.2f}x", f"{ATTENTION_RATIO}x", ratio >= ATTENTION_RATIO)
