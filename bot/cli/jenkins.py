@@ -51,7 +51,7 @@ def main(arguments: Sequence[str]) -> int:
         print(config_xml(settings.jenkins_job, agents=options.agents, keep_days=keep_days))
         return 0
 
-    client = _client(settings)
+    client = jenkins_client(settings)
     try:
         created = install(client, agents=options.agents, keep_days=keep_days)
     except ExecutorError as error:
@@ -61,7 +61,7 @@ def main(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _client(settings: Settings) -> Client:
+def jenkins_client(settings: Settings) -> Client:
     url, user, token = settings.jenkins_url, settings.jenkins_user, settings.jenkins_token
     if not (url and user and token):
         values = {"URL": url, "USER": user, "TOKEN": token}

@@ -13,6 +13,7 @@ from pipelines.suggest import nearest
 # Each has a module of its name in this package, with a `main(arguments)`.
 _OWN_MODULES = {
     "serve": "Run the service that answers GitHub's webhooks.",
+    "doctor": "Check the settings, database, git, GPUs, GitHub and the executor.",
     "admin": "List the queue, kill or rerun a pipeline, exclude a node, pause a platform.",
     "jenkins": "Create or update the Jenkins job.",
     "invalidate": "Void stored results by platform, node or time.",

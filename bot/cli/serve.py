@@ -9,16 +9,15 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 
 import uvicorn
 
+from bot.cli import github
 from bot.cli.wiring import make_executor, open_database
-from bot.forges.github.forge import GitHubForge
 from bot.service import logs, metrics
 from bot.service.context import Context, Desk
 from bot.service.loops import Loops
-from bot.settings import Settings, load_settings
+from bot.settings import load_settings
 from bot.web.app import Webhook, create_app
 from bot.web.pages import mount_pages
 from pipelines.errors import InputError
@@ -37,8 +36,11 @@ def main(arguments: Sequence[str]) -> int:
     options = parser.parse_args(arguments)
 
     settings = load_settings()
-    secret = _webhook_secret(settings)
-    forge = None if secret is None else _github(settings)
+    secret = forge = None
+    if github.is_wanted(settings):
+        secret = github.webhook_secret(settings)
+        github.require_repositories(settings)
+        forge = github.make_forge(settings)
     executor = make_executor(settings, terminal=False)
     desk = Desk(settings=settings, database=open_database(settings))
     listener = _listen(options.host, options.port)
@@ -78,26 +80,6 @@ def main(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _webhook_secret(settings: Settings) -> str | None:
-    """Give the secret, or None where nothing about GitHub is set."""
-    secret = settings.webhook_secret.get_secret_value() if settings.webhook_secret else ""
-    if not any(
-        (
-            secret,
-            settings.repositories,
-            settings.github_token,
-            settings.github_app_id,
-            settings.github_app_key,
-        )
-    ):
-        return None
-    if not secret.strip():
-        raise InputError("STAGEBOT_WEBHOOK_SECRET is not set; without it anyone could send commands")
-    if not settings.repositories:
-        raise InputError("STAGEBOT_REPOSITORIES is not set; name the repositories to serve, as owner/name")
-    return secret
-
-
 def _listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -107,27 +89,3 @@ def _listen(host: str, port: int) -> socket.socket:
     # Connections inherit this; without it each answer waits 40 ms for the client's delayed acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
-
-
-def _github(settings: Settings) -> GitHubForge:
-    token = settings.github_token.get_secret_value().strip() if settings.github_token else None
-    key = settings.github_app_key.get_secret_value() if settings.github_app_key else None
-    if bool(token) == bool(settings.github_app_id or key):
-        raise InputError(
-            "set either STAGEBOT_GITHUB_TOKEN, or STAGEBOT_GITHUB_APP_ID and STAGEBOT_GITHUB_APP_KEY"
-        )
-    if key and "PRIVATE KEY" not in key:
-        try:
-            key = Path(key).expanduser().read_text(encoding="utf-8-sig")
-        except (OSError, ValueError):
-            raise InputError("STAGEBOT_GITHUB_APP_KEY is neither a PEM key nor a readable file") from None
-    try:
-        return GitHubForge(
-            api_url=settings.github_api_url,
-            mirrors=settings.home / "mirrors",
-            token=token,
-            app_id=settings.github_app_id,
-            app_key=key,
-        )
-    except ValueError as error:
-        raise InputError(f"the STAGEBOT_GITHUB_* settings cannot be used: {error}") from None

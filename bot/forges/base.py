@@ -12,8 +12,17 @@ StatusState = Literal["pending", "success", "failure"]
 class ForgeError(Exception):
     """A call failed, before or after it took effect. The message holds no secret."""
 
-    def __init__(self, message: str, *, permanent: bool = False, retry_after: float | None = None) -> None:
+    def __init__(
+        self,
+        message: str,
+        *,
+        status: int | None = None,
+        permanent: bool = False,
+        retry_after: float | None = None,
+    ) -> None:
         super().__init__(message)
+        # The HTTP status of the refusal, if there was one.
+        self.status = status
         # The same call would fail again, as when the thing is gone or the request is invalid.
         self.permanent = permanent
         # The seconds that a rate limit asks us to wait.

@@ -57,6 +57,7 @@ class Answer:
         reason, wait = self._reason(), self.wait
         raise ForgeError(
             f"GitHub answered {self.status} to {self.request}" + (f": {reason}" if reason else ""),
+            status=self.status,
             permanent=wait is None and self.status in _PERMANENT_STATUSES,
             retry_after=wait,
         )

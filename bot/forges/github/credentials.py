@@ -10,7 +10,7 @@ from github import Auth
 from pydantic import BaseModel, Field
 
 from bot.forges.github import payloads
-from bot.forges.github.api import Api
+from bot.forges.github.api import Answer, Api
 
 # Long enough for a fetch that starts with the token to get past its authentication.
 _RENEWAL_MARGIN = timedelta(minutes=5)
@@ -18,6 +18,9 @@ _RENEWAL_MARGIN = timedelta(minutes=5)
 
 class Credentials(Protocol):
     def login(self) -> str: ...
+
+    def get(self, path: str) -> Answer:
+        """Ask as the account or the App itself, which is not the same as within a repository."""
 
     def token(self, repository: str) -> str: ...
 
@@ -47,21 +50,16 @@ class AccountToken:
             raise ValueError("the GitHub token is blank, or holds a blank or a character that is not ASCII")
 
     def login(self) -> str:
-        return self._api.send("GET", "/user", token=self._token).read(payloads.User).login
+        return self.get("/user").read(payloads.User).login
+
+    def get(self, path: str) -> Answer:
+        return self._api.send("GET", path, token=self._token)
 
     def token(self, repository: str) -> str:
         return self._token
 
     def discard(self, repository: str, token: str) -> bool:
         return False
-
-
-class _App(BaseModel):
-    slug: str
-
-
-class _Installation(BaseModel):
-    id: payloads.Id
 
 
 class _InstallationToken(BaseModel):
@@ -90,7 +88,10 @@ class AppKey:
         self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def login(self) -> str:
-        return self._api.send("GET", "/app", token=self._app.create_jwt()).read(_App).slug + "[bot]"
+        return self.get("/app").read(payloads.App).slug + "[bot]"
+
+    def get(self, path: str) -> Answer:
+        return self._api.send("GET", path, token=self._app.create_jwt())
 
     def token(self, repository: str) -> str:
         with self._locks[repository]:
@@ -107,14 +108,11 @@ class AppKey:
         return True
 
     def _create_token(self, repository: str) -> _InstallationToken:
-        jwt = self._app.create_jwt()
         # Asked each time, because installing the App again changes the id.
-        installation = self._api.send("GET", f"/repos/{repository}/installation", token=jwt).read(
-            _Installation
-        )
+        installation = self.get(f"/repos/{repository}/installation").read(payloads.Installation)
         return self._api.send(
             "POST",
             f"/app/installations/{installation.id}/access_tokens",
-            token=jwt,
+            token=self._app.create_jwt(),
             body={"repositories": [repository.partition("/")[2]]},
         ).read(_InstallationToken)

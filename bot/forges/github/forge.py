@@ -3,33 +3,27 @@
 import itertools
 import re
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import quote
 
 from pydantic import BaseModel, RootModel
 
 from bot.forges.base import Commented, Fetched, ForgeError, PullRequest, Status, Thread
 from bot.forges.github import payloads
-from bot.forges.github.api import Answer, Api
+from bot.forges.github.api import Api
+from bot.forges.github.connection import Connection, repository_name
 from bot.forges.github.credentials import choose_credentials
 from bot.forges.github.limits import fit_comment, fit_description
 from bot.forges.github.mirror import fetch_into, forget_commits
 
-_PAGE_SIZE = 100
 # In a repository's list of comments, only this link tells a pull request's from an issue's.
 _PULL_REQUEST_COMMENT_URL = re.compile(r"/pull/([0-9]+)#issuecomment-[0-9]+$")
-_URL_CREDENTIALS = re.compile(r"^(https?://)[^/]*@")
 
 
 class _Permission(BaseModel):
     permission: str
-
-
-class _Source(BaseModel):
-    clone_url: str
 
 
 class _Created(BaseModel):
@@ -53,9 +47,6 @@ class _Refs(RootModel[list[_Ref]]):
     pass
 
 
-Item = TypeVar("Item")
-
-
 class GitHubForge:
     """Acts with a token, or as the App with this id and PEM key.
 
@@ -72,51 +63,55 @@ class GitHubForge:
         app_key: str | None = None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._api = Api(api_url, clock=clock)
-        self._credentials = choose_credentials(self._api, token=token, app_id=app_id, app_key=app_key)
+        api = Api(api_url, clock=clock)
+        self.connection = Connection(
+            api, choose_credentials(api, token=token, app_id=app_id, app_key=app_key)
+        )
         self._mirrors = mirrors.absolute()
         self._login: str | None = None
 
     def login(self) -> str:
         if self._login is None:
-            self._login = self._credentials.login()
+            self._login = self.connection.credentials.login()
         return self._login
 
     def pull_request(self, repository: str, number: str) -> PullRequest:
-        found = self._send("GET", repository, f"/pulls/{_number(number)}").read(payloads.PullRequest)
+        found = self.connection.send("GET", repository, f"/pulls/{_number(number)}").read(
+            payloads.PullRequest
+        )
         return _pull_request(repository, found)
 
     def pull_requests_since(self, repository: str, since: datetime) -> Sequence[PullRequest]:
         since = since.replace(microsecond=0)
         query = {"state": "all", "sort": "updated", "direction": "desc"}
-        listed = self._pages(repository, "/pulls", query, _PullRequests)
+        listed = self.connection.pages(repository, "/pulls", query, _PullRequests)
         recent = itertools.takewhile(lambda found: found.updated_at >= since, listed)
         return [_pull_request(repository, found) for found in recent]
 
     def branch_tips(self, repository: str, prefix: str) -> Mapping[str, str]:
         # This list comes whole, not in pages. Dots are cut off, since they could lead to another path.
         path = f"/git/matching-refs/heads/{quote(prefix.partition('.')[0])}"
-        refs = self._send("GET", repository, path).read(_Refs).root
+        refs = self.connection.send("GET", repository, path).read(_Refs).root
         wanted = (ref for ref in refs if ref.ref.startswith(f"refs/heads/{prefix}"))
         return {ref.ref.removeprefix("refs/heads/"): ref.object.sha for ref in wanted}
 
     def forget_commits(self, repository: str, *, keep: Collection[str]) -> None:
-        forget_commits(self._mirrors / f"{_name(repository)}.git", keep=keep)
+        forget_commits(self._mirrors / f"{repository_name(repository)}.git", keep=keep)
 
     def can_write(self, repository: str, login: str) -> bool:
-        answer = self._send("GET", repository, f"/collaborators/{_segment(login)}/permission")
+        answer = self.connection.send("GET", repository, f"/collaborators/{_segment(login)}/permission")
         # GitHub reports the maintain role as write, and triage as read.
         return answer.status != 404 and answer.read(_Permission).permission in ("admin", "write")
 
     def fetch(self, repository: str, *, branch: str, number: str | None = None) -> Fetched:
-        name = _name(repository)
+        name = repository_name(repository)
         # Asking each time also replaces a revoked token before git gets it.
-        url = _URL_CREDENTIALS.sub(r"\1", self._send("GET", name, "").read(_Source).clone_url)
+        url = self.connection.send("GET", name, "").read(payloads.RepositoryDetails).clone_url
         path = self._mirrors / f"{name}.git"
         tip = fetch_into(
             path,
             url=url,
-            token=self._credentials.token(name),
+            token=self.connection.credentials.token(name),
             branch=branch,
             number=None if number is None else _number(number),
         )
@@ -127,27 +122,27 @@ class GitHubForge:
         since = since.astimezone(UTC).replace(microsecond=0)
         query = {"since": since.strftime("%Y-%m-%dT%H:%M:%SZ"), "sort": "created", "direction": "asc"}
         events: dict[int, Commented] = {}
-        for comment in self._pages(repository, "/issues/comments", query, _Comments):
+        for comment in self.connection.pages(repository, "/issues/comments", query, _Comments):
             link = _PULL_REQUEST_COMMENT_URL.search(comment.html_url or "")
             edited = comment.updated_at not in (None, comment.created_at)
             if link is None or edited or comment.created_at < since or self._is_ours(comment):
                 continue
-            if event := comment.as_event(_name(repository), link[1]):
+            if event := comment.as_event(repository_name(repository), link[1]):
                 events[comment.id] = event
         return sorted(events.values(), key=lambda event: (event.created_at, int(event.comment_id)))
 
     def post_comment(self, thread: Thread, body: str) -> str:
-        answer = self._send(
+        answer = self.connection.send(
             "POST", thread.repository, _comments_path(thread), body={"body": fit_comment(body)}
         )
         return str(answer.read(_Created).id)
 
     def edit_comment(self, thread: Thread, comment_id: str, body: str) -> None:
         path = f"{'/comments' if thread.number is None else '/issues/comments'}/{_number(comment_id)}"
-        self._send("PATCH", thread.repository, path, body={"body": fit_comment(body)}).check()
+        self.connection.send("PATCH", thread.repository, path, body={"body": fit_comment(body)}).check()
 
     def find_comment(self, thread: Thread, marker: str) -> str | None:
-        for comment in self._pages(thread.repository, _comments_path(thread), {}, _Comments):
+        for comment in self.connection.pages(thread.repository, _comments_path(thread), {}, _Comments):
             if comment.body.rstrip().endswith(marker.rstrip()) and self._is_ours(comment):
                 return str(comment.id)
         return None
@@ -160,46 +155,15 @@ class GitHubForge:
         }
         if status.url is not None:
             body["target_url"] = status.url
-        self._send("POST", repository, f"/statuses/{_segment(commit)}", body=body).check()
+        self.connection.send("POST", repository, f"/statuses/{_segment(commit)}", body=body).check()
 
     def _is_ours(self, comment: payloads.Comment) -> bool:
         return comment.user is not None and comment.user.login.lower() == self.login().lower()
 
-    def _pages(
-        self, repository: str, path: str, query: Mapping[str, str], shape: type[RootModel[list[Item]]]
-    ) -> Iterator[Item]:
-        # Pages are counted rather than followed: behind a proxy, the links name another host.
-        for page in itertools.count(1):
-            answer = self._send(
-                "GET", repository, path, query={**query, "per_page": _PAGE_SIZE, "page": page}
-            )
-            items = answer.read(shape).root
-            yield from items
-            if not items or not answer.has_next_page:
-                return
-
-    def _send(
-        self,
-        verb: str,
-        repository: str,
-        path: str,
-        *,
-        query: Mapping[str, str | int] | None = None,
-        body: Mapping[str, object] | None = None,
-    ) -> Answer:
-        name = _name(repository)
-        path = f"/repos/{name}{path}"
-        token = self._credentials.token(name)
-        answer = self._api.send(verb, path, token=token, query=query, body=body)
-        # A request that got a 401 had no effect, so sending it again doubles nothing.
-        if answer.status == 401 and self._credentials.discard(name, token):
-            answer = self._api.send(verb, path, token=self._credentials.token(name), query=query, body=body)
-        return answer
-
 
 def _pull_request(repository: str, found: payloads.PullRequest) -> PullRequest:
     return PullRequest(
-        repository=_name(repository),
+        repository=repository_name(repository),
         number=str(found.number),
         head=found.head.sha,
         base_branch=found.base.ref,
@@ -214,12 +178,6 @@ def _comments_path(thread: Thread) -> str:
     if thread.number is not None:
         return f"/issues/{_number(thread.number)}/comments"
     return f"/commits/{_segment(thread.commit or '')}/comments"
-
-
-def _name(repository: str) -> str:
-    if not re.fullmatch(payloads.REPOSITORY_NAME, repository) or repository.endswith(("/.", "/..")):
-        raise ForgeError(f"{repository!r} is not a repository's owner/name", permanent=True)
-    return repository.lower()
 
 
 def _number(text: str) -> str:

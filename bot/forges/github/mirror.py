@@ -57,6 +57,26 @@ def forget_commits(mirror: Path, *, keep: Collection[str]) -> None:
             _LockedMirror(mirror, lock, str(mirror), "").forget(keep)
 
 
+def try_fetching(url: str, *, token: str, seconds: int) -> None:
+    """Raise `ForgeError` unless git can read the repository as a fetch would. Nothing is stored."""
+    try:
+        done = subprocess.run(
+            ["git", "ls-remote", "--", url, "HEAD"],
+            # The settings of a repository that we happen to stand in would not apply to a mirror.
+            cwd=os.sep,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            env=_environment(url, token, _SETTINGS | {"http.lowSpeedTime": str(seconds)}),
+            timeout=seconds,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise _failure("ls-remote", url, token, str(error)) from None
+    if done.returncode != 0:
+        raise _failure("ls-remote", url, token, done.stderr)
+
+
 @contextmanager
 def _locked(mirror: Path, action: str) -> Iterator[int]:
     try:
@@ -81,12 +101,8 @@ class _LockedMirror:
         self._path = path
         self._lock = lock
         self._url = url
-        basic = base64.b64encode(f"x-access-token:{token}".encode()).decode()
-        self._secrets = (basic, token) if token else ()
-        settings = dict(_SETTINGS)
-        if url.startswith(("https://", "http://")):
-            settings[f"http.{url}.extraHeader"] = f"Authorization: Basic {basic}"
-        self._environment = _environment(settings)
+        self._token = token
+        self._environment = _environment(url, token, _SETTINGS)
 
     def fetch(self, branch: str, number: str | None) -> str | None:
         self._prepare()
@@ -153,17 +169,26 @@ class _LockedMirror:
             pass_fds=[self._lock],
         )
         if done.returncode != 0:
-            message = done.stderr.strip()
             if missing := re.search(r"^fatal: couldn't find remote ref (.+)", done.stderr, re.MULTILINE):
                 raise _MissingRef(self._url, missing[1])
-            for secret in self._secrets:
-                message = message.replace(secret, "***")
-            raise ForgeError(f"git {arguments[0]} failed for {self._url}: {message[-2000:]}")
+            raise _failure(arguments[0], self._url, self._token, done.stderr)
         return done.stdout
 
 
-def _environment(settings: Mapping[str, str]) -> dict[str, str]:
+def _basic(token: str) -> str:
+    return base64.b64encode(f"x-access-token:{token}".encode()).decode()
+
+
+def _failure(command: str, url: str, token: str, complaint: str) -> ForgeError:
+    for secret in (_basic(token), token) if token else ():
+        complaint = complaint.replace(secret, "***")
+    return ForgeError(f"git {command} failed for {url}: {complaint.strip()[-2000:]}")
+
+
+def _environment(url: str, token: str, settings: Mapping[str, str]) -> dict[str, str]:
     """Settings travel in the environment, since every user of a machine can read a process's arguments."""
+    if url.startswith(("https://", "http://")):
+        settings = {**settings, f"http.{url}.extraHeader": f"Authorization: Basic {_basic(token)}"}
     environment = {
         name: value
         for name, value in os.environ.items()

@@ -1,5 +1,6 @@
 """The parts of GitHub's JSON that the bot reads, in webhooks and in the API's answers alike."""
 
+import re
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -17,6 +18,10 @@ def _in_utc(moment: datetime) -> datetime:
         raise ValueError("the time is out of range") from None
 
 
+def _without_credentials(url: str) -> str:
+    return re.sub(r"^(https?://)[^/]*@", r"\1", url)
+
+
 Time = Annotated[AwareDatetime, AfterValidator(_in_utc)]
 Id = Annotated[int, Field(strict=True, gt=0, lt=2**63)]
 Sha = Annotated[str, StringConstraints(pattern=r"^(?:[0-9a-f]{40}|[0-9a-f]{64})$")]
@@ -28,9 +33,39 @@ class User(BaseModel):
     type: str = "User"
 
 
+class App(BaseModel):
+    id: Id
+    slug: str
+    # By name, `read`, `write` or `admin`.
+    permissions: dict[str, str] = {}
+    events: list[str] = []
+
+
+class Installation(BaseModel):
+    """An App in one account, with what that account has accepted."""
+
+    id: Id
+    permissions: dict[str, str] = {}
+    events: list[str] = []
+    suspended_at: Time | None = None
+
+
 class Repository(BaseModel):
     # GitHub ignores the case of names, so one repository must not become two.
     full_name: Annotated[str, StringConstraints(pattern=f"^{REPOSITORY_NAME}$", to_lower=True)]
+
+
+class Rights(BaseModel):
+    push: bool = False
+
+
+class RepositoryDetails(Repository):
+    clone_url: Annotated[str, AfterValidator(_without_credentials)]
+    default_branch: str = "main"
+    private: bool = True
+    archived: bool = False
+    # The account's own, which a token may narrow.
+    permissions: Rights | None = None
 
 
 class Head(BaseModel):

@@ -109,3 +109,4 @@ _READERS: dict[str, Callable[[dict[str, Any]], Event | None]] = {
     "pull_request": _read_pull_request,
     "push": _read_push,
 }
+EVENTS = tuple(_READERS)

@@ -220,7 +220,7 @@ def test_a_name_cannot_lead_to_another_path(forge, github, call):
 def test_only_recent_pull_requests_are_listed_and_older_pages_are_not_read(
     forge, github, repo, clock, monkeypatch
 ):
-    monkeypatch.setattr("bot.forges.github.forge._PAGE_SIZE", 2)
+    monkeypatch.setattr("bot.forges.github.connection._PAGE_SIZE", 2)
     pulls = [repo.open_pull_request(head=repo.tip(), author="outsider") for _ in range(7)]
     clock.advance(60)
     pulls[0].close()

@@ -8,7 +8,8 @@ import pytest
 
 from bot.forges.base import ForgeError, Status, Thread
 from bot.forges.github.forge import GitHubForge
-from tests.fakes.github import FakeGitHub
+from bot.forges.github.survey import Survey
+from tests.fakes.github import FakeGitHub, Hook
 from tests.fakes.github.openapi import Description
 from tests.fakes.github.rest import ROUTES
 
@@ -26,13 +27,14 @@ def github(tmp_path_factory):
     """A fake that has given each kind of answer and sent each kind of webhook."""
     root = tmp_path_factory.mktemp("github")
     with FakeGitHub(root) as github:
-        repo = github.create_repository(NAME)
+        repo = github.create_repository(NAME, {"test_lists/stages.yml": "version: 1"})
         act_as_people(repo)
         for credentials in ({"token": github.token}, {"app_id": github.app_id, "app_key": github.app_key}):
             # An hour passes for the forge between any two calls, so no limit keeps it from asking.
             clock = itertools.count(step=3600).__next__
             forge = GitHubForge(api_url=github.api_url, mirrors=root / "mirrors", clock=clock, **credentials)
             act_as_the_bot(forge, repo)
+            act_as_the_doctor(Survey(forge.connection), repo, as_app="app_id" in credentials)
             be_refused(forge, github)
             github.installation_tokens.clear()
         forge.pull_request(NAME, "1")
@@ -73,6 +75,23 @@ def act_as_the_bot(forge, repo):
         forge.set_status(
             NAME, repo.tip(), Status(context="stagebot", state=state, description="Text", url=url)
         )
+
+
+def act_as_the_doctor(survey, repo, *, as_app):
+    repo.permissions[repo.github.bot_login] = "admin"
+    repo.hooks = [Hook(), Hook(answers=[], has_secret=False)]
+    repo.protections["main"] = repo.rulesets["main"] = {"stagebot": 4242, "lint": None}
+    if as_app:
+        survey.app_hook(survey.app())
+        survey.installation(NAME)
+    else:
+        survey.try_reading(NAME, login=survey.account().login)
+        survey.hooks(NAME)
+    for path in ("test_lists/stages.yml", "absent"):
+        survey.file(NAME, path)
+    for branch in ("main", "release"):
+        survey.checks_by_protection(NAME, branch)
+        survey.checks_by_rulesets(NAME, branch)
 
 
 def be_refused(forge, github):

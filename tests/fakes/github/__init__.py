@@ -2,6 +2,6 @@
 
 from tests.fakes.github.hub import FakeGitHub
 from tests.fakes.github.repository import PullRequest, Repository
-from tests.fakes.github.webhooks import Delivery, signature
+from tests.fakes.github.webhooks import Delivery, Hook, signature
 
-__all__ = ["Delivery", "FakeGitHub", "PullRequest", "Repository", "signature"]
+__all__ = ["Delivery", "FakeGitHub", "Hook", "PullRequest", "Repository", "signature"]

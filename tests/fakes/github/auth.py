@@ -13,6 +13,23 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.fakes.github.server import Refusal
 
+# The permissions of which an App or a fine-grained token needs one, by GitHub's list of them. Comments on
+# commits are left out, since the list's editions differ on them.
+_NEEDS = {
+    "git": ("read", "contents"),
+    "git/list-matching-refs": ("read", "contents"),
+    "repos/get-branch": ("read", "contents"),
+    "repos/get-content": ("read", "contents"),
+    "repos/get": ("read", "metadata"),
+    "pulls/get": ("read", "pull_requests"),
+    "pulls/list": ("read", "pull_requests"),
+    "issues/list-comments": ("read", "issues", "pull_requests"),
+    "issues/list-comments-for-repo": ("read", "issues", "pull_requests"),
+    "issues/create-comment": ("write", "issues", "pull_requests"),
+    "issues/update-comment": ("write", "issues", "pull_requests"),
+    "repos/create-commit-status": ("write", "statuses"),
+}
+
 
 @functools.cache
 def _private_key():
@@ -62,6 +79,16 @@ def caller(github, request):
     if found is None or found.expires_at <= github.now():
         raise Refusal(401, "Bad credentials")
     return found
+
+
+def require_permission(github, caller, repo, operation):
+    as_app = caller.repositories is not None
+    granted = repo.app_rights["permissions"] if as_app else github.token_permissions
+    if granted is not None and operation in _NEEDS:
+        level, *names = _NEEDS[operation]
+        if not any(granted.get(name) in (level, "write") for name in names):
+            holder = "integration" if as_app else "personal access token"
+            raise Refusal(403, f"Resource not accessible by {holder}")
 
 
 def require_app(github, request):

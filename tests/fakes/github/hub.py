@@ -9,10 +9,10 @@ from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 from pathlib import Path
 
-from tests.fakes.github import auth, rest
+from tests.fakes.github import auth, rest, rest_setup  # noqa: F401, since it adds its routes
 from tests.fakes.github.repository import Repository
 from tests.fakes.github.server import LoopbackServer, Refusal, Response
-from tests.fakes.github.webhooks import Webhooks
+from tests.fakes.github.webhooks import Hook, Webhooks
 
 
 @dataclass(kw_only=True)
@@ -39,6 +39,17 @@ class FakeGitHub(Webhooks):
         self.app_id = "4242"
         self.app_slug = "ci-app"
         self.app_login = f"{self.app_slug}[bot]"
+        self.app_permissions = {
+            "contents": "read",
+            "issues": "write",
+            "metadata": "read",
+            "pull_requests": "write",
+            "statuses": "write",
+        }
+        self.app_hook = Hook()
+        # A classic token has scopes, and a fine-grained one has permissions instead.
+        self.token_scopes = ["repo"]
+        self.token_permissions = None
         # Clear it to revoke them.
         self.installation_tokens = {}
         self.repositories = {}

@@ -46,8 +46,8 @@ class Description:
         method, path, operation = self.operations[request.operation]
         problems = []
         described, given = path.split("/"), request.path.split("/")
-        if described[-1] == "{ref}":
-            # A ref's name has slashes of its own.
+        if described[-1] in ("{ref}", "{path}"):
+            # These have slashes of their own.
             given = given[: len(described)]
         fits = len(described) == len(given) and all(
             wanted == part or wanted.startswith("{") for wanted, part in zip(described, given, strict=True)

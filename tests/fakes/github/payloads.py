@@ -14,12 +14,8 @@ _REPOSITORY_LINKS = """archive assignees blobs branches collaborators comments c
     statuses subscribers subscription svn tags teams trees"""
 _REPOSITORY_COUNTS = """forks forks_count open_issues open_issues_count size stargazers_count watchers
     watchers_count network_count subscribers_count"""
-_REPOSITORY_FLAGS = "fork archived disabled has_downloads has_projects has_wiki has_pages has_discussions"
+_REPOSITORY_FLAGS = "fork disabled has_downloads has_projects has_wiki has_pages has_discussions"
 _REACTIONS = "total_count +1 -1 laugh confused heart hooray eyes rocket"
-_APP_RIGHTS = {
-    "permissions": {"contents": "read", "issues": "write", "pull_requests": "write", "statuses": "write"},
-    "events": ["issue_comment", "pull_request", "push"],
-}
 
 
 def timestamp(moment):
@@ -89,7 +85,8 @@ def app(github):
         "description": None,
         **_all("external_url html_url", f"{github.url}/apps/{github.app_slug}"),
         **_times(github.now()),
-        **_APP_RIGHTS,
+        "permissions": dict(github.app_permissions),
+        "events": list(github.app_hook.events),
     }
 
 
@@ -105,9 +102,10 @@ def installation(repo, id):
         "target_type": "User",
         "repository_selection": "all",
         **_links(f"{github.api_url}/app/installations/{id}", "access_tokens html repositories"),
-        **_all("single_file_name suspended_by suspended_at", None),
+        **_all("single_file_name suspended_by", None),
         **_times(repo.created_at),
-        **_APP_RIGHTS,
+        **repo.app_rights,
+        "suspended_at": timestamp(repo.created_at if repo.app_suspended else None),
     }
 
 
@@ -123,6 +121,7 @@ def repository(repo):
         "full_name": repo.full_name,
         "owner": user(repo.github, repo.owner),
         "private": repo.private,
+        "archived": repo.archived,
         "visibility": "private" if repo.private else "public",
         "html_url": _web(repo),
         "clone_url": repo.clone_url,

@@ -60,10 +60,24 @@ class Repository:
         self.clone_url = f"{github.url}/{full_name}.git" if private else self.path.as_uri()
         # Login to role: admin, maintain, write, triage or read.
         self.permissions = {"maintainer": "write"}
+        self.archived = False
+        self.app_installed = True
+        self.app_suspended = False
+        # The App's `permissions` or `events` as its owner last accepted them, where they have changed since.
+        self.app_accepted = {}
+        self.hooks = []
+        # By branch, each required status with the id of the only App that may set it, or None.
+        self.protections = {}
+        self.rulesets = {}
         self.pull_requests = {}
         self.comments = {}
         self.all_statuses = []
         self.last_number = 0
+
+    @property
+    def app_rights(self):
+        asked = {"permissions": self.github.app_permissions, "events": self.github.app_hook.events}
+        return asked | self.app_accepted
 
     def tip(self, branch="main"):
         return self.git.refs.get(f"refs/heads/{branch}")

@@ -10,7 +10,7 @@ from tests.fakes.github import auth, payloads
 from tests.fakes.github.repository import Status
 from tests.fakes.github.server import Refusal, Response
 
-_REPO = "/repos/(?P<repo>[^/]+/[^/]+)"
+REPO = "/repos/(?P<repo>[^/]+/[^/]+)"
 _GIT = re.compile(r"/(?P<repo>[^/]+/[^/]+)\.git/(info/refs|git-upload-pack)")
 _ROLES = {"maintain": "write", "triage": "read"}
 ROUTES = []
@@ -37,7 +37,7 @@ def resolve(github, request):
                 request.operation = operation
                 parts = {name: unquote(value) for name, value in match.groupdict().items()}
                 return lambda: handler(Call(github, request, parts.pop("repo", None)), **parts)
-    return lambda: _found(None)
+    return lambda: found(None)
 
 
 class Call:
@@ -54,8 +54,10 @@ class Call:
         else:
             self.caller = auth.caller(github, request)
         if repository_name:
-            self.repo = _found(github.repositories.get(repository_name.lower()))
-            _found(self.caller is None or self.caller.sees(self.repo))
+            self.repo = found(github.repositories.get(repository_name.lower()))
+            found(self.caller is None or self.caller.sees(self.repo))
+            if self.caller:
+                auth.require_permission(github, self.caller, self.repo, request.operation)
 
     def comment_body(self):
         body = self.request.json.get("body")
@@ -66,7 +68,7 @@ class Call:
         return body
 
     def issue(self, number):
-        _found(0 < int(number) <= self.repo.last_number)
+        found(0 < int(number) <= self.repo.last_number)
         return int(number)
 
     def commit(self, sha):
@@ -89,7 +91,7 @@ class Call:
         return Response(200, shown, {"Link": link} if link else {})
 
 
-def _found(thing):
+def found(thing):
     if not thing:
         raise Refusal(404, "Not Found")
     return thing
@@ -107,7 +109,9 @@ def _installation_id(repo):
 def _user(call):
     if call.caller.repositories is not None:
         raise Refusal(403, "Resource not accessible by integration")
-    return Response(200, payloads.profile(call.github, call.caller.login))
+    github = call.github
+    scopes = {"X-OAuth-Scopes": ", ".join(github.token_scopes)} if github.token_permissions is None else {}
+    return Response(200, payloads.profile(github, call.caller.login), scopes)
 
 
 @route("GET", "/app", "apps/get-authenticated")
@@ -115,14 +119,15 @@ def _app(call):
     return Response(200, payloads.app(call.github))
 
 
-@route("GET", _REPO + "/installation", "apps/get-repo-installation")
+@route("GET", REPO + "/installation", "apps/get-repo-installation")
 def _installation(call):
+    found(call.repo.app_installed)
     return Response(200, payloads.installation(call.repo, _installation_id(call.repo)))
 
 
 @route("POST", r"/app/installations/(?P<id>\d+)/access_tokens", "apps/create-installation-access-token")
 def _installation_token(call, id):
-    repositories = _found([r for r in call.github.repositories.values() if _installation_id(r) == int(id)])
+    repositories = found([r for r in call.github.repositories.values() if _installation_id(r) == int(id)])
     if names := call.request.body and call.request.json.get("repositories"):
         repositories = [repo for repo in repositories if repo.name.lower() in map(str.lower, names)]
         if len(repositories) < len(names):
@@ -131,17 +136,19 @@ def _installation_token(call, id):
     return Response(201, {"token": token, "expires_at": payloads.timestamp(expires_at)})
 
 
-@route("GET", _REPO, "repos/get")
+@route("GET", REPO, "repos/get")
 def _repository(call):
-    return Response(200, payloads.repository(call.repo))
+    repo, login = call.repo, call.caller.login
+    rights = {"admin": repo.permissions.get(login) == "admin", "push": repo.can_write(login), "pull": True}
+    return Response(200, payloads.repository(repo) | {"permissions": rights})
 
 
-@route("GET", _REPO + r"/pulls/(?P<number>\d+)", "pulls/get")
+@route("GET", REPO + r"/pulls/(?P<number>\d+)", "pulls/get")
 def _pull_request(call, number):
-    return Response(200, payloads.pull_request(_found(call.repo.pull_requests.get(int(number)))))
+    return Response(200, payloads.pull_request(found(call.repo.pull_requests.get(int(number)))))
 
 
-@route("GET", _REPO + "/pulls", "pulls/list")
+@route("GET", REPO + "/pulls", "pulls/list")
 def _pull_requests(call):
     query = call.request.query
     state, order = query.get("state", "open"), query.get("sort", "created")
@@ -154,22 +161,22 @@ def _pull_requests(call):
     return call.page(pulls, payloads.listed_pull_request)
 
 
-@route("GET", _REPO + "/git/matching-refs/(?P<ref>.*)", "git/list-matching-refs")
+@route("GET", REPO + "/git/matching-refs/(?P<ref>.*)", "git/list-matching-refs")
 def _matching_refs(call, ref):
     refs = sorted(name for name in call.repo.git.refs if name.startswith(f"refs/{ref}"))
     return Response(200, [payloads.ref(call.repo, name) for name in refs])
 
 
-@route("GET", _REPO + "/collaborators/(?P<login>[^/]+)/permission", "repos/get-collaborator-permission-level")
+@route("GET", REPO + "/collaborators/(?P<login>[^/]+)/permission", "repos/get-collaborator-permission-level")
 def _permission(call, login):
-    _found(re.fullmatch(r"[\w-]+(\[bot\])?", login))
+    found(re.fullmatch(r"[\w-]+(\[bot\])?", login))
     roles = {name.lower(): role for name, role in call.repo.permissions.items()}
     role = roles.get(login.lower(), "none" if call.repo.private else "read")
     user = payloads.user(call.github, login) | {"role_name": role}
     return Response(200, {"permission": _ROLES.get(role, role), "role_name": role, "user": user})
 
 
-@route("GET", _REPO + "/issues/comments", "issues/list-comments-for-repo")
+@route("GET", REPO + "/issues/comments", "issues/list-comments-for-repo")
 def _repository_comments(call):
     query = call.request.query
     comments = [comment for comment in call.repo.comments.values() if comment.number is not None]
@@ -182,38 +189,38 @@ def _repository_comments(call):
     return call.page(comments)
 
 
-@route("GET", _REPO + r"/issues/(?P<number>\d+)/comments", "issues/list-comments")
+@route("GET", REPO + r"/issues/(?P<number>\d+)/comments", "issues/list-comments")
 def _issue_comments(call, number):
     return call.page(call.repo.comments_on(number=call.issue(number)))
 
 
-@route("GET", _REPO + "/commits/(?P<sha>[^/]+)/comments", "repos/list-comments-for-commit")
+@route("GET", REPO + "/commits/(?P<sha>[^/]+)/comments", "repos/list-comments-for-commit")
 def _commit_comments(call, sha):
     return call.page(call.repo.comments_on(commit=sha))
 
 
-@route("POST", _REPO + r"/issues/(?P<number>\d+)/comments", "issues/create-comment")
+@route("POST", REPO + r"/issues/(?P<number>\d+)/comments", "issues/create-comment")
 def _create_issue_comment(call, number):
     comment = call.repo.add_comment(call.comment_body(), author=call.caller.login, number=call.issue(number))
     return Response(201, payloads.comment(call.repo, comment))
 
 
-@route("POST", _REPO + "/commits/(?P<sha>[^/]+)/comments", "repos/create-commit-comment")
+@route("POST", REPO + "/commits/(?P<sha>[^/]+)/comments", "repos/create-commit-comment")
 def _create_commit_comment(call, sha):
     comment = call.repo.add_comment(call.comment_body(), author=call.caller.login, commit=call.commit(sha))
     return Response(201, payloads.comment(call.repo, comment))
 
 
-@route("PATCH", _REPO + r"/issues/comments/(?P<id>\d+)", "issues/update-comment")
-@route("PATCH", _REPO + r"/comments/(?P<id>\d+)", "repos/update-commit-comment")
+@route("PATCH", REPO + r"/issues/comments/(?P<id>\d+)", "issues/update-comment")
+@route("PATCH", REPO + r"/comments/(?P<id>\d+)", "repos/update-commit-comment")
 def _update_comment(call, id):
-    comment = _found(call.repo.comments.get(int(id)))
-    _found((comment.commit is None) == call.request.operation.startswith("issues/"))
+    comment = found(call.repo.comments.get(int(id)))
+    found((comment.commit is None) == call.request.operation.startswith("issues/"))
     call.repo.change_comment(comment, call.comment_body())
     return Response(200, payloads.comment(call.repo, comment))
 
 
-@route("POST", _REPO + "/statuses/(?P<sha>[^/]+)", "repos/create-commit-status")
+@route("POST", REPO + "/statuses/(?P<sha>[^/]+)", "repos/create-commit-status")
 def _create_status(call, sha):
     given = call.request.json
     context, description, url = (

@@ -19,6 +19,18 @@ class Delivery:
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
 
 
+@dataclass(kw_only=True)
+class Hook:
+    """A webhook as GitHub's settings show it. Where deliveries really go is `Webhooks.deliver`."""
+
+    url: str = "https://ci.example.org/webhook"
+    events: list = field(default_factory=lambda: ["issue_comment", "pull_request", "push"])
+    has_secret: bool = True
+    active: bool = True
+    # The answers to its deliveries, oldest first; 0 stands for none.
+    answers: list = field(default_factory=lambda: [202])
+
+
 class Webhooks:
     def __init__(self):
         self.secret = "webhook-secret-of-the-fake"

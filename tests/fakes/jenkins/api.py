@@ -142,12 +142,16 @@ class Api:
     def _job(self, job):
         if job.is_folder:
             return {"url": self._link(job.path)}
+        declared = [
+            {"name": name, "defaultParameterValue": {"value": value}} for name, value in job.defaults.items()
+        ]
         builds = [functools.partial(_build, build) for build in reversed(job.builds.values())]
         return {
             "url": self._link(job.path),
             "nextBuildNumber": job.next_number,
             "firstBuild": builds[-1] if builds else None,
-            "property": [{}, {"parameterDefinitions": [{"name": name} for name in job.defaults]}],
+            "buildable": not job.disabled,
+            "property": [{}, {"parameterDefinitions": declared}],
             "builds": builds[:100],
             "allBuilds": builds,
         }

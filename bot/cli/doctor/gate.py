@@ -1,0 +1,31 @@
+"""Whether GitHub holds a merge back until the gate is green."""
+
+from bot.cli.doctor.findings import Finding, error, ok, unverified, warning
+from bot.forges.base import ForgeError
+from bot.forges.github.payloads import RepositoryDetails
+from bot.forges.github.survey import RequiredCheck, Survey
+from bot.settings import Settings
+
+
+def check(settings: Settings, survey: Survey, details: RepositoryDetails, *, app_id: int | None) -> Finding:
+    context, branch = settings.status_context, details.default_branch
+    required: list[RequiredCheck] = []
+    hidden: ForgeError | None = None
+    for ask in (survey.checks_by_protection, survey.checks_by_rulesets):
+        try:
+            required += ask(details.full_name, branch)
+        except ForgeError as problem:
+            hidden = problem
+    sources = {one.app_id for one in required if one.context.lower() == context.lower()}
+    fix = f"In the repository's rulesets or branch protection, require the status `{context}` on {branch}."
+    if not sources and hidden:
+        return unverified(f"whether {branch} requires `{context}`: {hidden}", fix)
+    if not sources:
+        return warning(f"{branch} does not require `{context}`, so the gate stops no merge", fix)
+    if others := sources - {None, app_id}:
+        return error(
+            f"{branch} takes `{context}` only from the App with id {others.pop()}, so no run can satisfy it",
+            "Change the required check's source to this bot's App, or to any source.",
+        )
+    source = "from this App alone" if sources != {None} else "which anyone with write permission can set"
+    return ok(f"{branch} requires `{context}`, {source}")

@@ -1,0 +1,174 @@
+"""GitHub: who the bot is there, and what it may do in each repository."""
+
+from dataclasses import replace
+
+from bot.cli import github
+from bot.cli.doctor import gate, webhooks
+from bot.cli.doctor.findings import Finding, Findings, error, ok, unverified
+from bot.cli.doctor.stages import CHECK_FIX, Tables
+from bot.forges.base import ForgeError
+from bot.forges.github.payloads import App, RepositoryDetails
+from bot.forges.github.survey import PERMISSIONS, Account, Survey, lacking
+from bot.replies.markup import count
+from bot.settings import Settings
+from pipelines.catalog.load import STAGE_TABLE
+from pipelines.catalog.table import parse_table
+from pipelines.catalog.text import decode
+from pipelines.errors import InputError
+
+_UNREACHABLE = "See that STAGEBOT_GITHUB_API_URL can be reached from here. On Enterprise it ends in /api/v3."
+
+
+def check(settings: Settings, tables: Tables) -> Findings:
+    """Add each repository's stage table to `tables` on the way."""
+    if not github.is_wanted(settings):
+        yield ok("not set up, so it was not asked; the terminal's commands do not need it")
+        return
+    try:
+        survey = Survey(github.make_forge(settings).connection)
+    except InputError:
+        yield unverified("it was not asked", "Correct its settings first; see above.")
+        return
+    try:
+        bot = survey.app() if settings.github_app_id else survey.account()
+    except ForgeError as problem:
+        yield _not_signed_in(problem, as_app=bool(settings.github_app_id))
+        return
+    if isinstance(bot, App):
+        yield ok(f"the key is that of the App {bot.slug}")
+        yield from webhooks.check_app(settings, survey, bot)
+    else:
+        yield ok(f"the token is {bot.login}'s")
+    for name in settings.repositories:
+        try:
+            for finding in _repository(settings, survey, bot, name, tables):
+                yield replace(finding, message=f"{name}: {finding.message}")
+        except ForgeError as problem:
+            yield _failed(f"{name}: the rest was not checked", problem, _UNREACHABLE)
+            # Each of the others would be waited for in vain too.
+            if problem.status is None or problem.retry_after:
+                if rest := settings.repositories[settings.repositories.index(name) + 1 :]:
+                    yield unverified(f"{', '.join(rest)}: not asked", "Run this again once GitHub answers.")
+                return
+
+
+def _failed(what: str, problem: ForgeError, fix: str) -> Finding:
+    if problem.retry_after:
+        fix = f"Run this again in {problem.retry_after:.0f} seconds, when GitHub's rate limit is over."
+    return error(f"{what}: {problem}", fix)
+
+
+def _not_signed_in(problem: ForgeError, *, as_app: bool) -> Finding:
+    fix = _UNREACHABLE
+    if problem.status == 401 and as_app:
+        fix = "See that the App's id and key belong together, and that this machine's clock is right."
+    elif problem.status in (401, 403):
+        fix = "Make a new token for the bot's account, and set STAGEBOT_GITHUB_TOKEN to it."
+    return _failed("cannot sign in", problem, fix)
+
+
+def _repository(
+    settings: Settings, survey: Survey, bot: App | Account, name: str, tables: Tables
+) -> Findings:
+    try:
+        if isinstance(bot, App):
+            installation = survey.installation(name)
+            if installation.suspended_at:
+                yield error(
+                    "the App is suspended", "Unsuspend it in the owner's settings, under GitHub Apps."
+                )
+                return
+            yield _app_rights(bot, installation.permissions)
+            yield from webhooks.check_installation(bot, installation)
+            yield from _commit_comments(settings, installation.permissions)
+        details = survey.repository(name)
+    except ForgeError as problem:
+        if not problem.permanent:
+            raise
+        give = (
+            f"install {bot.slug} on it" if isinstance(bot, App) else f"give {bot.login} and its token access"
+        )
+        yield error(f"cannot be seen: {problem}", f"Correct STAGEBOT_REPOSITORIES, or {give}.")
+        return
+    if details.full_name != name:
+        yield error(
+            f"it is now {details.full_name}, whose webhooks would be ignored",
+            "Put the new name into STAGEBOT_REPOSITORIES.",
+        )
+        return
+    if details.archived:
+        yield error("it is archived, so it takes no comment or status", "Unarchive it, or stop serving it.")
+    if isinstance(bot, Account):
+        yield _account_rights(survey, bot, details)
+        yield from webhooks.check_repository(settings, survey, name)
+    yield _fetching(survey, details)
+    yield _stage_table(survey, details, tables)
+    yield gate.check(settings, survey, details, app_id=bot.id if isinstance(bot, App) else None)
+
+
+def _listed(permissions: dict[str, str]) -> str:
+    return ", ".join(f"{name} ({level})" for name, level in permissions.items())
+
+
+def _app_rights(app: App, granted: dict[str, str]) -> Finding:
+    if not (missing := lacking(granted)):
+        return ok("the App has the permissions that it needs")
+    fix = "The repository's owner must accept the App's new permissions, in its settings under GitHub Apps."
+    if unasked := lacking(app.permissions):
+        fix = f"Add {_listed(unasked)} in the App's settings, under Permissions & events. {fix}"
+    return error(f"the App lacks {_listed(missing)}", fix)
+
+
+def _commit_comments(settings: Settings, granted: dict[str, str]) -> Findings:
+    if settings.post_merge_branches and not settings.failure_issue and granted.get("contents") == "read":
+        yield unverified(
+            "that post-merge failures can be reported on their commits, which may need contents (write)",
+            "Set STAGEBOT_FAILURE_ISSUE, to have them reported on an issue instead.",
+        )
+
+
+def _account_rights(survey: Survey, account: Account, details: RepositoryDetails) -> Finding:
+    if details.permissions is not None and not details.permissions.push:
+        return error(f"{account.login} may not set statuses", "Give the account the Write role.")
+    enough = {"repo"} if details.private else {"repo", "public_repo"}
+    if account.scopes is not None and not account.scopes & enough:
+        return error("the token lacks the scope repo", "Add it to the token, in the account's settings.")
+    try:
+        survey.try_reading(details.full_name, login=account.login)
+    except ForgeError as problem:
+        if not problem.permanent:
+            raise
+        return error(
+            f"the token may not read all that it must: {problem}", f"Give it {_listed(PERMISSIONS)}."
+        )
+    if account.scopes is None or details.permissions is None:
+        return unverified(
+            "the token can read; whether it may write, GitHub does not tell",
+            f"See in the token's settings that it has {_listed(PERMISSIONS)}.",
+        )
+    return ok(f"{account.login} may write, and the token's scopes allow it")
+
+
+def _fetching(survey: Survey, details: RepositoryDetails) -> Finding:
+    try:
+        survey.try_fetching(details)
+    except ForgeError as problem:
+        return error(str(problem), "See that the bot may read contents, and that git can reach that address.")
+    return ok(f"git can fetch {details.clone_url}")
+
+
+def _stage_table(survey: Survey, details: RepositoryDetails, tables: Tables) -> Finding:
+    branch = details.default_branch
+    try:
+        data = survey.file(details.full_name, STAGE_TABLE)
+    except ForgeError as problem:
+        return unverified(f"the stage table of {branch}: {problem}", CHECK_FIX)
+    if data is None:
+        return error(
+            f"{branch} has no {STAGE_TABLE}", "Run `stagebot init` in a checkout, and merge its files."
+        )
+    try:
+        table = tables[details.full_name] = parse_table(decode(data, STAGE_TABLE), STAGE_TABLE)
+    except InputError as problem:
+        return error(f"on {branch}, {problem}", CHECK_FIX)
+    return ok(f"{branch} has {count(len(table.stages), 'stage')}")

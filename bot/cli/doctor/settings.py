@@ -1,0 +1,107 @@
+"""The settings by themselves, before anything is asked."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from urllib.parse import urlsplit
+
+from bot.cli import github
+from bot.cli.doctor.findings import Findings, error, ok, warning
+from bot.cli.wiring import make_executor
+from bot.replies.markup import count
+from bot.settings import PREFIX, Settings, load_settings
+from pipelines.errors import InputError
+from pipelines.suggest import nearest
+
+_KNOWN = [PREFIX + name.upper() for name in Settings.model_fields]
+# A Jenkins agent reads these, and may be this very machine.
+_AGENTS_OWN = (f"{PREFIX}DOCKER_OPTIONS", f"{PREFIX}GPU_LOCKS")
+_NAMED = re.compile(rf"^{PREFIX}\w+", re.MULTILINE)
+_REFERENCE = "docs/settings.md lists the variables."
+
+
+def read_what_can_be() -> tuple[Settings, list[str]]:
+    """Give the settings with the default in place of each wrong one, and what is wrong with those."""
+    problems: list[str] = []
+    set_aside: dict[str, str] = {}
+    try:
+        while True:
+            try:
+                return load_settings(), problems
+            except InputError as problem:
+                named = _NAMED.findall(str(problem))
+                if not (wrong := [name for name in os.environ if name.upper() in named]):
+                    raise
+                problems += str(problem).splitlines()
+                set_aside |= {name: os.environ.pop(name) for name in wrong}
+    finally:
+        os.environ.update(set_aside)
+
+
+def check(settings: Settings, unreadable: Sequence[str]) -> Findings:
+    findings = [
+        *(error(text, "Correct or unset it. The checks below go by its default.") for text in unreadable),
+        *_unknown_names(),
+        *_refusals(settings),
+        *_public_url(settings),
+        *_exposure(settings),
+    ]
+    given = sum(name.upper() in _KNOWN for name, value in os.environ.items() if value)
+    yield from findings or [ok(f"{count(given, 'variable')} set" if given else "all are at their defaults")]
+
+
+def _unknown_names() -> Findings:
+    for name in sorted(os.environ):
+        if name.upper().startswith(PREFIX) and name.upper() not in (*_KNOWN, *_AGENTS_OWN):
+            # The prefix would make any two names look alike.
+            likely = nearest(name[len(PREFIX) :], [known.removeprefix(PREFIX) for known in _KNOWN])
+            fix = f"Did you mean {PREFIX}{likely}?" if likely else f"Unset it. {_REFERENCE}"
+            yield warning(f"{name} is no setting, and is ignored", fix)
+
+
+def _refusals(settings: Settings) -> Findings:
+    """Give every reason for which `stagebot serve` would not start, where it stops at the first."""
+    steps: list[Callable[[Settings], object]] = [partial(make_executor, terminal=False)]
+    if github.is_wanted(settings):
+        steps += [github.webhook_secret, github.require_repositories, github.make_forge]
+    for step in steps:
+        try:
+            step(settings)
+        except InputError as problem:
+            yield error(str(problem), f"Until then `stagebot serve` does not start. {_REFERENCE}")
+
+
+def _public_url(settings: Settings) -> Findings:
+    if settings.public_url is not None and not re.fullmatch(
+        r"https?://[^\s?#/][^\s?#]*", settings.public_url
+    ):
+        yield error(
+            f"{PREFIX}PUBLIC_URL is not an address, so GitHub would refuse the statuses that link to it",
+            "Write it like https://ci.example.org.",
+        )
+    elif settings.public_url and urlsplit(settings.public_url).scheme == "http" and settings.page_token:
+        yield warning(
+            f"{PREFIX}PUBLIC_URL is plain HTTP, so the page token travels unencrypted",
+            "Put a TLS proxy before the service, as in docs/deployment.md.",
+        )
+
+
+def _is_root() -> bool:
+    return os.geteuid() == 0
+
+
+def _exposure(settings: Settings) -> Findings:
+    """Name what would hand the bot's own credentials to a pull request's code."""
+    if not github.is_wanted(settings) or settings.executor == "jenkins":
+        return
+    if _is_root():
+        yield warning(
+            "this is root, and a service started like this would run pull requests' code as root",
+            "Run the service, and this command, as a user of its own, as in docs/deployment.md.",
+        )
+    if github.key_file(settings):
+        yield warning(
+            "the App's key is in a file, which jobs can read since they run as the same user",
+            f"Put the key itself into {PREFIX}GITHUB_APP_KEY, as in docs/deployment.md.",
+        )

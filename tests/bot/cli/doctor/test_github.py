@@ -1,0 +1,255 @@
+import pytest
+
+from bot.forges.github.survey import PERMISSIONS
+from tests.bot.cli.doctor.conftest import TABLE
+from tests.fakes.github import FakeGitHub, Hook
+
+NAME = "org/project"
+FILES = {"test_lists/stages.yml": TABLE}
+
+
+@pytest.fixture
+def github(tmp_path, configure):
+    with FakeGitHub(tmp_path / "github", prefix="/api/v3") as github:
+        configure(GITHUB_API_URL=github.api_url, REPOSITORIES=NAME, WEBHOOK_SECRET=github.secret)
+        yield github
+
+
+@pytest.fixture
+def repo(github):
+    repo = github.create_repository(NAME, FILES, private=True)
+    repo.permissions[github.bot_login] = "write"
+    repo.rulesets["main"] = {"stagebot": None}
+    return repo
+
+
+@pytest.fixture
+def as_app(github, repo, configure):
+    configure(GITHUB_APP_ID=github.app_id, GITHUB_APP_KEY=github.app_key)
+
+
+@pytest.fixture
+def with_token(github, repo, configure):
+    configure(GITHUB_TOKEN=github.token)
+
+
+def the_one(texts):
+    (text,) = texts
+    return text
+
+
+def test_a_sound_app_passes_and_nothing_is_written_or_given_away(doctor, github, repo, as_app, tmp_path):
+    report = doctor()
+
+    assert (report.status, report.faults, report.said("unverified")) == (0, [], [])
+    assert {
+        (r.method, r.operation) for r in github.requests if r.method != "GET" and r.operation != "git"
+    } == {("POST", "apps/create-installation-access-token")}
+    assert not (tmp_path / "state").exists()
+    for secret in (github.secret, github.app_key.splitlines()[1], *github.installation_tokens):
+        assert secret not in str(report.findings)
+    assert f"{NAME}: 2 of 3 stages can run" in report.said("ok", "executor")[1]
+
+
+def test_a_classic_token_passes_but_for_the_webhook_that_it_cannot_see(doctor, github, with_token):
+    report = doctor()
+
+    assert (report.status, report.faults) == (0, [])
+    assert "only an administrator" in the_one(report.said("unverified"))
+    assert {r.method for r in github.requests if r.operation != "git"} == {"GET"}
+
+
+def test_a_fine_grained_tokens_writing_is_not_vouched_for(doctor, github, with_token):
+    github.token_permissions = dict.fromkeys(PERMISSIONS, "read")
+    assert "whether it may write, GitHub does not tell" in doctor().said("unverified")[0]
+
+    del github.token_permissions["pull_requests"]
+    assert "403 to GET /repos/org/project/pulls" in the_one(doctor().faults)
+
+
+def test_a_token_needs_its_scope_and_its_account_needs_the_write_role(doctor, github, repo, with_token):
+    github.token_scopes = ["public_repo", "repo:status"]
+    assert "lacks the scope repo" in the_one(doctor().faults)
+
+    repo.private = False
+    assert doctor().faults == []
+
+    repo.permissions[github.bot_login] = "triage"
+    assert "Give the account the Write role" in the_one(doctor().faults)
+
+
+@pytest.mark.parametrize("name", PERMISSIONS)
+def test_each_permission_that_the_app_lacks_is_named(doctor, github, as_app, name):
+    if github.app_permissions.pop(name) == "write":
+        github.app_permissions[name] = "read"
+    report = doctor()
+
+    assert report.status == 1
+    assert f"lacks {name} ({PERMISSIONS[name]}) -> Add {name}" in report.faults[0]
+
+
+def test_what_the_owner_has_not_yet_accepted_is_told_from_what_the_app_does_not_ask(doctor, repo, as_app):
+    repo.app_accepted = {"permissions": PERMISSIONS | {"statuses": "read"}, "events": ["issue_comment"]}
+    rights, events = doctor().faults
+
+    assert "lacks statuses (write) -> The repository's owner must accept" in rights
+    assert "does not send pull_request, push -> The repository's owner must accept" in events
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"app_installed": False}, "or install ci-app on it"),
+        ({"app_suspended": True}, "the App is suspended"),
+        ({"archived": True}, "it is archived"),
+        ({"full_name": "org/renamed"}, "it is now org/renamed"),
+        ({"rulesets": {}}, "main does not require `stagebot`"),
+        ({"rulesets": {"main": {"lint": None}}}, "main does not require `stagebot`"),
+        ({"protections": {"main": {"stagebot": 7}}}, "only from the App with id 7"),
+    ],
+)
+def test_a_repository_that_is_set_up_wrongly(doctor, repo, as_app, change, expected):
+    vars(repo).update(change)
+    report = doctor()
+
+    assert report.status == 1
+    assert expected in the_one(report.faults)
+
+
+@pytest.mark.parametrize("way", ["protections", "rulesets"])
+def test_the_required_check_is_found_in_either_place_by_its_set_name(
+    doctor, github, repo, as_app, configure, way
+):
+    configure(STATUS_CONTEXT="Blossom-CI")
+    setattr(repo, way, {"main": {"blossom-ci": int(github.app_id)}})
+
+    assert "main requires `Blossom-CI`, from this App alone" in doctor().said("ok", "github")[-1]
+
+
+def test_rules_that_cannot_be_read_are_not_taken_for_none(doctor, github, as_app):
+    github.fail("GET", "/rules/", status=403)
+    report = doctor()
+
+    assert report.faults == []
+    assert "whether main requires `stagebot`" in the_one(report.said("unverified"))
+
+
+@pytest.mark.parametrize(
+    ("hook", "state", "expected"),
+    [
+        (Hook(events=["push"]), "warning", "does not send issue_comment, pull_request"),
+        (Hook(has_secret=False), "warning", "has no secret"),
+        (Hook(answers=[202, 401]), "warning", "refused for its signature"),
+        (Hook(answers=[202, 0]), "warning", "got no answer"),
+        (Hook(answers=[502]), "warning", "got the answer 502"),
+        (Hook(answers=[]), "unverified", "no delivery yet"),
+    ],
+)
+@pytest.mark.parametrize("credentials", ["as_app", "with_token"])
+def test_a_webhook_that_does_not_arrive(doctor, github, repo, request, credentials, hook, state, expected):
+    request.getfixturevalue(credentials)
+    repo.permissions[github.bot_login] = "admin"
+    github.app_hook, repo.hooks = hook, [Hook(url="https://chat.example.org/key"), hook]
+
+    assert expected in the_one(doctor().said(state))
+
+
+def test_the_apps_webhook_must_be_on_and_lead_to_the_route(doctor, github, as_app, configure):
+    configure(PUBLIC_URL="https://ci.example.org/bot/")
+    github.app_hook.url = "https://ci.example.org/"
+    assert "to https://ci.example.org/bot/webhook." in the_one(doctor().faults)
+
+    github.app_hook.active = False
+    assert "an active webhook must send" in the_one(doctor().said("unverified"))
+
+
+@pytest.mark.parametrize(
+    ("table", "state", "expected"),
+    [
+        (None, "error", "main has no test_lists/stages.yml -> Run `stagebot init`"),
+        ("version: 2\n", "error", "on main, test_lists/stages.yml:1:"),
+        ("#" * 2**20 + "\n" + TABLE, "unverified", "too large"),
+        ("\ufeff" + TABLE.replace("\n", "\r\n"), "ok", "main has 3 stages"),
+    ],
+    ids=["absent", "wrong", "large", "from Windows"],
+)
+def test_the_default_branch_needs_a_stage_table(doctor, repo, as_app, table, state, expected):
+    repo.push("main", {"test_lists/stages.yml": table})
+
+    assert expected in "\n".join(doctor().said(state, "github"))
+
+
+def test_a_required_stage_that_the_service_cannot_host_is_a_warning(doctor, as_app, gpus, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+    assert "H100-Tests cannot run: this machine has no SM 90 GPU" in the_one(doctor().faults)
+
+
+def test_one_repository_that_fails_does_not_hide_the_next(doctor, github, with_token, configure):
+    github.create_repository("org/flaky", FILES)
+    github.fail("GET", "/repos/org/flaky$")
+    configure(REPOSITORIES=f"org/typo,org/flaky,{NAME}")
+    report = doctor()
+
+    typo, flaky = report.faults
+    assert typo.startswith("org/typo: cannot be seen") and "give ci-account and its token access" in typo
+    assert flaky.startswith("org/flaky: the rest was not checked: GitHub answered 502")
+    assert report.said("ok", "github")[-1].startswith(f"{NAME}: main requires")
+
+
+def test_once_github_stops_answering_the_other_repositories_are_left(doctor, github, with_token, configure):
+    github.fail("GET", "/repos/", status=None, times=9)
+    configure(REPOSITORIES=f"{NAME},org/a,org/b")
+
+    assert doctor().said("unverified", "github")[0].startswith("org/a, org/b: not asked")
+
+
+def test_git_that_cannot_fetch_is_an_error(doctor, github, with_token):
+    github.fail("GET", "/info/refs", status=403)
+
+    assert "git ls-remote failed" in the_one(doctor().faults)
+
+
+def test_each_reason_for_not_signing_in_has_its_own_fix(doctor, github, with_token, configure):
+    github.limit_rate("secondary", seconds=90)
+    assert "when GitHub's rate limit is over" in the_one(doctor().faults)
+
+    github.recover()
+    configure(GITHUB_TOKEN="an-expired-token")
+    github.fail("GET", "/user", status=401, body={"message": "Bad credentials: an-expired-token"})
+    assert "Bad credentials: *** -> Make a new token" in the_one(doctor().faults)
+
+    configure(GITHUB_API_URL=github.url)
+    assert "it ends in /api/v3" in the_one(doctor().faults)
+
+    configure(
+        GITHUB_API_URL=github.api_url, GITHUB_TOKEN="", GITHUB_APP_ID="1", GITHUB_APP_KEY=github.app_key
+    )
+    assert "id and key belong together" in the_one(doctor().faults)
+
+
+def test_a_silent_github_is_given_up(doctor, with_token, configure, silent_server, impatient):
+    configure(GITHUB_API_URL=f"http://{silent_server}")
+    report = doctor()
+
+    assert "no answer for 1 seconds" in the_one(report.faults)
+    assert report.said("ok", "executor") and "which stages" in the_one(report.said("unverified"))
+
+
+def test_credentials_within_reach_of_jobs_are_warned_of(
+    doctor, github, as_app, configure, tmp_path, monkeypatch
+):
+    (tmp_path / "app.pem").write_text(github.app_key)
+    configure(GITHUB_APP_KEY=tmp_path / "app.pem")
+    monkeypatch.setattr("bot.cli.doctor.settings._is_root", lambda: True)
+    root, key = doctor().said("warning", "settings")
+
+    assert "as root" in root and "jobs can read" in key
+
+
+def test_comments_on_commits_are_not_vouched_for(doctor, as_app, configure):
+    configure(POST_MERGE_BRANCHES="main")
+    assert "STAGEBOT_FAILURE_ISSUE" in the_one(doctor().said("unverified"))
+
+    configure(FAILURE_ISSUE="1")
+    assert doctor().said("unverified") == []
