@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache
 
-from sqlalchemy import insert, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from bot.forges.base import BranchPushed, Commented, Event, PullRequestChanged
+from bot.forges.base import BranchPushed, Commented, Event
 from bot.service.context import Desk
 from bot.store.changes import ensure_change, find_change
-from bot.store.database import insert_into
-from bot.store.models import AdminOrder, Change, ChangeKind, InboxEvent, Sighting
+from bot.store.inbox import append_events
+from bot.store.models import AdminOrder, Change, ChangeKind, InboxEvent
 
 _CHANGES_REMEMBERED = 10_000
 
@@ -23,10 +23,6 @@ class Intake:
         self._desk = desk
         # A change is never deleted or renumbered.
         self._change_id = lru_cache(_CHANGES_REMEMBERED)(self._find_change_id)
-        statement = insert_into(desk.database.engine.dialect.name, InboxEvent)
-        self._insert = statement.on_conflict_do_nothing(index_elements=[InboxEvent.key]).returning(
-            InboxEvent.key, InboxEvent.id
-        )
 
     def key(self, event: Event, delivery: str) -> str | None:
         """Give the id that all copies of an event share, and its log lines; None if it is not for us."""
@@ -42,30 +38,8 @@ class Intake:
 
     def keep(self, events: Sequence[tuple[str, Event]]) -> list[bool]:
         """Store events under their keys in one transaction, and say of each whether it was new."""
-        if not events:
-            return []
-        now = self._desk.now()
-        rows = [
-            {
-                "key": key,
-                "change_id": self._change_of(event),
-                "event": event,
-                "received_at": now,
-                "due_at": now,
-            }
-            for key, event in events
-        ]
-        with self._desk.database.append() as connection:
-            new = {row.key: row.id for row in connection.execute(self._insert, rows)}
-            ids = [new.pop(key, None) for key, _ in events]
-            sightings = [
-                {"change_id": row["change_id"], "commit": e.head, "at": e.updated_at, "after_event": stored}
-                for (_, e), row, stored in zip(events, rows, ids, strict=True)
-                if stored is not None and isinstance(e, PullRequestChanged)
-            ]
-            if sightings:
-                connection.execute(insert(Sighting), sightings)
-        return [stored is not None for stored in ids]
+        placed = [(key, self._change_of(event), event) for key, event in events]
+        return append_events(self._desk.database, placed, now=self._desk.now()) if placed else []
 
     def _change_of(self, event: Event) -> int:
         if isinstance(event, BranchPushed):

@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import NamedTuple
 
 from bot.forges.base import Event
@@ -19,6 +20,8 @@ log = logging.getLogger(__name__)
 
 _LARGEST_BATCH = 200
 _ARRIVALS_TIMED = 30
+# Logging a webhook and waking the lanes cost as much as storing it, so in a rush many share that too.
+_ANNOUNCE_SECONDS = 0.02
 
 
 class _Arrival(NamedTuple):
@@ -34,6 +37,8 @@ class Reception:
         self._intake, self._stored = intake, stored
         self._arrivals: queue.SimpleQueue[_Arrival | None] = queue.SimpleQueue()
         self._times: deque[float] = deque([-math.inf], maxlen=_ARRIVALS_TIMED)
+        self._unannounced: list[str] = []
+        self._announce_at = 0.0
         self.thread = threading.Thread(target=self._work, name="reception")
 
     def __enter__(self) -> "Reception":
@@ -60,13 +65,16 @@ class Reception:
         return kept
 
     def _work(self) -> None:
-        while True:
-            batch = [self._arrivals.get()]
+        batch: list[_Arrival | None] = []
+        while None not in batch:
+            batch = []
+            with suppress(queue.Empty):
+                batch.append(self._arrivals.get(timeout=_ANNOUNCE_SECONDS if self._unannounced else None))
             while len(batch) < _LARGEST_BATCH and not self._arrivals.empty():
                 batch.append(self._arrivals.get())
             self._store([arrival for arrival in batch if arrival is not None])
-            if None in batch:
-                return
+            if self._unannounced and (None in batch or time.monotonic() >= self._announce_at):
+                self._announce()
 
     def _store(self, batch: Sequence[_Arrival]) -> None:
         try:
@@ -80,9 +88,14 @@ class Reception:
                     self._store([arrival])
             return
         for arrival, new in zip(batch, answers, strict=True):
+            if new:
+                self._unannounced.append(arrival.key)
             arrival.kept.set_result(new)
-        if keys := [arrival.key for arrival, new in zip(batch, answers, strict=True) if new]:
-            metrics.EVENTS.labels("stored").inc(len(keys))
-            with logs.about(" ".join(keys)):
-                log.info("stored")
-            self._stored()
+
+    def _announce(self) -> None:
+        keys, self._unannounced = self._unannounced, []
+        self._announce_at = time.monotonic() + _ANNOUNCE_SECONDS
+        metrics.EVENTS.labels("stored").inc(len(keys))
+        with logs.about(" ".join(keys)):
+            log.info("stored")
+        self._stored()

@@ -13,7 +13,7 @@ from sqlalchemy.exc import ArgumentError, DatabaseError, DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.orm import Session
 
-from bot.store.engines import for_access, is_outage, open_engine
+from bot.store.engines import Answer, DirectLine, for_access, is_outage, open_engine
 from bot.store.errors import StoreUnavailable
 from bot.store.models import Base
 from pipelines.errors import InputError
@@ -33,6 +33,7 @@ class Database:
             raise InputError(f"STAGEBOT_DATABASE_URL cannot be used: {error}") from None
         self._reader, self._writer = for_access(self.engine, "read"), for_access(self.engine, "write")
         self._appender = for_access(self.engine, "append")
+        self._direct = DirectLine(self.engine)
         # SQLite's own wait polls with growing sleeps; these locks are prompt. Writers queue at the first, so
         # an append, which takes only the second, waits for one of them at most.
         self._turn = threading.Lock()
@@ -74,6 +75,11 @@ class Database:
         with self._naming_outages(), self._file, self._appender.begin() as connection:
             yield connection
 
+    def directly(self, work: Callable[[Any], Answer]) -> Answer:
+        """Append through the driver's own connection, where SQLAlchemy would cost more than the database."""
+        with self._naming_outages(), self._file:
+            return self._direct.run(work)
+
     def fenced(self, fence: Callable[[Session], None]) -> "Database":
         """Give this database with a check, which may raise, at the start of every `write`.
 
@@ -92,6 +98,7 @@ class Database:
         return True
 
     def close(self) -> None:
+        self._direct.close()
         self.engine.dispose()
 
     @property

@@ -1,15 +1,19 @@
 """Sets SQLite and PostgreSQL up to behave alike: writers take turns, and a reader sees one moment."""
 
 import sqlite3
+import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
 
 # An `append` is a write that is right whatever other transactions do meanwhile.
 Access = Literal["read", "write", "append"]
+
+Answer = TypeVar("Answer")
 
 _BUSY_SECONDS = 60
 # The number is arbitrary. Advisory locks are per database.
@@ -49,6 +53,45 @@ def for_access(engine: Engine, access: Access) -> Engine:
     if access == "read" and engine.dialect.name == "postgresql":
         return engine.execution_options(access=access, isolation_level="REPEATABLE READ")
     return engine.execution_options(access=access)
+
+
+class DirectLine:
+    """One connection of the driver's, which stays open and commits each statement unless told otherwise."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._turn = threading.RLock()
+        self._connection: Any = None
+
+    def run(self, work: Callable[[Any], Answer]) -> Answer:
+        """Give `work` the connection. It must be safe to repeat. The driver's errors become SQLAlchemy's."""
+        dialect = self._engine.dialect
+        with self._turn:
+            reused = self._connection is not None
+            try:
+                self._connection = self._connection or self._connect()
+                return work(self._connection)
+            except dialect.loaded_dbapi.Error as error:
+                lost = getattr(self._connection, "broken", False)
+                self.close()
+                # In place of a ping before each use: the server may have restarted since the last one.
+                if lost and reused:
+                    return self.run(work)
+                raise DBAPIError.instance(None, None, error, dialect.loaded_dbapi.Error) from None
+
+    def close(self) -> None:
+        with self._turn:
+            if self._connection is not None:
+                self._connection.close()
+            self._connection = None
+
+    def _connect(self) -> Any:
+        pooled = self._engine.raw_connection()
+        connection: Any = pooled.driver_connection
+        pooled.detach()
+        if self._engine.dialect.name == "postgresql":
+            connection.autocommit = True
+        return connection
 
 
 def is_outage(error: DBAPIError) -> bool:

@@ -35,11 +35,12 @@ class Document(TypeDecorator[Any]):
         super().__init__()
         self.shape = shape
 
-    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
-        if value is None:
-            return None
+    def text(self, value: Any) -> str:
         # Unlike pydantic's writer, the standard one takes the lone surrogates of undecodable file names.
         return json.dumps(_adapter(self.shape).dump_python(value), default=str, separators=(",", ":"))
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return None if value is None else self.text(value)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
         return None if value is None else _adapter(self.shape).validate_python(json.loads(value))

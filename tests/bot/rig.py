@@ -17,7 +17,8 @@ from bot.service.inbox import Intake
 from bot.service.reception import Reception
 from bot.settings import Settings
 from bot.store.database import Database
-from bot.web.app import Webhook, create_app
+from bot.web.app import create_app
+from bot.web.webhook import Webhook
 
 REPOSITORY = "org/project"
 

@@ -22,6 +22,9 @@ class AdminOrder:
     who: str
 
 
+STORED_EVENT = Document(Event | AdminOrder)
+
+
 class InboxEvent(Base):
     __tablename__ = "inbox"
     __table_args__ = (Index(None, "handled_at", "change_id"),)
@@ -30,7 +33,7 @@ class InboxEvent(Base):
     # The same for every copy of one event.
     key: Mapped[str] = mapped_column(unique=True)
     change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"), index=True)
-    event: Mapped[Event | AdminOrder] = mapped_column(Document(Event | AdminOrder))
+    event: Mapped[Event | AdminOrder] = mapped_column(STORED_EVENT)
     received_at: Mapped[datetime]
     attempts: Mapped[int] = mapped_column(default=0)
     due_at: Mapped[datetime]

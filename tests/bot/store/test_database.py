@@ -4,16 +4,16 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import pytest
-from sqlalchemy import select
+from sqlalchemy import select, text
 
-from bot.forges.base import Commented
+from bot.forges.base import Commented, PullRequestChanged
 from bot.service.context import Desk
 from bot.service.inbox import Intake
 from bot.service.reception import Reception
 from bot.settings import Settings
 from bot.store.database import Database, upsert
 from bot.store.leases import LEASE_TIME, LeaseLost, hold_lease, release_lease, require_lease
-from bot.store.models import Duration, InboxEvent
+from bot.store.models import Duration, InboxEvent, Sighting
 from pipelines.errors import InputError
 from tests.bot.databases import BACKENDS, empty_database
 from tests.bot.fleet.replicas import free_port
@@ -112,6 +112,33 @@ def test_replicas_that_get_the_same_webhooks_at_once_store_each_once(replicas):
     with replicas[0].read() as session:
         events = session.scalars(select(InboxEvent.event)).all()
     assert sorted(int(event.comment_id) for event in events) == list(range(30))
+
+
+def test_events_read_back_as_they_came_and_a_head_is_sighted_once(replicas):
+    desk = Desk(settings=Settings(repositories=KEY[0]), database=replicas[0], now=lambda: NOW)
+    odd = comment(1, body="/bot run '%s' \\ \0 \ud800 é")
+    pushed = PullRequestChanged(
+        repository=KEY[0], number="1", head="a" * 40, updated_at=datetime.fromisoformat("2027-01-04T02:00+02")
+    )
+
+    assert Intake(desk).keep([("z", odd), ("a", pushed), ("a", pushed)]) == [True, True, False]
+    assert Intake(desk).keep([("a", pushed)]) == [False]
+    with replicas[1].read() as session:
+        due = session.scalars(select(InboxEvent).filter_by(due_at=NOW).order_by(InboxEvent.id)).all()
+        (sighting,) = session.scalars(select(Sighting))
+    assert [(row.event, row.received_at, row.attempts) for row in due] == [(odd, NOW, 0), (pushed, NOW, 0)]
+    assert (sighting.commit, sighting.at, sighting.after_event) == (pushed.head, NOW, due[1].id)
+
+
+@pytest.mark.slow
+def test_the_first_webhook_after_a_lost_connection_is_stored(tmp_path):
+    database, _ = empty_database("postgresql", tmp_path)
+    intake = Intake(Desk(settings=Settings(repositories=KEY[0]), database=database))
+    backend = database.directly(lambda connection: connection.info.backend_pid)
+    with database.read() as session:
+        assert session.scalar(text(f"SELECT pg_terminate_backend({backend}, 60000)"))
+
+    assert intake.keep([("a", comment(1))]) == [True]
 
 
 def test_a_webhook_that_cannot_be_stored_does_not_fail_those_that_came_with_it(replicas):

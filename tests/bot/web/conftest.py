@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import uvicorn
 
-from bot.web.app import Webhook, create_app
+from bot.web.app import create_app
+from bot.web.webhook import Webhook
 from tests.fakes.github import FakeGitHub, signature
 
 # The secret of GitHub's published test vector.

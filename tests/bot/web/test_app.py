@@ -6,7 +6,8 @@ from contextlib import closing
 import pytest
 
 from bot.forges.github.webhook import is_signed
-from bot.web.app import Webhook, create_app
+from bot.web.app import create_app
+from bot.web.webhook import Webhook
 from tests.bot.web.conftest import SECRET
 from tests.fakes.github import signature
 
