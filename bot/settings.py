@@ -105,7 +105,7 @@ class Settings(BaseSettings, BranchPolicy):
     multi_gpu_users: Names = Field(default=(), description="If set, only these may start multi-GPU stages.")
     run_outsiders: bool = Field(
         default=False,
-        description="Let the local executor run pull requests of authors without write permission.",
+        description="Run pull requests of authors without write permission as the bot's user (local, Slurm).",
     )
     branches: dict[str, BranchPolicy] = Field(
         default_factory=dict, description="JSON, from a target branch's pattern to the settings that differ."

@@ -56,7 +56,8 @@ def from_outsider(order: Order) -> bool:
 
 def check_outsider_may_run(order: Order) -> None:
     settings = order.context.settings
-    if settings.executor == "local" and not settings.run_outsiders:
+    # Only Jenkins runs a job as another user than the bot's, away from its home.
+    if settings.executor != "jenkins" and not settings.run_outsiders:
         raise Refusal(refusals.outsider_code())
 
 

@@ -74,8 +74,9 @@ def test_the_right_to_override_can_differ_by_target_branch(repo, pr, bot):
     assert (pr.status.state, backport.status.state) == ("success", "pending")
 
 
-def test_the_local_executor_runs_an_outsiders_code_only_if_allowed(fork, bot, executor):
-    bot.configure(run_outsiders=False)
+@pytest.mark.parametrize("kind", ["local", "slurm"])
+def test_an_outsiders_code_runs_as_the_bots_user_only_if_allowed(fork, bot, executor, kind):
+    bot.configure(run_outsiders=False, executor=kind)
     fork.comment("/bot run")
     assert "STAGEBOT_RUN_OUTSIDERS" in fork.replies[-1]
     assert executor.started == []
