@@ -1,7 +1,7 @@
 """A linear layer with FP8 weights scaled by output channel, and inputs scaled by token as they arrive."""
 
-from collections.abc import Callable, Sequence
-from typing import Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -65,10 +65,20 @@ class RowwiseLinear(nn.Module):
         def move(tensor: Tensor) -> Tensor:
             if tensor is self.bias:
                 return fn(tensor)
-            return fn(tensor.view(torch.uint8 if tensor is self.weight else torch.int32)).view(tensor.dtype)
+            bits = tensor.view(torch.uint8 if tensor is self.weight else torch.int32)
+            moved = fn(bits)
+            # `.type(dtype)` converts integers too.
+            return moved.view(tensor.dtype) if moved.dtype == bits.dtype else tensor.to(moved.device)
 
         super()._apply(move, recurse)  # type: ignore[no-untyped-call]
         return self
+
+    def _load_from_state_dict(self, state_dict: Mapping[str, Any], prefix: str, *args: Any) -> None:  # type: ignore[override]
+        # torch would round an unquantized weight to FP8, and the old scales would then make nonsense of it.
+        weight = state_dict.get(f"{prefix}weight")
+        if weight is not None and weight.dtype != FP8_DTYPE:
+            raise EngineError(f"{prefix}weight is {weight.dtype}, not FP8: load weights first, then quantize")
+        super()._load_from_state_dict(state_dict, prefix, *args)  # type: ignore[no-untyped-call]
 
 
 class SharedInput:
@@ -76,6 +86,7 @@ class SharedInput:
 
     Codes are handed to each layer once, and only for the very same, unchanged tensor; any other call
     quantizes afresh. They are dropped when every layer has had them, so nothing is held between steps.
+    Compiled code cannot see a change in place, so share only among layers whose caller makes none.
     """
 
     def __init__(self, size: int) -> None:

@@ -2,7 +2,10 @@
 
 import argparse
 import json
+import math
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -37,7 +40,7 @@ def add_parser(subparsers: Any) -> None:
     generate.add_argument(
         "--output",
         required=True,
-        type=Path,
+        type=_path,
         help="an image: .png, .jpg, .webp; a video: .mp4, .webp, .gif, .png",
     )
     generate.set_defaults(handler=partial(_run, _generate))
@@ -45,17 +48,17 @@ def add_parser(subparsers: Any) -> None:
     compare = _add_command(commands, "compare", "report speed, memory and quality against bfloat16")
     compare.add_argument("--prompt", required=True, action="append", help="may be repeated")
     compare.add_argument(
-        "--output_dir", required=True, type=Path, help="gets report.html, report.json and outputs"
+        "--output_dir", required=True, type=_path, help="gets report.html, report.json and outputs"
     )
     compare.set_defaults(handler=partial(_run, _compare))
 
 
 def _add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
     parser: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary)
-    parser.add_argument("--model_dir", required=True, type=Path, help="a diffusers pipeline's folder")
+    parser.add_argument("--model_dir", required=True, type=_path, help="a diffusers pipeline's folder")
     parser.add_argument(
         "--quant_algo",
-        help=f"{ALGORITHMS[0]} (the default), {ALGORITHMS[1]} or {_UNQUANTIZED}",
+        help=f"{ALGORITHMS[0]} (the default) or {ALGORITHMS[1]}; to generate, also {_UNQUANTIZED}",
         metavar="ALGO",
     )
     parser.add_argument(
@@ -81,7 +84,7 @@ def _add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentPar
     group.add_argument("--negative_prompt")
     for option in ("height", "width", "num_frames", "num_inference_steps"):
         group.add_argument(f"--{option}", type=_count, metavar="N")
-    group.add_argument("--guidance_scale", type=float)
+    group.add_argument("--guidance_scale", type=_finite)
     group.add_argument(
         "--set",
         type=_setting,
@@ -107,12 +110,13 @@ def _generate(args: argparse.Namespace) -> Path:
     from engine.visual.generation import generate
     from engine.visual.loading import transformer_folders
     from engine.visual.media import check_output, save
+    from engine.visual.saved_format import saved_algo
 
     fields = next(iter(transformer_folders(args.model_dir).values()))
     request = _request(args, args.prompt)
     video = family_named(fields.text("_class_name")).video and request.options.get("num_frames") != 1
     check_output(args.output, video=video)
-    config = _quant_config(args, fields.section("quantization_config").values.get("quant_algo"))
+    config = _quant_config(args, saved_algo(fields))
     save(generate(_load(args, config), request), args.output)
     return Path(args.output)
 
@@ -121,8 +125,9 @@ def _compare(args: argparse.Namespace) -> Path:
     from engine.runtime.devices import resolve_device
     from engine.visual.comparison import compare
     from engine.visual.loading import transformer_folders
+    from engine.visual.saved_format import saved_algo
 
-    if any("quantization_config" in fields for fields in transformer_folders(args.model_dir).values()):
+    if any(map(saved_algo, transformer_folders(args.model_dir).values())):
         raise EngineError(f"{args.model_dir}: is quantized already, so there is no bfloat16 to compare with")
     config = _quant_config(args, None)
     if config is None:
@@ -147,10 +152,9 @@ def _load(args: argparse.Namespace, config: QuantConfig | None) -> Any:
     return pipeline
 
 
-def _quant_config(args: argparse.Namespace, stored_algo: object) -> QuantConfig | None:
+def _quant_config(args: argparse.Namespace, stored_algo: QuantAlgo | None) -> QuantConfig | None:
     if args.quant_algo is None or args.quant_algo.strip().lower() != _UNQUANTIZED:
-        algo = QuantAlgo.parse(args.quant_algo or stored_algo or ALGORITHMS[0])
-        return QuantConfig(algo, ignore=tuple(args.ignore))
+        return QuantConfig(args.quant_algo or stored_algo or ALGORITHMS[0], ignore=args.ignore)
     if stored_algo:
         raise EngineError(f"{args.model_dir}: is quantized already, as {stored_algo}")
     if args.ignore:
@@ -159,10 +163,25 @@ def _quant_config(args: argparse.Namespace, stored_algo: object) -> QuantConfig 
 
 
 def _request(args: argparse.Namespace, prompt: str) -> "Request":
-    from engine.visual.generation import Request
+    from engine.visual.generation import Request, check_request
+    from engine.visual.loading import pipeline_class
 
     options = {name: getattr(args, name) for name in _PIPELINE_OPTIONS if getattr(args, name) is not None}
-    return Request(prompt, args.seed, options | dict(args.set), args.two_stage)
+    request = Request(prompt, args.seed, options | dict(args.set), args.two_stage)
+    check_request(request, pipeline_class(args.model_dir))
+    return request
+
+
+def _path(text: str) -> Path:
+    # A shell leaves the tilde of `--output=~/a.png` alone. Unlike pathlib's, this one cannot raise.
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
+def _finite(text: str) -> float:
+    with suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return number
+    raise argparse.ArgumentTypeError(f"expected a finite number, not {text[:80]!r}")
 
 
 def _count(text: str) -> int:
@@ -180,8 +199,8 @@ def _seed(text: str) -> int:
 def _setting(text: str) -> tuple[str, Any]:
     name, _, value = text.partition("=")
     try:
-        return name.strip(), json.loads(value)
+        return name.strip(), json.loads(value, parse_float=_finite, parse_constant=_finite)
     except (ValueError, RecursionError):
         raise argparse.ArgumentTypeError(
-            f"expected NAME=JSON, such as frame_rate=24, not {text[:80]!r}"
+            f"""expected NAME=JSON, such as frame_rate=24 or 'prompt_2="a cat"', not {text[:80]!r}"""
         ) from None

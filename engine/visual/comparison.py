@@ -13,9 +13,9 @@ import torch
 from engine.visual.config import QuantConfig
 from engine.visual.generation import Request, generate
 from engine.visual.measuring import Run, measure, quality
-from engine.visual.media import prepare_folder, save, side_by_side
+from engine.visual.media import prepare_folder, save, side_by_side, writing
 
-REPORT_VERSION = 1
+_REPORT_VERSION = 1
 # Enough to load every kernel that the timed run will use.
 _WARM_UP_STEPS = 2
 
@@ -68,8 +68,8 @@ def compare(
     *,
     device: torch.device,
     folder: Path,
-) -> dict[str, Any]:
-    """Write `report.html`, `report.json` and the outputs into `folder`, and return the report.
+) -> None:
+    """Write `report.html`, `report.json` and the outputs into `folder`.
 
     `load` gives the pipeline for a config, and in bfloat16 for None. One is in memory at a time.
     """
@@ -80,7 +80,7 @@ def compare(
     _, baseline = _run_all(load(None), requests, device)
 
     report = {
-        "version": REPORT_VERSION,
+        "version": _REPORT_VERSION,
         "model": model,
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else str(device),
         "torch": str(torch.__version__),
@@ -94,9 +94,9 @@ def compare(
     page = jinja2.Template(_PAGE, autoescape=True, undefined=jinja2.StrictUndefined).render(
         report, costs=_COSTS
     )
-    (folder / "report.json").write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
-    (folder / "report.html").write_text(page, encoding="utf-8")
-    return report
+    with writing(folder):
+        (folder / "report.json").write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+        (folder / "report.html").write_text(page, encoding="utf-8")
 
 
 def _run_all(pipeline: Any, requests: Sequence[Request], device: torch.device) -> tuple[str, list[Run]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from engine.errors import EngineError
 from engine.quant.algo import QuantAlgo
@@ -12,9 +12,6 @@ ALGORITHMS = (QuantAlgo.FP8_PER_CHANNEL_PER_TOKEN, QuantAlgo.FP8)
 _KEYS = ("quant_algo", "dynamic", "ignore", "config_groups")
 # A `quantization_config` pasted from a checkpoint has these too. They do not change what is quantized.
 _PROVENANCE = ("quant_method", "producer", "version")
-# diffusers refuses a method that it does not know, where it would otherwise take the codes for weights.
-_METHOD = "stagebot"
-_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -30,6 +27,8 @@ class QuantConfig:
     ignore: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "quant_algo", QuantAlgo.parse(self.quant_algo))
+        object.__setattr__(self, "ignore", _patterns(self.ignore))
         if self.quant_algo not in ALGORITHMS:
             known = " and ".join(ALGORITHMS)
             raise EngineError(f"quant_algo {self.quant_algo} is not offered for visual models; {known} are")
@@ -45,33 +44,11 @@ class QuantConfig:
                 raise EngineError(f"unknown key {key!r} in quant_config; the keys are {', '.join(_KEYS)}")
         if config.get("quant_algo") is None:
             raise EngineError(f"quant_config needs a quant_algo: {' or '.join(ALGORITHMS)}")
-        return cls(QuantAlgo.parse(config["quant_algo"]), _dynamic(config), _patterns(config.get("ignore")))
-
-    @classmethod
-    def from_stored(cls, stored: Any) -> Self:
-        """Read the `quantization_config` of a checkpoint, which this engine or ModelOpt wrote."""
-        _require_mapping(stored, "quantization_config")
-        method, version = str(stored.get("quant_method")).strip().lower(), stored.get("version")
-        if method not in (_METHOD, "modelopt"):
-            raise EngineError(f"the weights are quantized with {method!r}, which the engine does not read")
-        if method == _METHOD and version != _VERSION:
-            raise EngineError(f"the format's version is {version!r}, and this release reads {_VERSION}")
-        # Its tensors say which layers are quantized, so its `ignore` adds nothing.
-        return cls(QuantAlgo.parse(stored.get("quant_algo")), dynamic_weight_quant=False)
-
-    def to_stored(self) -> dict[str, Any]:
-        """Return the `quantization_config` of a model that was quantized this way."""
-        return {
-            "quant_method": _METHOD,
-            "version": _VERSION,
-            "quant_algo": str(self.quant_algo),
-            "dynamic": False,
-            "ignore": list(self.ignore),
-        }
+        return cls(config["quant_algo"], _dynamic(config), config.get("ignore", ()))
 
 
 def _dynamic(config: Mapping[str, Any]) -> bool:
-    dynamic = _flag(config.get("dynamic", True), "dynamic")
+    dynamic = _flag(config.get("dynamic"), "dynamic", default=True)
     groups = config.get("config_groups")
     if groups is None:
         return dynamic
@@ -84,13 +61,19 @@ def _dynamic(config: Mapping[str, Any]) -> bool:
 
 def _group_is_dynamic(group: Any, where: str) -> bool:
     _require_mapping(group, where)
-    if group.get("targets", ["Linear"]) != ["Linear"]:
+    if group.get("targets") not in (None, ["Linear"], ("Linear",)):
         raise EngineError(f"{where}.targets must be ['Linear']; leave layers out with `ignore`")
-    weights = group.get("weights", {})
-    _require_mapping(weights, f"{where}.weights")
-    if weights.get("num_bits", 8) != 8:
-        raise EngineError(f"{where}.weights.num_bits is {weights['num_bits']!r}, but FP8 has 8")
-    return _flag(weights.get("dynamic", False), f"{where}.weights.dynamic")
+    for operand in ("weights", "input_activations"):
+        if group.get(operand) is not None:
+            _require_fp8(group[operand], f"{where}.{operand}")
+    return _flag((group.get("weights") or {}).get("dynamic"), f"{where}.weights.dynamic", default=False)
+
+
+def _require_fp8(scheme: Any, where: str) -> None:
+    _require_mapping(scheme, where)
+    for key, wanted in (("num_bits", "8"), ("type", "float")):
+        if scheme.get(key) is not None and str(scheme[key]).strip().lower() != wanted:
+            raise EngineError(f"{where}.{key} is {scheme[key]!r}, but for FP8 it is {wanted}")
 
 
 def _patterns(ignore: Any) -> tuple[str, ...]:
@@ -101,7 +84,9 @@ def _patterns(ignore: Any) -> tuple[str, ...]:
     return tuple(pattern.strip() for pattern in ignore)
 
 
-def _flag(value: Any, where: str) -> bool:
+def _flag(value: Any, where: str, *, default: bool) -> bool:
+    if value is None:
+        return default
     if not isinstance(value, bool):
         raise EngineError(f"{where} must be true or false, not {value!r}")
     return value

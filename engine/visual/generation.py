@@ -1,6 +1,7 @@
 """One prompt through a diffusers pipeline of any supported family."""
 
 import inspect
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,13 +12,21 @@ import torch
 from diffusers.pipelines.ltx2.utils import STAGE_2_DISTILLED_SIGMA_VALUES
 
 from engine.errors import EngineError
-from engine.visual.families import LTX2, family_of
 from engine.visual.media import Media
 
 _UPSAMPLER = "latent_upsampler"
 # Wan's pipeline takes no frame rate: this is the one that it was trained at.
 _DEFAULT_FPS = 16
-_OWN_ARGUMENTS = ("prompt", "generator", "output_type", "return_dict")
+_RATE_ARGUMENTS = ("frame_rate", "fps")
+# These make a request one prompt with one result.
+_OWN_ARGUMENTS = (
+    "prompt",
+    "generator",
+    "output_type",
+    "return_dict",
+    "num_images_per_prompt",
+    "num_videos_per_prompt",
+)
 _NO_GUIDANCE = {
     "guidance_scale": 1.0,
     "audio_guidance_scale": 1.0,
@@ -38,14 +47,22 @@ class Request:
     two_stage: bool = False
 
 
+def check_request(request: Request, pipeline_class: Any) -> None:
+    """Raise EngineError for what can be known to be wrong before any weight is read."""
+    known = [name for name in _defaults(pipeline_class) if name not in _OWN_ARGUMENTS]
+    for name, value in request.options.items():
+        if name not in known:
+            raise EngineError(f"{pipeline_class.__name__} has no option {name!r}; it has: {', '.join(known)}")
+        if name in _RATE_ARGUMENTS and not (isinstance(value, int | float) and 1 <= value < math.inf):
+            raise EngineError(f"{name} must be a number of at least 1, not {value!r}")
+    if request.two_stage and not pipeline_class.__name__.startswith("LTX2"):
+        raise EngineError(f"two stages are for LTX-2, not {pipeline_class.__name__}")
+
+
 def generate(pipeline: Any, request: Request) -> Media:
     """Run the pipeline. One seed gives the same starting noise on every device."""
-    accepted = inspect.signature(pipeline.__call__).parameters
-    for name in request.options:
-        if name not in accepted or name in _OWN_ARGUMENTS:
-            known = ", ".join(name for name in accepted if name not in _OWN_ARGUMENTS)
-            raise EngineError(f"{type(pipeline).__name__} has no option {name!r}; it has: {known}")
-    defaults = {name: parameter.default for name, parameter in accepted.items()}
+    check_request(request, type(pipeline))
+    defaults = _defaults(type(pipeline))
     generator = torch.Generator().manual_seed(request.seed)
     arguments: dict[str, Any] = {"prompt": request.prompt, "generator": generator, **request.options}
     try:
@@ -53,19 +70,24 @@ def generate(pipeline: Any, request: Request) -> Media:
             output = _two_stages(pipeline, arguments, defaults)
         else:
             output = pipeline(**arguments, output_type="pil")
-    except EngineError:
+    except (EngineError, torch.OutOfMemoryError):
         raise
-    except (ValueError, TypeError) as error:
-        # This is how a pipeline refuses a size or a combination, or fails on an option of the wrong kind.
-        raise EngineError(f"{type(pipeline).__name__}: {error}") from error
+    except (ValueError, TypeError, AttributeError, ArithmeticError, RuntimeError) as error:
+        # A pipeline checks few of its arguments, and the rest fail wherever they are first used.
+        given = ", ".join(f"{name}={value!r}" for name, value in request.options.items()) or "its defaults"
+        raise EngineError(f"{type(pipeline).__name__} failed with {given}: {error}") from error
     settings = defaults | arguments
-    return _media(pipeline, output, settings.get("frame_rate", settings.get("fps", _DEFAULT_FPS)))
+    fps = next((settings[name] for name in _RATE_ARGUMENTS if name in settings), _DEFAULT_FPS)
+    return _media(pipeline, output, fps)
+
+
+def _defaults(pipeline_class: Any) -> dict[str, Any]:
+    _self, *parameters = inspect.signature(pipeline_class.__call__).parameters.values()
+    return {parameter.name: parameter.default for parameter in parameters}
 
 
 def _two_stages(pipeline: Any, arguments: dict[str, Any], defaults: Mapping[str, Any]) -> Any:
     """Generate at half the size, double the latents, then refine them in three unguided steps."""
-    if family_of(pipeline.transformer) != LTX2:
-        raise EngineError(f"two stages are for LTX-2, not {type(pipeline).__name__}")
     folder = Path(pipeline.name_or_path) / _UPSAMPLER
     if not folder.is_dir():
         raise EngineError(f"{folder}: not found; two stages need the latent upsampler there")
@@ -73,9 +95,12 @@ def _two_stages(pipeline: Any, arguments: dict[str, Any], defaults: Mapping[str,
     multiple = 2 * pipeline.vae_spatial_compression_ratio
     if any(length % multiple for length in size.values()):
         raise EngineError(f"for two stages, the height and the width must be multiples of {multiple}")
-    upsampler = diffusers.LTX2LatentUpsamplerModel.from_pretrained(
-        folder, dtype=pipeline.transformer.dtype, use_safetensors=True
-    )
+    try:
+        upsampler = diffusers.LTX2LatentUpsamplerModel.from_pretrained(
+            folder, dtype=pipeline.transformer.dtype, use_safetensors=True
+        )
+    except OSError as error:
+        raise EngineError(f"{folder}: {error}") from error
 
     draft = pipeline(**arguments | {side: length // 2 for side, length in size.items()}, output_type="latent")
     with torch.no_grad():

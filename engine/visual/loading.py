@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from engine.errors import EngineError
 from engine.layers.rowwise_linear import RowwiseLinear
 from engine.quant.algo import QuantAlgo
 from engine.runtime.devices import resolve_device
+from engine.visual import saved_format
 from engine.visual.config import QuantConfig
 from engine.visual.families import FAMILIES, family_named
 from engine.visual.per_tensor_linear import PerTensorLinear
@@ -27,6 +29,8 @@ from engine.visual.swapping import chosen_layers, finish, quantized_layer
 
 _WEIGHTS_STEM = "diffusion_pytorch_model"
 _PIPELINE_INDEX = "model_index.json"
+# Tensors that `fuse_qkv_projections` adds to a model, and that its config does not mention.
+_FUSED = (".to_qkv.weight", ".to_kv.weight")
 
 
 def load_transformer(
@@ -46,8 +50,9 @@ def load_transformer(
         path /= "transformer"
     fields = Fields.read(path / "config.json")
     config, stored = _resolve_config(path, fields, quant_config)
-    model = _empty_model(path, fields)
-    reader = _Reader(path, model, resolve_device(device), parse_dtype(dtype))
+    shards = Shards(path, stem=_WEIGHTS_STEM)
+    model = _empty_model(path, fields, shards)
+    reader = _Reader(path, shards, model, resolve_device(device), parse_dtype(dtype))
     chosen = set(chosen_layers(model, config)) if config else set()
     reader.check(config.quant_algo if config and stored else None)
 
@@ -59,7 +64,9 @@ def load_transformer(
         else:
             module.load_state_dict(reader.tensors(name, module), strict=False, assign=True)
     if config:
-        finish(model, config)
+        # What a checkpoint left unquantized stays on record when the model is saved again.
+        left = sorted(chosen - reader.coded) if stored else []
+        finish(model, replace(config, ignore=(*config.ignore, *left)))
     return model.to(reader.device).eval()
 
 
@@ -76,7 +83,7 @@ def load_pipeline(
     Further arguments go to the pipeline's `from_pretrained`.
     """
     path = _existing(folder)
-    cls = _pipeline_class(path)
+    cls = pipeline_class(path)
     for name in transformer_folders(path):
         if name not in components:
             components[name] = load_transformer(path / name, quant_config, device=device, dtype=dtype)
@@ -85,32 +92,40 @@ def load_pipeline(
             str(path), dtype=parse_dtype(dtype), use_safetensors=True, **components
         )
     except (OSError, ValueError, ImportError, SafetensorError) as error:
-        raise EngineError(f"{path}: {error}") from error
+        # diffusers does not say which component it was reading.
+        absent = [name for name in _components(path) if name not in components and not (path / name).is_dir()]
+        hint = f" (there is no folder for {', '.join(absent)})" if absent else ""
+        raise EngineError(f"{path}: {error}{hint}") from error
     return pipeline.to(resolve_device(device))
 
 
 def transformer_folders(folder: str | os.PathLike[str]) -> dict[str, Fields]:
     """Return the config of each transformer of a pipeline, by the name of its folder. Wan 2.2 has two."""
     path = _existing(folder)
-    index = Fields.read(path / _PIPELINE_INDEX)
-    names = [
-        name
-        for name, entry in index.values.items()
-        if name.isidentifier() and isinstance(entry, list) and entry and str(entry[-1]) in FAMILIES
-    ]
+    names = [name for name, class_name in _components(path).items() if class_name in FAMILIES]
     if not names:
         raise EngineError(f"{path / _PIPELINE_INDEX}: has none of these transformers: {', '.join(FAMILIES)}")
     return {name: Fields.read(path / name / "config.json") for name in names}
 
 
-def _pipeline_class(path: Path) -> Any:
+def pipeline_class(folder: str | os.PathLike[str]) -> Any:
+    """Return the diffusers class of the pipeline in `folder`."""
     # DiffusionPipeline.from_pretrained would find the class too, but it silently drops a component that
     # it is given if the class calls that one optional, as Wan's does its transformer.
-    index = Fields.read(path / _PIPELINE_INDEX)
+    index = Fields.read(_existing(folder) / _PIPELINE_INDEX)
     cls = getattr(diffusers, index.text("_class_name"), None)
     if not isinstance(cls, type) or not issubclass(cls, diffusers.DiffusionPipeline):
         index.refuse("_class_name", f"names no pipeline of diffusers {diffusers.__version__}")
     return cls
+
+
+def _components(path: Path) -> dict[str, str]:
+    """Return the class name of each component that a pipeline has, by the name of its folder."""
+    return {
+        name: entry[-1]
+        for name, entry in Fields.read(path / _PIPELINE_INDEX).values.items()
+        if name.isidentifier() and isinstance(entry, list) and entry and isinstance(entry[-1], str)
+    }
 
 
 def _existing(folder: str | os.PathLike[str]) -> Path:
@@ -125,22 +140,22 @@ def _resolve_config(
 ) -> tuple[QuantConfig | None, bool]:
     """Return the config to load with, and whether the files hold codes already."""
     asked = None if quant_config is None else QuantConfig.parse(quant_config)
-    if "quantization_config" not in fields:
+    algo = saved_format.saved_algo(fields)
+    if algo is None:
         return asked, asked is not None and not asked.dynamic_weight_quant
-    try:
-        stored = QuantConfig.from_stored(fields.values["quantization_config"])
-    except EngineError as error:
-        raise EngineError(f"{path / 'config.json'}: {error}") from None
-    if asked and asked.quant_algo != stored.quant_algo:
-        raise EngineError(f"{path}: is quantized as {stored.quant_algo}, so cannot become {asked.quant_algo}")
-    return asked or stored, True
+    if asked and asked.quant_algo != algo:
+        raise EngineError(f"{path}: is quantized as {algo}, so cannot become {asked.quant_algo}")
+    return asked or QuantConfig(algo, dynamic_weight_quant=False), True
 
 
-def _empty_model(path: Path, fields: Fields) -> Any:
+def _empty_model(path: Path, fields: Fields, shards: Shards) -> Any:
     try:
         cls = getattr(diffusers, family_named(fields.values.get("_class_name")).class_name)
         with init_empty_weights(include_buffers=False):
-            return cls.from_config({k: v for k, v in fields.values.items() if k != "quantization_config"})
+            model = cls.from_config({k: v for k, v in fields.values.items() if k != saved_format.KEY})
+            if any(name.endswith(_FUSED) for name in shards.headers.keys() - model.state_dict().keys()):
+                model.fuse_qkv_projections()
+        return model
     except (TypeError, ValueError, RuntimeError, ArithmeticError) as error:
         raise EngineError(f"{path / 'config.json'}: {error}") from error
 
@@ -148,10 +163,11 @@ def _empty_model(path: Path, fields: Fields) -> Any:
 class _Reader:
     """A transformer's tensors, checked against the model and then copied to the device module by module."""
 
-    def __init__(self, folder: Path, model: Any, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(
+        self, folder: Path, shards: Shards, model: Any, device: torch.device, dtype: torch.dtype
+    ) -> None:
         self.device = device
-        self._folder, self._model, self._dtype = folder, model, dtype
-        self._shards = Shards(folder, stem=_WEIGHTS_STEM)
+        self._folder, self._shards, self._model, self._dtype = folder, shards, model, dtype
         self._in_float32 = set(model._keep_in_fp32_modules or ())
         self._keys: dict[str, list[str]] = {}
         for name in model.state_dict():
@@ -167,7 +183,10 @@ class _Reader:
     def check(self, algo: QuantAlgo | None) -> None:
         """Raise unless the files hold just the model's tensors. `algo` is how they claim to be stored."""
         if algo and not self.coded:
-            raise EngineError(f"{self._folder}: holds no FP8 weights; set `dynamic` to true to quantize it")
+            raise EngineError(
+                f"{self._folder}: holds no FP8 weights; to quantize it, `dynamic` must be true, "
+                f"and config.json must have no {saved_format.KEY}"
+            )
         if self.coded and not algo:
             raise EngineError(
                 f"{self._folder}: {min(self.coded)}.weight is FP8 already, and config.json does not say how: "

@@ -16,7 +16,7 @@ from engine.visual.media import Media
 
 @dataclass(frozen=True)
 class Cost:
-    """`peak_gpu_bytes` is None on a CPU. The other two sizes and times are the transformers' alone."""
+    """`peak_gpu_bytes` is None on a CPU. `parameter_bytes` counts the transformers alone."""
 
     seconds: float
     transformer_seconds: float

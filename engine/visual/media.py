@@ -2,6 +2,8 @@
 
 import importlib.util
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,23 +34,31 @@ def check_output(path: Path, *, video: bool) -> None:
         raise EngineError(f"{path}: {'a video' if video else 'an image'} is written as {', '.join(suffixes)}")
     if path.suffix.lower() == ".mp4" and importlib.util.find_spec("av") is None:
         raise EngineError(f"{path}: MP4 needs PyAV (pip install av); .webp, .gif and .png do not")
-    if path.is_dir():
-        raise EngineError(f"{path}: is a folder")
     prepare_folder(path.parent)
+    with writing(path):
+        if path.is_dir():
+            raise EngineError(f"{path}: is a folder")
 
 
 def prepare_folder(folder: Path) -> None:
     """Create `folder` if need be, and raise EngineError unless files can be written there."""
-    try:
+    with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn the system's refusal, such as a full disk, into an EngineError that names `path`."""
+    try:
+        yield
     except OSError as error:
-        raise EngineError(f"{folder}: cannot write there: {error.strerror}") from error
+        raise EngineError(f"{path}: cannot write there: {error.strerror or error}") from error
 
 
 def save(media: Media, path: Path) -> None:
     """Write `media` whole or not at all, in the format that the suffix names. Only MP4 keeps sound."""
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+    with writing(path), tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         draft = Path(scratch) / path.name
         first, *rest = media.frames
         if path.suffix.lower() == ".mp4":

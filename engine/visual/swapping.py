@@ -11,6 +11,7 @@ from engine.errors import EngineError
 from engine.layers.rowwise_linear import RowwiseLinear, share_input
 from engine.quant.algo import QuantAlgo
 from engine.quant.rowwise import quantize_fp8_rowwise
+from engine.visual import saved_format
 from engine.visual.config import QuantConfig
 from engine.visual.families import family_of
 from engine.visual.per_tensor_linear import PerTensorLinear, quantize_fp8_per_tensor
@@ -78,7 +79,7 @@ def finish(transformer: Any, config: QuantConfig) -> None:
                 layers = [modules[name] for name in names if _can_share(modules, name)]
                 if len(layers) > 1:
                     share_input(layers)
-    transformer.register_to_config(quantization_config=config.to_stored())
+    transformer.register_to_config(**{saved_format.KEY: saved_format.describe(config)})
 
 
 def _can_share(modules: Mapping[str, nn.Module], name: str) -> bool:

@@ -1,3 +1,4 @@
+import errno
 import json
 
 import numpy as np
@@ -98,36 +99,27 @@ def test_generate_writes_ltx2_to_mp4_with_sound(visual, tmp_path):
         assert (video.frames, video.width, video.average_rate, audio.rate) == (9, 64, 24, 24000)
 
 
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        (("--quant_algo", "FP7"), "unknown quant_algo 'FP7'"),
-        (("--ignore", "nothing"), "'nothing' matches no module"),
-        (("--output", "cat.mp4"), "an image is written as .png"),
-        (("--model_dir", "absent"), "absent: no such folder"),
-        (("--model_dir", "."), "model_index.json"),
-        (("--num_frames", 5), "FluxPipeline has no option 'num_frames'"),
-        (("--set", "max_sequence_length=9999"), "max_sequence_length"),
-        (("--set", 'guidance_scale="high"'), "FluxPipeline: "),
-        (("--two_stage",), "two stages are for LTX-2"),
-        (("--offload", "model"), "--offload needs a GPU"),
-    ],
-    ids=[
-        "algo",
-        "pattern",
-        "suffix",
-        "folder",
-        "no_pipeline",
-        "option",
-        "value",
-        "kind",
-        "two_stage",
-        "offload",
-    ],
-)
-def test_a_wrong_flux1_call_exits_2_and_keeps_the_old_output(
-    visual, tmp_path, monkeypatch, capsys, arguments, message
-):
+WRONG_CALLS = {
+    "algo": (("--quant_algo", "FP7"), "unknown quant_algo 'FP7'"),
+    "pattern": (("--ignore", "nothing"), "'nothing' matches no module"),
+    "suffix": (("--output", "cat.mp4"), "an image is written as .png"),
+    "long_name": (("--output", "c" * 300 + ".png"), "cannot write there"),
+    "folder": (("--model_dir", "absent"), "absent: no such folder"),
+    "no_pipeline": (("--model_dir", "."), "model_index.json"),
+    "option": (("--num_frames", 5), "FluxPipeline has no option 'num_frames'"),
+    "several": (("--set", "num_images_per_prompt=2"), "no option 'num_images_per_prompt'"),
+    "value": (("--set", "max_sequence_length=9999"), "cannot be greater than 512"),
+    "kind": (("--set", 'guidance_scale="high"'), "guidance_scale='high'"),
+    "too_small": (("--height", 1), "FluxPipeline failed with height=1"),
+    "no_steps": (("--set", "num_inference_steps=0"), "num_inference_steps=0"),
+    "two_stage": (("--two_stage",), "two stages are for LTX-2"),
+    "offload": (("--offload", "model"), "--offload needs a GPU"),
+}
+
+
+@pytest.mark.parametrize("fault", WRONG_CALLS)
+def test_a_wrong_flux1_call_exits_2_and_keeps_the_old_output(visual, tmp_path, monkeypatch, capsys, fault):
+    arguments, message = WRONG_CALLS[fault]
     monkeypatch.chdir(tmp_path)
     (tmp_path / "cat.png").write_text("old")
 
@@ -137,11 +129,55 @@ def test_a_wrong_flux1_call_exits_2_and_keeps_the_old_output(
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
+@pytest.mark.parametrize("setting", ["frame_rate=0", "frame_rat=24"])
+def test_a_wrong_ltx2_option_is_refused_before_the_model_loads(
+    visual, tmp_path, monkeypatch, capsys, setting
+):
+    monkeypatch.setattr("engine.visual.loading.load_pipeline", lambda *_, **__: pytest.fail("it loaded"))
+
+    assert (
+        visual("generate", "ltx2", "--prompt", "a cat", "--output", tmp_path / "a.gif", "--set", setting) == 2
+    )
+    assert "frame_rat" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "option", ["--guidance_scale=nan", "--set=guidance_scale=NaN", "--set=sigmas=[1e999]"]
+)
+def test_a_number_must_be_finite(option, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["visual", "generate", "--model_dir=m", "--prompt=a cat", "--output=cat.png", option])
+
+    assert "expected a finite number" in capsys.readouterr().err
+
+
+def test_a_tilde_in_flux1s_output_is_the_home_folder(visual, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+
+    assert visual("generate", "flux1", "--prompt", "a cat", "--output=~/cat.png") == 0
+    assert (tmp_path / "home/cat.png").is_file()
+
+
+def test_a_full_disk_keeps_flux1s_old_output(visual, tmp_path, monkeypatch, capsys):
+    def fill(_image, path, **_):
+        path.write_text("half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Image.Image, "save", fill)
+    (tmp_path / "cat.png").write_text("old")
+
+    assert visual("generate", "flux1", "--prompt", "a cat", "--output", tmp_path / "cat.png") == 2
+
+    assert "cat.png: cannot write there: No space left" in capsys.readouterr().err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
 def test_flux1_out_of_memory_suggests_offload(visual, tmp_path, monkeypatch, capsys):
     def exhaust(*_):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr("engine.visual.generation.generate", exhaust)
+    monkeypatch.setattr("engine.layers.rowwise_linear.rowwise_product", exhaust)
 
     assert visual("generate", "flux1", "--prompt", "a cat", "--output", tmp_path / "cat.png") == 2
     assert "--offload" in capsys.readouterr().err
@@ -154,6 +190,7 @@ def test_compare_reports_speed_memory_and_quality(visual, family, device, tmp_pa
     assert visual("compare", family, *prompts, "--output_dir", tmp_path, "--device", device) == 0
 
     report = json.loads((tmp_path / "report.json").read_text())
+    assert report["version"] == 1
     assert [result["prompt"] for result in report["results"]] == ["a cat", "<script>a boat"]
     result = report["results"][1]
     before, after, quality = result["bfloat16"], result["quantized"], result["quality"]

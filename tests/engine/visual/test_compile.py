@@ -50,3 +50,4 @@ def test_inductor_compiles_all_of_flux1(device):
     got = predict(torch.compile(model, fullgraph=True), "flux1", device)
 
     assert cosine(got, predict(model, "flux1", device)) > 0.999
+    tiny.assert_follows(got, predict(tiny.transformer("flux1", device), "flux1", device), "flux1")

@@ -1,13 +1,16 @@
+import json
 import random
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from engine import EngineError
+from engine.checkpoints.fields import Fields
 from engine.quant import QuantAlgo
-from engine.visual import QuantConfig
+from engine.visual import QuantConfig, saved_format
 
 ROWWISE = "FP8_PER_CHANNEL_PER_TOKEN"
 
@@ -28,6 +31,20 @@ def test_upstreams_spelling():
 
 def test_defaults_and_letter_case():
     assert QuantConfig.parse({"quant_algo": " fp8", "ignore": None}) == QuantConfig(QuantAlgo.FP8, True, ())
+
+
+def test_yaml_keys_left_empty_take_their_defaults():
+    assert QuantConfig.parse(
+        yaml.safe_load("quant_algo: FP8\ndynamic:\nignore:\nconfig_groups:\n")
+    ) == QuantConfig(QuantAlgo.FP8)
+
+
+def test_the_constructor_reads_and_refuses_as_parse_does():
+    config = QuantConfig("fp8", ignore=["proj_out"])
+
+    assert config.quant_algo is QuantAlgo.FP8 and config.ignore == ("proj_out",)
+    with pytest.raises(EngineError, match="ignore must be a list"):
+        QuantConfig("fp8", ignore="proj_out")
 
 
 @pytest.mark.parametrize(
@@ -58,6 +75,8 @@ def test_config_groups_overrule_dynamic(dynamic, groups, expected):
         ({"config_groups": [group()]}, "config_groups must be a mapping"),
         ({"config_groups": {"a": group(dynamic=True), "b": group(dynamic=False)}}, "disagree"),
         ({"config_groups": {"a": group(num_bits=4)}}, r"config_groups\.a\.weights\.num_bits is 4"),
+        ({"config_groups": {"a": group(type="int")}}, r"a\.weights\.type is 'int'"),
+        ({"config_groups": {"a": {"input_activations": {"num_bits": 4}}}}, "input_activations.num_bits is 4"),
         ({"config_groups": {"a": {"targets": ["to_q"]}}}, r"config_groups\.a\.targets"),
     ],
 )
@@ -83,7 +102,9 @@ def test_any_json_parses_or_is_refused():
         except EngineError:
             continue
         parsed += 1
-        assert QuantConfig.from_stored(config.to_stored()) == QuantConfig(QuantAlgo.FP8, False)
+        label = json.loads(json.dumps(saved_format.describe(config)))
+        assert saved_format.saved_algo(Fields({"quantization_config": label}, "")) is QuantAlgo.FP8
+        assert QuantConfig.parse(label) == QuantConfig(QuantAlgo.FP8, False, config.ignore)
     assert 100 < parsed < 2900
 
 

@@ -13,7 +13,15 @@ from engine.quant.fp8 import FP8_DTYPE, to_fp8
 from engine.visual import load_transformer, loading, quantize
 from engine.visual.measuring import parameter_bytes
 from tests.engine.visual import tiny
-from tests.engine.visual.tiny import PER_TENSOR, ROWWISE, cosine, predict, quantized_layers, same_tensors
+from tests.engine.visual.tiny import (
+    PER_TENSOR,
+    ROWWISE,
+    assert_follows,
+    cosine,
+    predict,
+    quantized_layers,
+    same_tensors,
+)
 
 WEIGHTS = "diffusion_pytorch_model.safetensors"
 TO_Q = "transformer_blocks.0.attn.to_q"
@@ -43,7 +51,7 @@ def test_loading_shards_equals_quantizing_diffusers_own_load(family, device, tmp
     want = quantize(type(original).from_pretrained(tmp_path, dtype=torch.bfloat16).to(device), config)
     assert same_tensors(model, want) and not model.training
     assert torch.equal(predict(model, family, device), predict(want, family, device))
-    assert cosine(predict(model, family, device), predict(original, family)) > 0.99
+    assert_follows(predict(model, family, device), predict(original, family), family)
 
 
 @pytest.mark.parametrize("config", [ROWWISE, PER_TENSOR], ids=["rowwise", "per_tensor"])
@@ -56,6 +64,73 @@ def test_a_quantized_model_saves_and_loads_bit_for_bit(family, device, config, t
 
     assert same_tensors(again, model)
     assert torch.equal(predict(again, family, device), predict(model, family, device))
+
+
+@pytest.mark.parametrize(
+    ("config", "scale_shape"), [(ROWWISE, (128,)), (PER_TENSOR, ())], ids=["rowwise", "per_tensor"]
+)
+def test_version_1_of_the_saved_format_with_flux1(config, scale_shape, tmp_path):
+    """Users' folders are laid out like this. A change needs a new version, and this one must still load."""
+    label = {
+        "quant_method": "stagebot",
+        "version": 1,
+        "quant_algo": config["quant_algo"],
+        "dynamic": False,
+        "ignore": ["single_*"],
+    }
+    quantize(tiny.transformer("flux1"), config | {"ignore": ["single_*"]}).save_pretrained(tmp_path / "new")
+    written = {
+        name.removeprefix(TO_Q): (tensor.dtype, tensor.shape)
+        for name, tensor in load_file(tmp_path / "new" / WEIGHTS).items()
+        if name.startswith(TO_Q)
+    }
+    assert json.loads((tmp_path / "new/config.json").read_text())["quantization_config"] == label
+    assert written == {
+        ".weight": (torch.float8_e4m3fn, (128, 128)),
+        ".weight_scale": (torch.float32, scale_shape),
+        ".bias": (torch.bfloat16, (128,)),
+    }
+
+    by_hand = {
+        f"{TO_Q}.weight": (8 * torch.eye(128)).to(torch.float8_e4m3fn),
+        f"{TO_Q}.weight_scale": torch.full(scale_shape, 0.25),
+        f"{TO_Q}.bias": torch.ones(128, dtype=torch.bfloat16),
+    }
+    model = load_transformer(
+        saved(tmp_path / "old", tensors=by_hand, settings={"quantization_config": label})
+    )
+    assert model.get_submodule(TO_Q)(torch.full((128,), 7.0)).tolist() == [15.0] * 128
+
+
+def test_flux1_saved_again_still_says_what_is_unquantized(tmp_path):
+    load_transformer(saved(tmp_path, ROWWISE | {"ignore": [TO_Q]})).save_pretrained(tmp_path)
+
+    assert json.loads((tmp_path / "config.json").read_text())["quantization_config"]["ignore"] == [TO_Q]
+
+
+@pytest.mark.parametrize("family", ["flux1", "flux2", "wan"])
+def test_fused_projections_save_and_load(family, tmp_path):
+    model = tiny.transformer(family)
+    model.fuse_qkv_projections()
+    model.save_pretrained(tmp_path)
+    model = load_transformer(tmp_path, ROWWISE)
+
+    model.save_pretrained(tmp_path)
+    again = load_transformer(tmp_path)
+
+    assert f"{tiny.ATTENTION[family]}.to_qkv" in quantized_layers(again)
+    assert same_tensors(again, model)
+    assert_follows(predict(again, family), predict(tiny.transformer(family), family), family)
+
+
+def test_a_flux1_config_as_an_editor_saves_it(tmp_path):
+    want, path = load_transformer(saved(tmp_path, ROWWISE)), tmp_path / "config.json"
+    text = json.dumps(json.loads(path.read_text()), indent="\t").replace(
+        ROWWISE["quant_algo"], ROWWISE["quant_algo"].lower()
+    )
+    path.write_text(text, encoding="utf-8-sig", newline="\r\n")
+
+    assert same_tensors(load_transformer(tmp_path), want)
 
 
 def test_flux1_never_holds_two_unquantized_weights(tmp_path, monkeypatch):
@@ -112,9 +187,10 @@ def test_diffusers_alone_refuses_a_quantized_flux1(tmp_path):
         type(tiny.transformer("flux1")).from_pretrained(saved(tmp_path, ROWWISE))
 
 
-def test_a_calibrated_flux1_export_uses_its_input_scales(device, tmp_path):
+@pytest.mark.parametrize("method", [{"quant_method": "modelopt"}, {}], ids=["named", "unnamed"])
+def test_a_calibrated_flux1_export_uses_its_input_scales(device, method, tmp_path):
     scale = torch.tensor([1e-3])
-    export = {"quantization_config": {"quant_method": "modelopt", "quant_algo": "FP8"}}
+    export = {"quantization_config": {"quant_algo": "FP8", **method}}
     model = load_transformer(
         saved(tmp_path, PER_TENSOR, tensors={f"{TO_Q}.input_scale": scale}, settings=export), device=device
     )
@@ -158,8 +234,16 @@ FAULTS = {
     "other_algo": (ROWWISE, {}, PER_TENSOR, "cannot become FP8"),
     "no_codes": (None, {}, ROWWISE | {"dynamic": False}, "holds no FP8 weights"),
     "unexplained": (ROWWISE, {"settings": {"quantization_config": None}}, ROWWISE, "is FP8 already"),
-    "newer": (PER_TENSOR, stored_as(version=2), None, r"config\.json: the format's version is 2"),
-    "other_tool": (None, stored_as(quant_method="torchao"), None, r"config\.json: .* with 'torchao'"),
+    "newer": (PER_TENSOR, stored_as(version=2), None, r"config\.json: quantization_config.version is 2"),
+    "unversioned": (PER_TENSOR, stored_as(), None, r"quantization_config\.version is missing"),
+    "wrong_version": (PER_TENSOR, stored_as(version=True), None, "version must be a whole number"),
+    "stale_label": (None, stored_as(version=1), PER_TENSOR, "must have no quantization_config"),
+    "other_tool": (
+        None,
+        stored_as(quant_method="torchao"),
+        None,
+        r"config\.json: .*quant_method is 'torchao'",
+    ),
     "other_class": (
         None,
         {"settings": {"_class_name": "UNet2DModel"}},

@@ -55,9 +55,19 @@ def test_ltx2_says_what_two_stages_lack(pipeline_folder, tmp_path):
 
     with pytest.raises(EngineError, match="multiples of 64"):
         generate(pipeline, Request("a cat", options={"height": 96}, two_stage=True))
+    (tmp_path / "model/latent_upsampler/diffusion_pytorch_model.safetensors").unlink()
+    with pytest.raises(EngineError, match=r"latent_upsampler: .*no file named"):
+        generate(pipeline, Request("a cat", two_stage=True))
     shutil.rmtree(tmp_path / "model" / "latent_upsampler")
     with pytest.raises(EngineError, match="latent_upsampler: not found"):
         generate(pipeline, Request("a cat", two_stage=True))
+
+
+def test_a_partly_downloaded_flux1_names_what_it_lacks(pipeline_folder, tmp_path):
+    shutil.copytree(pipeline_folder("flux1"), tmp_path / "model", ignore=shutil.ignore_patterns("vae"))
+
+    with pytest.raises(EngineError, match=r"no folder for vae\)"):
+        load_pipeline(tmp_path / "model", ROWWISE)
 
 
 def test_a_flux1_pipeline_quantized_in_place_saves_and_loads(device, pipeline_folder, tmp_path):

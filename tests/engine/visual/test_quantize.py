@@ -1,5 +1,6 @@
 import copy
 import weakref
+from functools import partial
 
 import pytest
 import torch
@@ -9,8 +10,9 @@ from engine import EngineError
 from engine.quant.fp8 import FP8_DTYPE
 from engine.visual import quantize
 from engine.visual.families import family_of
+from tests.engine.references import error
 from tests.engine.visual import tiny
-from tests.engine.visual.tiny import PER_TENSOR, ROWWISE, cosine, predict, quantized_layers
+from tests.engine.visual.tiny import PER_TENSOR, ROWWISE, assert_follows, cosine, predict, quantized_layers
 
 both_algorithms = pytest.mark.parametrize("config", [ROWWISE, PER_TENSOR], ids=["rowwise", "per_tensor"])
 
@@ -28,8 +30,26 @@ def test_a_layer_and_the_whole_transformer_follow_bfloat16(family, device, confi
     with torch.no_grad():
         assert cosine(layer(x), original.get_submodule(name)(x)) > 0.999
     got, want = predict(model, family, device), predict(original, family, device)
-    assert cosine(got, want) > 0.99
+    assert_follows(got, want, family)
     assert not torch.equal(got, want)
+
+
+@both_algorithms
+def test_each_layer_follows_bfloat16_on_the_inputs_of_a_step(family, device, config):
+    original, model = tiny.transformer(family, device), quantize(tiny.transformer(family, device), config)
+    layers, errors = quantized_layers(model), {}
+
+    def record(name, _layer, args, output):
+        errors[name] = error(output, original.get_submodule(name)(*args))
+
+    for name, layer in layers.items():
+        layer.register_forward_hook(partial(record, name))
+
+    predict(model, family, device)
+
+    assert errors.keys() == layers.keys()
+    # Rounding both operands to FP8 costs 0.037.
+    assert {name: value for name, value in errors.items() if not value < 0.06} == {}
 
 
 def test_by_default_the_blocks_are_quantized_and_nothing_else(family):
@@ -54,7 +74,7 @@ def test_an_ignored_layer_equals_bfloat16_bit_for_bit(family, device):
     ours, theirs = model.get_submodule(attention), original.get_submodule(attention)
     assert torch.equal(ours.to_k(x), theirs.to_k(x))
     assert not torch.equal(ours.to_q(x), theirs.to_q(x))
-    assert cosine(predict(model, family, device), predict(original, family, device)) > 0.99
+    assert_follows(predict(model, family, device), predict(original, family, device), family)
 
 
 def test_zero_rows_give_the_bias_and_no_nan(family, device):
@@ -111,7 +131,7 @@ def test_flux1_with_fused_projections():
 
     block = model.single_transformer_blocks[0]
     assert block.attn.to_qkv.weight.dtype == FP8_DTYPE and block.proj_mlp.shared_input is None
-    assert cosine(predict(model, "flux1"), want) > 0.99
+    assert_follows(predict(model, "flux1"), want, "flux1")
 
 
 def test_old_weights_are_released_one_by_one_in_flux2():
@@ -135,6 +155,7 @@ def test_copies_casts_and_moves_keep_the_result(family, device):
 
     assert tiny.same_tensors(moved, quantize(tiny.transformer(family, device), ROWWISE))
     assert cosine(predict(moved, family, device), predict(model, family)) > 0.999
+    assert_follows(predict(moved, family, device), predict(tiny.transformer(family), family), family)
     assert torch.equal(predict(moved.cpu(), family), predict(model, family))
 
 

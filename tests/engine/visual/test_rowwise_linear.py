@@ -136,11 +136,23 @@ def test_casting_changes_only_the_bias(device, algo):
     _, layer = pair(64, 32, algo=algo)
     codes, scales = layer.weight.clone(), layer.weight_scale.clone()
 
-    layer.to(device, torch.float16).double().cpu()
+    layer.to(device, torch.float16).type(torch.float32).double().cpu()
 
     assert (layer.weight.dtype, layer.weight_scale.dtype) == (FP8_DTYPE, torch.float32)
     assert torch.equal(layer.weight.float(), codes.float()) and torch.equal(layer.weight_scale, scales)
     assert layer.bias.dtype == torch.float64
+
+
+def test_an_unquantized_weight_is_not_loaded_as_codes():
+    linear, layer = pair(64, 32)
+    other, x = pair(64, 32)[1], torch.randn(3, 64)
+    want = layer(x)
+
+    with pytest.raises(EngineError, match=r"weight is torch\.bfloat16, not FP8"):
+        layer.load_state_dict(linear.state_dict(), strict=False)
+    other.load_state_dict(layer.state_dict())
+
+    assert torch.equal(layer(x), want) and torch.equal(other(x), want)
 
 
 class TestSharedInput:

@@ -7,6 +7,8 @@ import diffusers
 import torch
 
 from engine.layers.rowwise_linear import RowwiseLinear
+from engine.visual import quantize
+from tests.engine.references import error
 
 ROWWISE = {"quant_algo": "FP8_PER_CHANNEL_PER_TOKEN", "dynamic": True}
 PER_TENSOR = {"quant_algo": "FP8"}
@@ -125,6 +127,24 @@ def predict(model, family, device="cpu"):
 
 def cosine(a, b):
     return float(torch.cosine_similarity(a.float().flatten().cpu(), b.float().flatten().cpu(), dim=0))
+
+
+def assert_follows(got, want, family):
+    """Assert that a quantized model's prediction is close to `want`, an unquantized one's.
+
+    Two random blocks add so little that four of these models reach a cosine of 0.99 with no weights in them.
+    So the error must also be small beside what the blocks add.
+    """
+    assert cosine(got, want) > 0.99
+    assert error(got, want) < 0.5 * _error_without_weights(family)
+
+
+@cache
+def _error_without_weights(family):
+    model = transformer(family)
+    for name in quantized_layers(quantize(transformer(family), ROWWISE)):
+        model.get_submodule(name).weight.data.zero_()
+    return error(predict(model, family), predict(transformer(family), family))
 
 
 def quantized_layers(model):
