@@ -5,11 +5,14 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from engine.errors import EngineError
 from engine.kernels.support import SMS, describe_table
 from engine.quant.algo import QuantAlgo
+from engine.runtime.request import DEFAULT_NEW_TOKENS, RequestOptions, read_request
 from engine.visual import cli as visual_cli
 
 _DTYPES = ("bfloat16", "float16", "float32")
@@ -45,8 +48,26 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 2
 
 
+class _Parser(argparse.ArgumentParser):
+    """Takes no abbreviated flags, since one that works today would break when a flag is added."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+
+class _Version(argparse.Action):
+    """Looks only when asked, since a checkout that is not installed has no version."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        print(f"{parser.prog} {version('stagebot')}")
+        parser.exit()
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="stagebot-engine", description="A quantized inference engine.")
+    parser: argparse.ArgumentParser = _Parser(
+        prog="stagebot-engine", description="A quantized inference engine."
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True)
 
     convert = commands.add_parser(
@@ -77,7 +98,9 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--engine_dir", required=True, help="an engine, a checkpoint or a hub name")
     run.add_argument("--tokenizer_dir", help="default: the engine's folder")
     run.add_argument("--input_text", required=True, nargs="+", help="several prompts run as one batch")
-    run.add_argument("--max_output_len", type=int, default=128, help="the most new tokens (default: 128)")
+    run.add_argument(
+        "--max_output_len", type=int, help=f"the most new tokens (default: {DEFAULT_NEW_TOKENS})"
+    )
     run.add_argument("--chat", action="store_true", help="wrap each prompt in the chat template")
     run.add_argument(
         "--streaming", action="store_true", help="print one prompt's text as it comes, and only that"
@@ -119,34 +142,35 @@ def _build(args: argparse.Namespace) -> int:
 
 
 def _run(args: argparse.Namespace) -> int:
-    from engine.runtime.llm import LLM, Prompt, Request
+    from engine.runtime.llm import LLM, Prompt
 
     if args.streaming and (len(args.input_text) > 1 or args.tensor_parallel):
         raise EngineError("--streaming takes one prompt, in one process")
-    llm = LLM(
-        args.engine_dir, args.device, tokenizer=args.tokenizer_dir, tensor_parallel=args.tensor_parallel
-    )
-    # Every process must take every step, but only the first speaks.
-    speaks = not args.tensor_parallel or os.environ.get("RANK", "0") == "0"
-    prompts: list[Prompt] = [
-        [{"role": "user", "content": text}] if args.chat else text for text in args.input_text
-    ]
-    request = Request(
+    options = RequestOptions(
         max_new_tokens=args.max_output_len,
         temperature=args.temperature,
         top_k=args.top_k,
         top_p=args.top_p,
         seed=args.seed,
     )
+    # The options and the tokenizer are refused before the weights take minutes.
+    read_request(options)
+    tokenizer = args.tokenizer_dir or args.engine_dir
+    llm = LLM(args.engine_dir, args.device, tokenizer=tokenizer, tensor_parallel=args.tensor_parallel)
+    # Every process must take every step, but only the first speaks.
+    speaks = not args.tensor_parallel or os.environ.get("RANK", "0") == "0"
+    prompts: list[Prompt] = [
+        [{"role": "user", "content": text}] if args.chat else text for text in args.input_text
+    ]
     if speaks:
         for fallback in llm.plan.fallbacks:
             print(f"Fallback: {fallback}", file=sys.stderr)
     if args.streaming:
-        for piece in llm.stream(prompts[0], **request):
+        for piece in llm.stream(prompts[0], **options):
             print(piece, end="", flush=True)
         print()
         return 0
-    completions = llm.generate(prompts, **request)
+    completions = llm.generate(prompts, **options)
     for index, (text, completion) in enumerate(zip(args.input_text, completions, strict=True)):
         if speaks:
             print(f'Input [Text {index}]: "{text}"\nOutput [Text {index}]: "{completion.text}"')

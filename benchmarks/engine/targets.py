@@ -10,7 +10,7 @@ from benchmarks.engine.rounds import Measurement
 from benchmarks.engine.scale import Scale
 from engine.checkpoints.folder import Checkpoint
 from engine.checkpoints.layout import FLOATS, modules_of
-from engine.runtime.generation import capacity_for
+from engine.runtime.runner import capacity_for
 
 NEMOTRON, SMALL, LARGE = "nemotron-mini-4b", "gpt-oss-20b", "gpt-oss-120b"
 # The bytes that one token reads, and the share of the card's copy bandwidth that batch 1 must reach.

@@ -1,5 +1,6 @@
 """A model folder of any of the three kinds: as published, as converted, or as built."""
 
+import math
 import os
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 
 from engine.checkpoints.fields import Fields
-from engine.checkpoints.hub import resolve_folder
+from engine.checkpoints.hub import download_weights, hub_name, resolve_folder
 from engine.checkpoints.layout import Module, check_tensors, modules_of
 from engine.checkpoints.quant_config import QuantConfig, read_quant_config
 from engine.checkpoints.shards import Shards
@@ -45,11 +46,12 @@ class Checkpoint:
     stop_token_ids: tuple[int, ...]
     # What `build` recorded. Only an engine has it, and only an engine's tensors are repacked.
     built_plan: Fields | None
+    hub_name: str | None
 
     @classmethod
-    def open(cls, source: str | os.PathLike[str], *, weights: bool = True) -> "Checkpoint":
-        """Read the configuration of a folder or a hub model. Its tensors are checked on first use."""
-        folder = resolve_folder(source, weights=weights)
+    def open(cls, source: str | os.PathLike[str]) -> "Checkpoint":
+        """Read the configuration of a folder or a hub model. Weights are fetched and checked on first use."""
+        folder = resolve_folder(source)
         fields = Fields.read(folder / "config.json")
         config = read_model_config(fields)
         quant = read_quant_config(fields, Fields.read_if_present(folder / "hf_quant_config.json"))
@@ -60,7 +62,7 @@ class Checkpoint:
         generation = Fields.read_if_present(folder / "generation_config.json")
         stops = generation.token_ids("eos_token_id") or fields.token_ids("eos_token_id")
         plan = manifest.section("plan") if "plan" in manifest else None
-        return cls(folder, config, quant, DTYPES[dtype], stops, plan)
+        return cls(folder, config, quant, DTYPES[dtype], stops, plan, hub_name(source))
 
     @property
     def packed(self) -> bool:
@@ -68,7 +70,7 @@ class Checkpoint:
 
     @cached_property
     def shards(self) -> Shards:
-        return Shards(self.folder)
+        return Shards(download_weights(self.hub_name, self.folder) if self.hub_name else self.folder)
 
     @cached_property
     def modules(self) -> list[Module]:
@@ -89,6 +91,10 @@ class Checkpoint:
             tensors[key] = tensor.to(device, target, copy=True)
             if "scale" in key:
                 check_scale(self.folder, module.name + key, tensors[key])
+            # The extremes show a NaN too, and need no second tensor of its size.
+            elif is_float and not all(map(math.isfinite, tensors[key].aminmax())):
+                cause = f"holds a value that is not finite in {dtype_name(dtype)}"
+                raise EngineError(f"{self.folder}: {module.name + key} {cause}")
         return tensors
 
 

@@ -11,20 +11,30 @@ from engine.errors import EngineError
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
-def resolve_folder(source: str | os.PathLike[str], *, weights: bool = True) -> Path:
-    """Return `source` if it is a folder, or else download the model of that name from the hub."""
-    path = Path(source).expanduser()
-    if path.is_dir():
-        return path
-    if not _HUB_NAME.fullmatch(str(source)) or path.parent.is_dir():
-        raise EngineError(f"{source}: no such folder")
-    folder = _download(str(source), ["*.json", "*.jinja"])
-    if weights:
-        # By name, since a repository may hold the same weights again in other layouts.
-        sharded = (folder / INDEX_FILE).exists()
-        names = list(shard_names(Fields.read(folder / INDEX_FILE))) if sharded else [SINGLE_FILE]
-        _download(str(source), names)
-    return folder
+def hub_name(source: str | os.PathLike[str]) -> str | None:
+    """Return `source` if it names a model on the hub. One that may be a mistyped folder does not."""
+    name = str(source)
+    return name if _HUB_NAME.fullmatch(name) and not Path(name).parent.is_dir() else None
+
+
+def resolve_folder(source: str | os.PathLike[str]) -> Path:
+    """Return `source` if it is a folder, or else download all but the weights of that hub model."""
+    try:
+        if name := hub_name(source):
+            return _download(name, ["*.json", "*.jinja"])
+        path = Path(source).expanduser()
+        if not path.is_dir():
+            raise EngineError(f"{source}: {'not a' if path.exists() else 'no such'} folder")
+    except (OSError, RuntimeError, TypeError) as error:
+        raise EngineError(f"expected a folder or a hub name: {error}") from None
+    return path
+
+
+def download_weights(name: str, folder: Path) -> Path:
+    """Return the folder with the weights of the hub model whose other files are in `folder`."""
+    # By name, since a repository may hold the same weights again in other layouts.
+    sharded = (folder / INDEX_FILE).exists()
+    return _download(name, list(shard_names(Fields.read(folder / INDEX_FILE))) if sharded else [SINGLE_FILE])
 
 
 def _download(name: str, patterns: list[str]) -> Path:

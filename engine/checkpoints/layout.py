@@ -15,6 +15,10 @@ FLOATS = ("BF16", "F16", "F32")
 FP8 = ("F8_E4M3",)
 BYTES = ("U8",)
 
+# For each tensor of a packed linear, which of its dimensions counts outputs, and which inputs.
+OUTPUT_DIMS = {"weight": 0, "weight_scale": 0, "bias": 0, "group_scales": 1}
+INPUT_DIMS = {"weight": 1, "group_scales": 0}
+
 _MAX_LISTED = 8
 
 

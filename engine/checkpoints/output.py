@@ -1,10 +1,13 @@
 """Writes a model folder whole, or not at all."""
 
+import fcntl
+import glob
 import json
+import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -67,6 +70,9 @@ def _check_replaceable(output: Path, source: Path) -> None:
         raise EngineError(f"{output}: the output folder must not be the input folder")
     if output.exists() and not output.is_dir():
         raise EngineError(f"{output}: exists, and is not a folder")
+    # Found now, not at the end: neither can be renamed over without harm.
+    if output.is_mount() or output == Path.cwd():
+        raise EngineError(f"{output}: is a mount point or the current folder; name a new folder inside it")
     names = sorted(path.name for path in output.iterdir()) if output.exists() else []
     ours = _WRITTEN if MANIFEST_FILE in names else ()
     for name in names:
@@ -79,14 +85,21 @@ def _check_replaceable(output: Path, source: Path) -> None:
 @contextmanager
 def _staged(output: Path) -> Iterator[Path]:
     """Yield an empty folder that takes the place of `output` if the block succeeds."""
-    staging = output.with_name(f".{output.name}.partial-{uuid.uuid4().hex[:8]}")
+    prefix = f".{output.name}.partial-"
+    staging = output.with_name(prefix + uuid.uuid4().hex[:8])
     earlier = staging.with_name(f"{staging.name}-earlier")
     try:
+        # What a process that was killed outright left behind may be as large as the model.
+        for leftover in output.parent.glob(glob.escape(prefix) + "[0-9a-f]" * 8):
+            with _claim(leftover) as abandoned:
+                if abandoned:
+                    shutil.rmtree(leftover, ignore_errors=True)
         staging.mkdir(parents=True)
-        yield staging
-        if output.exists():
-            output.rename(earlier)
-        staging.rename(output)
+        with _claim(staging):
+            yield staging
+            if output.exists():
+                output.rename(earlier)
+            staging.rename(output)
     except OSError as error:
         raise EngineError(f"{output}: cannot be written: {error}") from None
     finally:
@@ -94,3 +107,16 @@ def _staged(output: Path) -> Iterator[Path]:
             earlier.rename(output)
         for leftover in (staging, earlier):
             shutil.rmtree(leftover, ignore_errors=True)
+
+
+@contextmanager
+def _claim(folder: Path) -> Iterator[bool]:
+    """Lock `folder` for the block. False means that a live process has it, or that it cannot be locked."""
+    with ExitStack() as stack:
+        locked = False
+        with suppress(OSError):
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            locked = True
+        yield locked

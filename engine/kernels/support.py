@@ -54,7 +54,7 @@ _TABLE: dict[Feature, tuple[Kernel | None, ...]] = {
 FALLBACKS = {
     Feature.FP8: "weights are widened to the model's dtype",
     Feature.FP8_ROWWISE: "weights are widened to the model's dtype",
-    Feature.MXFP4_W4A8: "experts run as W4A16",
+    Feature.MXFP4_W4A8: "refused; experts run as W4A16 unless it is asked for",
     Feature.FP8_KV_CACHE: "the cache holds the model's dtype",
     Feature.EARLY_LAUNCH: "kernels run strictly in turn",
 }

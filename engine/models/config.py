@@ -79,6 +79,6 @@ def read_decoder(
         attention_bias=fields.flag("attention_bias", False),
         mlp_bias=fields.flag("mlp_bias", False),
         windows=(0,) * fields.count("num_hidden_layers", most=MAX_LAYERS),
-        norm_eps=fields.number(eps_key, 1e-5),
+        norm_eps=fields.number(eps_key),
         activation=activation,
     )

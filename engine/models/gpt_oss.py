@@ -13,6 +13,12 @@ def describe(fields: Fields) -> ModelConfig:
     config = read_decoder(fields, activation=Activation.CLAMPED_SWIGLU, eps_key="rms_norm_eps")
     if fields.number("swiglu_limit", SWIGLU_LIMIT) != SWIGLU_LIMIT:
         fields.refuse("swiglu_limit", f"must be {SWIGLU_LIMIT}")
+    # transformers' defaults for these are not the other families', and a wrong guess would pass unseen.
+    rope_key = fields.first_of("rope_parameters", "rope_scaling")
+    if rope_key not in fields:
+        fields.refuse(rope_key, "is missing")
+    if "rope_theta" not in fields and "rope_theta" not in fields.section(rope_key):
+        fields.refuse("rope_theta", "is missing")
     kinds = fields.texts("layer_types") or [(_SLIDING, _FULL)[i % 2] for i in range(config.layers)]
     if len(kinds) != config.layers or not set(kinds) <= {_SLIDING, _FULL}:
         fields.refuse("layer_types", f"must hold {_SLIDING} or {_FULL} for each of {config.layers} layers")

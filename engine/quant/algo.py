@@ -10,7 +10,6 @@ class QuantAlgo(StrEnum):
     FP8_PER_CHANNEL_PER_TOKEN = "FP8_PER_CHANNEL_PER_TOKEN"
     NVFP4 = "NVFP4"
     W4A16_MXFP4 = "W4A16_MXFP4"
-    W4A8_MXFP4_FP8 = "W4A8_MXFP4_FP8"
 
     @classmethod
     def parse(cls, name: object) -> "QuantAlgo":

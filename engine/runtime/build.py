@@ -27,16 +27,3 @@ def build(checkpoint: str | Path, output: Path, *, sm: int | None, options: Opti
     changes = {"dtype": dtype_name(source.dtype)}
     write_model(source, output, tensors_of, config_changes=changes, manifest={"plan": plan.record()})
     return plan
-
-
-def plan_for(checkpoint: Checkpoint, sm: int | None, options: Options) -> Plan:
-    """Return the plan for running `checkpoint` on `sm`. An engine's recorded options are the defaults."""
-    recorded = checkpoint.built_plan
-    if recorded is None:
-        return make_plan(checkpoint.quant, sm, options)
-    if sm is not None and recorded.count("sm", sm) != sm:
-        raise EngineError(
-            f"{checkpoint.folder}: was built for SM {recorded.count('sm')}, and this GPU is SM {sm}; "
-            f"build it again with --sm {sm}"
-        )
-    return make_plan(checkpoint.quant, sm, options.over(Options.recorded(recorded)))

@@ -1,13 +1,12 @@
 """`engine.LLM`, the face of the language models."""
 
-import operator
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
-from typing import Any, Literal, TypedDict, Unpack, overload
+from typing import Any, Literal, Unpack, overload
 
 import torch
 from torch import Tensor
@@ -15,31 +14,17 @@ from torch import Tensor
 from engine.checkpoints.folder import Checkpoint, parse_dtype
 from engine.checkpoints.hub import resolve_folder
 from engine.errors import EngineError
-from engine.runtime.build import plan_for
+from engine.runtime.chat import Messages
 from engine.runtime.devices import resolve_device, sm_of
-from engine.runtime.generation import Runner
 from engine.runtime.loader import load_decoder
-from engine.runtime.parallel import Ranks
-from engine.runtime.plan import Options
-from engine.runtime.sampling import Sampling
-from engine.runtime.tokenizer import Messages, Tokenizer
+from engine.runtime.parallel import Ranks, device_of_rank
+from engine.runtime.plan import Options, plan_for
+from engine.runtime.request import Request, RequestOptions, read_request, token_ids
+from engine.runtime.runner import Runner
+from engine.runtime.tokenizer import TOKENIZER_FILE, Tokenizer
 
 # Text, token ids, or a conversation for the chat template.
 Prompt = str | Sequence[int] | Messages
-
-DEFAULT_NEW_TOKENS = 128
-
-
-class Request(TypedDict, total=False):
-    """The keyword arguments of `generate` and `stream`."""
-
-    max_new_tokens: int
-    temperature: float | None
-    top_k: int | None
-    top_p: float | None
-    seed: int | None
-    # In place of the model's own end-of-text tokens. With none, exactly `max_new_tokens` come.
-    stop_token_ids: Iterable[int] | None
 
 
 @dataclass(frozen=True)
@@ -71,17 +56,17 @@ class LLM:
         tensor_parallel: bool = False,
         random_weights: bool = False,
     ) -> None:
-        if device is None and tensor_parallel and torch.cuda.is_available():
-            device = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
-        self.device = resolve_device(device)
-        checkpoint = Checkpoint.open(model, weights=not random_weights)
+        self.device = resolve_device(device_of_rank(device) if tensor_parallel else device)
+        checkpoint = Checkpoint.open(model)
         self.dtype = checkpoint.dtype if dtype is None else parse_dtype(dtype)
         options = Options(quantize_activations, fp8_kv_cache, use_custom_cublas_mm)
         self.plan = plan_for(checkpoint, sm_of(self.device), options)
-        self._config, self._stop_token_ids = checkpoint.config, checkpoint.stop_token_ids
-        self._tokenizer_folder = (
-            checkpoint.folder if tokenizer is None else resolve_folder(tokenizer, weights=False)
-        )
+        self._config, self._stop_token_ids = checkpoint.config, frozenset(checkpoint.stop_token_ids)
+        self._folder = checkpoint.folder
+        if tokenizer is not None:
+            # Read at once, so that a wrong one is refused before the weights take minutes.
+            self._tokenizer = Tokenizer(resolve_folder(tokenizer))
+        self._has_text = tokenizer is not None or (self._folder / TOKENIZER_FILE).exists()
         ranks = Ranks.join(self.device) if tensor_parallel else Ranks()
         try:
             decoder = load_decoder(
@@ -100,59 +85,51 @@ class LLM:
         return logits.view(len(rows), -1, logits.shape[1])
 
     @overload
-    def generate(self, prompts: Prompt, **request: Unpack[Request]) -> Completion: ...  # type: ignore[overload-overlap]
+    def generate(self, prompt: Prompt, **options: Unpack[RequestOptions]) -> Completion: ...  # type: ignore[overload-overlap]
     @overload
-    def generate(self, prompts: Sequence[Prompt], **request: Unpack[Request]) -> list[Completion]: ...
-    def generate(self, prompts: Any, **request: Unpack[Request]) -> Completion | list[Completion]:
-        """Continue one prompt, or a list of them as one batch. Greedy unless the request says otherwise."""
-        items = [prompts] if isinstance(prompts, str) else _as_list(prompts)
-        is_batch = not isinstance(prompts, str) and all(isinstance(i, str) or _is_list(i) for i in items)
-        count, sampling, stops = self._read(request)
-        batch = [self._encode(prompt, count) for prompt in (items if is_batch else [prompts])]
+    def generate(self, prompt: Sequence[Prompt], **options: Unpack[RequestOptions]) -> list[Completion]: ...
+    def generate(self, prompt: Any, **options: Unpack[RequestOptions]) -> Completion | list[Completion]:
+        """Continue one prompt, or a list of them as one batch. Greedy unless the options say otherwise."""
+        items = [prompt] if isinstance(prompt, str) else _as_list(prompt)
+        is_batch = not isinstance(prompt, str) and all(isinstance(i, str) or _is_list(i) for i in items)
+        request = read_request(options)
+        stops = self._stops(request)
+        batch = [self._encode(each, request.max_new_tokens) for each in (items if is_batch else [prompt])]
         if not batch:
             return []
         outputs: list[list[int]] = [[] for _ in batch]
         running = set(range(len(batch)))
-        with closing(self._runner.tokens(batch, count, sampling)) as steps:
+        with closing(self._runner.tokens(batch, request)) as steps:
             for tokens in steps:
                 running = {row for row in running if tokens[row] not in stops}
                 if not running:
                     break
                 for row in running:
                     outputs[row].append(tokens[row])
-        has_text = (self._tokenizer_folder / "tokenizer.json").exists()
         completions = [
-            Completion(
-                self._tokenizer.decode(ids) if has_text else "", ids, "length" if row in running else "stop"
-            )
+            Completion(self._text(ids), ids, "length" if row in running else "stop")
             for row, ids in enumerate(outputs)
         ]
         return completions if is_batch else completions[0]
 
-    def stream(self, prompt: Prompt, **request: Unpack[Request]) -> Iterator[str]:
+    def stream(self, prompt: Prompt, **options: Unpack[RequestOptions]) -> Iterator[str]:
         """Yield the text that `generate` would give for one prompt, piece by piece."""
-        count, sampling, stops = self._read(request)
-        steps = self._runner.tokens([self._encode(prompt, count)], count, sampling)
+        request = read_request(options)
+        stops = self._stops(request)
+        steps = self._runner.tokens([self._encode(prompt, request.max_new_tokens)], request)
         return self._tokenizer.pieces(
             takewhile(lambda token: token not in stops, (step[0] for step in steps))
         )
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
-        return Tokenizer(self._tokenizer_folder)
+        return Tokenizer(self._folder)
 
-    def _read(self, request: Request) -> tuple[int, Sampling, frozenset[int]]:
-        if unknown := sorted(request.keys() - Request.__optional_keys__):
-            raise EngineError(
-                f"unknown option {unknown[0]}; the options are {', '.join(Request.__annotations__)}"
-            )
-        count, stops = request.get("max_new_tokens", DEFAULT_NEW_TOKENS), request.get("stop_token_ids")
-        if not isinstance(count, int) or count < 1:
-            raise EngineError(f"max_new_tokens must be a whole number from 1, not {count!r}")
-        sampling = Sampling(
-            request.get("temperature"), request.get("top_k"), request.get("top_p"), request.get("seed")
-        )
-        return count, sampling, frozenset(self._stop_token_ids if stops is None else _token_ids(stops))
+    def _text(self, ids: list[int]) -> str:
+        return self._tokenizer.decode(ids) if self._has_text else ""
+
+    def _stops(self, request: Request) -> frozenset[int]:
+        return self._stop_token_ids if request.stop_token_ids is None else request.stop_token_ids
 
     def _encode(self, prompt: Any, new_tokens: int) -> list[int]:
         if isinstance(prompt, str):
@@ -167,7 +144,7 @@ class LLM:
             raise EngineError(
                 f"{len(prompt)} prompt tokens and {new_tokens} new ones exceed the model's {limit} positions"
             )
-        ids = _token_ids(prompt)
+        ids = token_ids(prompt)
         if not ids:
             raise EngineError("a prompt is empty")
         # On a GPU, a token outside the table would end the CUDA context.
@@ -185,10 +162,3 @@ def _as_list(value: Any) -> list[Any]:
     if not _is_list(value):
         raise EngineError(f"expected text, token ids or messages, not {type(value).__name__}")
     return list(value.tolist() if hasattr(value, "tolist") else value)
-
-
-def _token_ids(values: Iterable[Any]) -> list[int]:
-    try:
-        return list(map(operator.index, values))
-    except TypeError as error:
-        raise EngineError(f"token ids must be a list of whole numbers: {error}") from None

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from engine.checkpoints.folder import Checkpoint
-from engine.checkpoints.layout import Module, modules_of
+from engine.checkpoints.layout import OUTPUT_DIMS, Module, modules_of
 from engine.checkpoints.random_weights import random_tensors
 from engine.checkpoints.repack import repack
 from engine.kernels.support import Feature
@@ -20,7 +20,7 @@ from engine.models.config import ModelConfig
 from engine.models.decoder import Block, Decoder
 from engine.quant.algo import QuantAlgo
 from engine.quant.fp8 import FP8_DTYPE
-from engine.runtime.parallel import OUTPUT_DIMS, Ranks
+from engine.runtime.parallel import Ranks
 from engine.runtime.plan import Plan
 
 Tensors = dict[str, Tensor]
@@ -122,10 +122,7 @@ class Assembler:
         algos, parts = [self.modules[name].algo for name in names], [self._tensors(name) for name in names]
         if len(parts) == 1:
             return self._layer(algos[0], parts[0])
-        if (
-            len({(algo, float(part.get("input_scale", 1))) for algo, part in zip(algos, parts, strict=True)})
-            > 1
-        ):
+        if len(set(algos)) > 1 or len({float(part.get("input_scale", 1)) for part in parts}) > 1:
             return JoinedLinear(list(map(self._layer, algos, parts)), interleave, self.plan.sm)
         fused = dict(parts[0])
         for key in OUTPUT_DIMS.keys() & fused.keys():

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, distributed
 
+from engine.checkpoints.layout import INPUT_DIMS, OUTPUT_DIMS
 from engine.checkpoints.quant_config import QuantConfig
 from engine.errors import EngineError
 from engine.models.config import ModelConfig
@@ -15,9 +16,12 @@ from engine.quant.fp4 import NVFP4_GROUP
 
 _SPLIT_BY_OUTPUT = ("q_proj.", "k_proj.", "v_proj.", "gate_proj.", "up_proj.")
 _SPLIT_BY_INPUT = ("o_proj.", "down_proj.")
-# For each tensor of a packed linear, which of its dimensions counts outputs, and which inputs.
-OUTPUT_DIMS = {"weight": 0, "weight_scale": 0, "bias": 0, "group_scales": 1}
-_INPUT_DIMS = {"weight": 1, "group_scales": 0}
+
+
+def device_of_rank(device: str | torch.device | None) -> str | torch.device | None:
+    """Give each of `torchrun`'s processes a GPU of its own, unless `device` names one."""
+    wants_gpu = torch.cuda.is_available() if device is None else str(device).lower() == "cuda"
+    return f"cuda:{os.environ['LOCAL_RANK']}" if wants_gpu and "LOCAL_RANK" in os.environ else device
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ class Ranks:
         by_input = module.endswith(_SPLIT_BY_INPUT)
         if self.size == 1 or not (by_input or module.endswith(_SPLIT_BY_OUTPUT)):
             return tensors
-        dims = _INPUT_DIMS if by_input else OUTPUT_DIMS
+        dims = INPUT_DIMS if by_input else OUTPUT_DIMS
         mine = dict(tensors)
         for key in dims.keys() & tensors.keys():
             part = tensors[key].chunk(self.size, dims[key])[self.rank]

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 from engine.checkpoints.fields import Fields
+from engine.checkpoints.folder import Checkpoint
 from engine.checkpoints.quant_config import QuantConfig
 from engine.errors import EngineError
 from engine.kernels.support import FALLBACKS, Feature, Kernel, kernel_for, why_missing
@@ -23,6 +24,11 @@ class Options:
     quantize_activations: bool | None = None
     fp8_kv_cache: bool | None = None
     use_custom_cublas_mm: bool | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if value is not None and not isinstance(value, bool):
+                raise EngineError(f"{name} must be True, False or None, not {value!r}")
 
     @classmethod
     def recorded(cls, plan: Fields) -> "Options":
@@ -88,3 +94,16 @@ def make_plan(quant: QuantConfig, sm: int | None, options: Options) -> Plan:
         for feature in kernels.keys() & {Feature.DENSE, Feature.FP8, Feature.FP8_ROWWISE}:
             kernels[feature] = Kernel.CUBLAS if options.use_custom_cublas_mm else Kernel.SKINNY
     return Plan(sm, options, kernels, activations, tuple(fallbacks))
+
+
+def plan_for(checkpoint: Checkpoint, sm: int | None, options: Options) -> Plan:
+    """Return the plan for running `checkpoint` on `sm`. An engine's recorded options are the defaults."""
+    recorded = checkpoint.built_plan
+    if recorded is None:
+        return make_plan(checkpoint.quant, sm, options)
+    if sm is not None and recorded.count("sm", sm) != sm:
+        raise EngineError(
+            f"{checkpoint.folder}: was built for SM {recorded.count('sm')}, and this GPU is SM {sm}; "
+            f"build it again with --sm {sm}"
+        )
+    return make_plan(checkpoint.quant, sm, options.over(Options.recorded(recorded)))

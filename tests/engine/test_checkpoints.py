@@ -67,8 +67,9 @@ def test_an_index_may_not_point_out_of_its_folder(sharded):
     assert "weight_map.a must name a safetensors file beside the index" in refusal(sharded)
 
 
-def test_a_hub_name_fetches_only_the_files_that_are_read(sharded, tmp_path, monkeypatch):
-    (sharded / "original.safetensors").write_bytes(b"the same weights in another layout")
+@pytest.fixture
+def downloads(sharded, tmp_path, monkeypatch):
+    """Serve the sharded checkpoint as `publisher/model`, and return the folder that it is fetched to."""
     cache = tmp_path / "cache"
     cache.mkdir()
 
@@ -81,10 +82,36 @@ def test_a_hub_name_fetches_only_the_files_that_are_read(sharded, tmp_path, monk
         return str(cache)
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot_download)
+    return cache
+
+
+def test_a_hub_name_fetches_only_the_files_that_are_read(sharded, downloads):
+    (sharded / "original.safetensors").write_bytes(b"the same weights in another layout")
     assert torch.equal(logits_of("publisher/model"), logits_of(sharded))
-    assert not (cache / "original.safetensors").exists()
+    assert not (downloads / "original.safetensors").exists()
     assert refusal("publisher/typo").endswith("the hub did not give it: 404 Client Error")
-    assert refusal(tmp_path / "typo").endswith("typo: no such folder")
+
+
+def test_a_hub_model_is_refused_before_its_weights_are_fetched(sharded, downloads, monkeypatch):
+    monkeypatch.setattr("engine.runtime.llm.sm_of", lambda device: 75)
+    assert "no kernels for SM 75" in refusal("publisher/model")
+    (sharded / "config.json").write_text('{"model_type": "mamba"}')
+    assert "model_type is 'mamba'" in refusal("publisher/model")
+    assert list(downloads.glob("*.safetensors")) == []
+
+
+@pytest.mark.parametrize(
+    ("path", "complaint"),
+    [
+        (CHECKPOINTS / "typo", "typo: no such folder"),
+        (CHECKPOINTS / NAME / "model.safetensors", "model.safetensors: not a folder"),
+        (None, "expected a folder or a hub name"),
+        ("a" * 5000, "folder"),
+    ],
+    ids=["absent", "file", "none", "long"],
+)
+def test_what_is_no_folder_is_refused(path, complaint):
+    assert complaint in refusal(path)
 
 
 @pytest.mark.parametrize(
@@ -96,8 +123,12 @@ def test_a_hub_name_fetches_only_the_files_that_are_read(sharded, tmp_path, monk
         ({f"{DOWN}.weight": torch.ones(128, 384)}, f"{DOWN}.weight is F32 [128, 384], not F8_E4M3"),
         ({f"{DOWN}.weight_scale": torch.tensor(torch.nan)}, f"{DOWN}.weight_scale holds a scale that is not"),
         ({f"{DOWN}.input_scale": torch.tensor(0.0)}, f"{DOWN}.input_scale holds a scale that is not"),
+        (
+            {"model.norm.weight": torch.arange(-1.0, 127).sqrt()},
+            "model.norm.weight holds a value that is not",
+        ),
     ],
-    ids=["missing", "extra", "misshapen", "wrong_type", "nan_scale", "zero_scale"],
+    ids=["missing", "extra", "misshapen", "wrong_type", "nan_scale", "zero_scale", "nan_weight"],
 )
 def test_a_wrong_tensor_is_named(change, complaint, tmp_path):
     def edit(tensors):
@@ -157,6 +188,7 @@ def test_either_place_for_the_quantization_is_enough(absent, tmp_path):
     [
         ({"model_type": "mamba"}, "config.json: model_type is 'mamba'; the engine supports gpt_oss, llama"),
         ({"hidden_size": None}, "config.json: hidden_size is missing"),
+        ({"rms_norm_eps": None}, "config.json: rms_norm_eps is missing"),
         ({"hidden_size": "128"}, 'hidden_size must be a whole number, not "128"'),
         ({"num_hidden_layers": 10**9}, "num_hidden_layers must be from 1 to 1024"),
         ({"num_key_value_heads": 3}, "does not divide 4 heads"),

@@ -56,6 +56,23 @@ def test_a_wrong_call_exits_2_with_one_line(options, complaint, capsys):
 
 
 @pytest.mark.parametrize(
+    ("without", "options", "complaint"),
+    [("tokenizer*", [], "tokenizer.json: missing"), ("nothing", ["--top_p", "2"], "top_p must be")],
+    ids=["tokenizer", "request"],
+)
+def test_a_refusal_comes_before_the_weights(without, options, complaint, tmp_path, capsys):
+    weightless = copy_checkpoint("llama_bf16", tmp_path / "model", without=["*.safetensors", without])
+    assert run(weightless, *options, "--input_text", "Hello") == 2
+    assert complaint in capsys.readouterr().err
+
+
+def test_a_flag_is_not_abbreviated(capsys):
+    with pytest.raises(SystemExit):
+        run(MODEL, "--input_text", "Hello", "--temp", "1")
+    assert "unrecognized arguments: --temp" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
     ("arguments", "status", "said"),
     [
         (["--help"], 0, "convert"),

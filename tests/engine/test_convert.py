@@ -34,16 +34,7 @@ def tensors_in(folder):
 def test_every_format_is_the_same_after_convert_and_build(name, tmp_path):
     assert convert(CHECKPOINTS / name, tmp_path / "converted") == 0
     assert (
-        main(
-            [
-                "build",
-                "--checkpoint_dir",
-                str(tmp_path / "converted"),
-                "--output_dir",
-                str(tmp_path / "built"),
-            ]
-        )
-        == 0
+        main(["build", "--checkpoint_dir", f"{tmp_path}/converted", "--output_dir", f"{tmp_path}/built"]) == 0
     )
     ids = expected(name)["input_ids"][:, :6]
     assert torch.equal(LLM(tmp_path / "built", "cpu").logits(ids), LLM(CHECKPOINTS / name, "cpu").logits(ids))
@@ -114,6 +105,42 @@ def test_only_an_earlier_output_is_replaced(tmp_path, capsys):
     assert convert(source, output) == convert(output, source) == convert(source, source) == 2
     assert "holds notes.txt" in capsys.readouterr().err
     assert (output / "notes.txt").exists() and (source / "model.safetensors").exists()
+
+
+def test_a_value_that_the_dtype_cannot_hold_is_named(tmp_path, capsys):
+    source = copy_checkpoint(
+        "llama_bf16", tmp_path / "source", tensors=lambda t: t["lm_head.weight"][9].add_(1e5)
+    )
+    assert convert(source, tmp_path / "out", "--dtype", "float16") == 2
+    assert "lm_head.weight holds a value that is not finite in float16" in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == [source]
+
+
+def test_a_folder_that_cannot_be_replaced_is_refused_at_the_start(tmp_path, capsys, monkeypatch):
+    (tmp_path / "volume").mkdir()
+    monkeypatch.setattr(Path, "is_mount", lambda path: path.name == "volume")
+    assert convert(PLAIN, tmp_path / "volume") == 2
+    monkeypatch.undo()
+    monkeypatch.chdir(tmp_path / "volume")
+    assert convert(PLAIN, ".") == 2
+    assert capsys.readouterr().err.count("name a new folder inside it") == 2
+    assert convert(PLAIN, "new") == 0
+
+
+def test_what_a_dead_process_left_is_cleared_and_a_live_one_is_left_alone(tmp_path, monkeypatch):
+    (tmp_path / ".out[1].partial-0123abcd").mkdir()
+    (tmp_path / ".out[1].partial-0123abcd/model-00001.safetensors").write_bytes(b"half")
+    quantize = converting.quantize_fp8_rowwise
+
+    def convert_meanwhile(weight):
+        monkeypatch.undo()
+        assert convert(PLAIN, tmp_path / "out[1]") == 0
+        return quantize(weight)
+
+    monkeypatch.setattr(converting, "quantize_fp8_rowwise", convert_meanwhile)
+    assert convert(PLAIN, tmp_path / "out[1]", *ROWWISE) == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["out[1]"]
+    assert tensors_in(tmp_path / "out[1]").keys() == tensors_in(CHECKPOINTS / "llama_fp8_rowwise").keys()
 
 
 def fill_the_disk():

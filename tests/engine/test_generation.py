@@ -4,12 +4,15 @@ import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy
 import pytest
 import torch
 
 from engine import LLM, EngineError
 from engine.layers.step import split_prompts
-from engine.runtime.sampling import Sampler, Sampling
+from engine.runtime.chat import render_chat
+from engine.runtime.request import read_request
+from engine.runtime.sampler import Sampler
 from engine.runtime.tokenizer import Tokenizer
 from tests.engine.references import CHECKPOINTS, copy_checkpoint, error, expected
 
@@ -123,7 +126,7 @@ def test_a_seed_repeats_a_sample_and_leaves_the_global_generator_alone(llm):
 )
 def test_samples_follow_the_distribution(device, options, shares):
     logits = torch.tensor([0.1, 0.4, 0.2, 0.3], device=device).log().expand(20000, -1)
-    counts = Sampler(Sampling(seed=0, **options), torch.device(device))(logits).bincount(minlength=4)
+    counts = Sampler(read_request({"seed": 0, **options}), torch.device(device))(logits).bincount(minlength=4)
     assert (counts / 20000).tolist() == pytest.approx([share / sum(shares) for share in shares], abs=0.015)
     assert (counts == 0).tolist() == [share == 0 for share in shares]
 
@@ -184,12 +187,21 @@ def test_chat_template(place, tmp_path):
     assert llm.generate([messages], **VARIED) == [llm.generate(ids, **VARIED)]
 
 
+def test_a_template_gets_what_transformers_gives_it(tmp_path):
+    (tmp_path / "chat_template.jinja").write_text(
+        "{% if tools is not none or documents is not none %}[tools]{% endif %}"
+        "{% for m in messages %} {%- generation -%} {{ m.content }} {%- endgeneration %}{% endfor %}"
+    )
+    assert render_chat(tmp_path, [{"role": "assistant", "content": "generation"}]) == "generation"
+
+
 @pytest.mark.parametrize(
     ("template", "complaint"),
     [
         ("{{ raise_exception('roles must alternate') }}", "roles must alternate"),
         ("{{ ''.__class__.__mro__ }}", "unsafe"),
         ("{% if", "template failed"),
+        ("{{ messages[0].content.index('</think>') }}", "substring not found"),
     ],
 )
 def test_a_template_that_fails_or_leaves_its_sandbox(template, complaint, tmp_path):
@@ -212,6 +224,8 @@ def test_a_template_that_fails_or_leaves_its_sandbox(template, complaint, tmp_pa
         ("a", {"max_new_tokens": 0}, "max_new_tokens"),
         ("a", {"max_tokens": 3}, "unknown option max_tokens"),
         ("a", {"temperature": float("nan")}, "temperature"),
+        ("a", {"temperature": "1"}, "temperature"),
+        ("a", {"top_p": "1"}, "top_p"),
         ("a", {"top_k": 0}, "top_k"),
         ("a", {"top_p": 1.5}, "top_p"),
         ("a", {"seed": -1}, "seed"),
@@ -222,6 +236,15 @@ def test_a_template_that_fails_or_leaves_its_sandbox(template, complaint, tmp_pa
 def test_a_bad_request_is_refused(prompt, request_, complaint):
     with pytest.raises(EngineError, match=complaint):
         LLM(CHECKPOINTS / NAME, "cpu").generate(prompt, **request_)
+
+
+def test_numpys_numbers_are_numbers():
+    llm, request = (
+        LLM(CHECKPOINTS / NAME, "cpu"),
+        {"max_new_tokens": 3, "top_k": 9, "seed": 5, "temperature": 2},
+    )
+    theirs = {name: numpy.int64(value) for name, value in request.items()}
+    assert llm.generate("Hello", **theirs) == llm.generate("Hello", **request)
 
 
 @pytest.mark.parametrize("ids", [[1, 2], [[1], [2, 3]], []], ids=str)

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from engine import LLM
+from engine import LLM, EngineError
 from engine.checkpoints.folder import Checkpoint
 from engine.cli import main
 from engine.kernels.support import Feature
@@ -64,6 +64,12 @@ def test_the_newer_config_dialect(tmp_path):
 
     folder = copy_checkpoint(NAME, tmp_path / "newer", config=modernise)
     assert Checkpoint.open(folder).config == Checkpoint.open(CHECKPOINTS / NAME).config
+
+
+@pytest.mark.parametrize("key", ["rope_scaling", "rope_theta"])
+def test_rotary_settings_are_not_guessed(key, tmp_path):
+    with pytest.raises(EngineError, match=r"config.json: rope_\w+ is missing"):
+        Checkpoint.open(copy_checkpoint(NAME, tmp_path / "model", config=lambda values: values.pop(key)))
 
 
 def test_an_engine_keeps_its_experts_packed_and_its_options(device, tmp_path):

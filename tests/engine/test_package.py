@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -31,7 +32,7 @@ def site(tmp_path_factory):
     if not wheels:
         for name in PACKAGES:
             shutil.copytree(ROOT / name, folder / "source" / name)
-        for name in ("pyproject.toml", "README.md"):
+        for name in ("pyproject.toml", "README.md", "LICENSE"):
             shutil.copy(ROOT / name, folder / "source")
         python("-m", "build", "--wheel", "--no-isolation", "--outdir", folder, folder / "source", cwd=folder)
         wheels = list(folder.glob("*.whl"))
@@ -84,6 +85,11 @@ def test_the_bot_reads_a_stage_table(site, outside, tmp_path):
         outside(site / "bin/stagebot", "map", "--repo-root", tmp_path, "--tests", "test_a.py")
         == "CPU-PyTorch-1\n"
     )
+
+
+def test_the_engine_knows_its_version(site, outside):
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert outside(site / "bin/stagebot-engine", "--version") == f"stagebot-engine {version}\n"
 
 
 def test_the_engine_generates_text(site, outside):

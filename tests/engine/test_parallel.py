@@ -11,7 +11,7 @@ import torch
 
 from engine import LLM, EngineError
 from engine.checkpoints.folder import Checkpoint
-from engine.runtime.parallel import Ranks
+from engine.runtime.parallel import Ranks, device_of_rank
 from tests.engine.references import CHECKPOINTS, copy_checkpoint, decoder_of, error, expected
 
 # A process scales a token by its own share of it, so row-wise FP8 rounds otherwise than in one process.
@@ -86,6 +86,15 @@ def test_a_model_that_cannot_be_shared_is_refused(name, size, complaint):
     source = Checkpoint.open(CHECKPOINTS / name)
     with pytest.raises(EngineError, match=complaint):
         Ranks(0, size).check(source.config, source.quant)
+
+
+@pytest.mark.parametrize(
+    ("asked", "given"), [(None, "cuda:1"), ("cuda", "cuda:1"), ("cuda:0", "cuda:0"), ("cpu", "cpu")]
+)
+def test_each_process_of_torchrun_gets_a_gpu_of_its_own(asked, given, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    assert device_of_rank(asked) == given
 
 
 def test_without_a_process_group_the_error_says_how_to_start_one(monkeypatch):

@@ -11,8 +11,7 @@ from engine.cli import main
 from engine.kernels.support import SMS, Feature, Kernel, kernel_for
 from engine.layers.linear import DenseLinear
 from engine.quant import QuantAlgo
-from engine.runtime.build import plan_for
-from engine.runtime.plan import Options, make_plan
+from engine.runtime.plan import Options, make_plan, plan_for
 from tests.engine.references import CHECKPOINTS, copy_checkpoint, decoder_of
 
 FP8 = CHECKPOINTS / "llama_fp8_kv"
@@ -84,6 +83,11 @@ def test_a_refusal_comes_before_the_weights(name, options, complaint, tmp_path, 
 def test_use_custom_cublas_mm(sm, choice, kernel):
     kernels = make_plan(QuantConfig(QuantAlgo.FP8), sm, Options(use_custom_cublas_mm=choice)).kernels
     assert kernels[Feature.DENSE] == kernels[Feature.FP8] == kernel
+
+
+def test_an_option_is_true_false_or_none():
+    with pytest.raises(EngineError, match="fp8_kv_cache must be True, False or None, not 'no'"):
+        LLM(FP8, "cpu", fp8_kv_cache="no")
 
 
 def test_info_prints_the_whole_table(capsys):

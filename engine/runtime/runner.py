@@ -10,7 +10,8 @@ from torch import Tensor
 from engine.errors import EngineError
 from engine.models.decoder import Decoder
 from engine.runtime.parallel import Ranks
-from engine.runtime.sampling import Sampler, Sampling
+from engine.runtime.request import Request
+from engine.runtime.sampler import Sampler
 from engine.runtime.session import Session, round_up
 
 
@@ -33,11 +34,9 @@ class Runner:
             session = Session(self.decoder, len(prompts), max(map(len, prompts)), use_graph=False)
             return torch.cat([self.decoder.head(hidden) for _, hidden in session.prefill(prompts)]).float()
 
-    def tokens(
-        self, prompts: Sequence[Sequence[int]], count: int, sampling: Sampling
-    ) -> Generator[list[int], None, None]:
-        """Yield the next token of every sequence, `count` times or until closed."""
-        sampler = Sampler(sampling, self._device)
+    def tokens(self, prompts: Sequence[Sequence[int]], request: Request) -> Generator[list[int], None, None]:
+        """Yield the next token of every sequence, `max_new_tokens` times or until closed."""
+        count, sampler = request.max_new_tokens, Sampler(request, self._device)
         with self._turn():
             session = self._session(len(prompts), max(map(len, prompts)) + count)
             tokens = self._ranks.agree(sampler(session.start(prompts)))
