@@ -2,10 +2,9 @@
 
 import hmac
 from collections.abc import Callable
-from typing import Any
 from urllib.parse import parse_qs
 
-from pydantic import BaseModel, JsonValue, TypeAdapter, ValidationError
+from pydantic import BaseModel, JsonValue, ValidationError
 
 from bot.forges.base import BranchPushed, Event, PullRequestChanged
 from bot.forges.github import payloads
@@ -13,12 +12,16 @@ from bot.forges.github import payloads
 # GitHub sends nothing larger.
 MAX_BODY_BYTES = 25 * 1024 * 1024
 
-_OBJECT = TypeAdapter(dict[str, Any])
 _HEAD_OR_STATE_ACTIONS = ("opened", "reopened", "synchronize", "closed")
 
 
 class MalformedWebhook(ValueError):
     """The body is not something that GitHub would send."""
+
+
+class _Action(BaseModel):
+    action: JsonValue = None
+    changes: JsonValue = None
 
 
 class _Issue(BaseModel):
@@ -54,9 +57,11 @@ def parse_event(name: str, body: bytes) -> Event | None:
     """Read a JSON or form body whose X-GitHub-Event is `name`; None if it is of no interest to the bot."""
     try:
         # pydantic's parser, unlike the standard one, bounds nesting and refuses text that cannot be stored.
-        payload = _OBJECT.validate_json(_json_text(body))
+        # It builds only what a model names, so reading the text twice is quicker than one dict of it all.
+        text = _json_text(body)
+        action = _Action.model_validate_json(text)
         reader = _READERS.get(name)
-        return reader(payload) if reader else None
+        return reader(action, text) if reader else None
     except ValidationError as error:
         raise MalformedWebhook(payloads.first_problem(error)) from None
 
@@ -73,22 +78,22 @@ def _json_text(body: bytes) -> bytes | str:
         raise MalformedWebhook("the form is not UTF-8, or has too many fields") from None
 
 
-def _read_comment(payload: dict[str, Any]) -> Event | None:
+def _read_comment(what: _Action, text: bytes | str) -> Event | None:
     # Anyone with write permission can edit another's comment, so an edit never counts as a command.
-    if payload.get("action") != "created":
+    if what.action != "created":
         return None
-    created = _CommentCreated.model_validate(payload)
+    created = _CommentCreated.model_validate_json(text)
     if created.issue.pull_request is None:
         return None
     return created.comment.as_event(created.repository.full_name, str(created.issue.number))
 
 
-def _read_pull_request(payload: dict[str, Any]) -> Event | None:
-    action, changes = payload.get("action"), payload.get("changes")
+def _read_pull_request(what: _Action, text: bytes | str) -> Event | None:
+    action, changes = what.action, what.changes
     retargeted = action == "edited" and isinstance(changes, dict) and "base" in changes
     if action not in _HEAD_OR_STATE_ACTIONS and not retargeted:
         return None
-    changed = _PullRequestAction.model_validate(payload)
+    changed = _PullRequestAction.model_validate_json(text)
     return PullRequestChanged(
         repository=changed.repository.full_name,
         number=str(changed.pull_request.number),
@@ -97,14 +102,14 @@ def _read_pull_request(payload: dict[str, Any]) -> Event | None:
     )
 
 
-def _read_push(payload: dict[str, Any]) -> Event | None:
-    push = _Push.model_validate(payload)
+def _read_push(_what: _Action, text: bytes | str) -> Event | None:
+    push = _Push.model_validate_json(text)
     if push.deleted or not push.ref.startswith("refs/heads/"):
         return None
     return BranchPushed(repository=push.repository.full_name, branch=push.ref.removeprefix("refs/heads/"))
 
 
-_READERS: dict[str, Callable[[dict[str, Any]], Event | None]] = {
+_READERS: dict[str, Callable[[_Action, bytes | str], Event | None]] = {
     "issue_comment": _read_comment,
     "pull_request": _read_pull_request,
     "push": _read_push,
