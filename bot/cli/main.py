@@ -18,6 +18,9 @@ _OWN_MODULES = {
     "jenkins": "Create or update the Jenkins job.",
     "invalidate": "Void stored results by platform, node or time.",
 }
+TERMINAL_ONLY = {
+    name: f"{text[0].upper()}{text[1:]}." for name, text in catalog.SUMMARIES.items()
+} | _OWN_MODULES
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -66,19 +69,18 @@ def _pull_request_command(arguments: list[str]) -> int:
     from bot.replies.help import terminal_help
     from bot.replies.voice import Voice
 
-    others = {
-        name: f"{text[0].upper()}{text[1:]}." for name, text in catalog.SUMMARIES.items()
-    } | _OWN_MODULES
     try:
         command, options = parse_arguments(arguments)
     except Mistake as mistake:
         if mistake.kind == "unknown_command":
-            mistake.likely = nearest(mistake.word, [*DEFINITIONS, *others], cutoff=0.7) or mistake.likely
+            mistake.likely = (
+                nearest(mistake.word, [*DEFINITIONS, *TERMINAL_ONLY], cutoff=0.7) or mistake.likely
+            )
         raise InputError(refusals.mistake(Voice(terminal=True), mistake)) from None
     if isinstance(command, Help):
-        if arguments[1:2] and arguments[1] in others:
+        if arguments[1:2] and arguments[1] in TERMINAL_ONLY:
             return _dispatch([arguments[1], "--help"])
-        print(terminal_help(command.topic, others))
+        print(terminal_help(command.topic, TERMINAL_ONLY))
         return 0
 
     from bot.cli.terminal import obey

@@ -18,8 +18,9 @@ from bot.service import logs, metrics
 from bot.service.context import Context, Desk
 from bot.service.loops import Loops
 from bot.settings import load_settings
-from bot.web.app import Webhook, create_app
+from bot.web.app import create_app
 from bot.web.pages import mount_pages
+from bot.web.webhook import Webhook
 from pipelines.errors import InputError
 
 log = logging.getLogger(__name__)
