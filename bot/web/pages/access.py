@@ -49,7 +49,9 @@ async def admit(
     if settings.public_pages or _from_this_machine(request, settings):
         return
     # Headers arrive decoded as Latin-1, whatever they hold.
-    if (bearer and _is_token(settings, bearer.credentials.encode("latin-1"))) or _signed_in(request, site):
+    if _signed_in(request, site) or (
+        bearer and _is_token(request, site, bearer.credentials.encode("latin-1"))
+    ):
         return
     # Only routes that keep to one pipeline may give a path parameter this name.
     number = request.path_params.get("pipeline", "")
@@ -70,7 +72,7 @@ async def sign_in(request: Request, site: ThisSite) -> Response:
     """Exchange the token for a cookie that does not hold it, so that it is in no address and no browser."""
     form = await _read_form(request)
     back = form.get("back", "")
-    if not _is_token(site.settings, form.get("token", "").encode()):
+    if not _is_token(request, site, form.get("token", "").encode()):
         raise SignInNeeded("That is not the token.", back=back)
     # Whatever follows "./" stays on this host.
     response = RedirectResponse(f"./{back}", 303)
@@ -114,9 +116,9 @@ def _token(settings: Settings) -> bytes:
     return token.get_secret_value().strip().encode(errors="surrogateescape") if token else b""
 
 
-def _is_token(settings: Settings, given: bytes) -> bool:
-    token = _token(settings)
-    return bool(token) and hmac.compare_digest(given.strip(), token)
+def _is_token(request: Request, site: Site, given: bytes) -> bool:
+    token, address = _token(site.settings), request.client.host if request.client else ""
+    return bool(token) and site.guesses.judge(address, right=hmac.compare_digest(given.strip(), token))
 
 
 def _signed_in(request: Request, site: Site) -> bool:

@@ -2,48 +2,58 @@
 
 import dataclasses
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from datetime import date
 from typing import Any, TypeVar, cast
 from xml.sax.saxutils import escape
 
+from bot.service.secrecy import GITHUB_TOKEN, LONGEST_TOKEN, secret_lines
+
 Value = TypeVar("Value")
 
-# A shorter one is likelier to be an ordinary word, and hiding that would tell what the secret is.
-SHORTEST_SECRET = 8
-
+_PLAIN = (int, float, date)
+_TOKEN_BYTES = re.compile(GITHUB_TOKEN.pattern.encode())
+# An unfinished word that is too short to tell from a token.
+_TOKEN_BEGUN = re.compile(rb"g\w{0,39}\Z")
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # Control characters but tab and the line ends, what reverses text, and what UTF-8 cannot hold.
 _UNPRINTABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Redactor:
-    """Hides each line of each secret, also as JUnit's XML would spell it."""
+    """Hides each line of each secret, also as JUnit's XML would spell it, and what is shaped like a token."""
 
     def __init__(self, secrets: Collection[str]) -> None:
-        lines = {line.strip() for secret in secrets for line in secret.splitlines()}
-        lines = {line for line in lines if len(line) >= SHORTEST_SECRET}
+        lines = secret_lines(secrets)
         spellings = {*lines, *map(escape, lines), *(escape(line, {'"': "&quot;"}) for line in lines)}
         self._texts = sorted(spellings, key=len, reverse=True)
         self._bytes = [text.encode(errors="surrogateescape") for text in self._texts]
         # How far a secret that touches some range of bytes can stick out of it.
-        self.margin = max(map(len, self._bytes), default=1) - 1
+        self.margin = max([LONGEST_TOKEN, *map(len, self._bytes)])
 
     def mask(self, data: bytes) -> bytes:
         """Overwrite the secrets with asterisks. The length stays, so offsets into a file stay true."""
-        found = [secret for secret in self._bytes if secret in data]
-        if not found:
-            return data
         masked = bytearray(data)
-        for secret in found:
+        for start, end in self._spans(data):
+            masked[start:end] = b"*" * (end - start)
+        return bytes(masked)
+
+    def _spans(self, data: bytes) -> Iterator[tuple[int, int]]:
+        """Overlapping ones too, so that what is found does not depend on where the data begins."""
+        for secret in self._bytes:
             start = -1
             while (start := data.find(secret, start + 1)) >= 0:
-                masked[start : start + len(secret)] = b"*" * len(secret)
-        return bytes(masked)
+                yield start, start + len(secret)
+        token = _TOKEN_BYTES.search(data)
+        while token:
+            yield token.span()
+            token = _TOKEN_BYTES.search(data, token.start() + 1)
 
     def unsettled(self, data: bytes) -> int:
         """Count the last bytes that could still turn out to be the beginning of a secret."""
         for length in range(min(self.margin, len(data)), 0, -1):
-            if any(secret.startswith(data[-length:]) for secret in self._bytes):
+            end = data[-length:]
+            if _TOKEN_BEGUN.match(end) or any(secret.startswith(end) for secret in self._bytes):
                 return length
         return 0
 
@@ -54,7 +64,7 @@ class Redactor:
         for secret in self._texts:
             if secret in text:
                 text = text.replace(secret, "***")
-        return text
+        return GITHUB_TOKEN.sub("***", text)
 
     def clean(self, value: Value) -> Value:
         """Give a copy of some dataclasses and lists in which every string has been through `text`."""
@@ -63,6 +73,8 @@ class Redactor:
     def _clean(self, value: Any) -> Any:
         if isinstance(value, str):
             return self.text(value)
+        if value is None or isinstance(value, _PLAIN):
+            return value
         if isinstance(value, list):
             return [self._clean(item) for item in value]
         if dataclasses.is_dataclass(kind := type(value)):

@@ -37,6 +37,8 @@ class Links:
 
     def to(self, *parts: object, **query: object) -> str:
         path = quote("/".join(map(str, parts)))
+        if not query and self.key is None:
+            return f"{self.root}{path}"
         given = {name: value for name, value in (query | {"key": self.key}).items() if value is not None}
         return f"{self.root}{path}?{urlencode(given)}" if given else f"{self.root}{path}"
 

@@ -15,6 +15,7 @@ from bot.settings import Settings
 from bot.store.database import Database
 from bot.store.models import Change
 from bot.views import Gate
+from bot.web.pages.guesses import Guesses
 from bot.web.pages.logs import Logs
 from bot.web.pages.redaction import Redactor
 from pipelines.executors.base import Executor
@@ -37,6 +38,10 @@ class Site:
     @cached_property
     def logs(self) -> Logs:
         return Logs(executor=self.executor, redactor=self.redactor, clock=self.clock)
+
+    @cached_property
+    def guesses(self) -> Guesses:
+        return Guesses(self.clock)
 
     def read(
         self,

@@ -4,14 +4,16 @@ from datetime import timedelta
 from urllib.parse import urljoin, urlsplit
 
 import pytest
+from fastapi import FastAPI
 
 from bot.links import pipeline_url
 from bot.settings import Settings
-from bot.web.pages import api, downloads, html
+from bot.web.pages import api, downloads, html, mount_pages
 from bot.web.pages.access import COOKIE
 from tests.bot.pages.conftest import ELSEWHERE, connect
 from tests.bot.pages.crawl import Document, crawl
 from tests.bot.pages.scene import FAILED, FIXED, TOKEN
+from tests.bot.rig import Clock
 
 ADDRESS = "https://ci.example.org"
 PRIVATE = {"public_url": ADDRESS, "page_token": TOKEN, "webhook_secret": "a-webhook-secret"}
@@ -51,6 +53,29 @@ def test_every_route_needs_the_token(stranger):
 def test_a_wrong_token_is_refused(stranger, given):
     response = stranger.get("/api/v1/pipelines", headers={b"Authorization": given})
     assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer")
+
+
+def test_after_ten_wrong_tokens_an_address_must_wait_and_nobody_else(scene):
+    clock, app = Clock(), FastAPI()
+    mount_pages(app, settings=Settings(**PRIVATE), database=scene.database, executor=None, clock=clock)
+    guesser, neighbour, other = (
+        connect(app, peer=peer, base=ADDRESS) for peer in ("2001:db8::1", "2001:db8::2", ELSEWHERE)
+    )
+
+    def ask(client, token):
+        return client.get("/api/v1/flakes", headers={"Authorization": f"Bearer {token}"}).status_code
+
+    assert neighbour.post("/sign-in", data={"token": TOKEN}).status_code == 303
+    assert {guesser.post("/sign-in", data={"token": "wrong"}).status_code for _ in range(5)} == {401}
+    assert {ask(guesser, "wrong") for _ in range(5)} == {401}
+
+    refused = guesser.post("/sign-in", data={"token": TOKEN})
+    assert (refused.status_code, refused.headers["retry-after"]) == (429, "60")
+    assert (ask(guesser, TOKEN), ask(other, TOKEN), neighbour.get("/flakes").status_code) == (429, 200, 200)
+    neighbour.cookies.clear()
+    assert ask(neighbour, TOKEN) == 429
+    clock.advance(minutes=1)
+    assert ask(guesser, TOKEN) == 200
 
 
 def test_the_token_is_not_taken_from_an_address(stranger):

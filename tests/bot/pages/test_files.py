@@ -13,6 +13,7 @@ from bot.web.pages.job_files import JobFile
 from bot.web.pages.logs import PART_BYTES
 from bot.web.pages.redaction import Redactor
 from pipelines.executors.base import ExecutorError
+from pipelines.worker.protocol import TestReport
 from tests.bot.pages.conftest import connect
 from tests.bot.pages.scene import FAILED, LOG, MARKUP, RUNNING, SECRET
 from tests.fakes.executor import FakeExecutor
@@ -153,6 +154,21 @@ def test_a_growing_log_gives_each_character_once_and_never_half_a_secret(desk):
         text, end = text + part["text"], part["end"]
         assert part["live"]
     assert text == f"\u20ac {STARS} jenk \u00e9\n"
+
+
+@pytest.mark.parametrize("token", ["ghs_" + "a1" * 18, "github_pat_" + "B2" * 11 + "_" + "c3" * 30])
+def test_text_shaped_like_a_token_is_hidden_however_it_is_cut(tmp_path, monkeypatch, token):
+    name = "test_weighs_each_shard_by_its_stored_duration"
+    written = f"{name}[{token}] \x1b[31m{token}\n".encode()
+    expected = written.replace(token.encode(), b"*" * len(token))
+    monkeypatch.setattr(job_files, "CHUNK_BYTES", 7)
+    for length in range(len(written) + 1):
+        (tmp_path / "log").write_bytes(written[:length])
+        shown = b"".join(JobFile(tmp_path, "log", Redactor([]), growing=True).chunks())
+        assert expected.startswith(shown)
+
+    assert shown == expected
+    assert Redactor([]).clean([TestReport(id=f"{name}[{token}]", outcome="passed")])[0].id == f"{name}[***]"
 
 
 def test_a_long_log_comes_in_bounded_parts_and_opens_at_its_last_lines(desk):
