@@ -56,9 +56,13 @@ def waiver_key(waiver: Waiver) -> str:
     return _digest(subject)
 
 
+def snapshot_path(folder: Path, repository: str, branch: str) -> Path:
+    return folder / f"{_digest([repository, branch])}.json"
+
+
 def write_snapshot(folder: Path, snapshot: Snapshot) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    write_atomically(folder / f"{_digest([snapshot.repository, snapshot.branch])}.json", to_json(snapshot))
+    write_atomically(snapshot_path(folder, snapshot.repository, snapshot.branch), to_json(snapshot))
 
 
 def read_snapshot(path: Path) -> Snapshot:

@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 from bot.service.context import Desk
 from bot.store.errors import StoreUnavailable
 from bot.store.models import ForgeWrite, InboxEvent, Job, Message, Pipeline, Setback
+from bot.store.models.pipelines import LIVE_STATES
 
 _DONE = CollectorRegistry()
 ProcessCollector(registry=_DONE)
@@ -65,9 +66,7 @@ def _queues(session: Session, now: datetime) -> Iterator[GaugeMetricFamily]:
         yield _gauge(name, text, session.scalars(query).one())
 
     jobs = GaugeMetricFamily("stagebot_jobs", "Jobs that have not ended.", labels=["platform", "state"])
-    live = select(Job.platform, Job.state, func.count()).where(
-        Job.state.in_(("blocked", "ready", "submitted"))
-    )
+    live = select(Job.platform, Job.state, func.count()).where(Job.state.in_(LIVE_STATES))
     for platform, state, number in session.execute(live.group_by(Job.platform, Job.state)):
         jobs.add_metric([platform, state], number)
     yield jobs

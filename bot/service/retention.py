@@ -23,6 +23,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import InstrumentedAttribute, Session, aliased
 
+from bot.home import WAIVER_SNAPSHOTS
 from bot.service.context import Context, Desk
 from bot.store.leases import hold_lease
 from bot.store.models import (
@@ -39,7 +40,11 @@ from bot.store.models import (
     Shard,
     Sighting,
     TestRun,
+    WaiverGrid,
 )
+from bot.store.models.pipelines import LIVE_STATES
+from bot.store.waivers import forget_branch
+from bot.waiver_snapshots import snapshot_path
 from pipelines.executors.base import Executor
 from pipelines.worker.workspace import remove
 
@@ -91,6 +96,7 @@ def prune(desk: Desk, executor: Executor) -> Pruned:
         session.execute(delete(Result).where(Result.id.in_(batch)))
         results += len(batch)
     _delete(desk, Job.id, Job.change_id.in_(scope), Job.ended_at < cutoff, *_unused(Job))
+    _prune_waivers(desk, scope, cutoff)
     _prune_conversations(
         desk, scope, min(cutoff, now - max(_REDELIVERY, timedelta(minutes=settings.catch_up_minutes)))
     )
@@ -150,6 +156,20 @@ def _prune_pipelines(desk: Desk, scope: Select[int], cutoff: datetime) -> int:
         session.execute(update(Pipeline).where(resting, Pipeline.state == "success").values(hold="voided"))
         pruned += len(batch)
     return pruned
+
+
+def _prune_waivers(desk: Desk, scope: Select[int], cutoff: datetime) -> None:
+    """Forget the waivers of a branch that is no longer tested, as when it was deleted."""
+    busy = select(Job.change_id).where(Job.state.in_(LIVE_STATES))
+    change = WaiverGrid.change_id
+    for session, batch in _batches(
+        desk, change, change.in_(scope), change.not_in(busy), WaiverGrid.seen_at < cutoff, size=1
+    ):
+        for branch in session.scalars(select(Change).where(Change.id.in_(batch))).all():
+            forget_branch(session, branch.id)
+            snapshot_path(desk.settings.home / WAIVER_SNAPSHOTS, branch.repository, branch.name).unlink(
+                missing_ok=True
+            )
 
 
 def _prune_conversations(desk: Desk, scope: Select[int], cutoff: datetime) -> None:

@@ -6,6 +6,7 @@ from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import Session
 
 from bot.store.models import Change, ChangeKind, Job, Need, Pipeline, Result, Shard
+from bot.store.models.pipelines import LIVE_STATES
 
 _RECENT_PIPELINES = 30
 
@@ -78,9 +79,7 @@ def last_commit_tested(session: Session, change: Change, stages: Collection[str]
 
 
 def live_jobs(session: Session, change: Change) -> Sequence[Job]:
-    return session.scalars(
-        select(Job).where(Job.change_id == change.id, Job.state.in_(("blocked", "ready", "submitted")))
-    ).all()
+    return session.scalars(select(Job).where(Job.change_id == change.id, Job.state.in_(LIVE_STATES))).all()
 
 
 def rests_on_voided_result(session: Session, pipeline: Pipeline) -> bool:

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import delete, or_, select
+from sqlalchemy import ColumnElement, Row, delete, or_, select
 from sqlalchemy.orm import Session
 
 from bot.store.models import Change, Job, ProbeStreak, WaiverGrid, WaiverRecord
@@ -109,6 +110,13 @@ def forget_before(session: Session, change_id: int, moment: datetime) -> None:
     session.execute(delete(WaiverRecord).where(WaiverRecord.id.in_(gone)))
 
 
+def forget_branch(session: Session, change_id: int) -> None:
+    ours = select(WaiverRecord.id).filter_by(change_id=change_id)
+    session.execute(delete(ProbeStreak).where(ProbeStreak.waiver_id.in_(ours)))
+    session.execute(delete(WaiverRecord).filter_by(change_id=change_id))
+    session.execute(delete(WaiverGrid).filter_by(change_id=change_id))
+
+
 def branch_waivers(session: Session, *, needed: int, change_id: int | None = None) -> list[BranchWaivers]:
     """Give the waivers of one branch, or of all that have had a post-merge pipeline, in file order."""
     query = select(WaiverGrid, Change).join(Change).order_by(Change.repository, Change.name)
@@ -119,7 +127,7 @@ def branch_waivers(session: Session, *, needed: int, change_id: int | None = Non
             commit=grid.commit,
             seen_at=grid.seen_at,
             cells=grid.cells,
-            waivers=_views(session, change.id, needed),
+            waivers=_views(session, WaiverRecord.change_id == change.id, needed),
         )
         for grid, change in session.execute(query.where(Change.id == change_id) if change_id else query)
     ]
@@ -131,18 +139,29 @@ def waiver_history(session: Session, waiver_id: int, *, limit: int = 200) -> lis
     return [Streak(**row) for row in session.execute(query.limit(limit)).mappings()]
 
 
-def _views(session: Session, change_id: int, needed: int) -> tuple[WaiverView, ...]:
+def waiver_view(session: Session, waiver_id: int, *, needed: int) -> WaiverView | None:
+    """Give one waiver, unless it has been removed."""
+    return next(iter(_views(session, WaiverRecord.id == waiver_id, needed)), None)
+
+
+def _views(session: Session, which: ColumnElement[bool], needed: int) -> tuple[WaiverView, ...]:
+    standing = (which, WaiverRecord.removed_at.is_(None))
     query = select(ProbeStreak.waiver_id, *_STREAK_COLUMNS).filter_by(current=True).join(WaiverRecord)
-    query = query.filter_by(change_id=change_id, removed_at=None).order_by(ProbeStreak.stage, ProbeStreak.id)
     names = [field.name for field in fields(Streak)]
     streaks = defaultdict(list)
-    for waiver_id, *values in session.execute(query):
+    connection = session.connection()
+    # Plain rows would miss what this transaction has yet to write.
+    session.flush()
+    for waiver_id, *values in connection.execute(
+        query.where(*standing).order_by(ProbeStreak.stage, ProbeStreak.id)
+    ).all():
         streaks[waiver_id].append(Streak(**dict(zip(names, values, strict=True))))
-    views = (_view(record, streaks[record.id], needed) for record in standing_waivers(session, change_id))
+    records = connection.execute(select(WaiverRecord).where(*standing)).all()
+    views = (_view(record, streaks[record.id], needed) for record in records)
     return tuple(sorted(views, key=lambda view: view.line))
 
 
-def _view(record: WaiverRecord, streaks: Sequence[Streak], needed: int) -> WaiverView:
+def _view(record: Row[*tuple[Any, ...]], streaks: Sequence[Streak], needed: int) -> WaiverView:
     facts = record.facts
     standings = tuple(s for s in streaks if s.stage in facts.probed or s.stage in facts.unprobed)
     # A stage that failed its last probe still counts when it has lost its machines.

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from bot.commands.model import Run
 from bot.forges.base import Status
@@ -29,7 +29,6 @@ def handle_push(turn: Turn, *, again: bool = False) -> None:
     with context.database.read() as session:
         busy = running_pipeline(session, change) is not None
         last = latest_pipeline(session, change)
-        number = session.scalars(select(func.count(Pipeline.id)).filter_by(change_id=change.id)).one() + 1
         debts = session.scalars(select(Override).filter_by(owed_on_id=change.id, paid_by_id=None)).all()
     if busy:
         with turn.deciding() as (_, stored):
@@ -49,7 +48,7 @@ def handle_push(turn: Turn, *, again: bool = False) -> None:
         return
 
     owed = {listed for debt in debts for listed in debt.unproven}
-    requests = _requests(context, revision, owed, turn=number if whole else None)
+    requests = _requests(context, revision, owed, turn=change.turns + 1 if whole else None)
     change.base_branch = change.name
     share = context.settings.audit_share if whole else 0
     plan = planning.make_plan(context, change, revision, requests, audit_share=share)
@@ -87,6 +86,7 @@ def handle_push(turn: Turn, *, again: bool = False) -> None:
         store_plan(context, session, pipeline, plan, revision, Run())
         probes.plan(context, session, pipeline, plan, revision, survey)
         if whole:
+            stored.turns += 1
             publish_gate(context, session, stored, tip)
         advance(context, session, pipeline)
 

@@ -1,9 +1,10 @@
 """One pipeline's entries, and their tests."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Row, select
+from sqlalchemy import Row, Select, select
 from sqlalchemy.orm import Session
 
 from bot.replies.stages import why_runs
@@ -71,16 +72,23 @@ class EntryTest:
 def list_entries(
     session: Session, window: Window, pipeline: int, *, stage: str | None = None, action: Action | None = None
 ) -> Page[EntrySummary]:
-    query = _ENTRIES.where(Shard.pipeline_id == pipeline)
+    query = select(Need.id).join(Shard).where(Shard.pipeline_id == pipeline)
     if stage is not None:
         query = query.where(Shard.name == stage)
     if action is not None:
         query = query.where(Need.action == action)
+    rows = session.execute(
+        _ENTRIES.where(Need.id.in_(entry_ids(session, window, query))).order_by(Need.id)
+    ).all()
+    return window.page(rows, key=lambda row: (row.id,), item=_summary)
+
+
+def entry_ids(session: Session, window: Window, query: Select[int]) -> Sequence[int]:
+    """Choose a page of entries by their ids alone, so that only those are joined to their results."""
     if key := window.key(BIG_NUMBER_KEY):
         query = query.where(Need.id > key[0])
     # Sorting by the bare column would tempt PostgreSQL to walk every pipeline's entries in order.
-    rows = session.execute(query.order_by(Need.id + 0).limit(window.rows)).all()
-    return window.page(rows, key=lambda row: (row.id,), item=_summary)
+    return session.scalars(query.order_by(Need.id + 0).limit(window.rows)).all()
 
 
 def entry_summary(session: Session, pipeline: int, entry: int) -> EntrySummary | None:

@@ -1,20 +1,21 @@
 """What failed in a pipeline, grouped as in its reply."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy import Row, select
 from sqlalchemy.orm import Session
 
-from bot.store.browsing.entries import cause_of
-from bot.store.browsing.paging import BIG_NUMBER_KEY, Page, Window, after
+from bot.store.browsing.entries import cause_of, entry_ids
+from bot.store.browsing.paging import Page, Window, after
 from bot.store.models import Need, Result, Shard
 from pipelines.triage.groups import group_failures
 from pipelines.worker.protocol import Cause, TestReport
 
 # A page ends with the entry that brings it to this many, since each failure has a traceback to read.
 ENOUGH_FAILURES = 500
+_ENTRIES_AT_ONCE = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,26 +46,15 @@ def failure_groups(session: Session, window: Window, pipeline: int) -> Page[Fail
         .join(Shard)
         .join(Result, Need.result_id == Result.id)
         .where(Shard.pipeline_id == pipeline, Result.outcome.in_(("failed", "error")))
+        # In a stage that passed, a failure is a tolerated one, and has its causes. Most results go unread.
+        .where((Shard.state != "passed") | Need.causes.is_not(None))
     )
-    if key := window.key(BIG_NUMBER_KEY):
-        failed = failed.where(Need.id > key[0])
-    # Sorting by the bare column would tempt PostgreSQL to walk every pipeline's entries in order.
-    ids = session.scalars(failed.order_by(Need.id + 0).limit(window.rows)).all()
-    query = (
-        select(Need.id, Need.entry, Need.causes, Shard.name, Result.job_id, Result.message, Result.tests)
-        .select_from(Need)
-        .join(Shard)
-        .join(Result, Need.result_id == Result.id)
-        .where(Need.id.in_(ids[: window.limit]))
-        .order_by(Need.id)
-    )
+    ids = entry_ids(session, window, failed)
     found: list[tuple[Failure, TestReport]] = []
-    # Through the connection, a row is decoded only when it is reached.
-    with session.connection().execute(query) as rows:
-        for row in rows:
-            found += _failures(row)
-            if len(found) >= ENOUGH_FAILURES:
-                break
+    for row in _rows(session, ids[: window.limit]):
+        found += _failures(row)
+        if len(found) >= ENOUGH_FAILURES:
+            break
     groups = [
         FailureGroup(
             cause=group.cause,
@@ -76,6 +66,19 @@ def failure_groups(session: Session, window: Window, pipeline: int) -> Page[Fail
     ]
     last = found[-1][0].entry if found else None
     return Page(groups, after(last) if found and last != ids[-1] else None)
+
+
+def _rows(session: Session, ids: Sequence[int]) -> Iterator[Row[*tuple[Any, ...]]]:
+    """Fetch a few at a time: with their tracebacks they are large, and the page may soon be full."""
+    query = (
+        select(Need.id, Need.entry, Need.causes, Shard.name, Result.job_id, Result.message, Result.tests)
+        .select_from(Need)
+        .join(Shard)
+        .join(Result, Need.result_id == Result.id)
+        .order_by(Need.id)
+    )
+    for start in range(0, len(ids), _ENTRIES_AT_ONCE):
+        yield from session.execute(query.where(Need.id.in_(ids[start : start + _ENTRIES_AT_ONCE])))
 
 
 def _failures(row: Row[*tuple[Any, ...]]) -> Iterator[tuple[Failure, TestReport]]:

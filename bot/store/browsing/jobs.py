@@ -10,9 +10,8 @@ from sqlalchemy.orm import Session, undefer
 
 from bot.store.browsing.paging import Name, Number, Page, Window
 from bot.store.models import Job, Need, Pause, Shard
-from bot.store.models.pipelines import JobState, Purpose
+from bot.store.models.pipelines import LIVE_STATES, JobState, Purpose
 
-_UNENDED: tuple[JobState, ...] = ("blocked", "ready", "submitted")
 _QUEUE_KEY = TypeAdapter(tuple[Number, Number, Name])
 # An idle platform is listed if one of this many newest shards used it.
 _RECENT_SHARDS = 3_000
@@ -108,7 +107,7 @@ def job_detail(session: Session, pipeline: int, job_id: str) -> JobDetail | None
 def queued_jobs(session: Session, window: Window, *, platform: str | None = None) -> Page[JobSummary]:
     """List the jobs that have not ended, oldest pipeline first."""
     order = (Job.pipeline_id, Job.position, Job.id)
-    query = select(Job).where(Job.state.in_(_UNENDED))
+    query = select(Job).where(Job.state.in_(LIVE_STATES))
     if platform is not None:
         query = query.where(Job.platform == platform)
     if key := window.key(_QUEUE_KEY):
@@ -124,7 +123,7 @@ def platform_queues(session: Session, *, now: datetime) -> list[PlatformQueue]:
     oldest: dict[str, datetime] = {}
     for platform, state, count, held, since in session.execute(
         select(Job.platform, Job.state, func.count(), func.sum(Job.gpus), func.min(Job.created_at))
-        .where(Job.state.in_(_UNENDED))
+        .where(Job.state.in_(LIVE_STATES))
         .group_by(Job.platform, Job.state)
     ):
         counts[platform, state] = count

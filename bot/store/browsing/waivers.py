@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from bot.store.browsing.paging import NUMBER_KEY, Page, Window
 from bot.store.browsing.pipelines import ChangeName, change_name
 from bot.store.models import Change, WaiverGrid, WaiverRecord
-from bot.store.waivers import Streak, WaiverView, branch_waivers, waiver_history
+from bot.store.waivers import Streak, WaiverView, branch_waivers, waiver_history, waiver_view
 from pipelines.catalog.in_force import State
 from pipelines.triage.probes import ProbeOutcome
 from pipelines.worker.protocol import Marker
@@ -128,16 +128,13 @@ def waiver_board(
 
 
 def waiver_detail(session: Session, waiver_id: int, *, needed: int) -> WaiverDetail | None:
-    record = session.get(WaiverRecord, waiver_id)
-    if record is None:
-        return None
-    (found,) = branch_waivers(session, needed=needed, change_id=record.change_id)
-    waiver = next((waiver for waiver in found.waivers if waiver.id == waiver_id), None)
+    waiver = waiver_view(session, waiver_id, needed=needed)
     if waiver is None:
         return None
+    branch = session.scalars(select(Change).join(WaiverRecord).where(WaiverRecord.id == waiver_id)).one()
     return WaiverDetail(
         waiver=_summary(waiver),
-        branch=change_name(session.get_one(Change, record.change_id)),
+        branch=change_name(branch),
         passes_needed=needed,
         standings=[_probes(streak) for streak in waiver.standings],
         history=[_probes(streak) for streak in waiver_history(session, waiver_id)],

@@ -30,6 +30,8 @@ class Change(Base):
     dirty: Mapped[bool] = mapped_column(default=False, index=True)
     # A branch was pushed to while its pipeline ran.
     pushed_meanwhile: Mapped[bool] = mapped_column(default=False)
+    # How many whole post-merge pipelines a branch has had. Some stages take turns.
+    turns: Mapped[int] = mapped_column(default=0)
     layout: Mapped[dict[str, dict[str, int]]] = mapped_column(
         Document(dict[str, dict[str, int]]), default=dict, deferred=True
     )

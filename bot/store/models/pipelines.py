@@ -17,6 +17,7 @@ from pipelines.worker.protocol import Cause, JobSpec, Machine
 
 # A job is `blocked` until the earlier phases have passed, then `ready` for the executor.
 JobState = Literal["blocked", "ready", "submitted", "ended"]
+LIVE_STATES: tuple[JobState, ...] = ("blocked", "ready", "submitted")
 # Only a job for a `verdict` brings evidence. One for a `cause` runs on the merge base; a `probe` runs waived
 # tests.
 Purpose = Literal["verdict", "cause", "probe"]
@@ -26,7 +27,12 @@ class Pipeline(Base):
     """One command's run. `kill` and the overrides get a number too, and have no shards."""
 
     __tablename__ = "pipelines"
-    __table_args__ = (Index(None, "change_id", "commit"), {"sqlite_autoincrement": True})
+    __table_args__ = (
+        Index(None, "change_id", "id"),
+        Index(None, "change_id", "state"),
+        Index(None, "change_id", "commit"),
+        {"sqlite_autoincrement": True},
+    )
 
     id: Mapped[int] = mapped_column(primary_key=True)
     change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"))
@@ -158,6 +164,7 @@ class Override(Base):
     """A named person's word in place of evidence."""
 
     __tablename__ = "overrides"
+    __table_args__ = (Index(None, "owed_on_id", "paid_by_id"),)
 
     id: Mapped[int] = mapped_column(primary_key=True)
     pipeline_id: Mapped[int] = mapped_column(ForeignKey("pipelines.id"), index=True)
@@ -168,7 +175,7 @@ class Override(Base):
     unproven: Mapped[list[Listed]] = mapped_column(Document(list[Listed]))
     created_at: Mapped[datetime]
     # Its debt: the branch that it was merged into, and the pipeline there that runs what went unproven.
-    owed_on_id: Mapped[int | None] = mapped_column(ForeignKey("changes.id"), index=True)
+    owed_on_id: Mapped[int | None] = mapped_column(ForeignKey("changes.id"))
     paid_by_id: Mapped[int | None] = mapped_column(ForeignKey("pipelines.id"), index=True)
 
     pipeline: Mapped[Pipeline] = relationship(foreign_keys=pipeline_id)

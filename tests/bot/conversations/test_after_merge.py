@@ -2,6 +2,7 @@
 
 import pytest
 
+from bot.store.models import Shard
 from tests.bot.project import MULTI_GPU, POST_MERGE, PRE_MERGE, STAGES, TABLE, edit, listing
 
 EVERY_STAGE = sorted([*PRE_MERGE, MULTI_GPU, *POST_MERGE])
@@ -23,6 +24,20 @@ def test_a_push_to_a_configured_branch_runs_every_stage(watched, executor, branc
     assert sorted(executor.started) == EVERY_STAGE
     assert state_of(watched, commit) == "success"
     assert (watched.statuses(commit), watched.commit_comments(commit)) == ([], [])
+
+
+def test_stages_that_take_turns_do_so_on_each_branch(watched, bot):
+    halves = "".join(f"  - {{name: CPU-Nightly-{k}_of_2, platform: cpu, list: l0_cpu}}\n" for k in (1, 2))
+    table = {TABLE: STAGES.replace("models:", f"{halves}models:")}
+    for number, branch in enumerate(("main", "main", "release/1.0", "main")):
+        watched.push(branch, table | edit("core", str(number)))
+    ran = sorted((shard.pipeline_id, shard.stage) for shard in bot.rows(Shard) if "Nightly" in shard.stage)
+    assert [stage.removeprefix("CPU-Nightly-") for _, stage in ran] == [
+        "1_of_2",
+        "2_of_2",
+        "1_of_2",
+        "1_of_2",
+    ]
 
 
 def test_other_branches_are_left_alone(watched, executor):

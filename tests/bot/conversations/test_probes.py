@@ -4,7 +4,9 @@ import itertools
 
 import pytest
 
-from bot.store.models import Job, Pause, Pipeline, ProbeStreak, Result, WaiverRecord
+from bot.home import WAIVER_SNAPSHOTS
+from bot.service import retention
+from bot.store.models import Job, Pause, Pipeline, ProbeStreak, Result, WaiverGrid, WaiverRecord
 from bot.store.waivers import branch_waivers, waiver_history
 from pipelines.executors.local import LocalExecutor
 from pipelines.worker.protocol import EntryReport, TestReport
@@ -228,3 +230,18 @@ class TestWithRealPytest:
         assert repo.statuses(commit, "stagebot/post-merge")[-1].state == "success"
         assert progress(bot) == [(1, True), (0, False)]
         assert branch(bot).waivers[1].standings[0].message == "AssertionError: it broke"
+
+
+def test_the_waivers_of_a_branch_that_is_no_longer_tested_are_forgotten(merge, bot, executor):
+    def kept():
+        retention.prune(bot.context, executor)
+        snapshots = list((bot.context.settings.home / WAIVER_SNAPSHOTS).iterdir())
+        return [bool(rows) for rows in (*map(bot.rows, (WaiverGrid, WaiverRecord, ProbeStreak)), snapshots)]
+
+    merge()
+    bot.clock.advance(days=179)
+    assert all(kept())
+    bot.clock.advance(days=2)
+    assert not any(kept())
+    merge()
+    assert progress(bot) == [(1, False)]

@@ -24,6 +24,16 @@ def walk(client, path, **params):
     return [page["items"] for page in pages]
 
 
+def test_a_tolerated_failure_is_listed_although_its_stage_passed(pr, bot, live, executor):
+    bot.configure(tolerate_base_failures=True)
+    executor.outcomes["test_core.py"] = executor.base_outcomes["test_core.py"] = "failed"
+    pr.comment("/bot run")
+
+    assert pr.status.state == "success"
+    ((group,),) = walk(connect(live.app()), "/api/v1/pipelines/1/failures")
+    assert group["cause"] == "fails_on_base"
+
+
 def test_failures_and_flakes_come_in_pages_that_lose_none(pr, live, executor, monkeypatch):
     def mixed(spec, entry):
         outcomes = {"a": "failed", "b": "failed", "c": "flaky"}

@@ -21,6 +21,7 @@ def upgrade() -> None:
         sa.Column("open", sa.Boolean(), nullable=False),
         sa.Column("dirty", sa.Boolean(), nullable=False),
         sa.Column("pushed_meanwhile", sa.Boolean(), nullable=False),
+        sa.Column("turns", sa.Integer(), nullable=False),
         sa.Column("layout", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_changes")),
         sa.UniqueConstraint("repository", "kind", "name", name=op.f("uq_changes_repository_kind_name")),
@@ -156,6 +157,8 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_pipelines_change_id_commit"), "pipelines", ["change_id", "commit"])
+    op.create_index(op.f("ix_pipelines_change_id_id"), "pipelines", ["change_id", "id"])
+    op.create_index(op.f("ix_pipelines_change_id_state"), "pipelines", ["change_id", "state"])
     op.create_index(op.f("ix_pipelines_ended_at"), "pipelines", ["ended_at"])
     op.create_index(op.f("ix_pipelines_state"), "pipelines", ["state"])
     op.create_table(
@@ -255,7 +258,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["pipeline_id"], ["pipelines.id"], name=op.f("fk_overrides_pipeline_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_overrides")),
     )
-    op.create_index(op.f("ix_overrides_owed_on_id"), "overrides", ["owed_on_id"])
+    op.create_index(op.f("ix_overrides_owed_on_id_paid_by_id"), "overrides", ["owed_on_id", "paid_by_id"])
     op.create_index(op.f("ix_overrides_paid_by_id"), "overrides", ["paid_by_id"])
     op.create_index(op.f("ix_overrides_pipeline_id"), "overrides", ["pipeline_id"])
     op.create_table(
