@@ -21,8 +21,8 @@ def rows_in(output):
 
 
 @pytest.mark.slow
-@pytest.mark.interpreter
 def test_a_rehearsal_measures_every_row():
+    pytest.importorskip("triton")
     process = subprocess.run(
         [sys.executable, "-m", "benchmarks.engine.speed", "--rehearse"],
         cwd=Path(__file__).parents[2],
