@@ -38,10 +38,10 @@ class Git:
             env={**inherited, "GIT_NO_REPLACE_OBJECTS": "1", **(env or {})},
         )
 
-    def run(self, *words: str, env: Mapping[str, str] | None = None) -> str:
-        """Run a command and give its output without the last line end."""
-        with self._command(words, env) as process:
-            output, errors = process.communicate()
+    def run(self, *words: str, env: Mapping[str, str] | None = None, given: str = "") -> str:
+        """Run a command, with `given` as its input, and give its output without the last line end."""
+        with self._command(words, env, stdin=subprocess.PIPE if given else subprocess.DEVNULL) as process:
+            output, errors = process.communicate(given.encode(errors="surrogateescape") or None)
         if process.returncode:
             raise GitError(errors.decode(errors="replace").strip() or f"git {words[0]} failed")
         return output.decode(errors="surrogateescape").removesuffix("\n")

@@ -1,5 +1,6 @@
 """A pipeline for other programs: JSON and JUnit XML, and where its logs are."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -34,7 +35,10 @@ def junit_path(text: str | None) -> Path | None:
     path = Path(text)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        existed = os.path.lexists(path)
         path.open("a").close()
+        if not existed:
+            path.unlink()
     except OSError as error:
         raise InputError(f"--junit {text}: {error.strerror}") from None
     return path

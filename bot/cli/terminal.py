@@ -42,7 +42,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 def obey(arguments: Sequence[str], command: Command, options: TerminalOptions) -> int:
     """Carry out a command, print what came of it, and give the exit status."""
     try:
-        return _obey(_Terminal(options), arguments, command, options)
+        return _obey(_Terminal(options, starts_jobs=isinstance(command, Run)), arguments, command, options)
     except (GitError, ExecutorError) as error:
         raise InputError(str(error)) from None
 
@@ -102,8 +102,11 @@ def _noting_signals() -> Iterator[list[int]]:
 class _Terminal:
     """One process's hold on the checkout's branch. Several may work on it at once, a step at a time."""
 
-    def __init__(self, options: TerminalOptions) -> None:
+    def __init__(self, options: TerminalOptions, *, starts_jobs: bool) -> None:
         settings = load_settings()
+        if settings.executor == "jenkins" and not starts_jobs:
+            # Jenkins cannot run a checkout's jobs, so any that there are to look at are local.
+            settings = settings.model_copy(update={"executor": "local"})
         outputs = [settings.home, *([Path(options.junit)] if options.junit else [])]
         self.forge: CheckoutForge = open_checkout(Path.cwd(), base=options.base, leave_out=outputs)
         database = open_database(settings)

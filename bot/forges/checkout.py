@@ -1,5 +1,6 @@
 """A local checkout as a forge: its branch is the pull request, and its working tree is the head."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
@@ -8,8 +9,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from bot.forges.base import Commented, Fetched, PullRequest, Status, Thread
+from pipelines.catalog.load import STAGE_TABLE
 from pipelines.errors import InputError
 from pipelines.git import Git, GitError
+from pipelines.worker.junit import is_report
+from pipelines.worker.workspace import is_environment
 
 # With a fixed author and date, the same files on the same HEAD are always the same commit.
 _SNAPSHOT_IDENTITY = {
@@ -89,6 +93,9 @@ def open_checkout(folder: Path, *, base: str | None, leave_out: Sequence[Path] =
     except FileNotFoundError:
         raise InputError("git is not installed, and stagebot needs it") from None
     except GitError as error:
+        if not any(os.path.lexists(place / ".git") for place in (folder, *folder.parents)):
+            then = "" if (folder / STAGE_TABLE).exists() else ", then `stagebot init`"
+            raise InputError(f"{folder} is not in a git checkout; run `git init` there{then}") from None
         raise InputError(f"{folder} is not in a git checkout that can be read: {error}") from None
     git = Git(Path(top))
     committed = git.resolve("HEAD")
@@ -130,11 +137,6 @@ def _snapshot(git: Git, parent: str | None, leave_out: Sequence[Path]) -> tuple[
 
     Give it with the submodules whose files differ from what it holds.
     """
-    inside = [path.resolve() for path in leave_out if git.path in path.resolve().parents]
-    # Git refuses a pathspec that names an ignored file, even to exclude it.
-    excluded = [
-        f":(exclude,literal){path}" for path in inside if git.ask("check-ignore", "--", str(path)) is None
-    ]
     index = git.path / git.run("rev-parse", "--git-path", "index")
     with tempfile.TemporaryDirectory() as scratch:
         env = {"GIT_INDEX_FILE": f"{scratch}/index"}
@@ -142,7 +144,9 @@ def _snapshot(git: Git, parent: str | None, leave_out: Sequence[Path]) -> tuple[
             # The copy keeps git's record of unchanged files, and the time by which git judges that record.
             shutil.copy2(index, env["GIT_INDEX_FILE"])
         try:
-            git.run("add", "--all", "--", ".", *excluded, env=env)
+            git.run("add", "--update", env=env)
+            if new := "".join(f"{path}\0" for path in _new_files(git, env, leave_out)):
+                git.run("update-index", "--add", "--replace", "--remove", "-z", "--stdin", env=env, given=new)
         except GitError as error:
             raise InputError(f"the working tree cannot be read: {error}") from None
         tree = git.run("write-tree", env=env)
@@ -154,6 +158,22 @@ def _snapshot(git: Git, parent: str | None, leave_out: Sequence[Path]) -> tuple[
         "commit-tree", "--no-gpg-sign", *parents, "-m", "Working tree", tree, env=_SNAPSHOT_IDENTITY
     )
     return commit, dirty
+
+
+def _new_files(git: Git, env: Mapping[str, str], leave_out: Sequence[Path]) -> list[str]:
+    """List the untracked files, less those that nobody would commit and not every repository ignores."""
+    listing = git.run("ls-files", "-z", "--others", "--exclude-standard", "--exclude=__pycache__/", env=env)
+    paths = listing.split("\0")[:-1]
+    programs = (path.removesuffix("bin/python") for path in paths if path.endswith("/bin/python"))
+    environments = [folder for folder in programs if is_environment(git.path / folder)]
+    ours = (os.path.relpath(path.resolve(), git.path) for path in leave_out)
+    unwanted = (*environments, *(f"{path}/" for path in ours))
+    return [
+        path
+        for path in paths
+        # A closing slash marks another repository, of which no job gets anything.
+        if not path.endswith("/") and not f"{path}/".startswith(unwanted) and not is_report(git.path / path)
+    ]
 
 
 def _dirty_submodules(git: Git, env: Mapping[str, str]) -> tuple[str, ...]:

@@ -33,7 +33,7 @@ def skipped(voice: Voice, view: PipelineView, reason: str, unproven: Sequence[Li
     if unproven is None:
         untested = "Everything goes untested: the base branch's stage table cannot be read."
     elif unproven:
-        untested = paragraphs("This goes untested, and runs after the merge:", _by_stage(unproven))
+        untested = paragraphs(_owed(voice, "This goes untested", "runs"), _by_stage(unproven))
     else:
         untested = "Nothing goes untested: every required entry has already passed on these inputs."
     opening = f"{voice.completed(view)}\nSkipping testing for commit {short(view.commit)}"
@@ -55,7 +55,7 @@ def reused(
         f"{voice.completed(view)}\nReusing {voice.pipeline(source)} for commit {short(view.commit)}",
         _signed(view, reason),
         f"Proven unchanged: {named(proven)}." if proven else None,
-        paragraphs("Only vouched for, and run after the merge:", _by_stage(vouched)) if vouched else None,
+        paragraphs(_owed(voice, "Only vouched for", "run"), _by_stage(vouched)) if vouched else None,
         f"The files that make the difference: {named(files)}." if files else None,
         f"**These failed when they last ran:** {named(failing)}." if failing else None,
         notes.remarks(view),
@@ -85,6 +85,11 @@ def debt_report(voice: Voice, view: PipelineView, *, override: int, owed: Sequen
         ),
         paragraphs("Still unproven, since no test of theirs ran:", _by_stage(missing)) if missing else None,
     )
+
+
+def _owed(voice: Voice, opening: str, verb: str) -> str:
+    # A terminal sees no merges.
+    return f"{opening}:" if voice.terminal else f"{opening}, and {verb} after the merge:"
 
 
 def _signed(view: PipelineView, reason: str) -> str:

@@ -108,6 +108,7 @@ def job_spec(shard: PlannedShard, revision: Revision) -> JobSpec:
         tests_root=revision.catalog.table.tests_root,
         python=stage.python,
         setup=stage.setup,
+        borrow=stage.borrow,
         run=stage.run,
         entries=tuple(entry.spec for entry in shard.entries if entry.needs_job),
         artifacts=stage.artifacts,

@@ -63,6 +63,8 @@ class Stage:
     trigger_paths: tuple[str, ...] = ()
     setup: str | None = None
     python: str | None = None
+    # Patterns of the git-ignored files that a job in a terminal takes from the working tree.
+    borrow: tuple[str, ...] = ()
     artifacts: tuple[str, ...] = ()
     timeout_minutes: float = 24 * 60
     source: Source = field(default=Source("", 0), compare=False)
@@ -97,6 +99,8 @@ class StageTable:
     models: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     multi_gpu_paths: tuple[str, ...] = ()
     inputs: tuple[InputRule, ...] = ()
+    model_sources: Mapping[str, Source] = field(default_factory=dict, compare=False)
+    multi_gpu_source: Source = field(default=Source("", 0), compare=False)
 
 
 @dataclass(unsafe_hash=True, kw_only=True, slots=True)

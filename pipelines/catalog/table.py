@@ -15,7 +15,7 @@ TABLE_VERSION = 1
 MAX_JOBS = 100_000
 
 _REQUIRED = ("version", "platforms", "stages")
-_DEFAULTS = ("setup", "python")
+_DEFAULTS = ("setup", "python", "borrow")
 _TABLE_KEYS = (*_REQUIRED, *_DEFAULTS, "tests_root", "models", "multi_gpu_paths", "inputs")
 _KINDS = ("test", "build", "sanity")
 _MAX_GPUS = 9999
@@ -43,6 +43,10 @@ def _table(root: Node) -> StageTable:
         models=_models(keys.get("models", absent)),
         multi_gpu_paths=keys.get("multi_gpu_paths", absent).texts("multi_gpu_paths"),
         inputs=tuple(_input_rule(node) for node in keys.get("inputs", absent).sequence("inputs")),
+        model_sources={
+            name: node.source for name, node in keys.get("models", absent).mapping("models").items()
+        },
+        multi_gpu_source=keys.get("multi_gpu_paths", absent).source,
     )
 
 
@@ -95,6 +99,17 @@ def _optional_text(node: Node, what: str) -> str | None:
     return node.text(what) if node.value not in (None, "") else None
 
 
+def _inner_patterns(node: Node, what: str) -> tuple[str, ...]:
+    patterns = node.texts(what)
+    for pattern in patterns:
+        parts = pattern.split("/")
+        if not parts[0] or ".." in parts or posixpath.normpath(pattern) == ".":
+            raise node.wrong(f"{what}: {quoted(pattern)} must name files inside the repository")
+        if any("**" in part and part != "**" for part in parts):
+            raise node.wrong(f"{what}: in {quoted(pattern)}, `**` must stand alone between slashes")
+    return patterns
+
+
 _STAGE_FIELDS: dict[str, Callable[[Node, str], object]] = {
     "kind": _kind,
     "list": Node.text,
@@ -109,6 +124,7 @@ _STAGE_FIELDS: dict[str, Callable[[Node, str], object]] = {
     "trigger_paths": Node.texts,
     "setup": _optional_text,
     "python": _optional_text,
+    "borrow": _inner_patterns,
     "artifacts": Node.texts,
     "timeout": _minutes,
 }

@@ -15,6 +15,8 @@ from pipelines.planning.selection import Choice, builds_for
 from pipelines.planning.shards import balance
 from pipelines.worker.protocol import TestFilter
 
+_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", ".pxd", ".rs", ".proto")
+
 
 @dataclass(frozen=True, kw_only=True)
 class StageRequest:
@@ -76,9 +78,15 @@ def plan(
     return Plan(shards=sorted(shards, key=lambda shard: shard.phase), layout=layout)
 
 
-def add_base_fingerprints(planned: Plan, base_inputs: Inputs, *, catalog: Catalog) -> None:
+def add_base_fingerprints(
+    planned: Plan, base_inputs: Inputs, *, catalog: Catalog, changed: Sequence[str]
+) -> None:
     """Give each build, and each entry that may fail, the fingerprint that it has on the merge base."""
+    rebuilt = any(path.endswith(_COMPILED) for path in changed)
     for shard in planned.shards:
+        if rebuilt and shard.stage.borrow:
+            # The merge base would borrow what was built from the change, and be blamed for its faults.
+            continue
         listed = {entry.text: entry for entry in catalog.entries(shard.stage)}
         for entry in shard.entries:
             if entry.action == "run" or not shard.phase:

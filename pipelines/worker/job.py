@@ -7,6 +7,7 @@ import traceback
 from pathlib import Path
 
 from .artifacts import place_artifacts, save_artifacts
+from .borrowing import copy_borrowed
 from .checkout import Git
 from .codec import spec_from_json
 from .commands import Commands
@@ -81,6 +82,8 @@ class Job:
         Git(self._commands, os.environ).check_out(
             spec.commit, workspace.checkout, sources=sources, origin=spec.clone_url
         )
+        if borrowed := copy_borrowed(Path(spec.local_repository), spec.borrow, workspace.checkout):
+            self._log.say(f"Borrowed from the working tree: {first_line(', '.join(borrowed))}")
         for job in spec.needs:
             place_artifacts(self._output.parent / job, workspace.checkout)
         if spec.setup:
@@ -88,7 +91,7 @@ class Job:
             if status:
                 raise JobError(f"the set-up {describe_exit(status)}: {telling_line(output)}".rstrip(": "))
         if not (workspace.python.is_file() and os.access(workspace.python, os.X_OK)):
-            raise JobError(f"the stage's interpreter, {spec.python}, does not exist")
+            raise JobError(f"the stage's interpreter, {spec.python}, does not exist: create it in `setup`")
 
     def _verify_gpus(self) -> None:
         spec = self._spec

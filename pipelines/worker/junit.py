@@ -2,22 +2,26 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from .protocol import TestReport
 
 # XML 1.0 cannot hold these, not even as character references.
 _FORBIDDEN = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_DECLARATION = '<?xml version="1.0" encoding="utf-8"?>'
+_OPENING = f'{_DECLARATION}\n<testsuites name="stagebot" '.encode()
 
 
 def junit_xml(suites: Mapping[str, Sequence[TestReport]]) -> str:
     """Write one test suite for each name. A waived test counts as skipped, and a flaky one as passed."""
-    root = Element("testsuites", _totals([test for tests in suites.values() for test in tests]))
+    totals = _totals([test for tests in suites.values() for test in tests])
+    root = Element("testsuites", {"name": "stagebot", **totals})
     for name, tests in suites.items():
         suite = SubElement(root, "testsuite", {"name": _legal(name), **_totals(tests)})
         suite.extend([_case(test, name) for test in tests])
     indent(root)
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+    return f"{_DECLARATION}\n{tostring(root, encoding='unicode')}\n"
 
 
 def _totals(tests: Sequence[TestReport]) -> dict[str, str]:
@@ -57,3 +61,14 @@ def _split(test_id: str) -> tuple[str, str]:
 
 def _legal(text: str) -> str:
     return _FORBIDDEN.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def is_report(path: Path) -> bool:
+    """Say whether the file is one that `junit_xml` wrote."""
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return file.read(len(_OPENING)) == _OPENING
+    except OSError:
+        return False

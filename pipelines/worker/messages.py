@@ -20,7 +20,10 @@ class Assignment:
 @dataclass(frozen=True, kw_only=True)
 class Request:
     tests_root: str
-    import_roots: tuple[str, ...]
+    # The working tree that the job was started in, at which an editable install may point.
+    working_tree: str | None
+    # When the stage's set-up began, by the file system's clock; None if it has none.
+    set_up_at: float | None
     arguments: tuple[str, ...]
     assignments: tuple[Assignment, ...]
     # The tests that earlier processes ran.

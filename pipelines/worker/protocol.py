@@ -89,6 +89,8 @@ class JobSpec:
     # The interpreter for pytest, absolute or relative to the checkout; None is the worker's own.
     python: str | None = None
     setup: str | None = None
+    # Patterns of the files that are copied from `local_repository`, if that is a working tree.
+    borrow: tuple[str, ...] = ()
     run: str | None = None
     entries: tuple[EntrySpec, ...] = ()
     # Patterns, relative to the checkout, of the files that this job must leave behind.

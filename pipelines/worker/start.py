@@ -11,6 +11,9 @@ spell. So neither the worker nor a package of the checkout can be taken for the 
 import sys
 
 PACKAGE = "stagebot-worker"
+# What the stage's interpreter must have.
+OLDEST_PYTHON = (3, 10)
+OLDEST_PYTEST = 8
 
 
 def main(role: str, *arguments: str) -> int:
@@ -25,6 +28,12 @@ def main(role: str, *arguments: str) -> int:
     package = sys.modules[PACKAGE] = ModuleType(PACKAGE)
     package.__path__ = [str(Path(__file__).parent)]
     if role == "pytest":
+        version = import_module("pytest").__version__
+        if sys.version_info < OLDEST_PYTHON or int(version.partition(".")[0]) < OLDEST_PYTEST:
+            sys.exit(
+                f"error: jobs need Python {OLDEST_PYTHON[0]}.{OLDEST_PYTHON[1]} and pytest {OLDEST_PYTEST}, "
+                f"or later; {sys.executable} is {sys.version.split()[0]} with pytest {version}"
+            )
         request, events = arguments
         return int(import_module(f"{PACKAGE}.session.main").run_session(Path(request), int(events)))
     if role == "job":

@@ -10,6 +10,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+from .borrowing import borrowed_python, is_working_tree
 from .codec import write_atomically
 from .disk import SizeCap
 from .errors import OutgrownError
@@ -27,32 +28,39 @@ class Workspace:
     def __init__(self, folder: Path, spec: JobSpec):
         self.folder = folder.resolve()
         self.checkout = self.folder / "checkout"
+        repository = Path(spec.local_repository)
+        self.working_tree = str(repository) if is_working_tree(repository) else None
+        self.created_at = 0.0
         # Never resolved: a virtual environment's interpreter is a link to one that lacks its packages.
-        self.python = self.checkout / spec.python if spec.python else Path(sys.executable)
+        self._pythons = [self.checkout / spec.python if spec.python else Path(sys.executable)]
+        if borrowed := borrowed_python(repository, spec.python):
+            self._pythons.append(Path(borrowed))
         self._spec = spec
+
+    @property
+    def python(self) -> Path:
+        """Give the stage's interpreter: the checkout's, which the set-up may make, or the working tree's."""
+        return next(filter(Path.exists, self._pythons), self._pythons[0])
 
     def create(self) -> None:
         self.folder.mkdir(mode=0o700, parents=True)
+        self.created_at = self.folder.stat().st_ctime
         (self.folder / "bin").mkdir()
-        # The set-up may be what creates the job's interpreter; until then, `python` is the worker's.
-        python, own = shlex.quote(str(self.python)), shlex.quote(sys.executable)
+        # Until the stage's interpreter exists, `python` is the worker's.
+        pythons = (shlex.quote(str(python)) for python in self._pythons)
+        tries = "".join(f'[ -x {python} ] && exec {python} "$@"\n' for python in pythons)
         for name in ("python", "python3"):
             script = self.folder / "bin" / name
-            script.write_text(f'#!/bin/sh\n[ -x {python} ] && exec {python} "$@"\nexec {own} "$@"\n')
+            script.write_text(f'#!/bin/sh\n{tries}exec {shlex.quote(sys.executable)} "$@"\n')
             script.chmod(0o755)
-
-    def import_roots(self) -> list[str]:
-        """Name the folders that lead sys.path. A stage with a set-up installs a `src` layout by itself."""
-        source = self.checkout / "src"
-        src_layout = source.is_dir() and not (source / "__init__.py").exists() and not self._spec.setup
-        return [str(self.checkout), str(source)] if src_layout else [str(self.checkout)]
 
     def environment(self) -> dict[str, str]:
         """Give the variables of the job's commands, except for the checkout's place on PYTHONPATH."""
         path = [str(self.folder / "bin")]
         # A virtual environment's scripts belong to the job; putting /usr/bin first would hide other tools.
-        if self.python.is_relative_to(self.checkout) or (self.python.parent.parent / "pyvenv.cfg").exists():
-            path.append(str(self.python.parent))
+        for python in self._pythons:
+            if python.is_relative_to(self.checkout) or is_environment(python.parent.parent):
+                path.append(str(python.parent))
         path.append(os.environ.get("PATH", os.defpath))
         return {
             **os.environ,
@@ -62,7 +70,10 @@ class Workspace:
         }
 
     def shell_environment(self) -> dict[str, str]:
-        return {**self.environment(), "PYTHONPATH": python_path(self.import_roots())}
+        # A set-up that installs a `src` layout must not find it there already.
+        source = None if self._spec.setup else source_folder(self.checkout)
+        roots = [str(root) for root in (self.checkout, source) if root]
+        return {**self.environment(), "PYTHONPATH": python_path(roots)}
 
     def keep(self, seconds: float) -> str:
         """Have the workspace removed after `seconds`, and give the command that enters it until then."""
@@ -87,6 +98,17 @@ class Workspace:
             start_new_session=True,
         )
         return shlex.join(["sh", str(script)])
+
+
+def is_environment(folder: Path) -> bool:
+    """Say whether the folder is a virtual environment, or one of conda's."""
+    return (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").is_dir()
+
+
+def source_folder(checkout: Path) -> Path | None:
+    """Give `src/`, if it holds packages and is not one itself."""
+    source = checkout / "src"
+    return source if source.is_dir() and not (source / "__init__.py").exists() else None
 
 
 def python_path(roots: list[str]) -> str:

@@ -44,9 +44,8 @@ def run(order: Order, command: Run) -> Answer:
     rights.check_run(order, command, prepared.requests)
     revision, plan = prepared.revision, prepared.plan
     if revision.merge_base is not None:
-        add_base_fingerprints(
-            plan, Inputs(revision.merge_base.tree, revision.catalog.table), catalog=revision.catalog
-        )
+        base_inputs = Inputs(revision.merge_base.tree, revision.catalog.table)
+        add_base_fingerprints(plan, base_inputs, catalog=revision.catalog, changed=revision.changed)
     full = not command.partial_flags
     lacking = None if full else _lacking_for_a_full_run(order, revision)
     policy = context.settings.policy(order.pull_request.base_branch)

@@ -13,6 +13,10 @@ Report = pytest.TestReport | pytest.CollectReport
 
 _MAX_ERROR_CHARACTERS = 20_000
 _ERROR_LINE = re.compile(r"^E {3}(.*)", re.MULTILINE)
+_DOCTEST_FAILURE = re.compile(
+    r"^\S+ +(?:>>>|\.\.\.).*\n((?:Expected|Differences|UNEXPECTED EXCEPTION)(?s:.*?))\n(?:\n|Traceback)",
+    re.MULTILINE,
+)
 
 
 def attempt_of(test_id: str, reports: Sequence[Report]) -> Attempt:
@@ -41,7 +45,10 @@ def attempt_of(test_id: str, reports: Sequence[Report]) -> Attempt:
 def _error_of(report: Report) -> str:
     crash = getattr(report.longrepr, "reprcrash", None)
     text = without_colour(crash.message if crash else report.longreprtext)
-    if not crash:
+    if not crash and (example := _DOCTEST_FAILURE.search(text)):
+        # pytest's own text begins with the docstring's numbered lines.
+        text = f"DocTestFailure: {' '.join(example[1].split())}"
+    elif not crash:
         text = "\n".join(_ERROR_LINE.findall(text)) or text
     if text.startswith("assert "):
         text = f"AssertionError: {text}"

@@ -1,6 +1,5 @@
 """The start of a pytest process. pytest and the worker are loaded before the checkout can be imported."""
 
-import contextlib
 import faulthandler
 import json
 import os
@@ -12,9 +11,9 @@ import pytest
 
 from ..codec import from_plain
 from ..messages import Event, Finished, Request, encode_event
-from ..workspace import python_path
 from .collection import Collection
 from .damage import volunteer_for_oom_killer
+from .imports import lead_with_checkout
 from .loop import Loop
 
 
@@ -36,7 +35,7 @@ def run_session(request_file: Path, descriptor: int) -> int:
     # The copy of standard error goes to the log even while pytest captures the original.
     faulthandler.register(signal.SIGUSR2, os.dup(2), chain=True)
     volunteer_for_oom_killer()
-    _lead_with(list(request.import_roots))
+    lead_with_checkout(request)
     collection = Collection(request, send)
     verbosity = ["-vv", "--durations=0"] if request.detailed_log else ["-v"]
     arguments = [*request.arguments, *verbosity, "--color=no", *collection.paths]
@@ -44,16 +43,3 @@ def run_session(request_file: Path, descriptor: int) -> int:
     status = pytest.main(arguments, plugins=[collection, collection.filters, Loop(request, collection, send)])
     send(Finished())
     return 0 if status == pytest.ExitCode.NO_TESTS_COLLECTED else status
-
-
-def _lead_with(roots: list[str]) -> None:
-    """Make this process, and those that tests start, import the checkout's code."""
-    os.environ["PYTHONPATH"] = python_path(roots)
-    sys.path[:0] = roots
-    # An editable install by setuptools would supply, from its own tree, a module that the commit has deleted.
-    for name, module in list(sys.modules.items()):
-        if name.startswith("__editable___"):
-            with contextlib.suppress(AttributeError):
-                for package in list(module.MAPPING):
-                    if any(Path(root, package).is_dir() for root in roots):
-                        del module.MAPPING[package]

@@ -96,7 +96,8 @@ class SuiteRunner:
     def _request(self, batch: Batch, ledger: Ledger, indexes: list[int]) -> Request:
         return Request(
             tests_root=str(self._tests_root),
-            import_roots=tuple(self._workspace.import_roots()),
+            working_tree=self._workspace.working_tree,
+            set_up_at=self._workspace.created_at if self._spec.setup else None,
             arguments=batch.arguments,
             assignments=ledger.assignments(indexes),
             done=tuple(ledger.attempts),

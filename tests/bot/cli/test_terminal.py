@@ -168,3 +168,20 @@ def test_a_wrong_call_or_setting_exits_2_and_says_why(tmp_path, words, variables
     done = Checkout(tmp_path, SMALL).stagebot(*words, **variables)
     assert (done.returncode, done.stdout) == (2, "")
     assert expected in done.stderr
+
+
+def test_a_junit_report_that_git_does_not_ignore_is_no_change(tmp_path):
+    checkout = Checkout(tmp_path, SMALL)
+    first = checkout.json("run", "--junit", "report.xml", status=0)
+    assert (checkout.path / "report.xml").exists()
+    assert checkout.json("plan", status=0)["commit"] == first["commit"]
+
+    checkout.write({"report.xml": "<testsuites/>"})
+    assert checkout.json("plan", status=0)["commit"] != first["commit"]
+
+
+def test_only_a_run_is_refused_under_jenkins_and_no_debt_is_promised(tmp_path):
+    checkout = Checkout(tmp_path, SMALL)
+    assert "STAGEBOT_EXECUTOR=local" in checkout.json("run", status=2, STAGEBOT_EXECUTOR="jenkins")["error"]
+    skipped = checkout.stagebot("skip", "--comment", "x", STAGEBOT_EXECUTOR="jenkins")
+    assert "This goes untested:" in skipped.stdout

@@ -112,3 +112,9 @@ def test_only_the_files_that_are_read_are_catalog_files():
     assert not any(
         map(is_catalog_file, ["test_lists/a.sh", "test_lists/test-db/a.py", "test_lists/test-db/x/a.yml"])
     )
+
+
+@pytest.mark.parametrize("pattern", ["/data", "../other", "a/../..", ".", "./", "src/**.so"])
+def test_only_files_inside_the_repository_can_be_borrowed(pattern):
+    with pytest.raises(InputError, match=r"stages\.yml:6: borrow: "):
+        stage(f"name: A, platform: cpu, list: l0, borrow: ['{pattern}']")

@@ -4,7 +4,9 @@ import os
 import sysconfig
 import venv
 
-from tests.pipelines.worker.bench import Bench, write
+import pytest
+
+from tests.pipelines.worker.bench import Bench, git, write
 
 IMPOSTORS = (
     "pipelines/worker/__init__",
@@ -76,5 +78,45 @@ def test_python_in_a_command_is_the_jobs_virtual_environment(bench, tmp_path):
 
 def test_a_missing_interpreter_is_named(bench):
     assert bench.run("test_a.py", python="env/python").report.error == (
-        "the stage's interpreter, env/python, does not exist"
+        "the stage's interpreter, env/python, does not exist: create it in `setup`"
     )
+
+
+@pytest.mark.parametrize(("setup", "whose"), [("true", "checkout"), ('cp -r built/. "$NOTES/site"', "built")])
+def test_src_leads_an_installed_copy_unless_the_set_up_has_installed_that(bench, monkeypatch, setup, whose):
+    write(bench.notes, {"site/lib.py": "WHOSE = 'stale'"})
+    monkeypatch.setenv("PYTHONPATH", str(bench.notes / "site"), prepend=os.pathsep)
+    test = f"import lib\ndef test_a(): assert lib.WHOSE == {whose!r}"
+    bench.commit(
+        {"src/lib.py": "WHOSE = 'checkout'", "built/lib.py": "WHOSE = 'built'", "tests/test_a.py": test}
+    )
+
+    assert bench.run("test_a.py", setup=setup).entries["test_a.py"].outcome == "passed"
+
+
+def test_an_interpreter_that_the_set_up_makes_comes_before_the_working_trees(bench):
+    venv.create(bench.repository / "env", symlinks=True)
+    show = 'python -c "import sys; print(sys.prefix)" >> "$NOTES/prefix"'
+    bench.run(setup=f"{show}; python -m venv --without-pip env", run=show, python="env/bin/python")
+
+    before, after = (bench.notes / "prefix").read_text().splitlines()
+    assert before == str(bench.repository / "env") and after.endswith("/checkout/env")
+
+
+def test_borrowed_files_never_replace_the_commits_and_a_bare_repository_lends_none(bench, tmp_path):
+    bench.commit({"data/kept": "committed"})
+    write(bench.repository, {"data/kept": "edited", "data/made": "generated"})
+    git(tmp_path, "clone", "--quiet", "--bare", str(bench.repository), "mirror")
+    job = {"run": 'cat data/* config* >> "$NOTES/seen" || true', "borrow": ("data", "config")}
+    bench.run(**job)
+    bench.run(**job, local_repository=str(tmp_path / "mirror"))
+
+    assert (bench.notes / "seen").read_text() == "committed" + "generated" + "committed"
+
+
+def test_too_old_a_pytest_is_named(bench, monkeypatch):
+    write(bench.notes, {"site/pytest.py": "__version__ = '7.4.4'"})
+    monkeypatch.setenv("PYTHONPATH", str(bench.notes / "site"), prepend=os.pathsep)
+    bench.commit({"tests/test_a.py": ""})
+
+    assert "and pytest 8, or later" in bench.run("test_a.py").entries["test_a.py"].message

@@ -213,3 +213,13 @@ def test_a_detailed_log_has_every_tests_output_and_changes_no_outcome(bench):
     assert job.entries["test_a.py"].outcome == "passed"
     assert "printed words" in job.log
     assert "logged words" in job.log
+
+
+def test_a_failed_doctest_is_told_by_what_it_expected_and_got(bench):
+    bench.commit({"tests/a.txt": "Text\n\n>>> 1 + 1\n3\n", "tests/b.txt": ">>> (1 /\n... 0)\n1\n"})
+    job = bench.run("a.txt b.txt")
+
+    assert [test.message for test in job.tests.values()] == [
+        "DocTestFailure: Expected: 3 Got: 2",
+        "DocTestFailure: UNEXPECTED EXCEPTION: ZeroDivisionError('division by zero')",
+    ]
