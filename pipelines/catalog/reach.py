@@ -64,7 +64,12 @@ def wholly_in_model(target: str, patterns: Sequence[str]) -> bool:
 
 def names_whole_entry(pattern: str) -> bool:
     """Say whether a waiver's pattern has options or several targets, and so fits only its identical entry."""
-    return " " in pattern and len(words_of(pattern)) > 1
+    if " " not in pattern:
+        return False
+    *leading, last = words_of(pattern)
+    # A blank after neither a file nor a test, and before no option, may be part of a folder's name.
+    options = any(word.startswith("-") and word != "-" for word in (*leading, last))
+    return bool(leading) and (options or any(word.endswith(".py") or "::" in word for word in leading))
 
 
 def _clue(pattern: str) -> str:

@@ -12,6 +12,7 @@ from bot.cli.catalog.describing import counted
 from bot.cli.catalog.repository import new_parser, open_catalog, print_json, tell, working_tree
 from pipelines.catalog.check import check
 from pipelines.catalog.check_collected import check_collected
+from pipelines.catalog.check_patterns import check_patterns
 from pipelines.catalog.model import Finding
 from pipelines.catalog.text import CatalogError
 
@@ -42,7 +43,8 @@ def _findings(args: argparse.Namespace) -> list[Finding]:
         catalog = open_catalog(files)
     except CatalogError as problem:
         return list(problem.findings)
-    findings = check(catalog, files, today=date.today())
+    findings = [*check(catalog, files, today=date.today()), *check_patterns(catalog, files)]
+    findings.sort(key=lambda finding: (finding.source.path, finding.source.line))
     if args.collect:
         found = check_collected(catalog, collect(catalog, files, python=args.python))
         # The source alone has told why some of these entries and waivers find nothing.

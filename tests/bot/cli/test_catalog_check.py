@@ -95,3 +95,17 @@ def test_a_nul_in_an_entry_is_an_error_with_its_line(tmp_path):
 def test_a_waiver_of_a_bare_name_is_given_the_whole_id(tmp_path, name, whole):
     [line] = stagebot(write(tmp_path, repository(waives=f"{name} SKIP")), "check").lines
     assert line.endswith(f"so write {whole!r}")
+
+
+def test_models_and_trigger_paths_that_match_nothing_are_named(tmp_path):
+    table = TABLE.replace('["*llama*"]', '["*llama*", "test_dense"]')
+    table = table.replace("shards: 2", "trigger_paths: [tests/, kernels/]")
+    table += "multi_gpu_paths: [tests/models/, paralel.py]\n"
+    answer = stagebot(write(tmp_path, repository(table=table)), "check")
+
+    assert answer.status == 1
+    assert [line.partition(";")[0].removeprefix("test_lists/stages.yml:") for line in answer.lines] == [
+        "9: warning: 'kernels/' under trigger_paths matches no file",
+        "14: warning: the pattern 'test_dense' of the model llama matches no listed test",
+        "15: warning: 'paralel.py' under multi_gpu_paths matches no file",
+    ]

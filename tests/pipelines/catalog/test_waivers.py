@@ -141,3 +141,12 @@ def test_a_file_of_a_later_version_is_refused_and_one_of_ours_is_read():
     waivers, [finding] = parse_waivers("# stagebot waivers version: 2\ntest_a.py SKIP\n", "waives.txt")
     assert (waivers, finding.severity) == ([], "error")
     assert "upgrade stagebot" in finding.message
+
+
+def test_a_waiver_reaches_into_a_folder_whose_name_has_a_blank():
+    files = {"tests/unit tests/test_a.py": "def test_a(): pass"}
+    catalog, _ = opened(repository(".", waives="unit tests/test_a.py::test_a SKIP", files=files))
+    stage = stage_of(catalog, "H100")
+
+    [rule] = catalog.spec(stage, catalog.entries(stage)[0]).waivers
+    assert rule.pattern == "unit tests/test_a.py::test_a"
