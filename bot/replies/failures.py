@@ -104,8 +104,8 @@ def _briefly(failures: Sequence[Problem]) -> str | None:
 
 
 def _is_test(shard: ShardView, test: TestReport) -> bool:
-    """Tell a test or a test file from a whole stage's command or error."""
-    return test.id not in (shard.name, shard.stage)
+    """Tell a test or a test file from a whole stage's command or error, and from the whole tests root."""
+    return test.id not in (shard.name, shard.stage, ".")
 
 
 def _advice(view: PipelineView, cause: Cause) -> str:

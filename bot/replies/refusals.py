@@ -117,8 +117,8 @@ def unknown_pipeline(voice: Voice, number: int) -> str:
 
 def no_table() -> str:
     return (
-        f"This repository has no `{STAGE_TABLE}`. Write one with `version: 1`, `platforms` and `stages`, and "
-        "list the tests in `test_lists/test-db/`."
+        f"This repository has no `{STAGE_TABLE}`, or git ignores it. Run `stagebot init` in a checkout: it "
+        "writes one from the tests that pytest finds."
     )
 
 

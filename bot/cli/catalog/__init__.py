@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 SUMMARIES = {
+    "init": "write test_lists/ from the repository's tests and this machine's GPUs",
     "map": "show which stages run a test, or which entries a stage runs",
     "waivers": "list, explain, compare, add and remove waivers",
     "check": "lint the stage table, the lists and the waivers",

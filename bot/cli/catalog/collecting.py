@@ -34,7 +34,7 @@ def collect(catalog: Catalog, files: DiskFiles, *, python: str) -> Collected:
         if (paths := sorted(place for place in places if (files.root / place).exists()))
     ]
     folders = {repository_path(root, "unittest"): "unittest", root: "."}
-    answer = _ask(python, files.root, {"runs": runs, "folders": folders})
+    answer, _ = ask_pytest("collecting", python, files.root, {"runs": runs, "folders": folders})
     selected: dict[tuple[str, ...], set[str]] = defaultdict(set)
     for options, ids in answer["selected"]:
         selected[tuple(options)].update(ids)
@@ -42,9 +42,10 @@ def collect(catalog: Catalog, files: DiskFiles, *, python: str) -> Collected:
     return Collected(tests, selected, answer["failures"], answer["skipped"])
 
 
-def _ask(python: str, root: Path, question: object) -> Any:
+def ask_pytest(name: str, python: str, root: Path, question: object) -> tuple[Any, str]:
+    """Run one of this folder's scripts under the tests' interpreter. Give its answer, and what it printed."""
     # Given as text, the script leaves the repository's root first on the path, as it is for a job.
-    script = Path(__file__).with_name("collecting_script.py").read_text()
+    script = Path(__file__).with_name(f"{name}_script.py").read_text()
     program = Path(python).absolute() if os.sep in python else python
     with tempfile.TemporaryDirectory() as folder:
         answer = Path(folder, "answer.json")
@@ -58,10 +59,10 @@ def _ask(python: str, root: Path, question: object) -> Any:
                 timeout=_TIMEOUT_MINUTES * 60,
             )
         except OSError as problem:
-            raise InputError(f"--python {python}: {problem.strerror}") from None
+            raise InputError(f"{python} cannot be run: {problem.strerror}") from None
         except subprocess.TimeoutExpired:
             raise InputError(f"pytest did not finish collecting in {_TIMEOUT_MINUTES} minutes") from None
+        output = done.stdout[-_SHOWN_OF_FAILURE:].decode(errors="replace").strip()
         if not answer.exists():
-            output = done.stdout[-_SHOWN_OF_FAILURE:].decode(errors="replace").strip()
             raise InputError(f"pytest could not collect the tests:\n{output}")
-        return json.loads(answer.read_text())
+        return json.loads(answer.read_text()), output

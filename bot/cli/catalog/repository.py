@@ -104,7 +104,7 @@ def find_table(files: DiskFiles) -> tuple[StageTable, list[Finding]]:
 
     if (imported := load_upstream_table(files)) is None:
         problem = f"{files.root} has neither {STAGE_TABLE} nor {_UPSTREAM_PIPELINE}"
-        raise InputError(f"{problem}; write a stage table, or give --repo-root")
+        raise InputError(f"{problem}; run `stagebot init`, or give --repo-root")
     return imported
 
 
