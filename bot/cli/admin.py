@@ -18,6 +18,7 @@ from bot.service import inbox, retention
 from bot.service.context import Desk
 from bot.store.changes import running_pipeline
 from bot.store.models import AdminOrder, Change, ExcludedNode, Job, Pause, Pipeline, Shard
+from bot.store.models.changes import is_checkout
 from pipelines.errors import InputError
 from pipelines.suggest import nearest
 
@@ -87,7 +88,7 @@ def _order(desk: Desk, options: argparse.Namespace) -> str:
 
 def _check_rerun(session: Session, pipeline: Pipeline) -> None:
     change = pipeline.change
-    if change.repository.startswith("/"):
+    if is_checkout(change.repository):
         raise InputError(f"pipeline {pipeline.id} ran in a terminal; run it again in {change.repository}")
     if pipeline.command not in ("run", "post-merge"):
         raise InputError(f"pipeline {pipeline.id} was a `{pipeline.command}`, which runs nothing")

@@ -7,8 +7,11 @@ from sqlalchemy import func, select, true
 
 from bot.replies.markup import one_line, table
 from bot.service.context import Desk
-from bot.service.queueing import in_turn, jobs_held, live_jobs
-from bot.store.models import Change, ExcludedNode, InboxEvent, Message, Pause, Setback
+from bot.service.queueing import in_turn, jobs_held, queued_jobs
+from bot.store.models import Change, ExcludedNode, InboxEvent, Message, Setback
+from bot.store.models.changes import is_checkout
+from bot.store.models.pipelines import LIVE_STATES
+from bot.store.pauses import active_pauses
 
 _Row = dict[str, Any]
 
@@ -33,7 +36,7 @@ def print_queue(desk: Desk, *, as_json: bool) -> None:
 def _read(desk: Desk) -> dict[str, Any]:
     """Give the jobs that the executor has, then the ready ones in their turn, then the rest."""
     with desk.database.read() as session:
-        live = live_jobs(session, true(), "submitted", "ready", "blocked")
+        live = queued_jobs(session, true(), *LIVE_STATES)
         ready = in_turn(session, [job for job in live if job.state == "ready"], jobs_held(session, true()))
         ordered = [
             *(j for j in live if j.state == "submitted"),
@@ -56,7 +59,7 @@ def _read(desk: Desk) -> dict[str, Any]:
             }
             for job in ordered
         ]
-        pauses = session.scalars(select(Pause).where(Pause.expires_at > desk.now()).order_by(Pause.platform))
+        pauses = sorted(active_pauses(session, desk.now()).values(), key=lambda pause: pause.platform)
         nodes = session.scalars(select(ExcludedNode).order_by(ExcludedNode.node))
         return {
             "jobs": jobs,
@@ -84,5 +87,5 @@ def _read(desk: Desk) -> dict[str, Any]:
 
 
 def _name(change: Change) -> str:
-    numbered = change.kind == "pull_request" and not change.repository.startswith("/")
+    numbered = change.kind == "pull_request" and not is_checkout(change.repository)
     return f"{change.repository}{'#' if numbered else ' '}{change.name}"

@@ -10,10 +10,9 @@ from sqlalchemy import delete, select, update
 
 from bot.service import logs, outcomes
 from bot.service.context import Context
-from bot.service.queueing import LiveJob, in_turn, jobs_held, live_jobs
+from bot.service.queueing import QueuedJob, in_turn, jobs_held, queued_jobs
 from bot.store.models import Change, ExcludedNode, Job, Setback
-from pipelines.executors.base import ExecutorError, JobState
-from pipelines.worker.protocol import JobSpec
+from pipelines.executors.base import ExecutorError, PolledState
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +50,7 @@ def submit(context: Context) -> bool:
     """Offer the ready jobs to the executor, within the platforms' limits, and say whether one moved."""
     now = context.now()
     with context.database.read() as session:
-        ready = live_jobs(session, context.ours, "ready")
+        ready = queued_jobs(session, context.ours, "ready")
         ready = [job for job in ready if job.stop_requested_at is None and job.is_due(now)]
         if not ready:
             return False
@@ -85,17 +84,13 @@ def submit(context: Context) -> bool:
     return moved
 
 
-def jobs_under_way(context: Context) -> Sequence[LiveJob]:
+def jobs_under_way(context: Context) -> Sequence[QueuedJob]:
     """List the jobs that are with the executor or ready for it."""
     with context.database.read() as session:
-        return live_jobs(session, context.ours, "ready", "submitted")
+        return queued_jobs(session, context.ours, "ready", "submitted")
 
 
-def spec_of(context: Context, job: LiveJob) -> JobSpec:
-    return outcomes.spec_of(context, job.id)
-
-
-def _offer(context: Context, job: LiveJob) -> bool | None:
+def _offer(context: Context, job: QueuedJob) -> bool | None:
     """Say whether the executor took the job; None if it is no longer wanted."""
     with context.database.read() as session:
         spec = session.scalar(select(Job.spec).filter_by(id=job.id, state="ready", stop_requested_at=None))
@@ -116,7 +111,7 @@ def _offer(context: Context, job: LiveJob) -> bool | None:
     return True
 
 
-def _cancel(context: Context, jobs: Sequence[LiveJob]) -> None:
+def _cancel(context: Context, jobs: Sequence[QueuedJob]) -> None:
     failures = 0
     # Those asked last go first, so that a few which cannot be stopped do not shield them.
     for job in sorted(jobs, key=lambda job: job.stop_requested_at or job.created_at, reverse=True):
@@ -132,7 +127,7 @@ def _cancel(context: Context, jobs: Sequence[LiveJob]) -> None:
                 return
 
 
-def _poll(context: Context, jobs: Sequence[LiveJob]) -> tuple[Mapping[str, JobState], bool]:
+def _poll(context: Context, jobs: Sequence[QueuedJob]) -> tuple[Mapping[str, PolledState], bool]:
     """Give the states that can be had, and say whether a job was given up.
 
     A group whose poll fails is halved until the job to blame is found, which from then on is asked alone.
@@ -141,7 +136,7 @@ def _poll(context: Context, jobs: Sequence[LiveJob]) -> tuple[Mapping[str, JobSt
         [job.id] for job in sorted(jobs, key=lambda job: job.retry_at or job.created_at) if job.retry_at
     ]
     groups = [*reversed(groups), [job.id for job in jobs if job.retry_at is None]]
-    states: dict[str, JobState] = {}
+    states: dict[str, PolledState] = {}
     moved, failures = False, 0
     while groups and failures < _OUTAGE + len(jobs).bit_length():
         if not (group := groups.pop()):

@@ -39,6 +39,12 @@ def jobs_of(shard: Shard) -> list[Job]:
     return list(dict.fromkeys(need.job for need in shard.needs if need.job is not None))
 
 
+def builds_in(shards: Iterable[Shard]) -> dict[str, str]:
+    """Give, by build stage, the job that holds its artifacts."""
+    builds = (shard for shard in shards if not shard.phase)
+    return {shard.stage: need.result.job_id for shard in builds for need in shard.needs if need.result}
+
+
 def failed(need: Need) -> bool:
     return need.result is not None and need.result.outcome == "failed"
 

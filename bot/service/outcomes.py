@@ -14,7 +14,7 @@ from bot.service.secrecy import redacted, redacted_report
 from bot.store.errors import StoreUnavailable
 from bot.store.models import Change, Job, Output, Setback
 from bot.store.results import record_results
-from pipelines.executors.base import ExecutorError, JobState
+from pipelines.executors.base import ExecutorError, PolledState
 from pipelines.planning.reports import checked, lost
 from pipelines.worker.codec import ReportError, read_report
 from pipelines.worker.protocol import JobReport, JobSpec
@@ -30,7 +30,7 @@ def spec_of(context: Context, job_id: str) -> JobSpec:
         return session.scalars(select(Job.spec).filter_by(id=job_id)).one()
 
 
-def end(context: Context, job_id: str, state: JobState) -> None:
+def end(context: Context, job_id: str, state: PolledState) -> None:
     """Store the results of a job that has ended, or that the executor does not know."""
     with context.database.read() as session:
         spec, stop = session.execute(select(Job.spec, Job.stop_requested_at).filter_by(id=job_id)).one()

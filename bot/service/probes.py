@@ -11,11 +11,13 @@ from sqlalchemy.orm import Session
 from bot.home import WAIVER_SNAPSHOTS
 from bot.service.context import Context, Desk
 from bot.service.jobs import add_job, stop_jobs
+from bot.service.judging import builds_in
 from bot.service.launching import job_spec
 from bot.service.revisions import Revision
 from bot.store.changes import live_jobs
-from bot.store.models import Job, Pause, Pipeline, WaiverGrid
+from bot.store.models import Job, Pipeline, WaiverGrid
 from bot.store.models.waivers import GridCell, WaiverFacts
+from bot.store.pauses import active_pauses
 from bot.store.waivers import branch_waivers, forget_before, standing_waivers, store_outcomes, store_waivers
 from bot.waiver_snapshots import Progress, Snapshot, Standing, waiver_key, write_snapshot
 from pipelines.catalog.in_force import matrix
@@ -113,10 +115,9 @@ def release(context: Context, session: Session, pipeline: Pipeline) -> None:
     blocked = select(Job).filter_by(pipeline_id=pipeline.id, purpose="probe", state="blocked")
     if not (jobs := session.scalars(blocked).all()):
         return
-    paused = set(session.scalars(select(Pause.platform).where(Pause.expires_at > context.now())))
+    paused = active_pauses(session, context.now())
     builds = {shard.stage: shard.builds for shard in pipeline.shards}
-    passed = (shard for shard in pipeline.shards if not shard.phase and shard.state == "passed")
-    built = {shard.stage: need.result.job_id for shard in passed for need in shard.needs if need.result}
+    built = builds_in(shard for shard in pipeline.shards if shard.state == "passed")
     for job in jobs:
         needed = builds[job.shard.removesuffix(_SUFFIX)]
         if pipeline.state == "aborted" or job.platform in paused or not built.keys() >= set(needed):

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from bot.store.models import Change, Job, Setback
 
 
-class LiveJob(NamedTuple):
+class QueuedJob(NamedTuple):
     """A job's few columns that the dispatcher reads thousands of times a minute."""
 
     id: str
@@ -31,12 +31,12 @@ class LiveJob(NamedTuple):
         return self.retry_at is None or self.retry_at <= now
 
 
-def live_jobs(session: Session, ours: ColumnElement[bool], *states: str) -> list[LiveJob]:
+def queued_jobs(session: Session, ours: ColumnElement[bool], *states: str) -> list[QueuedJob]:
     """List the jobs in these states, of the changes that `ours` chooses, oldest pipeline first."""
-    columns = [getattr(Job, name) for name in LiveJob._fields[:-1]]
+    columns = [getattr(Job, name) for name in QueuedJob._fields[:-1]]
     query = select(*columns, Setback.retry_at).outerjoin(Setback).where(Job.state.in_(states), _owned(ours))
     rows = session.connection().execute(query.order_by(Job.pipeline_id, Job.position))
-    return [LiveJob(*row) for row in rows.all()]
+    return [QueuedJob(*row) for row in rows.all()]
 
 
 def jobs_held(session: Session, ours: ColumnElement[bool]) -> Counter[tuple[int, str]]:
@@ -46,7 +46,7 @@ def jobs_held(session: Session, ours: ColumnElement[bool]) -> Counter[tuple[int,
     return Counter({(change, platform): count for change, platform, count in rows})
 
 
-def in_turn(session: Session, ready: Sequence[LiveJob], held: Counter[tuple[int, str]]) -> list[LiveJob]:
+def in_turn(session: Session, ready: Sequence[QueuedJob], held: Counter[tuple[int, str]]) -> list[QueuedJob]:
     """Order ready jobs: high priority first and probes last; between them, each platform is shared out.
 
     The change that holds least of the platform goes first, and among equals the one that has waited longest.
@@ -66,7 +66,7 @@ def in_turn(session: Session, ready: Sequence[LiveJob], held: Counter[tuple[int,
     return sorted(turns, key=turns.__getitem__)
 
 
-def _rank(job: LiveJob) -> int:
+def _rank(job: QueuedJob) -> int:
     return 2 if job.purpose == "probe" else 0 if job.high_priority else 1
 
 

@@ -12,9 +12,10 @@ from bot.service.answers import take_results
 from bot.service.context import Context
 from bot.service.diagnosis import diagnose
 from bot.service.jobs import stop_jobs
-from bot.service.judging import jobs_of, judge
+from bot.service.judging import builds_in, jobs_of, judge
 from bot.store.changes import live_jobs, running_pipeline
-from bot.store.models import Change, Pause, Pipeline
+from bot.store.models import Change, Pipeline
+from bot.store.pauses import active_pauses
 from bot.views import StopReason
 from pipelines.planning.gate import BROKEN, UNFINISHED, pipeline_state
 
@@ -73,8 +74,7 @@ def stop_work(
 
 
 def _leave_out_paused_platforms(context: Context, session: Session, pipeline: Pipeline) -> None:
-    active = session.scalars(select(Pause).where(Pause.expires_at > context.now()).order_by(Pause.id))
-    pauses = {pause.platform: pause for pause in active}
+    pauses = active_pauses(session, context.now())
     for shard in pipeline.shards:
         # A build cannot be left out, since the later stages need it.
         if shard.platform in pauses and shard.phase and shard.state == "planned":
@@ -98,8 +98,7 @@ def _release_next_phase(context: Context, pipeline: Pipeline) -> None:
     if any(shard.state in (*BROKEN, "aborted") for shard in earlier):
         _give_up(context, pipeline, stages.EARLIER_PHASE)
         return
-    builds = (shard for shard in earlier if not shard.phase)
-    built = {shard.stage: need.result.job_id for shard in builds for need in shard.needs if need.result}
+    built = builds_in(earlier)
     for shard in pipeline.shards:
         for job in jobs_of(shard) if shard.phase == phase else ():
             if job.state == "blocked" and job.shard == shard.name:

@@ -13,7 +13,7 @@ from sqlalchemy.exc import ArgumentError, DatabaseError, DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.orm import Session
 
-from bot.store.engines import Answer, DirectLine, for_access, is_outage, open_engine
+from bot.store.engines import DirectLine, Returned, for_access, is_outage, open_engine
 from bot.store.errors import StoreUnavailable
 from bot.store.models import Base
 from pipelines.errors import InputError
@@ -75,7 +75,7 @@ class Database:
         with self._naming_outages(), self._file, self._appender.begin() as connection:
             yield connection
 
-    def directly(self, work: Callable[[Any], Answer]) -> Answer:
+    def directly(self, work: Callable[[Any], Returned]) -> Returned:
         """Append through the driver's own connection, where SQLAlchemy would cost more than the database."""
         with self._naming_outages(), self._file:
             return self._direct.run(work)

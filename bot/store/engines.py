@@ -13,7 +13,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, Operationa
 # An `append` is a write that is right whatever other transactions do meanwhile.
 Access = Literal["read", "write", "append"]
 
-Answer = TypeVar("Answer")
+Returned = TypeVar("Returned")
 
 _BUSY_SECONDS = 60
 # The number is arbitrary. Advisory locks are per database.
@@ -63,7 +63,7 @@ class DirectLine:
         self._turn = threading.RLock()
         self._connection: Any = None
 
-    def run(self, work: Callable[[Any], Answer]) -> Answer:
+    def run(self, work: Callable[[Any], Returned]) -> Returned:
         """Give `work` the connection. It must be safe to repeat. The driver's errors become SQLAlchemy's."""
         dialect = self._engine.dialect
         with self._turn:

@@ -9,7 +9,7 @@ from pipelines.catalog.model import Stage
 from pipelines.worker.protocol import JobSpec
 
 # `unknown` is a job that the executor never got, or has lost.
-JobState = Literal["unknown", "queued", "running", "ended"]
+PolledState = Literal["unknown", "queued", "running", "ended"]
 
 
 class ExecutorError(Exception):
@@ -35,7 +35,7 @@ class Executor(Protocol):
     def submit(self, spec: JobSpec) -> bool:
         """Start or queue the job unless one with its id exists. False means no room now: ask again."""
 
-    def poll(self, jobs: Collection[str]) -> Mapping[str, JobState]:
+    def poll(self, jobs: Collection[str]) -> Mapping[str, PolledState]:
         """Give each job's state. Once it is `ended`, its processes are gone and its output is final."""
 
     def cancel(self, job: str) -> None:

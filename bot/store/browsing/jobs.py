@@ -9,8 +9,9 @@ from sqlalchemy import Select, func, literal, or_, select, tuple_
 from sqlalchemy.orm import Session, undefer
 
 from bot.store.browsing.paging import Name, Number, Page, Window
-from bot.store.models import Job, Need, Pause, Shard
+from bot.store.models import Job, Need, Shard
 from bot.store.models.pipelines import LIVE_STATES, JobState, Purpose
+from bot.store.pauses import active_pauses
 
 _QUEUE_KEY = TypeAdapter(tuple[Number, Number, Name])
 # An idle platform is listed if one of this many newest shards used it.
@@ -133,7 +134,7 @@ def platform_queues(session: Session, *, now: datetime) -> list[PlatformQueue]:
             oldest[platform] = since
     pauses = {
         pause.platform: PlatformPause(who=pause.who, reason=pause.reason, expires_at=pause.expires_at)
-        for pause in session.scalars(select(Pause).where(Pause.expires_at > now).order_by(Pause.expires_at))
+        for pause in active_pauses(session, now).values()
     }
     recent = select(Shard.platform).order_by(Shard.id.desc()).limit(_RECENT_SHARDS).subquery()
     platforms = {*session.scalars(select(recent.c.platform).distinct()), *pauses, *(p for p, _ in counts)}

@@ -12,6 +12,11 @@ from bot.store.types import Document
 ChangeKind = Literal["pull_request", "branch"]
 
 
+def is_checkout(repository: str) -> bool:
+    """Say whether a repository is a terminal's, whose name is its path."""
+    return repository.startswith("/")
+
+
 class Change(Base):
     """A pull request or a branch: the thing whose events are handled in order."""
 

@@ -13,6 +13,7 @@ from markupsafe import Markup, escape
 
 from bot.replies.markup import count, duration, short
 from bot.store.browsing.pipelines import ChangeName
+from bot.store.models.changes import is_checkout
 from bot.web.pages.site import path_of, site_of
 
 # A code span as `bot.replies.markup.code` writes it, or bold text.
@@ -73,14 +74,14 @@ def _inline(text: str) -> Markup:
 
 def _repository_label(repository: str) -> str:
     """A local run's repository is the path of a git folder, of which the project's name says enough."""
-    if not repository.startswith("/"):
+    if not is_checkout(repository):
         return repository
     path = PurePosixPath(repository)
     return path.parent.name if path.name == ".git" else path.name
 
 
 def _change_label(change: ChangeName) -> str:
-    numbered = change.kind == "pull_request" and not change.repository.startswith("/")
+    numbered = change.kind == "pull_request" and not is_checkout(change.repository)
     return f"{_repository_label(change.repository)}{'#' if numbered else ':'}{change.name}"
 
 

@@ -14,6 +14,7 @@ from bot.service.gates import gate_of
 from bot.settings import Settings
 from bot.store.database import Database
 from bot.store.models import Change
+from bot.store.models.changes import is_checkout
 from bot.views import Gate
 from bot.web.pages.guesses import Guesses
 from bot.web.pages.logs import Logs
@@ -57,7 +58,7 @@ class Site:
         return self.redactor.clean(found)
 
     def gate(self, session: Session, change: Change, commit: str) -> Gate:
-        local = change.id if change.repository.startswith("/") else None
+        local = change.id if is_checkout(change.repository) else None
         desk = Desk(settings=self.settings, database=self.database, terminal_change=local)
         return gate_of(desk, session, change, commit)
 

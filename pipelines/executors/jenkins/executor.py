@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from pipelines.catalog.model import Stage
-from pipelines.executors.base import ExecutorError, Hosting, JobState
+from pipelines.executors.base import ExecutorError, Hosting, PolledState
 from pipelines.executors.jenkins.bundle import Bundler, UnsendableError, platform_problem
 from pipelines.executors.jenkins.client import Client, JenkinsError
 from pipelines.executors.jenkins.definition import PARAMETERS
@@ -98,7 +98,7 @@ class JenkinsExecutor:
                     self._outputs.end(JobReport(job=spec.id, commit=spec.commit, error=str(error)))
         return True
 
-    def poll(self, jobs: Collection[str]) -> Mapping[str, JobState]:
+    def poll(self, jobs: Collection[str]) -> Mapping[str, PolledState]:
         view = self._view
         with self._lock, as_executor_error("look at the jobs"):
             live = [job for job in jobs if self._under_way(job) or not self._outputs.ended(job)]
@@ -109,7 +109,7 @@ class JenkinsExecutor:
             if not all(map(view.knows, live)):
                 view.settle()
             self._downloads.advance(build for job in live if (build := view.build(job)) and build.finished)
-            states: dict[str, JobState] = dict.fromkeys(jobs, "ended")
+            states: dict[str, PolledState] = dict.fromkeys(jobs, "ended")
             states.update((job, self._state(job)) for job in live)
         self._stopping -= {job for job in self._stopping if states.get(job) in ("ended", "unknown")}
         return states
@@ -211,7 +211,7 @@ class JenkinsExecutor:
             else:
                 expected.missed_at = None
 
-    def _state(self, job: str) -> JobState:
+    def _state(self, job: str) -> PolledState:
         if job in self._stopping:
             self._stop(job)
         if build := self._view.build(job):

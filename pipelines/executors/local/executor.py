@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from pipelines.catalog.model import Stage
-from pipelines.executors.base import Hosting, JobState
+from pipelines.executors.base import Hosting, PolledState
 from pipelines.executors.jobs import JOB_ID, as_executor_error, job_folder, without_credentials
 from pipelines.executors.local.hardware import GpuInventory, default_cpu_jobs, usable_cores
 from pipelines.executors.local.job import LocalJob
@@ -91,7 +91,7 @@ class LocalExecutor:
             )
         return True
 
-    def poll(self, jobs: Collection[str]) -> Mapping[str, JobState]:
+    def poll(self, jobs: Collection[str]) -> Mapping[str, PolledState]:
         with as_executor_error("look at the jobs"):
             return {job: self._job(job).poll() for job in jobs}
 

@@ -14,7 +14,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from pipelines.executors.base import JobState
+from pipelines.executors.base import PolledState
 from pipelines.executors.local.locks import acquire, is_held
 from pipelines.worker.codec import (
     ReportError,
@@ -103,7 +103,7 @@ class LocalJob:
         if launch := self._read_launch():
             send_signal(launch.pid, signal.SIGTERM)
 
-    def poll(self) -> JobState:
+    def poll(self) -> PolledState:
         """Give the job's state, and do for a stuck or dead worker what it could not."""
         if self.alive:
             if self._overdue():

@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pipelines.catalog.model import Stage
-from pipelines.executors.base import ExecutorError, Hosting, JobState
+from pipelines.executors.base import ExecutorError, Hosting, PolledState
 from pipelines.executors.jobs import as_executor_error, job_folder, without_credentials
 from pipelines.executors.shipping import WorkerSource
 from pipelines.executors.slurm import launcher
@@ -111,7 +111,7 @@ class SlurmExecutor:
             finally:
                 self._watch.look(spec.id)
 
-    def poll(self, jobs: Collection[str]) -> Mapping[str, JobState]:
+    def poll(self, jobs: Collection[str]) -> Mapping[str, PolledState]:
         with as_executor_error("look at the jobs"):
             return self._watch.states(jobs)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from pipelines.executors.base import JobState
+from pipelines.executors.base import PolledState
 from pipelines.executors.slurm.launcher import CLAIM_FILE, ENDED_FILE, EXIT_FILE, STOP_FILE
 from pipelines.worker.codec import from_plain, to_json, write_atomically
 
@@ -68,7 +68,7 @@ class Look:
     ended: bool = False
 
     @property
-    def state(self) -> JobState:
+    def state(self) -> PolledState:
         if self.ended:
             return "ended"
         if self.ticket is None:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
-from pipelines.executors.base import ExecutorError, JobState
+from pipelines.executors.base import ExecutorError, PolledState
 from pipelines.executors.slurm.commands import Commands, RefusedError, Row
 from pipelines.executors.slurm.endings import STOPPED, conclude, explain
 from pipelines.executors.slurm.folder import JobFolder, Look, Ticket
@@ -78,7 +78,7 @@ class Watch:
             self._changed = time.monotonic()
         return look
 
-    def states(self, jobs: Collection[str]) -> dict[str, JobState]:
+    def states(self, jobs: Collection[str]) -> dict[str, PolledState]:
         looks = {job: self.look(job) for job in jobs if job not in self._jobs}
         if any(job in self._jobs for job in jobs):
             self.survey_if_due()

@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from bot.service import dispatcher, lanes
+from bot.service import dispatcher, lanes, outcomes
 from bot.store.models import Pipeline
 from tests.bot.project import PRE_MERGE, edit
 
@@ -161,7 +161,7 @@ def test_dying_between_submitting_a_job_and_noting_it_does_not_double_it(pr, bot
     pr.comment("/bot run")
     (job,) = dispatcher.jobs_under_way(bot.context)
     executor.room = 10
-    executor.submit(dispatcher.spec_of(bot.context, job))
+    executor.submit(outcomes.spec_of(bot.context, job.id))
     bot.restart()
     bot.settle()
     assert executor.started == PRE_MERGE
