@@ -29,15 +29,17 @@ _FEW_ROWS, _LONG_SUM = 128, 3072
 
 
 def quantize_tokens(x: Tensor, scale: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    """Return contiguous FP8 codes `[M, K]` and float32 scales `[M]` for `x`, `[M, K]` of any stride.
+    """Return contiguous FP8 codes `[M, K]` and float32 scales `[M]` for the M tokens of `x`.
 
-    Each token gets the scale of its own largest value, unless `scale`, a float32 scalar, gives one for all.
+    `x` is `[..., K]`, of any stride. Each token gets the scale of its own largest value, unless `scale`, a
+    float32 scalar, gives one for all.
     """
     if _runs_triton(x):
         return _triton_quantizer()(x, scale)
+    tokens = x.reshape(-1, x.shape[-1]).contiguous()
     if scale is None:
-        return quantize_rows(x.contiguous())
-    return to_fp8(x.contiguous(), scale), scale.repeat(x.shape[0])
+        return quantize_rows(tokens)
+    return to_fp8(tokens, scale), scale.repeat(tokens.shape[0])
 
 
 def rowwise_product(
@@ -92,7 +94,7 @@ def _cublas_product(
         return _cublas_product(padded, pad(scales, (0, _FEW_ROWS - m)), weight, weight_scale, bias)[:m]
     if bias is not None and bias.dtype != torch.bfloat16:
         bias = bias.bfloat16()
-    rows, columns = scales.unsqueeze(1), weight_scale.unsqueeze(0)
+    rows, columns = scales.unsqueeze(1), weight_scale[None]
     return torch._scaled_mm(codes, weight.t(), rows, columns, bias, None, torch.bfloat16, k <= MAX_FAST_SUM)
 
 

@@ -71,15 +71,22 @@ def triton_quantize_tokens(x: Tensor, scale: Tensor | None = None) -> tuple[Tens
         with torch.cuda.device(index):
             return triton_quantize_tokens(x, scale)
 
-    m, k = x.shape
+    k = x.shape[-1]
+    m = x.numel() // k
+    # A contiguous input needs no view of it as a matrix.
+    if x.is_contiguous():
+        strides: tuple[int, ...] = (k, 1)
+    else:
+        x = x.reshape(m, k)
+        strides = x.stride()
     codes = x.new_empty(m, k, dtype=fp8.FP8_DTYPE)
     scales = x.new_empty(m, dtype=torch.float32)
     block = min(1 << (k - 1).bit_length(), _MAX_BLOCK)
-    strides, address = x.stride(), x.data_ptr()
+    address = x.data_ptr()
     key = (index, x.dtype, k, scale is None) if strides == (k, 1) and address % _ALIGNMENT == 0 else None
     kernel = _compiled.get(key) if key else None
     if kernel is not None:
-        kernel[m, 1, 1](address, scale, codes.data_ptr(), scales.data_ptr(), k, 1, k, block)
+        _launch(kernel, index, m, address, scale, codes.data_ptr(), scales.data_ptr(), k, 1, k, block)
     else:
         kernel = _quantize_tokens[(m,)](
             x, scale, codes, scales, *strides, k, block, num_warps=_WARPS.get(block, 1)
@@ -87,3 +94,15 @@ def triton_quantize_tokens(x: Tensor, scale: Tensor | None = None) -> tuple[Tens
         if key and x.is_cuda:
             _compiled[key] = kernel
     return codes, scales
+
+
+def _launch(kernel: Any, device_index: int, programs: int, *arguments: Any) -> None:
+    """`kernel[programs, 1, 1](*arguments)`, less its look-up of the device and its calls of empty hooks."""
+    hooks = triton.knobs.runtime
+    enter, leave = hooks.launch_enter_hook, hooks.launch_exit_hook
+    # A profiler may have added to a chain of hooks, or have put a function in its place.
+    if getattr(enter, "calls", enter) or getattr(leave, "calls", leave):
+        kernel[programs, 1, 1](*arguments)
+        return
+    stream = triton.runtime.driver.active.get_current_stream(device_index)
+    kernel.run(programs, 1, 1, stream, kernel.function, kernel.packed_metadata, None, None, None, *arguments)

@@ -45,13 +45,13 @@ class RowwiseLinear(nn.Module):
             return x.new_empty(*shape[:-1], self.out_features)
         codes, scales = self.quantize(x) if self.shared_input is None else self.shared_input.get(x, self)
         out = rowwise_product(codes, scales, self.weight, self.channel_scales(), self.bias, x.dtype)
+        if len(shape) == 3:  # the usual case, spelled out since slicing a shape is slow
+            return out.view(shape[0], shape[1], self.out_features)
         return out if len(shape) == 2 else out.view(*shape[:-1], self.out_features)
 
     def quantize(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Return the codes `[tokens, in_features]` and scales `[tokens]` of an input."""
-        if x.requires_grad:
-            x = x.detach()
-        return quantize_tokens(x if x.dim() == 2 else x.reshape(-1, self.in_features))
+        return quantize_tokens(x.detach() if x.requires_grad else x)
 
     def channel_scales(self) -> Tensor:
         """Return the weight's scales as `[out_features]`."""
@@ -73,12 +73,12 @@ class RowwiseLinear(nn.Module):
         super()._apply(move, recurse)  # type: ignore[no-untyped-call]
         return self
 
-    def _load_from_state_dict(self, state_dict: Mapping[str, Any], prefix: str, *args: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state_dict: Mapping[str, Any], prefix: str, *args: Any) -> None:
         # torch would round an unquantized weight to FP8, and the old scales would then make nonsense of it.
         weight = state_dict.get(f"{prefix}weight")
         if weight is not None and weight.dtype != FP8_DTYPE:
             raise EngineError(f"{prefix}weight is {weight.dtype}, not FP8: load weights first, then quantize")
-        super()._load_from_state_dict(state_dict, prefix, *args)  # type: ignore[no-untyped-call]
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
 
 class SharedInput:

@@ -30,10 +30,8 @@ class PerTensorLinear(RowwiseLinear):
         )
 
     def quantize(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        tokens = x.detach().reshape(-1, self.in_features)
-        return quantize_tokens(
-            tokens, _tensor_scale(tokens) if self.input_scale is None else self.input_scale
-        )
+        x = x.detach()
+        return quantize_tokens(x, _tensor_scale(x) if self.input_scale is None else self.input_scale)
 
     def channel_scales(self) -> Tensor:
         return self.weight_scale.repeat(self.out_features)

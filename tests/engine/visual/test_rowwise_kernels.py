@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 
@@ -54,8 +56,38 @@ def test_tokens_are_read_through_their_strides(quantize_kernel, kernel_device):
 
     unaligned = x.flatten()[1:401].view(2, 200)
 
-    for view in (x, unaligned, x[::2, 3:99], x[:, ::2], x.t()[:8], x[:1].expand(3, -1)):
-        assert_same(quantize_kernel(view), quantize_rows(view))
+    batch = x.view(3, 4, 200)
+    matrices = (x, unaligned, x[::2, 3:99], x[:, ::2], x.t()[:8], x[:1].expand(3, -1), x[::2][:1])
+
+    for view in (*matrices, x[0], x[0, ::2], batch, batch[:, 1:], batch[..., :96], batch.transpose(0, 1)):
+        assert_same(quantize_kernel(view), quantize_rows(view.reshape(-1, view.shape[-1])))
+
+
+def test_the_short_launch_tells_tritons_launcher_what_triton_does(monkeypatch):
+    """This fails if a new Triton calls its launcher in another way."""
+    triton = pytest.importorskip("triton")
+    from engine.kernels.rowwise_quantize import _launch
+
+    class Kernel(triton.compiler.CompiledKernel):
+        module, name, src, function, packed_metadata = 1, "name", None, "function", "metadata"
+        __init__ = __del__ = lambda self: None
+
+        def run(self, *arguments):
+            calls.append(arguments)
+
+    kernel, calls = Kernel(), []
+    driver = SimpleNamespace(get_current_device=lambda: 1, get_current_stream=lambda index: f"stream {index}")
+    monkeypatch.setattr(triton.runtime.driver, "_active", driver)
+
+    kernel[5, 1, 1]("x", 64)
+    _launch(kernel, 1, 5, "x", 64)
+    monkeypatch.setattr(triton.knobs.runtime.launch_enter_hook, "calls", [print])
+    _launch(kernel, 1, 5, "x", 64)
+
+    tritons, short, profiled = calls
+    # The three in the middle are the hooks, and what they are told.
+    assert short == (*tritons[:6], None, None, None, *tritons[9:])
+    assert profiled[7:] == tritons[7:]
 
 
 def test_a_given_scale_serves_every_token_and_saturates(quantize_kernel, kernel_device):
