@@ -1,17 +1,26 @@
-"""Row-wise FP8 beside bfloat16 and torchao, on one GPU: `python -m benchmarks.visual [layers] [flux] [wan]`.
+"""Row-wise FP8 beside bfloat16 and torchao, on one GPU with 80 GB: `python -m benchmarks.visual [PART...]`.
 
-Needs `pip install torchao`. Prints Markdown tables, and exits with 1 if a target is missed.
+Needs `pip install torchao`. Prints Markdown tables as it goes, and exits with 1 if a target is missed.
 """
 
 import argparse
+import gc
+import importlib.metadata
+import importlib.util
 import sys
 
 import torch
-import torchao
 
-from benchmarks.visual import layers, steps
+from benchmarks.visual import launches, layers, steps
 
-PARTS = {"layers": layers.run, "flux": steps.run_flux, "wan": steps.run_wan}
+PARTS = {
+    "launches": launches.run,
+    "flux": steps.run_flux,
+    "layers": layers.run,
+    "flux-compiled": steps.run_flux_compiled,
+    "wan": steps.run_wan,
+    "flux-host": steps.run_flux_host,
+}
 
 
 def main() -> int:
@@ -22,15 +31,26 @@ def main() -> int:
         parser.error(f"unknown part: {', '.join(sorted(unknown))}")
     if not torch.cuda.is_available():
         parser.error("this benchmark needs an NVIDIA GPU")
+    if importlib.util.find_spec("torchao") is None:
+        parser.error("this benchmark needs torchao: pip install torchao")
 
-    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, torchao {torchao.__version__}")
-    torch.manual_seed(0)
-    with torch.no_grad():
-        targets = [target for part in parts for target in PARTS[part]()]
-    print("\n| Target | Measured | Needed | |\n|---|---|---|---|")
-    for name, measured, needed in targets:
-        print(f"| {name} | {measured:.3f} | {needed:.3f} | {'met' if measured >= needed else 'MISSED'} |")
-    return int(any(measured < needed for _, measured, needed in targets))
+    # A run that is cut short keeps what it has measured.
+    sys.stdout.reconfigure(line_buffering=True)
+    versions = (f"{name} {importlib.metadata.version(name)}" for name in ("torch", "torchao", "diffusers"))
+    print(torch.cuda.get_device_name(), *versions, sep=", ")
+    missed = False
+    for part in parts:
+        torch.manual_seed(0)
+        with torch.no_grad():
+            targets = PARTS[part]()
+        for name, measured, needed in targets:
+            met = measured >= needed
+            missed |= not met
+            print(f"\n{name}: {measured:.3f}, needs {needed:.3f}: {'met' if met else 'MISSED'}")
+        torch.compiler.reset()
+        gc.collect()
+        torch.cuda.empty_cache()
+    return int(missed)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import torch
-from torchao.quantization import Float8DynamicActivationFloat8WeightConfig, PerRow, quantize_
 
 
 class Target(NamedTuple):
@@ -47,6 +46,8 @@ def replay(call: Callable[[], object]) -> Callable[[], None]:
 
 def with_torchao(model: torch.nn.Module, layers: Collection[str]) -> torch.nn.Module:
     """Quantize the named layers in place with torchao's row-wise FP8. The compiler keeps its defaults."""
+    from torchao.quantization import Float8DynamicActivationFloat8WeightConfig, PerRow, quantize_
+
     config = Float8DynamicActivationFloat8WeightConfig(granularity=PerRow(), set_inductor_config=False)
     quantize_(model, config, filter_fn=lambda _, name: name in layers)
     return model

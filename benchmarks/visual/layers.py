@@ -34,7 +34,7 @@ def run() -> list[Target]:
     for shape in SHAPES:
         rows.append(measure(*shape))
         cells = [" x ".join(map(str, shape)), *(f"{time * 1000:.0f}" for time in rows[-1].values())]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        print(f"| {' | '.join(cells)} |")
     speedup = statistics.geometric_mean(row["bfloat16"] / row["engine"] for row in rows)
     worst = min(row["compiled"] / row["engine"] for row in rows)
     return [
