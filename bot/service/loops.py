@@ -26,7 +26,7 @@ _TICK_SECONDS = 0.2
 # Looking for work after every single webhook would cost more than storing it.
 _LEAST_TICK_SECONDS = 0.02
 # In a rush of webhooks the lanes go one at a time, and in a flood they wait; but neither for long.
-_RUSH_PER_SECOND, _FLOOD_PER_SECOND = 50, 300
+_RUSH_PER_SECOND, _FLOOD_PER_SECOND = 50, 200
 _LONGEST_YIELD_SECONDS = 2
 _LANE_THREADS = 16
 _SWEEP_SECONDS = 60

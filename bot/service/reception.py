@@ -19,7 +19,7 @@ from bot.store.errors import StoreUnavailable
 log = logging.getLogger(__name__)
 
 _LARGEST_BATCH = 200
-_ARRIVALS_TIMED = 30
+_ARRIVALS_TIMED = (10, 30)
 # Logging a webhook and waking the lanes cost as much as storing it, so in a rush many share that too.
 _ANNOUNCE_SECONDS = 0.02
 
@@ -36,7 +36,7 @@ class Reception:
     def __init__(self, intake: Intake, *, stored: Callable[[], None]) -> None:
         self._intake, self._stored = intake, stored
         self._arrivals: queue.SimpleQueue[_Arrival | None] = queue.SimpleQueue()
-        self._times: deque[float] = deque([-math.inf], maxlen=_ARRIVALS_TIMED)
+        self._times: deque[float] = deque([-math.inf] * max(_ARRIVALS_TIMED), maxlen=max(_ARRIVALS_TIMED))
         self._unannounced: list[str] = []
         self._announce_at = 0.0
         self.thread = threading.Thread(target=self._work, name="reception")
@@ -50,7 +50,9 @@ class Reception:
         self.thread.join()
 
     def busier_than(self, per_second: float) -> bool:
-        return time.monotonic() - self._times[0] < _ARRIVALS_TIMED / per_second
+        """A few arrivals show a burst before the lanes can start on it; many carry it over a stall."""
+        now = time.monotonic()
+        return any(now - self._times[-count] < count / per_second for count in _ARRIVALS_TIMED)
 
     def accept(self, event: Event, delivery: str) -> Future[bool]:
         """Never block. The answer comes once the event is on disk, and says whether it was new and ours."""

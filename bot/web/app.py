@@ -8,8 +8,6 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from bot.web.webhook import Webhook, with_webhook
 
-__all__ = ["Webhook", "create_app"]
-
 
 def create_app(
     *,
