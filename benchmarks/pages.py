@@ -2,7 +2,7 @@
 
 Each figure has a baseline from the same run: a second `stagebot serve`, whose database holds the same recent
 pipelines and a hundredth of the history, and whose log is a hundredth of the size.
-Run `python -m benchmarks.pages` on Linux. It exits 1 if a target is missed.
+Run `python -m benchmarks.pages [--database postgresql]` on Linux. It exits 1 if a target is missed.
 """
 
 import argparse
@@ -10,20 +10,21 @@ import http.client
 import json
 import os
 import re
-import socket
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlencode
 
 from benchmarks import pages_history as history
 from bot.store.database import Database
+from tests.bot.fleet.cluster import Cluster, stop_cleanly_on_sigterm
+from tests.bot.fleet.replicas import free_port
 
 RESULTS = 1_000_000
 LOG_BYTES = 10**9
@@ -69,8 +70,7 @@ def _serve(home: Path, url: str | None, results: int) -> Iterator[Server]:
     database = Database(url)
     history.fill(database, results=results)
     database.close()
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     variables = {name: value for name, value in os.environ.items() if not name.startswith("STAGEBOT_")}
     variables |= {"STAGEBOT_HOME": str(home), "STAGEBOT_DATABASE_URL": url, "STAGEBOT_PAGE_TOKEN": _SECRET}
     command = [sys.executable, "-m", "bot", "serve", "--port", str(port)]
@@ -174,17 +174,17 @@ def _measure(large: Server, small: Server) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--keep", type=Path, help="a folder that keeps the filled databases for the next run")
-    parser.add_argument("--databases", nargs=2, metavar="URL", help="two empty databases, in place of SQLite")
+    parser.add_argument("--keep", type=Path, help="a folder that keeps SQLite's files for the next run")
+    parser.add_argument("--database", choices=("sqlite", "postgresql"), default="sqlite")
     options = parser.parse_args()
-    urls = options.databases or (None, None)
-    with tempfile.TemporaryDirectory() as scratch:
-        root = (options.keep or Path(scratch)).absolute()
-        with (
-            _serve(root / "large", urls[0], RESULTS) as large,
-            _serve(root / "small", urls[1], RESULTS // SMALLER) as small,
-        ):
-            return 0 if _measure(large, small) else 1
+    stop_cleanly_on_sigterm()
+    with ExitStack() as running:
+        root = (options.keep or Path(running.enter_context(tempfile.TemporaryDirectory()))).absolute()
+        servers = []
+        for name, results in (("large", RESULTS), ("small", RESULTS // SMALLER)):
+            url = running.enter_context(Cluster()).url if options.database == "postgresql" else None
+            servers.append(running.enter_context(_serve(root / name, url, results)))
+        return 0 if _measure(*servers) else 1
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import insert, literal, select, text
+from sqlalchemy import insert, literal, select
 from sqlalchemy.orm import Session
 
 from bot.store import models
@@ -60,10 +60,9 @@ def fill(database: Database, *, results: int) -> None:
         _derive_from_results(session)
         _store(session, _overrides_and_flakes(count, now, rng))
         _store(session, _waivers(now, rng))
-    # PostgreSQL gathers its statistics by itself, in time. SQLite never does.
+    # PostgreSQL does this by itself in time, and would otherwise be at it while it is measured.
     if database.engine.dialect.name == "postgresql":
-        with database.write() as session:
-            session.execute(text("ANALYZE"))
+        database.directly(lambda connection: connection.execute("VACUUM ANALYZE"))
 
 
 def _store(session: Session, rows: Rows) -> None:

@@ -16,7 +16,7 @@ from sqlalchemy import Column, Connection, Integer, MetaData, Table, Text, case,
 
 from benchmarks.service_load import project
 from bot.service import loops, metrics
-from tests.bot.fleet.cluster import Cluster
+from tests.bot.fleet.cluster import Cluster, stop_cleanly_on_sigterm
 from tests.bot.rig import REPOSITORY, Clock, Door, Rig
 from tests.fakes.executor import FakeExecutor
 from tests.fakes.github import FakeGitHub
@@ -119,6 +119,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--database", choices=("sqlite", "postgresql"), default="sqlite")
     backend = parser.parse_args().database
+    stop_cleanly_on_sigterm()
     with ExitStack() as running:
         small, large = (Service(running, backend, count) for count in (PULL_REQUESTS, GROWTH * PULL_REQUESTS))
         for number in range(ROUNDS):

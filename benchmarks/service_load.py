@@ -11,13 +11,11 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack
-from datetime import timedelta
 from pathlib import Path
 
 from benchmarks.service_client import Client
 from bot.store.database import Database
-from bot.store.leases import hold_lease, release_lease
-from tests.bot.fleet.cluster import Cluster
+from tests.bot.fleet.cluster import Cluster, stop_cleanly_on_sigterm
 from tests.bot.fleet.replicas import Replica, free_port, variables_for
 from tests.bot.project import listing
 from tests.bot.rig import REPOSITORY, wait_until
@@ -31,7 +29,9 @@ MOST_MEMORY_GROWTH = 1.1
 
 PULL_REQUESTS, SHARDS = 100, 20
 RATE, SECONDS_PER_ROUND, ROUNDS = 100, 15, 4
-CONNECTIONS = 16
+# Connections, and the deliveries in one round on them.
+INTAKES = ((1, 1000), (16, 2000))
+INTAKE_ROUNDS = 7
 
 
 def project(entries: int, shards: int) -> dict[str, str]:
@@ -77,16 +77,16 @@ class Bench:
         running.callback(bare.kill)
         bare.stdout.readline()
 
-        hold_lease(self.database, "another replica", time=timedelta(hours=1))
         variables = variables_for(self.github, home=folder, database_url=url, writes_per_hour=100_000)
         self.replica = running.enter_context(Replica(folder / "log", variables | self.jenkins.variables))
         self.replica.wait_until_ready()
+        wait_until(lambda: self.replica.leads)
         self.github.deliver = self.replica.deliver
 
-    def intake(self, title: str, *, connections: int, count: int) -> float:
-        """Alternate between the two servers, so that both meet the same machine."""
+    def intake(self, connections: int, count: int) -> bool:
+        """Alternate between the two servers, so that both meet the same machine. The first round warms up."""
         pairs = []
-        for _ in range(6):
+        for _ in range(1 + INTAKE_ROUNDS):
             pairs.append(
                 [
                     self.client.flat_out(port, self.webhooks, count=count, connections=connections)
@@ -95,13 +95,13 @@ class Bench:
             )
             self._forget_events()
         bare, ours = (statistics.median(rates) for rates in zip(*pairs[1:], strict=True))
-        ratio = statistics.median(ours / bare for bare, ours in pairs[1:])
-        print(f"Intake, {title}: {ours:.0f} a second, against {bare:.0f}: {ratio:.2f} times", flush=True)
-        return ratio
-
-    def take_the_lead(self) -> None:
-        release_lease(self.database, "another replica")
-        wait_until(lambda: self.replica.leads)
+        ratios = [ours / bare for bare, ours in pairs[1:]]
+        ratio = statistics.median(ratios)
+        return judged(
+            f"Intake, {connections} at a time: {ours:.0f} a second, against {bare:.0f}: {ratio:.2f} times "
+            f"(rounds from {min(ratios):.2f} to {max(ratios):.2f})",
+            ratio >= LEAST_INTAKE_RATIO,
+        )
 
     def fill_the_fleet(self) -> None:
         for pr in self.pull_requests:
@@ -150,10 +150,16 @@ class Bench:
         wait_until(lambda: time.sleep(0.3) or not self.replica.metric("stagebot_inbox_events"), seconds=1200)
 
     def _forget_events(self) -> None:
-        """Spare the next measurement the backlog of this one."""
+        """Spare the next measurement the backlog of this one: it would slow the baseline, which is next."""
         with self.database.append() as connection:
             connection.exec_driver_sql("UPDATE inbox SET handled_at = received_at WHERE handled_at IS NULL")
-        time.sleep(0.5)
+
+        def is_quiet() -> bool:
+            before = self.replica.metric("process_cpu_seconds_total")
+            time.sleep(0.5)
+            return self.replica.metric("process_cpu_seconds_total") - before < 0.1
+
+        wait_until(is_quiet)
 
 
 def main() -> int:
@@ -161,15 +167,11 @@ def main() -> int:
     parser.add_argument("--database", choices=("sqlite", "postgresql"), default="sqlite")
     parser.add_argument("--only", choices=("intake", "fleet"))
     options = parser.parse_args()
+    stop_cleanly_on_sigterm()
     with ExitStack() as running:
         bench, met = Bench(running, options.database), []
         if options.only != "fleet":
-            # With one connection this is a round trip's time, not a capacity, and it has no target.
-            bench.intake("one connection", connections=1, count=300)
-        bench.take_the_lead()
-        if options.only != "fleet":
-            ratio = bench.intake(f"{CONNECTIONS} connections, leading", connections=CONNECTIONS, count=2000)
-            met.append(judged(f"At least {LEAST_INTAKE_RATIO} times", ratio >= LEAST_INTAKE_RATIO))
+            met += [bench.intake(*intake) for intake in INTAKES]
         if options.only != "intake":
             bench.fill_the_fleet()
             met += [bench.steady_load(), bench.submission()]

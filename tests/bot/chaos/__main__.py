@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from tests.bot.chaos.storm import FULL, SHORT, Storm
+from tests.bot.fleet.cluster import stop_cleanly_on_sigterm
 
 
 def main():
@@ -15,6 +16,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--short", action="store_true", help="the size that the tests run")
     options = parser.parse_args()
+    stop_cleanly_on_sigterm()
 
     folder, began = Path(tempfile.mkdtemp(prefix="stagebot-chaos.")), time.monotonic()
     print(f"The logs and the home are in {folder}", flush=True)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -15,6 +16,11 @@ def programs():
     return found and Path(found).resolve().parent
 
 
+def stop_cleanly_on_sigterm():
+    """Have a script unwind as on Ctrl-C. A server is a daemon, and would otherwise outlive it."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
 class Cluster:
     def __enter__(self):
         # PostgreSQL refuses to run as root, and its own user cannot enter pytest's folders.
@@ -23,13 +29,17 @@ class Cluster:
         if self._user:
             shutil.chown(self._data, self._user)
         self.url = f"postgresql://postgres@127.0.0.1:{self._port}/postgres"
-        self._run("initdb", "--auth=trust", "--no-sync", "--encoding=UTF8", "--username=postgres")
-        self.start()
+        try:
+            self._run("initdb", "--auth=trust", "--no-sync", "--encoding=UTF8", "--username=postgres")
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
         return self
 
     def __exit__(self, *_):
         self.crash(check=False)
-        shutil.rmtree(self._data)
+        shutil.rmtree(self._data, ignore_errors=True)
 
     def start(self):
         options = f"-c listen_addresses=127.0.0.1 -p {self._port} -k ''"
