@@ -18,7 +18,12 @@ FILES = [
 ]
 # The package check is a sanity stage, which every rule with a target reaches.
 SUITES = sorted(p for p in FILES if "/test_" in p and p != "tests/engine/test_package.py")
-MODELS = {path.name.split("_")[0] for path in (ROOT / "tests/engine/checkpoints").iterdir()}
+CHECKPOINTS = [path.name for path in (ROOT / "tests/engine/checkpoints").iterdir()]
+
+
+def model_of(checkpoint):
+    """A tiny checkpoint's name begins with its family's."""
+    return next(p for p in FILES if p.startswith("engine/models/") and checkpoint.startswith(Path(p).stem))
 
 
 def affecting(suite, files=FILES):
@@ -47,8 +52,7 @@ def test_a_suite_is_listed_and_affected_by_what_it_imports_and_the_models_that_i
     used = imported_by(suite)
     used |= {kernel for path in used if "engine/kernels/" in path for kernel in imported_by(path)}
     text = (ROOT / suite).read_text()
-    named = [model for model in MODELS if "CHECKPOINTS" in text and f'"{model}_' in text]
-    used |= {path for path in FILES for model in named if path.startswith(f"engine/models/{model}")}
+    used |= {model_of(name) for name in CHECKPOINTS if f'"{name}"' in text}
     assert used - affecting(suite) == set()
 
 
@@ -58,7 +62,7 @@ def test_a_new_suite_is_affected_by_every_model_layer_and_kernel():
     assert wanted - affecting(suite, [*FILES, suite]) == set()
 
 
-def test_a_model_spares_the_suites_of_the_others():
-    models = {f"engine/models/{name}.py" for name in ("nemotron", "llama", "gpt_oss")}
+def test_a_model_affects_its_own_suite_and_not_the_others():
+    models = set(map(model_of, CHECKPOINTS))
     for model in models:
         assert affecting(model.replace("engine/models/", "tests/engine/test_")) & models == {model}

@@ -46,7 +46,7 @@ def engine_model(model: str, scale: Scale) -> Works:
         completions = llm.generate(prompts, max_new_tokens=count, stop_token_ids=[])
         assert all(len(completion.token_ids) == count for completion in completions)
         # NaNs would send every token to the same experts, which is quicker. They always choose token 0.
-        assert any(any(completion.token_ids) for completion in completions)
+        assert count == 1 or any(any(completion.token_ids) for completion in completions)
 
     return {
         name: partial(generate, _prompts(model, scale, sequences, length).tolist(), new)

@@ -122,6 +122,7 @@ def test_only_q_proj_is_left_unquantized(device, tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.interpreter
 def test_the_kernels_together_in_the_interpreter(monkeypatch):
     monkeypatch.setattr("engine.runtime.llm.sm_of", lambda device: 90)

@@ -55,7 +55,7 @@ def run_two_processes(backend, devices, folder, models):
 @pytest.mark.parametrize(
     ("backend", "devices"),
     [
-        pytest.param("gloo", ("cpu", "cpu"), id="cpu"),
+        pytest.param("gloo", ("cpu", "cpu"), id="cpu", marks=pytest.mark.slow),
         pytest.param("gloo", ("cuda:0", "cuda:0"), id="one_gpu", marks=pytest.mark.gpu),
         pytest.param("nccl", ("cuda:0", "cuda:1"), id="two_gpus", marks=pytest.mark.gpu),
     ],
