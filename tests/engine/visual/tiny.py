@@ -91,7 +91,8 @@ def inputs(family, device="cpu"):
         axes = len(CONFIGS[family][1]["axes_dims_rope"])
         ids = {"img_ids": noise(16, axes).float().abs(), "txt_ids": torch.zeros(8, axes, device=device)}
         pooled = {"pooled_projections": noise(1, 32)} if family == "flux1" else {}
-        return {**image, **ids, **pooled, "guidance": values(3.5)}
+        # The model multiplies this by 1,000. A product that bfloat16 rounds would differ in compiled code.
+        return {**image, **ids, **pooled, "guidance": values(4.0)}
     if family == "qwen_image":
         return {**image, "img_shapes": [(1, 4, 4)]}
     if family == "wan":
