@@ -185,4 +185,10 @@ def _dirty_submodules(git: Git, env: Mapping[str, str]) -> tuple[str, ...]:
     # Without optional locks, git leaves the submodules' own indexes alone.
     untouched = {**env, "GIT_OPTIONAL_LOCKS": "0"}
     differing = git.run("diff-files", "-z", "--name-only", "--ignore-submodules=none", env=untouched)
-    return tuple(path for path in differing.split("\0") if path in declared)
+    return tuple(path for path in differing.split("\0") if path in declared and _is_dirty(git.path / path))
+
+
+def _is_dirty(submodule: Path) -> bool:
+    """Importing a submodule's code leaves compiled files there, which are no change."""
+    words = ("status", "--porcelain", "--untracked-files=all", "--ignore-submodules=none")
+    return Git(submodule).ask("--no-optional-locks", *words, "--", ":(exclude,glob)**/__pycache__/**") != ""

@@ -67,9 +67,8 @@ def cannot_host(stage: str, obstacle: str) -> str:
 
 def no_rights(login: str) -> str:
     return (
-        f"{code(login)} has no write permission here, so the command was not obeyed. Ask a "
-        "maintainer to give "
-        "it. Further commands from this account on this pull request get no reply."
+        f"{code(login)} has no write permission here, so the command was not obeyed. Ask a maintainer to "
+        "give it. Further commands from this account on this pull request get no reply."
     )
 
 
@@ -79,9 +78,8 @@ def restricted(login: str, what: str, setting: str) -> str:
 
 def outsider_code() -> str:
     return (
-        "This pull request's author has no write permission, and the local executor would run "
-        "its code on the "
-        "bot's own machine. An administrator can allow that with `STAGEBOT_RUN_OUTSIDERS=true`."
+        "This pull request's author has no write permission, and its code would run as the bot's own user. "
+        "An administrator can allow that with `STAGEBOT_RUN_OUTSIDERS=true`."
     )
 
 

@@ -9,11 +9,12 @@ from pipelines.catalog.files import Files
 from pipelines.catalog.known import KnownTest
 from pipelines.catalog.model import Entry, Stage, Waiver
 from pipelines.catalog.reach import may_cover, wholly_in_model
-from pipelines.catalog.sources import Sources, repository_path
+from pipelines.catalog.sources import Sources, is_test_file, repository_path
 from pipelines.worker.matching import containers, covers, mentions, normal_id
 
 _BY_PARAMETERS = "only pytest knows whether it has such a case"
 _NOT_IN_SOURCE = "its source shows no such test"
+_NOT_A_TEST_FILE = "only pytest knows whether it collects a file of that name"
 _NEGATED = "the pattern is only in what its options leave out"
 _IN_MARKERS = "the pattern is only in its TIMEOUT or ISOLATION"
 
@@ -44,6 +45,8 @@ class _Pattern:
 
     def __init__(self, text: str) -> None:
         self.text = text
+        path = path_of(text)
+        self.unread_file = path if "." in path and not is_test_file(path) else None
         self._pieces = text.lower().split()
         self._clue = max(text.lower().replace("*", " ").split(), key=len, default="")
         self._places = [
@@ -127,6 +130,8 @@ class Mapper:
 
     def _match(self, entry: Entry, pattern: _Pattern) -> Match | None:
         if not pattern.in_text(entry.written):
+            if self._names_unread_file(entry, pattern):
+                return Match((pattern.text,), doubt=_NOT_A_TEST_FILE)
             for target in entry.targets:
                 if not is_single(target) and (
                     pattern.may_be_in(target) or self.sources.may_hold(path_of(target), pattern.text)
@@ -140,6 +145,18 @@ class Mapper:
             inside = self._inside(entry, pattern)
             return Match(tuple(dict.fromkeys(named + (inside.nodes if inside else ()))))
         return self._beside_targets(entry, pattern)
+
+    def _names_unread_file(self, entry: Entry, pattern: _Pattern) -> bool:
+        """Say whether it is an id in a file that only pytest's settings could make a test, as a doctest's."""
+        return (
+            pattern.unread_file is not None
+            and any(
+                target != pattern.unread_file and covers(target, pattern.unread_file)
+                for target in entry.targets
+            )
+            and self.sources.test_files(pattern.unread_file) == [pattern.unread_file]
+            and not leaves_out(entry, pattern.text)
+        )
 
     def _beside_targets(self, entry: Entry, pattern: _Pattern) -> Match:
         """Judge a pattern that is in the entry's line, but in no single one of its targets."""

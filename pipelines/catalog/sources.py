@@ -27,7 +27,7 @@ def repository_path(tests_root: str, path: str) -> str:
     return tests_root if path == "." else path if tests_root == "." else f"{tests_root}/{path}"
 
 
-def _is_test_file(path: str) -> bool:
+def is_test_file(path: str) -> bool:
     name = posixpath.basename(path)
     return name.endswith("_test.py") or (name.startswith("test_") and name.endswith(".py"))
 
@@ -73,7 +73,7 @@ class Sources:
             else:
                 folder = "" if place == "." else place
                 inside = [posixpath.relpath(file, place) for file in self._files.under(folder)]
-                found = [posixpath.normpath(f"{path}/{file}") for file in inside if _is_test_file(file)]
+                found = [posixpath.normpath(f"{path}/{file}") for file in inside if is_test_file(file)]
                 self._test_files[path] = found if inside else None
         return self._test_files[path]
 

@@ -1,7 +1,6 @@
 """`stagebot check`: what is wrong in the stage table, the lists and the waivers."""
 
 import argparse
-import sys
 from collections import Counter
 from collections.abc import Sequence
 from datetime import date
@@ -24,7 +23,9 @@ def main(argv: Sequence[str]) -> int:
         action="store_true",
         help="also import the tests with pytest: find entries that collect nothing, and tests in no list",
     )
-    parser.add_argument("--python", default=sys.executable, help="the interpreter for --collect")
+    parser.add_argument(
+        "--python", metavar="PATH", help="the interpreter for --collect (default: the stages')"
+    )
     parser.add_argument("--json", action="store_true", help="print the findings as one JSON list")
     args = parser.parse_args(argv)
     findings = _findings(args)

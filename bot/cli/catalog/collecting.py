@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
@@ -15,12 +16,13 @@ from pipelines.catalog.entries import path_of
 from pipelines.catalog.model import Source
 from pipelines.catalog.sources import repository_path
 from pipelines.errors import InputError
+from pipelines.worker.workspace import source_folder
 
 _TIMEOUT_MINUTES = 30
 _SHOWN_OF_FAILURE = 2000
 
 
-def collect(catalog: Catalog, files: DiskFiles, *, python: str) -> Collected:
+def collect(catalog: Catalog, files: DiskFiles, *, python: str | None) -> Collected:
     """Collect the tests root, then the listed files under each `-k` and `-m` that they are listed with."""
     root = catalog.table.tests_root
     wanted: dict[tuple[str, ...], set[str]] = defaultdict(set)
@@ -34,6 +36,9 @@ def collect(catalog: Catalog, files: DiskFiles, *, python: str) -> Collected:
         if (paths := sorted(place for place in places if (files.root / place).exists()))
     ]
     folders = {repository_path(root, "unittest"): "unittest", root: "."}
+    # Any stage's will do that is on this machine; joining leaves an absolute path as it is.
+    named = (files.root / stage.python for stage in catalog.table.stages if stage.list and stage.python)
+    python = python or str(next(filter(Path.exists, named), sys.executable))
     answer, _ = ask_pytest("collecting", python, files.root, {"runs": runs, "folders": folders})
     selected: dict[tuple[str, ...], set[str]] = defaultdict(set)
     for options, ids in answer["selected"]:
@@ -42,11 +47,13 @@ def collect(catalog: Catalog, files: DiskFiles, *, python: str) -> Collected:
     return Collected(tests, selected, answer["failures"], answer["skipped"])
 
 
-def ask_pytest(name: str, python: str, root: Path, question: object) -> tuple[Any, str]:
+def ask_pytest(name: str, python: str, root: Path, question: dict[str, object]) -> tuple[Any, str]:
     """Run one of this folder's scripts under the tests' interpreter. Give its answer, and what it printed."""
     # Given as text, the script leaves the repository's root first on the path, as it is for a job.
     script = Path(__file__).with_name(f"{name}_script.py").read_text()
     program = Path(python).absolute() if os.sep in python else python
+    source = source_folder(root.absolute())
+    question = {**question, "import_roots": [str(source)] if source else []}
     with tempfile.TemporaryDirectory() as folder:
         answer = Path(folder, "answer.json")
         try:

@@ -55,6 +55,7 @@ class _Recorder:
 
 def main() -> None:
     question = json.load(sys.stdin)
+    sys.path[1:1] = question["import_roots"]
     recorder = _Recorder(question["folders"])
     selected = []
     for options, paths in question["runs"]:

@@ -41,8 +41,10 @@ def main(argv: Sequence[str]) -> int:
     if not (found.tests or found.failures or args.setup):
         raise InputError(f"pytest finds no test in {root}; write one, or give --repo-root")
 
-    # A set-up is taken to build such files, and might not if it found them there.
-    borrow, too_large = ([], []) if args.setup else files_to_borrow(root, found)
+    borrow, left = files_to_borrow(root, found)
+    if args.setup:
+        # It is taken to build such files, and might not if it found them there.
+        borrow, left = [], [*borrow, *left]
     starter = Starter(
         list_name=_free_list_name(files),
         targets=_targets(root, found),
@@ -61,7 +63,7 @@ def main(argv: Sequence[str]) -> int:
         if not os.path.lexists(root / path):
             save(root / path, os.fsencode(text))
             print(f"Wrote {os.path.relpath(root / path)}")
-    print(*_summary(starter, found, too_large), "", _next_step(root), sep="\n")
+    print(*_summary(starter, found), *_cautions(starter, found, left), "", _next_step(root), sep="\n")
     return 0
 
 
@@ -127,7 +129,7 @@ def _gpus() -> dict[int, str]:
         return {}
 
 
-def _summary(starter: Starter, found: Survey, too_large: Sequence[str]) -> Iterator[str]:
+def _summary(starter: Starter, found: Survey) -> Iterator[str]:
     tests = f"{counted(len(found.tests), 'test')} in {counted(len(set(found.tests)), 'file')}"
     place = "" if starter.targets == ["."] else f" under {', '.join(starter.targets)}"
     yield f"  Tests:     {tests}, and any that you add{place}"
@@ -135,8 +137,16 @@ def _summary(starter: Starter, found: Survey, too_large: Sequence[str]) -> Itera
     yield f"  Stages:    {', '.join(starter.stages)}{'' if starter.gpus else ' (no GPU was found)'}"
     if starter.borrow:
         yield f"  Borrowed:  {', '.join(starter.borrow)} (git-ignored, so taken from your working tree)"
-    if too_large:
-        yield f"If the tests need these large ignored files, add them to `borrow`: {', '.join(too_large)}"
+
+
+def _cautions(starter: Starter, found: Survey, unborrowed: Sequence[str]) -> Iterator[str]:
+    if unborrowed:
+        yield f"If jobs need these git-ignored files of yours, add them to `borrow`: {', '.join(unborrowed)}"
+    if starter.setup and "pip install" in starter.setup and "venv" not in starter.setup:
+        yield (
+            "That set-up installs into an environment that outlives the job. To give each job its own, set\n"
+            "`python: .venv/bin/python` and begin the set-up with `python -m venv .venv &&`."
+        )
     if starter.python and Path(starter.python).is_absolute():
         yield "That Python's path is this machine's. A `.venv` in the repository would suit others too."
     if found.parallel:

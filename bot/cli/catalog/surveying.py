@@ -12,7 +12,7 @@ from bot.cli.catalog.collecting import ask_pytest
 from pipelines.errors import InputError
 from pipelines.worker.error_lines import telling_line
 from pipelines.worker.start import OLDEST_PYTEST, OLDEST_PYTHON
-from pipelines.worker.workspace import is_environment, source_folder
+from pipelines.worker.workspace import is_environment
 
 _USUAL_NAMES = (".venv", "venv")
 
@@ -30,7 +30,7 @@ class Survey:
     tests: Sequence[str]
     # The error line of each file that cannot be imported; under "pytest", why it could not even start.
     failures: Mapping[str, str]
-    # The repository's files that were imported, apart from the environment's.
+    # The files under the root that were imported.
     imported: Sequence[str]
     # Whether `addopts` asks for xdist's workers.
     parallel: bool
@@ -71,10 +71,7 @@ def _candidates(root: Path) -> Iterator[Path]:
 
 def survey(root: Path, python: Path) -> Survey:
     """Raises InputError for an interpreter that no job could use."""
-    source = source_folder(root)
-    answer, output = ask_pytest(
-        "surveying", str(python), root, {"import_roots": [str(source)] if source else []}
-    )
+    answer, output = ask_pytest("surveying", str(python), root, {})
     if tuple(answer["python"]) < OLDEST_PYTHON:
         raise InputError(f"{python} is older than Python {'.'.join(map(str, OLDEST_PYTHON))}")
     if int(re.sub(r"\D.*", "", answer.get("pytest", "")) or 0) < OLDEST_PYTEST:
@@ -82,11 +79,7 @@ def survey(root: Path, python: Path) -> Survey:
     environment = Path(answer["prefix"])
 
     def inside(files: Sequence[str]) -> list[str]:
-        paths = (
-            Path(file)
-            for file in files
-            if not Path(file).is_relative_to(environment) or environment in root.parents
-        )
+        paths = map(Path, files)
         return [path.relative_to(root).as_posix() for path in paths if path.is_relative_to(root)]
 
     failures = answer["failures"] if "tests" in answer else {"pytest": output}

@@ -159,3 +159,12 @@ def test_the_other_commands_point_to_init(root, tmp_path, capsys, monkeypatch):
     for command in ("run", "check"):
         assert main([command, "--json"]) == 2
         assert "`stagebot init`" in json.loads(capsys.readouterr().out)["error"]
+
+
+def test_a_set_up_that_would_change_the_teams_environment_is_warned_of(root, capsys):
+    write(root, {"tests/test_a.py": PASSES, "tests/made.py": "", ".gitignore": "made.py"})
+    (stage,) = init(root, "--setup", "pip install -e .").table.stages
+
+    said = capsys.readouterr().out
+    assert "outlives the job" in said
+    assert stage.borrow == () and "`borrow`: tests/made.py" in said

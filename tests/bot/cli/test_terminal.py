@@ -97,7 +97,7 @@ def test_uncommitted_changes_in_a_submodule_are_refused_not_left_out(tmp_path):
     (tmp_path / "other").mkdir()
     other = Checkout(tmp_path / "other", {"kernel.py": ""})
     checkout.git("-c", "protocol.file.allow=always", "submodule", "add", str(other.path), "third party")
-    checkout.commit({})
+    checkout.commit({"third party/__pycache__/kernel.pyc": ""})
     assert checkout.json("skip", "--comment", "x", status=0)["gate"] == "success"
 
     checkout.write({"third party/kernel.py": BROKEN})
