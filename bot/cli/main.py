@@ -1,5 +1,6 @@
 """Sends a command line to its command. Each is imported only when called, so the light ones start fast."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -83,6 +84,10 @@ def _pull_request_command(arguments: list[str]) -> int:
         print(terminal_help(command.topic, TERMINAL_ONLY))
         return 0
 
+    # The libraries make a great many objects and no garbage. Looking for some, now and at exit, takes time.
+    gc.disable()
     from bot.cli.terminal import obey
 
+    gc.freeze()
+    gc.enable()
     return obey(arguments, command, options)
