@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from bot.cli import github
 from bot.cli.doctor import gate, webhooks
-from bot.cli.doctor.findings import Finding, Findings, error, ok, unverified
+from bot.cli.doctor.findings import Finding, Findings, error, ok, unverified, warning
 from bot.cli.doctor.stages import CHECK_FIX, Tables
 from bot.forges.base import ForgeError
 from bot.forges.github.payloads import App, RepositoryDetails
@@ -12,6 +12,7 @@ from bot.forges.github.survey import PERMISSIONS, Account, Survey, lacking
 from bot.replies.markup import count
 from bot.settings import Settings
 from pipelines.catalog.load import STAGE_TABLE
+from pipelines.catalog.model import StageTable
 from pipelines.catalog.table import parse_table
 from pipelines.catalog.text import decode
 from pipelines.errors import InputError
@@ -171,4 +172,17 @@ def _stage_table(survey: Survey, details: RepositoryDetails, tables: Tables) -> 
         table = tables[details.full_name] = parse_table(decode(data, STAGE_TABLE), STAGE_TABLE)
     except InputError as problem:
         return error(f"on {branch}, {problem}", CHECK_FIX)
-    return ok(f"{branch} has {count(len(table.stages), 'stage')}")
+    return _working_tree_only(table, branch) or ok(f"{branch} has {count(len(table.stages), 'stage')}")
+
+
+def _working_tree_only(table: StageTable, branch: str) -> Finding | None:
+    """Find what works for `stagebot run` because the working tree holds it, and no commit does."""
+    for stage in table.stages:
+        inside = stage.python and "/" in stage.python and not stage.python.startswith("/")
+        if not stage.setup and (inside or stage.borrow):
+            needed = stage.python if inside else stage.borrow[0]
+            return warning(
+                f"on {branch}, {stage.name} needs {needed} from a working tree, and the service has none",
+                "Give the stage table a `setup` command that makes it.",
+            )
+    return None

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from bot.forges.base import Commented, ForgeError, PullRequest, Status, Thread
 from bot.forges.github.forge import GitHubForge
 from bot.forges.github.limits import fit_description
+from bot.forges.github.survey import PERMISSIONS
 from tests.fakes.github import FakeGitHub
 
 NAME = "org/project"
@@ -244,3 +245,27 @@ def test_branches_are_listed_by_the_beginning_of_their_names(forge, repo):
     assert forge.branch_tips("org/project", "release/1.") == {"release/1.0": tips["release/1.0"]}
     assert forge.branch_tips("org/project", "") == tips | {"main": repo.tip()}
     assert forge.branch_tips("org/project", "../..") == {}
+
+
+@pytest.mark.parametrize("lacking", [None, *PERMISSIONS])
+def test_the_documented_permissions_are_enough_for_a_run_and_it_needs_them(github, app_forge, lacking):
+    repo = github.create_repository(NAME, private=True)
+    pr = repo.open_pull_request({"a": "a"})
+    github.app_permissions = {name: level for name, level in PERMISSIONS.items() if name != lacking}
+
+    def serve_a_run():
+        app_forge.can_write(NAME, app_forge.pull_request(NAME, "1").author)
+        app_forge.fetch(NAME, branch="main", number="1")
+        app_forge.edit_comment(THREAD, app_forge.post_comment(THREAD, "Started"), "Done")
+        app_forge.set_status(NAME, pr.head, Status(context="stagebot", state="success", description=""))
+        app_forge.branch_tips(NAME, "main")
+        app_forge.pull_requests_since(NAME, repo.created_at)
+        app_forge.comments_since(NAME, repo.created_at)
+
+    # No request of a run needs `issues`, but without it GitHub sends no comment's webhook.
+    if lacking in (None, "issues"):
+        serve_a_run()
+        assert (pr.replies, pr.status.state) == (["Done"], "success")
+    else:
+        with pytest.raises(ForgeError, match="403"):
+            serve_a_run()

@@ -170,8 +170,11 @@ def test_the_apps_webhook_must_be_on_and_lead_to_the_route(doctor, github, as_ap
         ("version: 2\n", "error", "on main, test_lists/stages.yml:1:"),
         ("#" * 2**20 + "\n" + TABLE, "unverified", "too large"),
         ("\ufeff" + TABLE.replace("\n", "\r\n"), "ok", "main has 3 stages"),
+        (TABLE + "python: .venv/bin/python\n", "warning", "needs .venv/bin/python from a working tree"),
+        (TABLE + "borrow: [version.py]\n", "warning", "needs version.py from a working tree"),
+        (TABLE + "python: .venv/bin/python\nsetup: make .venv\n", "ok", "main has 3 stages"),
     ],
-    ids=["absent", "wrong", "large", "from Windows"],
+    ids=["absent", "wrong", "large", "from Windows", "own python", "borrowing", "with a set-up"],
 )
 def test_the_default_branch_needs_a_stage_table(doctor, repo, as_app, table, state, expected):
     repo.push("main", {"test_lists/stages.yml": table})
