@@ -13,8 +13,10 @@ from bot.store.history import Eligibility, StoredHistory
 from bot.store.models import Change
 from bot.views import EntryView, Notes, PipelineView, ShardView
 from pipelines.catalog.mapping import Mapper
+from pipelines.catalog.model import Stage
 from pipelines.catalog.narrow import narrow
 from pipelines.errors import InputError
+from pipelines.executors.base import Hosting
 from pipelines.planning.gate import ShardState
 from pipelines.planning.plan import Plan, PlannedShard
 from pipelines.planning.planner import StageRequest, plan
@@ -44,8 +46,7 @@ def stage_requests(context: Context, revision: Revision, choices: Sequence[Choic
             requests.append(StageRequest(choice=choice, obstacle=stages.FOREIGN_PLATFORM))
             continue
         entries = catalog.entries(stage)
-        python = borrowed_python(revision.git.path, stage.python) or stage.python
-        hosting = context.executor.hosting(replace(stage, python=python))
+        hosting = _hosting(context, revision, stage)
         all_waived = hosting.obstacle and all(catalog.wholly_waived(stage, entry) for entry in entries)
         requests.append(
             StageRequest(
@@ -56,6 +57,14 @@ def stage_requests(context: Context, revision: Revision, choices: Sequence[Choic
             )
         )
     return requests
+
+
+def _hosting(context: Context, revision: Revision, stage: Stage) -> Hosting:
+    if stage.python in revision.unvetted:
+        # The executor would start it to learn its software. Without that, no result is known to match.
+        return replace(context.executor.hosting(replace(stage, python=None)), environment="unknown")
+    python = borrowed_python(revision.git.path, stage.python) or stage.python
+    return context.executor.hosting(replace(stage, python=python))
 
 
 def requests_for_run(

@@ -43,6 +43,8 @@ class Revision:
     catalog: Catalog
     # Why a stage cannot pass on this commit, by the stage's name.
     errors: dict[str, str]
+    # Absolute interpreters that only the pull request names. Starting one is running what its author chose.
+    unvetted: frozenset[str]
 
     @property
     def commit(self) -> str:
@@ -144,7 +146,14 @@ def read_revision(fetched: Fetched, commit: str, *, is_base: bool, trusted: bool
         waivers=waivers,
         catalog=own if waivers.in_force == own.waivers else replace(own, waivers=waivers.in_force),
         errors=errors,
+        unvetted=frozenset() if trusted or is_base else _unvetted(bar.table, base),
     )
+
+
+def _unvetted(table: StageTable, base: CommitFiles | None) -> frozenset[str]:
+    named = frozenset(stage.python for stage in table.stages if stage.python and stage.python.startswith("/"))
+    theirs = _table_or_none(base) if named else None
+    return named - {stage.python for stage in theirs.stages} if theirs else named
 
 
 def _bar(files: CommitFiles, *, base: CommitFiles | None, fork: CommitFiles | None, trusted: bool) -> Bar:

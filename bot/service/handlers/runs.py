@@ -40,7 +40,7 @@ def run(order: Order, command: Run) -> Answer:
     outsider = rights.from_outsider(order)
     if outsider:
         rights.check_outsider_may_run(order)
-    prepared = _prepare(order, command, outsider=outsider)
+    prepared = _prepare(order, command, outsider=outsider, will_run=True)
     rights.check_run(order, command, prepared.requests)
     revision, plan = prepared.revision, prepared.plan
     if revision.merge_base is not None:
@@ -76,7 +76,7 @@ def run(order: Order, command: Run) -> Answer:
 
 def plan(order: Order, command: Run) -> Answer:
     # A plan runs nothing, so any head will do.
-    prepared = _prepare(order, command, outsider=False)
+    prepared = _prepare(order, command, outsider=False, will_run=False)
     view = planning.plan_view(
         prepared.plan,
         commit=prepared.revision.commit,
@@ -117,12 +117,14 @@ def full_requests(order: Order, revision: Revision, *, skip_test: bool = False) 
     return planning.stage_requests(order.context, revision, choices)
 
 
-def _prepare(order: Order, command: Run, *, outsider: bool) -> _Prepared:
+def _prepare(order: Order, command: Run, *, outsider: bool, will_run: bool) -> _Prepared:
     context = order.context
     fetched = order.fetch()
     revision = order.revision(
         fetched, rights.pin_commit(order, fetched, "run", command.commit, outsider=outsider)
     )
+    if will_run:
+        revision = replace(revision, unvetted=frozenset())
     required = () if command.partial_flags else _required(order, revision)
     choices = planning.choose(revision, command.selection, required=required)
     requests = planning.requests_for_run(context, revision, choices, command)

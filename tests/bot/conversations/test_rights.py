@@ -1,8 +1,11 @@
 """Who is obeyed, and which commit of an outsider's runs."""
 
+import sys
+
 import pytest
 
-from tests.bot.project import FILES, edit
+from pipelines.executors.local import LocalExecutor
+from tests.bot.project import FILES, STAGES, TABLE, edit
 
 
 @pytest.fixture
@@ -155,3 +158,30 @@ def test_another_pull_requests_commit_cannot_be_named(repo, pr, executor):
     pr.comment(f'/bot skip --comment "x" --commit {other.head}')
     assert "names no one commit of this pull request" in pr.replies[-1]
     assert other.status.state == "pending"
+
+
+def test_only_a_run_that_is_allowed_starts_an_interpreter_that_a_pull_request_names(
+    repo, bot, executor, tmp_path, monkeypatch
+):
+    program, started = tmp_path / "program", tmp_path / "started"
+    program.write_text(f"#!/bin/sh\ntouch '{started}'\nexec '{sys.executable}' \"$@\"\n")
+    program.chmod(0o755)
+    scripted, real = executor.hosting, LocalExecutor(tmp_path / "local").hosting
+    monkeypatch.setattr(executor, "hosting", lambda stage: (real if stage.python else scripted)(stage))
+
+    def adding(python):
+        stage = f"  - {{name: CPU-Added, platform: cpu, list: l0_cpu, python: '{python}'}}\n"
+        return {TABLE: STAGES.replace("models:", f"{stage}models:")}
+
+    pr = repo.open_pull_request(adding(program), author="outsider")
+    for command in ("plan", "run", "skip --comment why"):
+        pr.comment(f"/bot {command}")
+    assert "CPU-Added" in pr.replies[0]
+    assert not started.exists()
+
+    bot.configure(run_outsiders=True)
+    executor.hold()
+    pr.comment("/bot run")
+    started.unlink()
+    pr.push(adding(program.rename(tmp_path / "another")))
+    assert not started.exists()
