@@ -27,6 +27,8 @@ _POSTGRES_DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 30_000,
     "application_name": "stagebot",
+    # From a database in SQL_ASCII, the driver would otherwise give bytes.
+    "client_encoding": "utf8",
 }
 # The classes of SQLSTATE for a lost connection, a server without resources, and one that is stopping.
 _POSTGRES_OUTAGES = ("08", "53", "57", "58", "25P03", "25006", "40")
