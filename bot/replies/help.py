@@ -18,9 +18,8 @@ _DIFFERENCES = (
     "`reuse-pipeline` needs an earlier full pipeline that passed, and says what is only vouched for.",
     "A command may begin any line of a comment. In code or a quote it is ignored.",
     (
-        "`plan`, `status`, `--commit`, `--test`, `--repeat` and `--model` are new. Settings, not "
-        "labels, limit "
-        "who may do what."
+        "`plan`, `status`, `--commit`, `--test`, `--repeat` and `--model` are new. Settings, not labels, "
+        "limit who may do what."
     ),
 )
 

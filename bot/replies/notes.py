@@ -69,7 +69,6 @@ def _pause(pause: PauseNote) -> str:
 def _miss(miss: Miss) -> str:
     return (
         f"**The input rules missed a failure.** {code(miss.entry.entry)} was reusable from "
-        f"{short(miss.since)}, "
-        f"and failed twice in {code(miss.entry.stage)}; that result is void. Changed since: "
-        f"{named(miss.trail.files)}. Rules that let this through: {named(miss.trail.rules)}."
+        f"{short(miss.since)}, and failed twice in {code(miss.entry.stage)}; that result is void. "
+        f"Changed since: {named(miss.trail.files)}. Rules that let this through: {named(miss.trail.rules)}."
     )

@@ -136,8 +136,7 @@ def nothing_to_reuse(voice: Voice, why: str) -> str:
 def only_vouched(voice: Voice, stages: Collection[str]) -> str:
     return (
         "On this branch `reuse-pipeline` needs every stage proven unchanged, and these are not: "
-        f"{named(stages)}. "
-        f"{voice.command('run')} runs only what is missing."
+        f"{named(stages)}. {voice.command('run')} runs only what is missing."
     )
 
 

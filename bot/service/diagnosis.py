@@ -13,8 +13,7 @@ from bot.service.planning import artifacts_exist, oldest_usable
 from bot.store.history import results_on_base
 from bot.store.models import Job, Need, Pipeline, Result, Shard
 from pipelines.triage.causes import BaseRun
-from pipelines.worker.matching import containers
-from pipelines.worker.options import path_of
+from pipelines.worker.matching import containers, path_of
 from pipelines.worker.protocol import Cause, TestFilter, TestReport
 
 # Beyond this many failures in an entry, their files run on the base, which keeps the job's spec small.

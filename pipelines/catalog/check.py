@@ -6,14 +6,14 @@ from datetime import date
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.check_inputs import check_inputs
 from pipelines.catalog.check_waivers import check_waivers
-from pipelines.catalog.entries import path_of
 from pipelines.catalog.files import Files
 from pipelines.catalog.gpus import sm_of
 from pipelines.catalog.lists import CONDITION_KEYS, query_of
 from pipelines.catalog.mapping import Mapper
 from pipelines.catalog.model import Finding, Source, Stage
-from pipelines.catalog.sources import repository_path
 from pipelines.catalog.text import did_you_mean, error, note, quoted, warning
+from pipelines.worker.matching import path_of
+from pipelines.worker.places import repository_path
 
 # Finding the nearest of thousands of names is slow, and after this many the cause is seldom a typing slip.
 _MAX_SUGGESTIONS = 20

@@ -6,10 +6,10 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from pipelines.catalog.catalog import Catalog
-from pipelines.catalog.entries import leaves_out, option_values, path_of
+from pipelines.catalog.entries import leaves_out, option_values
 from pipelines.catalog.model import Entry, Finding, Source, Waiver
 from pipelines.catalog.text import did_you_mean, note, quoted, warning
-from pipelines.worker.matching import containers, covers, waiver_for
+from pipelines.worker.matching import containers, covers, path_of, waiver_for
 
 
 class Collected(NamedTuple):

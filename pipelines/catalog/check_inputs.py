@@ -8,6 +8,7 @@ from pipelines.catalog.load import is_catalog_file
 from pipelines.catalog.model import Finding, StageTable
 from pipelines.catalog.text import note, quoted, warning
 from pipelines.planning.patterns import matching
+from pipelines.worker.places import entry_paths
 
 _FOLDER_DEPTH = 2
 _MAX_FOLDERS = 12
@@ -17,8 +18,7 @@ def check_inputs(table: StageTable, files: Files) -> Iterator[Finding]:
     if not table.inputs:
         return
     paths = files.under("")
-    prefix = "" if table.tests_root == "." else f"{table.tests_root}/"
-    tests = [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
+    tests = entry_paths(table.tests_root, paths)
     narrowed: set[str] = set()
     distrusted: set[str] = set()
     for rule in table.inputs:

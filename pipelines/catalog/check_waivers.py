@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date
 
-from pipelines.catalog.entries import path_of, split_markers
+from pipelines.catalog.entries import split_markers
 from pipelines.catalog.files import Files
 from pipelines.catalog.gpus import GPU_SMS, known_gpu, sm_of
 from pipelines.catalog.load import UPSTREAM_FOLDER
@@ -15,7 +15,7 @@ from pipelines.catalog.model import Entry, Finding, Stage, Waiver
 from pipelines.catalog.scopes import in_scope, scope_names
 from pipelines.catalog.stage_names import gpu_word
 from pipelines.catalog.text import CatalogError, did_you_mean, note, quoted, read_text, warning
-from pipelines.worker.matching import containers, covers, normal_id
+from pipelines.worker.matching import containers, covers, normal_id, path_of
 
 _MAX_SUGGESTIONS = 20
 _LIKE_SMS = re.compile(r"(?:sm|cc|compute)?[\W_]*(\d{1,2})\.?(\d)[af]?(?:[\W_]+(?:sm)?_?(\d{2,3})|(\+))?")

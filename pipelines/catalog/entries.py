@@ -4,7 +4,7 @@ import re
 
 from pipelines.catalog.model import Entry, Source
 from pipelines.catalog.text import MAX_LINE_LENGTH, CatalogError, quoted
-from pipelines.worker.matching import covers, normal_id
+from pipelines.worker.matching import covers, normal_id, path_of
 
 # Quotes, and a test's parameters in brackets: blanks, `#` and markers inside them are plain text.
 ENCLOSED = r""""[^"]*"|'[^']*'|\[(?:[^\[\]]|\[[^\[\]]*\])*+\]"""
@@ -112,11 +112,6 @@ def _target(word: str, source: Source) -> str:
     if word.startswith("/") or (".." in word and ".." in path_of(word).split("/")):
         raise CatalogError.at(source, f"{quoted(word)} must be relative to the tests root, and inside it")
     return normal_id(word)
-
-
-def path_of(node_id: str) -> str:
-    """Give the file or folder of a target or a test id."""
-    return node_id.partition("::")[0]
 
 
 def is_single(node_id: str) -> bool:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from pipelines.catalog.entries import leaves_out, path_of
+from pipelines.catalog.entries import leaves_out
 from pipelines.catalog.gpus import sm_of
 from pipelines.catalog.known import KnownTest
 from pipelines.catalog.mapping import Mapper
 from pipelines.catalog.model import Entry, Stage, Waiver
 from pipelines.catalog.reach import names_whole_entry
 from pipelines.catalog.scopes import in_scope, on_sm
-from pipelines.worker.matching import covers, in_model, mentions, normal_id
+from pipelines.worker.matching import covers, in_model, mentions, normal_id, path_of
 
 State = Literal["covered", "partly waived", "waived", "in no stage"]
 

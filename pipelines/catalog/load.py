@@ -11,6 +11,7 @@ from pipelines.catalog.text import MAX_FILE_BYTES, CatalogError, error, read_tex
 
 OUR_FOLDER = "test_lists"
 UPSTREAM_FOLDER = "tests/integration/test_lists"
+UPSTREAM_PIPELINE = "jenkins/L0_Test.groovy"
 STAGE_TABLE = f"{OUR_FOLDER}/stages.yml"
 
 MAX_LISTS_BYTES = 8 * MAX_FILE_BYTES

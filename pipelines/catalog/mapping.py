@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pipelines.catalog.catalog import Catalog
-from pipelines.catalog.entries import is_single, leaves_out, path_of, selectors, split_markers, straighten
+from pipelines.catalog.entries import is_single, leaves_out, selectors, split_markers, straighten
 from pipelines.catalog.files import Files
 from pipelines.catalog.known import KnownTest
 from pipelines.catalog.model import Entry, Stage, Waiver
 from pipelines.catalog.reach import may_cover, wholly_in_model
-from pipelines.catalog.sources import Sources, is_test_file, repository_path
-from pipelines.worker.matching import containers, covers, mentions, normal_id
+from pipelines.catalog.sources import Sources, is_test_file
+from pipelines.worker.matching import containers, covers, mentions, normal_id, path_of
+from pipelines.worker.places import repository_path
 
 _BY_PARAMETERS = "only pytest knows whether it has such a case"
 _NOT_IN_SOURCE = "its source shows no such test"

@@ -5,26 +5,17 @@ import re
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
-from pipelines.catalog.entries import is_single, path_of
+from pipelines.catalog.entries import is_single
 from pipelines.catalog.files import Files
 from pipelines.catalog.known import KnownTest, spelled, tokens_of
 from pipelines.catalog.source_texts import SourceTexts
-from pipelines.worker.matching import containers
+from pipelines.worker.matching import containers, path_of
+from pipelines.worker.places import repository_path
 
 if TYPE_CHECKING:
     from pipelines.catalog.modules import Modules
 
-UPSTREAM_TESTS_ROOT = "tests/integration/defs"
-
 _DEFINED = re.compile(r"(?:def|class) ([Tt]est\w*)")
-
-
-def repository_path(tests_root: str, path: str) -> str:
-    """Give the place in the repository of a path that an entry names."""
-    # TensorRT-LLM keeps the `unittest/` of its entries in another folder than the rest.
-    if tests_root == UPSTREAM_TESTS_ROOT and path.partition("/")[0] == "unittest":
-        tests_root = "tests"
-    return tests_root if path == "." else path if tests_root == "." else f"{tests_root}/{path}"
 
 
 def is_test_file(path: str) -> bool:
@@ -148,7 +139,7 @@ def _clues(pattern: str) -> tuple[str, list[str]]:
     heads = " ".join(piece.partition("[")[0] for piece in pattern.lower().replace("*", " ").split())
     for piece in heads.split():
         if ".py::" in piece or piece.endswith(".py"):
-            return piece.partition("::")[0], []
+            return path_of(piece), []
     return "", tokens_of(heads)
 
 

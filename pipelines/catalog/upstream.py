@@ -6,24 +6,23 @@ from dataclasses import replace
 from pipelines.catalog.files import Files
 from pipelines.catalog.gpus import has_arm_host, sm_of
 from pipelines.catalog.groovy_rows import Row, read_rows
+from pipelines.catalog.load import UPSTREAM_PIPELINE
 from pipelines.catalog.model import Finding, Platform, Source, Stage, StageTable
-from pipelines.catalog.sources import UPSTREAM_TESTS_ROOT
 from pipelines.catalog.stage_names import gpu_word, implied_stage
 from pipelines.catalog.text import CatalogError, read_text, warning
-
-PIPELINE = "jenkins/L0_Test.groovy"
+from pipelines.worker.places import UPSTREAM_TESTS_ROOT
 
 _SHARD = re.compile(r"(.+)-[1-9]\d*(?:_of_\d+)?")
 
 
 def load_upstream_table(files: Files) -> tuple[StageTable, list[Finding]] | None:
     """Give the live stages and warnings on those left out, or None where there is no such pipeline."""
-    text = read_text(files, PIPELINE)
+    text = read_text(files, UPSTREAM_PIPELINE)
     if text is None:
         return None
-    rows, findings = read_rows(text, PIPELINE)
+    rows, findings = read_rows(text, UPSTREAM_PIPELINE)
     if not rows:
-        problem = CatalogError.at(Source(PIPELINE, 1), "no stage definition was found in this file")
+        problem = CatalogError.at(Source(UPSTREAM_PIPELINE, 1), "no stage definition was found in this file")
         raise CatalogError(*problem.findings, *findings)
     platforms: dict[str, Platform] = {}
     stages = []

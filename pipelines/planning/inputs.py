@@ -11,6 +11,8 @@ from pipelines.catalog.load import is_catalog_file
 from pipelines.catalog.model import Entry, InputRule, Stage, StageTable
 from pipelines.planning.patterns import matching
 from pipelines.planning.trees import SYMLINK_MODE, Tree, paths_under
+from pipelines.worker.matching import path_of
+from pipelines.worker.places import entry_paths, repository_path
 
 # A set of input rules, by their places in the table.
 Rules = frozenset[int]
@@ -88,8 +90,7 @@ class Inputs:
         self._root = posixpath.normpath(table.tests_root)
         self._narrow = frozenset(number for number, rule in enumerate(self._rules) if rule.affects)
 
-        prefix = "" if self._root == "." else self._root + "/"
-        tests = [path.removeprefix(prefix) for path in tree if path.startswith(prefix)]
+        tests = entry_paths(self._root, tree)
         self._aimed_at: dict[str, set[int]] = defaultdict(set)
         idle = set()
         for number in self._narrow:
@@ -98,7 +99,7 @@ class Inputs:
                 # Its tests were renamed or mistyped; trusting it would let changes through untested.
                 idle.add(number)
             for test in targets:
-                self._aimed_at[prefix + test].add(number)
+                self._aimed_at[repository_path(self._root, test)].add(number)
         self._idle = frozenset(idle)
         for path in added:
             # No rule was written with this test in mind.
@@ -115,8 +116,8 @@ class Inputs:
     def reach(self, stage: Stage, entry: Entry) -> Reach:
         if stage.run is not None:
             return Reach(self._narrow, ())
-        targets = [target.partition("::")[0] for target in entry.targets] or ["."]
-        own = tuple(posixpath.normpath(posixpath.join(self._root, target)) for target in targets)
+        targets = [path_of(target) for target in entry.targets] or ["."]
+        own = tuple(posixpath.normpath(repository_path(self._root, target)) for target in targets)
         rules = frozenset[int]().union(*map(self._rules_for, own))
         return Reach(rules if stage.kind == "test" else rules | self._narrow, own)
 

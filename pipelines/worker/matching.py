@@ -34,6 +34,11 @@ def _shortest_match(pattern: str, text: str) -> int | None:
     return end
 
 
+def path_of(node_id: str) -> str:
+    """Give the file or folder of a target or a test id."""
+    return node_id.partition("::")[0]
+
+
 def containers(node_id: str) -> list[str]:
     """List the folders, file, classes and function that hold a node, outermost first, then the node."""
     path, separator, rest = node_id.partition("::")

@@ -53,10 +53,6 @@ def targets_of(entry: EntrySpec) -> list[str]:
     return [posixpath.normpath(path) + separator + names for path, separator, names in parts]
 
 
-def path_of(node_id: str) -> str:
-    return node_id.partition("::")[0]
-
-
 def lineage(node_id: str) -> list[str]:
     """Give an id, and then those of all that holds it, up to the tests root."""
     holders = containers(node_id)[::-1]

@@ -7,8 +7,8 @@ from datetime import date
 
 from bot.cli.catalog import SUMMARIES
 from bot.cli.catalog.collecting import collect
-from bot.cli.catalog.describing import counted
 from bot.cli.catalog.repository import new_parser, open_catalog, print_json, tell, working_tree
+from bot.replies.markup import count
 from pipelines.catalog.check import check
 from pipelines.catalog.check_collected import check_collected
 from pipelines.catalog.check_patterns import check_patterns
@@ -34,7 +34,7 @@ def main(argv: Sequence[str]) -> int:
         print_json([_finding_json(finding) for finding in findings])
     else:
         print("".join(f"{finding}\n" for finding in findings), end="")
-    tell(", ".join(counted(counts[severity], severity) for severity in ("error", "warning", "note")))
+    tell(", ".join(count(counts[severity], severity) for severity in ("error", "warning", "note")))
     return 1 if counts["error"] or counts["warning"] else 0
 
 

@@ -12,10 +12,10 @@ from typing import Any
 from bot.cli.catalog.repository import DiskFiles
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.check_collected import Collected, selection_of
-from pipelines.catalog.entries import path_of
 from pipelines.catalog.model import Source
-from pipelines.catalog.sources import repository_path
 from pipelines.errors import InputError
+from pipelines.worker.matching import path_of
+from pipelines.worker.places import repository_path
 from pipelines.worker.workspace import source_folder
 
 _TIMEOUT_MINUTES = 30

@@ -2,6 +2,7 @@
 
 from datetime import date
 
+from bot.replies.markup import count
 from pipelines.catalog.model import Stage, Waiver
 
 
@@ -9,15 +10,11 @@ def sm_name(sm: int | None) -> str:
     return "no SM" if sm is None else f"sm{sm}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
 def stage_words(stage: Stage) -> str:
     facts = [
         f"platform {stage.platform.name}",
         sm_name(stage.platform.sm),
-        counted(stage.gpus, "GPU") if stage.gpus else "CPU",
+        count(stage.gpus, "GPU") if stage.gpus else "CPU",
         "post-merge" if stage.post_merge else "pre-merge",
     ]
     if stage.on_demand or stage.platform.optional:

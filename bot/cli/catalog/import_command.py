@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bot.cli.catalog import SUMMARIES
-from bot.cli.catalog.describing import counted
 from bot.cli.catalog.repository import new_parser, tell, tell_findings, working_tree
 from bot.cli.catalog.saving import save
+from bot.replies.markup import count
 from pipelines.catalog.export import table_text
-from pipelines.catalog.load import STAGE_TABLE
+from pipelines.catalog.load import STAGE_TABLE, UPSTREAM_PIPELINE
 from pipelines.catalog.table import parse_table
-from pipelines.catalog.upstream import PIPELINE, load_upstream_table
+from pipelines.catalog.upstream import load_upstream_table
 from pipelines.errors import InputError
 
 
@@ -23,7 +23,9 @@ def main(argv: Sequence[str]) -> int:
     args = parser.parse_args(argv)
     files = working_tree(args.repo_root)
     if (imported := load_upstream_table(files)) is None:
-        raise InputError(f"{files.root} has no {PIPELINE}; give a TensorRT-LLM checkout as --repo-root")
+        raise InputError(
+            f"{files.root} has no {UPSTREAM_PIPELINE}; give a TensorRT-LLM checkout as --repo-root"
+        )
     table, findings = imported
     tell_findings(findings)
     text = table_text(table)
@@ -34,7 +36,7 @@ def main(argv: Sequence[str]) -> int:
     if output.exists() and not args.force:
         raise InputError(f"{output} is already there; give --force to replace it, or another --output")
     save(output, text.encode())
-    tell(f"wrote {counted(len(table.stages), 'stage')} to {output}")
+    tell(f"wrote {count(len(table.stages), 'stage')} to {output}")
     # Upstream accepts some rows that our table does not, and the user should hear of them now.
     parse_table(text, str(output))
     return 0

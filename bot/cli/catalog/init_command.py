@@ -10,14 +10,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from bot.cli.catalog import SUMMARIES
-from bot.cli.catalog.describing import counted
 from bot.cli.catalog.ignored_files import files_to_borrow
 from bot.cli.catalog.repository import DiskFiles, new_parser, tell, working_tree
 from bot.cli.catalog.saving import save
 from bot.cli.catalog.surveying import Survey, best_survey, survey
-from pipelines.catalog.load import OUR_FOLDER, STAGE_TABLE, load_lists, waiver_path
+from bot.replies.markup import count
+from pipelines.catalog.load import OUR_FOLDER, STAGE_TABLE, UPSTREAM_PIPELINE, load_lists, waiver_path
 from pipelines.catalog.starter import WAIVERS_TEXT, Starter
-from pipelines.catalog.upstream import PIPELINE
 from pipelines.errors import InputError
 from pipelines.worker.errors import InfrastructureError
 from pipelines.worker.gpus import visible_gpus
@@ -70,8 +69,10 @@ def main(argv: Sequence[str]) -> int:
 def _require_no_table(root: Path) -> None:
     if os.path.lexists(root / STAGE_TABLE):
         raise InputError(f"{root / STAGE_TABLE} already exists, so nothing was written; next: `stagebot run`")
-    if (root / PIPELINE).exists():
-        raise InputError(f"{root} has TensorRT-LLM's {PIPELINE}; `stagebot import` writes a table from that")
+    if (root / UPSTREAM_PIPELINE).exists():
+        raise InputError(
+            f"{root} has TensorRT-LLM's {UPSTREAM_PIPELINE}; `stagebot import` writes a table from that"
+        )
 
 
 def _survey(root: Path, args: argparse.Namespace) -> tuple[Survey, str | None]:
@@ -130,7 +131,7 @@ def _gpus() -> dict[int, str]:
 
 
 def _summary(starter: Starter, found: Survey) -> Iterator[str]:
-    tests = f"{counted(len(found.tests), 'test')} in {counted(len(set(found.tests)), 'file')}"
+    tests = f"{count(len(found.tests), 'test')} in {count(len(set(found.tests)), 'file')}"
     place = "" if starter.targets == ["."] else f" under {', '.join(starter.targets)}"
     yield f"  Tests:     {tests}, and any that you add{place}"
     yield f"  Python:    {starter.python or f'{sys.executable}, which stagebot itself runs on'}"

@@ -8,11 +8,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pipelines.catalog.catalog import Catalog
-from pipelines.catalog.load import STAGE_TABLE, load_lists, load_table, load_waivers
+from pipelines.catalog.load import STAGE_TABLE, UPSTREAM_PIPELINE, load_lists, load_table, load_waivers
 from pipelines.catalog.model import Finding, StageTable
 from pipelines.errors import InputError
 
-_UPSTREAM_PIPELINE = "jenkins/L0_Test.groovy"
 _HELP_WIDTH = 80
 _NEVER_SOURCE = ("__pycache__", "node_modules")
 
@@ -91,7 +90,7 @@ def working_tree(root: Path | None) -> DiskFiles:
         return DiskFiles(root)
     here = Path.cwd()
     for folder in (here, *here.parents):
-        if any((folder / mark).exists() for mark in (STAGE_TABLE, _UPSTREAM_PIPELINE, ".git")):
+        if any((folder / mark).exists() for mark in (STAGE_TABLE, UPSTREAM_PIPELINE, ".git")):
             return DiskFiles(folder)
     return DiskFiles(here)
 
@@ -103,7 +102,7 @@ def find_table(files: DiskFiles) -> tuple[StageTable, list[Finding]]:
     from pipelines.catalog.upstream import load_upstream_table
 
     if (imported := load_upstream_table(files)) is None:
-        problem = f"{files.root} has neither {STAGE_TABLE} nor {_UPSTREAM_PIPELINE}"
+        problem = f"{files.root} has neither {STAGE_TABLE} nor {UPSTREAM_PIPELINE}"
         raise InputError(f"{problem}; run `stagebot init`, or give --repo-root")
     return imported
 

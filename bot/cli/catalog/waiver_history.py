@@ -8,9 +8,10 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bot.cli.catalog.describing import counted, sm_name
+from bot.cli.catalog.describing import sm_name
 from bot.cli.catalog.repository import tell
 from bot.home import WAIVER_SNAPSHOTS, home
+from bot.replies.markup import count
 from pipelines.catalog.model import Waiver
 
 # Imported where it is used, so that a machine without a service pays nothing for it at start-up.
@@ -42,7 +43,7 @@ class WaiverHistory:
         """Give what follows the waiver on its line."""
         if (progress := self._progress.get(waiver)) is None:
             return ""
-        facts = [f"{counted(progress.age_days(self._today), 'day')} old"]
+        facts = [f"{count(progress.age_days(self._today), 'day')} old"]
         if progress.ready:
             facts.append("ready to lift")
         elif progress.passes and self._needed:

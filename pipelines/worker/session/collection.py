@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from ..matching import path_of
 from ..messages import Assignment, Collecting, Event, Planned, Request
-from ..options import lineage, parse_options, path_of, targets_of
+from ..options import lineage, parse_options, targets_of
+from ..places import entry_path, repository_path
 from ..selection import wants_test, wants_uncollected
 from ..verdicts import Attempt
 from .attempts import attempt_of
@@ -24,7 +26,7 @@ class Collection:
     def __init__(self, request: Request, send: Callable[[Event], None]):
         self._request = request
         self._send = send
-        self._root = Path(request.tests_root)
+        self._root = request.tests_root
         self._checkout = Path.cwd()
         self._options = {a.index: parse_options(a.entry) for a in request.assignments}
         # For each target's path, the `--ignore` lists of the entries that name it.
@@ -161,12 +163,15 @@ class Collection:
         return self._relative(node.path) + separator + names
 
     def _relative(self, path: Path) -> str:
-        text, prefix = str(path), f"{self._root}/"
-        return text.removeprefix(prefix) if text.startswith(prefix) else os.path.relpath(text, self._root)
+        text, prefix = str(path), f"{self._checkout}/"
+        place = (
+            text.removeprefix(prefix) if text.startswith(prefix) else os.path.relpath(text, self._checkout)
+        )
+        return entry_path(self._root, place)
 
     def _argument(self, path: str) -> str:
         # pytest refuses a path with a bracket in it, which the workspace's own may have.
-        return f"./{os.path.relpath(self._root / path, self._checkout)}"
+        return f"./{os.path.normpath(repository_path(self._root, path))}"
 
 
 def _is_ignored(node_id: str, target: str, ignore: tuple[str, ...]) -> bool:

@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..options import parse_options, path_of, targets_of
+from ..matching import path_of
+from ..options import parse_options, targets_of
+from ..places import repository_path
 from ..protocol import EntrySpec
 
 # pytest's configuration files in its order of preference, each with the text that makes it count.
@@ -34,7 +36,7 @@ class Batch:
 
 
 class Batcher:
-    def __init__(self, checkout: Path, tests_root: Path):
+    def __init__(self, checkout: Path, tests_root: str):
         self._checkout = checkout
         self._tests_root = tests_root
         self._holds = functools.cache(_holds)
@@ -53,7 +55,7 @@ class Batcher:
     def batches(self, entries: Sequence[tuple[int, EntrySpec]]) -> list[Batch]:
         """Group the entries, keeping their order. Batches are in the order of their first entries."""
         groups: dict[tuple[int | None, int, bool, tuple[str, ...]], list[int]] = {}
-        root = glob.escape(str(self._tests_root))
+        root = glob.escape(str(self._locate(".")))
         for index, entry in entries:
             options = parse_options(entry)
             own = [*options.others, *(f"--ignore-glob={root}/{pattern}" for pattern in options.ignore_glob)]
@@ -73,7 +75,7 @@ class Batcher:
         return frozenset(path if path.is_dir() else path.parent for path in paths)
 
     def _locate(self, target: str) -> Path:
-        return Path(os.path.normpath(self._tests_root / path_of(target)))
+        return Path(os.path.normpath(self._checkout / repository_path(self._tests_root, path_of(target))))
 
     def _upwards(self, path: Path) -> list[Path]:
         return [path, *path.parents][: len(path.parts) - len(self._checkout.parts) + 1]

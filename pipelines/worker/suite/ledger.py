@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
+from ..matching import path_of
 from ..messages import Assignment, Planned
-from ..options import lineage, path_of, targets_of
+from ..options import lineage, targets_of
 from ..protocol import EntryReport, EntrySpec, TestReport
 from ..verdicts import Attempt, entry_report, failure, judge, waived_unrun
 

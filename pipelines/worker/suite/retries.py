@@ -6,9 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ..log import JobLog
-from ..matching import covers
+from ..matching import covers, path_of
 from ..messages import Planned, Request
-from ..options import path_of
 from ..protocol import JobSpec, TestReport
 from ..verdicts import Attempt
 from .ledger import Ledger

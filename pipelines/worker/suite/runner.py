@@ -1,13 +1,13 @@
 """Runs every entry of a job to an outcome, in as few pytest processes as will do."""
 
 import functools
-import os
+import posixpath
 from collections.abc import Callable, Hashable
-from pathlib import Path
 
 from ..commands import Commands
+from ..matching import path_of
 from ..messages import Request
-from ..options import path_of, targets_of
+from ..options import targets_of
 from ..protocol import EntrySpec, JobSpec
 from ..reporter import Reporter
 from ..verdicts import entry_report, failure
@@ -25,7 +25,7 @@ class SuiteRunner:
         self._workspace = workspace
         self._commands = commands
         self._reporter = reporter
-        self._tests_root = Path(os.path.normpath(workspace.checkout / spec.tests_root))
+        self._tests_root = posixpath.normpath(spec.tests_root)
         self._batcher = Batcher(workspace.checkout, self._tests_root)
         self._retries = Retries(spec, commands.log, self._replay)
 
@@ -95,7 +95,7 @@ class SuiteRunner:
 
     def _request(self, batch: Batch, ledger: Ledger, indexes: list[int]) -> Request:
         return Request(
-            tests_root=str(self._tests_root),
+            tests_root=self._tests_root,
             working_tree=self._workspace.working_tree,
             set_up_at=self._workspace.created_at if self._spec.setup else None,
             arguments=batch.arguments,

@@ -124,3 +124,13 @@ def test_patterns_match_as_pathspec_does_without_the_short_cut(seed):
         except ValueError:
             continue
         assert matching(patterns, paths) == expected, patterns
+
+
+def test_upstreams_unittest_files_are_their_entries_own_and_can_be_a_rules_targets():
+    rules = table({("tests/",): (), ("a.py",): ("unittest/", "test_b.py")}).inputs
+    upstream = StageTable(tests_root="tests/integration/defs", platforms={}, stages=(), inputs=rules)
+    paths = ["a.py", "tests/unittest/test_a.py", "tests/integration/defs/test_b.py"]
+    inputs = Inputs(dict.fromkeys(paths, "100644 blob 1"), upstream)
+    reach = inputs.reach(TESTS, Entry(text="", targets=("unittest/test_a.py",)))
+
+    assert inputs.group(paths).affecting([reach]) == paths[:2]

@@ -153,3 +153,13 @@ def test_a_conftest_that_reads_the_mark_expression_sees_each_entrys_own(bench):
 )
 def test_options_are_read_in_each_of_pytests_spellings(words, expected):
     assert parse_options(entry(f"a.py {words}")) == expected
+
+
+def test_upstreams_unittest_entries_are_found_beside_its_tests_root(bench):
+    files = ("integration/defs/test_a.py", "unittest/kernels/test_b.py", "unittest/kernels/test_c.py")
+    bench.commit({f"tests/{name}": "def test_it(): pass" for name in files})
+    kernels = "unittest/kernels --ignore=unittest/kernels/test_c.py"
+    job = bench.run("test_a.py", kernels, tests_root="tests/integration/defs")
+
+    assert job.outcomes("test_a.py") == {"test_a.py::test_it": "passed"}
+    assert job.outcomes(kernels) == {"unittest/kernels/test_b.py::test_it": "passed"}
