@@ -7,7 +7,7 @@ import sys
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sqlalchemy import select, update
@@ -34,7 +34,8 @@ from pipelines.errors import InputError
 from pipelines.executors.base import ExecutorError
 from pipelines.git import GitError
 
-_TICK_SECONDS = 0.05
+_TICK_SECONDS = 0.03
+_STEP_SECONDS = 0.5
 _STOP_SECONDS = 30
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -165,7 +166,22 @@ class _Terminal:
                     lanes.step_lane(self.context, self._change)
                 view = self.view(pipeline, unless_unchanged=view) or view
                 progress.show(view)
-                time.sleep(_TICK_SECONDS if view.state == "running" else 0)
+                if view.state == "running":
+                    self._wait_for_news(signals)
+
+    def _wait_for_news(self, signals: Sequence[int]) -> None:
+        """Ask only the executor for a while: stepping the loops at every tick takes a fifth of a core."""
+        with self.context.database.read() as session:
+            live = live_jobs(session, session.get_one(Change, self._change))
+        jobs = [job.id for job in live if job.state == "submitted"]
+        deadline = time.monotonic() + _STEP_SECONDS
+        time.sleep(_TICK_SECONDS)
+        # The next step meets the same error, and deals with it.
+        with suppress(ExecutorError):
+            while jobs and not signals and time.monotonic() < deadline:
+                if not {"queued", "running"}.issuperset(self.context.executor.poll(jobs).values()):
+                    return
+                time.sleep(_TICK_SECONDS)
 
     def wait_for_stopping_jobs(self) -> None:
         deadline = time.monotonic() + _STOP_SECONDS
