@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
+from itertools import groupby
 
 from bot.forges.base import Fetched
 from bot.replies import refusals, stages
@@ -19,6 +20,7 @@ from pipelines.planning.inputs import Inputs
 from pipelines.planning.new_tests import unwatched_tests
 from pipelines.planning.trees import changed_paths
 from pipelines.triage.edits import TestEdits, edits_to_tests
+from pipelines.worker.places import entry_paths, repository_path
 
 
 class BrokenBase(Refusal):
@@ -59,22 +61,19 @@ class Revision:
     def test_edits(self) -> TestEdits:
         if self.merge_base is None:
             return TestEdits((), ())
-        return edits_to_tests(
-            head=self.files, fork=self.merge_base, prefix=self._tests_prefix, changed=self._changed_tests
-        )
-
-    @property
-    def _tests_prefix(self) -> str:
-        root = self.catalog.table.tests_root
-        return "" if root == "." else f"{root}/"
+        added: tuple[str, ...] = ()
+        edited: tuple[str, ...] = ()
+        for prefix, paths in groupby(self._changed_tests, lambda path: self._place(path).removesuffix(path)):
+            edits = edits_to_tests(head=self.files, fork=self.merge_base, prefix=prefix, changed=list(paths))
+            added, edited = added + edits.added, edited + edits.edited
+        return TestEdits(added, edited)
 
     @cached_property
     def _changed_tests(self) -> list[str]:
-        return [
-            path.removeprefix(self._tests_prefix)
-            for path in self.changed
-            if path.startswith(self._tests_prefix)
-        ]
+        return entry_paths(self.catalog.table.tests_root, self.changed)
+
+    def _place(self, test_path: str) -> str:
+        return repository_path(self.catalog.table.tests_root, test_path)
 
     def notes(self, today: date) -> Notes:
         overdue = tuple(waiver.text for waiver in self.catalog.waivers if waiver.overdue(today))
@@ -84,7 +83,7 @@ class Revision:
         removed = []
         if any(is_catalog_file(path) and path != STAGE_TABLE for path in self.changed):
             removed = removed_entries(fork=load_catalog(self.fork, self.catalog.table), head=self.catalog)
-        prefix, tests = self._tests_prefix, self._changed_tests
+        tests = self._changed_tests
         after_merge, nowhere = unwatched_tests(self.catalog, head=self.files, fork=self.fork, changed=tests)
         return Notes(
             behind=self.behind,
@@ -95,7 +94,7 @@ class Revision:
             entries_removed=tuple(Listed(*pair) for pair in removed),
             models=models,
             tests_added=self.test_edits.added,
-            edited_files=tuple(path for path in tests if prefix + path in self.fork.tree),
+            edited_files=tuple(path for path in tests if self._place(path) in self.fork.tree),
             new_tests_after_merge=after_merge,
             new_tests_nowhere=nowhere,
         )

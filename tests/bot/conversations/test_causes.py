@@ -6,7 +6,8 @@ import pytest
 
 from bot.store.models import Flake, Override, Pause
 from pipelines.worker.protocol import EntryReport, TestReport
-from tests.bot.project import FILES, H100_LIST, MULTI_GPU, PRE_MERGE, WAIVERS, edit, h100_list
+from tests.bot.project import FILES, H100_LIST, MULTI_GPU, PRE_MERGE, TABLE, WAIVERS, edit, h100_list, listing
+from tests.bot.rig import REPOSITORY
 
 
 def failure(id, message="AssertionError: it broke"):
@@ -239,3 +240,21 @@ def test_a_writers_override_is_not_passed_on_to_a_later_push(pr, bot, clock):
         pr.push(edit("core", "not docs"))
     assert "An override is for the commit that you saw" in pr.replies[-1]
     assert pr.status.state == "pending"
+
+
+def test_an_edit_in_either_of_tensorrt_llms_test_folders_gets_no_excuse(github, bot, executor):
+    entries = ["test_a.py", "unittest/test_b.py"]
+    places = ["tests/integration/defs/test_a.py", "tests/unittest/test_b.py"]
+    table = "version: 1\ntests_root: tests/integration/defs\nplatforms: {cpu: {}}\n"
+    files = {
+        TABLE: f"{table}stages: [{{name: CPU-Tests, platform: cpu, list: l0}}]\n",
+        "test_lists/test-db/l0.yml": listing("l0", ({}, entries)),
+        **dict.fromkeys(places, "def test_it(): pass\ndef test_other(): pass\n"),
+    }
+    repo = github.create_repository(REPOSITORY, files)
+    pr = repo.open_pull_request(dict.fromkeys(places, "def test_it(): assert 1\ndef test_other(): pass\n"))
+    executor.outcomes["unittest/test_b.py"] = "skipped"
+    pr.comment("/bot run")
+
+    assert executor.job_of("CPU-Tests-1").unexcused == tuple(f"{entry}::test_it" for entry in entries)
+    assert "unittest/test_b.py::test_it" in pr.replies[-1]
