@@ -60,6 +60,7 @@ def _still_useful(context: Context, change: Change, now: PullRequest) -> set[str
         if pipeline is None or pipeline.commit == now.head:
             return None
         chosen = pipeline.chosen
+        in_use = {job.spec.python for job in live_jobs(session, change)}
         filters = not {"--test", "--model"}.isdisjoint(pipeline.notes.partial_flags)
         shards = pipeline.shards if filters else ()
         narrowed = {(shard.stage, need.entry): need.fingerprint for shard in shards for need in shard.needs}
@@ -71,6 +72,8 @@ def _still_useful(context: Context, change: Change, now: PullRequest) -> set[str
         choices = planning.choose(revision, Selection(), required=chosen)
     except Refusal:
         return set()
+    # A run was allowed to start these, and without their software no fingerprint would match its jobs'.
+    revision = replace(revision, unvetted=revision.unvetted - in_use)
     plan = planning.make_plan(context, change, revision, planning.stage_requests(context, revision, choices))
     fresh = {(s.stage.name, entry.spec.text): entry.fingerprint for s in plan.shards for entry in s.entries}
     # A filter gives an entry another fingerprint, which is of use while the entry's inputs stay the same.

@@ -246,3 +246,13 @@ def test_plan_warns_of_new_tests_that_the_gate_would_not_run(repo):
     pr.comment("/bot plan")
     assert "run only after the merge: `test_long.py::test_new`." in pr.replies[-1]
     assert "no stage runs: `test_orphan.py::test_new`." in pr.replies[-1]
+
+
+def test_a_push_spares_the_job_of_an_added_stage_with_an_interpreter_of_its_own(repo, executor):
+    stage = "  - {name: CPU-Added, platform: cpu, list: l0_cpu, python: /opt/env/bin/python}\n"
+    pr = repo.open_pull_request({TABLE: STAGES.replace("models:", f"{stage}models:")})
+    executor.hold("CPU-Added")
+    pr.comment("/bot run")
+    pr.push({"README.md": "More.\n"})
+
+    assert (executor.running, executor.cancelled) == (["CPU-Added-1"], [])
