@@ -19,9 +19,8 @@ _DOCTEST_FAILURE = re.compile(
 )
 
 
-def attempt_of(test_id: str, reports: Sequence[Report]) -> Attempt:
+def attempt_of(test_id: str, reports: Sequence[Report], *, seconds: float = 0) -> Attempt:
     """Sum up a test's phases. It passes only if its body ran and passed, and nothing else failed."""
-    seconds = round(sum(max(0, getattr(report, "duration", 0)) for report in reports), 3)
     failed = [report for report in reports if report.failed]
     if failed:
         details = "\n\n".join(report.longreprtext[-MAX_DETAILS_CHARACTERS:] for report in reversed(failed))

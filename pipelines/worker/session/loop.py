@@ -1,10 +1,12 @@
 """Runs the planned tests, entry by entry, in place of pytest's own loop."""
 
 import contextlib
+import functools
 import logging
 import os
 import platform
 import sys
+import time
 from collections.abc import Callable, Generator, Iterator
 
 import pytest
@@ -34,6 +36,9 @@ _NEUTRAL_OPTIONS: dict[str, object] = {
     "looponfail": False,
 }
 _REPORTED_PACKAGES = ("pytest", "torch", "triton")
+# A fixture that freezes time makes pytest's own durations decades long. freezegun finds and replaces the
+# usual clocks in every module, but not this one.
+_clock = functools.partial(time.clock_gettime, time.CLOCK_MONOTONIC)
 
 
 class Loop:
@@ -116,12 +121,14 @@ class Loop:
         detailed = self._request.detailed_log
         # A test that asserts on its log records must see the usual ones.
         verbose = detailed and "caplog" not in getattr(item, "fixturenames", ())
+        start = _clock()
         with _debug_logging() if verbose else contextlib.nullcontext():
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        seconds = round(_clock() - start, 3)
         if detailed and self._reports:
             for title, text in self._reports[-1].sections:
                 os.write(1, f"\n----- {title}: {test} -----\n{text}\n".encode(errors="replace"))
-        return attempt_of(test, self._reports)
+        return attempt_of(test, self._reports, seconds=seconds)
 
 
 @contextlib.contextmanager

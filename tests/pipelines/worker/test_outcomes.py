@@ -215,6 +215,26 @@ def test_a_detailed_log_has_every_tests_output_and_changes_no_outcome(bench):
     assert "logged words" in job.log
 
 
+FROZEN = """
+import time, pytest, _pytest.timing
+
+@pytest.fixture
+def frozen(monkeypatch):
+    for module in (time, _pytest.timing):
+        monkeypatch.setattr(module, "perf_counter", lambda: 4e9)
+
+def test_it(frozen):
+    time.sleep(0.05)
+"""
+
+
+def test_a_fixture_that_moves_the_clock_changes_no_duration(bench):
+    bench.commit({"tests/test_a.py": FROZEN})
+    (test,) = bench.run("test_a.py").tests.values()
+
+    assert test.outcome == "passed" and 0.05 <= test.seconds < 3600
+
+
 def test_a_failed_doctest_is_told_by_what_it_expected_and_got(bench):
     bench.commit({"tests/a.txt": "Text\n\n>>> 1 + 1\n3\n", "tests/b.txt": ">>> (1 /\n... 0)\n1\n"})
     job = bench.run("a.txt b.txt")
