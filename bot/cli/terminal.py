@@ -67,6 +67,8 @@ def _obey(terminal: "_Terminal", arguments: Sequence[str], command: Command, opt
     print(text, file=sys.stderr if options.json else sys.stdout)
     if view is not None:
         reports.print_logs(view, terminal.context.executor)
+        if isinstance(command, Run) and view.state == "failure":
+            _explain_missing_base(terminal.forge, view.commit)
     if options.json:
         print(json.dumps(reports.as_json(view, gate), indent=2))
     if junit is not None:
@@ -77,6 +79,16 @@ def _obey(terminal: "_Terminal", arguments: Sequence[str], command: Command, opt
     if isinstance(command, Status):
         return 0 if gate.state == "success" else 1
     return 1 if view is not None and view.state in ("failure", "aborted") else 0
+
+
+def _explain_missing_base(forge: CheckoutForge, commit: str) -> None:
+    if forge.base_tip is None:
+        print("There is no commit yet to compare a failure with, so commit what passes.", file=sys.stderr)
+    elif forge.on_base and commit == forge.base_tip:
+        print(
+            f"This commit is itself the base ({forge.base_branch}). To compare it with another, give --base.",
+            file=sys.stderr,
+        )
 
 
 def _is_about_the_working_tree(command: Command) -> bool:

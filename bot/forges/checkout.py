@@ -1,9 +1,10 @@
 """A local checkout as a forge: its branch is the pull request, and its working tree is the head."""
 
 import os
+import re
 import shutil
 import tempfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -117,9 +118,7 @@ def open_checkout(folder: Path, *, base: str | None, leave_out: Sequence[Path] =
 
 
 def _base(git: Git, named: str | None) -> tuple[str, str] | None:
-    for reference in (
-        [named] if named else ["refs/remotes/origin/HEAD", "refs/heads/main", "refs/heads/master"]
-    ):
+    for reference in [named] if named else _likely_bases(git):
         if tip := git.resolve(reference):
             full = (
                 git.ask("rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", reference) or tip
@@ -130,6 +129,15 @@ def _base(git: Git, named: str | None) -> tuple[str, str] | None:
     if named:
         raise InputError(f"--base {named}: there is no such branch or commit")
     return None
+
+
+def _likely_bases(git: Git) -> Iterator[str]:
+    yield "refs/remotes/origin/HEAD"
+    yield from (f"refs/heads/{name}" for name in ("main", "master", "trunk", "develop"))
+    # Git records no default branch for a repository that is no clone, but it knows which was left first.
+    moves = git.ask("log", "--walk-reflogs", "--format=%gs", "HEAD", "--") or ""
+    if left := re.findall(r"^checkout: moving from (\S+) to ", moves, re.MULTILINE):
+        yield f"refs/heads/{left[-1]}"
 
 
 def _snapshot(git: Git, parent: str | None, leave_out: Sequence[Path]) -> tuple[str, tuple[str, ...]]:

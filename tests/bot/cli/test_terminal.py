@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from bot.forges.checkout import open_checkout
 from tests.bot.cli.checkout import Checkout, actions_of, outcomes_of
 from tests.bot.project import BROKEN, CPU_LIST, FILES, TABLE, edit, listing
 from tests.bot.rig import wait_until
@@ -46,6 +47,27 @@ def test_the_main_job_passes_reuses_and_names_a_break_without_touching_the_index
     refused = checkout.stagebot("run", "--gpu-type", "H100")
     assert (refused.returncode, refused.stdout) == (2, "")
     assert "`H100-PyTorch` was asked for and cannot run" in refused.stderr
+
+
+@pytest.mark.parametrize("default", ["trunk", "release/1"])
+def test_a_default_branch_of_another_name_is_the_base(tmp_path, default):
+    checkout = Checkout(tmp_path, SMALL)
+    checkout.git("branch", "--move", default)
+    assert open_checkout(checkout.path, base=None).on_base
+
+    checkout.branch("first", edit("core"))
+    checkout.branch("second", {})
+    forge = open_checkout(checkout.path, base=None)
+    assert (forge.base_branch, forge.base_tip) == (default, checkout.git("rev-parse", default).strip())
+
+
+@pytest.mark.slow
+def test_a_failure_with_nothing_to_compare_it_with_says_so(tmp_path):
+    checkout = Checkout(tmp_path, SMALL | {"lib/core.py": BROKEN})
+    assert "is itself the base (main)" in checkout.stagebot("run").stderr
+
+    checkout.git("update-ref", "-d", "HEAD")
+    assert "no commit yet" in checkout.stagebot("run").stderr
 
 
 def test_a_branch_is_a_pull_request_that_reuses_only_its_bases_results(tmp_path):
