@@ -18,10 +18,12 @@ from bot.replies.markup import count
 from pipelines.catalog.load import OUR_FOLDER, STAGE_TABLE, UPSTREAM_PIPELINE, load_lists, waiver_path
 from pipelines.catalog.starter import WAIVERS_TEXT, Starter
 from pipelines.errors import InputError
+from pipelines.git import Git
 from pipelines.worker.errors import InfrastructureError
 from pipelines.worker.gpus import visible_gpus
 
 _MAX_FAILURES = 5
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "pytest.toml", "tox.ini")
 
 
 def main(argv: Sequence[str]) -> int:
@@ -36,9 +38,10 @@ def main(argv: Sequence[str]) -> int:
     files = DiskFiles(working_tree(args.repo_root).root.resolve())
     root = files.root
     _require_no_table(root)
-    found, python = _survey(root, args)
+    project = root if args.repo_root else _project(root)
+    found, python = _survey(root, project, args)
     if not (found.tests or found.failures or args.setup):
-        raise InputError(f"pytest finds no test in {root}; write one, or give --repo-root")
+        raise InputError(f"pytest finds no test in {project}; write one, or give --repo-root")
 
     borrow, left = files_to_borrow(root, found)
     if args.setup:
@@ -62,7 +65,8 @@ def main(argv: Sequence[str]) -> int:
         if not os.path.lexists(root / path):
             save(root / path, os.fsencode(text))
             print(f"Wrote {os.path.relpath(root / path)}")
-    print(*_summary(starter, found), *_cautions(starter, found, left), "", _next_step(root), sep="\n")
+    cautions = _cautions(starter, found, root, left)
+    print(*_summary(starter, found), *cautions, "", _next_step(root), sep="\n")
     return 0
 
 
@@ -75,10 +79,21 @@ def _require_no_table(root: Path) -> None:
         )
 
 
-def _survey(root: Path, args: argparse.Namespace) -> tuple[Survey, str | None]:
+def _project(root: Path) -> Path:
+    """Give the folder whose tests are meant: the root, unless only a folder of it is a Python project."""
+    here = Path.cwd()
+    marked = [f for f in (here, *here.parents) if any(os.path.lexists(f / name) for name in _PROJECT_FILES)]
+    if marked and root not in marked and not (root / ".git").exists():
+        raise InputError(
+            f"{root} seems to be part of the project in {marked[0]}; run this there, or give --repo-root"
+        )
+    return next((folder for folder in reversed(marked) if folder.is_relative_to(root)), root)
+
+
+def _survey(root: Path, project: Path, args: argparse.Namespace) -> tuple[Survey, str | None]:
     """Give what pytest sees, and the interpreter as the table is to name it."""
     if args.python is None:
-        found, lacks = best_survey(root)
+        found, lacks = best_survey(root, project)
         for lack in lacks:
             tell(f"Passed over: {lack}")
         own = found.environment == Path(sys.prefix)
@@ -86,10 +101,10 @@ def _survey(root: Path, args: argparse.Namespace) -> tuple[Survey, str | None]:
     named = shutil.which(args.python) or shutil.which(root / args.python)
     if named is None and args.setup and os.sep in args.python:
         # The set-up is to create it, so all that can be learnt now is where the tests are.
-        return survey(root, Path(sys.executable)), _from_root(root / args.python, root)
+        return survey(root, project, Path(sys.executable)), _from_root(root / args.python, root)
     if named is None:
         raise InputError(f"--python {args.python}: there is no such program")
-    found = survey(root, Path(named).absolute())
+    found = survey(root, project, Path(named).absolute())
     return found, _from_root(found.python, root)
 
 
@@ -109,9 +124,9 @@ def _free_list_name(files: DiskFiles) -> str:
 def _targets(root: Path, found: Survey) -> list[str]:
     """Name what plain pytest looks through, so that a test file added later is run too."""
     places = (
-        os.path.relpath(root / place, root)
+        os.path.relpath(found.project / place, root)
         for named in found.named_paths
-        for place in sorted(glob.iglob(named, root_dir=root, recursive=True))  # noqa: PTH207
+        for place in sorted(glob.iglob(named, root_dir=found.project, recursive=True))  # noqa: PTH207
     )
     # Git keeps no empty folder, and a job would miss it.
     targets = [
@@ -119,7 +134,7 @@ def _targets(root: Path, found: Survey) -> list[str]:
         for place in dict.fromkeys(places)
         if not place.startswith("..") and ((root / place).is_file() or any((root / place).iterdir()))
     ]
-    return targets or ["."]
+    return targets or [os.path.relpath(found.project, root)]
 
 
 def _gpus() -> dict[int, str]:
@@ -140,7 +155,9 @@ def _summary(starter: Starter, found: Survey) -> Iterator[str]:
         yield f"  Borrowed:  {', '.join(starter.borrow)} (git-ignored, so taken from your working tree)"
 
 
-def _cautions(starter: Starter, found: Survey, unborrowed: Sequence[str]) -> Iterator[str]:
+def _cautions(starter: Starter, found: Survey, root: Path, unborrowed: Sequence[str]) -> Iterator[str]:
+    if found.project != root:
+        yield f"A job runs pytest from the repository's root, not from {found.project.relative_to(root)}."
     if unborrowed:
         yield f"If jobs need these git-ignored files of yours, add them to `borrow`: {', '.join(unborrowed)}"
     if starter.setup and "pip install" in starter.setup and "venv" not in starter.setup:
@@ -166,5 +183,10 @@ def _cautions(starter: Starter, found: Survey, unborrowed: Sequence[str]) -> Ite
 
 
 def _next_step(root: Path) -> str:
-    first = "" if (root / ".git").exists() else "git init && "
-    return f"Next: {first}stagebot run\nThen commit {OUR_FOLDER}/."
+    is_repository = (root / ".git").exists()
+    if is_repository and Git(root).resolve("HEAD"):
+        return f"Next: stagebot run\nThen commit {OUR_FOLDER}/."
+    return (
+        f"Next: {'' if is_repository else 'git init && '}stagebot run\n"
+        "Then make a first commit: a failure's cause is found by comparing with it."
+    )

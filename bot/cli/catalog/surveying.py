@@ -24,7 +24,9 @@ class Survey:
     python: Path
     # The folder of the interpreter's packages.
     environment: Path
-    # The `testpaths`, or the paths in `addopts`, as they are written.
+    # Where plain pytest is run, which may be a folder of the repository.
+    project: Path
+    # The `testpaths`, or the paths in `addopts`, as they are written: relative to the project.
     named_paths: Sequence[str]
     # Each test's file.
     tests: Sequence[str]
@@ -36,13 +38,13 @@ class Survey:
     parallel: bool
 
 
-def best_survey(root: Path) -> tuple[Survey, list[str]]:
+def best_survey(root: Path, project: Path) -> tuple[Survey, list[str]]:
     """Take the likeliest interpreter that imports the most, and say what the likelier ones lacked."""
     surveys: list[tuple[Survey, list[str]]] = []
     lacks: list[str] = []
-    for python in dict.fromkeys(_candidates(root)):
+    for python in dict.fromkeys(_candidates(root, project)):
         try:
-            found = survey(root, python)
+            found = survey(root, project, python)
         except InputError as problem:
             # Few people mean the system's Python, so its lack of pytest is no news.
             lacks += [str(problem)] if is_environment(python.parent.parent) else []
@@ -57,9 +59,9 @@ def best_survey(root: Path) -> tuple[Survey, list[str]]:
     return max(surveys, key=lambda pair: (len(pair[0].tests), "pytest" not in pair[0].failures))
 
 
-def _candidates(root: Path) -> Iterator[Path]:
-    inside = [folder for folder in root.iterdir() if is_environment(folder)]
-    inside.sort(key=lambda folder: (folder.name not in _USUAL_NAMES, folder.name))
+def _candidates(root: Path, project: Path) -> Iterator[Path]:
+    inside = [folder for folder in {*project.iterdir(), *root.iterdir()} if is_environment(folder)]
+    inside.sort(key=lambda folder: (folder.parent != project, folder.name not in _USUAL_NAMES, folder.name))
     active = [Path(folder) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if (folder := os.environ.get(name))]
     # stagebot's own environment may be active only so that its command is found.
     theirs = [folder for folder in active[:1] if folder != Path(sys.prefix) or folder in inside]
@@ -69,13 +71,23 @@ def _candidates(root: Path) -> Iterator[Path]:
     yield Path(sys.executable)
 
 
-def survey(root: Path, python: Path) -> Survey:
+def unfitness(python: Sequence[int], pytest: str) -> str | None:
+    """Say what keeps jobs from using an interpreter with these versions, and how to put it right."""
+    if tuple(python) < OLDEST_PYTHON:
+        return (
+            f"is older than Python {'.'.join(map(str, OLDEST_PYTHON))}; make the environment with a newer "
+            "one, or give the stage `run: python -m pytest` in place of its `list`"
+        )
+    if int(re.sub(r"\D.*", "", pytest) or 0) < OLDEST_PYTEST:
+        return f"has no pytest {OLDEST_PYTEST} or later; install 'pytest>={OLDEST_PYTEST}' there"
+    return None
+
+
+def survey(root: Path, project: Path, python: Path) -> Survey:
     """Raises InputError for an interpreter that no job could use."""
-    answer, output = ask_pytest("surveying", str(python), root, {})
-    if tuple(answer["python"]) < OLDEST_PYTHON:
-        raise InputError(f"{python} is older than Python {'.'.join(map(str, OLDEST_PYTHON))}")
-    if int(re.sub(r"\D.*", "", answer.get("pytest", "")) or 0) < OLDEST_PYTEST:
-        raise InputError(f"{python} has no pytest {OLDEST_PYTEST} or later")
+    answer, output = ask_pytest("surveying", str(python), root, {"project": str(project)})
+    if why := unfitness(answer["python"], answer.get("pytest", "")):
+        raise InputError(f"{python} {why}")
     environment = Path(answer["prefix"])
 
     def inside(files: Sequence[str]) -> list[str]:
@@ -86,6 +98,7 @@ def survey(root: Path, python: Path) -> Survey:
     return Survey(
         python=Path(answer["executable"]),
         environment=environment,
+        project=project,
         named_paths=answer["paths"],
         tests=inside(answer.get("tests", ())),
         failures={name: telling_line(text) for name, text in failures.items()},

@@ -59,7 +59,10 @@ def main() -> None:
         "paths": [],
         "failures": {},
     }
-    sys.path[1:1] = json.load(sys.stdin)["import_roots"]
+    question = json.load(sys.stdin)
+    # A job imports from the repository's root, wherever the project is.
+    sys.path[:1] = [str(Path.cwd()), *question["import_roots"]]
+    os.chdir(question["project"])
     # pytest-cov erases the data file as it starts.
     os.environ["COVERAGE_FILE"] = sys.argv[1] + ".coverage"
     with contextlib.suppress(ImportError):

@@ -48,6 +48,7 @@ def test_it_adds_three_files_that_pass_check_and_touches_no_other(root, capsys):
 
     said, after = capsys.readouterr().out, contents(root)
     assert "1 test in 1 file" in said and "xdist" in said and "Next: stagebot run" in said
+    assert "make a first commit" in said
     new = {f"test_lists/{name}" for name in ("stages.yml", "test-db/l0_tests.yml", "waives.txt")}
     assert {name: data for name, data in after.items() if name not in new} == before
     assert new <= after.keys()
@@ -85,6 +86,29 @@ def test_the_entry_is_what_plain_pytest_looks_through(root, setting, targets):
     catalog = init(root)
 
     assert [entry.targets for entry in catalog.listed()] == [targets]
+
+
+@pytest.mark.parametrize(("setting", "target"), [("", "py lib"), ("testpaths = checks", "py lib/checks")])
+def test_a_project_in_a_folder_of_the_repository_keeps_its_settings(
+    root, monkeypatch, capsys, setting, target
+):
+    (root / "pytest.ini").unlink()
+    write(root, {"py lib/pytest.ini": QUICK_PYTEST + setting, "other/test_b.py": PASSES})
+    write(root, {"py lib/checks/test_a.py": PASSES})
+    monkeypatch.chdir(root / "py lib/checks")
+
+    assert [entry.targets for entry in init(root).listed()] == [(target,)]
+    said = capsys.readouterr().out
+    assert "1 test in 1 file" in said and "not from py lib" in said
+
+
+def test_a_folder_of_an_unpacked_release_is_not_taken_for_its_root(tmp_path, monkeypatch, capsys):
+    write(tmp_path, {"release/pyproject.toml": "", "release/tests/test_a.py": PASSES})
+    monkeypatch.chdir(tmp_path / "release/tests")
+
+    assert main(["init"]) == 2
+    assert f"part of the project in {tmp_path / 'release'}" in capsys.readouterr().err
+    assert not list(tmp_path.rglob("test_lists"))
 
 
 def test_each_kind_of_gpu_gets_a_platform_and_a_stage(root, gpus):
