@@ -63,7 +63,7 @@ def _checks(settings: Settings, unreadable: Sequence[str]) -> Iterator[tuple[str
     tables: stages.Tables = {}
     yield "github", github.check(settings, tables)
     if not github_settings.is_wanted(settings):
-        yield "checkout", stages.check_checkout(tables)
+        yield "checkout", stages.check_checkout(tables, runs_here=settings.executor == "local")
     yield "executor", executor.check(settings, dict(tables))
 
 

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from bot.cli.catalog.repository import working_tree
+from bot.cli.doctor import interpreters
 from bot.cli.doctor.findings import Findings, error, ok, warning
 from bot.replies.markup import count
-from pipelines.catalog.load import STAGE_TABLE, load_table
+from pipelines.catalog.load import STAGE_TABLE, load_lists, load_table, load_waivers
 from pipelines.catalog.model import Stage, StageTable
 from pipelines.errors import InputError
 
@@ -17,8 +18,8 @@ CHECK_FIX = "Run `stagebot check` in a checkout, and correct what it names."
 _MAX_NAMED = 3
 
 
-def check_checkout(tables: Tables) -> Findings:
-    """Add the table of the checkout that we stand in."""
+def check_checkout(tables: Tables, *, runs_here: bool) -> Findings:
+    """Add the table of the checkout that we stand in, and see that its lists and interpreters would do."""
     files = working_tree(None)
     try:
         table = load_table(files)
@@ -27,9 +28,16 @@ def check_checkout(tables: Tables) -> Findings:
         return
     if table is None:
         yield ok(f"there is no {STAGE_TABLE} here; in a repository, `stagebot init` writes one")
-    else:
-        tables[str(files.root)] = table
-        yield ok(f"{files.root / STAGE_TABLE} has {count(len(table.stages), 'stage')}")
+        return
+    tables[str(files.root)] = table
+    yield ok(f"{files.root / STAGE_TABLE} has {count(len(table.stages), 'stage')}")
+    faults = [
+        found for found in (*load_lists(files)[1], *load_waivers(files)[1]) if found.severity == "error"
+    ]
+    for fault in faults[:_MAX_NAMED]:
+        yield error(str(fault), CHECK_FIX)
+    if runs_here:
+        yield from interpreters.check(files.root, table)
 
 
 def check_hosting(

@@ -1,12 +1,15 @@
 """The settings, the home, git, the GPUs and the local executor; and the command as a whole."""
 
 import os
+import sys
+import venv
 
 import pytest
 
 from bot.cli.main import main
 from tests.bot.cli.doctor.conftest import TABLE
 from tests.fakes.gpus import H100
+from tests.pipelines.worker.bench import write
 
 
 def test_without_settings_all_is_well_and_nothing_is_contacted_or_made(doctor, contacted, tmp_path):
@@ -132,6 +135,34 @@ def test_a_broken_stage_table_is_named_with_its_line(doctor, checkout):
     (checkout / "test_lists/stages.yml").write_text(TABLE.replace("platform: cpu", "platform: cup"))
 
     assert "stages.yml:7: unknown platform 'cup'" in doctor().said("error", "checkout")[0]
+
+
+def test_a_list_or_waiver_that_would_block_a_run_is_named(doctor, checkout):
+    files = {"stages.yml": TABLE, "test-db/a.yml": "a: [", "waives.txt": "a.py SKIP expires=soon"}
+    write(checkout / "test_lists", files)
+
+    in_list, in_waivers = doctor().said("error", "checkout")
+    assert "test-db/a.yml:" in in_list and "waives.txt:1" in in_waivers
+
+
+@pytest.mark.parametrize(
+    ("keys", "state", "text"),
+    [
+        (f"python: {sys.executable}", "ok", "can run pytest"),
+        ("python: gone/bin/python", "error", "gone/bin/python does not exist"),
+        ("python: gone/bin/python, setup: make", "unverified", "the set-up lets gone/bin/python"),
+        ("python: bare/bin/python", "error", "install 'pytest>=8'"),
+        ("python: test_lists/stages.yml", "error", "-m pytest --version"),
+    ],
+    ids=["fit", "missing", "made by the set-up", "without pytest", "no program"],
+)
+def test_a_stages_interpreter_is_tried(doctor, checkout, monkeypatch, keys, state, text):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    venv.create(checkout / "bare", symlinks=True)
+    table = TABLE.replace('cpu, run: "true"', f"cpu, list: l0, {keys}")
+    (checkout / "test_lists/stages.yml").write_text(table)
+
+    assert text in doctor().said(state, "checkout")[-1]
 
 
 def test_a_check_that_breaks_hides_secrets_and_stops_no_other(doctor, configure, monkeypatch, capsys):
