@@ -109,6 +109,7 @@ def job_spec(shard: PlannedShard, revision: Revision) -> JobSpec:
         python=stage.python,
         setup=stage.setup,
         borrow=stage.borrow,
+        borrowed_digest=revision.borrowed(stage.borrow),
         run=stage.run,
         entries=tuple(entry.spec for entry in shard.entries if entry.needs_job),
         artifacts=stage.artifacts,

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import cache, partial
+from functools import partial
 
 from bot.commands.model import Run
 from bot.replies import refusals, stages
@@ -22,7 +22,7 @@ from pipelines.planning.plan import Plan, PlannedShard
 from pipelines.planning.planner import StageRequest, plan
 from pipelines.planning.reuse import Audit
 from pipelines.planning.selection import Choice, EmptySelection, Selection, UnknownName, select
-from pipelines.worker.borrowing import borrowed_digest, borrowed_python
+from pipelines.worker.borrowing import borrowed_python
 from pipelines.worker.protocol import ARTIFACTS_FOLDER
 
 
@@ -38,7 +38,6 @@ def choose(revision: Revision, selection: Selection, *, required: Collection[str
 def stage_requests(context: Context, revision: Revision, choices: Sequence[Choice]) -> list[StageRequest]:
     """Find out, for each chosen stage, whether it can run and in what."""
     catalog = revision.catalog
-    borrowed = cache(partial(borrowed_digest, revision.git.path))
     requests = []
     for choice in choices:
         stage = choice.stage
@@ -51,7 +50,7 @@ def stage_requests(context: Context, revision: Revision, choices: Sequence[Choic
         requests.append(
             StageRequest(
                 choice=choice,
-                environment=hosting.environment + borrowed(stage.borrow),
+                environment=hosting.environment + revision.borrowed(stage.borrow),
                 obstacle=None if all_waived else hosting.obstacle,
                 error=revision.errors.get(stage.name) or (None if entries else stages.EMPTY_LIST),
             )

@@ -1,8 +1,9 @@
 """Reads from git all that planning needs to know about one commit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import groupby
 
 from bot.forges.base import Fetched
@@ -20,6 +21,7 @@ from pipelines.planning.inputs import Inputs
 from pipelines.planning.new_tests import unwatched_tests
 from pipelines.planning.trees import changed_paths
 from pipelines.triage.edits import TestEdits, edits_to_tests
+from pipelines.worker.borrowing import borrowed_digest
 from pipelines.worker.places import entry_paths, repository_path
 
 
@@ -56,6 +58,11 @@ class Revision:
     def inputs(self) -> Inputs:
         added = [path for path in self.changed if self.fork and path not in self.fork.tree]
         return Inputs(self.files.tree, self.catalog.table, added=added)
+
+    @cached_property
+    def borrowed(self) -> Callable[[tuple[str, ...]], str]:
+        """Digests the files that patterns borrow. It looks once, so fingerprints and jobs agree."""
+        return cache(partial(borrowed_digest, self.git.path))
 
     @cached_property
     def test_edits(self) -> TestEdits:

@@ -4,12 +4,23 @@ The service's repositories are bare, so its jobs borrow nothing.
 """
 
 import hashlib
+import json
 import os
 import shutil
+import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 from .errors import JobError
+
+# An editable install is a folder on the search path, or a finder with a table of its packages.
+_IMPORT_ROOTS = """
+import json, os, sys
+tables = [getattr(module, "MAPPING", {}) for name, module in list(sys.modules.items()) if "editable" in name]
+packages = [os.path.dirname(p) for table in tables for n, p in table.items() if os.path.basename(p) == n]
+print(json.dumps([os.path.realpath(place) for place in sys.path + packages if os.path.isabs(place)]))
+"""
+_ASK_SECONDS = 60
 
 
 def is_working_tree(repository: Path) -> bool:
@@ -23,13 +34,36 @@ def borrowed_python(repository: Path, python: str | None) -> str | None:
 
 
 def borrowed_files(repository: Path, patterns: Sequence[str]) -> list[str]:
-    """Name the working tree's files that the patterns match, a folder standing for all in it."""
+    """Name the working tree's git-ignored files that the patterns match, a folder standing for all in it."""
     if not is_working_tree(repository):
         return []
     matches = (match for pattern in patterns for match in repository.glob(pattern))
     files = (file for match in matches for file in (match.rglob("*") if match.is_dir() else [match]))
-    names = {file.relative_to(repository) for file in files if file.is_file()}
-    return sorted(name.as_posix() for name in names if {".git", "__pycache__"}.isdisjoint(name.parts))
+    paths = {file.relative_to(repository) for file in files if file.is_file()}
+    names = {path.as_posix() for path in paths if {".git", "__pycache__"}.isdisjoint(path.parts)}
+    return sorted(names and names - _not_ignored(repository))
+
+
+def _not_ignored(repository: Path) -> set[str]:
+    """These are part of the change. A merge base that got them would be blamed for their faults."""
+    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    listing = subprocess.run(command, cwd=repository, stdin=subprocess.DEVNULL, capture_output=True).stdout
+    return set(os.fsdecode(listing).split("\0"))
+
+
+def editable_roots(repository: Path, python: Path, checkout: Path) -> list[Path]:
+    """Give the checkout's copies of the working tree's folders from which an interpreter imports."""
+    try:
+        answer = subprocess.check_output(
+            [python, "-c", _IMPORT_ROOTS], cwd="/", stdin=subprocess.DEVNULL, timeout=_ASK_SECONDS
+        )
+        places = [Path(place) for place in json.loads(answer.splitlines()[-1])]
+    except (OSError, ValueError, IndexError, subprocess.SubprocessError):
+        # The set-up has yet to make it, or the command that needs it will say what is wrong.
+        return []
+    tree = repository.resolve()
+    copies = (checkout / place.relative_to(tree) for place in places if place.is_relative_to(tree))
+    return [copy for copy in copies if copy.is_dir() and copy.name != "site-packages"]
 
 
 def borrowed_digest(repository: Path, patterns: Sequence[str]) -> str:
@@ -46,8 +80,13 @@ def borrowed_digest(repository: Path, patterns: Sequence[str]) -> str:
     return hashlib.sha256(repr(rows).encode()).hexdigest() if rows else ""
 
 
-def copy_borrowed(repository: Path, patterns: Sequence[str], checkout: Path) -> list[str]:
-    """Copy the borrowed files that the commit lacks into its checkout, and name them."""
+def copy_borrowed(
+    repository: Path, patterns: Sequence[str], checkout: Path, *, digest: str | None
+) -> list[str]:
+    """Copy the borrowed files that the commit lacks into its checkout, and name them.
+
+    The job's results will stand for the files that had this `digest`, so no others will do.
+    """
     names = [name for name in borrowed_files(repository, patterns) if not os.path.lexists(checkout / name)]
     for name in names:
         target = checkout / name
@@ -58,4 +97,6 @@ def copy_borrowed(repository: Path, patterns: Sequence[str], checkout: Path) -> 
             shutil.copy(repository / name, target)
         except OSError as error:
             raise JobError(f"{name} cannot be borrowed: {error.strerror}") from error
+    if digest is not None and digest != borrowed_digest(repository, patterns):
+        raise JobError("the borrowed files have changed since the run began: run it again")
     return names

@@ -82,7 +82,8 @@ class Job:
         Git(self._commands, os.environ).check_out(
             spec.commit, workspace.checkout, sources=sources, origin=spec.clone_url
         )
-        if borrowed := copy_borrowed(Path(spec.local_repository), spec.borrow, workspace.checkout):
+        lender = Path(spec.local_repository)
+        if borrowed := copy_borrowed(lender, spec.borrow, workspace.checkout, digest=spec.borrowed_digest):
             self._log.say(f"Borrowed from the working tree: {first_line(', '.join(borrowed))}")
         for job in spec.needs:
             place_artifacts(self._output.parent / job, workspace.checkout)

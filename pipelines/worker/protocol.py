@@ -91,6 +91,8 @@ class JobSpec:
     setup: str | None = None
     # Patterns of the files that are copied from `local_repository`, if that is a working tree.
     borrow: tuple[str, ...] = ()
+    # Their digest when the job was planned.
+    borrowed_digest: str | None = None
     run: str | None = None
     entries: tuple[EntrySpec, ...] = ()
     # Patterns, relative to the checkout, of the files that this job must leave behind.

@@ -10,7 +10,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from .borrowing import borrowed_python, is_working_tree
+from .borrowing import borrowed_python, editable_roots, is_working_tree
 from .codec import write_atomically
 from .disk import SizeCap
 from .errors import OutgrownError
@@ -72,7 +72,9 @@ class Workspace:
     def shell_environment(self) -> dict[str, str]:
         # A set-up that installs a `src` layout must not find it there already.
         source = None if self._spec.setup else source_folder(self.checkout)
-        roots = [str(root) for root in (self.checkout, source) if root]
+        tree = self.working_tree
+        editable = editable_roots(Path(tree), self.python, self.checkout) if tree else []
+        roots = [str(root) for root in dict.fromkeys((self.checkout, source, *editable)) if root]
         return {**self.environment(), "PYTHONPATH": python_path(roots)}
 
     def keep(self, seconds: float) -> str:

@@ -80,8 +80,9 @@ class _Redirected:
             return spec
         origin, checkout = Path(spec.origin), self._copies.checkout
         copy = self._copies.of(spec.origin)
-        if copy and copy.exists():
-            return spec_from_file_location(name, copy)
+        if copy:
+            # What is neither committed nor borrowed is in no fingerprint.
+            return spec_from_file_location(name, copy) if copy.exists() else None
         # It would supply, from its own tree, a module that the commit has deleted from one of its packages.
         deleted = origin.suffix == ".py" and not origin.is_relative_to(checkout)
         if deleted and any(Path(folder).is_relative_to(checkout) for folder in path or ()):

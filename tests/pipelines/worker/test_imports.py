@@ -104,7 +104,7 @@ def test_an_interpreter_that_the_set_up_makes_comes_before_the_working_trees(ben
 
 
 def test_borrowed_files_never_replace_the_commits_and_a_bare_repository_lends_none(bench, tmp_path):
-    bench.commit({"data/kept": "committed"})
+    bench.commit({"data/kept": "committed", ".gitignore": "made"})
     write(bench.repository, {"data/kept": "edited", "data/made": "generated"})
     git(tmp_path, "clone", "--quiet", "--bare", str(bench.repository), "mirror")
     job = {"run": 'cat data/* config* >> "$NOTES/seen" || true', "borrow": ("data", "config")}
