@@ -9,6 +9,7 @@ from bot.web.pages.logs import PART_BYTES
 from bot.web.pages.parameters import (
     MOST_PER_PAGE,
     BigId,
+    Count,
     Days,
     Id,
     JobId,
@@ -49,12 +50,15 @@ def change(request: Request, site: ThisSite, window: Paging, change: Id) -> Resp
 
 
 @router.get("/pipelines/{pipeline}")
-def pipeline(request: Request, site: ThisSite, window: Paging, pipeline: Id) -> Response:
+def pipeline(
+    request: Request, site: ThisSite, window: Paging, pipeline: Id, stages_after: Count = 0
+) -> Response:
     detail = api.pipeline(site, pipeline)
     return render(
         request,
         "pipeline",
         detail=detail,
+        stages_after=stages_after,
         failures=api.failures(site, replace(window, limit=MOST_PER_PAGE), pipeline),
         timeline=Timeline.of(detail, now=site.clock()),
     )

@@ -2,8 +2,9 @@
 
 import dataclasses
 import re
-from collections.abc import Collection, Iterator
-from datetime import date
+from collections.abc import Callable, Collection, Iterator
+from datetime import datetime
+from functools import cache
 from typing import Any, TypeVar, cast
 from xml.sax.saxutils import escape
 
@@ -11,7 +12,7 @@ from bot.service.secrecy import GITHUB_TOKEN, LONGEST_TOKEN, secret_lines
 
 Value = TypeVar("Value")
 
-_PLAIN = (int, float, date)
+_PLAIN = frozenset((type(None), bool, int, float, datetime))
 _TOKEN_BYTES = re.compile(GITHUB_TOKEN.pattern.encode())
 # An unfinished word that is too short to tell from a token.
 _TOKEN_BEGUN = re.compile(rb"g\w{0,39}\Z")
@@ -68,15 +69,19 @@ class Redactor:
 
     def clean(self, value: Value) -> Value:
         """Give a copy of some dataclasses and lists in which every string has been through `text`."""
-        return cast(Value, self._clean(value))
+        # Most strings, such as commits and states, come again and again.
+        return cast(Value, _cleaned(value, cache(self.text)))
 
-    def _clean(self, value: Any) -> Any:
-        if isinstance(value, str):
-            return self.text(value)
-        if value is None or isinstance(value, _PLAIN):
-            return value
-        if isinstance(value, list):
-            return [self._clean(item) for item in value]
-        if dataclasses.is_dataclass(kind := type(value)):
-            return kind(**{name: self._clean(field) for name, field in vars(value).items()})
-        return value
+
+def _cleaned(value: Any, text: Callable[[str], str]) -> Any:
+    if isinstance(value, str):
+        return text(value)
+    if isinstance(value, list):
+        return [_cleaned(item, text) for item in value]
+    if dataclasses.is_dataclass(kind := type(value)):
+        fields = {
+            name: field if type(field) in _PLAIN else _cleaned(field, text)
+            for name, field in vars(value).items()
+        }
+        return kind(**fields)
+    return value

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import PurePosixPath
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, quote_plus
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse
@@ -18,6 +18,8 @@ from bot.web.pages.site import path_of, site_of
 
 # A code span as `bot.replies.markup.code` writes it, or bold text.
 _INLINE = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)|\*\*([^*`]+)\*\*")
+# A page can hold thousands of links, and most of their parts need no quoting.
+_PLAIN_PATH, _PLAIN_VALUE = re.compile(r"[\w./-]*", re.ASCII), re.compile(r"[\w.-]*", re.ASCII)
 # The parameters that a page's links to itself keep. Whatever else was in its address is not repeated.
 _FILTERS = (
     *("state", "platform", "stage", "action", "repository", "test", "owed"),
@@ -37,11 +39,13 @@ class Links:
     key: str | None
 
     def to(self, *parts: object, **query: object) -> str:
-        path = quote("/".join(map(str, parts)))
+        path = "/".join(map(str, parts))
+        address = self.root + (path if _PLAIN_PATH.fullmatch(path) else quote(path))
         if not query and self.key is None:
-            return f"{self.root}{path}"
-        given = {name: value for name, value in (query | {"key": self.key}).items() if value is not None}
-        return f"{self.root}{path}?{urlencode(given)}" if given else f"{self.root}{path}"
+            return address
+        pairs = (query | {"key": self.key}).items()
+        given = "&".join([f"{name}={_in_query(str(value))}" for name, value in pairs if value is not None])
+        return f"{address}?{given}" if given else address
 
     def here(self, **changes: object) -> str:
         """Link to this page with other parameters, from the beginning of its list unless told otherwise."""
@@ -59,6 +63,10 @@ def render(request: Request, template: str, **values: object) -> HTMLResponse:
     )
     page = _ENVIRONMENT.get_template(f"{template}.html").render(values, links=links, now=site.clock())
     return HTMLResponse(page)
+
+
+def _in_query(value: str) -> str:
+    return value if _PLAIN_VALUE.fullmatch(value) else quote_plus(value)
 
 
 def _inline(text: str) -> Markup:
@@ -120,4 +128,6 @@ _ENVIRONMENT.filters |= {
     "counted": count,
     "grouped": "{:,}".format,
     "short": short,
+    # `selectattr` is several times slower, and this runs for each of hundreds of stages.
+    "verdicts": lambda jobs: [job for job in jobs if job.purpose == "verdict"],
 }

@@ -1,11 +1,13 @@
 """Cases that the shared scene lacks, each played on its own."""
 
+import re
 from dataclasses import replace
 
 import pytest
 
 from bot.store.browsing import failures
 from bot.store.errors import StoreUnavailable
+from bot.store.models import Shard
 from pipelines.worker.protocol import EntryReport, TestReport
 from tests.bot.pages.conftest import ELSEWHERE, connect
 from tests.bot.pages.crawl import Document
@@ -98,3 +100,21 @@ def test_the_links_in_the_status_and_the_reply_open_the_page(pr, bot, live):
     app = live.app(**settings, webhook_secret=bot.github.secret)
     assert pr.status.url in pr.replies[-1]
     assert "Pipeline 1" in connect(app, peer=ELSEWHERE).get(pr.status.url).text
+
+
+def test_very_many_stages_come_in_pages_with_the_failed_ones_first(pr, live):
+    pr.comment("/bot run")
+    common = {"pipeline_id": 1, "stage": "Wide", "platform": "cpu", "phase": 1, "gpus": 0, "builds": ()}
+    with live.database.write() as session:
+        session.add_all(Shard(name=f"Wide-{n}", state="passed", **common) for n in range(150))
+        session.add(Shard(name="Wide-150", state="failed", **common))
+    client = connect(live.app())
+
+    first = client.get("/pipelines/1").text
+    (more,) = re.findall(r'href="\.\.(/[^"]*stages_after[^"]*)#stages"', first)
+    second = client.get(more).text
+
+    shown = re.findall(r">Wide-(\d+)<", first + second)
+    assert shown == ["150", *map(str, range(150))]
+    assert "Wide-149" not in first
+    assert "more stage" not in second
