@@ -4,6 +4,7 @@ import argparse
 import math
 from collections.abc import Sequence
 
+from bot.cli.wiring import jenkins_account
 from bot.settings import PREFIX, Settings, load_settings
 from pipelines.errors import InputError
 from pipelines.executors.base import ExecutorError
@@ -62,13 +63,8 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def jenkins_client(settings: Settings) -> Client:
-    url, user, token = settings.jenkins_url, settings.jenkins_user, settings.jenkins_token
-    if not (url and user and token):
-        values = {"URL": url, "USER": user, "TOKEN": token}
-        raise InputError(
-            "set " + ", ".join(f"{PREFIX}JENKINS_{k}" for k, value in values.items() if not value)
-        )
+    url, user, token = jenkins_account(settings, complaint="set")
     try:
-        return Client(url=url, user=user, token=token.get_secret_value(), job=settings.jenkins_job)
+        return Client(url=url, user=user, token=token, job=settings.jenkins_job)
     except ValueError as error:
         raise InputError(str(error)) from None

@@ -43,6 +43,16 @@ def make_executor(settings: Settings, *, terminal: bool) -> Executor:
         ) from None
 
 
+def jenkins_account(settings: Settings, *, complaint: str) -> tuple[str, str, str]:
+    """Give the URL, user and token, or refuse with `complaint` and the names of those that are unset."""
+    url, user, token = settings.jenkins_url, settings.jenkins_user, settings.jenkins_token
+    if not (url and user and token):
+        values = {"URL": url, "USER": user, "TOKEN": token}
+        unset = ", ".join(f"{PREFIX}JENKINS_{name}" for name, value in values.items() if not value)
+        raise InputError(f"{complaint} {unset}")
+    return url, user, token.get_secret_value()
+
+
 def _jenkins(settings: Settings, *, terminal: bool) -> Executor:
     if terminal:
         raise InputError(
@@ -52,16 +62,12 @@ def _jenkins(settings: Settings, *, terminal: bool) -> Executor:
     # Imported here, as is Slurm's, so that a command which runs locally starts fast.
     from pipelines.executors.jenkins import JenkinsExecutor
 
-    url, user, token = settings.jenkins_url, settings.jenkins_user, settings.jenkins_token
-    if not (url and user and token):
-        values = {"URL": url, "USER": user, "TOKEN": token}
-        unset = ", ".join(f"{PREFIX}JENKINS_{name}" for name, value in values.items() if not value)
-        raise InputError(f"{PREFIX}EXECUTOR is jenkins, which needs {unset}")
+    url, user, token = jenkins_account(settings, complaint=f"{PREFIX}EXECUTOR is jenkins, which needs")
     return JenkinsExecutor(
         settings.home,
         url=url,
         user=user,
-        token=token.get_secret_value(),
+        token=token,
         job=settings.jenkins_job,
         credential=settings.jenkins_credential,
         queue_seconds=settings.queue_minutes * 60,

@@ -13,7 +13,7 @@ from sqlalchemy.exc import ArgumentError, DatabaseError, DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.orm import Session
 
-from bot.store.engines import DirectLine, Returned, for_access, is_outage, open_engine
+from bot.store.engines import DirectLine, Returned, cause_of, for_access, is_outage, open_engine, shown_url
 from bot.store.errors import StoreUnavailable
 from bot.store.models import Base
 from pipelines.errors import InputError
@@ -46,7 +46,7 @@ class Database:
             self._migrate()
         except DatabaseError as error:
             self.close()
-            raise InputError(f"the database {self._name} cannot be opened: {_cause(error)}") from None
+            raise InputError(f"the database {self._name} cannot be opened: {cause_of(error)}") from None
 
     @contextmanager
     def read(self) -> Iterator[Session]:
@@ -103,8 +103,7 @@ class Database:
 
     @property
     def _name(self) -> str:
-        # A password can stand in the query too.
-        return self.engine.url.set(query={}).render_as_string(hide_password=True)
+        return shown_url(self.engine.url)
 
     @contextmanager
     def _naming_outages(self) -> Iterator[None]:
@@ -114,7 +113,7 @@ class Database:
             raise StoreUnavailable(f"the database {self._name} has no free connection") from None
         except DBAPIError as error:
             if is_outage(error):
-                raise StoreUnavailable(f"the database {self._name} failed: {_cause(error)}") from None
+                raise StoreUnavailable(f"the database {self._name} failed: {cause_of(error)}") from None
             raise
 
     def _migrate(self) -> None:
@@ -151,10 +150,6 @@ def upsert(session: Session, model: type[Base], rows: Sequence[Mapping[str, Any]
             # PostgreSQL refuses a statement that touches one row twice.
             list({tuple(row[column.name] for column in key): row for row in rows}.values()),
         )
-
-
-def _cause(error: DBAPIError) -> str:
-    return " ".join(str(error.orig).split())
 
 
 def _version(connection: Connection) -> str | None:

@@ -96,6 +96,15 @@ class DirectLine:
         return connection
 
 
+def shown_url(url: URL) -> str:
+    # A password can stand in the query too.
+    return url.set(query={}).render_as_string(hide_password=True)
+
+
+def cause_of(error: DBAPIError) -> str:
+    return " ".join(str(error.orig).split())
+
+
 def is_outage(error: DBAPIError) -> bool:
     """Say whether the database is at fault, and not the statement."""
     if isinstance(error.orig, sqlite3.Error):

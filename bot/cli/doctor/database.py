@@ -12,7 +12,7 @@ from bot.cli.doctor.findings import Finding, Findings, error, ok, warning
 from bot.cli.doctor.machine import why_not_writable
 from bot.settings import Settings
 from bot.store.database import SCHEMA_VERSION
-from bot.store.engines import open_engine
+from bot.store.engines import cause_of, open_engine, shown_url
 
 _VERSION = "SELECT version_num FROM alembic_version"
 _URL_FIX = "Write STAGEBOT_DATABASE_URL as in docs/deployment.md, with %40 for an @ in the password."
@@ -60,14 +60,13 @@ def _postgres(url: str) -> Findings:
     except ArgumentError as problem:
         yield error(f"STAGEBOT_DATABASE_URL cannot be used: {problem}", "See docs/deployment.md.")
         return
-    # A password can stand in the query too.
-    name = engine.url.set(drivername="postgresql", query={}).render_as_string(hide_password=True)
+    name = shown_url(engine.url.set(drivername="postgresql"))
     try:
         with engine.connect() as connection:
             yield from _postgres_state(connection, name)
     except DBAPIError as problem:
         yield error(
-            f"{name} cannot be opened: {' '.join(str(problem.orig).split())}",
+            f"{name} cannot be opened: {cause_of(problem)}",
             "See that the server is up, and that the role and the database exist, as in docs/deployment.md.",
         )
     finally:
