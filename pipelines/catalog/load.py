@@ -7,12 +7,13 @@ from pipelines.catalog.files import Files
 from pipelines.catalog.lists import TestList, parse_lists
 from pipelines.catalog.model import Finding, Source, StageTable, Waiver
 from pipelines.catalog.table import parse_table
-from pipelines.catalog.text import MAX_FILE_BYTES, CatalogError, error, read_text
+from pipelines.catalog.text import MAX_FILE_BYTES, CatalogError, error, read_text, warning
 
 OUR_FOLDER = "test_lists"
 UPSTREAM_FOLDER = "tests/integration/test_lists"
 UPSTREAM_PIPELINE = "jenkins/L0_Test.groovy"
 STAGE_TABLE = f"{OUR_FOLDER}/stages.yml"
+OUR_WAIVERS = f"{OUR_FOLDER}/waives.txt"
 
 MAX_LISTS_BYTES = 8 * MAX_FILE_BYTES
 
@@ -83,9 +84,14 @@ def load_waivers(files: Files) -> tuple[list[Waiver], list[Finding]]:
 
     path = waiver_path(files)
     try:
-        return parse_waivers(read_text(files, path) or "", path)
+        waivers, findings = parse_waivers(read_text(files, path) or "", path)
     except CatalogError as problem:
         return [], list(problem.findings)
+    # After `stagebot import` the table is in our folder, and it is natural to put waivers beside it.
+    if path != OUR_WAIVERS and files.read(OUR_WAIVERS, limit=1):
+        problem_text = f"this file is not read while the lists are in {UPSTREAM_FOLDER}/test-db/"
+        findings.append(warning(Source(OUR_WAIVERS, 1), f"{problem_text}; move its lines to {path}"))
+    return waivers, findings
 
 
 def load_catalog(files: Files, table: StageTable) -> Catalog:

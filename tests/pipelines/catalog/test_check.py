@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from pipelines.catalog.check import check
-from tests.pipelines.catalog.repos import LIST, TABLE, list_of, opened, repository
+from tests.pipelines.catalog.repos import LIST, TABLE, list_of, opened, repository, stagebot, write
 
 
 def findings(contents):
@@ -126,3 +126,16 @@ def test_only_the_test_files_that_waivers_point_into_are_read():
     catalog, files = opened(repository(waives="models/test_moe.py::test_dense SKIP"))
     check(catalog, files, today=date(2027, 1, 1))
     assert [path for path in files.reads if path.endswith(".py")] == ["tests/models/test_moe.py"]
+
+
+def test_a_waiver_file_that_is_not_read_is_named(tmp_path):
+    contents = repository(waives="test_attention.py SKIP (why)\n")
+    assert stagebot(write(tmp_path / "ours", contents), "check").status == 0
+
+    contents[f"tests/integration/{LIST}"] = contents.pop(LIST)
+    answer = stagebot(write(tmp_path / "upstreams", contents), "check")
+    assert answer.status == 1
+    assert answer.lines == [
+        "test_lists/waives.txt:1: warning: this file is not read while the lists are in "
+        "tests/integration/test_lists/test-db/; move its lines to tests/integration/test_lists/waives.txt"
+    ]
