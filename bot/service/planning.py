@@ -169,18 +169,13 @@ def plan_view(planned: Plan, *, commit: str, base_branch: str, notes: Notes) -> 
 def _narrowed(
     revision: Revision, requests: Sequence[StageRequest], selection: Selection
 ) -> list[StageRequest]:
-    catalog, files = revision.catalog, revision.files
-    mapper = Mapper(catalog, files)
+    mapper = Mapper(revision.catalog, revision.files)
 
     def found(patterns: Sequence[str], models: Sequence[str]) -> list[StageRequest]:
         return [
             replace(request, only=only)
             for request in requests
-            if (
-                only := narrow(
-                    catalog, files, request.choice.stage, patterns=patterns, models=models, mapper=mapper
-                )
-            )
+            if (only := narrow(mapper, request.choice.stage, patterns=patterns, models=models))
         ]
 
     try:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pipelines.catalog.files import Files
 from pipelines.catalog.load import is_catalog_file
 from pipelines.catalog.model import Finding, StageTable
+from pipelines.catalog.patterns import matching
 from pipelines.catalog.text import note, quoted, warning
-from pipelines.planning.patterns import matching
 from pipelines.worker.places import entry_paths
 
 _FOLDER_DEPTH = 2

@@ -9,8 +9,8 @@ from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.files import Files
 from pipelines.catalog.mapping import Mapper
 from pipelines.catalog.model import Finding
+from pipelines.catalog.patterns import matching
 from pipelines.catalog.text import quoted, warning
-from pipelines.planning.patterns import matching
 
 
 def check_patterns(catalog: Catalog, files: Files) -> Iterator[Finding]:

@@ -2,7 +2,7 @@
 
 import re
 
-from pipelines.catalog.model import Entry, Source
+from pipelines.catalog.model import ENTRY_TIMEOUT_MINUTES, Entry, Source
 from pipelines.catalog.text import MAX_LINE_LENGTH, CatalogError, quoted
 from pipelines.worker.matching import covers, normal_id, path_of
 
@@ -55,7 +55,7 @@ def parse_entry(line: str, source: Source) -> Entry:
     rest, markers = split_markers(straighten(line))
     words = words_of(rest)
     targets, options = ([rest], []) if _is_plain(rest) else _sort_words(words, source)
-    minutes = float(markers.get("TIMEOUT", 60))
+    minutes = float(markers.get("TIMEOUT", ENTRY_TIMEOUT_MINUTES))
     if minutes == 0:
         raise CatalogError.at(source, "TIMEOUT must be a number of minutes above 0")
     text = " ".join(words)

@@ -9,6 +9,8 @@ from typing import Literal
 Marker = Literal["SKIP", "XFAIL", "UNSTABLE"]
 StageKind = Literal["build", "sanity", "test"]
 
+ENTRY_TIMEOUT_MINUTES = 60
+
 
 # Source, Entry and Waiver are never changed either. They are not `frozen` only because a catalog has tens of
 # thousands of them, and a frozen dataclass takes five times as long to make.
@@ -112,7 +114,7 @@ class Entry:
     # Files, folders or node ids, relative to the tests root.
     targets: tuple[str, ...] = ()
     options: tuple[str, ...] = ()
-    timeout_minutes: float = 60
+    timeout_minutes: float = ENTRY_TIMEOUT_MINUTES
     isolated: bool = False
     # The entry with its TIMEOUT and ISOLATION, as `stagebot map` prints it.
     written: str = field(default="", compare=False)

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from pipelines.catalog.catalog import Catalog
-from pipelines.catalog.files import Files
 from pipelines.catalog.mapping import Mapper
 from pipelines.catalog.model import Entry, Stage
 from pipelines.errors import InputError
@@ -11,22 +9,16 @@ from pipelines.worker.protocol import TestFilter
 
 
 def narrow(
-    catalog: Catalog,
-    files: Files,
-    stage: Stage,
-    *,
-    patterns: Sequence[str],
-    models: Sequence[str],
-    mapper: Mapper | None = None,
+    mapper: Mapper, stage: Stage, *, patterns: Sequence[str], models: Sequence[str]
 ) -> list[tuple[Entry, TestFilter | None]]:
     """Give the stage's entries that hold tests matching one of the patterns and one of the models.
 
-    Each comes with None when all of its tests are meant, and with a filter otherwise. Pass one `mapper` for
-    several stages to read each test file once. Raises InputError for an unknown model or an empty pattern.
+    Each comes with None when all of its tests are meant, and with a filter otherwise. Raises InputError for
+    an unknown model or an empty pattern.
     """
     if not all(pattern.strip() for pattern in patterns):
         raise InputError("a test pattern is empty; give a part of the test's id, such as its name")
-    mapper = mapper or Mapper(catalog, files)
+    catalog = mapper.catalog
     model_patterns = tuple(one for name in models for one in catalog.table.models[catalog.model_named(name)])
     chosen: dict[str, TestFilter | None] = {}
     only = TestFilter(patterns=tuple(map(mapper.relative, patterns)), model_patterns=model_patterns)

@@ -8,7 +8,7 @@ NAME = re.compile(r"[-+\w\[\]]{1,200}", re.ASCII)
 NAME_RULE = "a stage's name has at most 200 letters, digits and `-+_[]`"
 MAX_SHARDS = 1000
 
-_BACKENDS = ("PyTorch", "TensorRT", "CPP", "Triton", "FMHA", "AutoDeploy")
+BACKENDS = ("PyTorch", "TensorRT", "CPP", "Triton", "FMHA", "AutoDeploy")
 
 
 def has_tag(name: str, tag: str) -> bool:
@@ -35,7 +35,7 @@ def implied_stage(name: str, platform: Platform) -> Stage:
         nodes=_count(name, "Nodes") or 1,
         post_merge=post_merge,
         on_demand=runs_on_demand(name, post_merge=post_merge),
-        backend=next((backend.lower() for backend in _BACKENDS if has_tag(name, backend)), None),
+        backend=next((backend.lower() for backend in BACKENDS if has_tag(name, backend)), None),
     )
 
 

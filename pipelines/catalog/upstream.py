@@ -9,7 +9,7 @@ from pipelines.catalog.groovy_rows import Row, read_rows
 from pipelines.catalog.load import UPSTREAM_PIPELINE
 from pipelines.catalog.model import Finding, Platform, Source, Stage, StageTable
 from pipelines.catalog.stage_names import gpu_word, implied_stage
-from pipelines.catalog.text import CatalogError, read_text, warning
+from pipelines.catalog.text import CatalogError, error, read_text, warning
 from pipelines.worker.places import UPSTREAM_TESTS_ROOT
 
 _SHARD = re.compile(r"(.+)-[1-9]\d*(?:_of_\d+)?")
@@ -22,8 +22,8 @@ def load_upstream_table(files: Files) -> tuple[StageTable, list[Finding]] | None
         return None
     rows, findings = read_rows(text, UPSTREAM_PIPELINE)
     if not rows:
-        problem = CatalogError.at(Source(UPSTREAM_PIPELINE, 1), "no stage definition was found in this file")
-        raise CatalogError(*problem.findings, *findings)
+        problem = error(Source(UPSTREAM_PIPELINE, 1), "no stage definition was found in this file")
+        raise CatalogError(problem, *findings)
     platforms: dict[str, Platform] = {}
     stages = []
     for name, family in _families(_last_of_each_name(rows, findings), findings).items():

@@ -6,7 +6,7 @@ from typing import Any
 
 from pipelines.catalog.entries import ENCLOSED, split_markers, straighten, words_of
 from pipelines.catalog.model import Finding, Source, Waiver
-from pipelines.catalog.text import MAX_LINE_LENGTH, CatalogError, did_you_mean, note, quoted, warning
+from pipelines.catalog.text import MAX_LINE_LENGTH, CatalogError, did_you_mean, error, note, quoted, warning
 
 MARKERS = ("SKIP", "XFAIL", "UNSTABLE")
 MAX_WAIVER_LINES = 100_000
@@ -31,11 +31,10 @@ def parse_waivers(text: str, path: str) -> tuple[list[Waiver], list[Finding]]:
     waivers: list[Waiver] = []
     findings: list[Finding] = []
     if text.count("\n") > MAX_WAIVER_LINES:
-        too_long = CatalogError.at(Source(path, 1), f"the file has more than {MAX_WAIVER_LINES:,} lines")
-        return [], list(too_long.findings)
+        return [], [error(Source(path, 1), f"the file has more than {MAX_WAIVER_LINES:,} lines")]
     if (stated := _VERSION.match(text)) and stated[1] != str(WAIVERS_VERSION):
         problem_text = f"the file has version {quoted(stated[1])}, and this release reads {WAIVERS_VERSION}"
-        return [], list(CatalogError.at(Source(path, 1), f"{problem_text}; upgrade stagebot").findings)
+        return [], [error(Source(path, 1), f"{problem_text}; upgrade stagebot")]
     for number, line in enumerate(text.split("\n"), start=1):
         try:
             if waiver := parse_waiver(line, Source(path, number), findings):

@@ -9,7 +9,7 @@ from hashlib import sha256
 
 from pipelines.catalog.load import is_catalog_file
 from pipelines.catalog.model import Entry, InputRule, Stage, StageTable
-from pipelines.planning.patterns import matching
+from pipelines.catalog.patterns import matching
 from pipelines.planning.trees import SYMLINK_MODE, Tree, paths_under
 from pipelines.worker.matching import path_of
 from pipelines.worker.places import entry_paths, repository_path

@@ -5,12 +5,11 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from pipelines.catalog.model import Stage, StageTable
+from pipelines.catalog.patterns import matching
+from pipelines.catalog.stage_names import BACKENDS, gpu_word
 from pipelines.errors import InputError
-from pipelines.planning.patterns import matching
 from pipelines.suggest import nearest
 from pipelines.worker.matching import wildcard_match
-
-UPSTREAM_BACKENDS = ("pytorch", "cpp", "tensorrt", "triton", "fmha", "autodeploy")
 
 _TURN = re.compile(r"-(\d{1,4})_of_([1-9]\d{0,3})(?:-|$)")
 
@@ -80,7 +79,7 @@ def select(
     _check_names(table, selection)
     by_rules = [] if selection.stage_list else _by_rules(table, selection, changed)
     shards = {stage.name: _all_shards(stage) for stage in by_rules}
-    asked = {stage.name for stage in by_rules if gpu_type(stage) in selection.gpu_types}
+    asked = {stage.name for stage in by_rules if gpu_word(stage.name) in selection.gpu_types}
 
     for pattern in (*selection.stage_list, *selection.extra_stages):
         found = _named(table, pattern)
@@ -139,17 +138,13 @@ def builds_for(build: Stage, stage: Stage) -> bool:
     )
 
 
-def gpu_type(stage: Stage) -> str:
-    return stage.name.partition("-")[0]
-
-
 def _all_shards(stage: Stage) -> set[int]:
     return set(range(1, stage.shards + 1))
 
 
 def _check_names(table: StageTable, selection: Selection) -> None:
-    gpu_types = {gpu_type(stage) for stage in table.stages}
-    backends = {*UPSTREAM_BACKENDS, *(stage.backend for stage in table.stages if stage.backend)}
+    gpu_types = {gpu_word(stage.name) for stage in table.stages}
+    backends = {*map(str.lower, BACKENDS), *(stage.backend for stage in table.stages if stage.backend)}
     for kind, words, known in (
         ("GPU type", selection.gpu_types, gpu_types),
         ("backend", selection.backends, backends),
@@ -178,9 +173,8 @@ def _by_rules(table: StageTable, selection: Selection, changed: Sequence[str]) -
         return usual or bool(matching(stage.trigger_paths, changed))
 
     def kept(stage: Stage) -> bool:
-        on_gpu = (
-            gpu_type(stage) in selection.gpu_types if selection.gpu_types else not stage.platform.optional
-        )
+        gpu_types = selection.gpu_types
+        on_gpu = gpu_word(stage.name) in gpu_types if gpu_types else not stage.platform.optional
         return on_gpu and (not selection.backends or stage.backend in (None, *selection.backends))
 
     return [stage for stage in table.stages if not stage.on_demand and chosen(stage) and kept(stage)]

@@ -1,5 +1,6 @@
 import pytest
 
+from pipelines.catalog.mapping import Mapper
 from pipelines.catalog.narrow import narrow
 from pipelines.errors import InputError
 from pipelines.worker.matching import selected
@@ -34,7 +35,7 @@ ENTRIES = [
 
 def narrowed(patterns=(), models=(), entries=ENTRIES, files=INDIRECT):
     catalog, files = opened(repository(*entries, files=files))
-    return narrow(catalog, files, stage_of(catalog, "H100"), patterns=patterns, models=models)
+    return narrow(Mapper(catalog, files), stage_of(catalog, "H100"), patterns=patterns, models=models)
 
 
 @pytest.mark.parametrize(
@@ -97,5 +98,5 @@ def test_an_unknown_model_is_refused_with_the_nearest():
 def test_a_word_beside_the_targets_does_not_run_the_whole_entry(entry, pattern, kept):
     source = {"tests/test_limits.py": "def test_timeout(): pass\ndef test_other(): pass\n"}
     catalog, files = opened(repository(entry, files=source))
-    chosen = narrow(catalog, files, stage_of(catalog, "H100"), patterns=[pattern], models=[])
+    chosen = narrow(Mapper(catalog, files), stage_of(catalog, "H100"), patterns=[pattern], models=[])
     assert [only for _, only in chosen] == [TestFilter(patterns=(pattern,))] * kept

@@ -7,6 +7,7 @@ from itertools import combinations
 import pytest
 
 from pipelines.catalog.cover import smallest_hitting_set
+from pipelines.catalog.mapping import Mapper
 from pipelines.catalog.narrow import narrow
 from pipelines.catalog.sources import Sources
 from pipelines.worker.matching import containers, covers, in_model, selected, waiver_for
@@ -109,7 +110,7 @@ def test_narrowing_keeps_exactly_the_entries_with_a_selected_test():
         stage = catalog.table.stages[1]
         patterns, models = rng.sample(words, rng.randint(1, 2)), rng.sample(["llama"], rng.randint(0, 1))
         wanted = TestFilter(patterns=tuple(patterns), model_patterns=("*llama*",) * len(models))
-        kept = dict(narrow(catalog, files, stage, patterns=patterns, models=models))
+        kept = dict(narrow(Mapper(catalog, files), stage, patterns=patterns, models=models))
         for entry in catalog.entries(stage):
             expected = [test for test in held_by(entry) if selected(test, wanted)]
             assert (entry in kept) == bool(expected) or (entry.options and not expected)

@@ -6,9 +6,9 @@ import pytest
 from pathspec import PathSpec
 
 from pipelines.catalog.model import Entry, InputRule, Platform, Stage, StageTable
+from pipelines.catalog.patterns import matching
 from pipelines.git import Git
 from pipelines.planning.inputs import Inputs
-from pipelines.planning.patterns import matching
 
 CPU = Platform(name="cpu")
 TESTS = Stage(name="CPU-Tests", platform=CPU, list="l0")

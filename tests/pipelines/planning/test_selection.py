@@ -5,7 +5,7 @@ import random
 import pytest
 
 from pipelines.catalog.model import Platform, Stage, StageTable
-from pipelines.planning.selection import UPSTREAM_BACKENDS, EmptySelection, Selection, after_merge, select
+from pipelines.planning.selection import EmptySelection, Selection, after_merge, select
 
 GPU = Platform(name="gpu", sm=90)
 RARE = Platform(name="rare", sm=100, optional=True)
@@ -61,7 +61,7 @@ def test_brackets_are_literal():
     assert names(stage_list=("A10-[Post-Merge]-1",)) == ["X-Build", "A10-[Post-Merge]"]
 
 
-@pytest.mark.parametrize("backend", UPSTREAM_BACKENDS[1:])
+@pytest.mark.parametrize("backend", ["cpp", "tensorrt", "triton", "fmha", "autodeploy"])
 def test_every_upstream_backend_is_valid_and_keeps_stages_that_name_none(backend):
     assert names(backends=(backend,)) == ["X-Build", "A10-Pybind"]
 
