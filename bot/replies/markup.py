@@ -8,13 +8,13 @@ MAX_REPLY = 60_000
 _MAX_LINE = 300
 _MAX_NAMED = 8
 
-_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]+")
 
 
 def one_line(text: str, *, limit: int = _MAX_LINE) -> str:
     """Flatten text to one printable line of bounded length."""
-    flat = _UNPRINTABLE.sub(" ", _ESCAPE_SEQUENCE.sub("", text[: limit * 4])).strip()
+    flat = _UNPRINTABLE.sub(" ", ESCAPE_SEQUENCE.sub("", text[: limit * 4])).strip()
     return flat if len(flat) <= limit else flat[: limit - 3] + "..."
 
 

@@ -5,24 +5,20 @@ from collections.abc import Sequence
 
 from bot.replies import notes
 from bot.replies.failures import failure_report
-from bot.replies.markup import bullets, code, count, duration, named, paragraphs, short, table
-from bot.replies.stages import details_of, entries, why_runs
+from bot.replies.markup import bullets, code, count, duration, named, paragraphs, short
+from bot.replies.stages import details_of, entries, shard_table, why_runs
 from bot.replies.voice import Voice
 from bot.views import Listed, PipelineView, ShardView
 
-_MAX_ROWS = 60
 _MAX_REASONS = 3
 _MAX_REASON = 5_000
 
 
 def plan(voice: Voice, view: PipelineView) -> str:
-    rows = [(code(shard.name), _plan_of(shard), _reasons(shard)) for shard in view.shards[:_MAX_ROWS]]
-    hidden = len(view.shards) - _MAX_ROWS
     return paragraphs(
         f"Plan for commit {short(view.commit)}. Nothing was started.",
         notes.partial_run(voice, view),
-        table(("Stage", "Plan", "Why"), rows),
-        f"And {count(hidden, 'more stage')}." if hidden > 0 else None,
+        shard_table(view.shards, {"Plan": _plan_of, "Why": _reasons}),
         _cost(view),
         notes.remarks(view),
     )

@@ -1,7 +1,7 @@
 """Why a stage did not run or did not pass, and the table of a pipeline's stages."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from bot.replies.markup import code, count, duration, paragraphs, table
 from bot.views import EntryView, ShardView
@@ -45,9 +45,14 @@ def why_runs(why: Why) -> str:
 def stage_table(shards: Sequence[ShardView]) -> str:
     """Show each shard. Where there are very many, those that passed give way."""
     shown = shards if len(shards) <= _MAX_ROWS else sorted(shards, key=lambda shard: shard.state == "passed")
-    rows = [(code(shard.name), state_of(shard), details_of(shard)) for shard in shown[:_MAX_ROWS]]
+    return shard_table(shown, {"State": state_of, "Details": details_of})
+
+
+def shard_table(shards: Sequence[ShardView], columns: Mapping[str, Callable[[ShardView], str]]) -> str:
+    """Give each of the first shards a row, and count the rest."""
+    rows = [(code(shard.name), *(cell(shard) for cell in columns.values())) for shard in shards[:_MAX_ROWS]]
     more = f"And {count(len(shards) - _MAX_ROWS, 'more stage')}." if len(shards) > _MAX_ROWS else None
-    return paragraphs(table(("Stage", "State", "Details"), rows), more)
+    return paragraphs(table(("Stage", *columns), rows), more)
 
 
 def state_of(shard: ShardView) -> str:

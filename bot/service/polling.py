@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 from bot.forges.base import BranchPushed, Event, PullRequest, PullRequestChanged
 from bot.service import logs, metrics
 from bot.service.context import Context
+from bot.service.handlers.pull_requests import differs
 from bot.service.inbox import Intake
 from bot.store.changes import find_change
 from bot.store.models import Change, Cursor, InboxEvent
@@ -76,12 +77,8 @@ def _changed_pull_requests(
         if now.merged:
             # We store no difference between closed and merged, and only a merge leaves a debt.
             yield f"merged:{repository}:{now.number}", event
-        elif known is None or (_differs(known, now) and not _will_look(session, known)):
+        elif known is None or (differs(known, now) and not _will_look(session, known)):
             yield f"poll:{uuid.uuid4()}", event
-
-
-def _differs(known: Change, now: PullRequest) -> bool:
-    return (known.head, known.base_branch, known.open) != (now.head, now.base_branch, now.open)
 
 
 def _will_look(session: Session, change: Change) -> bool:

@@ -7,7 +7,6 @@ import uuid
 H100 = ("NVIDIA H100 80GB HBM3", "9.0")
 H200 = ("NVIDIA H200", "9.0")
 B200 = ("NVIDIA B200", "10.0")
-RTX_5090 = ("NVIDIA GeForce RTX 5090", "12.0")
 
 # Like the real program, it pays no attention to CUDA_VISIBLE_DEVICES.
 _PROGRAM = """\

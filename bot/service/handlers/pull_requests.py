@@ -24,11 +24,7 @@ def refresh(turn: Turn) -> tuple[PullRequest, Change]:
     """Bring the stored change up to date with its pull request, and act on the difference. Safe to repeat."""
     context, known = turn.context, turn.change
     now = context.forge.pull_request(known.repository, known.name)
-    if (known.head, known.base_branch, known.open) == (
-        now.head,
-        now.base_branch,
-        now.open,
-    ) and not now.merged:
+    if not (differs(known, now) or now.merged):
         return now, known
     # In a terminal a "push" is any saved file, and asking for the status must not stop a run.
     pushed = now.open and known.head != now.head and not context.terminal
@@ -51,6 +47,10 @@ def refresh(turn: Turn) -> tuple[PullRequest, Change]:
         for commit in dict.fromkeys(filter(None, (old_head, now.head))):
             publish_gate(context, session, change, commit)
     return now, change
+
+
+def differs(known: Change, now: PullRequest) -> bool:
+    return (known.head, known.base_branch, known.open) != (now.head, now.base_branch, now.open)
 
 
 def _still_useful(context: Context, change: Change, now: PullRequest) -> set[str] | None:

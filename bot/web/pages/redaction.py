@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, TypeVar, cast
 from xml.sax.saxutils import escape
 
+from bot.replies.markup import ESCAPE_SEQUENCE
 from bot.service.secrecy import GITHUB_TOKEN, LONGEST_TOKEN, secret_lines
 
 Value = TypeVar("Value")
@@ -16,7 +17,6 @@ _PLAIN = frozenset((type(None), bool, int, float, datetime))
 _TOKEN_BYTES = re.compile(GITHUB_TOKEN.pattern.encode())
 # An unfinished word that is too short to tell from a token.
 _TOKEN_BEGUN = re.compile(rb"g\w{0,39}\Z")
-_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # Control characters but tab and the line ends, what reverses text, and what UTF-8 cannot hold.
 _UNPRINTABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -61,7 +61,7 @@ class Redactor:
     def text(self, text: str) -> str:
         """Drop colours, mark what cannot be printed, and hide the secrets."""
         if not text.isprintable():
-            text = _UNPRINTABLE.sub("\ufffd", _ESCAPE_SEQUENCE.sub("", text))
+            text = _UNPRINTABLE.sub("\ufffd", ESCAPE_SEQUENCE.sub("", text))
         for secret in self._texts:
             if secret in text:
                 text = text.replace(secret, "***")
