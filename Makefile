@@ -20,6 +20,7 @@ lint: .venv/dev.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --python-version 3.10 --package pipelines.worker
 	$(BIN)/lint-imports
 	$(BIN)/stagebot check
 

@@ -1,23 +1,18 @@
 """Describes an interpreter and the distributions that it can import."""
 
 import contextlib
-import json
 import os
-import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+
+from pipelines.worker.interpreters import InterpreterError, ask
 
 _PROBE = """
 import json, site, sys
 user = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
 print(json.dumps([sys.version, sys.path + user]))
 """
-_PROBE_SECONDS = 60
-
-
-class InterpreterError(Exception):
-    """The interpreter does not run."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +30,10 @@ class Software:
         self._probes: dict[Path, _Probe] = {}
 
     def describe(self, python: Path, variables: Mapping[str, str]) -> list[str]:
-        """Give lines that change with the interpreter's version, or any distribution's."""
+        """Give lines that change with the interpreter's version, or any distribution's.
+
+        Raise InterpreterError if it does not run.
+        """
         try:
             probe = self._probes.get(python)
             installed = _installed(probe.folders) if probe else []
@@ -43,22 +41,13 @@ class Software:
                 version, folders = _ask(python, variables)
                 installed = _installed(folders)
                 probe = self._probes[python] = _Probe(version, folders, _basis(python, variables, installed))
-        except (OSError, ValueError, IndexError, subprocess.SubprocessError) as error:
-            raise InterpreterError(f"the interpreter {python} does not run on this machine") from error
+        except OSError as error:
+            raise InterpreterError(python) from error
         return [str(python.resolve()), probe.version, *installed]
 
 
 def _ask(python: Path, variables: Mapping[str, str]) -> tuple[str, list[str]]:
-    answer = subprocess.run(
-        [python, "-c", _PROBE],
-        cwd="/",
-        env=variables,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        check=True,
-        timeout=_PROBE_SECONDS,
-    )
-    version, folders = json.loads(answer.stdout.splitlines()[-1])
+    version, folders = ask(python, _PROBE, variables=variables)
     return version, [folder for folder in dict.fromkeys(folders) if folder.startswith("/")]
 
 

@@ -4,7 +4,6 @@ The service's repositories are bare, so its jobs borrow nothing.
 """
 
 import hashlib
-import json
 import os
 import shutil
 import subprocess
@@ -12,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .errors import JobError
+from .interpreters import InterpreterError, ask
 
 # An editable install is a folder on the search path, or a finder with a table of its packages.
 _IMPORT_ROOTS = """
@@ -20,7 +20,7 @@ tables = [getattr(module, "MAPPING", {}) for name, module in list(sys.modules.it
 packages = [os.path.dirname(p) for table in tables for n, p in table.items() if os.path.basename(p) == n]
 print(json.dumps([os.path.realpath(place) for place in sys.path + packages if os.path.isabs(place)]))
 """
-_ASK_SECONDS = 60
+_READ_BYTES = 2**20
 
 
 def is_working_tree(repository: Path) -> bool:
@@ -54,11 +54,8 @@ def _not_ignored(repository: Path) -> set[str]:
 def editable_roots(repository: Path, python: Path, checkout: Path) -> list[Path]:
     """Give the checkout's copies of the working tree's folders from which an interpreter imports."""
     try:
-        answer = subprocess.check_output(
-            [python, "-c", _IMPORT_ROOTS], cwd="/", stdin=subprocess.DEVNULL, timeout=_ASK_SECONDS
-        )
-        places = [Path(place) for place in json.loads(answer.splitlines()[-1])]
-    except (OSError, ValueError, IndexError, subprocess.SubprocessError):
+        places = [Path(place) for place in ask(python, _IMPORT_ROOTS)]
+    except InterpreterError:
         # The set-up has yet to make it, or the command that needs it will say what is wrong.
         return []
     tree = repository.resolve()
@@ -68,16 +65,24 @@ def editable_roots(repository: Path, python: Path, checkout: Path) -> list[Path]
 
 def borrowed_digest(repository: Path, patterns: Sequence[str]) -> str:
     """Digest the borrowed files' paths, modes and contents; "" if there are none."""
-    rows = []
-    for name in borrowed_files(repository, patterns):
-        try:
-            with (repository / name).open("rb") as file:
-                content = hashlib.file_digest(file, "sha256").hexdigest()
-        except OSError:
-            # The job cannot read it either, and will say so.
-            content = ""
-        rows.append((name, os.access(repository / name, os.X_OK), content))
+    return _digest(repository, borrowed_files(repository, patterns))
+
+
+def _digest(repository: Path, names: Sequence[str]) -> str:
+    rows = [(name, os.access(repository / name, os.X_OK), _content(repository / name)) for name in names]
     return hashlib.sha256(repr(rows).encode()).hexdigest() if rows else ""
+
+
+def _content(path: Path) -> str:
+    digest = hashlib.sha256()
+    try:
+        with path.open("rb") as file:
+            while chunk := file.read(_READ_BYTES):
+                digest.update(chunk)
+    except OSError:
+        # The job cannot read it either, and will say so.
+        return ""
+    return digest.hexdigest()
 
 
 def copy_borrowed(
@@ -87,7 +92,8 @@ def copy_borrowed(
 
     The job's results will stand for the files that had this `digest`, so no others will do.
     """
-    names = [name for name in borrowed_files(repository, patterns) if not os.path.lexists(checkout / name)]
+    offered = borrowed_files(repository, patterns)
+    names = [name for name in offered if not os.path.lexists(checkout / name)]
     for name in names:
         target = checkout / name
         if not target.parent.resolve().is_relative_to(checkout):
@@ -97,6 +103,7 @@ def copy_borrowed(
             shutil.copy(repository / name, target)
         except OSError as error:
             raise JobError(f"{name} cannot be borrowed: {error.strerror}") from error
-    if digest is not None and digest != borrowed_digest(repository, patterns):
+    # Read after the copying, so that a change in the midst of it is noticed too.
+    if digest is not None and digest != _digest(repository, offered):
         raise JobError("the borrowed files have changed since the run began: run it again")
     return names

@@ -1,7 +1,5 @@
 """The interpreters that a checkout's stages name: whether a job could run pytest with them."""
 
-import json
-import subprocess
 import sys
 from pathlib import Path
 
@@ -9,6 +7,7 @@ from bot.cli.catalog.surveying import unfitness
 from bot.cli.doctor.findings import Findings, error, ok, unverified
 from pipelines.catalog.load import STAGE_TABLE
 from pipelines.catalog.model import StageTable
+from pipelines.worker.interpreters import InterpreterError, ask
 
 _PROBE = """
 import json, sys
@@ -36,17 +35,8 @@ def check(root: Path, table: StageTable) -> Findings:
 
 def _fault(python: Path) -> str | None:
     try:
-        # From the checkout, a file of its own could be imported in place of the library's.
-        done = subprocess.run(
-            [python, "-B", "-c", _PROBE],
-            cwd="/",
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            check=True,
-            timeout=_PROBE_SECONDS,
-        )
-        return unfitness(*json.loads(done.stdout.splitlines()[-1]))
-    except FileNotFoundError:
-        return "does not exist; create it here, or in `setup`"
-    except (OSError, subprocess.SubprocessError, ValueError, IndexError):
+        return unfitness(*ask(python, _PROBE, seconds=_PROBE_SECONDS))
+    except InterpreterError as problem:
+        if isinstance(problem.__cause__, FileNotFoundError):
+            return "does not exist; create it here, or in `setup`"
         return f"fails; see what `{python} -m pytest --version` says"

@@ -15,10 +15,11 @@ from pipelines.executors.local.hardware import GpuInventory, default_cpu_jobs, u
 from pipelines.executors.local.job import LocalJob
 from pipelines.executors.local.locks import acquire, try_acquire
 from pipelines.executors.shipping import WorkerSource
-from pipelines.executors.software import InterpreterError, Software
+from pipelines.executors.software import Software
 from pipelines.executors.variables import job_variables
 from pipelines.worker.errors import InfrastructureError
 from pipelines.worker.gpus import Gpu
+from pipelines.worker.interpreters import InterpreterError
 from pipelines.worker.processes import hide_memory
 from pipelines.worker.protocol import JobSpec
 from pipelines.worker.workspace import remove, seconds_left

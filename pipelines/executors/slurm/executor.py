@@ -23,9 +23,10 @@ from pipelines.executors.slurm.folder import JobFolder, Ticket
 from pipelines.executors.slurm.layout import Layout, Partition, parse_layout
 from pipelines.executors.slurm.requests import batch_arguments, gpus_per_node, make_request, parse_options
 from pipelines.executors.slurm.watch import NAME_PREFIX, RETRY_SECONDS, Watch
-from pipelines.executors.software import InterpreterError, Software
+from pipelines.executors.software import Software
 from pipelines.executors.variables import holds_secret, job_variables
 from pipelines.worker.codec import spec_to_json, write_atomically
+from pipelines.worker.interpreters import InterpreterError
 from pipelines.worker.processes import hide_memory
 from pipelines.worker.protocol import LOG_FILE, JobSpec
 from pipelines.worker.workspace import remove, seconds_left

@@ -1,0 +1,33 @@
+"""Asks an interpreter about itself."""
+
+import json
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+
+class InterpreterError(Exception):
+    """The interpreter does not run."""
+
+    def __init__(self, python: Path):
+        super().__init__(f"the interpreter {python} does not run on this machine")
+
+
+def ask(python: Path, script: str, *, variables: Mapping[str, str] | None = None, seconds: float = 60) -> Any:
+    """Run a script that prints one line of JSON, and give its value. Nothing is written to disk."""
+    try:
+        done = subprocess.run(
+            [python, "-B", "-c", script],
+            # From a checkout, a file of its own could be imported in place of the library's.
+            cwd="/",
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=True,
+            timeout=seconds,
+        )
+        # A wrapper or a `sitecustomize` may have printed something first.
+        return json.loads(done.stdout.splitlines()[-1])
+    except (OSError, ValueError, IndexError, subprocess.SubprocessError) as error:
+        raise InterpreterError(python) from error
