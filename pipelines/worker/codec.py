@@ -21,6 +21,7 @@ _MAX_NUMBER = 2**31
 _MAX_FLOAT = 2**53
 # UTF-8 cannot hold a lone surrogate, and PostgreSQL cannot hold a NUL.
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_ENCODER = json.JSONEncoder(default=vars, separators=(",", ":"))
 
 T = TypeVar("T")
 Reader = Callable[[Any], Any]
@@ -71,7 +72,7 @@ def write_atomically(path: Path, text: str) -> None:
 
 def to_json(value: object) -> str:
     """Write dataclasses, however nested, on one line."""
-    return json.dumps(value, default=vars, separators=(",", ":"))
+    return _ENCODER.encode(value)
 
 
 def from_plain(kind: type[T], value: object, *, storable: bool = False) -> T:

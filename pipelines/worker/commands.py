@@ -96,9 +96,14 @@ class Commands:
             self.wait()
         return process.returncode, self.log.since(position)
 
-    def wait(self, *pipes: Pipe) -> None:
-        """Wait a moment for output, an exit or one of `pipes`. Raise if the job must end."""
+    def wait(self, *pipes: Pipe, gather: float = 0) -> None:
+        """Wait a moment for output, an exit or one of `pipes`. Raise if the job must end.
+
+        For the first `gather` seconds, only an exit or a stop ends the wait.
+        """
         self._check()
+        if gather:
+            select.select([self._signals.reading], [], [], gather)
         select.select([pipe.reading for pipe in (self._output, self._signals, *pipes)], [], [], _TICK_SECONDS)
         self._signals.read()
         self._collect()

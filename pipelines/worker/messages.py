@@ -90,6 +90,6 @@ def encode_event(event: Event) -> bytes:
     return f"{to_json([type(event).__name__, event])}\n".encode()
 
 
-def decode_event(line: bytes) -> Event:
+def decode_event(line: str) -> Event:
     kind, fields = json.loads(line)
     return from_plain(_KINDS[kind], fields)

@@ -58,6 +58,15 @@ class Loop:
                 setattr(config.option, name, value)
         return (yield)
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_report_header(self, config: pytest.Config) -> Generator[None, object, object]:
+        """Our `-v` is for naming each test. For a verbose header, a plugin may import all of its library."""
+        config.option.verbose -= 1
+        try:
+            return (yield)
+        finally:
+            config.option.verbose += 1
+
     @pytest.hookimpl(trylast=True)
     def pytest_sessionstart(self) -> None:
         self._announce()

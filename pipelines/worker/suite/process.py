@@ -21,7 +21,11 @@ from .ledger import Ledger
 _MIN_IDLE_SECONDS = 60
 _EXIT_SECONDS = 120
 _STACK_DUMP_SECONDS = 2
-_GATHER_SECONDS = 0.003
+# Waking for every line of thousands of quick tests would cost as much as the tests.
+_LONGEST_GATHER_SECONDS = 0.025
+_SHORTEST_GATHER_SECONDS = 0.001
+# A quarter of a pipe. A process that writes much is read more often, so that it never waits on a full one.
+_GATHER_BYTES = 2**14
 
 
 class PytestProcess:
@@ -88,6 +92,7 @@ class PytestProcess:
         process = self._commands.start(
             command, cwd=workspace.checkout, env=workspace.environment(), pass_fds=[events.writing]
         )
+        gather = _LONGEST_GATHER_SECONDS
         while process.returncode is None:
             if time.monotonic() > deadline:
                 return None
@@ -99,20 +104,25 @@ class PytestProcess:
                     self._commands.wait()
                 return None
             position = self._log.position
-            self._commands.wait(events)
-            self._read(events, position)
-            # Waking for every line of thousands of quick tests would cost as much as the tests.
-            time.sleep(_GATHER_SECONDS)
+            self._commands.wait(events, gather=gather)
+            # The limit is checked next, so a test that has ended in time cannot be taken for a hang.
+            written = max(self._read(events, position), self._log.position - position, 1)
+            gather *= _GATHER_BYTES / written
+            gather = min(max(gather, _SHORTEST_GATHER_SECONDS), _LONGEST_GATHER_SECONDS)
         return process.returncode
 
-    def _read(self, events: Pipe, position: int = 0) -> None:
-        """Handle the events that have come. What follows them in the log begins at `position` or later."""
+    def _read(self, events: Pipe, position: int = 0) -> int:
+        """Handle the events that have come, and count their bytes.
+
+        What follows them in the log begins at `position` or later.
+        """
         data = events.read()
         self._unread += data
         if b"\n" in data:
             *lines, self._unread = self._unread.split(b"\n")
             for line in lines:
-                self._handle(decode_event(bytes(line)), position)
+                self._handle(decode_event(line.decode()), position)
+        return len(data)
 
     def _handle(self, event: Event, position: int) -> None:
         now = time.monotonic()
