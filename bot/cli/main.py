@@ -1,5 +1,6 @@
 """Sends a command line to its command. Each is imported only when called, so the light ones start fast."""
 
+import atexit
 import gc
 import os
 import sys
@@ -86,6 +87,7 @@ def _pull_request_command(arguments: list[str]) -> int:
 
     # The libraries make a great many objects and no garbage. Looking for some, now and at exit, takes time.
     gc.disable()
+    atexit.register(gc.freeze)
     from bot.cli.terminal import obey
 
     gc.freeze()

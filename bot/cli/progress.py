@@ -1,14 +1,11 @@
 """Shows a running pipeline on standard error: a live table on a terminal, a line for each move elsewhere."""
 
 import codecs
+import os
 import sys
 import time
 from contextlib import suppress
-
-from rich.console import Console
-from rich.live import Live
-from rich.table import Table
-from rich.text import Text
+from typing import TYPE_CHECKING
 
 from bot.replies.markup import duration
 from bot.replies.stages import details_of, state_of
@@ -17,7 +14,14 @@ from bot.views import PipelineView, ShardView
 from pipelines.worker.codec import ReportError, read_report
 from pipelines.worker.protocol import LOG_FILE
 
+# rich is imported only where there is something to draw on, so that a script's command starts fast.
+if TYPE_CHECKING:
+    from rich.live import Live
+    from rich.table import Table
+
 _REDRAW_SECONDS = 0.5
+# With one of these, rich may take a pipe for a terminal.
+_RICH_OVERRIDES = {"FORCE_COLOR", "TTY_COMPATIBLE"}
 _COLOURS = {"passed": "green", "failed": "red", "error": "red", "running": "cyan"}
 
 
@@ -29,9 +33,7 @@ class Progress:
         self._started: dict[str, float] = {}
         self._logs: dict[str, tuple[int, codecs.IncrementalDecoder]] = {}
         self._drawn = 0.0
-        console = Console(stderr=True)
-        live = console.is_terminal and not stream_logs
-        self._live = Live(console=console, auto_refresh=False, transient=True) if live else None
+        self._live = None if stream_logs else _live_display()
         _write(context.voice.triggered(view) + "\n")
 
     def __enter__(self) -> "Progress":
@@ -58,7 +60,10 @@ class Progress:
             with suppress(OSError):
                 self._live.update(self._table(view), refresh=True)
 
-    def _table(self, view: PipelineView) -> Table:
+    def _table(self, view: PipelineView) -> "Table":
+        from rich.table import Table
+        from rich.text import Text
+
         table = Table.grid(padding=(0, 2))
         for shard in view.shards:
             state = Text(state_of(shard), style=_COLOURS.get(shard.state, "dim"))
@@ -87,6 +92,16 @@ class Progress:
             while chunk := log.read(1 << 16):
                 _write(decoder.decode(chunk))
             self._logs[job] = log.tell(), decoder
+
+
+def _live_display() -> "Live | None":
+    if not (os.isatty(2) or os.environ.keys() & _RICH_OVERRIDES):
+        return None
+    from rich.console import Console
+    from rich.live import Live
+
+    console = Console(stderr=True)
+    return Live(console=console, auto_refresh=False, transient=True) if console.is_terminal else None
 
 
 def _write(text: str) -> None:

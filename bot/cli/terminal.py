@@ -7,7 +7,7 @@ import sys
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from sqlalchemy import select, update
@@ -35,6 +35,9 @@ from pipelines.executors.base import ExecutorError
 from pipelines.git import GitError
 
 _TICK_SECONDS = 0.03
+# Looking at running jobs takes time from them, so the pause grows to this share of the pipeline's age.
+_PAUSE_SHARE = 0.01
+_LONGEST_PAUSE_SECONDS = 0.1
 _STEP_SECONDS = 0.5
 _STOP_SECONDS = 30
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -43,7 +46,10 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 def obey(arguments: Sequence[str], command: Command, options: TerminalOptions) -> int:
     """Carry out a command, print what came of it, and give the exit status."""
     try:
-        return _obey(_Terminal(options, starts_jobs=isinstance(command, Run)), arguments, command, options)
+        terminal = _Terminal(options, starts_jobs=isinstance(command, Run))
+        # Closing it folds SQLite's log into the file, which the process's exit would not.
+        with closing(terminal.context.database):
+            return _obey(terminal, arguments, command, options)
     except (GitError, ExecutorError) as error:
         raise InputError(str(error)) from None
 
@@ -168,6 +174,7 @@ class _Terminal:
         """Run the loops until the pipeline ends. A signal kills it."""
         view = self.view(pipeline)
         assert view is not None
+        began = time.monotonic()
         with Progress(self.context, view, stream_logs=stream_logs) as progress:
             while view.state == "running":
                 if signals:
@@ -179,21 +186,22 @@ class _Terminal:
                 view = self.view(pipeline, unless_unchanged=view) or view
                 progress.show(view)
                 if view.state == "running":
-                    self._wait_for_news(signals)
+                    pause = max(_TICK_SECONDS, _PAUSE_SHARE * (time.monotonic() - began))
+                    self._wait_for_news(signals, min(pause, _LONGEST_PAUSE_SECONDS))
 
-    def _wait_for_news(self, signals: Sequence[int]) -> None:
+    def _wait_for_news(self, signals: Sequence[int], pause: float) -> None:
         """Ask only the executor for a while: stepping the loops at every tick takes a fifth of a core."""
         with self.context.database.read() as session:
             live = live_jobs(session, session.get_one(Change, self._change))
         jobs = [job.id for job in live if job.state == "submitted"]
         deadline = time.monotonic() + _STEP_SECONDS
-        time.sleep(_TICK_SECONDS)
+        time.sleep(pause)
         # The next step meets the same error, and deals with it.
         with suppress(ExecutorError):
             while jobs and not signals and time.monotonic() < deadline:
                 if not {"queued", "running"}.issuperset(self.context.executor.poll(jobs).values()):
                     return
-                time.sleep(_TICK_SECONDS)
+                time.sleep(pause)
 
     def wait_for_stopping_jobs(self) -> None:
         deadline = time.monotonic() + _STOP_SECONDS
