@@ -29,9 +29,7 @@ def check(settings: Settings) -> Findings:
     elif url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
         yield _sqlite(Path(str(url.database)).absolute())
     else:
-        # Else the driver gives bytes for text where the database has no encoding.
-        readable = url.update_query_dict({"client_encoding": "utf8"})
-        yield from _postgres(readable.render_as_string(hide_password=False))
+        yield from _postgres(settings.database)
 
 
 def _sqlite(path: Path) -> Finding:
