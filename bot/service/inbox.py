@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from functools import lru_cache
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -10,6 +9,7 @@ from sqlalchemy.orm import Session
 from bot.forges.base import BranchPushed, Commented, Event
 from bot.service.context import Desk
 from bot.store.changes import ensure_change, find_change
+from bot.store.errors import WouldWait
 from bot.store.inbox import append_events
 from bot.store.models import AdminOrder, Change, ChangeKind, InboxEvent
 
@@ -22,7 +22,7 @@ class Intake:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
         # A change is never deleted or renumbered.
-        self._change_id = lru_cache(_CHANGES_REMEMBERED)(self._find_change_id)
+        self._change_ids: dict[tuple[str, ChangeKind, str], int] = {}
 
     def key(self, event: Event, delivery: str) -> str | None:
         """Give the id that all copies of an event share, and its log lines; None if it is not for us."""
@@ -36,15 +36,27 @@ class Intake:
             return None
         return f"delivery:{delivery}"
 
-    def keep(self, events: Sequence[tuple[str, Event]]) -> list[bool]:
-        """Store events under their keys in one transaction, and say of each whether it was new."""
-        placed = [(key, self._change_of(event), event) for key, event in events]
-        return append_events(self._desk.database, placed, now=self._desk.now()) if placed else []
+    def keep(self, events: Sequence[tuple[str, Event]], *, wait: bool = True) -> list[bool]:
+        """Store events under their keys in one transaction, and say of each whether it was new.
 
-    def _change_of(self, event: Event) -> int:
-        if isinstance(event, BranchPushed):
-            return self._change_id(event.repository, "branch", event.branch)
-        return self._change_id(event.repository, "pull_request", event.number)
+        Without `wait`, raise `WouldWait` if that takes more than a write to a local disk.
+        """
+        placed = [(key, self._change_of(event, wait=wait), event) for key, event in events]
+        return append_events(self._desk.database, placed, now=self._desk.now(), wait=wait) if placed else []
+
+    def _change_of(self, event: Event, *, wait: bool) -> int:
+        name: tuple[str, ChangeKind, str] = (
+            (event.repository, "branch", event.branch)
+            if isinstance(event, BranchPushed)
+            else (event.repository, "pull_request", event.number)
+        )
+        if (change := self._change_ids.get(name)) is None:
+            if not wait:
+                raise WouldWait
+            if len(self._change_ids) >= _CHANGES_REMEMBERED:
+                self._change_ids.clear()
+            change = self._change_ids[name] = self._find_change_id(*name)
+        return change
 
     def _find_change_id(self, repository: str, kind: ChangeKind, name: str) -> int:
         with self._desk.database.read() as session:

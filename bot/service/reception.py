@@ -22,6 +22,8 @@ _LARGEST_BATCH = 200
 _ARRIVALS_TIMED = (10, 30)
 # Logging a webhook and waking the lanes cost as much as storing it, so in a rush many share that too.
 _ANNOUNCE_SECONDS = 0.02
+# A disk that takes longer must not hold up the server's thread, and beside it a hand-over costs nothing.
+_QUICK_COMMIT_SECONDS = 0.005
 
 
 class _Arrival(NamedTuple):
@@ -35,10 +37,12 @@ class Reception:
 
     def __init__(self, intake: Intake, *, stored: Callable[[], None]) -> None:
         self._intake, self._stored = intake, stored
+        # None only wakes the thread.
         self._arrivals: queue.SimpleQueue[_Arrival | None] = queue.SimpleQueue()
         self._times: deque[float] = deque([-math.inf] * max(_ARRIVALS_TIMED), maxlen=max(_ARRIVALS_TIMED))
-        self._unannounced: list[str] = []
-        self._announce_at = 0.0
+        self._unannounced: deque[str] = deque()
+        self._announce_at = self._commit_seconds = 0.0
+        self._closing = False
         self.thread = threading.Thread(target=self._work, name="reception")
 
     def __enter__(self) -> "Reception":
@@ -46,6 +50,7 @@ class Reception:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._closing = True
         self._arrivals.put(None)
         self.thread.join()
 
@@ -54,33 +59,58 @@ class Reception:
         now = time.monotonic()
         return any(now - self._times[-count] < count / per_second for count in _ARRIVALS_TIMED)
 
-    def accept(self, event: Event, delivery: str) -> Future[bool]:
-        """Never block. The answer comes once the event is on disk, and says whether it was new and ours."""
+    def accept(self, event: Event, delivery: str, alone: bool = False) -> Future[bool]:
+        """The answer comes once the event is on disk, and says whether it was new and ours.
+
+        An event that came `alone` has no commit to share, and waking the thread would cost as much as storing
+        it. So the caller stores it, if that means waiting for nothing but a quick disk.
+        """
         kept: Future[bool] = Future()
         # An event is stored even if its sender has hung up.
         kept.set_running_or_notify_cancel()
         if (key := self._intake.key(event, delivery)) is None:
             kept.set_result(False)
-        else:
-            self._times.append(time.monotonic())
-            self._arrivals.put(_Arrival(key, event, kept))
+            return kept
+        self._times.append(time.monotonic())
+        arrival = _Arrival(key, event, kept)
+        if not (alone and self._commit_seconds < _QUICK_COMMIT_SECONDS and self._store_at_once(arrival)):
+            self._arrivals.put(arrival)
         return kept
 
+    def _store_at_once(self, arrival: _Arrival) -> bool:
+        try:
+            answers = self._keep([arrival], wait=False)
+        except Exception:
+            # The thread can wait, and reports an error that lasts.
+            return False
+        self._answer([arrival], answers)
+        if len(self._unannounced) == 1:
+            self._arrivals.put(None)
+        return True
+
     def _work(self) -> None:
-        batch: list[_Arrival | None] = []
-        while None not in batch:
-            batch = []
+        while not (self._closing and self._arrivals.empty()):
+            batch: list[_Arrival | None] = []
+            patience = max(0, self._announce_at - time.monotonic()) if self._unannounced else None
             with suppress(queue.Empty):
-                batch.append(self._arrivals.get(timeout=_ANNOUNCE_SECONDS if self._unannounced else None))
+                batch.append(self._arrivals.get(timeout=patience))
             while len(batch) < _LARGEST_BATCH and not self._arrivals.empty():
                 batch.append(self._arrivals.get())
-            self._store([arrival for arrival in batch if arrival is not None])
-            if self._unannounced and (None in batch or time.monotonic() >= self._announce_at):
+            if arrivals := [arrival for arrival in batch if arrival is not None]:
+                self._store(arrivals)
+            if time.monotonic() >= self._announce_at:
                 self._announce()
+        self._announce()
+
+    def _keep(self, batch: Sequence[_Arrival], *, wait: bool) -> list[bool]:
+        began = time.monotonic()
+        answers = self._intake.keep([(arrival.key, arrival.event) for arrival in batch], wait=wait)
+        self._commit_seconds = time.monotonic() - began
+        return answers
 
     def _store(self, batch: Sequence[_Arrival]) -> None:
         try:
-            answers = self._intake.keep([(arrival.key, arrival.event) for arrival in batch])
+            answers = self._keep(batch, wait=True)
         except Exception as error:
             for arrival in batch:
                 if len(batch) == 1 or isinstance(error, StoreUnavailable):
@@ -88,14 +118,18 @@ class Reception:
                 else:
                     # One that cannot be stored must not take the others with it.
                     self._store([arrival])
-            return
+        else:
+            self._answer(batch, answers)
+
+    def _answer(self, batch: Sequence[_Arrival], answers: Sequence[bool]) -> None:
         for arrival, new in zip(batch, answers, strict=True):
             if new:
                 self._unannounced.append(arrival.key)
             arrival.kept.set_result(new)
 
     def _announce(self) -> None:
-        keys, self._unannounced = self._unannounced, []
+        if not (keys := [self._unannounced.popleft() for _ in range(len(self._unannounced))]):
+            return
         self._announce_at = time.monotonic() + _ANNOUNCE_SECONDS
         metrics.EVENTS.labels("stored").inc(len(keys))
         with logs.about(" ".join(keys)):

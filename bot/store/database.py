@@ -5,18 +5,20 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, inspect, text
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DatabaseError, DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.orm import Session
 
 from bot.store.engines import DirectLine, Returned, cause_of, for_access, is_outage, open_engine, shown_url
-from bot.store.errors import StoreUnavailable
+from bot.store.errors import StoreUnavailable, WouldWait
 from bot.store.models import Base
 from pipelines.errors import InputError
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects import postgresql, sqlite
 
 # The database format's version: the newest migration. Knowing it here spares each command Alembic's import.
 SCHEMA_VERSION = "0001"
@@ -34,12 +36,12 @@ class Database:
         self._reader, self._writer = for_access(self.engine, "read"), for_access(self.engine, "write")
         self._appender = for_access(self.engine, "append")
         self._direct = DirectLine(self.engine)
+        self._impatient = DirectLine(self.engine, setup="PRAGMA busy_timeout = 0")
         # SQLite's own wait polls with growing sleeps; these locks are prompt. Writers queue at the first, so
         # an append, which takes only the second, waits for one of them at most.
         self._turn = threading.Lock()
-        self._file: AbstractContextManager[object] = (
-            threading.Lock() if self.engine.dialect.name == "sqlite" else nullcontext()
-        )
+        self._file_lock = threading.Lock() if self.engine.dialect.name == "sqlite" else None
+        self._file: AbstractContextManager[object] = self._file_lock or nullcontext()
         self._line: AbstractContextManager[object] = nullcontext()
         self._fence: Callable[[Session], None] | None = None
         try:
@@ -80,6 +82,19 @@ class Database:
         with self._naming_outages(), self._file:
             return self._direct.run(work)
 
+    def at_once(self, work: Callable[[Any], Returned]) -> Returned:
+        """As `directly`, but raise `WouldWait` sooner than wait for another writer or for a network."""
+        if self._file_lock is None or not self._file_lock.acquire(blocking=False):
+            raise WouldWait
+        try:
+            return self._impatient.run(work)
+        except DBAPIError as error:
+            if is_outage(error):
+                raise WouldWait from None
+            raise
+        finally:
+            self._file_lock.release()
+
     def fenced(self, fence: Callable[[Session], None]) -> "Database":
         """Give this database with a check, which may raise, at the start of every `write`.
 
@@ -99,6 +114,7 @@ class Database:
 
     def close(self) -> None:
         self._direct.close()
+        self._impatient.close()
         self.engine.dispose()
 
     @property
@@ -135,9 +151,16 @@ class Database:
             upgrade(config, SCHEMA_VERSION)
 
 
-def insert_into(dialect: str, model: type[Base]) -> sqlite.Insert | postgresql.Insert:
+def insert_into(dialect: str, model: type[Base]) -> "sqlite.Insert | postgresql.Insert":
     """Give an INSERT that can say what happens on a conflict."""
-    return sqlite.insert(model) if dialect == "sqlite" else postgresql.insert(model)
+    # Importing the dialect that is not in use would slow every command.
+    if dialect == "sqlite":
+        from sqlalchemy.dialects import sqlite
+
+        return sqlite.insert(model)
+    from sqlalchemy.dialects import postgresql
+
+    return postgresql.insert(model)
 
 
 def upsert(session: Session, model: type[Base], rows: Sequence[Mapping[str, Any]], *, replace: str) -> None:

@@ -60,8 +60,8 @@ def for_access(engine: Engine, access: Access) -> Engine:
 class DirectLine:
     """One connection of the driver's, which stays open and commits each statement unless told otherwise."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, *, setup: str | None = None) -> None:
+        self._engine, self._setup = engine, setup
         self._turn = threading.RLock()
         self._connection: Any = None
 
@@ -93,6 +93,8 @@ class DirectLine:
         pooled.detach()
         if self._engine.dialect.name == "postgresql":
             connection.autocommit = True
+        if self._setup:
+            connection.execute(self._setup)
         return connection
 
 

@@ -41,11 +41,12 @@ class _Row(NamedTuple):
 
 
 def append_events(
-    database: Database, events: Sequence[tuple[str, int, Event]], *, now: datetime
+    database: Database, events: Sequence[tuple[str, int, Event]], *, now: datetime, wait: bool = True
 ) -> list[bool]:
     """Store events, each with its key and its change's id, in one transaction. Say of each whether it is new.
 
-    A new event that names a pull request's head is a sighting of it too.
+    A new event that names a pull request's head is a sighting of it too. Without `wait`, this may raise
+    `WouldWait`.
     """
     rows: dict[str, _Row] = {}
     received = _moment(now)
@@ -53,7 +54,8 @@ def append_events(
         seen = (event.head, _moment(event.updated_at)) if isinstance(event, PullRequestChanged) else None
         rows.setdefault(key, _Row(key, change, STORED_EVENT.text(event), received, *seen or (None, None)))
     append = _on_sqlite if database.engine.dialect.name == "sqlite" else _on_postgres
-    new = dict.fromkeys(database.directly(lambda connection: append(connection, list(rows.values()))), True)
+    run = database.directly if wait else database.at_once
+    new = dict.fromkeys(run(lambda connection: append(connection, list(rows.values()))), True)
     return [new.pop(key, False) for key, _, _ in events]
 
 

@@ -29,18 +29,20 @@ Headers = Mapping[bytes, bytes]
 
 class Webhook(NamedTuple):
     secret: str
-    # Takes an event and its delivery's id, and must not block. Its future says, once the event is stored
-    # durably, whether it was kept.
-    accept: Callable[[Event, str], Future[bool]]
+    # Takes an event, its delivery's id, and whether no other is waiting to be stored. It runs in the server's
+    # thread. Its future says, once the event is stored durably, whether it was kept.
+    accept: Callable[[Event, str, bool], Future[bool]]
 
 
 def with_webhook(app: ASGIApp, webhook: Webhook) -> ASGIApp:
+    door = _Door(webhook)
+
     async def call(scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("path") != "/webhook" or scope.get("method") != "POST":
             await app(scope, receive, send)
             return
         try:
-            answer = _KEPT if await _take(webhook, dict(scope["headers"]), receive) else _DROPPED
+            answer = _KEPT if await door.take(dict(scope["headers"]), receive) else _DROPPED
         except HTTPException as error:
             answer = JSONResponse({"detail": error.detail}, error.status_code)
         await answer(scope, receive, send)
@@ -48,22 +50,33 @@ def with_webhook(app: ASGIApp, webhook: Webhook) -> ASGIApp:
     return call
 
 
-async def _take(webhook: Webhook, headers: Headers, receive: Receive) -> bool:
-    body = await _read_body(headers, receive)
-    if len(body) <= _SMALL_BODY_BYTES:
-        event = _event(webhook.secret, headers, body)
-    else:
-        event = await run_in_threadpool(_event, webhook.secret, headers, body)
-    if event is None:
-        return False
-    delivery = _delivery_id(headers, body)
-    try:
-        return await asyncio.wrap_future(webhook.accept(event, delivery))
-    except Exception as error:
-        # GitHub then lists the delivery as failed, and it can be sent again.
-        unexpected = not isinstance(error, StoreUnavailable)
-        log.error("could not store delivery %s: %s", delivery, error, exc_info=unexpected)
-        raise HTTPException(503, "the event could not be stored") from None
+class _Door:
+    def __init__(self, webhook: Webhook) -> None:
+        self._webhook = webhook
+        self._waiting = 0
+
+    async def take(self, headers: Headers, receive: Receive) -> bool:
+        body = await _read_body(headers, receive)
+        if len(body) <= _SMALL_BODY_BYTES:
+            event = _event(self._webhook.secret, headers, body)
+        else:
+            event = await run_in_threadpool(_event, self._webhook.secret, headers, body)
+        return event is not None and await self._store(event, _delivery_id(headers, body))
+
+    async def _store(self, event: Event, delivery: str) -> bool:
+        self._waiting += 1
+        try:
+            # Those that came at the same moment get this far too, and are counted.
+            await asyncio.sleep(0)
+            kept = self._webhook.accept(event, delivery, self._waiting == 1)
+            return kept.result() if kept.done() else await asyncio.wrap_future(kept)
+        except Exception as error:
+            # GitHub then lists the delivery as failed, and it can be sent again.
+            unexpected = not isinstance(error, StoreUnavailable)
+            log.error("could not store delivery %s: %s", delivery, error, exc_info=unexpected)
+            raise HTTPException(503, "the event could not be stored") from None
+        finally:
+            self._waiting -= 1
 
 
 async def _read_body(headers: Headers, receive: Receive) -> bytes:

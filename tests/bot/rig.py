@@ -150,9 +150,9 @@ class Rig:
         with self.context.database.read() as session:
             return session.query(model).all()
 
-    def _accept(self, event, delivery):
+    def _accept(self, event, delivery, alone):
         with Reception(Intake(self.context), stored=lambda: None) as reception:
-            return reception.accept(event, delivery)
+            return reception.accept(event, delivery, alone)
 
     def _deliver(self, headers, body):
         assert self._door.post(headers, body) in (200, 202)

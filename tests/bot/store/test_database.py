@@ -1,4 +1,5 @@
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -12,6 +13,7 @@ from bot.service.inbox import Intake
 from bot.service.reception import Reception
 from bot.settings import Settings
 from bot.store.database import Database, upsert
+from bot.store.errors import WouldWait
 from bot.store.leases import LEASE_TIME, LeaseLost, hold_lease, release_lease, require_lease
 from bot.store.models import Duration, InboxEvent, Sighting
 from pipelines.errors import InputError
@@ -139,6 +141,66 @@ def test_the_first_webhook_after_a_lost_connection_is_stored(tmp_path):
         assert session.scalar(text(f"SELECT pg_terminate_backend({backend}, 60000)"))
 
     assert intake.keep([("a", comment(1))]) == [True]
+
+
+@pytest.fixture
+def intake(replicas):
+    """It has seen the pull request before."""
+    intake = Intake(Desk(settings=Settings(repositories=KEY[0]), database=replicas[0]))
+    intake.keep([("first", comment(0))])
+    return intake
+
+
+def test_a_lone_webhook_is_stored_by_its_caller_on_sqlite_and_still_announced(replicas, intake):
+    announced = threading.Event()
+    reception = Reception(intake, stored=announced.set)
+    kept = reception.accept(comment(1), "", alone=True)
+
+    assert kept.done() == (replicas[0].engine.dialect.name == "sqlite")
+    with reception:
+        assert kept.result(60) and announced.wait(60)
+        assert not reception.accept(comment(1), "", alone=True).result(60)
+
+
+def test_a_lone_webhook_wakes_a_thread_that_sleeps(intake, monkeypatch):
+    monkeypatch.setattr("bot.service.reception._QUICK_COMMIT_SECONDS", 60)
+    announced = threading.Semaphore(0)
+    with Reception(intake, stored=announced.release) as reception:
+        for number in range(1, 4):
+            reception.accept(comment(number), "", alone=True)
+            assert announced.acquire(timeout=60)
+
+
+@pytest.mark.parametrize("writer", [0, 1], ids=["of this process", "of another"])
+def test_a_lone_webhook_does_not_keep_its_caller_waiting_for_a_writer(replicas, intake, writer):
+    reception = Reception(intake, stored=lambda: None)
+    with replicas[writer].write() as session:
+        seconds(session)
+        with pytest.raises(WouldWait):
+            intake.keep([("a", comment(1))], wait=False)
+        kept = [reception.accept(comment(1, number="2"), "", alone=True)]
+        kept += [reception.accept(comment(2), "", alone=True)]
+        assert not any(future.done() for future in kept)
+
+    with reception:
+        assert [future.result(60) for future in kept] == [True, True]
+
+
+def test_after_a_slow_commit_a_lone_webhook_is_left_to_the_thread(intake, monkeypatch):
+    keep, threads = intake.keep, []
+
+    def slowly(events, *, wait):
+        threads.append(threading.current_thread())
+        time.sleep(0.01)
+        return keep(events, wait=wait)
+
+    monkeypatch.setattr(intake, "keep", slowly)
+    with Reception(intake, stored=lambda: None) as reception:
+        assert reception.accept(comment(1), "", alone=True).result(60)
+        threads.clear()
+        assert reception.accept(comment(2), "", alone=True).result(60)
+
+    assert threads == [reception.thread]
 
 
 def test_a_webhook_that_cannot_be_stored_does_not_fail_those_that_came_with_it(replicas):

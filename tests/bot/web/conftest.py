@@ -68,7 +68,7 @@ def running_site():
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as inbox:
         site = Site(listener)
         app = create_app(
-            webhook=Webhook(SECRET, lambda *given: inbox.submit(site.accept, *given)),
+            webhook=Webhook(SECRET, lambda event, delivery, _: inbox.submit(site.accept, event, delivery)),
             healthy=lambda: site.healthy,
         )
         server = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off"))

@@ -1,13 +1,14 @@
+import asyncio
 import json
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
 from bot.forges.github.webhook import is_signed
 from bot.web.app import create_app
-from bot.web.webhook import Webhook
+from bot.web.webhook import Webhook, with_webhook
 from tests.bot.web.conftest import SECRET
 from tests.fakes.github import signature
 
@@ -43,7 +44,7 @@ def test_a_missing_or_wrong_signature_is_refused(site, wrong):
 @pytest.mark.parametrize("secret", ["", " \n"])
 def test_there_is_no_app_without_a_secret(secret):
     with pytest.raises(ValueError, match="secret is empty"):
-        create_app(webhook=Webhook(secret, lambda event, delivery_id: None), healthy=lambda: True)
+        create_app(webhook=Webhook(secret, lambda *_: None), healthy=lambda: True)
 
 
 @pytest.mark.parametrize(
@@ -106,6 +107,35 @@ def test_the_answer_waits_for_the_inbox_but_other_requests_do_not(site):
         stored.set()
 
         assert answer.result() == (202, {"accepted": True})
+
+
+@pytest.mark.parametrize(("count", "told"), [(1, [True]), (3, [False] * 3)])
+def test_the_inbox_is_told_whether_a_webhook_came_alone(count, told):
+    alone, answers = [], []
+    headers = [(b"x-github-event", b"push"), (b"x-hub-signature-256", signature(SECRET, PUSH).encode())]
+    scope = {"type": "http", "path": "/webhook", "method": "POST", "headers": headers}
+
+    def accept(event, delivery_id, is_alone):
+        alone.append(is_alone)
+        asyncio.get_running_loop().call_soon((kept := Future()).set_result, True)
+        return kept
+
+    async def receive():
+        return {"type": "http.request", "body": PUSH}
+
+    async def send(message):
+        answers.append(message.get("status"))
+
+    async def twice():
+        app = with_webhook(None, Webhook(SECRET, accept))
+        for _ in range(2):
+            await asyncio.gather(*(app(scope, receive, send) for _ in range(count)))
+
+    # Another test's browser may have left a loop running in this thread.
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(asyncio.run, twice()).result()
+
+    assert (alone, answers.count(202)) == (told * 2, count * 2)
 
 
 def test_an_event_that_the_inbox_drops_is_still_acknowledged(site):
