@@ -10,7 +10,15 @@ from sqlalchemy import delete, select, update
 
 from bot.service import logs, outcomes
 from bot.service.context import Context
-from bot.service.queueing import QueuedJob, in_turn, jobs_held, queued_jobs
+from bot.service.queueing import (
+    QueuedJob,
+    WatchedJob,
+    any_ready,
+    in_turn,
+    jobs_held,
+    queued_jobs,
+    watched_jobs,
+)
 from bot.store.models import Change, ExcludedNode, Job, Setback
 from pipelines.executors.base import ExecutorError, PolledState
 
@@ -25,10 +33,10 @@ _ROUND_SECONDS = 0.5
 def collect(context: Context) -> bool:
     """Cancel what is to stop, and store the results of what has ended. Say whether a job ended."""
     now = context.now()
-    # Even one that is only `ready`: we may have died between submitting it and noting that.
-    jobs = [job for job in jobs_under_way(context) if job.state == "submitted" or job.stop_requested_at]
-    _cancel(context, [job for job in jobs if job.stop_requested_at and job.is_due(now)])
-    states, moved = _poll(context, [job for job in jobs if job.is_due(now)])
+    with context.database.read() as session:
+        jobs = [job for job in watched_jobs(session, context.ours) if (job.retry_at or now) <= now]
+    _cancel(context, jobs)
+    states, moved = _poll(context, jobs)
     if recovered := [job.id for job in jobs if job.retry_at and states.get(job.id) in ("queued", "running")]:
         with context.database.write() as session:
             for job_id in recovered:
@@ -50,7 +58,7 @@ def submit(context: Context) -> bool:
     """Offer the ready jobs to the executor, within the platforms' limits, and say whether one moved."""
     now = context.now()
     with context.database.read() as session:
-        ready = queued_jobs(session, context.ours, "ready")
+        ready = queued_jobs(session, context.ours, "ready") if any_ready(session) else []
         ready = [job for job in ready if job.stop_requested_at is None and job.is_due(now)]
         if not ready:
             return False
@@ -111,10 +119,11 @@ def _offer(context: Context, job: QueuedJob) -> bool | None:
     return True
 
 
-def _cancel(context: Context, jobs: Sequence[QueuedJob]) -> None:
+def _cancel(context: Context, jobs: Sequence[WatchedJob]) -> None:
     failures = 0
+    asked = {job: job.stop_requested_at for job in jobs if job.stop_requested_at}
     # Those asked last go first, so that a few which cannot be stopped do not shield them.
-    for job in sorted(jobs, key=lambda job: job.stop_requested_at or job.created_at, reverse=True):
+    for job in sorted(asked, key=asked.__getitem__, reverse=True):
         try:
             context.executor.cancel(job.id)
             failures = 0
@@ -127,14 +136,13 @@ def _cancel(context: Context, jobs: Sequence[QueuedJob]) -> None:
                 return
 
 
-def _poll(context: Context, jobs: Sequence[QueuedJob]) -> tuple[Mapping[str, PolledState], bool]:
+def _poll(context: Context, jobs: Sequence[WatchedJob]) -> tuple[Mapping[str, PolledState], bool]:
     """Give the states that can be had, and say whether a job was given up.
 
     A group whose poll fails is halved until the job to blame is found, which from then on is asked alone.
     """
-    groups = [
-        [job.id] for job in sorted(jobs, key=lambda job: job.retry_at or job.created_at) if job.retry_at
-    ]
+    set_back = {job.id: job.retry_at for job in jobs if job.retry_at}
+    groups = [[job] for job in sorted(set_back, key=set_back.__getitem__)]
     groups = [*reversed(groups), [job.id for job in jobs if job.retry_at is None]]
     states: dict[str, PolledState] = {}
     moved, failures = False, 0

@@ -10,9 +10,11 @@ from sqlalchemy.orm import Session
 
 from bot.store.models import Change, Job, Setback
 
+_A_READY_JOB = select(Job.id).filter_by(state="ready").limit(1)
+
 
 class QueuedJob(NamedTuple):
-    """A job's few columns that the dispatcher reads thousands of times a minute."""
+    """The columns that decide a job's turn."""
 
     id: str
     change_id: int
@@ -29,6 +31,32 @@ class QueuedJob(NamedTuple):
 
     def is_due(self, now: datetime) -> bool:
         return self.retry_at is None or self.retry_at <= now
+
+
+class WatchedJob(NamedTuple):
+    """The little that a poll needs, since it reads thousands of jobs in which nothing has changed."""
+
+    id: str
+    stop_requested_at: datetime | None
+    retry_at: datetime | None
+
+
+def watched_jobs(session: Session, ours: ColumnElement[bool]) -> list[WatchedJob]:
+    """List the jobs that may be with the executor, oldest pipeline first."""
+    query = (
+        select(Job.id, Job.stop_requested_at, Setback.retry_at)
+        .outerjoin(Setback)
+        .where(Job.state.in_(("ready", "submitted")), _owned(ours))
+        # Even one that is only `ready`: we may have died between submitting it and noting that.
+        .where((Job.state == "submitted") | Job.stop_requested_at.is_not(None))
+        .order_by(Job.pipeline_id, Job.position)
+    )
+    return list(map(WatchedJob._make, session.connection().execute(query).all()))
+
+
+def any_ready(session: Session) -> bool:
+    """Say whether anybody's job is ready. This is asked after each event, and is cheaper than the list."""
+    return session.connection().scalar(_A_READY_JOB) is not None
 
 
 def queued_jobs(session: Session, ours: ColumnElement[bool], *states: str) -> list[QueuedJob]:

@@ -12,7 +12,8 @@ from pipelines.executors.jenkins.pace import Pace
 
 # The other parameters are large.
 IDENTITY_TREE = "actions[parameters[name,value]{0,2}]"
-_BUILD_TREE = f"number,building,inProgress,result,description,{IDENTITY_TREE}"
+_STATE_TREE = "number,building,inProgress,result,description"
+_BUILD_TREE = f"{_STATE_TREE},{IDENTITY_TREE}"
 # `builds` holds this many, and costs Jenkins less than `allBuilds`.
 _NEWEST = 100
 # After a pause of this long, another replica may have been at work.
@@ -57,6 +58,8 @@ class View:
         self._client = client
         self._pace = pace
         self._builds: dict[str, Build] = {}
+        # Twins and strangers' builds too.
+        self._numbered: dict[int, Build] = {}
         self._newest: int | None = None
         self._failure: ExecutorError | None = None
         self._next_try = self._next_update = self._resumed_at = -math.inf
@@ -128,36 +131,57 @@ class View:
         self._next_try = time.monotonic() + self._pace.look
         raise self._failure
 
-    def _list(self, floor: int) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-        """List the builds from number `floor` on. It is one answer: pages shift as builds start."""
+    def _list(self, floor: int) -> tuple[dict[str, Any], list[Build]]:
+        """List the builds down to number `floor`. It is one answer: pages shift as builds start."""
         depth = None if floor == 0 else (self._newest or 0) - floor + 1 + _NEWEST // 2
+        if depth and depth > _NEWEST and (brief := self._list_briefly(floor, depth + _NEWEST // 2)):
+            return brief
         while True:
             depth = depth and max(depth, _NEWEST)
             field = "builds" if depth == _NEWEST else "allBuilds"
             span = f"{{0,{depth}}}" if depth else ""
-            job = self._client.read(
-                self._client.job,
-                f"url,nextBuildNumber,firstBuild[number],{DECLARED_TREE},{field}[{_BUILD_TREE}]{span}",
-            )
+            job = self._read_job(f"{field}[{_BUILD_TREE}]{span}")
             rows = job[field]
             if depth and job["nextBuildNumber"] <= (self._newest or 0):
                 # The job was made anew, and its numbers have started again.
-                self._builds, self._newest, depth = {}, 0, None
+                self._builds, self._numbered, self._newest, depth = {}, {}, 0, None
             elif depth is None or len(rows) < depth or rows[-1]["number"] <= floor:
-                return job, rows
+                return job, [_build(row, *identity(row)) for row in rows]
             else:
                 depth = rows[0]["number"] - floor + 1 + _NEWEST
+
+    def _list_briefly(self, floor: int, depth: int) -> tuple[dict[str, Any], list[Build]] | None:
+        """Ask only the newest builds for their parameters, which are most of a listing and never change.
+
+        Give None unless the older ones are certainly those that have been seen before.
+        """
+        job = self._read_job(f"builds[{_BUILD_TREE}],allBuilds[{_STATE_TREE}]{{0,{depth}}}")
+        builds, rows = [_build(row, *identity(row)) for row in job["builds"]], job["allBuilds"]
+        # Not if the job was made anew, or so many have started that the two lists do not meet.
+        seam = self._numbered.get(builds[-1].number) if builds else None
+        if seam is None or seam.job != builds[-1].job or (len(rows) == depth and rows[-1]["number"] > floor):
+            return None
+        for row in rows:
+            if floor <= row["number"] < seam.number:
+                if (known := self._numbered.get(row["number"])) is None:
+                    return None
+                builds.append(_build(row, known.job, known.commit))
+        return job, builds
+
+    def _read_job(self, builds: str) -> dict[str, Any]:
+        tree = f"url,nextBuildNumber,firstBuild[number],{DECLARED_TREE},{builds}"
+        return self._client.read(self._client.job, tree)
 
     def _absorb(
         self,
         queue: dict[str, Any],
         job: dict[str, Any],
-        rows: list[dict[str, Any]],
+        newest_first: list[Build],
         *,
         floor: int,
         began: float,
     ) -> None:
-        listed = {build.number: build for build in map(_build, reversed(rows))}
+        listed = {build.number: build for build in reversed(newest_first)}
         queued = {
             name: (item["id"], commit)
             for item in reversed(queue["items"])
@@ -181,6 +205,7 @@ class View:
             elif earliest and not earliest.finished and not build.finished:
                 self.twins.add(build.number)
         self._builds = builds
+        self._numbered = {n: build for n, build in self._numbered.items() if first <= n < floor} | listed
         self._newest = max([self._newest or 0, *listed])
         self.declared = declared_names(job)
 
@@ -205,8 +230,7 @@ def identity(row: dict[str, Any]) -> tuple[str, str]:
     return str(values.get(JOB) or ""), str(values.get(COMMIT) or "")
 
 
-def _build(row: dict[str, Any]) -> Build:
-    job, commit = identity(row)
+def _build(row: dict[str, Any], job: str, commit: str) -> Build:
     notes = dict(line.partition(": ")[::2] for line in (row.get("description") or "")[:1000].splitlines())
     return Build(
         number=int(row["number"]),

@@ -5,6 +5,7 @@ import pytest
 from pipelines.executors.base import ExecutorError
 from pipelines.executors.jenkins import Pace
 from pipelines.executors.jenkins.definition import COMMIT, JOB, PARAMETERS
+from tests.fakes.jenkins import api
 from tests.fakes.jenkins.model import Build
 from tests.pipelines.executors.jenkins.conftest import ending, spec, state
 
@@ -34,6 +35,34 @@ def test_polling_costs_two_requests_a_second_however_many_builds_run(fake, clock
         assert set(executor.poll(jobs).values()) == {"running"}
 
     assert len(fake.requests) == 2 * 3
+
+
+def test_old_builds_are_followed_without_reading_their_parameters_again(fake, executor, monkeypatch):
+    jobs = [f"job-{number}" for number in range(300)]
+    add_builds(fake, ["", *jobs[:5], *jobs])
+    assert set(executor.poll(jobs).values()) == {"queued"}
+    read, prune = [], api.prune
+    monkeypatch.setattr(api, "prune", lambda *given: read.append(prune(*given)) or read[-1])
+    builds = fake.jobs[fake.job].builds
+    builds[20].description = "Agent: node-1\n"
+    del builds[21]
+    add_builds(fake, ["new"])
+
+    states = executor.poll([*jobs, "new"])
+
+    assert states == dict.fromkeys([*jobs, "new"], "queued") | {"job-13": "running", "job-14": "unknown"}
+    assert 0 < max(str(answer).count(JOB) for answer in read) < 110
+
+
+def test_builds_of_a_job_made_anew_are_not_taken_for_those_that_had_their_numbers(fake, executor):
+    old, new = ([f"{age}-{number}" for number in range(300)] for age in ("old", "new"))
+    add_builds(fake, old)
+    executor.poll(old)
+    fake.jobs[fake.job].builds.clear()
+    fake.jobs[fake.job].next_number = 1
+    add_builds(fake, [*new, "one more"])
+
+    assert executor.poll(old + new) == dict.fromkeys(old, "unknown") | dict.fromkeys(new, "queued")
 
 
 def test_an_old_build_is_followed_past_any_number_of_newer_ones(fake, executor):
