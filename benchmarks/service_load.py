@@ -15,6 +15,7 @@ from pathlib import Path
 
 from benchmarks.service_client import Client
 from bot.store.database import Database
+from bot.store.models import InboxEvent
 from tests.bot.fleet.cluster import Cluster, stop_cleanly_on_sigterm
 from tests.bot.fleet.replicas import Replica, free_port, variables_for
 from tests.bot.project import listing
@@ -32,6 +33,7 @@ RATE, SECONDS_PER_ROUND, ROUNDS = 100, 15, 4
 # Connections, and the deliveries in one round on them.
 INTAKES = ((1, 1000), (16, 2000))
 INTAKE_ROUNDS = 7
+FLOOD_RATE, FLOOD_SECONDS, FLOOD_COMMANDS = 300, 30, 5
 
 
 def project(entries: int, shards: int) -> dict[str, str]:
@@ -138,13 +140,42 @@ class Bench:
         for number in range(40):
             pr = self.repo.open_pull_request({"lib.py": f"# later {number}"})
             self._wait_until_idle()
-            before, began = len(self.jenkins.builds), time.monotonic()
-            pr.comment('/bot run --stage-list "H100-PyTorch-1"')
-            wait_until(lambda before=before: len(self.jenkins.builds) > before)
-            delays.append(next(reversed(self.jenkins.builds.values()))[0].started - began)
+            delays.append(self._seconds_to_submit(pr))
         slow = percentile(delays, 95)
         text = f"Comment to submitted job: p50 {percentile(delays, 50):.2f} s, p95 {slow:.2f} s"
         return judged(text, slow < MOST_SUBMISSION_SECONDS)
+
+    def flood(self) -> bool:
+        """Nothing may be lost, memory must stay flat, and commands must be obeyed before the flood ends."""
+        later = [self.repo.open_pull_request({"lib.py": f"# flood {n}"}) for n in range(FLOOD_COMMANDS)]
+        self._wait_until_idle()
+        count, commands = FLOOD_RATE * FLOOD_SECONDS, []
+        stored, memory = self._deliveries_stored(), self.replica.metric("process_resident_memory_bytes")
+        sending = self.client.paced(self.replica.port, self.webhooks, count=count, rate=FLOOD_RATE)
+        for pr in later:
+            time.sleep(FLOOD_SECONDS / FLOOD_COMMANDS / 2)
+            commands.append(self._seconds_to_submit(pr))
+        in_time = not sending.done()
+        delays, ended = sending.result(), time.monotonic()
+        growth = self.replica.metric("process_resident_memory_bytes") / memory
+        self._wait_until_idle()
+        drained, stored = time.monotonic() - ended, self._deliveries_stored() - stored
+        return judged(
+            f"Flood of {FLOOD_RATE} a second: {stored:,} of {count:,} stored; acknowledgement p50 "
+            f"{percentile(delays, 50) * 1e3:.1f} ms, p99 {percentile(delays, 99) * 1e3:.1f} ms; memory "
+            f"{growth:.2f} times; slowest command {max(commands):.2f} s; all handled {drained:.1f} s later",
+            stored == count and in_time and growth < MOST_MEMORY_GROWTH,
+        )
+
+    def _seconds_to_submit(self, pr) -> float:
+        before, began = len(self.jenkins.builds), time.monotonic()
+        pr.comment('/bot run --stage-list "H100-PyTorch-1"')
+        wait_until(lambda: len(self.jenkins.builds) > before)
+        return next(reversed(self.jenkins.builds.values()))[0].started - began
+
+    def _deliveries_stored(self) -> int:
+        with self.database.read() as session:
+            return session.query(InboxEvent).filter(InboxEvent.key.startswith("delivery:")).count()
 
     def _wait_until_idle(self) -> None:
         wait_until(lambda: time.sleep(0.3) or not self.replica.metric("stagebot_inbox_events"), seconds=1200)
@@ -174,7 +205,7 @@ def main() -> int:
             met += [bench.intake(*intake) for intake in INTAKES]
         if options.only != "intake":
             bench.fill_the_fleet()
-            met += [bench.steady_load(), bench.submission()]
+            met += [bench.steady_load(), bench.submission(), bench.flood()]
     return 0 if all(met) else 1
 
 

@@ -1,7 +1,9 @@
 """A change's lane: its events in order, then its pipeline, then its messages."""
 
 import logging
+from collections.abc import Collection
 from contextlib import suppress
+from datetime import timedelta
 from itertools import takewhile
 
 from sqlalchemy import bindparam, func, select, union, update
@@ -30,15 +32,26 @@ _TRIES_THROUGH_AN_OUTAGE = 15
 _TRIES_OTHERWISE = 3
 # Then the lane sends its replies and makes way, so that a flood on one pull request holds no thread for long.
 _EVENTS_IN_A_STEP = 10
+# In a rush, hints gather for this long, since one look at the forge serves them all.
+_HINTS_GATHER = timedelta(seconds=2)
+_HINT_LANES = 4
 
 # These run for every event, and building a statement costs more than running it.
 _NOW = bindparam("now", type_=Moment)
 _UNHANDLED = InboxEvent.handled_at.is_(None)
 _FIRSTS = select(func.min(InboxEvent.id)).where(_UNHANDLED).group_by(InboxEvent.change_id)
+_OTHER_WORK = select(Change.id).where(Change.dirty), select(Message.change_id).where(Message.due_at <= _NOW)
 _DUE = union(
-    select(InboxEvent.change_id).where(InboxEvent.id.in_(_FIRSTS), InboxEvent.due_at <= _NOW),
-    select(Change.id).where(Change.dirty),
-    select(Message.change_id).where(Message.due_at <= _NOW),
+    select(InboxEvent.change_id).where(InboxEvent.id.in_(_FIRSTS), InboxEvent.due_at <= _NOW), *_OTHER_WORK
+)
+# Any other event is a hint: it only says that a pull request or a branch may have changed.
+_COMMAND = InboxEvent.key.startswith("comment:") | InboxEvent.key.startswith("admin:")
+_ONLY_HINTS = (
+    select(InboxEvent.change_id, func.min(InboxEvent.received_at))
+    .where(_UNHANDLED, InboxEvent.change_id.not_in(union(*_OTHER_WORK)))
+    .group_by(InboxEvent.change_id)
+    .having(func.count().filter(_COMMAND) == 0)
+    .order_by(func.min(InboxEvent.id))
 )
 _BUSY = select(Change.id).where(Change.id.in_(_DUE)).order_by(Change.id)
 _OLDEST = (
@@ -60,6 +73,19 @@ def busy_lanes(context: Context) -> list[int]:
         # As a condition, `ours` could make the database walk through all the changes that there have been.
         rows = session.connection().execute(_BUSY.add_columns(context.ours), {"now": context.now()})
         return [change for change, ours in rows if ours]
+
+
+def choose_in_a_rush(
+    context: Context, due: Collection[int], *, under_way: Collection[int]
+) -> tuple[list[int], list[int]]:
+    """Give the due lanes that cannot wait, and the few that have waited longest of those with only hints."""
+    now = context.now()
+    with context.database.read() as session:
+        since = {row[0]: row[1] for row in session.connection().execute(_ONLY_HINTS, {"now": now})}
+    room = max(0, _HINT_LANES - len(since.keys() & under_way))
+    idle = since.keys() & due
+    ripe = [change for change, oldest in since.items() if change in idle and oldest <= now - _HINTS_GATHER]
+    return [change for change in due if change not in since], ripe[:room]
 
 
 def step_lane(context: Context, change_id: int) -> bool:

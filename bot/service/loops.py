@@ -14,7 +14,7 @@ from bot.forges.base import ForgeError
 from bot.service import dispatcher, logs, metrics, polling, retention
 from bot.service.context import Context
 from bot.service.inbox import Intake
-from bot.service.lanes import busy_lanes, step_lane
+from bot.service.lanes import busy_lanes, choose_in_a_rush, step_lane
 from bot.service.reception import Reception
 from bot.store.errors import StoreUnavailable
 from bot.store.leases import LEASE_TIME, hold_lease, release_lease, require_lease
@@ -25,8 +25,7 @@ log = logging.getLogger(__name__)
 _TICK_SECONDS = 0.2
 # Looking for work after every single webhook would cost more than storing it.
 _LEAST_TICK_SECONDS = 0.02
-# In a rush of webhooks the lanes go one at a time, and in a flood they wait; but neither for long.
-_RUSH_PER_SECOND, _FLOOD_PER_SECOND = 50, 200
+_RUSH_PER_SECOND = 50
 _LONGEST_YIELD_SECONDS = 2
 _LANE_THREADS = 16
 _SWEEP_SECONDS = 60
@@ -60,7 +59,8 @@ class Loops:
         self._lanes_due, self._jobs_due = threading.Event(), threading.Event()
         self._pool = ThreadPoolExecutor(_LANE_THREADS, "lane")
         self._lanes: dict[int, Future[None]] = {}
-        self._single_file = threading.Lock()
+        # By whether a lane has only hints, so that a command does not stand behind those.
+        self._single_file = {True: threading.Lock(), False: threading.Lock()}
         self._resting: dict[int, float] = {}
         self._reception = Reception(Intake(context), stored=self._lanes_due.set)
         self.accept = self._reception.accept
@@ -128,31 +128,32 @@ class Loops:
                 wake.clear()
 
     @contextmanager
-    def _yielding_to_webhooks(self) -> Iterator[None]:
+    def _yielding_to_webhooks(self, *, only_hints: bool) -> Iterator[None]:
         """Leave them the interpreter: the forge gives up on a webhook, but a stored event can wait."""
-        deadline = time.monotonic() + _LONGEST_YIELD_SECONDS
-        while self._reception.busier_than(_FLOOD_PER_SECOND) and time.monotonic() < deadline:
-            time.sleep(_TICK_SECONDS)
+        single_file = self._single_file[only_hints]
         with ExitStack() as held:
-            if self._reception.busier_than(_RUSH_PER_SECOND) and self._single_file.acquire(
-                timeout=_LONGEST_YIELD_SECONDS
-            ):
-                held.callback(self._single_file.release)
+            if self._in_a_rush() and single_file.acquire(timeout=_LONGEST_YIELD_SECONDS):
+                held.callback(single_file.release)
             yield
 
+    def _in_a_rush(self) -> bool:
+        return self._reception.busier_than(_RUSH_PER_SECOND)
+
     def _start_lanes(self) -> None:
-        rush = self._reception.busier_than(_RUSH_PER_SECOND)
-        self._stopping.wait(_TICK_SECONDS if rush else _LEAST_TICK_SECONDS)
+        self._stopping.wait(_TICK_SECONDS if self._in_a_rush() else _LEAST_TICK_SECONDS)
         self._lanes = {change: future for change, future in self._lanes.items() if not future.done()}
         for change, until in list(self._resting.items()):
             if until <= time.monotonic():
                 del self._resting[change]
-        for change in busy_lanes(self._context):
-            if change not in self._lanes and change not in self._resting:
-                self._lanes[change] = self._pool.submit(self._run_lane, change)
+        due = [c for c in busy_lanes(self._context) if c not in self._lanes and c not in self._resting]
+        hints: list[int] = []
+        if due and self._in_a_rush():
+            due, hints = choose_in_a_rush(self._context, due, under_way=self._lanes)
+        for change in (*due, *hints):
+            self._lanes[change] = self._pool.submit(self._run_lane, change, only_hints=change in hints)
 
-    def _run_lane(self, change: int) -> None:
-        with self._yielding_to_webhooks(), logs.about(f"change:{change}"):
+    def _run_lane(self, change: int, *, only_hints: bool) -> None:
+        with self._yielding_to_webhooks(only_hints=only_hints), logs.about(f"change:{change}"):
             try:
                 if self.leads() and step_lane(self._for_lanes, change):
                     self._jobs_due.set()
