@@ -75,6 +75,11 @@ class Stage:
     def multi_gpu(self) -> bool:
         return self.gpus > 1
 
+    @property
+    def real_gpus(self) -> int:
+        """How many GPUs its jobs take; a CPU platform may stand in for several with processes."""
+        return self.gpus if self.platform.gpu or self.platform.sm else 0
+
     def shard_name(self, shard: int) -> str:
         """Name a shard, counted from 1."""
         return f"{self.name}-{shard}" if self.numbered else self.name

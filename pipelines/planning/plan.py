@@ -115,8 +115,7 @@ class PlannedShard:
 
     @property
     def gpus(self) -> int:
-        """How many real GPUs it takes; a CPU platform may stand in for several with processes."""
-        return self.stage.gpus if self.stage.platform.gpu or self.stage.platform.sm else 0
+        return self.stage.real_gpus
 
 
 @dataclass(frozen=True, kw_only=True)

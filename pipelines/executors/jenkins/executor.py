@@ -67,7 +67,7 @@ class JenkinsExecutor:
         platform = stage.platform
         if stage.nodes > 1:
             return Hosting(obstacle=f"it needs {stage.nodes} nodes, and a Jenkins build has one")
-        if stage.gpus and not platform.label:
+        if stage.real_gpus and not platform.label:
             return Hosting(obstacle=f"the platform {platform.name} has no `label` to choose its agents by")
         if problem := platform_problem(platform.label, platform.image):
             return Hosting(obstacle=problem)

@@ -85,11 +85,10 @@ class SlurmExecutor:
     def hosting(self, stage: Stage) -> Hosting:
         if not shutil.which("sbatch"):
             return Hosting(obstacle="this machine has no sbatch")
-        platform = stage.platform
-        gpus = stage.gpus if platform.gpu or platform.sm else 0
+        label, gpus = stage.platform.label, stage.real_gpus
         # A controller that is down for now says nothing about what the cluster can run.
         with contextlib.suppress(ExecutorError):
-            if isinstance(obstacle := self._place(platform.label, nodes=stage.nodes, gpus=gpus), str):
+            if isinstance(obstacle := self._place(label, nodes=stage.nodes, gpus=gpus), str):
                 return Hosting(obstacle=obstacle)
         return Hosting(environment=hashlib.sha256(repr(self._describe_software(stage)).encode()).hexdigest())
 

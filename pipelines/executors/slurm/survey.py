@@ -18,7 +18,7 @@ class SlurmSurvey(SlurmExecutor):
     def refusal(self, stage: Stage) -> str | None:
         """Say why a job of this stage would not be accepted, by `sbatch --test-only`."""
         platform = stage.platform
-        gpus = stage.gpus if platform.gpu or platform.sm else 0
+        gpus = stage.real_gpus
         partition = self._place(platform.label, nodes=stage.nodes, gpus=gpus)
         if isinstance(partition, str):
             return partition

@@ -35,7 +35,9 @@ def test_construction_and_hosting_send_no_request(fake, executor):
         return executor.hosting(Stage(name="S", platform=Platform(name="p", **platform), gpus=1, nodes=nodes))
 
     assert obstacle(label="gpu && !(old || slow)").obstacle is None
-    assert "no `label`" in obstacle().obstacle
+    assert "no `label`" in obstacle(sm=90).obstacle
+    # On a CPU platform the stage's GPUs are only processes, so any agent will do.
+    assert obstacle().obstacle is None
     assert "2 nodes" in obstacle(label="gpu", nodes=2).obstacle
     assert "matching brackets" in obstacle(label="gpu) || (built-in").obstacle
     assert "not the name of an image" in obstacle(label="gpu", image="--privileged").obstacle
