@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import torch
 
+from engine.runtime.graphs import record
+
 
 class Target(NamedTuple):
     name: str
@@ -36,12 +38,11 @@ def race(rivals: Mapping[str, Callable[[], object]], *, calls: int, rounds: int)
     return {name: statistics.median(samples) for name, samples in times.items()}
 
 
-def replay(call: Callable[[], object]) -> Callable[[], None]:
-    """Return a function that launches the same kernels as `call`, which has run before, as one CUDA graph."""
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        call()
-    return graph.replay
+def replay(call: Callable[[], object]) -> Callable[[], object]:
+    """Return a function that launches the kernels of `call` as one CUDA graph, and returns its result."""
+    call()
+    launch, result = record(call, torch.device("cuda", torch.cuda.current_device()))
+    return lambda: launch() or result
 
 
 def with_torchao(model: torch.nn.Module, layers: Collection[str]) -> torch.nn.Module:

@@ -1,6 +1,7 @@
 """One denoising step of a full-size transformer with random weights."""
 
 import copy
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -17,8 +18,12 @@ FLUX_TITLE = "FLUX.1, 4,096 + 512 tokens"
 
 
 def run_flux() -> list[Target]:
-    models = flux_rivals()
-    times = time_steps(FLUX_TITLE, models, flux_inputs(), calls=2, rounds=5)
+    """The engine replays a CUDA graph by itself. Two more rows show each side with the other's launching."""
+    models, inputs = flux_rivals(), flux_inputs()
+    steps = steps_of(models, inputs)
+    steps["engine, without its graph"] = partial(type(models["engine"]).forward, models["engine"], **inputs)
+    steps["bfloat16, as a graph"] = replay(steps["bfloat16"])
+    times = time_steps(FLUX_TITLE, steps, calls=2, rounds=5)
     return [
         Target("FLUX.1: speed over bfloat16, neither compiled", times["bfloat16"] / times["engine"], 1.2),
         Target("FLUX.1: parameter memory, times smaller", show_memory(models), 1.8),
@@ -29,20 +34,16 @@ def run_flux_compiled() -> list[Target]:
     models = flux_rivals()
     for model in models.values():
         model.compile_repeated_blocks(fullgraph=True, dynamic=False)
-    times = time_steps(f"{FLUX_TITLE}, compiled", models, flux_inputs(), calls=2, rounds=9)
+    times = time_steps(f"{FLUX_TITLE}, compiled", steps_of(models, flux_inputs()), calls=2, rounds=9)
     return [Target("FLUX.1: speed over torchao, both compiled", times["torchao"] / times["engine"], 1.0)]
 
 
 def run_flux_host() -> list[Target]:
-    """Tell the host's time from the GPU's. An uncompiled step takes at least the longer of the two."""
-    models, inputs = flux_rivals(torchao=False), flux_inputs()
-    # As many launches as a full step has, with too little work to hold the host up.
-    time_steps("FLUX.1, host alone (256 + 128 tokens)", models, flux_inputs(16, 128), calls=2, rounds=5)
-    time_steps(f"{FLUX_TITLE}, GPU alone (a CUDA graph)", models, inputs, calls=2, rounds=5, graph=True)
-    del models
-    fused = flux_rivals(torchao=False, fused=True)
-    time_steps(f"{FLUX_TITLE}, fused projections", fused, inputs, calls=2, rounds=5)
-    show_memory(fused)
+    """As many launches as a full step has, with too little work to hold the host up, and no graph."""
+    models = flux_rivals(torchao=False)
+    del models["engine"].forward
+    steps = steps_of(models, flux_inputs(16, 128))
+    time_steps("FLUX.1, host alone (256 + 128 tokens)", steps, calls=2, rounds=5)
     return []
 
 
@@ -53,7 +54,7 @@ def run_wan() -> list[Target]:
         "encoder_hidden_states": noise(1, 512, 4096),
         "timestep": torch.tensor([500], device="cuda"),
     }
-    time_steps("Wan 1.3B, 32,760 tokens", models, inputs, calls=1, rounds=3)
+    time_steps("Wan 1.3B, 32,760 tokens", steps_of(models, inputs), calls=1, rounds=3)
     show_memory(models)
     return []
 
@@ -79,7 +80,7 @@ def noise(*shape: int) -> Tensor:
     return torch.randn(shape, device="cuda", dtype=torch.bfloat16)
 
 
-def rivals(cls: Any, *, torchao: bool = True, fused: bool = False, **config: Any) -> dict[str, nn.Module]:
+def rivals(cls: Any, *, torchao: bool = True, **config: Any) -> dict[str, nn.Module]:
     """The same weights for each rival. torchao quantizes exactly the layers that the engine does."""
     # Made in float32, FLUX.1 alone would take 48 GB.
     torch.set_default_dtype(torch.bfloat16)
@@ -90,28 +91,25 @@ def rivals(cls: Any, *, torchao: bool = True, fused: bool = False, **config: Any
     in_float32 = set(cls._keep_in_fp32_modules or ())
     for name, parameter in model.named_parameters():
         parameter.data = parameter.bfloat16() if in_float32.isdisjoint(name.split(".")) else parameter.float()
-    if fused:
-        model.fuse_qkv_projections()
     ours = quantize(copy.deepcopy(model), {"quant_algo": "FP8_PER_CHANNEL_PER_TOKEN"})
     layers = {name for name, module in ours.named_modules() if isinstance(module, RowwiseLinear)}
     peer = {"torchao": with_torchao(copy.deepcopy(model), layers)} if torchao else {}
     return {"bfloat16": model, **peer, "engine": ours}
 
 
+def steps_of(models: dict[str, nn.Module], inputs: dict[str, Tensor]) -> dict[str, Callable[[], Any]]:
+    return {name: partial(model, **inputs) for name, model in models.items()}
+
+
 def time_steps(
-    title: str,
-    models: dict[str, nn.Module],
-    inputs: dict[str, Tensor],
-    *,
-    calls: int,
-    rounds: int,
-    graph: bool = False,
+    title: str, steps: dict[str, Callable[[], Any]], *, calls: int, rounds: int
 ) -> dict[str, float]:
-    """Print and return each model's milliseconds a step."""
-    steps = {name: partial(model, **inputs) for name, model in models.items()}
+    """Print and return each step's milliseconds."""
+    for step in steps.values():
+        step()
+    times = race(steps, calls=calls, rounds=rounds)
+    # Taken last, so that they come from the path that was timed.
     outputs = {name: step().sample.float().flatten() for name, step in steps.items()}
-    timed = {name: replay(step) for name, step in steps.items()} if graph else steps
-    times = race(timed, calls=calls, rounds=rounds)
     print(f"\n| {title} | Milliseconds | Cosine to bfloat16 |\n|---|---|---|")
     for name, output in outputs.items():
         cosine = torch.cosine_similarity(output, outputs["bfloat16"], dim=0)

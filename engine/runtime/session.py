@@ -1,6 +1,5 @@
 """A batch of sequences on its way through a decoder: the cache, prefill, and the CUDA graphs."""
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 
 import torch
@@ -8,6 +7,7 @@ from torch import Tensor
 
 from engine.layers.step import Span, Step, split_prompts
 from engine.models.decoder import Decoder
+from engine.runtime.graphs import record
 
 # Prefill takes this many tokens at a time: enough to fill a GPU, in a few hundred megabytes.
 PREFILL_TOKENS = 4096
@@ -27,8 +27,8 @@ class Session:
         self._device = decoder.embedding.device
         self._tokens = torch.zeros(sequences, dtype=torch.int64, device=self._device)
         self._step = Step(torch.zeros_like(self._tokens), torch.arange(sequences, device=self._device))
-        # By a padded prompt's length; decode's is under 0.
-        self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, Tensor]] = {}
+        # By a padded prompt's length; decode's has the key 0.
+        self._graphs: dict[int, tuple[Callable[[], None], Tensor]] = {}
         self._padded: dict[int, tuple[Tensor, Step]] = {}
 
     def prefill(self, prompts: Sequence[Sequence[int]]) -> Iterator[tuple[list[Span], Tensor]]:
@@ -74,22 +74,13 @@ class Session:
 
     def _replayed(self, key: int, work: Callable[[], Tensor]) -> Tensor:
         if key in self._graphs:
-            graph, result = self._graphs[key]
-            graph.replay()
+            replay, result = self._graphs[key]
+            replay()
             return result
-        # The first time runs directly, which also compiles the kernels: a capture could not.
-        result, graph = work(), torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=_capture_stream(self._device), capture_error_mode="thread_local"):
-            replayed = work()
-        self._graphs[key] = (graph, replayed)
+        result = work()
+        self._graphs[key] = record(work, self._device)
         return result
 
 
 def round_up(count: int, unit: int) -> int:
     return -(-count // unit) * unit
-
-
-@functools.cache
-def _capture_stream(device: torch.device) -> torch.cuda.Stream:
-    # Only one, since cuBLAS keeps a workspace for every stream that it has seen.
-    return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]

@@ -14,6 +14,8 @@ class Family:
     also casts activations to the type of those modules' parameters, which must therefore not be FP8.
 
     Each of `shared_inputs` names layers of one block that read the same tensor.
+
+    `replayed` is for a class whose step can be a CUDA graph, and has so many small kernels that it pays.
     """
 
     class_name: str
@@ -21,6 +23,7 @@ class Family:
     shared_inputs: tuple[tuple[str, ...], ...]
     kept: tuple[str, ...] = ()
     video: bool = False
+    replayed: bool = False
 
 
 def _qkv(attention: str) -> tuple[str, ...]:
@@ -41,6 +44,7 @@ FLUX1 = Family(
     shared_inputs=(("proj_mlp", *_qkv("attn")), _added_qkv("attn")),
     # An IP-Adapter's projections live in the attention processor.
     kept=("*.processor",),
+    replayed=True,
 )
 FLUX2 = Family(
     "Flux2Transformer2DModel",

@@ -15,6 +15,7 @@ from engine.visual import saved_format
 from engine.visual.config import QuantConfig
 from engine.visual.families import family_of
 from engine.visual.per_tensor_linear import PerTensorLinear, quantize_fp8_per_tensor
+from engine.visual.replay import ReplayedForward
 
 Transformer = TypeVar("Transformer", bound=nn.Module)
 
@@ -70,7 +71,7 @@ def quantized_layer(algo: QuantAlgo, weight: Tensor, bias: Tensor | None) -> Row
 
 
 def finish(transformer: Any, config: QuantConfig) -> None:
-    """Link the layers that share an input, and record the quantization where `save_pretrained` writes it."""
+    """Link the layers that share an input, set up replay, and note the quantization for `save_pretrained`."""
     family = family_of(transformer)
     for blocks in family.blocks:
         for block in transformer.get_submodule(blocks):
@@ -79,6 +80,8 @@ def finish(transformer: Any, config: QuantConfig) -> None:
                 layers = [modules[name] for name in names if _can_share(modules, name)]
                 if len(layers) > 1:
                     share_input(layers)
+    if family.replayed and "forward" not in vars(transformer):
+        transformer.forward = ReplayedForward(transformer)
     transformer.register_to_config(**{saved_format.KEY: saved_format.describe(config)})
 
 

@@ -8,6 +8,7 @@ l0_visual:
   - engine/visual/test_config.py
   - engine/visual/test_rowwise_linear.py -m "not gpu"
   - engine/visual/test_quantize.py -m "not gpu"
+  - engine/visual/test_replay.py -m "not gpu"
   - engine/visual/test_loading.py -m "not gpu and not slow"
   - engine/visual/test_pipelines.py -m "not gpu"
 - condition:
@@ -18,6 +19,7 @@ l0_visual:
   - engine/visual/test_rowwise_kernels.py -m gpu
   - engine/visual/test_rowwise_linear.py -m gpu
   - engine/visual/test_quantize.py -m gpu
+  - engine/visual/test_replay.py -m gpu
   - engine/visual/test_loading.py -m gpu
   - engine/visual/test_pipelines.py -m gpu
   - engine/visual/test_compile.py -m gpu
