@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from benchmarks.visual.contest import Target, race, replay, with_torchao
 from engine.layers.rowwise_linear import RowwiseLinear
+from engine.runtime.graphs import idle_bytes
 from engine.visual import quantize
 from engine.visual.measuring import parameter_bytes
 
@@ -22,10 +23,15 @@ def run_flux() -> list[Target]:
     models, inputs = flux_rivals(), flux_inputs()
     steps = steps_of(models, inputs)
     steps["engine, without its graph"] = partial(type(models["engine"]).forward, models["engine"], **inputs)
+    for _ in range(2):
+        steps["engine"]()
+    print(f"\nThe engine's graph holds {idle_bytes(torch.device('cuda')) / 1e9:.2f} GB")
     steps["bfloat16, as a graph"] = replay(steps["bfloat16"])
     times = time_steps(FLUX_TITLE, steps, calls=2, rounds=5)
+    graphed = times["bfloat16, as a graph"] / times["engine"]
     return [
         Target("FLUX.1: speed over bfloat16, neither compiled", times["bfloat16"] / times["engine"], 1.2),
+        Target("FLUX.1: speed over bfloat16, both as graphs", graphed, 1.2),
         Target("FLUX.1: parameter memory, times smaller", show_memory(models), 1.8),
     ]
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from engine.runtime.graphs import idle_bytes
 from engine.visual.families import FAMILIES
 from engine.visual.generation import Request, generate
 from engine.visual.media import Media
@@ -83,7 +84,7 @@ def measure(pipeline: Any, request: Request, device: torch.device) -> Run:
         transformer_seconds=sum(ends) - sum(starts),
         transformer_calls=len(ends),
         parameter_bytes=sum(map(parameter_bytes, transformers)),
-        peak_gpu_bytes=torch.cuda.max_memory_allocated(device) if on_gpu else None,
+        peak_gpu_bytes=torch.cuda.max_memory_allocated(device) + idle_bytes(device) if on_gpu else None,
     )
     return Run(media, predictions[0].float().cpu().flatten(), cost)
 

@@ -69,6 +69,11 @@ class ReplayedForward:
         transformer = self._owner()
         return partial(type(transformer).forward, transformer)
 
+    @property
+    def __code__(self) -> object:
+        """`torch.export` reads this."""
+        return type(self._owner()).forward.__code__
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._owner(),)
 

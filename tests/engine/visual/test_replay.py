@@ -17,6 +17,7 @@ from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from engine.runtime.graphs import idle_bytes
 from engine.visual import load_pipeline, quantize, replay
 from engine.visual.generation import Request, generate
 from tests.engine.visual import tiny
@@ -284,3 +285,23 @@ def test_a_copy_of_flux1_replays_its_own_weights(device, graphs, duplicate):
     assert torch.equal(outputs[2], direct(twin, inputs(device)))
     assert not torch.equal(outputs[2], model(**inputs(device)).sample)
     assert inspect.signature(twin.forward) == inspect.signature(tiny.transformer("flux1").forward)
+
+
+@pytest.mark.parametrize("device", ["cpu"])
+def test_flux1_can_still_be_exported(device):
+    model, arguments = recorded(device), inputs(device) | {"return_dict": False}
+
+    exported = torch.export.export(model, (), arguments).module()
+
+    assert tiny.cosine(exported(**arguments)[0], model(**arguments)[0]) > 0.9999
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("device", ["cuda"])
+def test_the_memory_of_flux1s_graph_is_counted_until_it_is_dropped(device):
+    model = recorded(device)
+    held = idle_bytes(torch.device(device))
+
+    del model.forward
+
+    assert idle_bytes(torch.device(device)) < held
