@@ -39,7 +39,7 @@ class Intake:
     def keep(self, events: Sequence[tuple[str, Event]], *, wait: bool = True) -> list[bool]:
         """Store events under their keys in one transaction, and say of each whether it was new.
 
-        Without `wait`, raise `WouldWait` if that takes more than a write to a local disk.
+        Without `wait`, raise `WouldWait` or `Unanswered` if that takes more than one prompt commit.
         """
         placed = [(key, self._change_of(event, wait=wait), event) for key, event in events]
         return append_events(self._desk.database, placed, now=self._desk.now(), wait=wait) if placed else []

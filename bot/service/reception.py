@@ -14,7 +14,7 @@ from typing import NamedTuple
 from bot.forges.base import Event
 from bot.service import logs, metrics
 from bot.service.inbox import Intake
-from bot.store.errors import StoreUnavailable
+from bot.store.errors import StoreUnavailable, Unanswered
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ _LARGEST_BATCH = 200
 _ARRIVALS_TIMED = (10, 30)
 # Logging a webhook and waking the lanes cost as much as storing it, so in a rush many share that too.
 _ANNOUNCE_SECONDS = 0.02
-# A disk that takes longer must not hold up the server's thread, and beside it a hand-over costs nothing.
+# A slower database must not hold up the server's thread, and beside it a hand-over costs nothing.
 _QUICK_COMMIT_SECONDS = 0.005
 
 
@@ -30,6 +30,8 @@ class _Arrival(NamedTuple):
     key: str
     event: Event
     kept: Future[bool]
+    # Waits for a commit that is already on its way.
+    finish: Callable[[], list[str]] | None = None
 
 
 class Reception:
@@ -63,7 +65,7 @@ class Reception:
         """The answer comes once the event is on disk, and says whether it was new and ours.
 
         An event that came `alone` has no commit to share, and waking the thread would cost as much as storing
-        it. So the caller stores it, if that means waiting for nothing but a quick disk.
+        it. So the caller stores it, if that means waiting for nothing but a quick commit.
         """
         kept: Future[bool] = Future()
         # An event is stored even if its sender has hung up.
@@ -80,6 +82,10 @@ class Reception:
     def _store_at_once(self, arrival: _Arrival) -> bool:
         try:
             answers = self._keep([arrival], wait=False)
+        except Unanswered as late:
+            self._commit_seconds = math.inf
+            self._arrivals.put(arrival._replace(finish=late.finish))
+            return True
         except Exception:
             # The thread can wait, and reports an error that lasts.
             return False
@@ -96,11 +102,23 @@ class Reception:
                 batch.append(self._arrivals.get(timeout=patience))
             while len(batch) < _LARGEST_BATCH and not self._arrivals.empty():
                 batch.append(self._arrivals.get())
-            if arrivals := [arrival for arrival in batch if arrival is not None]:
+            if arrivals := [
+                arrival for arrival in batch if arrival is not None and not self._finished(arrival)
+            ]:
                 self._store(arrivals)
             if time.monotonic() >= self._announce_at:
                 self._announce()
         self._announce()
+
+    def _finished(self, arrival: _Arrival) -> bool:
+        if arrival.finish is None:
+            return False
+        try:
+            stored = arrival.finish()
+        except Exception:
+            return False
+        self._answer([arrival], [arrival.key in stored])
+        return True
 
     def _keep(self, batch: Sequence[_Arrival], *, wait: bool) -> list[bool]:
         began = time.monotonic()

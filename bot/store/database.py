@@ -15,6 +15,7 @@ from sqlalchemy.orm import Session
 from bot.store.engines import DirectLine, Returned, cause_of, for_access, is_outage, open_engine, shown_url
 from bot.store.errors import StoreUnavailable, WouldWait
 from bot.store.models import Base
+from bot.store.prompt import PromptLine
 from pipelines.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ class Database:
         self._appender = for_access(self.engine, "append")
         self._direct = DirectLine(self.engine)
         self._impatient = DirectLine(self.engine, setup="PRAGMA busy_timeout = 0")
+        self.prompt = PromptLine(self.engine)
         # SQLite's own wait polls with growing sleeps; these locks are prompt. Writers queue at the first, so
         # an append, which takes only the second, waits for one of them at most.
         self._turn = threading.Lock()
@@ -83,7 +85,7 @@ class Database:
             return self._direct.run(work)
 
     def at_once(self, work: Callable[[Any], Returned]) -> Returned:
-        """As `directly`, but raise `WouldWait` sooner than wait for another writer or for a network."""
+        """As `directly`, but raise `WouldWait` sooner than wait for a writer. PostgreSQL has `prompt`."""
         if self._file_lock is None or not self._file_lock.acquire(blocking=False):
             raise WouldWait
         try:
@@ -115,6 +117,7 @@ class Database:
     def close(self) -> None:
         self._direct.close()
         self._impatient.close()
+        self.prompt.close()
         self.engine.dispose()
 
     @property

@@ -88,14 +88,20 @@ class DirectLine:
             self._connection = None
 
     def _connect(self) -> Any:
-        pooled = self._engine.raw_connection()
-        connection: Any = pooled.driver_connection
-        pooled.detach()
-        if self._engine.dialect.name == "postgresql":
-            connection.autocommit = True
+        connection = detached_connection(self._engine)
         if self._setup:
             connection.execute(self._setup)
         return connection
+
+
+def detached_connection(engine: Engine) -> Any:
+    """Give a connection of the driver's that no pool knows, and that commits each statement."""
+    pooled = engine.raw_connection()
+    connection: Any = pooled.driver_connection
+    pooled.detach()
+    if engine.dialect.name == "postgresql":
+        connection.autocommit = True
+    return connection
 
 
 def shown_url(url: URL) -> str:

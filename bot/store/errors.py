@@ -1,4 +1,6 @@
-"""The store's error, which can be imported without SQLAlchemy."""
+"""The store's errors, which can be imported without SQLAlchemy."""
+
+from collections.abc import Callable
 
 
 class StoreUnavailable(Exception):
@@ -6,4 +8,12 @@ class StoreUnavailable(Exception):
 
 
 class WouldWait(Exception):
-    """Nothing was written, because the caller cannot wait and would have had to."""
+    """The caller cannot wait, and would have had to. It must repeat the write in a way that can."""
+
+
+class Unanswered(Exception):
+    """A write is on its way. Somebody must call `finish`, which waits for its keys or raises `WouldWait`."""
+
+    def __init__(self, finish: Callable[[], list[str]]) -> None:
+        super().__init__()
+        self.finish = finish

@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from bot.forges.base import Event, PullRequestChanged
 from bot.store.database import Database
@@ -46,16 +46,19 @@ def append_events(
     """Store events, each with its key and its change's id, in one transaction. Say of each whether it is new.
 
     A new event that names a pull request's head is a sighting of it too. Without `wait`, this may raise
-    `WouldWait`.
+    `WouldWait` or `Unanswered`.
     """
     rows: dict[str, _Row] = {}
     received = _moment(now)
     for key, change, event in events:
         seen = (event.head, _moment(event.updated_at)) if isinstance(event, PullRequestChanged) else None
         rows.setdefault(key, _Row(key, change, STORED_EVENT.text(event), received, *seen or (None, None)))
-    append = _on_sqlite if database.engine.dialect.name == "sqlite" else _on_postgres
-    run = database.directly if wait else database.at_once
-    new = dict.fromkeys(run(lambda connection: append(connection, list(rows.values()))), True)
+    if database.engine.dialect.name == "sqlite":
+        run = database.directly if wait else database.at_once
+        stored = run(lambda connection: _on_sqlite(connection, list(rows.values())))
+    else:
+        stored = _on_postgres(database, list(rows.values()), wait=wait)
+    new = dict.fromkeys(stored, True)
     return [new.pop(key, False) for key, _, _ in events]
 
 
@@ -74,9 +77,13 @@ def _on_sqlite(connection: sqlite3.Connection, rows: Sequence[_Row]) -> list[str
     return new
 
 
-def _on_postgres(connection: Any, rows: Sequence[_Row]) -> list[str]:
+def _on_postgres(database: Database, rows: Sequence[_Row], *, wait: bool) -> list[str]:
     given = json.dumps([row._asdict() for row in rows])
-    return [key for (key,) in connection.execute(_POSTGRES, (given,)).fetchall()]
+    if not wait:
+        return database.prompt.run(given)
+    stored = database.directly(lambda connection: connection.execute(_POSTGRES, (given,)).fetchall())
+    database.prompt.prepare(_POSTGRES % "$1")
+    return [key for (key,) in stored]
 
 
 def _moment(moment: datetime) -> str:

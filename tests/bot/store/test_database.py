@@ -1,6 +1,7 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -144,19 +145,22 @@ def test_the_first_webhook_after_a_lost_connection_is_stored(tmp_path):
 
 
 @pytest.fixture
-def intake(replicas):
-    """It has seen the pull request before."""
+def intake(replicas, monkeypatch):
+    """It has seen the pull request before, and is connected. A busy machine does not make it give up."""
+    monkeypatch.setattr("bot.store.prompt._PATIENCE_SECONDS", 60)
     intake = Intake(Desk(settings=Settings(repositories=KEY[0]), database=replicas[0]))
-    intake.keep([("first", comment(0))])
+    for wait in (True, False, True):
+        with suppress(WouldWait):
+            intake.keep([("first", comment(0))], wait=wait)
     return intake
 
 
-def test_a_lone_webhook_is_stored_by_its_caller_on_sqlite_and_still_announced(replicas, intake):
+def test_a_lone_webhook_is_stored_by_its_caller_and_still_announced(intake):
     announced = threading.Event()
     reception = Reception(intake, stored=announced.set)
     kept = reception.accept(comment(1), "", alone=True)
 
-    assert kept.done() == (replicas[0].engine.dialect.name == "sqlite")
+    assert kept.done()
     with reception:
         assert kept.result(60) and announced.wait(60)
         assert not reception.accept(comment(1), "", alone=True).result(60)
@@ -172,18 +176,40 @@ def test_a_lone_webhook_wakes_a_thread_that_sleeps(intake, monkeypatch):
 
 
 @pytest.mark.parametrize("writer", [0, 1], ids=["of this process", "of another"])
-def test_a_lone_webhook_does_not_keep_its_caller_waiting_for_a_writer(replicas, intake, writer):
+def test_a_lone_webhook_does_not_keep_its_caller_waiting_for_a_writer(replicas, intake, writer, monkeypatch):
+    monkeypatch.setattr("bot.store.prompt._PATIENCE_SECONDS", 0.005)
     reception = Reception(intake, stored=lambda: None)
     with replicas[writer].write() as session:
+        if session.get_bind().dialect.name == "postgresql":
+            session.execute(text("LOCK TABLE inbox"))
         seconds(session)
-        with pytest.raises(WouldWait):
-            intake.keep([("a", comment(1))], wait=False)
         kept = [reception.accept(comment(1, number="2"), "", alone=True)]
-        kept += [reception.accept(comment(2), "", alone=True)]
+        kept += [reception.accept(comment(number), "", alone=True) for number in (2, 3)]
         assert not any(future.done() for future in kept)
 
     with reception:
-        assert [future.result(60) for future in kept] == [True, True]
+        assert [future.result(60) for future in kept] == [True, True, True]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("replicas", ["postgresql"], indirect=True)
+@pytest.mark.parametrize("in_its_statement", [False, True])
+def test_a_lone_webhook_is_stored_although_its_connection_is_lost(
+    replicas, intake, in_its_statement, monkeypatch
+):
+    monkeypatch.setattr("bot.store.prompt._PATIENCE_SECONDS", 0.005)
+    reception = Reception(intake, stored=lambda: None)
+    backend = replicas[0].prompt._connection.info.backend_pid
+    with replicas[1].write() as session:
+        session.execute(text("LOCK TABLE inbox"))
+        kept = reception.accept(comment(1), "", alone=True) if in_its_statement else None
+        assert session.scalar(text(f"SELECT pg_terminate_backend({backend}, 60000)"))
+    kept = kept or reception.accept(comment(1), "", alone=True)
+
+    with reception:
+        assert kept.result(60)
+    with replicas[1].read() as session:
+        assert session.query(InboxEvent).count() == 2
 
 
 def test_after_a_slow_commit_a_lone_webhook_is_left_to_the_thread(intake, monkeypatch):
