@@ -20,9 +20,8 @@ FLUX_TITLE = "FLUX.1, 4,096 + 512 tokens"
 
 def run_flux() -> list[Target]:
     """The engine replays a CUDA graph by itself. Two more rows show each side with the other's launching."""
-    models, inputs = flux_rivals(), flux_inputs()
-    steps = steps_of(models, inputs)
-    steps["engine, without its graph"] = partial(type(models["engine"]).forward, models["engine"], **inputs)
+    models = flux_rivals()
+    steps = flux_steps(models, flux_inputs())
     for _ in range(2):
         steps["engine"]()
     print(f"\nThe engine's graph holds {idle_bytes(torch.device('cuda')) / 1e9:.2f} GB")
@@ -45,10 +44,8 @@ def run_flux_compiled() -> list[Target]:
 
 
 def run_flux_host() -> list[Target]:
-    """As many launches as a full step has, with too little work to hold the host up, and no graph."""
-    models = flux_rivals(torchao=False)
-    del models["engine"].forward
-    steps = steps_of(models, flux_inputs(16, 128))
+    """As many launches as a full step has, with too little work to hold the host up."""
+    steps = flux_steps(flux_rivals(torchao=False), flux_inputs(16, 128))
     time_steps("FLUX.1, host alone (256 + 128 tokens)", steps, calls=2, rounds=5)
     return []
 
@@ -67,6 +64,11 @@ def run_wan() -> list[Target]:
 
 def flux_rivals(**options: bool) -> dict[str, nn.Module]:
     return rivals(diffusers.FluxTransformer2DModel, guidance_embeds=True, **options)
+
+
+def flux_steps(models: dict[str, nn.Module], inputs: dict[str, Tensor]) -> dict[str, Callable[[], Any]]:
+    direct = partial(type(models["engine"]).forward, models["engine"], **inputs)
+    return steps_of(models, inputs) | {"engine, without its graph": direct}
 
 
 def flux_inputs(side: int = 64, text: int = 512) -> dict[str, Tensor]:
