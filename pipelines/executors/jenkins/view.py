@@ -36,6 +36,11 @@ class Build:
     agent: str
     problem: str
 
+    @property
+    def unidentified(self) -> bool:
+        """Jenkins lists a new build a moment before it gives it its parameters."""
+        return not (self.job or self.commit or self.finished)
+
 
 @dataclass(kw_only=True)
 class Expected:
@@ -93,7 +98,8 @@ class View:
         if began < self._next_update:
             return False
         running = (build.number for build in self._builds.values() if not build.finished)
-        self._look(min([*running, *self.twins], default=None))
+        unidentified = (build.number for build in self._numbered.values() if build.unidentified)
+        self._look(min([*running, *unidentified, *self.twins], default=None))
         ended = time.monotonic()
         rest = min(_REST_PER_LOOK_TIME * (ended - began), 10 * self._pace.look)
         self._next_update = ended + max(self._pace.look, rest)
@@ -163,7 +169,7 @@ class View:
             return None
         for row in rows:
             if floor <= row["number"] < seam.number:
-                if (known := self._numbered.get(row["number"])) is None:
+                if (known := self._numbered.get(row["number"])) is None or known.unidentified:
                     return None
                 builds.append(_build(row, known.job, known.commit))
         return job, builds

@@ -54,6 +54,19 @@ def test_old_builds_are_followed_without_reading_their_parameters_again(fake, ex
     assert 0 < max(str(answer).count(JOB) for answer in read) < 110
 
 
+@pytest.mark.parametrize("older", [0, 60])
+def test_a_build_first_seen_without_its_parameters_is_found_behind_newer_ones(fake, executor, older):
+    old, beside, newer = ([f"{age}-{number}" for number in range(60)] for age in ("old", "beside", "newer"))
+    add_builds(fake, [*old[:older], "just made", *beside])
+    build = fake.jobs[fake.job].builds[older + 1]
+    parameters, build.parameters = build.parameters, {}
+    executor.poll(beside)
+    build.parameters = parameters
+    add_builds(fake, newer)
+
+    assert state(executor, "just made") == "queued"
+
+
 def test_builds_of_a_job_made_anew_are_not_taken_for_those_that_had_their_numbers(fake, executor):
     old, new = ([f"{age}-{number}" for number in range(300)] for age in ("old", "new"))
     add_builds(fake, old)
