@@ -13,7 +13,6 @@ from ..codec import from_plain
 from ..messages import Event, Finished, Request, encode_event
 from .collection import Collection
 from .damage import volunteer_for_oom_killer
-from .garbage import RareSweeps
 from .imports import lead_with_checkout
 from .loop import Loop
 
@@ -41,9 +40,7 @@ def run_session(request_file: Path, descriptor: int) -> int:
     verbosity = ["-vv", "--durations=0"] if request.detailed_log else ["-v"]
     arguments = [*request.arguments, *verbosity, "--color=no", *collection.paths]
     sys.argv = ["pytest", *arguments]
-    plugins = [collection, collection.filters, Loop(request, collection, send)]
-    if sys.implementation.name == "cpython":
-        plugins.append(RareSweeps())
-    status = pytest.main(arguments, plugins=plugins)
+    # Rarer garbage collection would speed up imports, but it changes which tests exist and which pass.
+    status = pytest.main(arguments, plugins=[collection, collection.filters, Loop(request, collection, send)])
     send(Finished())
     return 0 if status == pytest.ExitCode.NO_TESTS_COLLECTED else status

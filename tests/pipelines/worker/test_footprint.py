@@ -1,28 +1,24 @@
 """What the worker does for speed is not seen by the tests, and loses none of their output."""
 
-import gc
 
-import pytest
+def test_garbage_is_collected_during_imports_as_under_plain_pytest(bench):
+    # `slots=True` makes the class anew, and the first is a subclass until the collector finds it.
+    source = """
+        import dataclasses, gc, pytest
+        class Shape: pass
+        gc.collect()
+        @dataclasses.dataclass(slots=True)
+        class Square(Shape): pass
+        OTHER_IMPORTS = [[] for _ in range(30_000)]
+        THRESHOLD = gc.get_threshold()
 
-SWEEPS = """
-    import gc
-    {choice}
-    AT_IMPORT = gc.get_threshold()[0]
+        @pytest.mark.parametrize("shape", Shape.__subclasses__())
+        def test_it(shape):
+            assert shape is Square and gc.get_threshold() == THRESHOLD
+    """
+    bench.commit({"tests/test_a.py": source})
 
-    def test_it():
-        assert gc.isenabled() and gc.get_threshold()[0] == {in_test}
-        assert {at_import}
-"""
-
-
-@pytest.mark.parametrize(
-    ("choice", "in_test", "at_import"),
-    [("", gc.get_threshold()[0], "AT_IMPORT > 10_000"), ("gc.set_threshold(5)", 5, "AT_IMPORT == 5")],
-)
-def test_garbage_is_swept_rarely_only_until_the_first_test(bench, choice, in_test, at_import):
-    bench.commit({"tests/test_a.py": SWEEPS.format(choice=choice, in_test=in_test, at_import=at_import)})
-
-    assert bench.run("test_a.py").outcomes("test_a.py") == {"test_a.py::test_it": "passed"}
+    assert bench.run("test_a.py").outcomes("test_a.py") == {"test_a.py::test_it[Square]": "passed"}
 
 
 def test_the_log_names_each_test_under_plain_pytests_header(bench):
