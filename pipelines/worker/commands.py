@@ -14,6 +14,7 @@ from .error_lines import describe_seconds
 from .errors import JobTimeoutError, StoppedError
 from .log import JobLog
 from .processes import adopt_orphans, descendants, kill_all, send_signal
+from .protocol import STOPPED
 
 _TICK_SECONDS = 0.2
 _KILL_SECONDS = 60
@@ -133,7 +134,7 @@ class Commands:
 
     def _check(self) -> None:
         if self._stopped:
-            raise StoppedError("the job was stopped")
+            raise StoppedError(STOPPED)
         if time.monotonic() > self._deadline:
             raise JobTimeoutError(f"the job ran past its limit of {describe_seconds(self._timeout_seconds)}")
 

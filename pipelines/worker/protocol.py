@@ -11,6 +11,9 @@ JUNIT_FILE = "junit.xml"
 LOG_FILE = "job.log"
 ARTIFACTS_FOLDER = "artifacts"
 
+# A report's error after a signal. Executors tell it from a failure of the job's own by this text.
+STOPPED = "the job was stopped"
+
 Marker = Literal["SKIP", "XFAIL", "UNSTABLE"]
 TestOutcome = Literal["passed", "failed", "skipped", "waived", "flaky"]
 Cause = Literal["timeout", "crash", "infrastructure", "this_change", "fails_on_base", "unknown"]

@@ -15,13 +15,13 @@ from pipelines.executors.jenkins.client import Client, JenkinsError
 from pipelines.executors.jenkins.definition import PARAMETERS
 from pipelines.executors.jenkins.downloads import Downloads
 from pipelines.executors.jenkins.labels import avoiding
-from pipelines.executors.jenkins.outputs import STOPPED, Outputs
+from pipelines.executors.jenkins.outputs import Outputs
 from pipelines.executors.jenkins.pace import Pace
 from pipelines.executors.jenkins.stops import Stops
 from pipelines.executors.jenkins.view import IDENTITY_TREE, View, identity
 from pipelines.executors.jobs import as_executor_error
 from pipelines.worker.error_lines import describe_seconds
-from pipelines.worker.protocol import JobReport, JobSpec
+from pipelines.worker.protocol import STOPPED, JobReport, JobSpec
 
 # A proxy can change the rest of the address.
 _ITEM = re.compile(r"/queue/item/(\d+)/?$")

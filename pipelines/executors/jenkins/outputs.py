@@ -14,7 +14,6 @@ from pipelines.worker.log import MAX_HEAD_BYTES, MAX_TAIL_BYTES
 from pipelines.worker.protocol import JUNIT_FILE, LOG_FILE, JobReport, TestReport
 
 MAX_LOG_BYTES = MAX_HEAD_BYTES + 2 * MAX_TAIL_BYTES
-STOPPED = "the job was stopped"
 
 
 class Outputs:

@@ -26,7 +26,7 @@ from pipelines.worker.codec import (
     write_report,
 )
 from pipelines.worker.processes import MARK_PREFIX, descendants, kill_all, marked, send_signal
-from pipelines.worker.protocol import LOG_FILE, REPORT_FILE, JobReport, JobSpec
+from pipelines.worker.protocol import LOG_FILE, REPORT_FILE, STOPPED, JobReport, JobSpec
 
 # How long a worker has to end by itself, once it is stopped or its time is up.
 GRACE_SECONDS = 15
@@ -146,7 +146,7 @@ class LocalJob:
             report = JobReport(job=self._folder.name, commit=launch.commit if launch else "")
         if not report.complete and report.error is None:
             stopped = self._cancelled.exists()
-            error = "the job was stopped" if stopped else "the job's worker died"
+            error = STOPPED if stopped else "the job's worker died"
             write_report(self._folder, dataclasses.replace(report, error=error, infrastructure=not stopped))
 
     def _read_launch(self) -> _Launch | None:

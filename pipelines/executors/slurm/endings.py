@@ -8,9 +8,7 @@ from pipelines.executors.slurm.commands import Row
 from pipelines.executors.slurm.debugging import open_for_debugging
 from pipelines.executors.slurm.folder import Exit, JobFolder, Stop, Ticket
 from pipelines.worker.codec import ReportError, read_report, write_report
-from pipelines.worker.protocol import LOG_FILE, JobReport
-
-STOPPED = "the job was stopped"
+from pipelines.worker.protocol import LOG_FILE, STOPPED, JobReport
 
 _REASONS = {
     "NODE_FAIL": "the job's node failed",

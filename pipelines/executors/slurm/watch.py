@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 
 from pipelines.executors.base import ExecutorError, PolledState
 from pipelines.executors.slurm.commands import Commands, RefusedError, Row
-from pipelines.executors.slurm.endings import STOPPED, conclude, explain
+from pipelines.executors.slurm.endings import conclude, explain
 from pipelines.executors.slurm.folder import JobFolder, Look, Ticket
 from pipelines.executors.slurm.launcher import GRACE_SECONDS
 from pipelines.worker.error_lines import describe_seconds
+from pipelines.worker.protocol import STOPPED
 
 log = logging.getLogger(__name__)
 
