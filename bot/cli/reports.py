@@ -80,6 +80,7 @@ def _entry(entry: EntryView) -> dict[str, object]:
         "entry": entry.entry,
         "action": entry.action,
         "outcome": entry.outcome,
+        "message": entry.message or None,
         "why": entry.why and why_runs(entry.why).replace("`", ""),
         "reused_from": entry.source,
     }

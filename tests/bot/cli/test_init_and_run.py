@@ -151,3 +151,18 @@ def test_the_base_is_not_blamed_for_what_was_built_from_the_change(tmp_path):
     init(checkout)
 
     assert outcomes_of(checkout.json("run", status=1)) == {"test_a.py::test_double": ("failed", "unknown")}
+
+
+@pytest.mark.slow
+def test_pytest_cov_measures_the_jobs_checkout_and_its_floor_holds(tmp_path):
+    settings = "[pytest]\naddopts = -n 2 --cov=lib --cov-fail-under=100\npythonpath = src\n"
+    checkout = Checkout(tmp_path, {"pytest.ini": settings, "src/lib/core.py": GOOD, "tests/test_a.py": TEST})
+    checkout.write({"src/lib/__init__.py": ""})
+    init(checkout)
+    assert outcomes_of(checkout.json("run", status=0)) == {"tests/test_a.py::test_double": PASSED}
+
+    checkout.write({"src/lib/core.py": GOOD + "def untested():\n    return 1\n"})
+    run = checkout.json("run", status=1)
+    assert run["gate"] == "failure"
+    assert "total of 75 is less than fail-under=100" in run["stages"][0]["entries"][0]["message"]
+    assert not (checkout.path / ".coverage").exists()
