@@ -113,6 +113,7 @@ def time_steps(
     title: str, steps: dict[str, Callable[[], Any]], *, calls: int, rounds: int
 ) -> dict[str, float]:
     """Print and return each step's milliseconds."""
+    # The race warms up once more, which is when the engine records its graph.
     for step in steps.values():
         step()
     times = race(steps, calls=calls, rounds=rounds)

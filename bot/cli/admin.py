@@ -82,7 +82,7 @@ def _order(desk: Desk, options: argparse.Namespace) -> str:
             raise InputError(f"pipeline {pipeline.id} has already ended, as {pipeline.state}")
         if order.action == "rerun":
             _check_rerun(session, pipeline)
-        inbox.store(session, pipeline.change, order, key=f"admin:{uuid.uuid4()}", now=desk.now())
+        inbox.store(session, pipeline.change, order, key=f"{inbox.ADMIN_KEY}{uuid.uuid4()}", now=desk.now())
     return f"Pipeline {order.pipeline} will be {'stopped' if order.action == 'kill' else 'run again'}."
 
 

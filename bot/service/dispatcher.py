@@ -15,6 +15,7 @@ from bot.service.queueing import (
     WatchedJob,
     any_ready,
     in_turn,
+    is_due,
     jobs_held,
     queued_jobs,
     watched_jobs,
@@ -34,7 +35,7 @@ def collect(context: Context) -> bool:
     """Cancel what is to stop, and store the results of what has ended. Say whether a job ended."""
     now = context.now()
     with context.database.read() as session:
-        jobs = [job for job in watched_jobs(session, context.ours) if (job.retry_at or now) <= now]
+        jobs = [job for job in watched_jobs(session, context.ours) if is_due(job, now)]
     _cancel(context, jobs)
     states, moved = _poll(context, jobs)
     if recovered := [job.id for job in jobs if job.retry_at and states.get(job.id) in ("queued", "running")]:
@@ -59,7 +60,7 @@ def submit(context: Context) -> bool:
     now = context.now()
     with context.database.read() as session:
         ready = queued_jobs(session, context.ours, "ready") if any_ready(session) else []
-        ready = [job for job in ready if job.stop_requested_at is None and job.is_due(now)]
+        ready = [job for job in ready if job.stop_requested_at is None and is_due(job, now)]
         if not ready:
             return False
         held = jobs_held(session, context.ours)
@@ -90,12 +91,6 @@ def submit(context: Context) -> bool:
             if job.platform in room:
                 room[job.platform] -= 1
     return moved
-
-
-def jobs_under_way(context: Context) -> Sequence[QueuedJob]:
-    """List the jobs that are with the executor or ready for it."""
-    with context.database.read() as session:
-        return queued_jobs(session, context.ours, "ready", "submitted")
 
 
 def _offer(context: Context, job: QueuedJob) -> bool | None:

@@ -13,6 +13,9 @@ from bot.store.errors import WouldWait
 from bot.store.inbox import append_events
 from bot.store.models import AdminOrder, Change, ChangeKind, InboxEvent
 
+# How the keys of commands begin. They are stored, so they cannot change.
+COMMENT_KEY, ADMIN_KEY = "comment:", "admin:"
+
 _CHANGES_REMEMBERED = 10_000
 
 
@@ -31,7 +34,8 @@ class Intake:
             return None
         if isinstance(event, Commented):
             # One comment can arrive under several delivery ids, and from a poll.
-            return f"comment:{event.repository}:{event.comment_id}" if "/bot" in event.body.lower() else None
+            key = f"{COMMENT_KEY}{event.repository}:{event.comment_id}"
+            return key if "/bot" in event.body.lower() else None
         if isinstance(event, BranchPushed) and not settings.tests_pushes_to(event.branch):
             return None
         return f"delivery:{delivery}"

@@ -18,6 +18,7 @@ from bot.service.handlers.branches import handle_push
 from bot.service.handlers.comments import handle_comment
 from bot.service.handlers.pull_requests import refresh
 from bot.service.handlers.turn import AlreadyHandled, Answer, Turn
+from bot.service.inbox import ADMIN_KEY, COMMENT_KEY
 from bot.service.reconciler import reconcile
 from bot.store.errors import StoreUnavailable
 from bot.store.models import AdminOrder, Change, InboxEvent, Message, Pipeline
@@ -45,7 +46,7 @@ _DUE = union(
     select(InboxEvent.change_id).where(InboxEvent.id.in_(_FIRSTS), InboxEvent.due_at <= _NOW), *_OTHER_WORK
 )
 # Any other event is a hint: it only says that a pull request or a branch may have changed.
-_COMMAND = InboxEvent.key.startswith("comment:") | InboxEvent.key.startswith("admin:")
+_COMMAND = InboxEvent.key.startswith(COMMENT_KEY) | InboxEvent.key.startswith(ADMIN_KEY)
 _ONLY_HINTS = (
     select(InboxEvent.change_id, func.min(InboxEvent.received_at))
     .where(_UNHANDLED, InboxEvent.change_id.not_in(union(*_OTHER_WORK)))

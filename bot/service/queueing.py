@@ -29,9 +29,6 @@ class QueuedJob(NamedTuple):
     # Set after a setback.
     retry_at: datetime | None
 
-    def is_due(self, now: datetime) -> bool:
-        return self.retry_at is None or self.retry_at <= now
-
 
 class WatchedJob(NamedTuple):
     """The little that a poll needs, since it reads thousands of jobs in which nothing has changed."""
@@ -39,6 +36,10 @@ class WatchedJob(NamedTuple):
     id: str
     stop_requested_at: datetime | None
     retry_at: datetime | None
+
+
+def is_due(job: QueuedJob | WatchedJob, now: datetime) -> bool:
+    return job.retry_at is None or job.retry_at <= now
 
 
 def watched_jobs(session: Session, ours: ColumnElement[bool]) -> list[WatchedJob]:

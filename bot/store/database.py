@@ -42,8 +42,7 @@ class Database:
         # SQLite's own wait polls with growing sleeps; these locks are prompt. Writers queue at the first, so
         # an append, which takes only the second, waits for one of them at most.
         self._turn = threading.Lock()
-        self._file_lock = threading.Lock() if self.engine.dialect.name == "sqlite" else None
-        self._file: AbstractContextManager[object] = self._file_lock or nullcontext()
+        self._file = threading.Lock() if self.engine.dialect.name == "sqlite" else nullcontext()
         self._line: AbstractContextManager[object] = nullcontext()
         self._fence: Callable[[Session], None] | None = None
         try:
@@ -86,7 +85,7 @@ class Database:
 
     def at_once(self, work: Callable[[Any], Returned]) -> Returned:
         """As `directly`, but raise `WouldWait` sooner than wait for a writer. PostgreSQL has `prompt`."""
-        if self._file_lock is None or not self._file_lock.acquire(blocking=False):
+        if isinstance(self._file, nullcontext) or not self._file.acquire(blocking=False):
             raise WouldWait
         try:
             return self._impatient.run(work)
@@ -95,7 +94,7 @@ class Database:
                 raise WouldWait from None
             raise
         finally:
-            self._file_lock.release()
+            self._file.release()
 
     def fenced(self, fence: Callable[[Session], None]) -> "Database":
         """Give this database with a check, which may raise, at the start of every `write`.

@@ -11,9 +11,10 @@ from datetime import UTC, datetime, timedelta
 import uvicorn
 
 from bot.forges.github.forge import GitHubForge
-from bot.service import dispatcher, loops, polling
+from bot.service import loops, polling
 from bot.service.context import Context
 from bot.service.inbox import Intake
+from bot.service.queueing import queued_jobs
 from bot.service.reception import Reception
 from bot.settings import Settings
 from bot.store.database import Database
@@ -136,7 +137,7 @@ class Rig:
 
     def finish(self):
         """Step the loops while real jobs run, until none is left."""
-        wait_until(lambda: not loops.step(self.context) and not dispatcher.jobs_under_way(self.context))
+        wait_until(lambda: not loops.step(self.context) and not self.jobs_under_way())
 
     def wait(self, **delta):
         self.clock.advance(**delta)
@@ -149,6 +150,10 @@ class Rig:
     def rows(self, model):
         with self.context.database.read() as session:
             return session.query(model).all()
+
+    def jobs_under_way(self):
+        with self.context.database.read() as session:
+            return queued_jobs(session, self.context.ours, "ready", "submitted")
 
     def _accept(self, event, delivery, alone):
         with Reception(Intake(self.context), stored=lambda: None) as reception:

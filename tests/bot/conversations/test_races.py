@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from bot.service import dispatcher, lanes, outcomes
+from bot.service import lanes, outcomes
 from bot.store.models import Pipeline
 from tests.bot.project import PRE_MERGE, edit
 
@@ -159,7 +159,7 @@ def test_a_job_that_passed_while_the_bot_was_away_counts(pr, bot, clock, executo
 def test_dying_between_submitting_a_job_and_noting_it_does_not_double_it(pr, bot, executor):
     executor.room = 0
     pr.comment("/bot run")
-    (job,) = dispatcher.jobs_under_way(bot.context)
+    (job,) = bot.jobs_under_way()
     executor.room = 10
     executor.submit(outcomes.spec_of(bot.context, job.id))
     bot.restart()
