@@ -36,7 +36,8 @@ $(BIN)/python:
 	touch $@
 
 # A CPU build of torch brings no Triton, and the kernels' tests need its interpreter and compiler.
-.venv/dev.stamp: .venv/run.stamp
+.venv/dev.stamp: .venv/run.stamp tests/pytest-plugins.txt
 	$(INSTALL) --editable ".[engine,visual,dev]"
+	$(INSTALL) --no-deps --upgrade --target .venv/pytest-plugins --requirement tests/pytest-plugins.txt
 	[ "$$(uname)" != Linux ] || $(BIN)/python -c "import triton" 2>/dev/null || $(INSTALL) triton==3.6.0
 	touch $@

@@ -44,7 +44,7 @@ class Server:
 
     def get(self, path: str) -> http.client.HTTPResponse:
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
-        connection.request("GET", path, headers={"Connection": "close"})
+        connection.request("GET", path, headers={"Connection": "close", "Authorization": f"Bearer {_SECRET}"})
         response = connection.getresponse()
         if response.status != 200:
             raise SystemExit(f"{path} answered {response.status}: {response.read()[:500]!r}")

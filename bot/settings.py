@@ -1,38 +1,51 @@
 """The settings, read from STAGEBOT_* environment variables."""
 
+import os
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    SecretStr,
-    ValidationError,
-    field_validator,
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator
+from pydantic.fields import FieldInfo
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
 )
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
-from bot.home import default_home
+from bot.home import default_home, setting_text
+from bot.redaction import redacted
+from bot.setting_values import Branch, Branches, IssueNumber, Logins, Lowercase, Repositories, Url, Variables
 from pipelines.errors import InputError
+from pipelines.worker.credentials import logins_in
 from pipelines.worker.matching import wildcard_match
 
 PREFIX = "STAGEBOT_"
 
-
-def _split(value: object) -> object:
-    return value.replace(",", " ").split() if isinstance(value, str) else value
-
-
-def _lower(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
+# A hundred years. Times are added to dates, which overflow.
+_MAX_DAYS = 36_500
+_MAX_MINUTES = _MAX_DAYS * 24 * 60
+_MAX_SHOWN = 200
 
 
-Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)]
-# GitHub ignores case in the names of accounts and repositories.
-Names = Annotated[tuple[Annotated[str, BeforeValidator(_lower)], ...], NoDecode, BeforeValidator(_split)]
+class _Environment(EnvSettingsSource):
+    def prepare_field_value(
+        self, field_name: str, field: FieldInfo, value: Any, value_is_complex: bool
+    ) -> Any:
+        if isinstance(value, str):
+            # Quotes can be part of a secret, and have a meaning for Slurm's options.
+            keeps_quotes = _is_secret(field) or field_name == "slurm_options"
+            # Quotes around nothing are no secret, though: anyone could guess them.
+            text = setting_text(value)
+            value = (value.strip() if keeps_quotes else text) if text else None
+        return super().prepare_field_value(field_name, field, value, value_is_complex)
+
+
+def _is_secret(field: FieldInfo) -> bool:
+    return field.annotation == SecretStr | None
 
 
 class BranchPolicy(BaseModel):
@@ -40,7 +53,7 @@ class BranchPolicy(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    override_users: Names = Field(default=(), description="If set, only these may override the gate.")
+    override_users: Logins = Field(default=(), description="If set, only these may override the gate.")
     reuse_same_commit: bool = Field(
         default=False, description="Reuse only results from the very same commit."
     )
@@ -65,20 +78,20 @@ class Settings(BaseSettings, BranchPolicy):
     database_url: SecretStr | None = Field(
         default=None, description="SQLAlchemy's URL; SQLite in the home if unset."
     )
-    executor: Annotated[Literal["local", "jenkins", "slurm"], BeforeValidator(_lower)] = Field(
+    executor: Annotated[Literal["local", "jenkins", "slurm"], Lowercase] = Field(
         default="local", description="Where jobs run."
     )
 
     webhook_secret: SecretStr | None = Field(
         default=None, description="The secret that signs GitHub's webhooks."
     )
-    repositories: Names = Field(default=(), description="The repositories to serve, as `owner/name`.")
+    repositories: Repositories = Field(default=(), description="The repositories to serve, as `owner/name`.")
     github_token: SecretStr | None = Field(default=None, description="The token of the bot's account.")
     github_app_id: str | None = Field(default=None, description="A GitHub App's id, in place of a token.")
     github_app_key: SecretStr | None = Field(
         default=None, description="The App's private key, or its file's path."
     )
-    github_api_url: str = Field(
+    github_api_url: Url = Field(
         default="https://api.github.com", description="On Enterprise, it ends in `/api/v3`."
     )
     status_context: str = Field(
@@ -90,29 +103,34 @@ class Settings(BaseSettings, BranchPolicy):
         description="The name in a verdict's second line; `{branch}` is the target.",
     )
     poll_seconds: float = Field(
-        default=60, gt=0, description="How often to look for comments whose webhook was lost."
+        default=60,
+        gt=0,
+        le=_MAX_MINUTES,
+        description="How often to look for comments whose webhook was lost.",
     )
-    catch_up_minutes: float = Field(default=360, ge=0, description="Comments older than this are not obeyed.")
+    catch_up_minutes: float = Field(
+        default=360, ge=0, le=_MAX_MINUTES, description="Comments older than this are not obeyed."
+    )
 
-    allowed_users: Names = Field(default=(), description="Obeyed even without write permission.")
-    debug_users: Names = Field(default=(), description="If set, only these may use `--debug`.")
-    high_priority_users: Names = Field(
+    allowed_users: Logins = Field(default=(), description="Obeyed even without write permission.")
+    debug_users: Logins = Field(default=(), description="If set, only these may use `--debug`.")
+    high_priority_users: Logins = Field(
         default=(), description="If set, only these may use `--high-priority`."
     )
-    post_merge_users: Names = Field(
+    post_merge_users: Logins = Field(
         default=(), description="If set, only these may ask for post-merge stages."
     )
-    multi_gpu_users: Names = Field(default=(), description="If set, only these may start multi-GPU stages.")
+    multi_gpu_users: Logins = Field(default=(), description="If set, only these may start multi-GPU stages.")
     run_outsiders: bool = Field(
         default=False,
         description="Run pull requests of authors without write permission as the bot's user (local, Slurm).",
     )
-    branches: dict[str, BranchPolicy] = Field(
+    branches: dict[Branch, BranchPolicy] = Field(
         default_factory=dict, description="JSON, from a target branch's pattern to the settings that differ."
     )
 
-    reuse_days: float = Field(default=7, ge=0, le=36500, description="Older results are not reused.")
-    post_merge_branches: Words = Field(
+    reuse_days: float = Field(default=7, ge=0, le=_MAX_DAYS, description="Older results are not reused.")
+    post_merge_branches: Branches = Field(
         default=(), description="Branches whose pushes are tested; `*` is a wildcard."
     )
     audit_share: float = Field(
@@ -121,10 +139,13 @@ class Settings(BaseSettings, BranchPolicy):
     pull_request_audit_share: float = Field(default=0, ge=0, le=1, description="The same, on pull requests.")
 
     max_jobs: int | None = Field(default=None, ge=1, description="The local executor's CPU jobs at once.")
-    pass_env: Words = Field(
-        default=(), description="Variables that the service's jobs get although they look secret."
+    pass_env: Variables = Field(
+        default=(),
+        description="Secret variables that the service's jobs get. Their values are masked in all output.",
     )
-    debug_minutes: float = Field(default=120, gt=0, description="How long `--debug` keeps a workspace.")
+    debug_minutes: float = Field(
+        default=120, gt=0, le=_MAX_MINUTES, description="How long `--debug` keeps a workspace."
+    )
     workspace_gb: float = Field(
         default=200, ge=0, le=1e6, description="The disk space that a job's workspace may take; 0 is no cap."
     )
@@ -132,12 +153,12 @@ class Settings(BaseSettings, BranchPolicy):
         default=2, ge=0, description="Further tries for a job that its machine lost."
     )
     queue_minutes: float = Field(
-        default=60, gt=0, description="How long a job may wait for a machine of a fleet."
+        default=60, gt=0, le=_MAX_MINUTES, description="How long a job may wait for a machine of a fleet."
     )
     platform_limits: dict[str, Annotated[int, Field(ge=1)]] = Field(
         default_factory=dict, description="JSON, from a platform to its most jobs at once."
     )
-    jenkins_url: str | None = Field(default=None, description="The Jenkins controller.")
+    jenkins_url: Url | None = Field(default=None, description="The Jenkins controller.")
     jenkins_user: str | None = Field(default=None, description="The bot's account there.")
     jenkins_token: SecretStr | None = Field(default=None, description="Its API token or password.")
     jenkins_job: str = Field(default="stagebot", description="The job's full name, with its folders.")
@@ -152,20 +173,23 @@ class Settings(BaseSettings, BranchPolicy):
     )
 
     retry_minutes: float = Field(
-        default=30, ge=0, description="The time that one job may spend on retrying failed tests."
+        default=30,
+        ge=0,
+        le=_MAX_MINUTES,
+        description="The time that one job may spend on retrying failed tests.",
     )
-    failure_issue: int | None = Field(
+    failure_issue: IssueNumber | None = Field(
         default=None, ge=1, description="The issue on which new post-merge failures are reported."
     )
     probe_passes: int = Field(
         default=3, ge=0, description="Passes in a row that make a waiver ready to lift; 0 stops the probes."
     )
 
-    public_url: str | None = Field(
+    public_url: Url | None = Field(
         default=None, description="Where people reach the pages; replies link there."
     )
     page_token: SecretStr | None = Field(
-        default=None, description="Opens the pages and the API off loopback."
+        default=None, description="Opens the pages and the API to whoever has it."
     )
     public_pages: bool = Field(default=False, description="Show the pages and the API to anyone.")
 
@@ -173,25 +197,64 @@ class Settings(BaseSettings, BranchPolicy):
         default=500, ge=1, description="The most comments, edits and statuses to send."
     )
     keep_output_days: float = Field(
-        default=14, gt=0, le=36500, description="How long logs and artifacts are kept."
+        default=14, gt=0, le=_MAX_DAYS, description="How long logs and artifacts are kept."
     )
     keep_output_gb: float = Field(default=50, gt=0, description="Beyond this, the oldest go earlier.")
     keep_history_days: float = Field(
-        default=180, gt=0, le=36500, description="How long results and events are kept."
+        default=180, gt=0, le=_MAX_DAYS, description="How long results and events are kept."
     )
 
     @field_validator("home")
     @classmethod
     def _absolute(cls, home: Path) -> Path:
-        return home.expanduser().absolute()
+        if str(home).startswith("$"):
+            raise ValueError("must be a path; variables in it are not expanded")
+        try:
+            return home.expanduser().absolute()
+        except RuntimeError:
+            raise ValueError("must be a path; there is no such user") from None
 
-    @field_validator("repositories")
+    @field_validator("public_url")
     @classmethod
-    def _owner_and_name(cls, repositories: tuple[str, ...]) -> tuple[str, ...]:
-        for repository in repositories:
-            if not re.fullmatch(r"[\w-]+/[\w.-]+", repository):
-                raise ValueError(f"{repository!r} is not of the form owner/name")
-        return repositories
+    def _no_login(cls, url: str | None) -> str | None:
+        if url and "@" in urlsplit(url).netloc:
+            raise ValueError("must hold no user or password, since statuses link to it")
+        return url
+
+    @field_validator(
+        *("home", "github_app_id", "status_context", "job_name", "pipeline_name"),
+        *("jenkins_user", "jenkins_job", "jenkins_credential", "slurm_python"),
+    )
+    @classmethod
+    def _one_line(cls, value: object) -> object:
+        # systemd and Docker take a comment at the end of a line for part of the value.
+        if re.search(r"[\r\n]|\s#\s", str(value)):
+            raise ValueError("must be one line, with no comment after it")
+        return value
+
+    @field_validator("github_token")
+    @classmethod
+    def _one_word(cls, token: SecretStr | None) -> SecretStr | None:
+        if token and not re.fullmatch(r"\s*[\w.-]*\s*", token.get_secret_value(), re.ASCII):
+            raise ValueError("must be the token alone, without quotes or other words")
+        return token
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, _Environment(settings_cls)
+
+    @property
+    def uses_github(self) -> bool:
+        """Whether anything about GitHub is set. Without, the service only shows pages."""
+        credentials = (self.github_token, self.github_app_id, self.github_app_key)
+        return any((self.webhook_secret, self.repositories, *credentials))
 
     @property
     def database(self) -> str:
@@ -202,8 +265,7 @@ class Settings(BaseSettings, BranchPolicy):
     def secrets(self) -> tuple[str, ...]:
         """The values that must reach no job, log or reply."""
         found = [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
-        passwords = [match[1] for text in found if (match := re.search(r"://[^/:@]*:([^@]+)@", text))]
-        return (*found, *passwords)
+        return (*found, *(login for text in found for login in logins_in(text)))
 
     def policy(self, branch: str) -> BranchPolicy:
         """Give a target branch's settings. Where several patterns match, the later one wins."""
@@ -218,16 +280,32 @@ class Settings(BaseSettings, BranchPolicy):
 
 
 def load_settings() -> Settings:
-    """Read the environment. A wrong value is an `InputError` that names the variable."""
+    """Read the environment. A wrong value is an `InputError` with a line for each variable."""
     try:
         return Settings()
     except ValidationError as error:
-        lines = [
-            f"{PREFIX}{str(name).upper()}{''.join(f'.{part}' for part in inner)}: {problem['msg']}"
-            for problem in error.errors()
-            for name, *inner in [problem["loc"]]
-        ]
-        raise InputError("\n".join(lines)) from None
+        lines = []
+        for problem in error.errors():
+            name, *inner = problem["loc"]
+            keys = "".join(f"{part!r}: " for part in inner if isinstance(part, str) and part != "[key]")
+            lines.append(_complaint(str(name), keys + problem["msg"].removeprefix("Value error, ")))
+        raise InputError("\n".join(dict.fromkeys(lines))) from None
     except SettingsError as error:
-        name = str(error).split('"')[1].upper()
-        raise InputError(f"{PREFIX}{name} is not valid JSON: {error.__cause__}") from None
+        name = str(error).split('"')[1]
+        raise InputError(_complaint(name, f"is not valid JSON: {error.__cause__}")) from None
+
+
+def _complaint(field: str, reason: str) -> str:
+    name = PREFIX + field.upper()
+    if _is_secret(Settings.model_fields[field]):
+        return f"{name}: {reason}"
+    value = next((value for other, value in os.environ.items() if other.upper() == name), "")
+    # A wrong value can hold a secret in a form that the redactor does not know: a NAME=VALUE that ended up
+    # in it, or a URL's login without the scheme.
+    value = re.sub(r"(?s)=.*" if field == "pass_env" else r"(?s)(?<=[A-Z])=.*", "=***", value)
+    if field == "pass_env":
+        # So can a variable's value that stands in place of its name.
+        value = re.sub(r"[^\s,;]{16,}", lambda word: word[0] if word[0].isupper() else "***", value)
+    if field.endswith("_url"):
+        value = re.sub(r"(?s)[^/]*@", "***@", value)
+    return f"{name} is {redacted(value)[:_MAX_SHOWN]!r}: {reason}"

@@ -4,13 +4,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from pipelines.planning.gate import BROKEN, GateState, PipelineState, ShardState
+from pipelines.catalog.load import OUR_WAIVERS
 from pipelines.planning.plan import Action, Why
+from pipelines.planning.verdict import (
+    BROKEN,
+    GateReason,
+    GateState,
+    LostTests,
+    PipelineState,
+    ShardState,
+    has_own_error,
+)
 from pipelines.worker.protocol import EntryOutcome, TestReport
 
 CommandName = Literal["run", "post-merge", "kill", "skip", "reuse-pipeline"]
-# Why a gate stands where it does, or why a pipeline was stopped.
-GateReason = Literal["untested", "pipeline", "override", "retargeted", "voided", "behind", "needs_override"]
 StopReason = Literal["superseded", "killed", "overridden", "closed", "pushed"]
 
 
@@ -54,6 +61,17 @@ class Miss:
 
 
 @dataclass(frozen=True, kw_only=True)
+class LeftOut:
+    """Tests that a change touches, a stage that holds them, and why the run does not have that stage."""
+
+    tests: tuple[str, ...] = ()
+    stage: str = ""
+    reason: Literal["post_merge", "on_request", "restricted", "no_machine"] = "on_request"
+    # What the executor lacks, for `no_machine`.
+    obstacle: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Notes:
     """What a pipeline's replies mention beside its stages. It is stored, so a new field needs a default."""
 
@@ -64,14 +82,31 @@ class Notes:
     nothing_left: bool = False
     behind: int = 0
     deferred: tuple[str, ...] = ()
+    # The waiver file that is read, from the repository's root.
+    waiver_file: str = OUR_WAIVERS
     waivers_added: tuple[str, ...] = ()
     waivers_lifted: tuple[str, ...] = ()
     waivers_overdue: tuple[str, ...] = ()
     entries_removed: tuple[Listed, ...] = ()
     # The test files that the pull request edits, relative to the tests root.
     edited_files: tuple[str, ...] = ()
-    # The tests, classes and files that it adds.
+    # The test files that it deletes. One that it moves is not among them.
+    deleted_files: tuple[str, ...] = ()
+    # For each test file that it moves, the path on the merge base.
+    moved_tests: dict[str, str] = field(default_factory=dict)
+    # The tests, classes and files that it adds, and those that it edits.
     tests_added: tuple[str, ...] = ()
+    tests_edited: tuple[str, ...] = ()
+    # Those that it removes, by their ids on the merge base.
+    tests_removed: tuple[str, ...] = ()
+    # The stages whose failures the merge base cannot be asked about.
+    stages_without_base: tuple[str, ...] = ()
+    lost: LostTests = field(default_factory=LostTests)
+    # Who gave `--accept-lost-tests`.
+    lost_accepted_by: str = ""
+    # The stages whose tests were not compared with the merge base's: its machine failed, or it cannot run.
+    base_unavailable: tuple[str, ...] = ()
+    base_broken: tuple[str, ...] = ()
     tolerated: tuple[str, ...] = ()
     pauses: tuple[PauseNote, ...] = ()
     # For each test that passed only on a retry here, how often it has done so on that SM.
@@ -79,9 +114,21 @@ class Notes:
     models: dict[str, tuple[str, ...]] = field(default_factory=dict)
     # On a branch, the commits since its last pipeline, each with its subject.
     suspects: tuple[str, ...] = ()
+    # The tests that skip in a file that it edits, and that run on the merge base.
     now_skipped: tuple[str, ...] = ()
-    new_tests_after_merge: tuple[str, ...] = ()
+    # The tests that it adds, edits, unwaives or newly lists, and that no stage of the run holds.
+    tests_left_out: tuple[LeftOut, ...] = ()
+    # Those that a stage of the run holds, with another stage that does, if any. The results show if they ran.
+    tests_to_confirm: tuple[LeftOut, ...] = ()
+    # Those that a waiver from before the change excuses, and these waivers.
+    tests_waived: tuple[str, ...] = ()
+    excusing_waivers: tuple[str, ...] = ()
     new_tests_nowhere: tuple[str, ...] = ()
+    edited_tests_nowhere: tuple[str, ...] = ()
+    # The entries that no stage selects, each after its file and line.
+    entries_nowhere: tuple[str, ...] = ()
+    # Only in pipelines that were stored before `tests_left_out` existed.
+    new_tests_after_merge: tuple[str, ...] = ()
     # By the commit of the audited result.
     audit_trails: dict[str, AuditTrail] = field(default_factory=dict)
     misses: tuple[Miss, ...] = ()
@@ -110,6 +157,8 @@ class EntryView:
     source: int | None = None
     adopted: bool = False
     tests: Sequence[TestReport] = ()
+    # For a failed entry, the `--test` patterns that select all that its job held.
+    ran_with: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,7 +220,8 @@ class PipelineView:
             failed = [test for test in shard.tests if test.outcome == "failed"]
             yield from ((shard, test) for test in failed)
             for entry in shard.entries:
-                unexplained = entry.outcome == "failed" and all(t.outcome != "failed" for t in entry.tests)
+                own = [test for test in entry.tests if test.outcome == "failed"]
+                unexplained = entry.outcome == "failed" and (not own or has_own_error(entry.message, own))
                 if entry.outcome == "error" or unexplained:
                     yield shard, TestReport(id=entry.entry, outcome="failed", message=entry.message)
             if shard.note and shard.state in BROKEN and all(test.message != shard.note for test in failed):

@@ -73,6 +73,12 @@ class Git:
         output = self.ask("diff-tree", "-r", "-z", "--name-only", "--ignore-submodules=none", old, new, "--")
         return None if output is None else sorted(output.split("\0")[:-1])
 
+    def renames(self, old: str, new: str) -> dict[str, str]:
+        """Map the new path of each file that moved between two commits to its old path."""
+        words = self.run("diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-status", old, new, "--")
+        fields = words.split("\0")
+        return dict(zip(fields[2::3], fields[1::3], strict=True))
+
     def files(self, commit: str) -> "CommitFiles":
         return CommitFiles(self, commit)
 

@@ -2,7 +2,8 @@
 
 Upstream's policy is the same planner with these limits: results count only on the same commit, and a new run
 adopts nothing. A change to docs alone runs no GPU test, as there. Both policies stop at the first failure
-on a pull request, test every merge, and never wait for a free GPU.
+on a pull request, test every merge, and never wait for a free GPU. Retries and jobs on the merge base are not
+counted.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -10,8 +11,18 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pipelines.catalog.catalog import Catalog
+from pipelines.catalog.model import Stage
 from pipelines.planning.inputs import Inputs
-from pipelines.planning.plan import Evidence, LastRun, Layout, Plan, RunningJob
+from pipelines.planning.plan import (
+    Evidence,
+    LastRun,
+    Layout,
+    OpenFailure,
+    Plan,
+    PlannedEntry,
+    PlannedShard,
+    RunningJob,
+)
 from pipelines.planning.planner import StageRequest, plan
 from pipelines.planning.reuse import Audit
 from pipelines.planning.selection import Selection, select
@@ -35,6 +46,16 @@ class Stored(NamedTuple):
     at: float
     owner: str
     evidence: Evidence
+
+
+class EntryRun(NamedTuple):
+    start: float
+    end: float
+    shard: PlannedShard
+    entry: PlannedEntry
+    passed: bool
+    # The entries that its job ran before it.
+    before: tuple[str, ...]
 
 
 @dataclass
@@ -63,6 +84,8 @@ class Replay:
         self._results: dict[str, list[Stored]] = {}
         self._durations: dict[tuple[str, str], float] = {}
         self._trees: dict[str, Tree] = {}
+        # By owner, stage and entry: the predecessors of a failure that no pass has followed.
+        self._failed: dict[tuple[str, str, str], tuple[str, ...]] = {}
         self._owner, self._commit, self._now = "", "", 0.0
 
     def run(
@@ -80,21 +103,27 @@ class Replay:
             if owner != BASE and not shard.gpus and entry.action == "reused" and entry.evidence
         ]
         timeline = self._timeline(planned, commit, label)
-        failures = [end for _, end, _, _, passed in timeline if not passed]
-        length = max((end for _, end, _, _, _ in timeline), default=0.0)
+        failures = [run.end for run in timeline if not run.passed]
+        length = max((run.end for run in timeline), default=0.0)
         if failures and owner != BASE:
             length = min(failures)
         # Ours adopts the running jobs, so a second comment changes nothing.
         interrupted = again_after is not None and not self.ours and length > 0
         stop = length * again_after if interrupted and again_after else length
 
-        for start, end, gpus, fingerprint, passed in timeline:
-            spent = gpus * max(0.0, min(end, stop) - start)
+        for start, end, shard, entry, passed, before in timeline:
+            spent = shard.gpus * max(0.0, min(end, stop) - start)
             self.tally.post_merge_minutes += spent * (owner == BASE)
             self.tally.pull_request_minutes += spent * (owner != BASE)
             if end <= stop:
-                evidence = Evidence(0, 0, "", commit.name, "passed" if passed else "failed", 0)
-                self._results.setdefault(fingerprint, []).append(Stored(now + end, owner, evidence))
+                evidence = Evidence(
+                    0, 0, f"{owner} {now} {shard.name}", commit.name, "passed" if passed else "failed", 0
+                )
+                self._results.setdefault(entry.fingerprint, []).append(Stored(now + end, owner, evidence))
+                key = (owner, shard.stage.name, entry.spec.text)
+                earlier = self._failed.pop(key, ())
+                if not passed:
+                    self._failed[key] = (*earlier, *before)
         if interrupted:
             passed, rest = self.run(owner, commit, now + stop, label=label)
             return passed, stop + rest
@@ -125,25 +154,23 @@ class Replay:
             self._choices(owner, commit), catalog=commit.catalog, inputs=inputs, history=self, audit=audit
         )
 
-    def _timeline(
-        self, planned: Plan, commit: Commit, label: str
-    ) -> list[tuple[float, float, int, str, bool]]:
-        """Give each entry that runs its start, end, GPUs, fingerprint and whether it passes."""
-        timeline: list[tuple[float, float, int, str, bool]] = []
+    def _timeline(self, planned: Plan, commit: Commit, label: str) -> list[EntryRun]:
+        timeline: list[EntryRun] = []
         for phase in sorted({shard.phase for shard in planned.shards}):
-            if not all(passed for *_, passed in timeline):
+            if not all(run.passed for run in timeline):
                 break
-            opening = max((end for _, end, *_ in timeline), default=0.0)
+            opening = max((run.end for run in timeline), default=0.0)
             for shard in (shard for shard in planned.shards if shard.phase == phase):
                 start, platform = opening, shard.stage.platform.name
+                before: tuple[str, ...] = ()
                 for entry in (entry for entry in shard.entries if entry.needs_job):
                     text = entry.spec.text
                     minutes = self._durations[platform, text] = self.minutes(platform, text)
                     passed = not self.broken(text, commit.tree) and not self.flakes(
                         f"{platform} {text}", label
                     )
-                    timeline.append((start, start + minutes, shard.gpus, entry.fingerprint, passed))
-                    start += minutes
+                    timeline.append(EntryRun(start, start + minutes, shard, entry, passed, before))
+                    start, before = start + minutes, (*before, text)
         return timeline
 
     def evidence(self, fingerprints: Collection[str]) -> Mapping[str, Evidence]:
@@ -159,6 +186,12 @@ class Replay:
             if eligible:
                 found[fingerprint] = max(eligible, key=lambda stored: stored.at).evidence
         return found
+
+    def open_failure(self, stage: Stage, entry: EntrySpec, *_: object) -> OpenFailure | None:
+        before = self._failed.get((self._owner, stage.name, entry.text))
+        if before is None or not self.ours or self._owner == BASE:
+            return None
+        return OpenFailure(pipeline=0, tests=(), newest_result=None, before=before, after=())
 
     def last_runs(self) -> Mapping[tuple[str, str], LastRun]:
         return {}

@@ -9,8 +9,7 @@ from pipelines.errors import InputError
 
 def is_wanted(settings: Settings) -> bool:
     """Say whether anything about GitHub is set. Without, the service only shows pages."""
-    credentials = (settings.github_token, settings.github_app_id, settings.github_app_key)
-    return any((settings.webhook_secret, settings.repositories, *credentials))
+    return settings.uses_github
 
 
 def webhook_secret(settings: Settings) -> str:

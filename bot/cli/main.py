@@ -31,20 +31,32 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         status = _dispatch(arguments)
         sys.stdout.flush()
-    except (InputError, StoreUnavailable) as error:
-        print(f"stagebot: {error}", file=sys.stderr)
-        if "--json" in arguments:
-            import json
-
-            print(json.dumps({"error": str(error)}))
-        return 2
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
         # The reader has gone, as `head` does; Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except (InputError, StoreUnavailable, OSError) as error:
+        _explain(error, as_json="--json" in arguments)
+        return 2
     return status
+
+
+def _explain(error: Exception, *, as_json: bool) -> None:
+    import json
+
+    from bot.home import home, home_problem
+    from bot.redaction import redacted
+
+    message = str(error)
+    # A path in the home that cannot be used is seldom the cause itself.
+    if not isinstance(error, InputError) and str(folder := home().absolute()) in message:
+        message = home_problem(folder) or message
+    message = redacted(message)
+    print(f"stagebot: {message}", file=sys.stderr)
+    if as_json:
+        print(json.dumps({"error": message}))
 
 
 def _dispatch(arguments: list[str]) -> int:

@@ -5,14 +5,17 @@ import os
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bot.redaction import redactor_for
 from bot.replies.markup import duration
 from bot.replies.stages import details_of, state_of
 from bot.service.context import Context
 from bot.views import PipelineView, ShardView
 from pipelines.worker.codec import ReportError, read_report
 from pipelines.worker.protocol import LOG_FILE
+from pipelines.worker.redaction import MaskedStream, Redactor
 
 # rich is imported only where there is something to draw on, so that a script's command starts fast.
 if TYPE_CHECKING:
@@ -28,10 +31,11 @@ _COLOURS = {"passed": "green", "failed": "red", "error": "red", "running": "cyan
 class Progress:
     def __init__(self, context: Context, view: PipelineView, *, stream_logs: bool) -> None:
         self._executor = context.executor
+        self._redactor = redactor_for(context.settings.secrets)
         self._stream_logs = stream_logs
         self._states: dict[str, str] = {}
         self._started: dict[str, float] = {}
-        self._logs: dict[str, tuple[int, codecs.IncrementalDecoder]] = {}
+        self._logs: dict[str, _FollowedLog] = {}
         self._drawn = 0.0
         self._live = None if stream_logs else _live_display()
         _write(context.voice.triggered(view) + "\n")
@@ -45,15 +49,20 @@ class Progress:
         if self._live:
             with suppress(OSError):
                 self._live.stop()
+        for log in self._logs.values():
+            log.copy(final=True)
 
     def show(self, view: PipelineView) -> None:
         for shard in view.shards:
             if shard.state == "running":
                 self._started.setdefault(shard.name, time.monotonic())
             for job in shard.jobs if self._stream_logs else ():
-                self._copy_log(job)
+                if job not in self._logs:
+                    self._logs[job] = _FollowedLog(self._executor.output(job) / LOG_FILE, self._redactor)
+                self._logs[job].copy()
             if self._states.get(shard.name, "planned") != shard.state and not self._live:
-                _write(f"{shard.name}: {state_of(shard)} ({details_of(shard) or shard.note})\n")
+                details = self._redactor.text(details_of(shard) or shard.note)
+                _write(f"{shard.name}: {state_of(shard)} ({details})\n")
             self._states[shard.name] = shard.state
         if self._live and time.monotonic() > self._drawn + _REDRAW_SECONDS:
             self._drawn = time.monotonic()
@@ -67,7 +76,7 @@ class Progress:
         table = Table.grid(padding=(0, 2))
         for shard in view.shards:
             state = Text(state_of(shard), style=_COLOURS.get(shard.state, "dim"))
-            table.add_row(Text(shard.name), state, Text(self._details(shard)))
+            table.add_row(Text(shard.name), state, Text(self._redactor.text(self._details(shard))))
         return table
 
     def _details(self, shard: ShardView) -> str:
@@ -85,13 +94,23 @@ class Progress:
         done = f"{len(outcomes)} of {len(to_run)} done" + (f", {failed} failed" if failed else "")
         return f"{done}, {duration(time.monotonic() - self._started[shard.name])}"
 
-    def _copy_log(self, job: str) -> None:
-        offset, decoder = self._logs.get(job) or (0, codecs.getincrementaldecoder("utf-8")("replace"))
-        with suppress(FileNotFoundError), (self._executor.output(job) / LOG_FILE).open("rb") as log:
-            log.seek(offset)
+
+class _FollowedLog:
+    def __init__(self, path: Path, redactor: Redactor) -> None:
+        self._path = path
+        self._offset = 0
+        self._stream = MaskedStream(redactor)
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def copy(self, *, final: bool = False) -> None:
+        """Show what the log has gained since the last call."""
+        with suppress(FileNotFoundError), self._path.open("rb") as log:
+            log.seek(self._offset)
             while chunk := log.read(1 << 16):
-                _write(decoder.decode(chunk))
-            self._logs[job] = log.tell(), decoder
+                _write(self._decoder.decode(self._stream.feed(chunk)))
+            self._offset = log.tell()
+        if final:
+            _write(self._decoder.decode(self._stream.feed(b"", final=True), final=True))
 
 
 def _live_display() -> "Live | None":

@@ -4,11 +4,12 @@ import os
 import sys
 from pathlib import Path
 
+from bot.redaction import map_strings, redactor_for
 from bot.replies.stages import why_runs
 from bot.views import EntryView, Gate, PipelineView, ShardView
 from pipelines.errors import InputError
 from pipelines.executors.base import Executor
-from pipelines.planning.gate import BROKEN
+from pipelines.planning.verdict import BROKEN
 from pipelines.worker.junit import junit_xml
 from pipelines.worker.protocol import LOG_FILE, TestReport
 
@@ -20,7 +21,7 @@ def as_json(view: PipelineView | None, gate: Gate) -> dict[str, object]:
     document |= {
         "commit": view.commit,
         "partial": bool(view.notes.partial_flags),
-        "stages": [_stage(shard) for shard in view.shards],
+        "stages": map_strings(redactor_for().text, [_stage(shard) for shard in view.shards]),
     }
     if view.number is not None:
         return document | {"state": view.state}
@@ -46,7 +47,7 @@ def junit_path(text: str | None) -> Path | None:
 
 def write_junit(path: Path, view: PipelineView | None) -> None:
     suites = {shard.name: _junit_cases(shard) for shard in (view.shards if view else ())}
-    path.write_text(junit_xml(suites), encoding="utf-8")
+    path.write_text(junit_xml(map_strings(redactor_for().text, suites)), encoding="utf-8")
 
 
 def print_logs(view: PipelineView, executor: Executor) -> None:
@@ -68,6 +69,7 @@ def _stage(shard: ShardView) -> dict[str, object]:
                 "id": test.id,
                 "outcome": test.outcome,
                 "cause": (test.cause or "unknown") if test.outcome == "failed" else None,
+                "blame": (test.blame or "unknown") if test.outcome == "failed" else None,
                 "message": test.message or None,
             }
             for test in shard.tests

@@ -46,10 +46,12 @@ def main(arguments: Sequence[str]) -> int:
     desk = Desk(settings=settings, database=open_database(settings))
     listener = _listen(options.host, options.port)
 
-    handler = logging.StreamHandler()
-    handler.setFormatter(logs.Formatter(settings.secrets))
-    logging.basicConfig(level=logging.INFO, handlers=[handler])
+    logging.basicConfig(
+        level=logging.INFO, handlers=[logs.handler(settings.home, logs.Formatter(settings.secrets))]
+    )
     log.info("listening on %s port %s", *listener.getsockname()[:2])
+    if settings.uses_github and not (settings.page_token or settings.public_pages):
+        log.info("only signed links open the pages; set STAGEBOT_PAGE_TOKEN to see the rest")
     # A webhook needs the interpreter several times, and waits this long each time for a thread that plans.
     sys.setswitchinterval(_SWITCH_SECONDS)
 

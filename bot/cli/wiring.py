@@ -1,8 +1,11 @@
 """Builds the parts that the settings name."""
 
+import logging
 import shlex
 import shutil
 
+from bot.home import home_problem
+from bot.service import logs
 from bot.service.context import Desk
 from bot.settings import PREFIX, Settings, load_settings
 from bot.store.database import Database
@@ -16,6 +19,13 @@ def open_database(settings: Settings) -> Database:
         settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"STAGEBOT_HOME cannot be made: {error}") from None
+    if settings.database_url is None and (problem := home_problem(settings.home)):
+        raise InputError(problem)
+    # What a command's loops log goes here, unless it sets up a log of its own, as `serve` does.
+    logging.lastResort = logs.handler(
+        settings.home, logs.Formatter(settings.secrets, "stagebot: %(message)s")
+    )
+    logging.lastResort.setLevel(logging.WARNING)
     return Database(settings.database)
 
 

@@ -44,6 +44,11 @@ _RUN_FLAGS = (
     ),
     Flag("--disable-reuse-test", "disable_reuse", "Build and test everything again."),
     Flag("--disable-fail-fast", "disable_fail_fast", "Let other stages go on after one fails."),
+    Flag(
+        "--accept-lost-tests",
+        "accept_lost_tests",
+        "Accept that tests of the base no longer run. Your name is stored.",
+    ),
     Flag("--add-multi-gpu-test", "add_multi_gpu", "Add the pre-merge multi-GPU stages."),
     Flag("--post-merge", "post_merge", "Add the multi-GPU and post-merge stages."),
     Flag("--extra-stage", "extra_stages", "Add these stages; `*` is a wildcard.", "list", '"A, B*"'),

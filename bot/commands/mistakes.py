@@ -2,6 +2,9 @@
 
 from typing import Literal
 
+MAX_COMMENT = 65_536
+MAX_WORDS = 2_000
+
 MistakeKind = Literal[
     "unknown_command",
     "unknown_flag",
@@ -19,6 +22,12 @@ MistakeKind = Literal[
     "unclosed_quote",
     "several_commands",
     "too_long",
+    "indented",
+    "under_quote",
+    "between_backticks",
+    "in_open_fence",
+    "in_email",
+    "not_at_line_start",
 ]
 
 

@@ -12,6 +12,7 @@ class Run:
     reuse_from: int | None = None
     disable_reuse: bool = False
     disable_fail_fast: bool = False
+    accept_lost_tests: bool = False
     detailed_log: bool = False
     high_priority: bool = False
     debug: bool = False

@@ -8,7 +8,7 @@ from typing import Any
 from bot.commands.definitions import DEFINITIONS, MAX_COUNT, Definition, Flag
 from bot.commands.mistakes import Mistake
 from bot.commands.model import Command, Help, Kill, Plan, ReusePipeline, Run, Skip, Status, TerminalOptions
-from bot.commands.scanning import Word, scan
+from bot.commands.words import Word
 from pipelines.planning.selection import Selection
 from pipelines.suggest import nearest
 
@@ -21,7 +21,10 @@ Values = dict[str, Any]
 
 def parse_comment(comment: str) -> Command | None:
     """Give a comment's command, or None when it has none. Raises `Mistake`."""
-    words = scan(comment)
+    # Imported here, so that a terminal's command does not wait for the Markdown parser.
+    from bot.commands.comments import find_command
+
+    words = find_command(comment)
     return None if words is None else _parse(words, terminal=False)[0]
 
 

@@ -4,9 +4,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
+
+from bot.forges.markers import Marker
 
 StatusState = Literal["pending", "success", "failure"]
+# Anyone with write permission can edit another's text, and a listed review does not show whether it was.
+Objection = Literal["edited", "maybe_edited", "too_old"]
 
 
 class ForgeError(Exception):
@@ -19,14 +23,25 @@ class ForgeError(Exception):
         status: int | None = None,
         permanent: bool = False,
         retry_after: float | None = None,
+        timed_out: bool = False,
     ) -> None:
         super().__init__(message)
         # The HTTP status of the refusal, if there was one.
         self.status = status
-        # The same call would fail again, as when the thing is gone or the request is invalid.
+        # The same call can never work, as when a name is invalid.
         self.permanent = permanent
         # The seconds that a rate limit asks us to wait.
         self.retry_after = retry_after
+        # We or a gateway stopped waiting, so the forge may still be working on the request.
+        self.timed_out = timed_out
+
+    @property
+    def refused(self) -> bool:
+        """Say whether the forge rejected the call, which therefore had no effect.
+
+        That may pass: a suspended App, an IP allow list and a lagging replica give 403, 404 and 422.
+        """
+        return self.status is not None and 300 <= self.status < 500 and self.retry_after is None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,16 +62,22 @@ class PullRequest:
 
 @dataclass(frozen=True, kw_only=True)
 class Commented:
-    """A new comment on a pull request."""
+    """A comment on a pull request or on a line of it, or a review's body."""
 
     kind: Literal["commented"] = "commented"
     repository: str
     number: str
+    # A number. A review's begins with `review-`, and a line comment's with `line-`.
     comment_id: str
     author: str
     body: str
     created_at: datetime
     url: str | None = None
+    from_app: bool = False
+    # The commit that a review was written about.
+    reviewed: str | None = None
+    # Why a command in it is answered but not obeyed.
+    objection: Objection | None = None
     # From a terminal: the command's words as the shell split them, which are read in place of `body`.
     arguments: tuple[str, ...] | None = None
 
@@ -110,6 +131,26 @@ class Status:
     url: str | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class ShownStatus:
+    """The status that a commit has on the forge now."""
+
+    state: str
+    description: str
+    # The bot's own account set it.
+    ours: bool
+    created_at: datetime | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply:
+    """One of the bot's own comments, as it stands on the forge."""
+
+    comment_id: str
+    body: str
+    marker: Marker
+
+
 class Forge(Protocol):
     """Every method may be called from any thread, never retries or waits, and fails with `ForgeError`."""
 
@@ -124,7 +165,7 @@ class Forge(Protocol):
         """Bring a branch, and a pull request's head, to this machine. Commits fetched earlier stay."""
 
     def comments_since(self, repository: str, since: datetime) -> Sequence[Commented]:
-        """List, oldest first, people's pull request comments made since then and never edited."""
+        """List, oldest first, others' pull request comments that were made or edited since then."""
 
     def pull_requests_since(self, repository: str, since: datetime) -> Sequence[PullRequest]:
         """List the pull requests, open or not, on which anything has happened since then."""
@@ -144,3 +185,30 @@ class Forge(Protocol):
         """Give the id of the bot's own comment that ends with `marker`."""
 
     def set_status(self, repository: str, commit: str, status: Status) -> None: ...
+
+
+@runtime_checkable
+class HostedForge(Forge, Protocol):
+    """A forge with a state of its own, which can come to differ from the database. A checkout has none."""
+
+    def current_name(self, repository: str) -> str:
+        """Give the name that a repository has now, which differs after a rename or a transfer."""
+
+    def reviews_since(self, repository: str, number: str, since: datetime) -> Sequence[Commented]:
+        """List a pull request's reviews and line comments that were submitted or edited since then."""
+
+    def replies(self, thread: Thread, *, since: datetime | None = None) -> Sequence[Reply]:
+        """List the bot's own comments, oldest first. `since` may leave out those not touched since then."""
+
+    def delete_comment(self, thread: Thread, comment_id: str) -> None: ...
+
+    def status(self, repository: str, commit: str, context: str) -> ShownStatus | None: ...
+
+    def same_status(self, shown: ShownStatus, status: Status) -> bool:
+        """Say whether `shown` is what sending `status` leads to."""
+
+    def same_body(self, reply: Reply, body: str) -> bool:
+        """Say whether `reply` is what sending `body` leads to."""
+
+    def distrust_mirror(self, repository: str) -> None:
+        """Have the next fetch check every object of the local copy, and rebuild it if it is damaged."""

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from bot.replies.markup import block, code, count, one_line, paragraphs, table
 from bot.replies.voice import Voice
@@ -13,8 +13,8 @@ from pipelines.catalog.stage_names import gpu_word
 from pipelines.catalog.text import CatalogError
 from pipelines.catalog.waivers import parse_waiver
 from pipelines.triage.groups import Group, group_failures
-from pipelines.worker.matching import in_model
-from pipelines.worker.protocol import Cause, TestReport
+from pipelines.worker.matching import containers, escape_id, function_of, in_model, path_of
+from pipelines.worker.protocol import PASSES_TO_EXCUSE, Cause, Scope, TestReport
 
 Problem = tuple[ShardView, TestReport]
 
@@ -26,7 +26,10 @@ _MAX_ERROR_LINES = 6
 _MAX_WAIVERS = 4
 _MAX_GRID_ROWS = 12
 _MAX_ID = 400
+_MAX_PATTERNS = 1_000
 _ROOM = 36_000
+
+_SCOPES: tuple[Scope, ...] = ("test", "file", "job")
 
 _HEADINGS: dict[Cause, str] = {
     "this_change": "This change broke it",
@@ -60,14 +63,42 @@ def _group(voice: Voice, view: PipelineView, group: Group[ShardView]) -> str:
     heading = f"**{_HEADINGS[group.cause]}** (`{group.cause}`, {count(len(group.failures), 'failure')})"
     if group.cause == "infrastructure":
         return paragraphs(heading, block(lines), f"{voice.command('run')} tries again what has not passed.")
-    tests = [(place, test) for place, test in group.failures if _is_test(place, test)]
-    waivers = _waivers(view, tests, group.cause) if tests and group.cause != "this_change" else None
+    if all(_is_error(place, test) for place, test in group.failures):
+        heading = f"**The stage is in error** (`{group.cause}`, {count(len(group.failures), 'error')})"
+        command = shlex.join(["stagebot", "run", "--stage-list", shard.stage])
+        return paragraphs(
+            heading,
+            block(lines),
+            "No test explains it; the job's log has more. To reproduce it:",
+            block([command]),
+        )
+    # The failure that is known to need least gives the shortest command.
+    shard, first = min(group.failures, key=lambda failure: _SCOPES.index(failure[1].trial.scope))
+    flaky = any(test.trial.ever_passed for _, test in group.failures)
     return paragraphs(
         heading,
         block(lines),
-        f"{_advice(view, group.cause)} To reproduce it:",
+        _may_be_flaky(voice, view) if flaky else None,
+        _may_need_reused(voice, view, shard, first),
+        f"{_advice(view, first)} To reproduce it:",
         block([_reproduction(shard, first)]),
-        paragraphs("To waive it, add to `test_lists/waives.txt`:", waivers) if waivers else None,
+        None if "this_change" in (group.cause, first.blame) else _waiver_offer(view, group),
+    )
+
+
+def _may_need_reused(voice: Voice, view: PipelineView, shard: ShardView, test: TestReport) -> str | None:
+    entries = (entry for other in view.shards if other.stage == shard.stage for entry in other.entries)
+    if test.cause != "fails_on_base" or all(entry.action != "reused" for entry in entries):
+        return None
+    return f"If it needs a test that was reused, {voice.command('run --disable-reuse-test')} runs them all."
+
+
+def _may_be_flaky(voice: Voice, view: PipelineView) -> str:
+    text = (
+        f"It also passed a retry, so it may be flaky. That takes {PASSES_TO_EXCUSE} passes in a row to show"
+    )
+    return (
+        f"{text}." if view.command == "post-merge" else f"{text}, and {voice.command('run')} goes on trying."
     )
 
 
@@ -108,30 +139,89 @@ def _is_test(shard: ShardView, test: TestReport) -> bool:
     return test.id not in (shard.name, shard.stage, ".")
 
 
-def _advice(view: PipelineView, cause: Cause) -> str:
-    if cause == "this_change":
+def _is_error(shard: ShardView, test: TestReport) -> bool:
+    """Tell an entry or a stage in error from a test or a command that failed."""
+    return all(test is not other for entry in shard.entries for other in entry.tests)
+
+
+def _advice(view: PipelineView, test: TestReport) -> str:
+    if test.cause in ("timeout", "crash"):
+        crash = test.cause == "crash"
+        fix = (
+            "Fix the crash; the job's log has its trace."
+            if crash
+            else "Fix the hang, or raise its time limit."
+        )
+        on_base = {
+            "this_change": "It does not happen on the merge base.",
+            "fails_on_base": "It happens on the merge base too, so it is not yours.",
+        }.get(test.blame or "", "Whether the merge base has it too is unknown.")
+        return fix if view.command == "post-merge" else f"{on_base} {fix}"
+    if test.cause == "this_change" and any(name in view.notes.tests_added for name in containers(test.id)):
+        return "This change adds it, so fix it here."
+    if test.cause == "this_change":
         return "It does not fail on the merge base, so fix it here."
-    if cause == "fails_on_base" and view.notes.behind:
+    if test.cause == "fails_on_base" and view.notes.behind:
         return (
             f"The merge base has the same error. Rebase, in case {code(view.base_branch)} has fixed it since."
         )
-    if cause == "fails_on_base":
+    if test.cause == "fails_on_base":
         return "The merge base has the same error, so it is not yours: have it fixed there, or waive it."
-    if cause == "timeout":
-        return "Fix the hang, or give its entry a longer `TIMEOUT`."
-    if cause == "crash":
-        return "Fix the crash; the job's log has its trace."
     if view.command == "post-merge":
         return "Fix it, or revert the commit that broke it."
-    return "Neither a pass nor the same error is known from the merge base. Fix it, unless it is not yours."
+    return "The merge base showed neither steady passes nor this same error. Fix it, unless it is not yours."
 
 
 def _reproduction(shard: ShardView, test: TestReport) -> str:
-    words = ["stagebot", "run", "--stage-list", shard.stage]
-    plain = test.id == one_line(test.id, limit=_MAX_ID)
-    # An id that cannot be shown whole would select nothing; its function selects it too.
-    pattern = test.id if plain else one_line(test.id.partition("[")[0], limit=_MAX_ID)
-    return shlex.join([*words, "--test", pattern] if _is_test(shard, test) else words)
+    """Write a command that runs the test with all that it is known to need in order to fail."""
+    if not _is_test(shard, test):
+        return shlex.join(["stagebot", "run", "--stage-list", shard.stage])
+    ran_with = next((entry.ran_with for entry in shard.entries if test in entry.tests), ())
+    if test.trial.scope == "test":
+        # An id that cannot be shown whole would select nothing; its function selects it too.
+        patterns = [test.id if test.id == one_line(test.id, limit=_MAX_ID) else function_of(test.id)]
+    else:
+        patterns = [path_of(test.id)] if test.trial.scope == "file" else list(ran_with)
+    if not 0 < sum(map(len, patterns)) <= _MAX_PATTERNS or any(
+        p != one_line(p, limit=_MAX_ID) for p in patterns
+    ):
+        patterns = ["*"]
+    tests = [word for pattern in patterns for word in ("--test", pattern)]
+    if test.trial.scope == "test" or len(ran_with) == 1:
+        return shlex.join(["stagebot", "run", "--stage-list", shard.stage, *tests])
+    # Naming the shard puts the entries into one job, and none of them may be reused.
+    return shlex.join(["stagebot", "run", "--stage-list", shard.name, *tests, "--disable-reuse-test"])
+
+
+def _waiver_offer(view: PipelineView, group: Group[ShardView]) -> str | None:
+    if len({test.id for _, test in group.failures}) > _MAX_WAIVERS:
+        return None
+    tests = [
+        (shard, test)
+        for shard, test in group.failures
+        if _is_test(shard, test) and not _is_error(shard, test)
+    ]
+    waivers = _waivers(view, tests, group.cause)
+    if waivers is None:
+        return None
+    file = code(view.notes.waiver_file)
+    # A stage in which every import or fixture fails has a broken environment, whatever the other stages do.
+    broken = {shard.stage for shard, test in tests if "::" not in test.id or test.in_fixture}
+    test_shards = [s for s in view.shards if s.phase and any(entry.entry != s.stage for entry in s.entries)]
+    if not _has_sound_test(test_shards) or not all(
+        _has_sound_test(shard for shard in test_shards if shard.stage == stage) for stage in broken
+    ):
+        return f"To waive it in {file} would leave no test that passes here, so no waiver is offered."
+    return paragraphs(f"To waive it, add to {file}:", waivers)
+
+
+def _has_sound_test(shards: Iterable[ShardView]) -> bool:
+    """Say whether a test has passed, or may pass since its entry has no result."""
+    return any(
+        entry.outcome in (None, "passed") or any(test.outcome in ("passed", "flaky") for test in entry.tests)
+        for shard in shards
+        for entry in shard.entries
+    )
 
 
 def _waivers(view: PipelineView, failures: Sequence[Problem], cause: Cause) -> str | None:
@@ -142,7 +232,7 @@ def _waivers(view: PipelineView, failures: Sequence[Problem], cause: Cause) -> s
             (name for name, ids in view.notes.models.items() if ids and in_model(test.id, ids)), None
         )
         waiver = Waiver(
-            entry=test.id,
+            entry=escape_id(test.id),
             sms=(shard.sm, shard.sm) if shard.sm else None,
             scope=None if shard.sm else gpu_word(shard.stage),
             model=model,
@@ -161,7 +251,7 @@ def _reads_back(line: str, test: TestReport) -> bool:
         waiver = parse_waiver(line, Source("", 1), [])
     except CatalogError:
         return False
-    return waiver is not None and waiver.entry == test.id
+    return waiver is not None and waiver.entry == escape_id(test.id)
 
 
 def _grid(view: PipelineView) -> str | None:

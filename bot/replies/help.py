@@ -23,6 +23,25 @@ _DIFFERENCES = (
     ),
 )
 
+# By the kind of mistake: why a command was not obeyed where it stood, and how to write it.
+MISPLACED = {
+    "indented": "The command is indented like a block of code. To give it, leave out the indent.",
+    "under_quote": "The command continues the quote above it. To give it, put an empty line before it.",
+    "between_backticks": (
+        "The command stands between two backticks, so Markdown shows it as code. To give it, put an empty "
+        "line before it."
+    ),
+    "in_open_fence": (
+        "The code block above the command is still open. To close it, put three backticks on a line of their "
+        "own."
+    ),
+    "in_email": (
+        "The command seems to be part of an email that this comment repeats. To give it, send it in a "
+        "comment of its own."
+    ),
+    "not_at_line_start": "A command must begin its line, with no bullet, emphasis or mention before it.",
+}
+
 
 def comment_help(voice: Voice, topic: str | None) -> str:
     if topic is not None:

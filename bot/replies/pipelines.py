@@ -26,6 +26,7 @@ def verdict(voice: Voice, view: PipelineView, gate: Gate | None, *, debug_second
         _why_stopped(voice, view) if stopped else None,
         notes.partial_run(voice, view),
         failure_report(voice, view),
+        notes.lost_tests(voice, view),
         # Most of an aborted pipeline's table would say "aborted".
         None if stopped else stage_table(view.shards),
         _debugging(view.shards, debug_seconds),
@@ -46,7 +47,14 @@ def status(voice: Voice, commit: str, gate: Gate, view: PipelineView | None) -> 
         f"asked for by {code(view.requested_by)}: {view.state.upper()}."
     )
     details = (
-        [failure_report(voice, view), stage_table(view.shards), notes.remarks(view)] if view.shards else []
+        [
+            failure_report(voice, view),
+            notes.lost_tests(voice, view),
+            stage_table(view.shards),
+            notes.remarks(view),
+        ]
+        if view.shards
+        else []
     )
     return paragraphs(opening, latest, notes.partial_run(voice, view), *details, _report_link(view))
 

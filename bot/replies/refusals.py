@@ -3,8 +3,9 @@
 from collections.abc import Collection, Sequence
 
 from bot.commands.definitions import MAX_COUNT
-from bot.commands.mistakes import Mistake
-from bot.commands.scanning import MAX_COMMENT, MAX_WORDS
+from bot.commands.mistakes import MAX_COMMENT, MAX_WORDS, Mistake
+from bot.forges.base import Objection
+from bot.replies.help import MISPLACED
 from bot.replies.markup import block, code, named, one_line, paragraphs, short
 from bot.replies.voice import Voice
 from pipelines.catalog.load import STAGE_TABLE
@@ -41,6 +42,7 @@ def mistake(voice: Voice, wrong: Mistake) -> str:
         "too_long": (
             f"The comment has over {MAX_COMMENT:,} characters, or its command over {MAX_WORDS:,} words."
         ),
+        **MISPLACED,
     }[wrong.kind]
 
 
@@ -154,3 +156,23 @@ def dirty_submodules(paths: Sequence[str]) -> str:
         f"There are uncommitted changes inside a submodule, and no job would see them: {named(paths)}. "
         "Commit or stash them there, or leave them out with `--commit HEAD`."
     )
+
+
+def objection(kind: Objection, url: str | None) -> str:
+    why = {
+        "edited": "its text was edited, and anyone with write permission can edit another person's text",
+        "maybe_edited": "its review's webhook did not arrive, and only that shows who wrote a review's text",
+        "too_old": "it was found too late, after more than `STAGEBOT_CATCH_UP_MINUTES`",
+    }[kind]
+    return f"{_command_at(url)} was not obeyed: {why}. Please give it again in a new comment."
+
+
+def overtaken(url: str | None) -> str:
+    return (
+        f"{_command_at(url)} was not obeyed: it arrived after a later command, which it could undo. "
+        "Give it again if you still want it."
+    )
+
+
+def _command_at(url: str | None) -> str:
+    return f"[This command]({url})" if url else "A command"

@@ -31,6 +31,7 @@ def why_runs(why: Why) -> str:
     return {
         "new": "no earlier result",
         "failed": f"failed in pipeline {why.detail}",
+        "predecessor": f"{code(why.detail)} failed after it",
         "skipped": "all its tests skipped last time",
         "file": f"{code(why.detail)} changed" if why.detail else "its files changed",
         "waivers": "its waivers changed",

@@ -4,8 +4,8 @@ from collections import Counter
 
 from bot.replies.markup import count, one_line
 from bot.replies.voice import Voice
-from bot.views import CommandName, GateReason, PipelineView
-from pipelines.planning.gate import BROKEN
+from bot.views import CommandName, PipelineView
+from pipelines.planning.verdict import BROKEN, GateReason
 
 _MAX_DESCRIPTION = 140
 
@@ -39,6 +39,8 @@ def description(voice: Voice, reason: GateReason, *, pipeline: int | None = None
         "retargeted": f"The base branch changed; waiting for {run}",
         "voided": f"A result of {voice.pipeline(pipeline)} was voided; waiting for {run}",
         "behind": f"The tests passed, but the commit is behind its base; rebase and {run}",
+        "lost_tests": f"Tests of the base no longer run; fix that, or {run} --accept-lost-tests",
+        "not_compared": f"The tests passed, but the base's could not be listed; waiting for {run}",
         "needs_override": f"The tests passed with less coverage; someone who may override must {run}",
     }[reason]
     return one_line(text, limit=_MAX_DESCRIPTION)

@@ -1,9 +1,13 @@
 """How the bot names itself and its commands, and the opening lines that people's scripts read."""
 
+import re
 from dataclasses import dataclass
 
 from bot.replies.markup import code, short
 from bot.views import PipelineView
+
+# Markdown leaves such a name alone, so scripts can read it as it is. Any other could mention, link or format.
+_PLAIN_BRANCH = re.compile(r"(?!.*(?:www\.|gh-\d))[a-z0-9]+(?:[./_-][a-z0-9]+)*", re.IGNORECASE | re.ASCII)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,5 +41,7 @@ class Voice:
         if view.state == "aborted":
             return self.completed(view)
         name = self.pipeline_name.replace("{branch}", view.base_branch.replace("/", "-"))
+        if name != self.pipeline_name and not _PLAIN_BRANCH.fullmatch(view.base_branch):
+            name = code(name)
         status = f"{name} pipeline #{view.number} completed with status: '{view.state.upper()}'"
         return f"{self.completed(view)}\n{status}"

@@ -10,9 +10,9 @@ from bot.service import outbox
 from bot.service.context import Context
 from bot.store.models import KnownFailure, Override, Pipeline
 from bot.views import PipelineView, ShardView
-from pipelines.triage.signatures import kind_of_error
 from pipelines.worker.matching import containers
 from pipelines.worker.protocol import TestReport
+from pipelines.worker.signatures import kind_of_error
 
 _MAX_KINDS = 20
 _MAX_NAME = 400

@@ -13,17 +13,20 @@ _HOUR, _MINUTE = timedelta(hours=1), timedelta(minutes=1)
 _PER_MINUTE, _PER_HOUR = 80, 500
 
 
-def spend(desk: Desk, session: Session, message: Message) -> ForgeWrite | datetime:
+def spend(desk: Desk, session: Session, repository: str, message: Message) -> ForgeWrite | datetime:
     """Count a write of this message, or give the time at which there will be room for it."""
     now, per_hour, share = desk.now(), desk.settings.writes_per_hour, _share(message)
     per_minute = max(_PER_MINUTE, per_hour * _PER_MINUTE // _PER_HOUR)
     session.execute(delete(ForgeWrite).where(ForgeWrite.at <= now - _HOUR))
-    newest_first = select(ForgeWrite.at).order_by(ForgeWrite.at.desc()).limit(1)
+    installation = repository.partition("/")[0] if desk.settings.github_app_id else ""
+    newest_first = (
+        select(ForgeWrite.at).filter_by(installation=installation).order_by(ForgeWrite.at.desc()).limit(1)
+    )
     for window, limit in ((_HOUR, per_hour), (_MINUTE, per_minute)):
         last_allowed = session.scalar(newest_first.offset(max(1, int(limit * share)) - 1))
         if last_allowed is not None and last_allowed + window > now:
             return last_allowed + window
-    session.add(write := ForgeWrite(at=now))
+    session.add(write := ForgeWrite(at=now, installation=installation))
     return write
 
 

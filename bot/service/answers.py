@@ -1,4 +1,4 @@
-"""Attaches ended jobs' results to the needs that waited for them, and tries again where that may help."""
+"""Attaches ended jobs' results to the needs that waited for them, and runs again what a machine lost."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from bot.service.context import Context
 from bot.service.jobs import add_job
 from bot.store.models import Job, Need, Pipeline, Result
-from pipelines.planning.gate import UNFINISHED
+from pipelines.planning.verdict import UNFINISHED
 
 
 def take_results(context: Context, session: Session, pipeline: Pipeline, *, may_retry: bool) -> None:
@@ -22,33 +22,25 @@ def take_results(context: Context, session: Session, pipeline: Pipeline, *, may_
 
     for job, needs in waiting.items():
         results = {r.fingerprint: r for r in session.scalars(select(Result).filter_by(job_id=job.id))}
-        unanswered, doubted = [], []
         for need in needs:
-            result = results.get(need.fingerprint)
-            if result is None:
-                unanswered.append(need)
-            elif may_retry and need.audited_id and result.outcome == "failed" and not need.rechecked:
-                # One failure may be a flake, and a miss accuses the input rules.
-                need.rechecked = True
-                doubted.append(need)
-            else:
-                need.result = result
+            need.result = results.get(need.fingerprint)
+        unanswered = [need for need in needs if need.result is None]
         retry = may_retry and job.infrastructure and job.stop_requested_at is None
         if unanswered and retry and job.attempt <= context.settings.infrastructure_retries:
-            _run_again(context, session, pipeline, job, [*unanswered, *doubted], attempt=job.attempt + 1)
-        elif doubted:
-            _run_again(context, session, pipeline, job, doubted, attempt=job.attempt)
+            _run_again(context, session, pipeline, job, unanswered)
 
 
 def _run_again(
-    context: Context, session: Session, pipeline: Pipeline, job: Job, needs: Sequence[Need], *, attempt: int
+    context: Context, session: Session, pipeline: Pipeline, job: Job, needs: Sequence[Need]
 ) -> None:
     wanted = {need.fingerprint for need in needs}
     fingerprints = {entry: value for entry, value in job.fingerprints.items() if value in wanted}
-    entries = tuple(entry for entry in job.spec.entries if entry.text in fingerprints)
-    avoid = (*job.spec.avoid_nodes, job.node) if job.infrastructure and job.node else job.spec.avoid_nodes
+    # An entry that has failed before must not pass for lack of its predecessors.
+    whole = job.spec.earlier_failures or any(need.why and need.why.kind == "failed" for need in needs)
+    entries = tuple(entry for entry in job.spec.entries if whole or entry.text in fingerprints)
+    avoid = (*job.spec.avoid_nodes, job.node) if job.node else job.spec.avoid_nodes
     spec = replace(job.spec, entries=entries, avoid_nodes=avoid)
     again = add_job(session, pipeline, spec, fingerprints, position=job.position, now=context.now())
-    again.state, again.attempt = "ready", attempt
+    again.state, again.attempt = "ready", job.attempt + 1
     for need in needs:
         need.job = again

@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 from bot.forges.base import BranchPushed
 from bot.links import pipeline_url
 from bot.replies import pipelines, statuses
-from bot.service import after_merge, coverage, inbox, outbox, probes
+from bot.service import after_merge, coverage_overrides, inbox, outbox, probes
 from bot.service.context import Context
 from bot.service.gates import gate_of, publish_gate, void_results
 from bot.service.planning import eligibility
@@ -16,8 +16,7 @@ from bot.store.history import newest_evidence
 from bot.store.models import Job, Pipeline, Result
 from bot.store.results import flake_counts, pipeline_view
 from bot.views import Listed, Miss, PipelineView
-from pipelines.planning.gate import PipelineState
-from pipelines.planning.reuse import REUSABLE
+from pipelines.planning.verdict import REUSABLE, PipelineState
 
 
 def start_key(pipeline: int) -> str:
@@ -49,9 +48,8 @@ def finish(context: Context, session: Session, pipeline: Pipeline, state: Pipeli
     if state != "aborted":
         pipeline.notes = replace(
             pipeline.notes,
-            now_skipped=coverage.now_skipped(session, pipeline, view),
-            tolerated=coverage.tolerated(pipeline),
-            pauses=coverage.pauses(session, pipeline),
+            tolerated=coverage_overrides.tolerated(pipeline),
+            pauses=coverage_overrides.pauses(session, pipeline),
             flakes=flake_counts(session, change.repository, view),
             misses=_void_misses(context, session, pipeline),
             nothing_left=_nothing_left(context, session, pipeline),
@@ -62,7 +60,8 @@ def finish(context: Context, session: Session, pipeline: Pipeline, state: Pipeli
     gate = None
     if pipeline.decides:
         if state == "success":
-            coverage.store_overrides(context, session, pipeline)
+            coverage_overrides.hold_or_store_overrides(context, session, pipeline)
+            view = replace(view, notes=pipeline.notes)
         gate = gate_of(context, session, change, pipeline.commit)
         publish_gate(context, session, change, pipeline.commit)
 
@@ -104,7 +103,7 @@ def _void_misses(context: Context, session: Session, pipeline: Pipeline) -> tupl
     misses = []
     for shard in pipeline.shards:
         for need in shard.needs:
-            if need.rechecked and need.audited and need.result and need.result.outcome == "failed":
+            if need.audited and need.result and need.result.outcome == "failed":
                 audited = need.audited
                 trail = pipeline.notes.audit_trails[audited.commit]
                 misses.append(Miss(entry=Listed(shard.stage, need.entry), since=audited.commit, trail=trail))

@@ -10,58 +10,51 @@ from bot.service import outbox
 from bot.service.context import Desk
 from bot.store.changes import deciding_pipeline, rests_on_voided_result
 from bot.store.models import Change, Need, Pipeline, Result, Shard
-from bot.views import Gate, GateReason
-from pipelines.planning.gate import GateState, gate_state, worst
+from bot.views import Gate
+from pipelines.planning import verdict
 
 
 def gate_of(desk: Desk, session: Session, change: Change, commit: str) -> Gate:
     """Give the gate that the newest full run or override of this commit sets for this change."""
     pipeline = deciding_pipeline(session, change, commit)
-
-    def gate(state: GateState, reason: GateReason) -> Gate:
-        number, detail = (pipeline.id, pipeline.summary) if pipeline else (None, "")
-        description = statuses.description(desk.voice, reason, pipeline=number, detail=detail)
-        return Gate(state, reason, description, pipeline_url(desk.settings, number) if number else None)
-
-    if pipeline is None:
-        return gate("pending", "untested")
-    if pipeline.base_branch != change.base_branch:
-        return gate("pending", "retargeted")
-    hold = None
-    if pipeline.state == "success":
-        hold = "voided" if rests_on_voided_result(session, pipeline) else pipeline.hold
-    by_override = pipeline.command in ("skip", "reuse-pipeline")
-    return gate(
-        gate_state(pipeline.state, held=bool(hold)), hold or ("override" if by_override else "pipeline")
+    deciding = (
+        None
+        if pipeline is None
+        else verdict.Deciding(
+            state=pipeline.state,
+            is_override=pipeline.command in ("skip", "reuse-pipeline"),
+            retargeted=pipeline.base_branch != change.base_branch,
+            rests_on_voided_result=pipeline.state == "success" and rests_on_voided_result(session, pipeline),
+            hold=pipeline.hold,
+        )
     )
+    state, reason = verdict.gate(deciding)
+    number, detail = (pipeline.id, pipeline.summary) if pipeline else (None, "")
+    description = statuses.description(desk.voice, reason, pipeline=number, detail=detail)
+    return Gate(state, reason, description, pipeline_url(desk.settings, number) if number else None)
 
 
 def publish_gate(desk: Desk, session: Session, change: Change, commit: str) -> None:
-    """Queue the commit's status. It is the worst of the gates of the open pull requests that it heads."""
-    name = desk.settings.status_context
+    outbox.set_status(desk, session, change, commit, gate_status(desk, session, change, commit))
+
+
+def gate_status(desk: Desk, session: Session, change: Change, commit: str) -> Status:
+    """Give the commit's status. It is the worst of the gates of the open pull requests that it heads."""
     if change.kind == "branch":
         gate = gate_of(desk, session, change, commit)
-        status = Status(
+        return Status(
             context=post_merge_context(desk), state=gate.state, description=gate.description, url=gate.url
         )
-        outbox.set_status(desk, session, change, commit, status)
-        return
 
     heads = select(Change).filter_by(
         repository=change.repository, kind="pull_request", head=commit, open=True
     )
     concerned = session.scalars(heads.order_by(Change.id)).all() or [change]
     gates = {other.name: gate_of(desk, session, other, commit) for other in concerned}
-    state = worst(gate.state for gate in gates.values())
+    state = verdict.worst(gate.state for gate in gates.values())
     number, gate = next((number, gate) for number, gate in gates.items() if gate.state == state)
     description = statuses.shared(number, gate.description) if len(gates) > 1 else gate.description
-    outbox.set_status(
-        desk,
-        session,
-        change,
-        commit,
-        Status(context=name, state=state, description=description, url=gate.url),
-    )
+    return Status(context=desk.settings.status_context, state=state, description=description, url=gate.url)
 
 
 def post_merge_context(desk: Desk) -> str:
@@ -70,7 +63,7 @@ def post_merge_context(desk: Desk) -> str:
 
 
 def void_results(desk: Desk, session: Session, which: ColumnElement[bool], *, reason: str) -> int:
-    """Void results, withdraw the green that rests on them, and count them."""
+    """Void results, withdraw the green that rests on them, and count those that were evidence."""
     live = select(Result.id).where(which, Result.voided_at.is_(None))
     users = select(Shard.pipeline_id).join(Need).where(Need.result_id.in_(live))
     resting = select(Pipeline.change_id, Pipeline.commit).where(
@@ -83,11 +76,11 @@ def void_results(desk: Desk, session: Session, which: ColumnElement[bool], *, re
         update(Result)
         .where(Result.id.in_(live))
         .values(voided_at=desk.now(), void_reason=reason)
-        .returning(Result.id)
+        .returning(Result.vouches)
     ).all()
     for change_id, commit in commits:
         change = session.get_one(Change, change_id)
         # Statuses are rationed, and only a head's can let something be merged.
         if change.open and change.head == commit:
             publish_gate(desk, session, change, commit)
-    return len(voided)
+    return sum(voided)

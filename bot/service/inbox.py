@@ -1,7 +1,9 @@
 """Events are stored before they are acknowledged, each once however often it arrives."""
 
+import hashlib
 from collections.abc import Sequence
-from datetime import datetime
+from dataclasses import replace
+from datetime import datetime, timedelta
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -11,12 +13,18 @@ from bot.service.context import Desk
 from bot.store.changes import ensure_change, find_change
 from bot.store.errors import WouldWait
 from bot.store.inbox import append_events
-from bot.store.models import AdminOrder, Change, ChangeKind, InboxEvent
+from bot.store.models import AdminOrder, Change, ChangeKind, Cursor, InboxEvent
 
 # How the keys of commands begin. They are stored, so they cannot change.
 COMMENT_KEY, ADMIN_KEY = "comment:", "admin:"
 
 _CHANGES_REMEMBERED = 10_000
+_RENAMES_REMEMBERED_FOR = timedelta(seconds=10)
+
+
+def comment_key(comment: Commented) -> str:
+    """Give the key of a comment as it was first written. Those of its edits begin with this and a colon."""
+    return f"{COMMENT_KEY}{comment.repository}:{comment.comment_id}"
 
 
 class Intake:
@@ -26,6 +34,20 @@ class Intake:
         self._desk = desk
         # A change is never deleted or renumbered.
         self._change_ids: dict[tuple[str, ChangeKind, str], int] = {}
+        self._old_names: dict[str | None, str] = {}
+        self._old_names_read_at: datetime | None = None
+
+    def under_served_name(self, event: Event) -> Event:
+        """Give a renamed repository's event the name by which the settings and the database know it."""
+        desk = self._desk
+        if event.repository in desk.settings.repositories:
+            return event
+        if self._old_names_read_at is None or desk.now() > self._old_names_read_at + _RENAMES_REMEMBERED_FOR:
+            self._old_names_read_at = desk.now()
+            with desk.database.read() as session:
+                names = session.execute(select(Cursor.renamed_to, Cursor.repository))
+                self._old_names = {new: old for new, old in names if old in desk.settings.repositories}
+        return replace(event, repository=self._old_names.get(event.repository, event.repository))
 
     def key(self, event: Event, delivery: str) -> str | None:
         """Give the id that all copies of an event share, and its log lines; None if it is not for us."""
@@ -33,9 +55,16 @@ class Intake:
         if event.repository not in settings.repositories:
             return None
         if isinstance(event, Commented):
+            # Answering any App could start an endless exchange between two bots.
+            unknown_app = event.from_app and event.author.lower() not in settings.allowed_users
+            if unknown_app or "/bot" not in event.body.lower():
+                return None
+            if event.objection in ("edited", "maybe_edited"):
+                # A key of its own, so that the original text is still obeyed if its webhook comes late.
+                digest = hashlib.sha256(event.body.encode(errors="replace")).hexdigest()
+                return f"{comment_key(event)}:{digest[:16]}"
             # One comment can arrive under several delivery ids, and from a poll.
-            key = f"{COMMENT_KEY}{event.repository}:{event.comment_id}"
-            return key if "/bot" in event.body.lower() else None
+            return comment_key(event)
         if isinstance(event, BranchPushed) and not settings.tests_pushes_to(event.branch):
             return None
         return f"delivery:{delivery}"

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from bot.replies import stages
 from bot.store.models import Job, Need, Pipeline, Shard
-from pipelines.planning.gate import UNFINISHED, ShardState, proves_nothing, shard_state
-from pipelines.worker.protocol import EntryOutcome
+from pipelines.planning import verdict
+from pipelines.planning.verdict import UNFINISHED, ShardState
+from pipelines.worker.protocol import EntryOutcome, TestReport
 
 
 def judge(pipeline: Pipeline) -> None:
@@ -16,22 +17,18 @@ def judge(pipeline: Pipeline) -> None:
         tolerant = pipeline.tolerant and shard.phase > 0
         outcomes = [_outcome(need, shard.stage, tolerant=tolerant) for need in shard.needs]
         if shard.state in UNFINISHED:
-            _judge_shard(shard, outcomes, tolerant=tolerant)
+            undecided = any(_base_decides(pipeline, need, tolerant=tolerant) for need in shard.needs)
+            _judge_shard(shard, outcomes, undecided=undecided)
         by_stage[shard.stage].append((shard, outcomes))
 
     found_in_tests: set[EntryOutcome | None] = set()
     for judged in by_stage.values():
         shards = [shard for shard, _ in judged]
         found = {outcome for _, outcomes in judged for outcome in outcomes}
-        if (
-            all(shard.state == "passed" for shard in shards)
-            and proves_nothing(found)
-            and found != {"deselected"}
-        ):
+        if all(shard.state == "passed" for shard in shards) and verdict.proves_nothing(found):
             _mark(shards, "error", stages.NO_TEST_RAN)
         found_in_tests |= found if shards[0].phase else set()
-    # A filter may find nothing in one stage, but not in all of them.
-    if found_in_tests == {"deselected"}:
+    if verdict.matched_nothing(found_in_tests):
         _mark((shard for shard in pipeline.shards if shard.phase), "error", stages.NO_TEST_MATCHED)
 
 
@@ -49,27 +46,42 @@ def failed(need: Need) -> bool:
     return need.result is not None and need.result.outcome == "failed"
 
 
-def fails_on_base(need: Need) -> bool:
-    return need.causes is not None and set(need.causes.values()) == {"fails_on_base"}
+def failures_of(need: Need) -> list[TestReport]:
+    return (
+        [test for test in need.result.tests if test.outcome == "failed"]
+        if need.result and failed(need)
+        else []
+    )
+
+
+def is_tolerated(need: Need) -> bool:
+    return need.result is not None and verdict.is_tolerated(
+        need.result.message, failures_of(need), need.causes
+    )
+
+
+def _base_decides(pipeline: Pipeline, need: Need, *, tolerant: bool) -> bool:
+    """Say whether a failed entry may yet pass, depending on its trial on the merge base."""
+    if not failed(need) or need.causes is not None:
+        return False
+    edited = {*pipeline.notes.tests_added, *pipeline.notes.tests_edited}
+    return tolerant or all(verdict.base_may_excuse(test, edited=edited) for test in failures_of(need))
 
 
 def _outcome(need: Need, stage: str, *, tolerant: bool) -> EntryOutcome | None:
     if need.action == "waived":
         return "waived"
-    if tolerant and need.result and fails_on_base(need):
-        # A file that cannot be imported fails under its own name. So does a command, but that has run.
-        ran = need.entry == stage or any("::" in test.id for test in need.result.tests)
-        return "passed" if ran else "skipped"
+    if tolerant and need.result and is_tolerated(need):
+        return verdict.tolerated_outcome(need.result.tests, is_command=need.entry == stage)
     return need.result.outcome if need.result else None
 
 
-def _judge_shard(shard: Shard, outcomes: list[EntryOutcome | None], *, tolerant: bool) -> None:
+def _judge_shard(shard: Shard, outcomes: list[EntryOutcome | None], *, undecided: bool) -> None:
     jobs = jobs_of(shard)
-    undecided = tolerant and any(failed(need) and need.causes is None for need in shard.needs)
     if undecided or any(job.state != "ended" for job in jobs):
         shard.state = "running" if any(job.submitted_at for job in jobs) else "planned"
         return
-    shard.state = shard_state(outcomes)
+    shard.state = verdict.shard_state(outcomes)
     silent = [
         need.job for need, outcome in zip(shard.needs, outcomes, strict=True) if need.job and outcome is None
     ]

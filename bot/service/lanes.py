@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from itertools import takewhile
 
 from sqlalchemy import bindparam, func, select, union, update
 
-from bot.forges.base import BranchPushed, Commented, Event, ForgeError, PullRequestChanged
+from bot.forges.base import BranchPushed, Commented, Event, ForgeError, HostedForge, PullRequestChanged
 from bot.replies import refusals
 from bot.service import logs, metrics, outbox
 from bot.service.context import Context, NotYet
@@ -20,6 +21,7 @@ from bot.service.handlers.pull_requests import refresh
 from bot.service.handlers.turn import AlreadyHandled, Answer, Turn
 from bot.service.inbox import ADMIN_KEY, COMMENT_KEY
 from bot.service.reconciler import reconcile
+from bot.service.repair import void_outdated_green
 from bot.store.errors import StoreUnavailable
 from bot.store.models import AdminOrder, Change, InboxEvent, Message, Pipeline
 from bot.store.types import Moment
@@ -101,7 +103,7 @@ def step_lane(context: Context, change_id: int) -> bool:
             if handle_next(context, change_id) is None:
                 break
             moved = True
-        moved |= outbox.deliver(context, change_id)
+        moved |= outbox.deliver(context, change_id, check_green=void_outdated_green)
     return moved
 
 
@@ -117,6 +119,8 @@ def handle_next(context: Context, change_id: int) -> Answer | None:
         try:
             with context.database.read() as session:
                 event = session.connection().scalars(_EVENT, {"id": stored.id}).one()
+            if isinstance(event, Commented) and not context.terminal:
+                turn = replace(turn, answers=event.comment_id)
             answer = _handle(turn, event)
         except NotYet:
             return None
@@ -167,6 +171,8 @@ def _after_failure(
     outage = isinstance(error, ExecutorError) or (isinstance(error, ForgeError) and not error.permanent)
     expected = isinstance(error, ForgeError | ExecutorError | GitError)
     log.warning("try %s failed: %s", attempts, error, exc_info=not expected)
+    if isinstance(error, GitError) and isinstance(context.forge, HostedForge):
+        context.forge.distrust_mirror(turn.change.repository)
     limited = isinstance(error, ForgeError) and error.retry_after is not None
     if limited or attempts < (_TRIES_THROUGH_AN_OUTAGE if outage else _TRIES_OTHERWISE):
         metrics.EVENTS.labels("postponed").inc()
@@ -176,6 +182,7 @@ def _after_failure(
                     # Being told to wait is not a try.
                     InboxEvent.attempts: attempts - limited,
                     InboxEvent.due_at: context.now() + outbox.backoff(attempts, error),
+                    InboxEvent.error: outbox.describe(context, error),
                 }
             )
         return None

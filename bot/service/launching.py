@@ -9,10 +9,11 @@ from bot.service.context import Context
 from bot.service.jobs import add_job
 from bot.service.planning import opening_state
 from bot.service.revisions import Revision
+from bot.store.history import known_flakes
 from bot.store.models import Job, Need, Pipeline, Shard
 from bot.views import AuditTrail
 from pipelines.planning.plan import Plan, PlannedShard
-from pipelines.worker.protocol import JobSpec
+from pipelines.worker.protocol import EntrySpec, JobSpec
 
 _MAX_TRAIL_FILES = 50
 
@@ -38,12 +39,20 @@ def store_plan(
     """Add the shards and their jobs, all blocked: the reconciler releases them."""
     pipeline.high_priority = run.high_priority
     pipeline.merge_base = revision.merge_base.commit if revision.merge_base else None
+    after_merge = pipeline.command == "post-merge"
+    flakes = known_flakes(
+        session, pipeline.change.repository, outside=None if after_merge else pipeline.change
+    )
     job_for: dict[str, str] = {}
     for position, planned in enumerate(plan.shards):
         state, note = opening_state(planned)
         if state == "planned" and any(entry.needs_job for entry in planned.entries):
+            spec = job_spec(planned, revision)
             spec = replace(
-                job_spec(planned, revision),
+                spec,
+                entries=(*spec.entries, *_imported(planned)),
+                earlier_failures=tuple(t for e in planned.entries if e.needs_job for t in e.earlier_failures),
+                known_flakes=flakes,
                 retry_seconds=context.settings.retry_minutes * 60,
                 unexcused=(*revision.test_edits.added, *revision.test_edits.edited),
                 detailed_log=run.detailed_log,
@@ -77,6 +86,7 @@ def store_plan(
                 phase=planned.phase,
                 gpus=planned.gpus,
                 builds=planned.builds,
+                base_entries=planned.base_entries,
                 state=state,
                 note=note,
                 needs=needs,
@@ -88,6 +98,14 @@ def store_plan(
     session.flush()
     # What was just built from ids is loaded again with its relations.
     session.expire_all()
+
+
+def _imported(shard: PlannedShard) -> list[EntrySpec]:
+    """Give the entries that the shard's job must collect without running them."""
+    running = [entry for entry in shard.entries if entry.needs_job]
+    texts = {entry.spec.text for entry in running}
+    others = dict.fromkeys(other for entry in running for other in entry.imports if other.text not in texts)
+    return [replace(other, run_only=()) for other in others]
 
 
 def job_spec(shard: PlannedShard, revision: Revision) -> JobSpec:

@@ -1,11 +1,18 @@
-"""Log lines that name the event or job that they are about, and hold no secret."""
+"""Log lines that name the event or job that they are about, hold no secret, and report a lost home once."""
 
 import logging
+import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 
-from bot.service.secrecy import redacted
+from bot.home import home_problem
+from bot.redaction import redactor_for
+from bot.store.errors import StoreUnavailable
+
+_SERVICE_LAYOUT = "%(asctime)s %(levelname)s [%(subject)s] %(name)s: %(message)s"
+_REMINDER_SECONDS = 600
 
 _subject: ContextVar[str] = ContextVar("subject", default="-")
 
@@ -21,11 +28,42 @@ def about(subject: str) -> Iterator[None]:
 
 
 class Formatter(logging.Formatter):
-    def __init__(self, secrets: Collection[str]) -> None:
-        super().__init__("%(asctime)s %(levelname)s [%(subject)s] %(name)s: %(message)s")
-        self._secrets = tuple(secrets)
+    def __init__(self, secrets: Collection[str], layout: str = _SERVICE_LAYOUT) -> None:
+        super().__init__(layout)
+        self._redactor = redactor_for(secrets)
 
     def format(self, record: logging.LogRecord) -> str:
         record.subject = _subject.get()
         # Further lines are indented, so that text from outside cannot pass for a line of ours.
-        return redacted(super().format(record), self._secrets).replace("\r", " ").replace("\n", "\n    ")
+        return self._redactor.text(super().format(record)).replace("\r", " ").replace("\n", "\n    ")
+
+
+class StorageFailures(logging.Filter):
+    """Without its home or database, every loop fails in its own way each second. This logs only the cause."""
+
+    def __init__(self, home: Path) -> None:
+        super().__init__()
+        self._home = home
+        self._quiet_until: dict[str, float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        mentioned = [*(record.args or ()), *(record.exc_info or ())]
+        errors = [item for item in mentioned if isinstance(item, Exception)]
+        if not errors:
+            return True
+        outage = next((str(error) for error in errors if isinstance(error, StoreUnavailable)), None)
+        if (cause := home_problem(self._home) or outage) is None:
+            return True
+        if time.monotonic() < self._quiet_until.get(cause, 0):
+            return False
+        self._quiet_until[cause] = time.monotonic() + _REMINDER_SECONDS
+        record.msg, record.args, record.exc_info, record.exc_text = cause, None, None, None
+        return True
+
+
+def handler(home: Path, formatter: Formatter) -> logging.Handler:
+    """Give a handler that writes to standard error."""
+    made = logging.StreamHandler()
+    made.setFormatter(formatter)
+    made.addFilter(StorageFailures(home))
+    return made

@@ -174,7 +174,7 @@ class Loops:
     def _catch_up(self) -> None:
         for repository in self._context.settings.repositories:
             try:
-                polling.catch_up(self._context, repository)
+                polling.poll(self._context, repository)
             except Exception as error:
                 with logs.about(repository):
                     _report("poll", error)

@@ -1,7 +1,7 @@
 """What `/metrics` shows: counts of what this replica has done, and the stored queues."""
 
 from collections.abc import Callable, Iterator
-from datetime import datetime
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily
@@ -9,6 +9,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from bot.service.context import Desk
+from bot.store.browsing.stuck import StuckKind, list_stuck
 from bot.store.errors import StoreUnavailable
 from bot.store.models import ForgeWrite, InboxEvent, Job, Message, Pipeline, Setback
 from bot.store.models.pipelines import LIVE_STATES
@@ -43,14 +44,15 @@ class _Stored:
         yield _gauge("leader", "1 on the replica that runs the loops.", self._leads())
         try:
             with self._desk.database.read() as session:
-                queues = list(_queues(session, self._desk.now()))
+                queues = list(_queues(session, self._desk))
         except StoreUnavailable:
             queues = []
         yield _gauge("database_up", "1 while the database answers.", bool(queues))
         yield from queues
 
 
-def _queues(session: Session, now: datetime) -> Iterator[GaugeMetricFamily]:
+def _queues(session: Session, desk: Desk) -> Iterator[GaugeMetricFamily]:
+    now = desk.now()
     waiting = select(func.count(), func.min(InboxEvent.received_at)).where(InboxEvent.handled_at.is_(None))
     events, oldest = session.execute(waiting).one()
     yield _gauge("inbox_events", "Events that wait to be handled.", events)
@@ -64,6 +66,17 @@ def _queues(session: Session, now: datetime) -> Iterator[GaugeMetricFamily]:
         ("jobs_in_trouble", "Jobs that cannot be submitted or collected.", count.select_from(Setback)),
     ):
         yield _gauge(name, text, session.scalars(query).one())
+
+    stuck = list_stuck(session, desk.settings.repositories)
+    counts = GaugeMetricFamily("stagebot_stuck", "What failed at its last try.", labels=["kind"])
+    for kind in get_args(StuckKind):
+        counts.add_metric([kind], sum(one.kind == kind for one in stuck))
+    yield counts
+    yield _gauge(
+        "stuck_oldest_seconds",
+        "The age of the oldest.",
+        (now - (stuck[0].since if stuck else now)).total_seconds(),
+    )
 
     jobs = GaugeMetricFamily("stagebot_jobs", "Jobs that have not ended.", labels=["platform", "state"])
     live = select(Job.platform, Job.state, func.count()).where(Job.state.in_(LIVE_STATES))

@@ -8,16 +8,16 @@ from pathlib import Path
 
 from sqlalchemy import delete, select
 
+from bot.redaction import mask_file, redacted, redactor_for
 from bot.service import metrics, probes
 from bot.service.context import Context
-from bot.service.secrecy import redacted, redacted_report
 from bot.store.errors import StoreUnavailable
 from bot.store.models import Change, Job, Output, Setback
 from bot.store.results import record_results
 from pipelines.executors.base import ExecutorError, PolledState
 from pipelines.planning.reports import checked, lost
 from pipelines.worker.codec import ReportError, read_report
-from pipelines.worker.protocol import JobReport, JobSpec
+from pipelines.worker.protocol import JUNIT_FILE, LOG_FILE, JobReport, JobSpec
 
 log = logging.getLogger(__name__)
 
@@ -73,8 +73,12 @@ def note_setback(context: Context, job_id: str, action: str, error: Exception) -
 
 
 def _store(context: Context, job_id: str, report: JobReport) -> None:
-    report = redacted_report(report, context.settings.secrets)
-    size = _size(context.executor.output(job_id))
+    redactor, output = redactor_for(context.settings.secrets), context.executor.output(job_id)
+    # The worker has masked the secrets that its job was given. It does not know the bot's own.
+    report = redactor.report(report)
+    for name in (LOG_FILE, JUNIT_FILE):
+        mask_file(redactor, output / name)
+    size = _size(output)
     with context.database.write() as session:
         job, now = session.get_one(Job, job_id), context.now()
         if job.state == "ended":

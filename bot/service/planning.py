@@ -11,28 +11,46 @@ from bot.service.context import Context, Refusal
 from bot.service.revisions import Revision
 from bot.store.history import Eligibility, StoredHistory
 from bot.store.models import Change
+from bot.store.open_failures import OpenFailures
 from bot.views import EntryView, Notes, PipelineView, ShardView
 from pipelines.catalog.mapping import Mapper
 from pipelines.catalog.model import Stage
 from pipelines.catalog.narrow import narrow
 from pipelines.errors import InputError
 from pipelines.executors.base import Hosting
-from pipelines.planning.gate import ShardState
 from pipelines.planning.plan import Plan, PlannedShard
 from pipelines.planning.planner import StageRequest, plan
 from pipelines.planning.reuse import Audit
 from pipelines.planning.selection import Choice, EmptySelection, Selection, UnknownName, select
+from pipelines.planning.verdict import ShardState
 from pipelines.worker.borrowing import borrowed_python
 from pipelines.worker.protocol import ARTIFACTS_FOLDER
 
 
-def choose(revision: Revision, selection: Selection, *, required: Collection[str] = ()) -> list[Choice]:
+def choose(
+    revision: Revision, selection: Selection, *, touched: Collection[str] = (), required: Collection[str] = ()
+) -> list[Choice]:
+    table = revision.catalog.table
     try:
-        return select(revision.catalog.table, selection, changed=revision.changed, required=required)
+        return select(table, selection, changed=revision.changed, touched=touched, required=required)
     except UnknownName as wrong:
         raise Refusal(refusals.unknown_name(wrong)) from None
     except EmptySelection:
         raise Refusal(refusals.empty_selection()) from None
+
+
+def requests_for_touched_tests(context: Context, revision: Revision) -> list[StageRequest]:
+    """Give the pre-merge multi-GPU stages that hold a test which the change touches.
+
+    A stage counts even if a single-GPU stage lists the test too, since the test may skip there.
+    """
+    holders = {stage.name: stage for test in revision.touched_tests for stage in test.stages}
+    choices = [
+        Choice(stage, frozenset(range(1, stage.shards + 1)))
+        for stage in holders.values()
+        if stage.multi_gpu and not (stage.post_merge or stage.on_demand or stage.platform.optional)
+    ]
+    return stage_requests(context, revision, choices)
 
 
 def stage_requests(context: Context, revision: Revision, choices: Sequence[Choice]) -> list[StageRequest]:
@@ -84,7 +102,9 @@ def requests_for_run(
         repeat = 1 if request.only is None else run.repeat or 1
         # A repeat is asked for in order to see it run.
         again = (run.debug and request.choice.asked) or (run.repeat is not None and request.only is not None)
-        return replace(request, afresh=run.disable_reuse or again, repeat=repeat)
+        return replace(
+            request, afresh=run.disable_reuse or again, repeat=repeat, reuse_skipped=run.accept_lost_tests
+        )
 
     return [flagged(request) for request in requests]
 
@@ -124,6 +144,7 @@ def make_plan(
             eligibility=eligibility(context, change.base_branch, revision.commit, pipeline=reuse_from),
             diff=lambda commit: revision.git.changed_paths(commit, revision.commit),
             artifacts_exist=partial(artifacts_exist, context),
+            failures=OpenFailures(session, change) if context.terminal or change.kind != "branch" else None,
         )
         audit = Audit(share=audit_share, seed=revision.commit)
         return plan(requests, catalog=revision.catalog, inputs=revision.inputs, history=history, audit=audit)

@@ -1,18 +1,28 @@
-"""Asks the forge for what lost webhooks would have told: comments, changed pull requests and pushes."""
+"""Asks the forge for what lost webhooks would have told: comments, reviews, pull requests and pushes."""
 
 import logging
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import timedelta
+from dataclasses import replace
+from datetime import datetime, timedelta
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from bot.forges.base import BranchPushed, Event, PullRequest, PullRequestChanged
-from bot.service import logs, metrics
+from bot.forges.base import (
+    BranchPushed,
+    Commented,
+    Event,
+    ForgeError,
+    HostedForge,
+    PullRequest,
+    PullRequestChanged,
+)
+from bot.service import logs, metrics, outbox
 from bot.service.context import Context
 from bot.service.handlers.pull_requests import differs
 from bot.service.inbox import Intake
+from bot.service.repair import repair
 from bot.store.changes import find_change
 from bot.store.models import Change, Cursor, InboxEvent
 from pipelines.worker.matching import wildcard_match
@@ -21,30 +31,46 @@ log = logging.getLogger(__name__)
 
 # Covers the skew between our clock and the forge's, and what was still being written down there.
 _OVERLAP = timedelta(minutes=5)
+_SETTLED = timedelta(seconds=2)
 
 
-def catch_up(context: Context, repository: str) -> None:
-    """Store the events that never came. No comment from before the first start, or too long ago, counts."""
-    now, forge = context.now(), context.forge
+def poll(context: Context, repository: str) -> None:
+    """Store the events that never came, then repair what the forge shows. A failure is stored and raised."""
+    forge, now = context.forge, context.now()
+    assert isinstance(forge, HostedForge)
     with context.database.write() as session:
         cursor = session.get(Cursor, repository)
         if first := cursor is None:
             session.add(cursor := Cursor(repository=repository, first_start=now, polled_at=now, tips={}))
     assert cursor is not None
+    try:
+        _catch_up(context, forge, cursor, first=first)
+    except ForgeError as error:
+        with context.database.write() as session:
+            session.get_one(Cursor, repository).error = outbox.describe(context, error)
+        raise
+    finally:
+        repair(context, forge, repository)
+
+
+def _catch_up(context: Context, forge: HostedForge, cursor: Cursor, *, first: bool) -> None:
+    """No comment from before the first start counts."""
+    now, repository = context.now(), cursor.repository
     # The forge's clock has whole seconds.
     since = max(cursor.polled_at - _OVERLAP, cursor.first_start).replace(microsecond=0)
-    fresh = max(since, now - timedelta(minutes=context.settings.catch_up_minutes)).replace(microsecond=0)
 
+    name = forge.current_name(repository)
     tips = {pattern: _tips(context, repository, pattern) for pattern in context.settings.post_merge_branches}
     pull_requests = () if first else forge.pull_requests_since(repository, since)
-    comments = () if first else forge.comments_since(repository, fresh)
+    reviews, reviews_read, failure = _reviews(forge, cursor, pull_requests, since=since, now=now)
+    comments = () if first else forge.comments_since(repository, since)
 
     intake = Intake(context)
     # Comments go first: a head that is learned of in the same second must not count as known before them.
     events: list[tuple[str, Event]] = [
-        (key, comment)
-        for comment in comments
-        if comment.created_at >= fresh and (key := intake.key(comment, ""))
+        (key, _judged_by_age(context, comment))
+        for comment in sorted([*comments, *reviews], key=lambda comment: comment.created_at)
+        if (key := intake.key(comment, ""))
     ]
     with context.database.read() as session:
         events += _changed_pull_requests(session, repository, pull_requests)
@@ -56,7 +82,43 @@ def catch_up(context: Context, repository: str) -> None:
                 log.info("stored, by polling")
     with context.database.write() as session:
         cursor = session.get_one(Cursor, repository)
-        cursor.polled_at, cursor.tips = now, tips
+        cursor.tips, cursor.reviews_read = tips, reviews_read
+        cursor.renamed_to = None if name == repository else name
+        if failure is None:
+            cursor.polled_at, cursor.error = now, None
+    if failure is not None:
+        raise failure
+
+
+def _reviews(
+    forge: HostedForge, cursor: Cursor, listed: Sequence[PullRequest], *, since: datetime, now: datetime
+) -> tuple[list[Commented], dict[str, datetime], ForgeError | None]:
+    """Read the reviews of the pull requests that changed since they were last read.
+
+    Give them, the new `reviews_read`, and the failure that left the rest unread, if there was one.
+    """
+    reviews: list[Commented] = []
+    read = {
+        one.number: one.updated_at for one in listed if cursor.reviews_read.get(one.number) == one.updated_at
+    }
+    for one in (one for one in listed if one.open and one.number not in read):
+        try:
+            reviews += forge.reviews_since(one.repository, one.number, since)
+        except ForgeError as error:
+            if error.status != 404:
+                return reviews, read, error
+            # One that has vanished must not hold the poll back. It is tried again while it is listed.
+            continue
+        # Otherwise a review in the same second could follow without changing `updated_at`.
+        if one.updated_at < now - _SETTLED:
+            read[one.number] = one.updated_at
+    return reviews, read, None
+
+
+def _judged_by_age(context: Context, comment: Commented) -> Commented:
+    oldest = (context.now() - timedelta(minutes=context.settings.catch_up_minutes)).replace(microsecond=0)
+    too_old = comment.objection is None and comment.created_at < oldest
+    return replace(comment, objection="too_old") if too_old else comment
 
 
 def _tips(context: Context, repository: str, pattern: str) -> dict[str, str]:

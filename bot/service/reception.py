@@ -70,6 +70,7 @@ class Reception:
         kept: Future[bool] = Future()
         # An event is stored even if its sender has hung up.
         kept.set_running_or_notify_cancel()
+        event = self._intake.under_served_name(event)
         if (key := self._intake.key(event, delivery)) is None:
             kept.set_result(False)
             return kept

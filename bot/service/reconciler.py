@@ -7,17 +7,17 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from bot.replies import stages
-from bot.service import endings
+from bot.service import endings, lost_tests
 from bot.service.answers import take_results
+from bot.service.blame import find_causes
 from bot.service.context import Context
-from bot.service.diagnosis import diagnose
 from bot.service.jobs import stop_jobs
 from bot.service.judging import builds_in, jobs_of, judge
 from bot.store.changes import live_jobs, running_pipeline
 from bot.store.models import Change, Pipeline
 from bot.store.pauses import active_pauses
 from bot.views import StopReason
-from pipelines.planning.gate import BROKEN, UNFINISHED, pipeline_state
+from pipelines.planning.verdict import BROKEN, UNFINISHED, pipeline_state
 
 
 def reconcile(context: Context, change_id: int) -> bool:
@@ -35,16 +35,29 @@ def reconcile(context: Context, change_id: int) -> bool:
 
 def advance(context: Context, session: Session, pipeline: Pipeline) -> None:
     take_results(context, session, pipeline, may_retry=True)
-    diagnosing = diagnose(context, session, pipeline)
+    waiting = find_causes(context, session, pipeline)
     judge(pipeline)
     _leave_out_paused_platforms(context, session, pipeline)
     if pipeline.fail_fast and any(s.state in BROKEN and not s.infrastructure for s in pipeline.shards):
         _give_up(context, pipeline, stages.FAIL_FAST)
     _release_next_phase(context, pipeline)
 
-    # A pause excuses a stage from the gate. A partial run has no gate, and must not claim to have run it.
-    state = pipeline_state([s.state for s in pipeline.shards if not (s.pause_id and pipeline.decides)])
-    if state == "running" or diagnosing:
+    shards = ((shard.state, shard.pause_id is not None) for shard in pipeline.shards)
+    state = pipeline_state(shards, sets_gate=pipeline.decides)
+    waiting = waiting or state == "running"
+    if not waiting and state != "aborted" and pipeline.decides:
+        # Only a run that would otherwise be green is worth a job on the merge base.
+        comparison = lost_tests.compare(context, session, pipeline, may_ask=state == "success")
+        waiting = comparison.waiting
+        if not waiting:
+            pipeline.notes = replace(
+                pipeline.notes,
+                lost=comparison.lost,
+                now_skipped=comparison.lost.skipped,
+                base_unavailable=comparison.unavailable,
+                base_broken=comparison.broken,
+            )
+    if waiting:
         endings.report_progress(context, session, pipeline)
     else:
         endings.finish(context, session, pipeline, state)

@@ -1,24 +1,32 @@
 """Reads from git all that planning needs to know about one commit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cache, cached_property, partial
-from itertools import groupby
 
 from bot.forges.base import Fetched
 from bot.replies import refusals, stages
 from bot.service.context import Refusal
+from bot.service.touched_tests import RunScope, note_touched_tests
 from bot.views import Listed, Notes
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.check import check
-from pipelines.catalog.load import STAGE_TABLE, is_catalog_file, load_catalog, load_table, load_waivers
+from pipelines.catalog.load import (
+    is_catalog_file,
+    load_catalog,
+    load_table,
+    load_waivers,
+    waiver_path,
+)
+from pipelines.catalog.mapping import Mapper
 from pipelines.catalog.model import StageTable
+from pipelines.catalog.unselected import check_new_entries, newly_unselected, unselected_entries
 from pipelines.errors import InputError
 from pipelines.git import CommitFiles, Git
 from pipelines.planning.bar import Bar, WaiverChanges, merge_waivers, removed_entries, set_bar
 from pipelines.planning.inputs import Inputs
-from pipelines.planning.new_tests import unwatched_tests
+from pipelines.planning.touched_tests import TouchedTest, added_or_edited, newly_listed, unwaived
 from pipelines.planning.trees import changed_paths
 from pipelines.triage.edits import TestEdits, edits_to_tests
 from pipelines.worker.borrowing import borrowed_digest
@@ -45,6 +53,8 @@ class Revision:
     bar: Bar
     waivers: WaiverChanges
     catalog: Catalog
+    # The merge base's lists and waivers under the table in force; None if the change edits no catalog file.
+    catalog_before: Catalog | None
     # Why a stage cannot pass on this commit, by the stage's name.
     errors: dict[str, str]
     # Absolute interpreters that only the pull request names. Starting one is running what its author chose.
@@ -65,45 +75,106 @@ class Revision:
         return cache(partial(borrowed_digest, self.git.path))
 
     @cached_property
+    def moved_tests(self) -> Mapping[str, str]:
+        """For each test file that the change moves, its path on the merge base. Both are as in test ids."""
+        if self.merge_base is None or all(
+            self._place(path) in self.files.tree for path in self._changed_tests
+        ):
+            return {}
+        paths = {self._place(path): path for path in self._changed_tests}
+        renames = self.git.renames(self.merge_base.commit, self.commit)
+        return {paths[new]: paths[old] for new, old in renames.items() if new in paths and old in paths}
+
+    @cached_property
     def test_edits(self) -> TestEdits:
         if self.merge_base is None:
             return TestEdits((), ())
-        added: tuple[str, ...] = ()
-        edited: tuple[str, ...] = ()
-        for prefix, paths in groupby(self._changed_tests, lambda path: self._place(path).removesuffix(path)):
-            edits = edits_to_tests(head=self.files, fork=self.merge_base, prefix=prefix, changed=list(paths))
-            added, edited = added + edits.added, edited + edits.edited
-        return TestEdits(added, edited)
+        return edits_to_tests(
+            head=self.files,
+            fork=self.merge_base,
+            tests_root=self.catalog.table.tests_root,
+            changed=self._rewritten_tests,
+            moved=self.moved_tests,
+        )
+
+    @cached_property
+    def touched_tests(self) -> list[TouchedTest]:
+        """The tests that the change adds, edits, unwaives or newly lists."""
+        if self.merge_base is None:
+            return []
+        mapper, before = Mapper(self.catalog, self.files), self.catalog_before
+        changed, edited = self._changed_tests, self.test_edits.edited
+        touched = added_or_edited(mapper, merge_base=self.merge_base, changed=changed, edited=edited)
+        if before is not None:
+            touched += unwaived(mapper, before=before)
+            touched += newly_listed(self.catalog, before=before, new_stages=self.bar.added)
+        return touched
+
+    def _unselected_entries(self) -> tuple[str, ...]:
+        """Name the entries that no stage selects. Those that the merge base has too are not the change's."""
+        if self.catalog_before is not None:
+            found = newly_unselected(self.catalog, before=self.catalog_before)
+        else:
+            found = unselected_entries(self.catalog) if self.merge_base is None else []
+        return tuple(f"{one.entry.source}: {one.entry.text}" for one in found)
 
     @cached_property
     def _changed_tests(self) -> list[str]:
         return entry_paths(self.catalog.table.tests_root, self.changed)
 
+    @cached_property
+    def _rewritten_tests(self) -> list[str]:
+        """The test files whose content is new: not the deleted ones, nor those that only moved."""
+        before, now = self.merge_base.tree if self.merge_base else {}, self.files.tree
+        return [
+            path
+            for path in self._changed_tests
+            if now.get(self._place(path))
+            not in (None, before.get(self._place(self.moved_tests.get(path, path))))
+        ]
+
     def _place(self, test_path: str) -> str:
         return repository_path(self.catalog.table.tests_root, test_path)
 
-    def notes(self, today: date) -> Notes:
-        overdue = tuple(waiver.text for waiver in self.catalog.waivers if waiver.overdue(today))
-        models = dict(self.catalog.table.models)
+    def notes(self, today: date, scope: RunScope | None = None) -> Notes:
+        """Give what the replies say of the commit. Without a `scope`, they speak of a plain run."""
+        moved_away = set(self.moved_tests.values())
+        old_tree = self.merge_base.tree if self.merge_base else {}
+        deleted = tuple(
+            path
+            for path in self._changed_tests
+            if self._place(path) not in self.files.tree and path not in moved_away
+        )
+        notes = Notes(
+            waiver_file=waiver_path(self.files),
+            waivers_overdue=tuple(waiver.text for waiver in self.catalog.waivers if waiver.overdue(today)),
+            models=dict(self.catalog.table.models),
+            tests_added=self.test_edits.added,
+            tests_edited=self.test_edits.edited,
+            moved_tests=dict(self.moved_tests),
+            tests_removed=(*self.test_edits.removed, *(path for path in deleted if path.endswith(".py"))),
+            edited_files=tuple(
+                path
+                for path in self._rewritten_tests
+                if path in self.moved_tests or self._place(path) in old_tree
+            ),
+            deleted_files=deleted,
+            entries_nowhere=self._unselected_entries(),
+        )
+        notes = note_touched_tests(
+            notes, self.touched_tests, scope or RunScope(), added_waivers=self.waivers.added
+        )
         if self.fork is None:
-            return Notes(waivers_overdue=overdue, models=models, tests_added=self.test_edits.added)
-        removed = []
-        if any(is_catalog_file(path) and path != STAGE_TABLE for path in self.changed):
-            removed = removed_entries(fork=load_catalog(self.fork, self.catalog.table), head=self.catalog)
-        tests = self._changed_tests
-        after_merge, nowhere = unwatched_tests(self.catalog, head=self.files, fork=self.fork, changed=tests)
-        return Notes(
+            return notes
+        before = self.catalog_before
+        removed = removed_entries(fork=before, head=self.catalog) if before else []
+        return replace(
+            notes,
             behind=self.behind,
             deferred=self.bar.deferred,
             waivers_added=tuple(waiver.text for waiver in self.waivers.added),
             waivers_lifted=tuple(waiver.text for waiver in self.waivers.lifted),
-            waivers_overdue=overdue,
             entries_removed=tuple(Listed(*pair) for pair in removed),
-            models=models,
-            tests_added=self.test_edits.added,
-            edited_files=tuple(path for path in tests if self._place(path) in self.fork.tree),
-            new_tests_after_merge=after_merge,
-            new_tests_nowhere=nowhere,
         )
 
 
@@ -137,6 +208,10 @@ def read_revision(fetched: Fetched, commit: str, *, is_base: bool, trusted: bool
         own.table, stages=tuple(stage for stage in own.table.stages if stage.name not in errors)
     )
     findings = check(replace(own, table=checked) if errors else own, files, today=today)
+    before = None
+    if merge_base is not None and any(map(is_catalog_file, changed)):
+        before = load_catalog(merge_base, bar.table)
+        findings += check_new_entries(own, before=before, proposed=load_table(files) or bar.table)
     if problems := [str(finding) for finding in findings if finding.severity == "error"]:
         raise Refusal(refusals.bad_input(problems))
 
@@ -151,6 +226,7 @@ def read_revision(fetched: Fetched, commit: str, *, is_base: bool, trusted: bool
         bar=bar,
         waivers=waivers,
         catalog=own if waivers.in_force == own.waivers else replace(own, waivers=waivers.in_force),
+        catalog_before=before,
         errors=errors,
         unvetted=frozenset() if trusted or is_base else _unvetted(bar.table, base),
     )

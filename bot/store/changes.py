@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import Session
 
-from bot.store.models import Change, ChangeKind, Job, Need, Pipeline, Result, Shard
+from bot.forges.base import Commented, Reply
+from bot.store.models import Change, ChangeKind, InboxEvent, Job, Message, Need, Pipeline, Result, Shard
 from bot.store.models.pipelines import LIVE_STATES
 
 _RECENT_PIPELINES = 30
@@ -91,3 +92,22 @@ def rests_on_voided_result(session: Session, pipeline: Pipeline) -> bool:
         .where(Shard.pipeline_id.in_(pipelines), Result.voided_at.is_not(None))
     )
     return session.scalar(voided.limit(1)) is not None
+
+
+def last_obeyed_comment(session: Session, change: Change) -> Commented | None:
+    """Give the comment behind the newest pipeline that a comment made."""
+    events = select(InboxEvent.event).join(Pipeline, Pipeline.event_id == InboxEvent.id)
+    newest_first = events.where(Pipeline.change_id == change.id).order_by(Pipeline.id.desc())
+    found = session.scalars(newest_first.limit(_RECENT_PIPELINES)).all()
+    return next((event for event in found if isinstance(event, Commented)), None)
+
+
+def forgotten_replies(session: Session, change: Change, replies: Sequence[Reply]) -> list[Reply]:
+    """Give those of the bot's comments that this database did not send, such as the ones since its backup."""
+    markers = {reply.marker.text for reply in replies}
+    known = set(
+        session.scalars(
+            select(Message.marker).where(Message.change_id == change.id, Message.marker.in_(markers))
+        )
+    )
+    return [reply for reply in replies if reply.marker.text not in known]

@@ -6,9 +6,13 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, TypeVar
+from weakref import WeakSet
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
+from sqlalchemy.pool import ConnectionPoolEntry
+
+from bot.store.errors import StoreUnavailable
 
 # An `append` is a write that is right whatever other transactions do meanwhile.
 Access = Literal["read", "write", "append"]
@@ -32,7 +36,10 @@ _POSTGRES_DEFAULTS = {
 }
 # The classes of SQLSTATE for a lost connection, a server without resources, and one that is stopping.
 _POSTGRES_OUTAGES = ("08", "53", "57", "58", "25P03", "25006", "40")
-_SQLITE_OUTAGES = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN")
+_SQLITE_OUTAGES = tuple(
+    f"SQLITE_{name}"
+    for name in ("BUSY", "LOCKED", "FULL", "IOERR", "CANTOPEN", "READONLY", "CORRUPT", "NOTADB")
+)
 
 
 def open_engine(text_url: str) -> Engine:
@@ -68,6 +75,8 @@ class DirectLine:
     def run(self, work: Callable[[Any], Returned]) -> Returned:
         """Give `work` the connection. It must be safe to repeat. The driver's errors become SQLAlchemy's."""
         dialect = self._engine.dialect
+        if check_file := self._engine.get_execution_options().get("check_file"):
+            check_file()
         with self._turn:
             reused = self._connection is not None
             try:
@@ -155,14 +164,44 @@ def _postgres(url: URL) -> Engine:
     return engine
 
 
+class _SqliteFile:
+    """SQLite goes on writing to a deleted file, and a new connection would make an empty one."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._inode: int | None = None
+
+    def remember(self) -> None:
+        self._inode = self._inode or self._inode_now()
+
+    def check(self) -> None:
+        if self._inode is not None and self._inode != self._inode_now():
+            raise StoreUnavailable(
+                f"the database {self._path} is gone or was replaced. Put it back, or start stagebot again."
+            )
+
+    def _inode_now(self) -> int | None:
+        try:
+            return self._path.stat().st_ino
+        except OSError:
+            return None
+
+
 def _sqlite(url: URL) -> Engine:
-    Path(str(url.database)).parent.mkdir(parents=True, exist_ok=True)
+    path = Path(str(url.database)).absolute()
+    path.parent.mkdir(parents=True, exist_ok=True)
     engine = create_engine(
         url, connect_args={"timeout": _BUSY_SECONDS}, pool_size=20, max_overflow=-1, hide_parameters=True
     )
 
+    file = _SqliteFile(path)
+    # For `DirectLine`, whose statements pass none of the engine's events.
+    engine.update_execution_options(check_file=file.check)
+    event.listen(engine, "do_connect", lambda *_: file.check())
+
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _record: object) -> None:
+        file.remember()
         # The driver would otherwise begin transactions late, at the first write.
         connection.isolation_level = None
         connection.execute("PRAGMA foreign_keys = ON")
@@ -172,9 +211,22 @@ def _sqlite(url: URL) -> Engine:
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
+        file.check()
         # A reader that turns writer fails at once if another process wrote meanwhile, so writers say so
         # first.
         connection.exec_driver_sql("BEGIN" if _access(connection) == "read" else "BEGIN IMMEDIATE")
+
+    # A query that is not read to its end keeps its snapshot even after its transaction. The connection's next
+    # user would read old rows, and could not write.
+    @event.listens_for(engine, "after_cursor_execute")
+    def note_cursor(connection: Connection, cursor: sqlite3.Cursor, *_: object) -> None:
+        connection.info.setdefault("cursors", WeakSet()).add(cursor)
+
+    @event.listens_for(engine, "checkin")
+    def close_cursors(connection: sqlite3.Connection | None, record: ConnectionPoolEntry) -> None:
+        cursors = record.info.pop("cursors", ())
+        for cursor in cursors if connection is not None else ():
+            cursor.close()
 
     return engine
 

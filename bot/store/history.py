@@ -8,12 +8,17 @@ from sqlalchemy import ColumnElement, or_, select
 from sqlalchemy.orm import Session, undefer
 
 from bot.store.changes import base_of
-from bot.store.models import Change, Duration, Job, LatestResult, Need, Result, Shard
-from pipelines.planning.plan import Evidence, LastRun, Layout, RunningJob
-from pipelines.planning.reuse import REUSABLE
+from bot.store.models import Change, Duration, Job, LatestResult, Need, Result, Shard, TestRun
+from bot.store.open_failures import OpenFailures
+from pipelines.catalog.model import Stage
+from pipelines.planning.plan import Evidence, LastRun, Layout, OpenFailure, RunningJob
+from pipelines.planning.verdict import REUSABLE
+from pipelines.worker.protocol import EntrySpec, KnownFlake
 
 # Well under every database's limit on a statement's parameters.
 _BATCH = 5_000
+# Each job's spec carries the known flakes, so only the newest count.
+_MAX_FLAKES = 500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,9 +50,22 @@ def newest_evidence(
 def results_on_base(
     session: Session, change: Change, fingerprint: str, *, since: datetime
 ) -> Sequence[Result]:
-    """Give, oldest first, what explains a failure: also the runs that were made only to find a cause."""
+    """Give, oldest first, an entry's results on the merge base, including those that vouch for nothing."""
     query = select(Result).where(Result.fingerprint == fingerprint, *_usable(session, change, since))
     return session.scalars(query.order_by(Result.id)).all()
+
+
+def known_flakes(session: Session, repository: str, *, outside: Change | None) -> tuple[KnownFlake, ...]:
+    """Give the repository's recent flakes, without those of the change that they are to excuse."""
+    query = (
+        select(TestRun.test, TestRun.signature)
+        .join(Result, Result.id == TestRun.result_id)
+        .where(TestRun.repository == repository, TestRun.signature.is_not(None), Result.voided_at.is_(None))
+        .where(Result.change_id != (outside.id if outside else 0))
+    )
+    rows = session.execute(query.order_by(TestRun.id.desc()).limit(10 * _MAX_FLAKES))
+    flakes = dict.fromkeys(KnownFlake(test=test, signature=signature or "") for test, signature in rows)
+    return tuple(flakes)[:_MAX_FLAKES]
 
 
 def _usable(session: Session, change: Change, since: datetime) -> list[ColumnElement[bool]]:
@@ -91,6 +109,8 @@ class StoredHistory:
     diff: Callable[[str], Sequence[str] | None]
     # Says whether these files of a job still exist.
     artifacts_exist: Callable[[str, Sequence[str]], bool]
+    # None after a merge, where each pipeline stands for itself.
+    failures: OpenFailures | None = None
 
     def evidence(self, fingerprints: Collection[str]) -> Mapping[str, Evidence]:
         return newest_evidence(self.session, self.change, fingerprints, self.eligibility)
@@ -111,6 +131,11 @@ class StoredHistory:
             for change in changes
             for row in self.session.execute(query.where(LatestResult.change_id == change.id))
         }
+
+    def open_failure(
+        self, stage: Stage, entry: EntrySpec, fingerprint: str, listed: Collection[str]
+    ) -> OpenFailure | None:
+        return self.failures.find(stage, entry, fingerprint, listed) if self.failures else None
 
     def durations(self) -> Mapping[tuple[str, str], float]:
         query = select(Duration.platform, Duration.entry, Duration.seconds)

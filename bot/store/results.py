@@ -1,13 +1,14 @@
 """Stores results, and reads them back for people."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
+from functools import cache
+from itertools import chain
 
-from sqlalchemy import insert, select
+from sqlalchemy import insert, select, update
 from sqlalchemy.orm import Session
 
-from bot.store.changes import base_of
+from bot.store.changes import ensure_change
 from bot.store.database import upsert
 from bot.store.models import (
     Change,
@@ -22,13 +23,20 @@ from bot.store.models import (
     TestRun,
 )
 from bot.views import EntryView, PipelineView, ShardView
+from pipelines.triage.causes import with_blame
 from pipelines.worker.protocol import EntryReport, TestReport
+from pipelines.worker.signatures import signature
 
 
 def record_results(session: Session, job: Job, reports: Sequence[EntryReport], *, now: datetime) -> None:
+    owner = session.get_one(Change, job.change_id)
+    if job.purpose != "verdict":
+        # What the merge base did serves all of its branch's pull requests.
+        branch = session.get_one(Pipeline, job.pipeline_id).base_branch
+        owner = ensure_change(session, owner.repository, "branch", branch)
     results = [
         Result(
-            change_id=job.change_id,
+            change_id=owner.id,
             pipeline_id=job.pipeline_id,
             job_id=job.id,
             commit=job.commit,
@@ -43,6 +51,8 @@ def record_results(session: Session, job: Job, reports: Sequence[EntryReport], *
             created_at=now,
         )
         for report in reports
+        # An entry that the job only imported has no fingerprint.
+        if report.entry in job.fingerprints
     ]
     session.add_all(results)
     session.flush()
@@ -50,9 +60,9 @@ def record_results(session: Session, job: Job, reports: Sequence[EntryReport], *
         return
 
     # A run of some of an entry's tests says nothing about the entry.
-    narrowed = {entry.text for entry in job.spec.entries if entry.only is not None or entry.repeat > 1}
+    narrowed = {entry.text for entry in job.spec.entries if entry.is_narrowed}
     whole = [result for result in results if result.entry not in narrowed]
-    repository = session.get_one(Change, job.change_id).repository
+    repository = owner.repository
     latest = [
         {"change_id": job.change_id, "platform": job.platform, "entry": result.entry, "result_id": result.id}
         for result in whole
@@ -70,7 +80,6 @@ def record_results(session: Session, job: Job, reports: Sequence[EntryReport], *
 def _record_tests(
     session: Session, job: Job, results: Sequence[Result], *, repository: str, now: datetime
 ) -> None:
-    sm = (job.spec.sm or 0) if job.gpus else 0
     # A test that two entries hold has run once.
     tests = {test.id: (result, test) for result in results for test in result.tests}
     rows = [
@@ -78,9 +87,10 @@ def _record_tests(
             "result_id": result.id,
             "repository": repository,
             "test": test.id,
-            "sm": sm,
+            "sm": _sm(job),
             "outcome": test.outcome,
             "seconds": test.seconds,
+            "signature": signature(test) if test.outcome == "flaky" else None,
         }
         for result, test in tests.values()
     ]
@@ -88,18 +98,41 @@ def _record_tests(
         session.execute(insert(TestRun), rows)
     for _, test in tests.values():
         if test.outcome == "flaky":
-            earlier = session.get(Flake, (repository, test.id, sm))
-            count = earlier.count + 1 if earlier else 1
-            session.merge(
-                Flake(
-                    repository=repository,
-                    test=test.id,
-                    sm=sm,
-                    count=count,
-                    last_at=now,
-                    last_pipeline_id=job.pipeline_id,
-                )
-            )
+            _count_flake(session, job, repository, test.id, now=now)
+
+
+def amend_result(session: Session, result: Result, report: EntryReport, *, now: datetime) -> None:
+    """Store a result again after its trial on the merge base, which may have shown a failure to be flaky."""
+    job, repository = (
+        session.get_one(Job, result.job_id),
+        session.get_one(Change, result.change_id).repository,
+    )
+    for before, test in zip(result.tests, report.tests, strict=True):
+        if before.outcome != test.outcome:
+            run = update(TestRun).filter_by(result_id=result.id, test=test.id)
+            # A test that two entries hold has one row, and is counted once.
+            if session.scalar(run.values(outcome="flaky", signature=signature(test)).returning(TestRun.id)):
+                _count_flake(session, job, repository, test.id, now=now)
+    result.outcome, result.message, result.tests = report.outcome, report.message, report.tests
+
+
+def _count_flake(session: Session, job: Job, repository: str, test: str, *, now: datetime) -> None:
+    earlier = session.get(Flake, (repository, test, _sm(job)))
+    count = earlier.count + 1 if earlier else 1
+    session.merge(
+        Flake(
+            repository=repository,
+            test=test,
+            sm=_sm(job),
+            count=count,
+            last_at=now,
+            last_pipeline_id=job.pipeline_id,
+        )
+    )
+
+
+def _sm(job: Job) -> int:
+    return (job.spec.sm or 0) if job.gpus else 0
 
 
 def flake_counts(session: Session, repository: str, view: PipelineView) -> dict[str, int]:
@@ -111,17 +144,18 @@ def flake_counts(session: Session, repository: str, view: PipelineView) -> dict[
     return {flake.test: flake.count for flake in found if flake}
 
 
-def tests_on_base(session: Session, change: Change, platform: str, entry: str) -> Sequence[TestReport]:
-    """Give the tests of the entry's latest result on the change's base branch."""
-    base = base_of(session, change)
-    latest = base and session.get(LatestResult, (base.id, platform, entry))
-    return session.get_one(Result, latest.result_id).tests if latest else ()
-
-
 def pipeline_view(session: Session, pipeline: Pipeline) -> PipelineView:
     query = select(Result.id, Result.tests).join(Need, Need.result_id == Result.id).join(Shard)
     rows = session.execute(query.where(Shard.pipeline_id == pipeline.id))
     tests = {row.id: row.tests for row in rows}
+
+    @cache
+    def ran_with(job: str) -> tuple[str, ...]:
+        entries = session.get_one(Job, job).spec.entries
+        patterns = (
+            entry.only.patterns if entry.only and entry.only.patterns else [entry.text] for entry in entries
+        )
+        return tuple(dict.fromkeys(chain.from_iterable(patterns)))
 
     def entry_view(need: Need, shard: Shard) -> EntryView:
         adopted = need.job is not None and need.job.pipeline_id != pipeline.id
@@ -144,9 +178,10 @@ def pipeline_view(session: Session, pipeline: Pipeline) -> PipelineView:
             seconds=need.result.seconds,
             source=need.result.pipeline_id if need.action == "reused" else None,
             adopted=adopted,
-            tests=[replace(t, cause=need.causes.get(t.id)) for t in tests[need.result.id]]
+            tests=[with_blame(t, need.causes) for t in tests[need.result.id]]
             if need.causes
             else tests[need.result.id],
+            ran_with=ran_with(need.result.job_id) if need.result.outcome == "failed" else (),
         )
 
     def shard_view(shard: Shard) -> ShardView:

@@ -25,6 +25,8 @@ class Catalog:
     table: StageTable
     lists: Mapping[str, TestList]
     waivers: tuple[Waiver, ...] = ()
+    # The lists in files that are not read, because of their folder or their extension.
+    misplaced: tuple[TestList, ...] = ()
     # What reading the files found.
     findings: tuple[Finding, ...] = ()
 

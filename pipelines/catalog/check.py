@@ -4,21 +4,23 @@ from collections.abc import Iterator
 from datetime import date
 
 from pipelines.catalog.catalog import Catalog
+from pipelines.catalog.check_conditions import check_conditions
 from pipelines.catalog.check_inputs import check_inputs
 from pipelines.catalog.check_waivers import check_waivers
 from pipelines.catalog.files import Files
 from pipelines.catalog.gpus import sm_of
-from pipelines.catalog.lists import CONDITION_KEYS, query_of
+from pipelines.catalog.lists import query_of
 from pipelines.catalog.mapping import Mapper
 from pipelines.catalog.model import Finding, Source, Stage
 from pipelines.catalog.text import did_you_mean, error, note, quoted, warning
+from pipelines.catalog.unselected import unselected_entries
 from pipelines.worker.matching import path_of
 from pipelines.worker.places import repository_path
 
 # Finding the nearest of thousands of names is slow, and after this many the cause is seldom a typing slip.
 _MAX_SUGGESTIONS = 20
 _PLATFORM_KEYS = ("label", "image", "environment", "optional")
-# Any key is allowed in a platform and in a condition, so only one this near to a known key is a slip.
+# Any key is allowed in a platform, so only one this near to a known key is a slip.
 _SLIP = 0.8
 
 
@@ -29,7 +31,7 @@ def check(catalog: Catalog, files: Files, *, today: date) -> list[Finding]:
         *catalog.findings,
         *_check_platforms(catalog),
         *(finding for stage in catalog.table.stages for finding in _check_stage(catalog, stage)),
-        *_check_conditions(catalog),
+        *check_conditions(catalog),
         *_check_blocks(catalog),
         *_check_targets(mapper),
         *check_waivers(mapper, files, today=today),
@@ -79,37 +81,14 @@ def _check_stage(catalog: Catalog, stage: Stage) -> Iterator[Finding]:
         )
 
 
-def _check_conditions(catalog: Catalog) -> Iterator[Finding]:
-    facts = (key.lower() for platform in catalog.table.platforms.values() for key in platform.facts)
-    known = {*CONDITION_KEYS, *facts}
-    fixes: dict[str, str] = {}
-    for block in (block for test_list in catalog.lists.values() for block in test_list.blocks):
-        for key in block.condition_keys:
-            if key not in known and key not in fixes and len(fixes) < _MAX_SUGGESTIONS:
-                fixes[key] = did_you_mean(key, known, cutoff=_SLIP)
-            if fix := fixes.get(key):
-                yield warning(block.source, f"no stage has the key {quoted(key)}, so it holds for all{fix}")
-
-
 def _check_blocks(catalog: Catalog) -> Iterator[Finding]:
-    live: dict[str, set[Source]] = {}
-    for stage in catalog.table.stages:
-        if stage.list is not None:
-            live.setdefault(stage.list, set()).update(block.source for block in catalog.blocks(stage))
-    for name, test_list in catalog.lists.items():
-        why = (
-            f"no stage with the list {name} meets the condition"
-            if name in live
-            else f"no stage has the list {name}"
-        )
-        for block in test_list.blocks:
-            seen: dict[str, Source] = {}
-            for entry in block.entries:
-                if block.source not in live.get(name, ()):
-                    problem = f"{quoted(entry.text)} runs in no stage: {why} (line {block.source.line})"
-                    yield warning(entry.source, f"{problem}; add a stage or remove the entry")
-                elif (first := seen.setdefault(entry.text, entry.source)) is not entry.source:
-                    yield note(entry.source, f"the entry repeats line {first.line}, which alone counts")
+    for one in unselected_entries(catalog):
+        yield warning(one.entry.source, one.message)
+    for block in (block for test_list in catalog.lists.values() for block in test_list.blocks):
+        seen: dict[str, Source] = {}
+        for entry in block.entries:
+            if (first := seen.setdefault(entry.text, entry.source)) is not entry.source:
+                yield note(entry.source, f"the entry repeats line {first.line}, which alone counts")
 
 
 def _check_targets(mapper: Mapper) -> Iterator[Finding]:

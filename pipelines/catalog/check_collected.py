@@ -9,7 +9,7 @@ from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.entries import leaves_out, option_values
 from pipelines.catalog.model import Entry, Finding, Source, Waiver
 from pipelines.catalog.text import did_you_mean, note, quoted, warning
-from pipelines.worker.matching import containers, covers, path_of, waiver_for
+from pipelines.worker.matching import containers, holds, path_of, waiver_for
 
 
 class Collected(NamedTuple):
@@ -67,7 +67,7 @@ def _tests_of(entry: Entry, by_holder: Mapping[str, list[str]], collected: Colle
 
 
 def _overlaps(entry: Entry, file: str) -> bool:
-    inside = any(covers(target, file) or covers(file, target) for target in entry.targets)
+    inside = any(holds(target, file) or holds(file, target) for target in entry.targets)
     return inside and not leaves_out(entry, file)
 
 

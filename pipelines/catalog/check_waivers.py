@@ -12,10 +12,11 @@ from pipelines.catalog.gpus import GPU_SMS, known_gpu, sm_of
 from pipelines.catalog.load import UPSTREAM_FOLDER
 from pipelines.catalog.mapping import Mapper
 from pipelines.catalog.model import Entry, Finding, Stage, Waiver
+from pipelines.catalog.reach import named_id
 from pipelines.catalog.scopes import in_scope, scope_names
 from pipelines.catalog.stage_names import gpu_word
 from pipelines.catalog.text import CatalogError, did_you_mean, note, quoted, read_text, warning
-from pipelines.worker.matching import containers, covers, normal_id, path_of
+from pipelines.worker.matching import containers, covers, escape_id, normal_id, path_of
 
 _MAX_SUGGESTIONS = 20
 _LIKE_SMS = re.compile(r"(?:sm|cc|compute)?[\W_]*(\d{1,2})\.?(\d)[af]?(?:[\W_]+(?:sm)?_?(\d{2,3})|(\+))?")
@@ -98,7 +99,7 @@ class _Checker:
         for entry in self._touched[id(waiver)]:
             running = any(in_scope(waiver, stage) for stage in self._running[entry.text])
             if running and self._mapper.touches(waiver, entry, entry.targets):
-                return self._wider_than_upstream(waiver)
+                return self._wider_than_its_id(waiver) or self._wider_than_upstream(waiver)
         if waiver.entry in self._qa or not (listed := self._listed(waiver)):
             return self._unmatched(waiver)
         names = ", ".join(stage.name for stage in self._running[listed.text][:3])
@@ -133,6 +134,12 @@ class _Checker:
             )
             return did_you_mean(path, files - {path}, cutoff=0.9)
         return did_you_mean(pattern, set(choices) - {pattern}, cutoff=0.9)
+
+    def _wider_than_its_id(self, waiver: Waiver) -> Finding | None:
+        if named_id(waiver.entry) or self._mapper.is_test_id(waiver.entry) is not True:
+            return None
+        problem = "a test has exactly this id, but `*` is a wildcard and may cover others too"
+        return note(waiver.source, f"{problem}; to waive only that test, write {escape_id(waiver.entry)}")
 
     def _wider_than_upstream(self, waiver: Waiver) -> Finding | None:
         if "*" in waiver.entry or waiver.model is not None or len(set(waiver.sms or ())) > 1:

@@ -7,7 +7,7 @@ from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.entries import runs_all_of
 from pipelines.catalog.mapping import Hit, Mapper
 from pipelines.catalog.model import Stage
-from pipelines.catalog.reach import may_cover
+from pipelines.catalog.reach import may_cover, named_id
 from pipelines.worker.matching import containers
 
 # Set cover is NP-hard. Real tables are settled in a few dozen steps; past this, the best so far is given.
@@ -41,9 +41,9 @@ def _on_one_sm(mapper: Mapper, hits: dict[Stage, list[Hit]]) -> list[Stage]:
             needs.update((test.id, hit.entry.options) for test in mapper.tests(hit.entry, hit.match.nodes))
             # Where the source is not at hand, a waiver still shows that a file has this part.
             for waiver in catalog.waivers_on(stage, hit.entry):
-                named = "*" not in waiver.entry and waiver.entry != hit.entry.text
-                if named and not set(containers(waiver.entry)).isdisjoint(hit.match.nodes):
-                    needs.add((waiver.entry, hit.entry.options))
+                named = named_id(waiver.entry) if waiver.entry != hit.entry.text else None
+                if named and not set(containers(named)).isdisjoint(hit.match.nodes):
+                    needs.add((named, hit.entry.options))
     choices = set()
     for node, options in needs:
         able = [
@@ -64,7 +64,7 @@ def _skips(catalog: Catalog, hit: Hit, node: str) -> int:
     for waiver in catalog.waivers_on(hit.stage, hit.entry):
         if catalog.covers_whole(waiver, hit.entry, node):
             skipped = _ALL if waiver.skips else _NONE
-        elif waiver.skips and ("*" in waiver.entry or waiver.model) and may_cover(waiver.entry, node):
+        elif waiver.skips and (waiver.model or not named_id(waiver.entry)) and may_cover(waiver.entry, node):
             skipped = max(skipped, _SOME)
         elif not waiver.skips and may_cover(waiver.entry, node):
             skipped = min(skipped, _SOME)

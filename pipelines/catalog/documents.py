@@ -5,7 +5,8 @@ repeated key in silence, and would turn the GPU `5090` into a number and the nam
 """
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
 import yaml
@@ -27,12 +28,14 @@ T = TypeVar("T")
 class Node:
     """A value and its place. Each accessor raises CatalogError for a value of another kind."""
 
-    __slots__ = ("line", "path", "value")
+    __slots__ = ("continuations", "line", "path", "value")
 
     def __init__(self, value: "str | list[Node] | dict[str, Node] | None", path: str, line: int) -> None:
         self.value = value
         self.path = path
         self.line = line
+        # The further lines that YAML joined into an unquoted text.
+        self.continuations: Sequence[Node] = ()
 
     @property
     def source(self) -> Source:
@@ -142,7 +145,7 @@ def _syntax_error(problem: yaml.YAMLError, text: str, path: str) -> CatalogError
 
 def _parse(text: str, path: str) -> Node:
     loader = _Loader(text)
-    builder = _Builder(loader.get_event, path)
+    builder = _Builder(loader.get_event, text, path)
     documents = []
     while (event := loader.get_event()) is not None:
         if isinstance(event, yaml.NodeEvent) and (root := builder.node(event, 0)).value is not None:
@@ -153,8 +156,9 @@ def _parse(text: str, path: str) -> Node:
 
 
 class _Builder:
-    def __init__(self, next_event: Callable[[], Any], path: str) -> None:
+    def __init__(self, next_event: Callable[[], Any], text: str, path: str) -> None:
         self._next = next_event
+        self._text = text
         self._path = path
         self._anchors: dict[str, tuple[Node, int]] = {}
         # The number of values so far with every alias written out, and the aliases' part in that.
@@ -168,6 +172,12 @@ class _Builder:
             size = 1 + len(value) // _CHARACTERS_PER_VALUE
             self._size += size
             node = Node(value if value not in _NULLS or event.style else None, self._path, line)
+            if event.tag is not None and not value:
+                raise node.wrong(
+                    f"YAML reads {quoted(event.tag)} as a tag; quote a text that begins with `!`"
+                )
+            if value and event.end_mark.line >= line and not event.style:
+                node.continuations = self._continuations(line, event.end_mark)
         else:
             node = Node(None, self._path, line)
             if kind is yaml.AliasEvent:
@@ -182,6 +192,15 @@ class _Builder:
         if event.anchor is not None:
             self._anchors[event.anchor] = (node, size)
         return node
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self._text.splitlines()
+
+    def _continuations(self, first: int, end: Any) -> list[Node]:
+        texts = [*self._lines[first : end.line], self._lines[end.line][: end.column]]
+        lines = enumerate(map(str.strip, texts), start=first + 1)
+        return [Node(text, self._path, number) for number, text in lines if text]
 
     def _sequence(self, depth: int) -> list[Node]:
         items = []

@@ -4,7 +4,7 @@ import re
 
 from pipelines.catalog.model import ENTRY_TIMEOUT_MINUTES, Entry, Source
 from pipelines.catalog.text import MAX_LINE_LENGTH, CatalogError, quoted
-from pipelines.worker.matching import covers, normal_id, path_of
+from pipelines.worker.matching import holds, normal_id, path_of
 
 # Quotes, and a test's parameters in brackets: blanks, `#` and markers inside them are plain text.
 ENCLOSED = r""""[^"]*"|'[^']*'|\[(?:[^\[\]]|\[[^\[\]]*\])*+\]"""
@@ -87,6 +87,8 @@ def _sort_words(words: list[str], source: Source) -> tuple[list[str], list[str]]
         bare = re.sub(ENCLOSED, "", word) if '"' in word or "'" in word else ""
         if '"' in bare or "'" in bare:
             raise CatalogError.at(source, f"the quote in {quoted(word)} is never closed")
+        if word == "-":
+            raise CatalogError.at(source, "a second `- ` is inside the entry; give each entry its own line")
         if word.startswith("-") or _is_value(previous, word):
             options.append(unquote(word))
         elif word.upper().partition("(")[0].rstrip(",") in ("TIMEOUT", "ISOLATION") and targets:
@@ -96,7 +98,25 @@ def _sort_words(words: list[str], source: Source) -> tuple[list[str], list[str]]
         previous = word
     if previous in _TAKE_A_VALUE:
         raise CatalogError.at(source, f"the option {previous} needs a value")
+    for name in ("-k", "-m"):
+        if options.count(name) > 1:
+            raise CatalogError.at(
+                source, f"pytest obeys only the last {name}; join them, or write two entries"
+            )
     return targets, options
+
+
+def begins_entry(before: str, word: str) -> bool:
+    """Say whether a word that follows this text looks like the start of another entry."""
+    before, word = straighten(before), straighten(word)
+    if any(quote in re.sub(ENCLOSED, "", before) for quote in "\"'["):
+        return False
+    if word.startswith("-"):
+        # `-test_b.py` lacks only the blank after its dash.
+        return word == "-" or (not word.startswith("--") and ".py" in word)
+    previous = "".join(words_of(before)[-1:])
+    is_marker = word.upper().partition("(")[0].rstrip(",") in ("TIMEOUT", "ISOLATION", "")
+    return not is_marker and not _is_value(previous, word)
 
 
 def _is_value(option: str, word: str) -> bool:
@@ -139,9 +159,9 @@ def leaves_out(entry: Entry, node_id: str) -> bool:
     ignored = [
         path
         for path in option_values(entry, "--ignore")
-        if not any(covers(path, target) for target in entry.targets)
+        if not any(holds(path, target) for target in entry.targets)
     ]
-    return any(covers(path, node_id) for path in (*ignored, *option_values(entry, "--deselect")))
+    return any(holds(path, node_id) for path in (*ignored, *option_values(entry, "--deselect")))
 
 
 def selectors(entry: Entry) -> list[tuple[str, str]]:
@@ -152,6 +172,4 @@ def selectors(entry: Entry) -> list[tuple[str, str]]:
 def runs_all_of(entry: Entry, node_id: str) -> bool:
     """Say whether the entry's options certainly leave whole a node that one of its targets holds."""
     excluded = (path for name in _EXCLUDING for path in option_values(entry, name))
-    return not selectors(entry) and not any(
-        covers(path, node_id) or covers(node_id, path) for path in excluded
-    )
+    return not selectors(entry) and not any(holds(path, node_id) or holds(node_id, path) for path in excluded)

@@ -10,9 +10,9 @@ from pipelines.catalog.gpus import sm_of
 from pipelines.catalog.known import KnownTest
 from pipelines.catalog.mapping import Mapper
 from pipelines.catalog.model import Entry, Stage, Waiver
-from pipelines.catalog.reach import names_whole_entry
+from pipelines.catalog.reach import named_id, names_whole_entry, unescaped
 from pipelines.catalog.scopes import in_scope, on_sm
-from pipelines.worker.matching import covers, in_model, mentions, normal_id, path_of
+from pipelines.worker.matching import holds, in_model, mentions, normal_id, path_of
 
 State = Literal["covered", "partly waived", "waived", "in no stage"]
 
@@ -81,8 +81,8 @@ class InForce:
         """Give the nodes of each entry that the test names as a pattern, or None where it is an id."""
         catalog, path = self._mapper.catalog, path_of(self._test or ".")
         known = {path_of(target) for entry in catalog.listed() for target in (entry.text, *entry.targets)}
-        known.update(path_of(waiver.entry) for waiver in catalog.waivers if "*" not in waiver.entry)
-        if any(covers(path, one) or covers(one, path) for one in known - {"."}):
+        known.update(path_of(named) for waiver in catalog.waivers if (named := named_id(waiver.entry)))
+        if any(holds(path, one) or holds(one, path) for one in known - {"."}):
             return None
         if self._test is None or self._mapper.sources.test_files(path) is not None:
             return None
@@ -95,9 +95,9 @@ class InForce:
             return entry.targets
         if self._by_pattern is not None:
             return self._by_pattern.get(entry, ())
-        if any(covers(target, self._test) for target in entry.targets):
+        if any(holds(target, self._test) for target in entry.targets):
             return () if leaves_out(entry, self._test) else (self._test,)
-        return [target for target in entry.targets if covers(self._test, target)]
+        return [target for target in entry.targets if holds(self._test, target)]
 
     def _holds(self, waiver: Waiver) -> bool:
         if self._sm is not None and not self._holds_on_sm(waiver, self._sm):
@@ -130,14 +130,14 @@ class InForce:
             return mentions(node_id, waiver.entry) or waiver in self._touching_pattern
         if names_whole_entry(waiver.entry):
             return normal_id(waiver.entry) == node_id
-        if waiver.model is None and covers(node_id, normal_id(waiver.entry)):
+        if waiver.model is None and holds(node_id, unescaped(waiver.entry)):
             return True
         return self._mapper.touches(waiver, Entry(text="", targets=(node_id,)), [node_id])
 
     def _concerns_model(self, waiver: Waiver, model: str) -> bool:
         mapper = self._mapper
         patterns = mapper.catalog.table.models[model]
-        if _names(waiver, model) or (waiver.model is None and in_model(waiver.entry, patterns)):
+        if _names(waiver, model) or (waiver.model is None and in_model(unescaped(waiver.entry), patterns)):
             return True
         if waiver.model is None and waiver.entry == "*":
             return True
@@ -160,7 +160,7 @@ def _excuses_in(mapper: Mapper, waiver: Waiver, entry: Entry, test: KnownTest, m
         return waiver.entry == entry.text or test.covered_by(waiver.entry)
     answer = mapper.excuses(waiver, entry, test)
     # The model has only some of the cases and so has the waiver, with nothing to show that they are the same.
-    if answer is None and test.in_model(patterns) is None and not in_model(waiver.entry, patterns):
+    if answer is None and test.in_model(patterns) is None and not in_model(unescaped(waiver.entry), patterns):
         return False
     return answer
 

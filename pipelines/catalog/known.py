@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from pipelines.catalog.reach import may_be_in_model, may_cover, wholly_in_model
-from pipelines.worker.matching import covers, in_model, mentions
+from pipelines.worker.matching import covers, in_model, mentions, pattern_pieces
 
 _TOKEN = re.compile(r"\w+")
 
@@ -43,8 +43,9 @@ class KnownTest(NamedTuple):
         if self.words is None or not may_cover(pattern, self.id):
             return False
         # A pattern that starts anywhere fits every open node in theory, so it needs the source's support.
-        floating = not pattern.startswith(self.id) and not self.computed
-        return False if floating and not self._may_spell(pattern.lower().split("*")) else None
+        pieces = pattern_pieces(pattern)
+        floating = not pieces[0].startswith(self.id) and not self.computed
+        return False if floating and not self._may_spell(map(str.lower, pieces)) else None
 
     def _may_spell(self, pieces: Iterable[str]) -> bool:
         return self.words is not None and all(self._may_hold(piece, self.words) for piece in pieces)

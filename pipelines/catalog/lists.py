@@ -2,21 +2,19 @@
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from operator import eq, ge, gt, le, lt
 from typing import NamedTuple
 
+from pipelines.catalog.conditions import BOUNDS, Places, read_ranges, read_values
 from pipelines.catalog.documents import Node, as_number, read_document
-from pipelines.catalog.entries import parse_entry
+from pipelines.catalog.entries import begins_entry, parse_entry
 from pipelines.catalog.gpus import reported_names
 from pipelines.catalog.model import Entry, Finding, Source, Stage
-from pipelines.catalog.stage_names import has_tag
-from pipelines.catalog.text import CatalogError, error
+from pipelines.catalog.stage_names import BACKENDS, has_tag
+from pipelines.catalog.text import MAX_LINE_LENGTH, CatalogError, error
 
 LIST_VERSION = "0.0.1"
 
-_BOUNDS = {"gte": ge, "lte": le, "gt": gt, "lt": lt, "eq": eq}
 _AUTO_TRIGGERS = {"DeepSeek": "deepseek", "GptOss": "gpt_oss"}
-_MAX_GLOB_LENGTH = 200
 
 # The keys that a stage may have here, and those that only TensorRT-LLM's machines report.
 CONDITION_KEYS = (
@@ -24,6 +22,12 @@ CONDITION_KEYS = (
     *("sm", "compute_capability", "supports_fp8", "supports_tf32"),
     *("supports_int8", "gpu_memory", "linux_distribution_name", "linux_version"),
 )
+# The values that TensorRT-LLM's stages have, whether or not one of this table's does.
+USUAL_VALUES = {
+    "backend": (*map(str.lower, BACKENDS), "generic"),
+    "orchestrator": ("mpi", "ray"),
+    "auto_trigger": (*_AUTO_TRIGGERS.values(), "others"),
+}
 
 # What a stage is, in lower case. A key has several values where any of them may match.
 Query = Mapping[str, tuple[str, ...]]
@@ -37,6 +41,8 @@ class Block(NamedTuple):
     wildcards: tuple[tuple[str, tuple[str, ...]], ...]
     entries: tuple[Entry, ...]
     source: Source
+    # The line of each value of `terms` and `wildcards`.
+    places: Places
 
     @property
     def condition_keys(self) -> list[str]:
@@ -72,7 +78,7 @@ def _same_number(value: str, wanted: frozenset[str]) -> bool:
 
 def _within(value: str, bound: str, limit: float) -> bool:
     number = as_number(value)
-    return number is not None and bool(_BOUNDS[bound](number, limit))
+    return number is not None and bool(BOUNDS[bound](number, limit))
 
 
 def query_of(stage: Stage) -> Query:
@@ -147,30 +153,32 @@ def _block(node: Node, wrong: list[Finding]) -> Block:
         raise node.wrong("an entry must stand under a block's `tests:`")
     keys = node.mapping("a block", ("condition", "tests"))
     parts = keys.get("condition", absent).mapping("a condition", ("terms", "ranges", "wildcards"))
-    terms = tuple(
-        (key, frozenset(texts)) for key, texts in _texts_by_key(parts.get("terms", absent), "terms")
-    )
-    wildcards = _texts_by_key(parts.get("wildcards", absent), "wildcards")
-    ranges = tuple(
-        (key.lower(), bound, limit.number(bound))
-        for key, bounds in parts.get("ranges", absent).mapping("ranges").items()
-        for bound, limit in bounds.mapping("a range", _BOUNDS).items()
-    )
+    places: Places = {}
+    terms = read_values(parts.get("terms", absent), "terms", places)
+    wildcards = read_values(parts.get("wildcards", absent), "wildcards", places)
+    ranges = read_ranges(parts.get("ranges", absent))
     entries = []
     for item in keys.get("tests", absent).sequence("tests"):
         try:
+            if item.continuations:
+                _check_continuations(item)
             if item.value is not None:
                 entries.append(parse_entry(item.text("an entry"), Source(item.path, item.line)))
         except CatalogError as problem:
             wrong += problem.findings
-    return Block(terms, ranges, wildcards, tuple(entries), node.source)
+    wanted = tuple((key, frozenset(texts)) for key, texts in terms)
+    return Block(wanted, ranges, wildcards, tuple(entries), node.source, places)
 
 
-def _texts_by_key(node: Node, what: str) -> tuple[tuple[str, tuple[str, ...]], ...]:
-    pairs = []
-    for key, value in node.mapping(what).items():
-        texts = tuple(text.lower() for text in value.texts(key))
-        if not texts or max(map(len, texts)) > _MAX_GLOB_LENGTH:
-            raise value.wrong(f"each key of {what} needs a value of at most {_MAX_GLOB_LENGTH} characters")
-        pairs.append((key.lower(), texts))
-    return tuple(pairs)
+def _check_continuations(item: Node) -> None:
+    """Refuse an entry into which YAML has joined the next one. Options may go on over several lines."""
+    text = item.text("an entry")
+    words = text.split()
+    # The lines' words are the text's last words.
+    start = len(words) - sum(len(line.text("an entry").split()) for line in item.continuations)
+    for line in item.continuations if len(text) <= MAX_LINE_LENGTH else ():
+        own = line.text("an entry").split()
+        if begins_entry(" ".join(words[:start]), own[0]):
+            fix = "line its dash up with the one above" if own[0] == "-" else "begin it with `- `"
+            raise line.wrong(f"YAML joins this line to the entry on line {item.line}; {fix}")
+        start += len(own)

@@ -1,6 +1,7 @@
 """Finds a repository's stage table, lists and waivers."""
 
 import posixpath
+from contextlib import suppress
 
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.files import Files
@@ -16,6 +17,10 @@ STAGE_TABLE = f"{OUR_FOLDER}/stages.yml"
 OUR_WAIVERS = f"{OUR_FOLDER}/waives.txt"
 
 MAX_LISTS_BYTES = 8 * MAX_FILE_BYTES
+
+_MAX_MISPLACED = 100
+# Documents, and copies that were set aside on purpose.
+_NO_LIST = (".md", ".rst", ".bak", ".orig", ".old", ".disabled", "~")
 
 
 def _is_list(path: str, folder: str) -> bool:
@@ -77,6 +82,25 @@ def load_lists(files: Files) -> tuple[dict[str, TestList], list[Finding]]:
     return lists, findings
 
 
+def load_misplaced(files: Files) -> tuple[TestList, ...]:
+    """Give the lists in files that lie near the test-db files and are not among them."""
+    folder = lists_folder(files)
+    nearby = [*files.under(OUR_FOLDER), *files.under(f"{UPSTREAM_FOLDER}/test-db")]
+    paths = [
+        path
+        for path in nearby
+        if not _is_list(path, folder)
+        and path not in (STAGE_TABLE, OUR_WAIVERS)
+        and not path.endswith(_NO_LIST)
+    ]
+    found: list[TestList] = []
+    for path in paths[:_MAX_MISPLACED]:
+        with suppress(CatalogError):
+            text = read_text(files, path) or ""
+            found += parse_lists(text, path)[0] if "tests:" in text else ()
+    return tuple(found)
+
+
 def load_waivers(files: Files) -> tuple[list[Waiver], list[Finding]]:
     """Give the waivers in file order, and what was found in reading them."""
     # A plain `stagebot map` needs no waivers, and is held to a start-up time.
@@ -99,4 +123,6 @@ def load_catalog(files: Files, table: StageTable) -> Catalog:
     lists, list_findings = load_lists(files)
     waivers, waiver_findings = load_waivers(files)
     findings = (*list_findings, *waiver_findings)
-    return Catalog(table=table, lists=lists, waivers=tuple(waivers), findings=findings)
+    return Catalog(
+        table=table, lists=lists, waivers=tuple(waivers), misplaced=load_misplaced(files), findings=findings
+    )

@@ -8,9 +8,9 @@ from pipelines.catalog.entries import is_single, leaves_out, selectors, split_ma
 from pipelines.catalog.files import Files
 from pipelines.catalog.known import KnownTest
 from pipelines.catalog.model import Entry, Stage, Waiver
-from pipelines.catalog.reach import may_cover, wholly_in_model
+from pipelines.catalog.reach import may_cover, spelled_nodes, wholly_in_model
 from pipelines.catalog.sources import Sources, is_test_file
-from pipelines.worker.matching import containers, covers, mentions, normal_id, path_of
+from pipelines.worker.matching import containers, holds, mentions, normal_id, path_of
 from pipelines.worker.places import repository_path
 
 _BY_PARAMETERS = "only pytest knows whether it has such a case"
@@ -109,6 +109,24 @@ class Mapper:
     def _listed(self, text: str) -> bool:
         return any(text in entry.text for entry in self.catalog.listed())
 
+    def is_test_id(self, text: str) -> bool | None:
+        """Say whether a text with `*` in its parameters is a test's id. None: only pytest can tell."""
+        function, _, parameters = text.partition("[")
+        if not is_single(text) or "*" in function or "*" not in parameters:
+            return False
+        tests = self.sources.tests_in(function)
+        if any(test.id == text for test in tests) or any(
+            text in one.targets for one in self.catalog.listed()
+        ):
+            return True
+        # Cases may come from another package, and `[*]` is a needless way to name them all.
+        possible = any(
+            test.computed or test.unread or "*" in test.words or parameters == "*]"
+            for test in tests
+            if test.words is not None
+        )
+        return None if possible else False
+
     def first_listed(self, pattern: str) -> Entry | None:
         """Give an entry that holds a matching test, whether or not a stage gets it."""
         wanted = _Pattern(self.relative(pattern))
@@ -152,7 +170,7 @@ class Mapper:
         return (
             pattern.unread_file is not None
             and any(
-                target != pattern.unread_file and covers(target, pattern.unread_file)
+                target != pattern.unread_file and holds(target, pattern.unread_file)
                 for target in entry.targets
             )
             and self.sources.test_files(pattern.unread_file) == [pattern.unread_file]
@@ -187,7 +205,7 @@ class Mapper:
             node, anchored = pattern.place_in(target) or (None, False)
             for test in self.sources.tests_in(target, pattern=pattern.text):
                 if (answer := test.mentioned_by(pattern.text)) is not False:
-                    narrowest = node if node and covers(test.id, node) else test.id
+                    narrowest = node if node and holds(test.id, node) else test.id
                     (sure if answer else possible).append(narrowest)
             if node and found == len(sure) + len(possible):
                 if not self.sources.refutes(node, within=target):
@@ -225,21 +243,25 @@ class Mapper:
 
     def touches(self, waiver: Waiver, entry: Entry, nodes: Sequence[str]) -> bool:
         """Say whether a waiver covers any test of the entry in these nodes, going by their source."""
+        return any(self.catalog.covers_whole(waiver, entry, node) for node in nodes) or any(
+            self.waived_tests(waiver, entry, nodes)
+        )
+
+    def waived_tests(self, waiver: Waiver, entry: Entry, nodes: Sequence[str]) -> Iterator[KnownTest]:
+        """Yield the entry's tests in these nodes that a waiver covers, wholly or in part."""
         for node in nodes:
-            if self.catalog.covers_whole(waiver, entry, node):
-                return True
             if waiver.entry != entry.text and not may_cover(waiver.entry, node):
                 continue
             # What the pattern spells out in full spares reading the rest of a folder.
-            spelled = [one for one in containers(normal_id(waiver.entry)) if "*" not in one]
+            spelled = spelled_nodes(waiver.entry)
             inner = (
-                spelled[-1] if spelled and waiver.entry != entry.text and covers(node, spelled[-1]) else node
+                spelled[-1] if spelled and waiver.entry != entry.text and holds(node, spelled[-1]) else node
             )
             if inner != node and self.sources.refutes(inner, within=node):
                 continue
-            if any(self.excuses(waiver, entry, test) is not False for test in self.tests(entry, [inner])):
-                return True
-        return False
+            for test in self.tests(entry, [inner]):
+                if self.excuses(waiver, entry, test) is not False:
+                    yield test
 
     def waivers(self, hit: Hit) -> list[Waiver]:
         """Give the waivers that touch the tests of a hit, in file order."""

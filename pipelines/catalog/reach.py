@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 from pipelines.catalog.entries import is_single, leaves_out, words_of
 from pipelines.catalog.model import Entry, Waiver
-from pipelines.worker.matching import containers, covers, in_model, normal_id
+from pipelines.worker.matching import containers, covers, in_model, pattern_pieces
 
 
 def stems(target: str) -> tuple[str, ...]:
@@ -25,22 +25,34 @@ def stems(target: str) -> tuple[str, ...]:
     return (f"{target}[", f"{target}::")
 
 
-def may_match_inside(pattern: str, target: str) -> bool:
-    """Say whether the pattern could match the whole id of something that the target holds."""
-    head, star, _ = pattern.partition("*")
-    return any(
-        (head.startswith(stem) or bool(star and stem.startswith(head)))
-        and (not stem.endswith("[") or pattern.endswith(("]", "*")))
-        for stem in stems(target)
-    )
+def named_id(pattern: str) -> str | None:
+    """Give the id that a waiver's pattern names, or None if it has a wildcard."""
+    first, *others = pattern_pieces(pattern)
+    return None if others else first
+
+
+def unescaped(pattern: str) -> str:
+    """Give a waiver's pattern as an id would spell it, for where a wildcard may pass for a character."""
+    return "*".join(pattern_pieces(pattern))
+
+
+def spelled_nodes(pattern: str) -> list[str]:
+    """List the folders, file, classes and function that a waiver's pattern spells out in full."""
+    head, *others = pattern_pieces(pattern)
+    # A head cut inside a name, or between two colons, fixes only what holds that name.
+    return [] if head == "." and not others else containers(head)[: -1 if others else None]
 
 
 def may_cover(pattern: str, target: str) -> bool:
     """Say whether a waiver's pattern could cover one of the target's tests."""
-    pattern = normal_id(pattern)
-    head = pattern.partition("*")[0]
-    related = target.startswith(head) or head.startswith(target) or "." in (pattern, target)
-    return related and (covers(pattern, target) or may_match_inside(pattern, target))
+    head, *others = pieces = pattern_pieces(pattern)
+    if not (target.startswith(head) or head.startswith(target) or "." in (head, target)):
+        return False
+    return covers(pattern, target) or any(
+        (head.startswith(stem) or bool(others and stem.startswith(head)))
+        and (not stem.endswith("[") or pieces[-1][-1:] in ("]", ""))
+        for stem in stems(target)
+    )
 
 
 def may_be_in_model(target: str, patterns: Sequence[str]) -> bool:
@@ -134,11 +146,8 @@ class WaiverIndex:
         if text not in self._lines:
             self._lines[text] = _Lines()
             if not names_whole_entry(text):
-                pattern = normal_id(text)
-                head, star, _ = pattern.partition("*")
-                # A head cut inside a name, or between two colons, fixes only what holds that name.
-                chain = [".", *containers(head)[: -1 if star else None]] if pattern != "." else ["."]
-                self._at[chain[-1]].append((text, _clue(pattern)))
+                chain = [".", *spelled_nodes(text)]
+                self._at[chain[-1]].append((text, _clue(unescaped(text))))
                 for holder in chain[:-1]:
                     self._below[holder].append(text)
         return self._lines[text]
@@ -156,6 +165,6 @@ class WaiverIndex:
                     if text == "*" or ((not single or clue in target) and may_cover(text, target)):
                         found += self._lines[text].possible_in(target)
             for text in () if single else self._below.get(target, ()):
-                if not leaves_out(entry, pattern := normal_id(text)):
-                    found += self._lines[text].possible_in(target if "*" in pattern else pattern)
+                if not leaves_out(entry, unescaped(text)):
+                    found += self._lines[text].possible_in(named_id(text) or target)
         return sorted(set(found))

@@ -1,6 +1,7 @@
 """A catalog file's text, however an editor saved it, and the error for one that cannot be used."""
 
 import codecs
+import re
 from collections.abc import Iterable
 
 from pipelines.catalog.files import Files
@@ -12,6 +13,9 @@ MAX_LINE_LENGTH = 4096
 
 _RUNS_COMPARED = 20
 _CHOICES_COMPARED = 25
+# What text copied from a web page or a chat brings along.
+_SPACES = re.compile("[\xa0\u2000-\u200a\u202f\u205f\u3000]")
+_INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
 
 
 class CatalogError(InputError):
@@ -72,7 +76,7 @@ def encoding_of(data: bytes) -> str:
 
 
 def decode(data: bytes, path: str) -> str:
-    """Give the text with `\\n` for every line end, and plain spaces for no-break ones."""
+    """Give the text with `\\n` for every line end, plain spaces, and no zero-width characters."""
     if len(data) > MAX_FILE_BYTES:
         raise CatalogError.at(Source(path, 1), f"the file is larger than {MAX_FILE_BYTES >> 20} MiB")
     try:
@@ -80,7 +84,9 @@ def decode(data: bytes, path: str) -> str:
     except UnicodeDecodeError as problem:
         line = data.count(b"\n", 0, problem.start) + 1
         raise CatalogError.at(Source(path, line), "this is not UTF-8; save the file as UTF-8") from None
-    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ").replace("\ufeff", "")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if not text.isascii():
+        text = _INVISIBLE.sub("", _SPACES.sub(" ", text))
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise CatalogError.at(Source(path, line), "this is not text; save the file as UTF-8")

@@ -7,6 +7,7 @@ from typing import Any
 from pipelines.catalog.entries import ENCLOSED, split_markers, straighten, words_of
 from pipelines.catalog.model import Finding, Source, Waiver
 from pipelines.catalog.text import MAX_LINE_LENGTH, CatalogError, did_you_mean, error, note, quoted, warning
+from pipelines.worker.matching import LITERAL, escape_id
 
 MARKERS = ("SKIP", "XFAIL", "UNSTABLE")
 MAX_WAIVER_LINES = 100_000
@@ -90,7 +91,11 @@ def parse_subject(text: str, source: Source) -> dict[str, Any]:
         text = text[prefix.end() :].lstrip()
     if not text or text.lower().startswith(("full:", "model:")):
         raise CatalogError.at(source, "a scope must be followed by `/` and tests; write `/*` for all of them")
-    fields["entry"] = " ".join(words_of(split_markers(text)[0])) if " " in text else text
+    literal = text.lower().startswith(LITERAL)
+    if literal and not (text := text[len(LITERAL) :].lstrip()):
+        raise CatalogError.at(source, f"`{LITERAL}` must be followed by a test's id")
+    entry = " ".join(words_of(split_markers(text)[0])) if " " in text else text
+    fields["entry"] = escape_id(entry) if literal else entry
     return fields
 
 

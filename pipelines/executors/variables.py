@@ -3,16 +3,13 @@
 import re
 from collections.abc import Collection, Mapping
 
+from pipelines.worker.credentials import CREDENTIAL_NAME, PASS_ENV, pass_env_setting
+
 # The bot's settings, and what would tie a job to the pytest run or the repository that started the bot.
 _NEVER = re.compile(
     r"(STAGEBOT|PYTEST)_.*|GIT_(DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|NAMESPACE|PREFIX|IMPLICIT_WORK_TREE"
     r"|(ALTERNATE_)?OBJECT_DIRECTOR(Y|IES)|(GRAFT|SHALLOW)_FILE|QUARANTINE_PATH|REPLACE_REF_BASE"
     r"|CONFIG(_PARAMETERS|_COUNT|_KEY_\d+|_VALUE_\d+)?)",
-    re.IGNORECASE,
-)
-_CREDENTIAL_NAME = re.compile(
-    r"SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|ASKPASS|KUBECONFIG|NETRC|CONNECTION_STRING"
-    r"|(TOKEN|KEY)S?(_|$)|(^|_)(PASS|PAT|AUTH|AUTHORIZATION|COOKIE|JWT|DSN|CREDS|WEBHOOK)(_|$)|._PWD$",
     re.IGNORECASE,
 )
 _URL_WITH_PASSWORD = re.compile(r"://[^/@\s:]*:[^/@\s]+@")
@@ -32,6 +29,8 @@ def job_variables(
             return False
         if pass_env is None or name in pass_env:
             return True
-        return not _CREDENTIAL_NAME.search(name) and not _URL_WITH_PASSWORD.search(value)
+        return not CREDENTIAL_NAME.search(name) and not _URL_WITH_PASSWORD.search(value)
 
-    return {name: value for name, value in variables.items() if allowed(name, value)}
+    kept = {name: value for name, value in variables.items() if allowed(name, value)}
+    # The worker masks the values of the variables that this names, and hides it from the job's commands.
+    return kept | ({PASS_ENV: listed} if (listed := pass_env_setting(variables)) else {})

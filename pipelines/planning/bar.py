@@ -11,7 +11,9 @@ class Bar:
     """The stage table in force, and how it differs from the head's own."""
 
     table: StageTable
-    # The stages that the head adds on platforms that the base does not know. They cannot run.
+    # The stages that the head adds.
+    added: frozenset[str] = frozenset()
+    # Those of them on platforms that the base does not know. They cannot run.
     foreign: frozenset[str] = frozenset()
     # The parts of the table, such as "inputs" or a stage's name, whose edits wait for the merge.
     deferred: tuple[str, ...] = ()
@@ -52,7 +54,8 @@ def set_bar(*, base: StageTable, fork: StageTable | None, head: StageTable | Non
         multi_gpu_paths=(*base.multi_gpu_paths, *paths),
     )
     foreign = frozenset(stage.name for stage in added if stage.platform.name not in base.platforms)
-    return Bar(table=table, foreign=foreign, deferred=_deferred(table, fork, head))
+    names = frozenset(stage.name for stage in added)
+    return Bar(table=table, added=names, foreign=foreign, deferred=_deferred(table, fork, head))
 
 
 def _deferred(table: StageTable, fork: StageTable, head: StageTable) -> tuple[str, ...]:

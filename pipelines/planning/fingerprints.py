@@ -9,7 +9,7 @@ from pipelines.catalog.model import Stage
 from pipelines.worker.protocol import EntrySpec
 
 # Raise this when a fingerprint must cover more, or a worker's outcome changes meaning: it voids all results.
-SCHEME = 1
+SCHEME = 2
 
 
 class Fingerprint(NamedTuple):
@@ -39,7 +39,7 @@ def stage_digest(stage: Stage, *, tests_root: str, environment: str, builds: Seq
 
 def fingerprint(entry: EntrySpec, *, files: str, stage: str) -> Fingerprint:
     """Combine an entry with the digests of its files and of its stage."""
-    only = entry.only and [entry.only.patterns, entry.only.model_patterns, entry.only.ids]
+    only = entry.only and [entry.only.patterns, entry.only.model_patterns]
     # A waiver's reason is left out, since rewording it cannot change an outcome.
     waivers = [[rule.pattern, rule.marker, rule.model_patterns, rule.error] for rule in entry.waivers]
     return Fingerprint(

@@ -5,11 +5,21 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
 from pipelines.catalog.model import Stage
-from pipelines.worker.protocol import EntryOutcome, EntrySpec
+from pipelines.worker.protocol import EntryOutcome, EntrySpec, TestReport
 
 Action = Literal["run", "reused", "waived"]
 WhyKind = Literal[
-    "new", "failed", "skipped", "file", "waivers", "setting", "ineligible", "artifacts", "asked", "audit"
+    "new",
+    "failed",
+    "predecessor",
+    "skipped",
+    "file",
+    "waivers",
+    "setting",
+    "ineligible",
+    "artifacts",
+    "asked",
+    "audit",
 ]
 
 # From a stage's name to the shard that each of its entries was last dealt to.
@@ -20,7 +30,8 @@ class Why(NamedTuple):
     """Why an entry has to run."""
 
     kind: WhyKind
-    # For `file`, a changed file that affects it; for `failed`, the pipeline's number.
+    # For `file`, a changed file that affects it; for `failed`, the pipeline's number; for `predecessor`, the
+    # entry that failed after it.
     detail: str = ""
 
 
@@ -44,6 +55,29 @@ class LastRun(NamedTuple):
     outcome: EntryOutcome
 
 
+class OpenFailure(NamedTuple):
+    """An entry has failed for this change, and has not passed since."""
+
+    pipeline: int
+    # The tests whose trial goes on, because the entry's files are unchanged since they failed.
+    tests: tuple[TestReport, ...]
+    # The entry's newest result on those files.
+    newest_result: int | None
+    # The entries that its jobs held before it and after it.
+    before: tuple[str, ...]
+    after: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaseEntry:
+    """An entry as the merge base lists it, with its fingerprint there."""
+
+    spec: EntrySpec
+    fingerprint: str
+    # The change takes it off the stage's list.
+    unlisted: bool = False
+
+
 class RunningJob(NamedTuple):
     id: str
     shard: str
@@ -55,6 +89,11 @@ class History(Protocol):
     def evidence(self, fingerprints: Collection[str]) -> Mapping[str, Evidence]: ...
 
     def last_runs(self) -> Mapping[tuple[str, str], LastRun]: ...
+
+    def open_failure(
+        self, stage: Stage, entry: EntrySpec, fingerprint: str, listed: Collection[str]
+    ) -> OpenFailure | None:
+        """`listed` names the stage's entries. The failures of one that is gone stay with its files."""
 
     def durations(self) -> Mapping[tuple[str, str], float]: ...
 
@@ -73,7 +112,7 @@ class History(Protocol):
 class PlannedEntry:
     spec: EntrySpec
     fingerprint: str
-    # Its fingerprint on the merge base, where there is one to compare a failure with.
+    # Its fingerprint on the merge base, if there is a merge base.
     base_fingerprint: str | None = None
     action: Action = "run"
     why: Why | None = None
@@ -83,6 +122,11 @@ class PlannedEntry:
     adopted: RunningJob | None = None
     # Another stage of this plan asks the same question, and its job answers both.
     twin: bool = False
+    # It must run in its own shard's job, because it failed after other entries or preceded one that failed.
+    grouped: bool = False
+    earlier_failures: tuple[TestReport, ...] = ()
+    # The entries that its job must import, because the job in which it failed did.
+    imports: tuple[EntrySpec, ...] = ()
     # How long it took when it last ran on this platform.
     seconds: float | None = None
 
@@ -101,6 +145,10 @@ class PlannedShard:
     asked: bool = False
     # The build stages whose artifacts it gets.
     builds: tuple[str, ...] = ()
+    # The digest of how and where its stage runs.
+    setting: str = ""
+    # The merge base's entries for it, if the change edits its stage's list or waivers.
+    base_entries: tuple[BaseEntry, ...] | None = None
     # Why it cannot run here. That keeps the gate pending.
     obstacle: str | None = None
     # Why it cannot pass anywhere.

@@ -9,7 +9,8 @@ from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.model import Entry, Stage
 from pipelines.planning.fingerprints import Fingerprint, fingerprint, stage_digest
 from pipelines.planning.inputs import Inputs, Reach
-from pipelines.planning.plan import History, Plan, PlannedEntry, PlannedShard, Why
+from pipelines.planning.open_failures import reopen, share_shards
+from pipelines.planning.plan import BaseEntry, History, OpenFailure, Plan, PlannedEntry, PlannedShard, Why
 from pipelines.planning.reuse import Audit, Reuse
 from pipelines.planning.selection import Choice, builds_for
 from pipelines.planning.shards import balance
@@ -32,13 +33,18 @@ class StageRequest:
     # Run it even where a result could be reused or a job adopted.
     afresh: bool = False
     repeat: int = 1
+    # Reuse even an entry whose tests all skipped.
+    reuse_skipped: bool = False
 
 
 @dataclass
 class _Draft:
     request: StageRequest
     builds: tuple[str, ...]
+    setting: str
     entries: list[tuple[PlannedEntry, Reach]] = field(default_factory=list)
+    # By entry.
+    failures: dict[str, OpenFailure] = field(default_factory=dict)
 
 
 def plan(
@@ -46,7 +52,7 @@ def plan(
 ) -> Plan:
     """Plan one commit. Every requested entry lands on exactly one shard, and no shard is empty."""
     producers = [request.choice.stage for request in requests if _gives_artifacts(request)]
-    drafts = [_draft(request, producers, catalog, inputs) for request in requests]
+    drafts = [_draft_with_failures(request, producers, catalog, inputs, history) for request in requests]
     reuse = Reuse(history, inputs, {entry.fingerprint for d in drafts for entry, _ in d.entries}, audit)
     durations = history.durations()
     layout = {**history.layout()}
@@ -63,14 +69,26 @@ def plan(
             if request.afresh:
                 entry.why = Why("asked")
             else:
-                reuse.settle(entry, reach, platform=platform, builds=bool(stage.artifacts))
+                reuse.settle(
+                    entry,
+                    reach,
+                    platform=platform,
+                    builds=bool(stage.artifacts),
+                    reuse_skipped=request.reuse_skipped,
+                )
 
         entries = [entry for entry, _ in draft.entries]
-        dealt = _deal(entries, request.choice, layout.get(stage.name, {}))
-        if stage.shards > 1:
-            layout[stage.name] = dealt if request.only is None else {**layout.get(stage.name, {}), **dealt}
-        # The sort is stable, so the rest keep the list's order.
-        entries.sort(key=lambda entry: not reuse.failed_last_time(entry, platform))
+        groups = reopen(entries, draft.failures)
+        if request.only is not None and len(request.choice.shards) == 1:
+            # Tests that are picked for one shard run in one job, so that they can affect each other.
+            dealt = dict.fromkeys((entry.spec.text for entry in entries), min(request.choice.shards))
+        else:
+            dealt = _deal(entries, request.choice, layout.get(stage.name, {}))
+            share_shards(dealt, groups)
+            if stage.shards > 1:
+                layout[stage.name] = (
+                    dealt if request.only is None else {**layout.get(stage.name, {}), **dealt}
+                )
         for shard in _cut(draft, entries, dealt):
             if not (shard.obstacle or shard.error):
                 _mark_twins(shard, asked)
@@ -78,25 +96,79 @@ def plan(
     return Plan(shards=sorted(shards, key=lambda shard: shard.phase), layout=layout)
 
 
-def add_base_fingerprints(
-    planned: Plan, base_inputs: Inputs, *, catalog: Catalog, changed: Sequence[str]
-) -> None:
-    """Give each build, and each entry that may fail, the fingerprint that it has on the merge base."""
-    rebuilt = any(path.endswith(_COMPILED) for path in changed)
+def with_merge_base(planned: Plan, base_inputs: Inputs, *, catalog: Catalog, before: Catalog | None) -> Plan:
+    """Add the merge base's fingerprints and entries. `before` is its catalog, if the change edits that."""
+
+    def files(stage: Stage, entry: Entry) -> str:
+        return base_inputs.digest(base_inputs.reach(stage, entry))
+
+    shards = []
     for shard in planned.shards:
-        if rebuilt and shard.stage.borrow:
-            # The merge base would borrow what was built from the change, and be blamed for its faults.
-            continue
-        listed = {entry.text: entry for entry in catalog.entries(shard.stage)}
+        stage = shard.stage
+        listed = {entry.text: entry for entry in catalog.entries(stage)}
         for entry in shard.entries:
-            if entry.action == "run" or not shard.phase:
-                files = base_inputs.digest(base_inputs.reach(shard.stage, listed[entry.spec.text]))
-                entry.base_fingerprint = str(Fingerprint.parse(entry.fingerprint).on(files))
+            entry.base_fingerprint = str(
+                Fingerprint.parse(entry.fingerprint).on(files(stage, listed[entry.spec.text]))
+            )
+        specs = {entry: before.spec(stage, entry) for entry in before.entries(stage)} if before else {}
+        if before is None or list(specs.values()) == [
+            catalog.spec(stage, entry) for entry in listed.values()
+        ]:
+            shards.append(shard)
+            continue
+        own = {entry.spec.text for entry in shard.entries}
+        base_entries = tuple(
+            BaseEntry(
+                spec=spec,
+                fingerprint=str(fingerprint(spec, files=files(stage, entry), stage=shard.setting)),
+                unlisted=entry.text not in listed,
+            )
+            for entry, spec in specs.items()
+            if (entry.text in own or entry.text not in listed) and not before.wholly_waived(stage, entry)
+        )
+        shards.append(replace(shard, base_entries=base_entries))
+    return replace(planned, shards=shards)
+
+
+def borrow_from_the_change(planned: Plan, *, changed: Sequence[str]) -> tuple[str, ...]:
+    """Name the stages whose merge base would borrow binaries built from the change, and share its faults."""
+    rebuilt = any(path.endswith(_COMPILED) for path in changed)
+    return tuple(
+        dict.fromkeys(shard.stage.name for shard in planned.shards if rebuilt and shard.stage.borrow)
+    )
 
 
 def _gives_artifacts(request: StageRequest) -> bool:
     stage = request.choice.stage
     return stage.kind == "build" and bool(stage.artifacts) and not request.obstacle
+
+
+def _draft_with_failures(
+    request: StageRequest, producers: Sequence[Stage], catalog: Catalog, inputs: Inputs, history: History
+) -> _Draft:
+    """Draft a stage with its open failures. A partial run gains the entries that those failed with."""
+    stage = request.choice.stage
+    draft = _draft(request, producers, catalog, inputs)
+    listed = {entry.text for entry in catalog.entries(stage)}
+    # A build that passes has its artifacts to show for it.
+    for entry, _ in (
+        () if request.obstacle or request.error or (stage.artifacts and stage.run) else draft.entries
+    ):
+        whole = entry.action != "waived" and not entry.spec.is_narrowed
+        if whole and (failure := history.open_failure(stage, entry.spec, entry.fingerprint, listed)):
+            draft.failures[entry.spec.text] = failure
+    if request.only is None:
+        return draft
+    picked = {entry.text: only for entry, only in request.only}
+    others = {text for failure in draft.failures.values() for text in (*failure.before, *failure.after)}
+    only = [
+        (entry, None if entry.text in others else picked[entry.text])
+        for entry in catalog.entries(stage)
+        if entry.text in others or entry.text in picked
+    ]
+    if {entry.text: one for entry, one in only} == picked:
+        return draft
+    return _draft_with_failures(replace(request, only=only), producers, catalog, inputs, history)
 
 
 def _draft(request: StageRequest, producers: Sequence[Stage], catalog: Catalog, inputs: Inputs) -> _Draft:
@@ -106,7 +178,7 @@ def _draft(request: StageRequest, producers: Sequence[Stage], catalog: Catalog, 
     setting = stage_digest(
         stage, tests_root=catalog.table.tests_root, environment=request.environment, builds=builds
     )
-    draft = _Draft(request, tuple(build.name for build in builds))
+    draft = _Draft(request, tuple(build.name for build in builds), setting)
     listed = [(entry, None) for entry in catalog.entries(stage)] if request.only is None else request.only
     for entry, only in listed:
         spec = catalog.spec(stage, entry)
@@ -154,6 +226,7 @@ def _cut(draft: _Draft, entries: Sequence[PlannedEntry], dealt: Mapping[str, int
             entries=by_shard[number],
             asked=request.choice.asked,
             builds=draft.builds,
+            setting=draft.setting,
             obstacle=request.obstacle,
             error=request.error,
         )
@@ -164,5 +237,5 @@ def _cut(draft: _Draft, entries: Sequence[PlannedEntry], dealt: Mapping[str, int
 def _mark_twins(shard: PlannedShard, asked: set[str]) -> None:
     for entry in shard.entries:
         if entry.needs_job:
-            entry.twin = entry.fingerprint in asked
+            entry.twin = entry.fingerprint in asked and not entry.grouped
             asked.add(entry.fingerprint)

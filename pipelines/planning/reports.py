@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from pipelines.worker.protocol import EntryReport, JobReport, JobSpec
+from pipelines.planning.verdict import supported
+from pipelines.worker.protocol import JobReport, JobSpec
 
 
 def checked(spec: JobSpec, report: JobReport | None, *, stopped: bool) -> JobReport:
@@ -16,10 +17,10 @@ def checked(spec: JobSpec, report: JobReport | None, *, stopped: bool) -> JobRep
 
     planned = {entry.text: entry for entry in spec.entries}
     entries = {
-        entry.entry: _supported(
+        entry.entry: supported(
             entry,
             is_command=spec.run is not None,
-            narrowed=bool(planned[entry.entry].only or planned[entry.entry].probe),
+            narrowed=planned[entry.entry].is_narrowed or spec.is_base_trial,
         )
         for entry in report.entries
         if entry.entry in planned
@@ -38,19 +39,3 @@ def checked(spec: JobSpec, report: JobReport | None, *, stopped: bool) -> JobRep
 def lost(spec: JobSpec, error: str) -> JobReport:
     """Stand in for a report that never came or cannot be believed."""
     return JobReport(job=spec.id, commit=spec.commit, error=error, infrastructure=True)
-
-
-def _supported(entry: EntryReport, *, is_command: bool, narrowed: bool) -> EntryReport:
-    outcomes = {test.outcome for test in entry.tests}
-    if "failed" in outcomes:
-        return replace(entry, outcome="failed")
-    supported = {
-        "passed": is_command or bool(outcomes & {"passed", "flaky"}),
-        "waived": outcomes == {"waived"},
-        "deselected": narrowed,
-    }
-    if supported.get(entry.outcome, True):
-        return entry
-    return replace(
-        entry, outcome="error", message=f"reported as {entry.outcome}, with no test to show for it"
-    )

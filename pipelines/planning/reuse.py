@@ -7,9 +7,7 @@ from hashlib import sha256
 from pipelines.planning.fingerprints import Fingerprint
 from pipelines.planning.inputs import FileGroups, Inputs, Reach
 from pipelines.planning.plan import Evidence, History, PlannedEntry, Why
-
-# An entry whose tests all skipped has proven nothing, so it is not here.
-REUSABLE = ("passed", "waived")
+from pipelines.planning.verdict import REUSABLE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,10 +35,14 @@ class Reuse:
         self._last_runs = history.last_runs()
         self._changed: dict[str, FileGroups] = {}
 
-    def settle(self, entry: PlannedEntry, reach: Reach, *, platform: str, builds: bool) -> None:
+    def settle(
+        self, entry: PlannedEntry, reach: Reach, *, platform: str, builds: bool, reuse_skipped: bool
+    ) -> None:
         """Mark the entry as reused, or say why it runs and whether a running job is already on it."""
         evidence = self._evidence.get(entry.fingerprint)
-        if evidence is None or evidence.outcome not in REUSABLE:
+        if evidence is None or not (
+            evidence.outcome in REUSABLE or (reuse_skipped and evidence.outcome == "skipped")
+        ):
             entry.why = self._why(entry, reach, platform)
         elif builds and not self._history.has_artifacts(evidence.job):
             entry.why = Why("artifacts")
@@ -50,10 +52,6 @@ class Reuse:
             entry.action, entry.evidence = "reused", evidence
             return
         entry.adopted = self._running.get(entry.fingerprint)
-
-    def failed_last_time(self, entry: PlannedEntry, platform: str) -> bool:
-        last = self._last_runs.get((platform, entry.spec.text))
-        return last is not None and last.outcome in ("failed", "error")
 
     def _audited(self, entry: PlannedEntry, evidence: Evidence) -> bool:
         if not self._audit.share or not self._audit.picks(entry.fingerprint):

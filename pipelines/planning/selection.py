@@ -69,15 +69,21 @@ class EmptySelection(InputError):
 
 
 def select(
-    table: StageTable, selection: Selection, *, changed: Sequence[str] = (), required: Collection[str] = ()
+    table: StageTable,
+    selection: Selection,
+    *,
+    changed: Sequence[str] = (),
+    touched: Collection[str] = (),
+    required: Collection[str] = (),
 ) -> list[Choice]:
     """Choose stages, in the table's order. The builds come along with any selection.
 
-    `changed` are the pull request's files. `required` are further stages or shards, as `Choice.names` gave
-    them earlier; one that has left the table since is passed over.
+    `changed` are the pull request's files, and `touched` the stages that are needed for the tests that it
+    touches. `required` are further stages or shards, as `Choice.names` gave them earlier; one that has left
+    the table since is passed over.
     """
     _check_names(table, selection)
-    by_rules = [] if selection.stage_list else _by_rules(table, selection, changed)
+    by_rules = [] if selection.stage_list else _by_rules(table, selection, changed, touched)
     shards = {stage.name: _all_shards(stage) for stage in by_rules}
     asked = {stage.name for stage in by_rules if gpu_word(stage.name) in selection.gpu_types}
 
@@ -154,7 +160,9 @@ def _check_names(table: StageTable, selection: Selection) -> None:
                 raise UnknownName(kind, word, sorted(known))
 
 
-def _by_rules(table: StageTable, selection: Selection, changed: Sequence[str]) -> list[Stage]:
+def _by_rules(
+    table: StageTable, selection: Selection, changed: Sequence[str], touched: Collection[str]
+) -> list[Stage]:
     # Someone who names tests wants them wherever they are listed.
     post_merge = selection.post_merge or selection.narrows_tests
     multi_gpu = post_merge or bool(matching(table.multi_gpu_paths, changed))
@@ -170,7 +178,7 @@ def _by_rules(table: StageTable, selection: Selection, changed: Sequence[str]) -
         if selection.skip_test and stage.kind == "test":
             return False
         usual = post_merge if stage.post_merge else multi_gpu or not stage.multi_gpu
-        return usual or bool(matching(stage.trigger_paths, changed))
+        return usual or stage.name in touched or bool(matching(stage.trigger_paths, changed))
 
     def kept(stage: Stage) -> bool:
         gpu_types = selection.gpu_types

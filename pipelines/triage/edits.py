@@ -1,14 +1,19 @@
 """Which tests a pull request adds or edits, from their source."""
 
 import ast
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
 
 from pipelines.catalog.files import Files
+from pipelines.triage.causes import id_on_base
+from pipelines.worker.places import repository_path
 
 _MAX_SOURCE = 2 << 20
 # Each file costs two reads from git. Beyond this many, whole files count as edited.
 _MAX_FILES = 200
+
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_Edit = Literal["added", "edited", "removed"]
 
 
 class TestEdits(NamedTuple):
@@ -16,42 +21,54 @@ class TestEdits(NamedTuple):
 
     added: tuple[str, ...]
     edited: tuple[str, ...]
+    # By their ids on the merge base. Deleted files are not among them.
+    removed: tuple[str, ...] = ()
 
 
-def edits_to_tests(*, head: Files, fork: Files, prefix: str, changed: Sequence[str]) -> TestEdits:
-    """Compare the changed files, which are named from the tests root; `prefix` leads to that root.
+def edits_to_tests(
+    *, head: Files, fork: Files, tests_root: str, changed: Sequence[str], moved: Mapping[str, str]
+) -> TestEdits:
+    """Compare the changed files, named as in test ids. `moved` gives a moved file's path on the merge base.
 
     A change to what a file's tests share, such as a fixture or a constant, is an edit of them all. Comments,
     layout and additions beside them are not.
     """
-    added: list[str] = []
-    edited: list[str] = []
+    found: dict[_Edit, list[str]] = {"added": [], "edited": [], "removed": []}
     sources = [path for path in changed if path.endswith(".py")]
     for path in sources[:_MAX_FILES]:
-        old, new = (files.read(prefix + path, limit=_MAX_SOURCE) for files in (fork, head))
+        old = fork.read(repository_path(tests_root, moved.get(path, path)), limit=_MAX_SOURCE)
+        new = head.read(repository_path(tests_root, path), limit=_MAX_SOURCE)
         if new is None:
             continue
         if old is None:
-            added.append(path)
+            found["added"].append(path)
             continue
         try:
             changes = list(_compare(ast.parse(old).body, ast.parse(new).body, path))
         except (SyntaxError, ValueError, RecursionError, MemoryError):
-            changes = [(path, False)]
-        for node, is_new in changes:
-            (added if is_new else edited).append(node)
-    return TestEdits(tuple(added), (*edited, *sources[_MAX_FILES:]))
+            changes = [(path, "edited")]
+        for node, edit in changes:
+            found[edit].append(id_on_base(node, moved) if edit == "removed" else node)
+    return TestEdits(
+        tuple(found["added"]), (*found["edited"], *sources[_MAX_FILES:]), tuple(found["removed"])
+    )
 
 
-def _compare(old: Sequence[ast.stmt], new: Sequence[ast.stmt], holder: str) -> Iterator[tuple[str, bool]]:
-    """Yield each changed node's id, and whether it is new."""
+def _compare(old: Sequence[ast.stmt], new: Sequence[ast.stmt], holder: str) -> Iterator[tuple[str, _Edit]]:
+    """Yield each changed node's id, and how it changed."""
     before, after = _tests(old), _tests(new)
-    if not _shared(old) <= _shared(new):
-        yield holder, False
+    # An edit of a class that others derive from is an edit of their tests too.
+    bases = {ast.unparse(base) for node in new if isinstance(node, ast.ClassDef) for base in node.bases}
+    base_edited = any(
+        name in after and ast.dump(after[name]) != ast.dump(before[name]) for name in bases & before.keys()
+    )
+    if base_edited or not _shared(old) <= _shared(new):
+        yield holder, "edited"
+    yield from ((f"{holder}::{name}", "removed") for name in before if name not in after)
     for name, node in after.items():
         earlier = before.get(name)
         if earlier is None:
-            yield f"{holder}::{name}", True
+            yield f"{holder}::{name}", "added"
         elif (
             isinstance(node, ast.ClassDef)
             and isinstance(earlier, ast.ClassDef)
@@ -59,14 +76,21 @@ def _compare(old: Sequence[ast.stmt], new: Sequence[ast.stmt], holder: str) -> I
         ):
             yield from _compare(earlier.body, node.body, f"{holder}::{name}")
         elif ast.dump(node) != ast.dump(earlier):
-            yield f"{holder}::{name}", False
+            yield f"{holder}::{name}", "edited"
 
 
 def _tests(body: Sequence[ast.stmt]) -> dict[str, ast.stmt]:
-    definitions = (
-        node for node in body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
-    )
-    return {node.name: node for node in definitions if node.name.lower().startswith("test")}
+    definitions = (node for node in body if isinstance(node, _Definition))
+    return {node.name: node for node in definitions if _is_test(node)}
+
+
+def _is_test(node: _Definition) -> bool:
+    named = node.name.lower().startswith("test")
+    if isinstance(node, ast.ClassDef):
+        # A unittest class may have any name, and may inherit all its tests.
+        inherits = any("test" in ast.unparse(base).lower() for base in node.bases)
+        return named or inherits
+    return named and not any("fixture" in ast.unparse(one).partition("(")[0] for one in node.decorator_list)
 
 
 def _shared(body: Sequence[ast.stmt]) -> set[str]:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from pipelines.triage.signatures import signature
 from pipelines.worker.protocol import Cause, TestReport
+from pipelines.worker.signatures import signature
 
 Place = TypeVar("Place")
 
@@ -23,8 +23,13 @@ class Group(Generic[Place]):
 
 def group_failures(failures: Iterable[tuple[Place, TestReport]]) -> list[Group[Place]]:
     """Group by cause and signature; within a cause, the largest group comes first."""
-    groups: dict[tuple[Cause, str], list[tuple[Place, TestReport]]] = defaultdict(list)
+    groups: dict[tuple[Cause, Cause | None, str], list[tuple[Place, TestReport]]] = defaultdict(list)
     for place, test in failures:
-        groups[test.cause or "unknown", signature(test)].append((place, test))
-    found = [Group(cause, members) for (cause, _), members in groups.items()]
+        groups[test.cause or "unknown", _blame(test), signature(test)].append((place, test))
+    found = [Group(cause, members) for (cause, *_), members in groups.items()]
     return sorted(found, key=lambda group: (_ORDER.index(group.cause), -len(group.failures)))
+
+
+def _blame(test: TestReport) -> Cause | None:
+    """Keep a crash that the merge base has too apart from one that the change brought."""
+    return test.blame if test.cause in ("crash", "timeout") else None

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from pipelines.worker.matching import covers, in_model, waiver_for
+from pipelines.worker.matching import holds, in_model, pattern_pieces, waiver_for
 from pipelines.worker.protocol import EntryReport, JobReport, JobSpec, TestReport, WaiverRule
 from pipelines.worker.selection import may_reach
 
@@ -73,5 +73,5 @@ def _hides(test: TestReport, rule: WaiverRule, entry: str) -> bool:
     if test.outcome == "passed":
         return False
     if "::" in test.id:
-        return covers(test.id, rule.pattern)
+        return holds(test.id, pattern_pieces(rule.pattern)[0])
     return rule.pattern == entry or may_reach(rule.pattern, test.id)

@@ -20,12 +20,12 @@ def without_colour(text: str) -> str:
 
 
 def first_line(text: str) -> str:
-    return without_colour(text).strip().partition("\n")[0].rstrip()[:MAX_MESSAGE_CHARACTERS]
+    return _shortened(without_colour(text).strip().partition("\n")[0].rstrip())
 
 
 def telling_line(output: str) -> str:
     """Give the last Python exception, else the first complaint (a compiler's), else the last line."""
-    lines = [line.strip()[:MAX_MESSAGE_CHARACTERS] for line in without_colour(output).splitlines()]
+    lines = [_shortened(line.strip()) for line in without_colour(output).splitlines()]
     lines = [line for line in lines if line and not line.startswith("ERROR: usage:")]
     for line in reversed(lines):
         if (found := _EXCEPTION.fullmatch(line)) and not _SECOND_HAND.search(line):
@@ -35,6 +35,11 @@ def telling_line(output: str) -> str:
             if pattern.search(line):
                 return line
     return lines[-1] if lines else ""
+
+
+def _shortened(line: str) -> str:
+    """Mark the cut, which also lets the redactor recognize a secret that it has halved."""
+    return line if len(line) <= MAX_MESSAGE_CHARACTERS else line[: MAX_MESSAGE_CHARACTERS - 3] + "..."
 
 
 def describe_exit(status: int) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from .artifacts import place_artifacts, save_artifacts
 from .borrowing import copy_borrowed
 from .checkout import Git
+from .clean_checkout import CleanCheckout
 from .codec import spec_from_json
 from .commands import Commands
 from .disk import SizeCap
@@ -19,8 +20,12 @@ from .log import JobLog
 from .protocol import LOG_FILE, EntrySpec, JobSpec, TestReport
 from .reporter import Reporter
 from .suite.runner import SuiteRunner
+from .trials import Trials
 from .verdicts import Attempt, entry_report, failure, judge, waived_unrun
 from .workspace import Workspace, remove
+
+# Retries leave this share of the job's time unused, since a job that times out loses its passes.
+_RETRY_MARGIN = 0.05
 
 
 def run_job(spec_file: Path, output: Path, workspace: Path) -> None:
@@ -39,6 +44,7 @@ class Job:
         self._reporter = Reporter(spec, output)
         self._cap = SizeCap(workspace.folder, spec.workspace_gb)
         self._commands = Commands(self._log, timeout_seconds=spec.timeout_seconds, tick=self._tick)
+        self._retry_deadline = time.monotonic() + spec.timeout_seconds * (1 - _RETRY_MARGIN)
 
     def run(self) -> None:
         debug_seconds = self._spec.debug_seconds
@@ -73,11 +79,20 @@ class Job:
         self._reporter.update(error=first_line(reason), infrastructure=infrastructure)
 
     def _prepare(self) -> None:
-        spec, workspace = self._spec, self._workspace
-        self._log.say(f"{spec.stage} at {spec.commit} on {platform.node()}")
+        self._log.say(f"{self._spec.stage} at {self._spec.commit} on {platform.node()}")
         self._reporter.write_if_due()
         self._verify_gpus()
-        workspace.create()
+        self._workspace.create()
+        self._set_up()
+
+    def _set_up_again(self) -> None:
+        self._log.say("Setting up a clean checkout")
+        self._commands.kill()
+        remove(self._workspace.checkout)
+        self._set_up()
+
+    def _set_up(self) -> None:
+        spec, workspace = self._spec, self._workspace
         sources = [spec.local_repository, spec.clone_url]
         Git(self._commands, os.environ).check_out(
             spec.commit, workspace.checkout, sources=sources, origin=spec.clone_url
@@ -111,29 +126,42 @@ class Job:
 
     def _work(self) -> None:
         spec = self._spec
-        if spec.run is None:
-            SuiteRunner(spec, self._workspace, self._commands, self._reporter).run()
-            self._save_artifacts(required=not self._reporter.failed)
-        else:
+        if spec.run is not None:
             self._run_command(spec.run, spec.entries[0] if spec.entries else EntrySpec(text=spec.stage))
+            return
+        checkout = CleanCheckout(self._workspace.checkout, rebuild=self._set_up_again)
+        runner = SuiteRunner(spec, self._workspace, checkout, self._commands, self._reporter)
+        runner.run()
+        # A retry cleans the checkout, so the artifacts are saved first.
+        missing = self._save_artifacts()
+        runner.retry(job_deadline=self._retry_deadline)
+        if missing and not (self._reporter.failed or spec.is_base_trial):
+            raise missing
 
     def _run_command(self, command: str, entry: EntrySpec) -> None:
         self._reporter.describe_machine(python="" if self._spec.python else platform.python_version())
         started, position = time.monotonic(), self._log.position
         try:
-            test = waived_unrun(entry.text, entry) or judge(self._attempt(command, entry), entry)
+            test = waived_unrun(entry.text, entry) or judge(self._trial(command, entry), entry)
         except JobTimeoutError as error:
             details, seconds = self._log.since(position), time.monotonic() - started
             late = failure(entry.text, f"Timeout: {error}", details=details, cause="timeout", seconds=seconds)
             self._reporter.record(0, entry_report(entry, [late.report]))
             raise
         # The entry is recorded last: a build whose artifacts are missing must never be seen to have passed.
-        try:
-            self._save_artifacts(required=test.outcome == "passed")
-        except JobError as error:
-            self._reporter.record(0, entry_report(entry, [], error=str(error)))
-            raise
+        if (missing := self._save_artifacts()) and test.outcome in ("passed", "flaky"):
+            self._reporter.record(0, entry_report(entry, [], error=str(missing)))
+            raise missing
         self._reporter.record(0, entry_report(entry, [test]))
+
+    def _trial(self, command: str, entry: EntrySpec) -> Attempt:
+        """Run the command once; if it failed in an earlier job, until it fails again or is excused."""
+        trials = Trials(self._spec)
+        attempt = trials.first_try(self._attempt(command, entry))
+        while attempt.errors and attempt.report.trial.passes:
+            self._set_up_again()
+            attempt = trials.fair_try(attempt, self._attempt(command, entry).report)
+        return attempt
 
     def _attempt(self, command: str, entry: EntrySpec) -> Attempt:
         started = time.monotonic()
@@ -153,17 +181,18 @@ class Job:
             command, cwd=self._workspace.checkout, env=self._workspace.shell_environment()
         )
 
-    def _save_artifacts(self, *, required: bool) -> None:
-        """Save what the patterns match. After a failure, what is missing is only logged."""
+    def _save_artifacts(self) -> JobError | None:
+        """Save what the patterns match, and give the error of the first that cannot be saved."""
         # Nothing may change a file between its check and its copy.
         if self._spec.artifacts:
             self._commands.kill()
         names: set[str] = set()
+        missing = None
         for pattern in self._spec.artifacts:
             try:
                 names.update(save_artifacts(pattern, self._workspace.checkout, self._output, saved=names))
             except JobError as error:
-                if required:
-                    raise
+                missing = missing or error
                 self._log.say(str(error))
         self._reporter.update(artifacts=tuple(sorted(names)))
+        return missing

@@ -9,6 +9,7 @@ from .protocol import TestReport
 
 # XML 1.0 cannot hold these, not even as character references.
 _FORBIDDEN = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_NOT_RUN = ("skipped", "waived", "deselected")
 _DECLARATION = '<?xml version="1.0" encoding="utf-8"?>'
 _OPENING = f'{_DECLARATION}\n<testsuites name="stagebot" '.encode()
 
@@ -29,7 +30,7 @@ def _totals(tests: Sequence[TestReport]) -> dict[str, str]:
         "tests": str(len(tests)),
         "failures": str(sum(test.outcome == "failed" for test in tests)),
         "errors": "0",
-        "skipped": str(sum(test.outcome in ("skipped", "waived") for test in tests)),
+        "skipped": str(sum(test.outcome in _NOT_RUN for test in tests)),
         "time": f"{sum(test.seconds for test in tests):.3f}",
     }
 
@@ -42,7 +43,7 @@ def _case(test: TestReport, suite: str) -> Element:
     message = _legal(test.message)
     if test.outcome == "failed":
         SubElement(case, "failure", message=message, type=test.cause or "unknown").text = _legal(test.details)
-    elif test.outcome in ("skipped", "waived"):
+    elif test.outcome in _NOT_RUN:
         SubElement(case, "skipped", message=message, type=test.outcome)
     elif test.outcome == "flaky":
         SubElement(case, "flakyFailure", message=message).text = _legal(test.details)

@@ -11,17 +11,22 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .protocol import TestFilter, WaiverRule
 
+# Before a waiver's test id, this makes every `*` in it an ordinary character. A backslash could not: pytest's
+# ids hold backslashes, and `\\*` already means one of them followed by anything.
+LITERAL = "literal:"
+
 
 def wildcard_match(pattern: str, text: str) -> bool:
     """Say whether the whole text matches, case-sensitively. `*` is the only wildcard."""
     if "*" not in pattern:
         return pattern == text
-    return text.endswith(pattern.rpartition("*")[2]) and _shortest_match(pattern, text) is not None
+    pieces = pattern.split("*")
+    return text.endswith(pieces[-1]) and _shortest_match(pieces, text) is not None
 
 
-def _shortest_match(pattern: str, text: str) -> int | None:
-    """Give the length of the shortest beginning of the text that a pattern with a `*` matches."""
-    first, *others = pattern.split("*")
+def _shortest_match(pieces: Sequence[str], text: str) -> int | None:
+    """Give the length of the shortest beginning of the text that a pattern's pieces match."""
+    first, *others = pieces
     if not text.startswith(first):
         return None
     end = len(first)
@@ -34,9 +39,27 @@ def _shortest_match(pattern: str, text: str) -> int | None:
     return end
 
 
+def escape_id(node_id: str) -> str:
+    """Give the waiver pattern that names exactly this test, or this file, class or function."""
+    return LITERAL + node_id if "*" in node_id else node_id
+
+
+def pattern_pieces(pattern: str) -> list[str]:
+    """Split a waiver's pattern at its wildcards. Without any, the one piece is the id that it names."""
+    if pattern.startswith(LITERAL):
+        return [normal_id(pattern.removeprefix(LITERAL))]
+    return normal_id(pattern).split("*")
+
+
 def path_of(node_id: str) -> str:
     """Give the file or folder of a target or a test id."""
     return node_id.partition("::")[0]
+
+
+def function_of(test: str) -> str:
+    """Give a test's id without its parameters."""
+    path, separator, names = test.partition("::")
+    return path + separator + names.partition("[")[0]
 
 
 def containers(node_id: str) -> list[str]:
@@ -65,16 +88,20 @@ def normal_id(node_id: str) -> str:
     return node_id if "::" in node_id else node_id.rstrip("/") or "."
 
 
+def holds(holder: str, node_id: str) -> bool:
+    """Say whether the holder is the node, or a folder, file, class or function around it. No wildcards."""
+    holder = normal_id(holder)
+    return holder == "." or (node_id.startswith(holder) and holder in containers(node_id))
+
+
 def covers(pattern: str, node_id: str) -> bool:
-    """Say whether the pattern names the node, or a folder, file, class or function that holds it."""
-    pattern = normal_id(pattern)
-    if pattern == ".":
-        return True
-    if "*" not in pattern:
-        return node_id.startswith(pattern) and pattern in containers(node_id)
-    shortest, last = _shortest_match(pattern, node_id), pattern.rpartition("*")[2]
+    """Say whether a waiver's pattern names the node, or a folder, file, class or function that holds it."""
+    pieces = pattern_pieces(pattern)
+    if len(pieces) == 1:
+        return holds(pieces[0], node_id)
+    shortest = _shortest_match(pieces, node_id)
     return shortest is not None and any(
-        len(container) >= shortest and container.endswith(last) for container in containers(node_id)
+        len(container) >= shortest and container.endswith(pieces[-1]) for container in containers(node_id)
     )
 
 

@@ -32,7 +32,11 @@ class Request:
     fatal: tuple[Attempt, ...] = ()
     # Whether an entry may be put off because the others disturb its collection.
     may_defer: bool = False
+    # If set, no test runs after the last of these tests, classes and files.
+    stop_after: tuple[str, ...] | None = None
     detailed_log: bool = False
+    # pytest's own tracebacks take about 70 ms each, so failures after this many get Python's.
+    full_tracebacks: int = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +60,8 @@ class Planned:
 
     index: int
     tests: tuple[str, ...] = ()
+    # The tests that `run_only` or `stop_after` leaves out.
+    deselected: tuple[str, ...] = ()
     # Its files that failed to import, or skipped themselves.
     uncollected: tuple[Attempt, ...] = ()
     error: str | None = None
@@ -77,6 +83,9 @@ class Ran:
 @dataclass(frozen=True, kw_only=True)
 class Finished:
     """pytest has returned, and only the interpreter's exit is left."""
+
+    # Why a plugin or a fixture told pytest to stop, if one did.
+    reason: str = ""
 
 
 Event = Started | Collecting | Planned | Running | Ran | Finished

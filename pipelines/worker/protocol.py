@@ -14,10 +14,16 @@ ARTIFACTS_FOLDER = "artifacts"
 # A report's error after a signal. Executors tell it from a failure of the job's own by this text.
 STOPPED = "the job was stopped"
 
+# Without other evidence of a flake, a failed test must pass this many fair tries in a row.
+PASSES_TO_EXCUSE = 3
+
 Marker = Literal["SKIP", "XFAIL", "UNSTABLE"]
-TestOutcome = Literal["passed", "failed", "skipped", "waived", "flaky"]
+# A `deselected` test was collected and left out by `run_only` or `stop_after`.
+TestOutcome = Literal["passed", "failed", "skipped", "waived", "flaky", "deselected"]
 Cause = Literal["timeout", "crash", "infrastructure", "this_change", "fails_on_base", "unknown"]
 EntryOutcome = Literal["passed", "failed", "skipped", "waived", "deselected", "error"]
+# The least that is known to reproduce a failure: the test alone, its file, or the entries of its job.
+Scope = Literal["test", "file", "job"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +50,6 @@ class TestFilter:
 
     patterns: tuple[str, ...] = ()
     model_patterns: tuple[str, ...] = ()
-    # A test must also be one of these, or lie inside one.
-    ids: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +71,54 @@ class EntrySpec:
     repeat: int = 1
     # Run only the tests that its waivers cover, as if they were not waived.
     probe: bool = False
+    # Collect the whole entry, but run only these tests (or the tests in these files), in this order.
+    run_only: tuple[str, ...] | None = None
+
+    @property
+    def is_narrowed(self) -> bool:
+        """Say whether its result would speak for something other than one run of the whole entry."""
+        return self.only is not None or self.repeat > 1 or self.probe or self.run_only is not None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    """What the retries of a failed test have shown, in this job and in earlier ones on the same inputs."""
+
+    # The fair tries that it has passed since it last failed.
+    passes: int = 0
+    ever_passed: bool = False
+    scope: Scope = "job"
+
+
+@dataclass(frozen=True, kw_only=True)
+class TestReport:
+    """One test's outcome. `id` is its node id, relative to the tests root."""
+
+    __test__ = False
+
+    id: str
+    outcome: TestOutcome
+    seconds: float = 0
+    # The first error line of a failure, or the reason for a skip or a waiver.
+    message: str = ""
+    # The end of the traceback, for a failure.
+    details: str = ""
+    # A digest of the source line that raised the error, if it is known.
+    raised_by: str = ""
+    # The error came from setting up or tearing down, not from the test's body.
+    in_fixture: bool = False
+    cause: Cause | None = None
+    # The tries in this job that count as evidence.
+    attempts: int = 1
+    trial: Trial = Trial()
+    # What the trial on the merge base showed. The bot adds it, for a crash or a timeout too.
+    blame: Cause | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class KnownFlake:
+    test: str
+    signature: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,8 +157,16 @@ class JobSpec:
     timeout_seconds: float = 24 * 3600
     # The time that retries of failed tests may take in all; 0 means no retries.
     retry_seconds: float = 0
-    # The tests, or what holds them, that are never retried: a pass on retry would not excuse them.
+    # The tests, classes and files that the change adds or edits. Their first failure is never excused.
     unexcused: tuple[str, ...] = ()
+    # Failures of earlier jobs on the same inputs. Each stands until it is excused, however long that takes.
+    earlier_failures: tuple[TestReport, ...] = ()
+    # One fair pass excuses these failures. Any other needs `PASSES_TO_EXCUSE` in a row.
+    known_flakes: tuple[KnownFlake, ...] = ()
+    # On the merge base: the change's failures, which get the same tries here.
+    compared: tuple[TestReport, ...] = ()
+    # On the merge base: no test runs after the last of these tests, classes and files.
+    stop_after: tuple[str, ...] = ()
     # Machines to stay off, where the executor has a choice.
     avoid_nodes: tuple[str, ...] = ()
     # Machines that the job must never get, even if it then has none.
@@ -117,22 +177,9 @@ class JobSpec:
     # The disk space that the workspace may take, during the job and while it is kept; 0 is no cap.
     workspace_gb: float = 0
 
-
-@dataclass(frozen=True, kw_only=True)
-class TestReport:
-    """One test's outcome. `id` is its node id, relative to the tests root."""
-
-    __test__ = False
-
-    id: str
-    outcome: TestOutcome
-    seconds: float = 0
-    # The first error line of a failure, or the reason for a skip or a waiver.
-    message: str = ""
-    # The end of the traceback, for a failure.
-    details: str = ""
-    cause: Cause | None = None
-    attempts: int = 1
+    @property
+    def is_base_trial(self) -> bool:
+        return bool(self.compared or self.stop_after)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,7 +188,7 @@ class EntryReport:
 
     The outcome is the first that applies: `failed`, a test or the command failed, or a file could not be
     imported; `error`, it collected nothing, its artifacts are missing, or pytest failed and no test explains
-    why; `deselected`, its `only` filter left nothing; `passed`, a test passed; `waived`, every test is
+    why; `deselected`, a filter left nothing to run; `passed`, a test passed; `waived`, every test is
     waived; `skipped`.
     """
 

@@ -1,4 +1,4 @@
-"""Keeps a job's report on disk close to what the job has proven."""
+"""Keeps a job's report on disk close to what the job has proven, and free of secrets."""
 
 import dataclasses
 import json
@@ -10,6 +10,7 @@ from typing import Any
 from .codec import MAX_REPORT_BYTES, write_atomically, write_report
 from .junit import junit_xml
 from .protocol import JUNIT_FILE, EntryReport, JobReport, JobSpec, Machine, TestReport
+from .redaction import job_redactor
 
 # Each write costs as much as the report is long, so the pause grows with it and keeps the sum linear.
 _PAUSE_PER_WRITE_TIME = 20
@@ -22,6 +23,7 @@ class Reporter:
     def __init__(self, spec: JobSpec, output: Path):
         self._stage = spec.stage
         self._output = output
+        self._redactor = job_redactor()
         self._started = time.monotonic()
         self._report = JobReport(job=spec.id, commit=spec.commit, machine=Machine(node=platform.node()))
         self._entries: dict[int, EntryReport] = {}
@@ -34,7 +36,7 @@ class Reporter:
         return any(entry.outcome == "failed" for entry in self._entries.values())
 
     def update(self, **fields: Any) -> None:
-        self._report = dataclasses.replace(self._report, **fields)
+        self._report = self._redactor.report(dataclasses.replace(self._report, **fields))
         self._stale = True
 
     def describe_machine(self, **fields: Any) -> None:
@@ -44,6 +46,7 @@ class Reporter:
         """Set the report of the spec's entry at `index`."""
         if earlier := self._entries.get(index):
             self._details_left += sum(map(_details_size, earlier.tests))
+        entry = self._redactor.report(entry)
         self._entries[index] = dataclasses.replace(entry, tests=tuple(map(self._within_budget, entry.tests)))
         self._stale = True
 
@@ -65,13 +68,14 @@ class Reporter:
             )
         self.update(complete=self._report.error is None)
         self.write()
-        write_atomically(self._output / JUNIT_FILE, junit_xml({self._stage: list(tests.values())}))
+        cases = [dataclasses.replace(test, id=self._redactor.text(test.id)) for test in tests.values()]
+        write_atomically(self._output / JUNIT_FILE, junit_xml({self._stage: cases}))
 
     def write(self) -> None:
         began = time.monotonic()
         entries = tuple(entry for _, entry in sorted(self._entries.items()))
-        self.update(entries=entries, seconds=round(began - self._started, 3))
-        write_report(self._output, self._report)
+        seconds = round(began - self._started, 3)
+        write_report(self._output, dataclasses.replace(self._report, entries=entries, seconds=seconds))
         self._stale = False
         ended = time.monotonic()
         self._next_write = ended + max(_MIN_PAUSE_SECONDS, _PAUSE_PER_WRITE_TIME * (ended - began))

@@ -7,7 +7,7 @@ from .error_lines import first_line, without_colour
 from .matching import waiver_for
 from .protocol import Cause, EntryOutcome, EntryReport, EntrySpec, TestReport, WaiverRule
 
-MAX_DETAILS_CHARACTERS = 4000
+_MAX_DETAILS_CHARACTERS = 4000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +19,13 @@ class Attempt:
     errors: tuple[str, ...] = ()
 
 
+def end_of(details: str) -> str:
+    """Keep the end of a long text. The dots tell the redactor that a secret may have been cut there."""
+    if len(details) <= _MAX_DETAILS_CHARACTERS:
+        return details
+    return "..." + details[3 - _MAX_DETAILS_CHARACTERS :]
+
+
 def failure(
     test_id: str, *errors: str, details: str = "", cause: Cause = "unknown", seconds: float = 0
 ) -> Attempt:
@@ -27,7 +34,7 @@ def failure(
         outcome="failed",
         seconds=round(seconds, 3),
         message=first_line(errors[0]),
-        details=without_colour(details[-MAX_DETAILS_CHARACTERS:]).strip("\n"),
+        details=without_colour(end_of(details)).strip("\n"),
         cause=cause,
     )
     return Attempt(report=report, errors=errors)
@@ -51,15 +58,16 @@ def judge(attempt: Attempt, entry: EntrySpec) -> TestReport:
 
 
 def entry_report(entry: EntrySpec, tests: Sequence[TestReport], *, error: str | None = None) -> EntryReport:
-    """Sum up an entry. With neither tests nor an error, its `only` filter has left nothing."""
-    outcomes = {test.outcome for test in tests}
+    """Sum up an entry. With neither tests nor an error, a filter has left nothing to run."""
+    outcomes = {test.outcome for test in tests} - {"deselected"}
     outcome: EntryOutcome
     message = ""
     if "failed" in outcomes:
-        outcome, message = "failed", next(test.message for test in tests if test.outcome == "failed")
+        first = next(test.message for test in tests if test.outcome == "failed")
+        outcome, message = "failed", first_line(error) if error else first
     elif error:
         outcome, message = "error", first_line(error)
-    elif not tests:
+    elif not outcomes:
         outcome = "deselected"
     elif outcomes & {"passed", "flaky"}:
         outcome = "passed"

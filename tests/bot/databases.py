@@ -78,7 +78,10 @@ class _Postgres:
 
     def emptied(self):
         with self._database.engine.begin() as connection:
-            connection.exec_driver_sql(f"TRUNCATE {', '.join(Base.metadata.tables)} RESTART IDENTITY")
+            # On tables this small, DELETE is much quicker than TRUNCATE.
+            deletes = (f"DELETE FROM {table.name};" for table in reversed(Base.metadata.sorted_tables))
+            restart = "SELECT setval(oid, 1, false) FROM pg_class WHERE relkind = 'S'"
+            connection.exec_driver_sql("".join(deletes) + restart)
         return self._database, self._url
 
 

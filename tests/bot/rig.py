@@ -76,6 +76,14 @@ def wait_until(condition, *, seconds=120):
     return result
 
 
+def unheard(github, action):
+    """Do something on GitHub and lose its webhooks."""
+    github.hold_webhooks()
+    result = action()
+    github.drop_webhooks()
+    return result
+
+
 class Rig:
     """After each webhook the loops run until all is quiet, so a test reads as a conversation."""
 
@@ -102,10 +110,13 @@ class Rig:
         if self.context:
             self.context.database.close()
         settings = Settings(**self._settings)
+        credentials = {"token": self.github.token}
+        if settings.github_app_id:
+            credentials = {"app_id": settings.github_app_id, "app_key": self.github.app_key}
         forge = GitHubForge(
             api_url=self.github.api_url,
             mirrors=settings.home / "mirrors",
-            token=self.github.token,
+            **credentials,
             clock=lambda: self.clock().timestamp(),
         )
         self.context = Context(
@@ -144,7 +155,7 @@ class Rig:
         self.settle()
 
     def poll(self):
-        polling.catch_up(self.context, REPOSITORY)
+        polling.poll(self.context, REPOSITORY)
         self.settle()
 
     def rows(self, model):

@@ -1,8 +1,12 @@
 """An executor whose jobs run no process: a test says how each entry comes out, and when."""
 
+from dataclasses import replace
+
 from pipelines.executors.base import ExecutorError, Hosting
 from pipelines.worker.codec import write_report
+from pipelines.worker.matching import holds
 from pipelines.worker.protocol import ARTIFACTS_FOLDER, EntryReport, JobReport, Machine, TestReport
+from pipelines.worker.verdicts import entry_report
 
 
 class FakeExecutor:
@@ -37,7 +41,9 @@ class FakeExecutor:
         del self.states[self.job_of(stage).id]
 
     def job_of(self, stage):
-        return next(spec for spec in reversed(self.specs.values()) if spec.stage == stage)
+        return next(
+            spec for spec in reversed(self.specs.values()) if spec.stage == stage and spec not in self.on_base
+        )
 
     def prove_first_entry(self, stage):
         """Let a running job get through one entry."""
@@ -50,7 +56,7 @@ class FakeExecutor:
 
     @property
     def for_verdicts(self):
-        """The jobs, without those that look for a cause on the merge base and those that probe waivers."""
+        """The jobs, without those on the merge base and those that probe waivers."""
         return [spec for spec in self.specs.values() if spec.retry_seconds]
 
     @property
@@ -58,12 +64,16 @@ class FakeExecutor:
         return [spec for spec in self.specs.values() if not spec.retry_seconds and not spec.entries[0].probe]
 
     @property
+    def trials_on_base(self):
+        return [spec for spec in self.specs.values() if spec.is_base_trial]
+
+    @property
     def started(self):
         return [spec.stage for spec in self.for_verdicts]
 
     @property
     def entries_run(self):
-        return [entry.text for spec in self.for_verdicts for entry in spec.entries]
+        return [entry.text for spec in self.for_verdicts for entry in spec.entries if entry.run_only is None]
 
     def forget(self):
         """Start `started` and `entries_run` afresh."""
@@ -89,7 +99,11 @@ class FakeExecutor:
 
     def end(self, stage, entries=None, **fields):
         """End a held job with a report of the test's making."""
-        spec = self.job_of(stage)
+        spec = next(
+            self.specs[job]
+            for job in reversed(self.specs)
+            if self.specs[job].stage == stage and self.states.get(job) == "running"
+        )
         self.report(spec, spec.entries if entries is None else entries, **fields)
         self.states[spec.id] = "ended"
 
@@ -101,8 +115,23 @@ class FakeExecutor:
             outcome = outcome(spec, entry)
         if isinstance(outcome, list):
             outcome = outcome.pop(0)
-        if isinstance(outcome, EntryReport):
-            return outcome
+        report = outcome if isinstance(outcome, EntryReport) else self._plain(spec, entry, outcome)
+        if spec.compared:
+            trials = {test.id: {"attempts": test.attempts, "trial": test.trial} for test in spec.compared}
+            return replace(
+                report, tests=tuple(replace(test, **trials.get(test.id, {})) for test in report.tests)
+            )
+        if entry.run_only is None:
+            return report
+        tests = [
+            test
+            if any(holds(name, test.id) for name in entry.run_only)
+            else TestReport(id=test.id, outcome="deselected")
+            for test in report.tests
+        ]
+        return entry_report(entry, tests)
+
+    def _plain(self, spec, entry, outcome):
         message = {"failed": "AssertionError: it broke", "error": "collected nothing"}.get(outcome, "")
         name = entry.text if "::" in entry.text or spec.run else f"{entry.text}::test_it"
         has_test = outcome in ("failed", "skipped", "waived") or (outcome == "passed" and not spec.run)

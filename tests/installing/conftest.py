@@ -29,6 +29,8 @@ class Shell:
         dropped = ("PYTHONPATH", "VIRTUAL_ENV", "TRITON_INTERPRET", "MAKE", "MFLAGS", "PYTEST_", "STAGEBOT_")
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
         self.environment |= {"PATH": os.pathsep.join(path), "XDG_STATE_HOME": str(folder / "state")}
+        # Compiling all of torch and transformers takes longer than importing the parts that are used.
+        self.environment["PIP_COMPILE"] = "false"
 
     def __call__(self, script, cwd, status=0):
         process = subprocess.run(

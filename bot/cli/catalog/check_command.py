@@ -3,6 +3,7 @@
 import argparse
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
 
 from bot.cli.catalog import SUMMARIES
@@ -12,6 +13,7 @@ from bot.replies.markup import count
 from pipelines.catalog.check import check
 from pipelines.catalog.check_collected import check_collected
 from pipelines.catalog.check_patterns import check_patterns
+from pipelines.catalog.load import load_misplaced
 from pipelines.catalog.model import Finding
 from pipelines.catalog.text import CatalogError
 
@@ -41,7 +43,7 @@ def main(argv: Sequence[str]) -> int:
 def _findings(args: argparse.Namespace) -> list[Finding]:
     files = working_tree(args.repo_root)
     try:
-        catalog = open_catalog(files)
+        catalog = replace(open_catalog(files), misplaced=load_misplaced(files))
     except CatalogError as problem:
         return list(problem.findings)
     findings = [*check(catalog, files, today=date.today()), *check_patterns(catalog, files)]

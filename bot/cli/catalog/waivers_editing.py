@@ -17,6 +17,7 @@ from pipelines.catalog.model import Finding, Source, Waiver
 from pipelines.catalog.text import MAX_FILE_BYTES, CatalogError, decode, did_you_mean
 from pipelines.catalog.waivers import MARKERS, parse_subject, parse_waiver, parse_waivers
 from pipelines.errors import InputError
+from pipelines.worker.matching import LITERAL, escape_id
 
 _TYPED = Source("the command line", 1)
 _FIELDS = ("scope", "model", "reason", "marker", "owner", "expires", "error")
@@ -50,6 +51,9 @@ def _add_parser() -> argparse.ArgumentParser:
     parser.add_argument("--expires", type=_day, metavar="YYYY-MM-DD", help="after this day it is overdue")
     parser.add_argument(
         "--error", metavar="TEXT", help="run the test, and excuse only an error with this text"
+    )
+    parser.add_argument(
+        "--pattern", action="store_true", help="take `*` for a wildcard even if a test has exactly this id"
     )
     parser.add_argument("--force", action="store_true", help="add it even if `stagebot check` would warn")
     return parser
@@ -91,6 +95,12 @@ def _described(args: argparse.Namespace) -> Waiver:
     return replace(waiver or Waiver(**parse_subject(text, _TYPED)), **given)
 
 
+def _relative(mapper: Mapper, entry: str) -> str:
+    """Take the tests root off the front of an id or a pattern."""
+    relative = mapper.relative(entry.removeprefix(LITERAL))
+    return escape_id(relative) if entry.startswith(LITERAL) else relative
+
+
 def _add(args: argparse.Namespace, files: DiskFiles, path: str, data: bytes) -> tuple[bytes, list[Waiver]]:
     wanted = _described(args)
     if args.test is None and wanted.model is None:
@@ -98,9 +108,12 @@ def _add(args: argparse.Namespace, files: DiskFiles, path: str, data: bytes) -> 
     if not wanted.reason.strip():
         raise InputError("a waiver needs a --reason, such as a link to the bug")
     catalog = open_catalog(files)
-    wanted = replace(
-        wanted, entry=Mapper(catalog, files).relative(wanted.entry), reason=wanted.reason.strip()
-    )
+    mapper = Mapper(catalog, files)
+    entry = _relative(mapper, wanted.entry)
+    if not args.pattern and not entry.startswith(LITERAL) and mapper.is_test_id(entry) is not False:
+        tell("The `*` is taken as part of one test's id; --pattern makes it a wildcard.")
+        entry = escape_id(entry)
+    wanted = replace(wanted, entry=entry, reason=wanted.reason.strip())
     line = waiver_line(wanted)
     written = parse_waiver(line, _TYPED, [])
     if written is None or written != wanted or written.reason != wanted.reason:
@@ -131,7 +144,9 @@ def _remove(args: argparse.Namespace, files: DiskFiles, path: str, data: bytes) 
     elif args.test or args.model:
         wanted = _described(args)
         if all(waiver.entry != wanted.entry for waiver in waivers):
-            wanted = replace(wanted, entry=Mapper(open_catalog(files), files).relative(wanted.entry))
+            entry = _relative(Mapper(open_catalog(files), files), wanted.entry)
+            escaped = any(waiver.entry == escape_id(entry) for waiver in waivers)
+            wanted = replace(wanted, entry=escape_id(entry) if escaped else entry)
         found = _fitting(wanted, waivers, path, every=args.all)
     else:
         raise InputError("name the waiver to remove by its test, its --model or its --line")

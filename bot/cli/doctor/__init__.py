@@ -12,8 +12,8 @@ from bot.cli import github as github_settings
 from bot.cli.doctor import database, executor, github, machine, stages
 from bot.cli.doctor import settings as settings_check
 from bot.cli.doctor.findings import Finding, Findings, error
+from bot.redaction import redacted
 from bot.replies.markup import count, one_line
-from bot.service.secrecy import redacted
 from bot.settings import Settings
 from pipelines.worker.processes import hide_memory
 

@@ -2,19 +2,23 @@
 
 import os
 import sqlite3
+import time
 from contextlib import closing
 from pathlib import Path
 
 from sqlalchemy import Connection, inspect, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from bot.cli.doctor.findings import Finding, Findings, error, ok, warning
+from bot.cli.doctor.findings import Finding, Findings, error, ok, unverified, warning
 from bot.cli.doctor.machine import why_not_writable
 from bot.settings import Settings
 from bot.store.database import SCHEMA_VERSION
 from bot.store.engines import cause_of, open_engine, shown_url
 
 _VERSION = "SELECT version_num FROM alembic_version"
+# Less than the silence after which a check is given up.
+_INTEGRITY_SECONDS = 15
+_RESTORE = "Restore a backup, or move it away to start afresh."
 _URL_FIX = "Write STAGEBOT_DATABASE_URL as in docs/deployment.md, with %40 for an @ in the password."
 
 
@@ -45,10 +49,18 @@ def _sqlite(path: Path) -> Finding:
         with closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)) as connection:
             made = connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'").fetchone()
             row = connection.execute(_VERSION).fetchone() if made else None
+            deadline = time.monotonic() + _INTEGRITY_SECONDS
+            connection.set_progress_handler(lambda: time.monotonic() > deadline, 100)
+            [damage] = connection.execute("PRAGMA integrity_check(1)").fetchone()
     except sqlite3.Error as problem:
-        return error(
-            f"{path} cannot be read: {problem}", "Restore a backup, or move it away to start afresh."
-        )
+        if problem.sqlite_errorcode == sqlite3.SQLITE_INTERRUPT:
+            return unverified(
+                f"{path} is too large to be checked for damage in {_INTEGRITY_SECONDS} seconds",
+                "Run `PRAGMA integrity_check` on it with the sqlite3 program.",
+            )
+        return error(f"{path} cannot be read: {problem}", _RESTORE)
+    if damage != "ok":
+        return error(f"{path} is corrupt: {damage}", _RESTORE)
     return _format(f"SQLite at {path}", row and row[0])
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from bot.cli import github
-from bot.cli.doctor import gate, webhooks
+from bot.cli.doctor import gate, stuck, webhooks
 from bot.cli.doctor.findings import Finding, Findings, error, ok, unverified, warning
 from bot.cli.doctor.stages import CHECK_FIX, Tables
 from bot.forges.base import ForgeError
@@ -25,6 +25,7 @@ def check(settings: Settings, tables: Tables) -> Findings:
     if not github.is_wanted(settings):
         yield ok("not set up, so it was not asked; the terminal's commands do not need it")
         return
+    yield from stuck.check(settings)
     try:
         survey = Survey(github.make_forge(settings).connection)
     except InputError:
@@ -84,7 +85,7 @@ def _repository(
             yield from _commit_comments(settings, installation.permissions)
         details = survey.repository(name)
     except ForgeError as problem:
-        if not problem.permanent:
+        if not problem.refused:
             raise
         give = (
             f"install {bot.slug} on it" if isinstance(bot, App) else f"give {bot.login} and its token access"
@@ -92,11 +93,10 @@ def _repository(
         yield error(f"cannot be seen: {problem}", f"Correct STAGEBOT_REPOSITORIES, or {give}.")
         return
     if details.full_name != name:
-        yield error(
-            f"it is now {details.full_name}, whose webhooks would be ignored",
-            "Put the new name into STAGEBOT_REPOSITORIES.",
+        yield warning(
+            f"it is now {details.full_name}, and is served for as long as GitHub redirects the old name",
+            "Put the new name into STAGEBOT_REPOSITORIES. Its results and gates then start afresh.",
         )
-        return
     if details.archived:
         yield error("it is archived, so it takes no comment or status", "Unarchive it, or stop serving it.")
     if isinstance(bot, Account):
@@ -137,7 +137,7 @@ def _account_rights(survey: Survey, account: Account, details: RepositoryDetails
     try:
         survey.try_reading(details.full_name, login=account.login)
     except ForgeError as problem:
-        if not problem.permanent:
+        if not problem.refused:
             raise
         return error(
             f"the token may not read all that it must: {problem}", f"Give it {_listed(PERMISSIONS)}."

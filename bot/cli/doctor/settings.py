@@ -73,14 +73,7 @@ def _refusals(settings: Settings) -> Findings:
 
 
 def _public_url(settings: Settings) -> Findings:
-    if settings.public_url is not None and not re.fullmatch(
-        r"https?://[^\s?#/][^\s?#]*", settings.public_url
-    ):
-        yield error(
-            f"{PREFIX}PUBLIC_URL is not an address, so GitHub would refuse the statuses that link to it",
-            "Write it like https://ci.example.org.",
-        )
-    elif settings.public_url and urlsplit(settings.public_url).scheme == "http" and settings.page_token:
+    if settings.public_url and urlsplit(settings.public_url).scheme == "http" and settings.page_token:
         yield warning(
             f"{PREFIX}PUBLIC_URL is plain HTTP, so the page token travels unencrypted",
             "Put a TLS proxy before the service, as in docs/deployment.md.",

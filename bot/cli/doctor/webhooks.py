@@ -34,7 +34,7 @@ def check_repository(settings: Settings, survey: Survey, name: str) -> Findings:
     try:
         hooks = survey.hooks(name)
     except ForgeError as problem:
-        why = "only an administrator may list them" if problem.permanent else problem
+        why = "only an administrator may list them" if problem.refused else problem
         yield unverified(f"its webhooks: {why}", fix)
         return
     # Other services' webhooks are listed too, and may have the same path.

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import re
 import threading
 import time
@@ -10,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 import requests
 from github import Github
@@ -21,14 +22,17 @@ from requests.adapters import Retry
 from bot.forges.base import ForgeError
 from bot.forges.github.payloads import first_problem
 
+API_VERSION = "2022-11-28"
+
 _TIMEOUT_SECONDS = 15
+# A renamed repository answers a write with 307. PyGithub itself follows only 301.
+_REDIRECTS = (302, 307, 308)
+_MAX_REDIRECTS = 3
 # What GitHub asks for when a limit names no time.
 _DEFAULT_WAIT_SECONDS = 60.0
 # Limits are counted by the hour, so a longer wait can only be a wrong header.
 _LONGEST_WAIT_SECONDS = 3600.0
 _RATE_LIMIT_WORDS = re.compile(r"rate limit|abuse detection|submitted too quickly", re.IGNORECASE)
-# A 401 is not among them: the call works again once the credentials are put right.
-_PERMANENT_STATUSES = frozenset({400, 403, 404, 410, 422, 451})
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -40,6 +44,8 @@ class Answer:
     # Names are in lower case.
     headers: Mapping[str, str]
     text: str
+    # GitHub answered 304, and this is the earlier answer.
+    cached: bool = False
 
     @property
     def has_next_page(self) -> bool:
@@ -48,18 +54,19 @@ class Answer:
     @property
     def wait(self) -> float | None:
         """The seconds for which a refusal asks us to stay away."""
-        return None if 200 <= self.status < 300 else self._wait(self._reason())
+        return None if 200 <= self.status < 300 else self._wait(self.reason)
 
     def check(self) -> None:
         """Raise `ForgeError` unless the request succeeded."""
         if 200 <= self.status < 300:
             return
-        reason, wait = self._reason(), self.wait
+        reason, wait = self.reason, self.wait
         raise ForgeError(
             f"GitHub answered {self.status} to {self.request}" + (f": {reason}" if reason else ""),
             status=self.status,
-            permanent=wait is None and self.status in _PERMANENT_STATUSES,
+            permanent=self.status == 410,
             retry_after=wait,
+            timed_out=self.status == 504,
         )
 
     def read(self, model: type[Model]) -> Model:
@@ -71,7 +78,8 @@ class Answer:
             problem = first_problem(error)
             raise ForgeError(f"GitHub's answer to {self.request} cannot be read: {problem}") from None
 
-    def _reason(self) -> str:
+    @property
+    def reason(self) -> str:
         # Only GitHub's own fields are quoted: a proxy's error page may repeat the request's headers.
         try:
             body = json.loads(self.text)
@@ -103,9 +111,10 @@ class Answer:
 
 
 class Api:
-    """Safe to share between threads. Never sleeps and never sends a request twice.
+    """Safe to share between threads. Never sleeps, and repeats a request only to follow a redirect.
 
-    After a rate limit it sends nothing for as long as it was asked to: GitHub bans those who go on.
+    After a rate limit it sends nothing on that quota for as long as it was asked to: GitHub bans those who
+    go on. An account, an App and each of the App's installations have a quota of their own.
     """
 
     def __init__(self, url: str, *, clock: Callable[[], float]) -> None:
@@ -117,9 +126,9 @@ class Api:
         self._url = url.rstrip("/")
         self._local = threading.local()
         self._clock = clock
-        self._quiet_until = clock()
+        self._quiet_until: dict[str, float] = {}
         # At the debug level PyGithub logs headers and answers, tokens included.
-        logging.getLogger("github.Requester").setLevel(logging.INFO)
+        logging.getLogger("github.Requester").setLevel(logging.WARNING)
 
     def send(
         self,
@@ -127,26 +136,43 @@ class Api:
         path: str,
         *,
         token: str,
+        quota: str,
         query: Mapping[str, str | int] | None = None,
         body: Mapping[str, object] | None = None,
+        etag: str | None = None,
     ) -> Answer:
         """Give whatever GitHub answers; raise `ForgeError` only when no answer comes."""
         request = f"{verb} {path}"
-        if (left := self._quiet_until - self._clock()) > 0:
+        if (left := self._quiet_until.get(quota, -math.inf) - self._clock()) > 0:
             raise ForgeError(f"GitHub's rate limit holds {request} back for {left:.0f} s", retry_after=left)
-        headers = {"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"}
+        headers = {
+            "Authorization": f"Bearer {token}",
+            "Accept": "application/vnd.github+json",
+            "X-GitHub-Api-Version": API_VERSION,
+            **({"If-None-Match": etag} if etag else {}),
+        }
         try:
-            status, answered, text = self._requester().requestJson(
-                verb, path, dict(query or {}), headers, body
-            )
+            for _ in range(1 + _MAX_REDIRECTS):
+                status, answered, text = self._requester().requestJson(
+                    verb, path, dict(query or {}), headers, body
+                )
+                path = urljoin(self._url, answered.get("location", ""))
+                if status not in _REDIRECTS or not self._is_in_api(path):
+                    break
         except (requests.RequestException, RuntimeError, ValueError) as error:
             # PyGithub raises the last two for a redirect that it refuses and a header that it cannot read.
             cause = f"{type(error).__name__}: {error}".replace(token, "***")
-            raise ForgeError(f"GitHub gave no answer to {request}: {cause}") from None
+            timed_out = isinstance(error, requests.ReadTimeout)
+            raise ForgeError(f"GitHub gave no answer to {request}: {cause}", timed_out=timed_out) from None
         answer = Answer(request=request, status=status, headers=answered, text=text)
         if (wait := answer.wait) is not None:
-            self._quiet_until = max(self._quiet_until, self._clock() + wait)
+            self._quiet_until[quota] = max(self._quiet_until.get(quota, -math.inf), self._clock() + wait)
         return answer
+
+    def _is_in_api(self, url: str) -> bool:
+        # The port is not compared: it can differ behind a proxy, and PyGithub uses only the path.
+        ours, other = urlsplit(self._url), urlsplit(url)
+        return other.hostname == ours.hostname and other.path.startswith(f"{ours.path}/")
 
     def _requester(self) -> Requester:
         # PyGithub keeps the pending request on its connection, so threads that share one swap their requests.

@@ -3,6 +3,7 @@
 import re
 import threading
 from collections import defaultdict
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Protocol
 
@@ -16,13 +17,20 @@ from bot.forges.github.api import Answer, Api
 _RENEWAL_MARGIN = timedelta(minutes=5)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Access:
+    token: str = field(repr=False)
+    # Whose rate limit the token's requests count against.
+    quota: str
+
+
 class Credentials(Protocol):
     def login(self) -> str: ...
 
     def get(self, path: str) -> Answer:
         """Ask as the account or the App itself, which is not the same as within a repository."""
 
-    def token(self, repository: str) -> str: ...
+    def access(self, repository: str) -> Access: ...
 
     def discard(self, repository: str, token: str) -> bool:
         """Forget a token that GitHub refused, and say whether another can be had."""
@@ -53,10 +61,10 @@ class AccountToken:
         return self.get("/user").read(payloads.User).login
 
     def get(self, path: str) -> Answer:
-        return self._api.send("GET", path, token=self._token)
+        return self._api.send("GET", path, token=self._token, quota="account")
 
-    def token(self, repository: str) -> str:
-        return self._token
+    def access(self, repository: str) -> Access:
+        return Access(token=self._token, quota="account")
 
     def discard(self, repository: str, token: str) -> bool:
         return False
@@ -65,6 +73,10 @@ class AccountToken:
 class _InstallationToken(BaseModel):
     token: str = Field(repr=False)
     expires_at: payloads.Time
+
+
+class _RepositoryId(BaseModel):
+    id: payloads.Id
 
 
 class AppKey:
@@ -84,35 +96,42 @@ class AppKey:
             raise ValueError(
                 "the GitHub App's key is not an unencrypted RSA private key in PEM form"
             ) from None
-        self._tokens: dict[str, _InstallationToken] = {}
+        self._tokens: dict[str, tuple[Access, datetime]] = {}
         self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def login(self) -> str:
         return self.get("/app").read(payloads.App).slug + "[bot]"
 
     def get(self, path: str) -> Answer:
-        return self._api.send("GET", path, token=self._app.create_jwt())
+        return self._api.send("GET", path, token=self._app.create_jwt(), quota="app")
 
-    def token(self, repository: str) -> str:
+    def access(self, repository: str) -> Access:
         with self._locks[repository]:
             held = self._tokens.get(repository)
-            if held is None or held.expires_at - _RENEWAL_MARGIN < datetime.now(UTC):
+            if held is None or held[1] - _RENEWAL_MARGIN < datetime.now(UTC):
                 held = self._tokens[repository] = self._create_token(repository)
-            return held.token
+            return held[0]
 
     def discard(self, repository: str, token: str) -> bool:
         with self._locks[repository]:
             # Another thread may have replaced it already.
-            if repository in self._tokens and self._tokens[repository].token == token:
+            if repository in self._tokens and self._tokens[repository][0].token == token:
                 del self._tokens[repository]
         return True
 
-    def _create_token(self, repository: str) -> _InstallationToken:
-        # Asked each time, because installing the App again changes the id.
+    def _create_token(self, repository: str) -> tuple[Access, datetime]:
+        # Asked each time, because a transfer or installing the App again changes the id.
         installation = self.get(f"/repos/{repository}/installation").read(payloads.Installation)
-        return self._api.send(
-            "POST",
-            f"/app/installations/{installation.id}/access_tokens",
-            token=self._app.create_jwt(),
-            body={"repositories": [repository.partition("/")[2]]},
-        ).read(_InstallationToken)
+        path, quota = f"/app/installations/{installation.id}/access_tokens", f"installation {installation.id}"
+
+        def create(**scope: object) -> Answer:
+            return self._api.send("POST", path, token=self._app.create_jwt(), quota=quota, body=scope)
+
+        answer = create(repositories=[repository.partition("/")[2]])
+        if answer.status == 422:
+            # It has been renamed. A token that can only read metadata finds its id by the old name.
+            finder = create(permissions={"metadata": "read"}).read(_InstallationToken).token
+            found = self._api.send("GET", f"/repos/{repository}", token=finder, quota=quota)
+            answer = create(repository_ids=[found.read(_RepositoryId).id])
+        created = answer.read(_InstallationToken)
+        return Access(token=created.token, quota=quota), created.expires_at

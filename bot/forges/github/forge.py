@@ -1,22 +1,23 @@
-"""The `Forge` for github.com and GitHub Enterprise."""
+"""The `HostedForge` for github.com and GitHub Enterprise."""
 
 import itertools
 import re
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import quote
 
 from pydantic import BaseModel, RootModel
 
-from bot.forges.base import Commented, Fetched, ForgeError, PullRequest, Status, Thread
+from bot.forges.base import Commented, Fetched, ForgeError, PullRequest, Reply, ShownStatus, Status, Thread
 from bot.forges.github import payloads
 from bot.forges.github.api import Api
 from bot.forges.github.connection import Connection, repository_name
 from bot.forges.github.credentials import choose_credentials
 from bot.forges.github.limits import fit_comment, fit_description
 from bot.forges.github.mirror import fetch_into, forget_commits
+from bot.forges.markers import read_marker
 
 # In a repository's list of comments, only this link tells a pull request's from an issue's.
 _PULL_REQUEST_COMMENT_URL = re.compile(r"/pull/([0-9]+)#issuecomment-[0-9]+$")
@@ -28,6 +29,22 @@ class _Permission(BaseModel):
 
 class _Created(BaseModel):
     id: payloads.Id
+
+
+class _Status(BaseModel):
+    context: str
+    state: str
+    description: str | None = None
+    creator: payloads.User | None = None
+    created_at: payloads.Time | None = None
+
+
+class _Statuses(RootModel[list[_Status]]):
+    pass
+
+
+class _Reviews(RootModel[list[payloads.Review]]):
+    pass
 
 
 class _Comments(RootModel[list[payloads.Comment]]):
@@ -69,11 +86,15 @@ class GitHubForge:
         )
         self._mirrors = mirrors.absolute()
         self._login: str | None = None
+        self._distrusted: set[str] = set()
 
     def login(self) -> str:
         if self._login is None:
             self._login = self.connection.credentials.login()
         return self._login
+
+    def current_name(self, repository: str) -> str:
+        return self.connection.current_name(repository)
 
     def pull_request(self, repository: str, number: str) -> PullRequest:
         found = self.connection.send("GET", repository, f"/pulls/{_number(number)}").read(
@@ -100,8 +121,11 @@ class GitHubForge:
 
     def can_write(self, repository: str, login: str) -> bool:
         answer = self.connection.send("GET", repository, f"/collaborators/{_segment(login)}/permission")
+        # Any other 404 may be a passing fault, and must not count as a lack of rights.
+        if answer.status == 404 and (login.endswith("[bot]") or "is not a user" in answer.reason):
+            return False
         # GitHub reports the maintain role as write, and triage as read.
-        return answer.status != 404 and answer.read(_Permission).permission in ("admin", "write")
+        return answer.read(_Permission).permission in ("admin", "write")
 
     def fetch(self, repository: str, *, branch: str, number: str | None = None) -> Fetched:
         name = repository_name(repository)
@@ -111,25 +135,46 @@ class GitHubForge:
         tip = fetch_into(
             path,
             url=url,
-            token=self.connection.credentials.token(name),
+            token=self.connection.credentials.access(name).token,
             branch=branch,
             number=None if number is None else _number(number),
+            check_all=name in self._distrusted,
         )
+        self._distrusted.discard(name)
         return Fetched(path=path, clone_url=url, branch_tip=tip)
 
+    def distrust_mirror(self, repository: str) -> None:
+        self._distrusted.add(repository_name(repository))
+
     def comments_since(self, repository: str, since: datetime) -> Sequence[Commented]:
-        # GitHub drops the fraction, so a comment made just after `since` can seem older than it.
-        since = since.astimezone(UTC).replace(microsecond=0)
-        query = {"since": since.strftime("%Y-%m-%dT%H:%M:%SZ"), "sort": "created", "direction": "asc"}
         events: dict[int, Commented] = {}
-        for comment in self.connection.pages(repository, "/issues/comments", query, _Comments):
+        for comment in self._comments(repository, "/issues/comments", since, sort="created", direction="asc"):
             link = _PULL_REQUEST_COMMENT_URL.search(comment.html_url or "")
-            edited = comment.updated_at not in (None, comment.created_at)
-            if link is None or edited or comment.created_at < since or self._is_ours(comment):
-                continue
-            if event := comment.as_event(repository_name(repository), link[1]):
+            if link and (event := self._listed_event(repository, link[1], comment)):
                 events[comment.id] = event
         return sorted(events.values(), key=lambda event: (event.created_at, int(event.comment_id)))
+
+    def reviews_since(self, repository: str, number: str, since: datetime) -> Sequence[Commented]:
+        name, path = repository_name(repository), f"/pulls/{_number(number)}"
+        events = [
+            review.as_event(name, number, at=review.submitted_at, objection="maybe_edited")
+            for review in self.connection.pages(name, f"{path}/reviews", {}, _Reviews)
+            if review.submitted_at and review.submitted_at >= since.replace(microsecond=0)
+        ]
+        events += [
+            self._listed_event(name, number, comment, prefix=payloads.LINE_PREFIX)
+            for comment in self._comments(name, f"{path}/comments", since)
+        ]
+        return [event for event in events if event]
+
+    def replies(self, thread: Thread, *, since: datetime | None = None) -> Sequence[Reply]:
+        # A commit's comments cannot be filtered by time.
+        listed = self._comments(thread.repository, _comments_path(thread), since if thread.number else None)
+        return [
+            Reply(comment_id=str(comment.id), body=comment.body, marker=marker)
+            for comment in listed
+            if (marker := read_marker(comment.body)) and self._is_ours(comment.user)
+        ]
 
     def post_comment(self, thread: Thread, body: str) -> str:
         answer = self.connection.send(
@@ -138,12 +183,21 @@ class GitHubForge:
         return str(answer.read(_Created).id)
 
     def edit_comment(self, thread: Thread, comment_id: str, body: str) -> None:
-        path = f"{'/comments' if thread.number is None else '/issues/comments'}/{_number(comment_id)}"
-        self.connection.send("PATCH", thread.repository, path, body={"body": fit_comment(body)}).check()
+        path = _comment_path(thread, comment_id)
+        # The answer to each write is read, since a proxy's sign-in page also comes with a 200.
+        self.connection.send("PATCH", thread.repository, path, body={"body": fit_comment(body)}).read(
+            _Created
+        )
+
+    def delete_comment(self, thread: Thread, comment_id: str) -> None:
+        self.connection.send("DELETE", thread.repository, _comment_path(thread, comment_id)).check()
+
+    def same_body(self, reply: Reply, body: str) -> bool:
+        return reply.body.split() == fit_comment(body).split()
 
     def find_comment(self, thread: Thread, marker: str) -> str | None:
         for comment in self.connection.pages(thread.repository, _comments_path(thread), {}, _Comments):
-            if comment.body.rstrip().endswith(marker.rstrip()) and self._is_ours(comment):
+            if comment.body.rstrip().endswith(marker.rstrip()) and self._is_ours(comment.user):
                 return str(comment.id)
         return None
 
@@ -155,10 +209,50 @@ class GitHubForge:
         }
         if status.url is not None:
             body["target_url"] = status.url
-        self.connection.send("POST", repository, f"/statuses/{_segment(commit)}", body=body).check()
+        self.connection.send("POST", repository, f"/statuses/{_segment(commit)}", body=body).read(_Status)
 
-    def _is_ours(self, comment: payloads.Comment) -> bool:
-        return comment.user is not None and comment.user.login.lower() == self.login().lower()
+    def status(self, repository: str, commit: str, context: str) -> ShownStatus | None:
+        # They are listed newest first.
+        for found in self.connection.pages(
+            repository, f"/commits/{_segment(commit)}/statuses", {}, _Statuses
+        ):
+            if found.context.lower() == context.lower():
+                return ShownStatus(
+                    state=found.state,
+                    description=found.description or "",
+                    ours=self._is_ours(found.creator),
+                    created_at=found.created_at,
+                )
+        return None
+
+    def same_status(self, shown: ShownStatus, status: Status) -> bool:
+        return (shown.state, shown.description) == (status.state, fit_description(status.description))
+
+    def _comments(
+        self, repository: str, path: str, since: datetime | None, **query: str
+    ) -> Iterator[payloads.Comment]:
+        """List the comments that were made or edited since then."""
+        if since is not None:
+            # GitHub drops the fraction, so a comment made just after `since` can seem older than it.
+            since = since.astimezone(UTC).replace(microsecond=0)
+            # An ETag belongs to one URL, so the URL changes only every quarter of an hour.
+            rounded = since.replace(minute=since.minute // 15 * 15, second=0)
+            query["since"] = rounded.strftime("%Y-%m-%dT%H:%M:%SZ")
+        for comment in self.connection.pages(repository, path, query, _Comments):
+            if since is None or (comment.updated_at or comment.created_at) >= since:
+                yield comment
+
+    def _listed_event(
+        self, repository: str, number: str, comment: payloads.Comment, *, prefix: str = ""
+    ) -> Commented | None:
+        if self._is_ours(comment.user):
+            return None
+        return comment.as_event(
+            repository_name(repository), number, prefix=prefix, objection="edited" if comment.edited else None
+        )
+
+    def _is_ours(self, user: payloads.User | None) -> bool:
+        return user is not None and user.login.lower() == self.login().lower()
 
 
 def _pull_request(repository: str, found: payloads.PullRequest) -> PullRequest:
@@ -178,6 +272,10 @@ def _comments_path(thread: Thread) -> str:
     if thread.number is not None:
         return f"/issues/{_number(thread.number)}/comments"
     return f"/commits/{_segment(thread.commit or '')}/comments"
+
+
+def _comment_path(thread: Thread, comment_id: str) -> str:
+    return f"{'/comments' if thread.number is None else '/issues/comments'}/{_number(comment_id)}"
 
 
 def _number(text: str) -> str:

@@ -6,20 +6,25 @@ names of branches, which can clash as paths, never become files here.
 
 import base64
 import fcntl
+import logging
 import os
 import re
 import shutil
 import subprocess
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from bot.forges.base import ForgeError
 
+log = logging.getLogger(__name__)
+
 # The first fetch of a large repository is slow; one that stalls is ended much sooner, by `_SETTINGS`.
 _TIMEOUT_SECONDS = 3600
+_PROBE_SECONDS = 30
 # A branch's tip is among these, so the next fetch stays small; so is what a plan is reading now.
 _NEWEST_KEPT = 50
+_COMMITS_IN_A_FETCH = 500
 _SETTINGS = {
     "http.lowSpeedLimit": "1",
     "http.lowSpeedTime": "120",
@@ -41,13 +46,26 @@ _INHERITED_GIT_VARIABLES = (
 _NOT_A_BRANCH = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|(^|/)\.|\.lock(/|$)|^/|[/.]$|^$")
 
 
-def fetch_into(mirror: Path, *, url: str, token: str, branch: str, number: str | None) -> str | None:
+def fetch_into(
+    mirror: Path, *, url: str, token: str, branch: str, number: str | None, check_all: bool = False
+) -> str | None:
     """Fetch a branch and a pull request's head, and give the branch's tip, or None if it does not exist.
 
-    Safe between threads and processes, and after any of them was killed.
+    Safe between threads and processes, and after any of them was killed. A damaged mirror is rebuilt.
+    Checking every object takes minutes in a large one, so that is done only after a failure or on request.
     """
     with _locked(mirror, f"fetch {url} into {mirror}") as lock:
-        return _LockedMirror(mirror, lock, url, token).fetch(branch, number)
+        locked = _LockedMirror(mirror, lock, url, token)
+        try:
+            if not check_all or locked.is_intact():
+                return locked.fetch(branch, number)
+        except _MissingRef:
+            raise
+        except ForgeError:
+            if not _is_reachable(url, token) or locked.is_intact():
+                raise
+        log.warning("the mirror %s is damaged, and is being fetched again", mirror)
+        return locked.rebuild(branch, number)
 
 
 def forget_commits(mirror: Path, *, keep: Collection[str]) -> None:
@@ -75,6 +93,14 @@ def try_fetching(url: str, *, token: str, seconds: int) -> None:
         raise _failure("ls-remote", url, token, str(error)) from None
     if done.returncode != 0:
         raise _failure("ls-remote", url, token, done.stderr)
+
+
+def _is_reachable(url: str, token: str) -> bool:
+    try:
+        try_fetching(url, token=token, seconds=_PROBE_SECONDS)
+    except ForgeError:
+        return False
+    return True
 
 
 @contextmanager
@@ -120,6 +146,44 @@ class _LockedMirror:
             self._fetch_refs(pull_refs)
         return None
 
+    def is_intact(self) -> bool:
+        try:
+            self._git(self._path, "fsck", "--no-dangling", "--no-progress")
+        except ForgeError:
+            return False
+        return True
+
+    def rebuild(self, branch: str, number: str | None) -> str | None:
+        """Fetch a new mirror beside the damaged one, and swap them once it is complete."""
+        new = _LockedMirror(
+            self._path.with_name(self._path.name + ".rebuilt"), self._lock, self._url, self._token
+        )
+        _remove(new._path)
+        tip = new.fetch(branch, number)
+        # Other pull requests' jobs may be waiting to check these out.
+        new._fetch_surviving(self._kept_commits())
+        _remove(self._path)
+        new._path.rename(self._path)
+        return tip
+
+    def _kept_commits(self) -> list[str]:
+        """Read the names of the refs without git, which may no longer open the mirror."""
+        names = " ".join(f"refs/kept/{ref.name}" for ref in self._path.glob("refs/kept/*"))
+        with suppress(OSError):
+            names += " " + (self._path / "packed-refs").read_text("ascii", "replace")
+        return sorted(set(re.findall(r"refs/kept/([0-9a-f]{40,64})", names)))
+
+    def _fetch_surviving(self, commits: list[str]) -> None:
+        """Fetch those that GitHub still has. One that is gone fails a whole fetch, so the list is halved."""
+        if len(commits) <= _COMMITS_IN_A_FETCH:
+            with suppress(ForgeError):
+                if commits:
+                    self._fetch_refs(commits)
+                return
+        if half := len(commits) // 2:
+            self._fetch_surviving(commits[:half])
+            self._fetch_surviving(commits[half:])
+
     def forget(self, keep: Collection[str]) -> None:
         self._prepare()
         listing = ("for-each-ref", "--sort=-committerdate", "--format=%(objectname)", "refs/kept")
@@ -154,6 +218,10 @@ class _LockedMirror:
         if new:
             updates = "".join(f"update refs/kept/{commit} {commit}\n" for commit in new)
             self._git(self._path, "update-ref", "--stdin", stdin=updates)
+        # A fetch trusts the objects that are already here. Plans read the history, and jobs the files.
+        tips = [commit for commit, _ in fetched]
+        self._git(self._path, "rev-list", "--quiet", *tips)
+        self._git(self._path, "rev-list", "--quiet", "--no-walk", "--objects", "--verify-objects", *tips)
         return fetched
 
     def _git(self, directory: Path, *arguments: str, stdin: str = "") -> str:
@@ -168,11 +236,19 @@ class _LockedMirror:
             # A git that outlives a killed service keeps the lock, so the next service waits for it.
             pass_fds=[self._lock],
         )
-        if done.returncode != 0:
+        # For an object whose content does not match its name, rev-list complains and still exits 0.
+        if done.returncode != 0 or (arguments[0] == "rev-list" and "error: " in done.stderr):
             if missing := re.search(r"^fatal: couldn't find remote ref (.+)", done.stderr, re.MULTILINE):
                 raise _MissingRef(self._url, missing[1])
             raise _failure(arguments[0], self._url, self._token, done.stderr)
         return done.stdout
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _basic(token: str) -> str:

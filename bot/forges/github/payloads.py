@@ -1,14 +1,17 @@
 """The parts of GitHub's JSON that the bot reads, in webhooks and in the API's answers alike."""
 
 import re
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, StringConstraints, ValidationError
 
-from bot.forges.base import Commented
+from bot.forges.base import Commented, Objection
 
 REPOSITORY_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}/[A-Za-z0-9_.-]{1,100}"
+# Reviews, line comments and plain comments are numbered separately.
+REVIEW_PREFIX, LINE_PREFIX = "review-", "line-"
 
 
 def _in_utc(moment: datetime) -> datetime:
@@ -95,19 +98,46 @@ class Comment(BaseModel):
     updated_at: Time | None = None
     html_url: str | None = None
 
-    def as_event(self, repository: str, number: str) -> Commented | None:
-        """Give the event for a person's comment, and None for an App's or a deleted account's."""
-        if self.user is None or self.user.type == "Bot":
+    @property
+    def edited(self) -> bool:
+        return self.updated_at not in (None, self.created_at)
+
+    def as_event(
+        self, repository: str, number: str, *, prefix: str = "", objection: Objection | None = None
+    ) -> Commented | None:
+        """Give None for a deleted account's comment."""
+        if self.user is None:
             return None
         return Commented(
             repository=repository,
             number=number,
-            comment_id=str(self.id),
+            comment_id=f"{prefix}{self.id}",
             author=self.user.login,
             body=self.body,
             created_at=self.created_at,
             url=self.html_url,
+            from_app=self.user.type == "Bot",
+            objection=objection,
         )
+
+
+class Review(BaseModel):
+    id: Id
+    body: str | None = None
+    user: User | None = None
+    # None while it is a draft.
+    submitted_at: Time | None = None
+    commit_id: Sha | None = None
+    html_url: str | None = None
+
+    def as_event(
+        self, repository: str, number: str, *, at: datetime, objection: Objection | None = None
+    ) -> Commented | None:
+        text = Comment(
+            id=self.id, body=self.body or "", user=self.user, created_at=at, html_url=self.html_url
+        )
+        event = text.as_event(repository, number, prefix=REVIEW_PREFIX, objection=objection)
+        return event and replace(event, reviewed=self.commit_id)
 
 
 def first_problem(error: ValidationError) -> str:

@@ -143,7 +143,7 @@ class Survey:
         self._connection.send("GET", repository, f"/collaborators/{quote(login, safe='')}/permission").check()
 
     def try_fetching(self, details: payloads.RepositoryDetails) -> None:
-        token = self._credentials.token(details.full_name)
+        token = self._credentials.access(details.full_name).token
         try_fetching(details.clone_url, token=token, seconds=_GIT_SECONDS)
 
     def file(self, repository: str, path: str) -> bytes | None:

@@ -2,12 +2,15 @@
 
 import hmac
 from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime
 from urllib.parse import parse_qs
 
 from pydantic import BaseModel, JsonValue, ValidationError
 
-from bot.forges.base import BranchPushed, Event, PullRequestChanged
+from bot.forges.base import BranchPushed, Commented, Event, PullRequestChanged
 from bot.forges.github import payloads
+from bot.forges.markers import read_marker
 
 # GitHub sends nothing larger.
 MAX_BODY_BYTES = 25 * 1024 * 1024
@@ -29,15 +32,26 @@ class _Issue(BaseModel):
     pull_request: dict[str, JsonValue] | None = None
 
 
-class _CommentCreated(BaseModel):
+class _CommentAction(BaseModel):
     repository: payloads.Repository
     issue: _Issue
     comment: payloads.Comment
+    sender: payloads.User | None = None
 
 
 class _PullRequestAction(BaseModel):
     repository: payloads.Repository
     pull_request: payloads.PullRequest
+
+
+class _LineCommentAction(_PullRequestAction):
+    comment: payloads.Comment
+    sender: payloads.User | None = None
+
+
+class _ReviewAction(_PullRequestAction):
+    review: payloads.Review
+    sender: payloads.User | None = None
 
 
 class _Push(BaseModel):
@@ -79,13 +93,41 @@ def _json_text(body: bytes) -> bytes | str:
 
 
 def _read_comment(what: _Action, text: bytes | str) -> Event | None:
-    # Anyone with write permission can edit another's comment, so an edit never counts as a command.
-    if what.action != "created":
+    if what.action not in ("created", "edited"):
         return None
-    created = _CommentCreated.model_validate_json(text)
-    if created.issue.pull_request is None:
+    sent = _CommentAction.model_validate_json(text)
+    if sent.issue.pull_request is None:
         return None
-    return created.comment.as_event(created.repository.full_name, str(created.issue.number))
+    event = sent.comment.as_event(sent.repository.full_name, str(sent.issue.number))
+    return _as_edit(event, sent.sender) if what.action == "edited" else event
+
+
+def _read_line_comment(what: _Action, text: bytes | str) -> Event | None:
+    if what.action not in ("created", "edited"):
+        return None
+    sent = _LineCommentAction.model_validate_json(text)
+    number = str(sent.pull_request.number)
+    event = sent.comment.as_event(sent.repository.full_name, number, prefix=payloads.LINE_PREFIX)
+    return _as_edit(event, sent.sender) if what.action == "edited" else event
+
+
+def _read_review(what: _Action, text: bytes | str) -> Event | None:
+    # Submitting a review also sends `edited`, with no changes.
+    if what.action != "submitted" and not (what.action == "edited" and what.changes):
+        return None
+    sent = _ReviewAction.model_validate_json(text)
+    at = sent.review.submitted_at or datetime.now(UTC)
+    event = sent.review.as_event(sent.repository.full_name, str(sent.pull_request.number), at=at)
+    return _as_edit(event, sent.sender) if what.action == "edited" else event
+
+
+def _as_edit(event: Commented | None, editor: payloads.User | None) -> Commented | None:
+    """Attribute the new text to its editor. The bot's edits of its own replies are of no interest."""
+    if event is None or read_marker(event.body):
+        return None
+    if editor is not None:
+        event = replace(event, author=editor.login, from_app=editor.type == "Bot")
+    return replace(event, objection="edited")
 
 
 def _read_pull_request(what: _Action, text: bytes | str) -> Event | None:
@@ -112,6 +154,8 @@ def _read_push(_what: _Action, text: bytes | str) -> Event | None:
 _READERS: dict[str, Callable[[_Action, bytes | str], Event | None]] = {
     "issue_comment": _read_comment,
     "pull_request": _read_pull_request,
+    "pull_request_review": _read_review,
+    "pull_request_review_comment": _read_line_comment,
     "push": _read_push,
 }
 EVENTS = tuple(_READERS)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from bot.commands.mistakes import Mistake
 from bot.commands.model import Run
 from bot.commands.parsing import parse_comment
 from bot.forges.base import Commented
@@ -50,8 +51,12 @@ def _rerun(turn: Turn, order: AdminOrder) -> None:
         raise Refusal(admin.another_runs(context.voice, running.id))
     if source is None or not isinstance(source.event, Commented):
         raise Refusal(admin.COMMAND_GONE)
-    command = parse_comment(source.event.body)
-    assert isinstance(command, Run)
+    try:
+        command = parse_comment(source.event.body)
+    except Mistake as mistake:
+        raise Refusal(refusals.mistake(context.voice, mistake)) from None
+    if not isinstance(command, Run):
+        raise Refusal(admin.COMMAND_GONE)
     again = Order(
         context=context,
         change=change,

@@ -183,7 +183,7 @@ def _override(
         stop_work(context, session, change, reason="overridden", by=str(pipeline.id))
         pipeline.decides, pipeline.source_id, pipeline.notes = True, source, notes
         pipeline.summary = statuses.override_summary(kind, who, reason, source)
-        pipeline.ended_at = context.now()
+        pipeline.state, pipeline.ended_at = "success", context.now()
         session.add(
             Override(
                 pipeline_id=pipeline.id,

@@ -9,7 +9,7 @@ from bot.forges.base import BranchPushed, PullRequest
 from bot.service import inbox, planning
 from bot.service.context import Context, Refusal
 from bot.service.gates import publish_gate
-from bot.service.handlers.turn import Turn
+from bot.service.handlers.turn import Turn, fetch_pull_request
 from bot.service.jobs import stop_jobs
 from bot.service.judging import failed
 from bot.service.reconciler import advance, stop_work
@@ -66,7 +66,7 @@ def _still_useful(context: Context, change: Change, now: PullRequest) -> set[str
         narrowed = {(shard.stage, need.entry): need.fingerprint for shard in shards for need in shard.needs}
     if context.settings.policy(now.base_branch).reuse_same_commit:
         return set()
-    fetched = context.forge.fetch(now.repository, branch=now.base_branch, number=now.number)
+    fetched = fetch_pull_request(context, now)
     try:
         revision = read_revision(fetched, now.head, is_base=False, trusted=False, today=context.now().date())
         choices = planning.choose(revision, Selection(), required=chosen)

@@ -91,6 +91,9 @@ def pin_commit(
         pushed_since = (
             known not in (None, head) and first_seen is not None and first_seen > order.comment.created_at
         )
+        # A review can be submitted after a push that its author has not seen.
+        if order.comment.reviewed not in (None, head):
+            known, pushed_since = order.comment.reviewed, True
         if (outsider and known != head) or (vouches and pushed_since):
             raise Refusal(
                 refusals.head_moved(order.context.voice, command, known=known, head=head, outsider=outsider)

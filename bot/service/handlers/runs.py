@@ -13,13 +13,14 @@ from bot.service.handlers.turn import Answer, Order
 from bot.service.launching import adopted_jobs, audit_trails, store_plan
 from bot.service.reconciler import advance, stop_work
 from bot.service.revisions import Revision
+from bot.service.touched_tests import RunScope
 from bot.store.changes import base_of, latest_pipeline, live_jobs, required_stages, running_pipeline
 from bot.store.models import Pipeline
 from bot.store.results import pipeline_view
 from bot.views import Notes
 from pipelines.planning.inputs import Inputs
 from pipelines.planning.plan import Plan
-from pipelines.planning.planner import StageRequest, add_base_fingerprints
+from pipelines.planning.planner import StageRequest, borrow_from_the_change, with_merge_base
 from pipelines.planning.selection import Selection
 
 # How long a run waits for jobs that are being stopped, whose finished entries it can then reuse.
@@ -36,6 +37,8 @@ class _Prepared:
 
 def run(order: Order, command: Run) -> Answer:
     context = order.context
+    if command.accept_lost_tests:
+        rights.check_override(order)
     _wait_for_stopping_jobs(order)
     outsider = rights.from_outsider(order)
     if outsider:
@@ -45,11 +48,16 @@ def run(order: Order, command: Run) -> Answer:
     revision, plan = prepared.revision, prepared.plan
     if revision.merge_base is not None:
         base_inputs = Inputs(revision.merge_base.tree, revision.catalog.table)
-        add_base_fingerprints(plan, base_inputs, catalog=revision.catalog, changed=revision.changed)
+        plan = with_merge_base(plan, base_inputs, catalog=revision.catalog, before=revision.catalog_before)
     full = not command.partial_flags
     lacking = None if full else _lacking_for_a_full_run(order, revision)
     policy = context.settings.policy(order.pull_request.base_branch)
-    notes = replace(prepared.notes, audit_trails=audit_trails(plan, revision))
+    notes = replace(
+        prepared.notes,
+        audit_trails=audit_trails(plan, revision),
+        stages_without_base=borrow_from_the_change(plan, changed=revision.changed),
+        lost_accepted_by=order.comment.author if command.accept_lost_tests else "",
+    )
 
     with order.deciding() as (session, change):
         pipeline = order.new_pipeline(session, "run", revision.commit)
@@ -92,7 +100,7 @@ def kill(order: Order) -> Answer:
     with order.deciding() as (session, change):
         running = running_pipeline(session, change)
         pipeline = order.new_pipeline(session, "kill", running.commit if running else order.pull_request.head)
-        pipeline.ended_at = context.now()
+        pipeline.state, pipeline.ended_at = "success", context.now()
         stop_work(context, session, change, reason="killed")
         body = pipelines.killed(
             context.voice, pipeline_view(session, pipeline), anything_ran=running is not None
@@ -113,20 +121,31 @@ def status(order: Order) -> Answer:
 
 def full_requests(order: Order, revision: Revision, *, skip_test: bool = False) -> list[StageRequest]:
     """Give the stages of a plain run."""
-    choices = planning.choose(revision, Selection(skip_test=skip_test), required=_required(order, revision))
+    needed = planning.requests_for_touched_tests(order.context, revision)
+    choices = planning.choose(
+        revision,
+        Selection(skip_test=skip_test),
+        touched=[request.choice.stage.name for request in needed if not request.obstacle],
+        required=_required(order, revision),
+    )
     return planning.stage_requests(order.context, revision, choices)
 
 
 def _prepare(order: Order, command: Run, *, outsider: bool, will_run: bool) -> _Prepared:
     context = order.context
     fetched = order.fetch()
-    revision = order.revision(
-        fetched, rights.pin_commit(order, fetched, "run", command.commit, outsider=outsider)
-    )
+    accepts = will_run and command.accept_lost_tests
+    words = "run --accept-lost-tests" if accepts else "run"
+    commit = rights.pin_commit(order, fetched, words, command.commit, outsider=outsider, vouches=accepts)
+    revision = order.revision(fetched, commit)
     if will_run:
         revision = replace(revision, unvetted=frozenset())
     required = () if command.partial_flags else _required(order, revision)
-    choices = planning.choose(revision, command.selection, required=required)
+    needed = {r.choice.stage.name: r for r in planning.requests_for_touched_tests(context, revision)}
+    obstacles = {name: request.obstacle for name, request in needed.items() if request.obstacle}
+    restricted = {name for name, request in needed.items() if not _may_start(order, request)}
+    touched = needed.keys() - obstacles.keys() - restricted
+    choices = planning.choose(revision, command.selection, touched=touched, required=required)
     requests = planning.requests_for_run(context, revision, choices, command)
     if command.reuse_from is not None:
         _check_source(order, command.reuse_from)
@@ -136,13 +155,24 @@ def _prepare(order: Order, command: Run, *, outsider: bool, will_run: bool) -> _
         revision,
         requests,
         reuse_from=command.reuse_from,
-        audit_share=context.settings.pull_request_audit_share,
+        audit_share=0 if command.accept_lost_tests else context.settings.pull_request_audit_share,
     )
     if not any(shard.phase or shard.asked for shard in plan.shards) and command.selection.stage_list:
         # The named shards hold no entry: the stage has fewer entries than shards.
         raise Refusal(refusals.empty_selection())
-    notes = replace(revision.notes(context.now().date()), partial_flags=command.partial_flags)
-    return _Prepared(revision, requests, plan, notes)
+    chosen = {choice.stage.name for choice in choices if choice.whole}
+    notes = revision.notes(
+        context.now().date(), RunScope(chosen=chosen, restricted=restricted, obstacles=obstacles)
+    )
+    return _Prepared(revision, requests, plan, replace(notes, partial_flags=command.partial_flags))
+
+
+def _may_start(order: Order, request: StageRequest) -> bool:
+    try:
+        rights.check_run(order, Run(), [request])
+    except Refusal:
+        return False
+    return True
 
 
 def _required(order: Order, revision: Revision) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sqlalchemy.orm import Session
 
-from bot.forges.base import Commented, Fetched, PullRequest
+from bot.forges.base import Commented, Fetched, ForgeError, PullRequest
 from bot.service import outbox
 from bot.service.context import Context
 from bot.service.endings import start_key
@@ -14,6 +14,7 @@ from bot.service.revisions import Revision, read_revision
 from bot.store.models import Change, InboxEvent, Pipeline
 from bot.store.results import pipeline_view
 from bot.views import CommandName, PipelineView
+from pipelines.git import Git
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,8 @@ class Turn:
     # As it was read; `deciding` gives the one to change.
     change: Change
     event_id: int
+    # The id of the comment that the replies answer, if the event is one.
+    answers: str | None = None
 
     @contextmanager
     def deciding(self) -> Iterator[tuple[Session, Change]]:
@@ -47,7 +50,14 @@ class Turn:
     def reply(self, body: str, *, key: str | None = None) -> None:
         """End the turn with a comment and nothing else."""
         with self.deciding() as (session, change):
-            outbox.say(self.context, session, change, key=key or reply_key(self.event_id), body=body)
+            outbox.say(
+                self.context,
+                session,
+                change,
+                key=key or reply_key(self.event_id),
+                body=body,
+                answers=self.answers,
+            )
 
     def ignore(self) -> None:
         with self.deciding():
@@ -66,10 +76,7 @@ class Order(Turn):
     pull_request: PullRequest
 
     def fetch(self) -> Fetched:
-        pull_request = self.pull_request
-        return self.context.forge.fetch(
-            pull_request.repository, branch=pull_request.base_branch, number=pull_request.number
-        )
+        return fetch_pull_request(self.context, self.pull_request)
 
     def revision(self, fetched: Fetched, commit: str) -> Revision:
         context = self.context
@@ -92,14 +99,30 @@ class Order(Turn):
             invocation_url=self.comment.url,
             event_id=self.event_id,
             # Not `running` yet, so that it is not taken for the pipeline that it is about to end.
-            state="success",
+            state="incomplete",
             created_at=self.context.now(),
         )
         session.add(pipeline)
         session.flush()
         body = self.context.voice.triggered(pipeline_view(session, pipeline))
-        outbox.say(self.context, session, pipeline.change, key=start_key(pipeline.id), body=body)
+        outbox.say(
+            self.context,
+            session,
+            pipeline.change,
+            key=start_key(pipeline.id),
+            body=body,
+            answers=self.answers,
+        )
         return pipeline
+
+
+def fetch_pull_request(context: Context, pull_request: PullRequest) -> Fetched:
+    """Fetch its base branch and its head. The forge's git side can lag behind its API, which is an outage."""
+    number, head = pull_request.number, pull_request.head
+    fetched = context.forge.fetch(pull_request.repository, branch=pull_request.base_branch, number=number)
+    if not context.terminal and Git(fetched.path).resolve(head) is None:
+        raise ForgeError(f"refs/pull/{number}/head does not hold the head, {head}, yet")
+    return fetched
 
 
 def reply_key(event_id: int) -> str:

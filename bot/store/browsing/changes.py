@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from bot.store.browsing.pipelines import ChangeName, change_name
 from bot.store.models import Change, Pipeline
 from bot.views import Gate
-from pipelines.planning.gate import GateState
+from pipelines.planning.verdict import GateState
 
 
 @dataclass(frozen=True, kw_only=True)

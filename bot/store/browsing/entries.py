@@ -11,6 +11,7 @@ from bot.replies.stages import why_runs
 from bot.store.browsing.paging import BIG_NUMBER_KEY, NUMBER_KEY, Page, Window
 from bot.store.models import Change, Need, Pipeline, Result, Shard
 from pipelines.planning.plan import Action
+from pipelines.triage.causes import with_blame
 from pipelines.worker.protocol import Cause, EntryOutcome, TestOutcome, TestReport
 
 _ENTRIES = (
@@ -111,7 +112,7 @@ def entry_tests(session: Session, window: Window, pipeline: int, entry: int) -> 
 
 def cause_of(test: TestReport, causes: dict[str, Cause] | None) -> Cause:
     """Prefer the diagnosis: the worker, which has not seen the merge base, says `unknown`."""
-    return (causes or {}).get(test.id) or test.cause or "unknown"
+    return with_blame(test, causes).cause or "unknown"
 
 
 def _test(test: TestReport, causes: dict[str, Cause] | None) -> EntryTest:

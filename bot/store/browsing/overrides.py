@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session, defer, selectinload
 from bot.store.browsing.paging import NUMBER_KEY, Page, Window
 from bot.store.browsing.pipelines import ChangeName, change_name
 from bot.store.models import Need, Override, Pipeline, Result, Shard
-from pipelines.planning.gate import PipelineState
+from pipelines.planning.verdict import PipelineState
 from pipelines.worker.protocol import EntryOutcome
 
 Debt = Literal["none", "not_merged", "owed", "running", "ran"]

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session, defer, selectinload
 from bot.store.browsing.paging import NUMBER_KEY, Page, Window
 from bot.store.models import Change, ChangeKind, Pipeline, Shard
 from bot.views import CommandName
-from pipelines.planning.gate import PipelineState, ShardState
+from pipelines.planning.verdict import PipelineState, ShardState
 
 
 @dataclass(frozen=True, kw_only=True)

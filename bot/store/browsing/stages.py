@@ -14,8 +14,8 @@ from bot.store.browsing.paging import Window
 from bot.store.browsing.pipelines import PipelineSummary, summarize
 from bot.store.models import Job, Need, Pipeline, Result, Shard
 from bot.views import PipelineView, StopReason
-from pipelines.planning.gate import ShardState
 from pipelines.planning.plan import Action
+from pipelines.planning.verdict import ShardState
 
 _MOST_REASONS = 12
 _MOST_ARTIFACTS = 20

@@ -73,3 +73,5 @@ class ForgeWrite(Base):
 
     id: Mapped[int] = mapped_column(Id, primary_key=True)
     at: Mapped[datetime] = mapped_column(index=True)
+    # The owner on which the App is installed, each of which has its own allowance. Empty with a token.
+    installation: Mapped[str] = mapped_column(default="", server_default="")

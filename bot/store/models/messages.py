@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import ForeignKey, Index
+from sqlalchemy import ForeignKey, Index, false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from bot.forges.base import Event, Status
@@ -38,6 +38,8 @@ class InboxEvent(Base):
     attempts: Mapped[int] = mapped_column(default=0)
     due_at: Mapped[datetime]
     handled_at: Mapped[datetime | None]
+    # Why the last try failed.
+    error: Mapped[str | None] = mapped_column(Prose)
 
 
 class Message(Base):
@@ -64,6 +66,15 @@ class Message(Base):
     # None once this version has been sent.
     due_at: Mapped[datetime | None] = mapped_column(index=True)
     sent_at: Mapped[datetime | None]
+    # Why the last try failed, and when the first of the failures in a row was.
+    error: Mapped[str | None] = mapped_column(Prose)
+    failing_since: Mapped[datetime | None]
+    # The forge rejected the last try, so no request is on its way.
+    refused: Mapped[bool] = mapped_column(default=False, server_default=false())
+    # An unacknowledged posting may still land. Until this time the comment is looked for, not posted again.
+    repost_at: Mapped[datetime | None]
+    # A write was not acknowledged. Until this time the poll checks that it has not landed after a later one.
+    watch_until: Mapped[datetime | None] = mapped_column(index=True)
 
 
 class Cursor(Base):
@@ -77,3 +88,14 @@ class Cursor(Base):
     polled_at: Mapped[datetime]
     # The branches' tips at that time, by the pattern that chose them.
     tips: Mapped[dict[str, dict[str, str]]] = mapped_column(Document(dict[str, dict[str, str]]), default=dict)
+    # Why the last poll failed.
+    error: Mapped[str | None] = mapped_column(Prose)
+    # The name in its webhooks, after a rename or a transfer.
+    renamed_to: Mapped[str | None]
+    # By a recent pull request's number, its `updated_at` when its reviews were last read.
+    reviews_read: Mapped[dict[str, datetime]] = mapped_column(
+        Document(dict[str, datetime]), default=dict, server_default="{}"
+    )
+    # Each poll compares some changes and messages with the forge. The next one goes on after these ids.
+    last_change_checked: Mapped[int] = mapped_column(default=0, server_default="0")
+    last_message_checked: Mapped[int] = mapped_column(Id, default=0, server_default="0")

@@ -10,17 +10,17 @@ from bot.store.models.base import Base, Id
 from bot.store.models.changes import Change
 from bot.store.models.results import Result
 from bot.store.types import Document, Prose
-from bot.views import CommandName, GateReason, Listed, Notes
-from pipelines.planning.gate import PipelineState, ShardState
-from pipelines.planning.plan import Action, Why
+from bot.views import CommandName, Listed, Notes
+from pipelines.planning.plan import Action, BaseEntry, Why
+from pipelines.planning.verdict import Hold, PipelineState, ShardState
 from pipelines.worker.protocol import Cause, JobSpec, Machine
 
 # A job is `blocked` until the earlier phases have passed, then `ready` for the executor.
 JobState = Literal["blocked", "ready", "submitted", "ended"]
 LIVE_STATES: tuple[JobState, ...] = ("blocked", "ready", "submitted")
-# Only a job for a `verdict` brings evidence. One for a `cause` runs on the merge base; a `probe` runs waived
-# tests.
-Purpose = Literal["verdict", "cause", "probe"]
+# Only a job for a `verdict` brings evidence. On the merge base, a job finds a failure's `cause`, or lists the
+# tests for a `comparison`. A `probe` runs waived tests.
+Purpose = Literal["verdict", "cause", "comparison", "probe"]
 
 
 class Pipeline(Base):
@@ -45,7 +45,7 @@ class Pipeline(Base):
     # A full run or an override. The newest of these on a commit decides its gate.
     decides: Mapped[bool] = mapped_column(default=False)
     # What keeps the gate pending although nothing failed.
-    hold: Mapped[GateReason | None]
+    hold: Mapped[Hold | None]
     # The outcome in a few words, for the commit status.
     summary: Mapped[str] = mapped_column(Prose, default="")
     fail_fast: Mapped[bool] = mapped_column(default=True)
@@ -92,6 +92,10 @@ class Shard(Base):
     infrastructure: Mapped[bool] = mapped_column(default=False)
     # It did not run because its platform was paused, which counts as an override.
     pause_id: Mapped[int | None] = mapped_column(ForeignKey("pauses.id"))
+    # The merge base's entries for it, if the change edits its stage's list or waivers.
+    base_entries: Mapped[tuple[BaseEntry, ...] | None] = mapped_column(
+        Document(tuple[BaseEntry, ...]), deferred=True
+    )
 
     needs: Mapped[list["Need"]] = relationship(order_by="Need.id", lazy="selectin")
 
@@ -109,13 +113,14 @@ class Need(Base):
     why: Mapped[Why | None] = mapped_column(Document(Why))
     job_id: Mapped[str | None] = mapped_column(ForeignKey("jobs.id"), index=True)
     result_id: Mapped[int | None] = mapped_column(Id, ForeignKey("results.id"), index=True)
-    # The reusable result that this run audits, and whether a failure has been tried a second time.
+    # The reusable result that this run audits.
     audited_id: Mapped[int | None] = mapped_column(Id, ForeignKey("results.id"), index=True)
+    # A second job ran the failed audit again. Only older pipelines have this; a job now retries by itself.
     rechecked: Mapped[bool] = mapped_column(default=False)
     # Its fingerprint on the merge base, and the job that runs its failed tests there.
     base_fingerprint: Mapped[str | None]
     base_job_id: Mapped[str | None] = mapped_column(ForeignKey("jobs.id"), index=True)
-    # By failed test; None until they are known.
+    # By failed test, what the trial on the merge base showed; None until that is known.
     causes: Mapped[dict[str, Cause] | None] = mapped_column(Document(dict[str, Cause]))
 
     job: Mapped["Job | None"] = relationship(foreign_keys=job_id, lazy="selectin")

@@ -2,12 +2,14 @@
 
 from datetime import datetime
 
-from sqlalchemy import ForeignKey, Index
+from sqlalchemy import ForeignKey, Index, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from bot.store.models.base import Base, Id
 from bot.store.types import Document, Key, Prose
 from pipelines.worker.protocol import EntryOutcome, TestOutcome, TestReport
+
+_FLAKED = text("signature IS NOT NULL")
 
 
 class Result(Base):
@@ -25,7 +27,7 @@ class Result(Base):
     entry: Mapped[str]
     fingerprint: Mapped[str]
     outcome: Mapped[EntryOutcome]
-    # False for a run made only to find a failure's cause.
+    # False for a run on the merge base. It is stored under the base branch, for all its pull requests.
     vouches: Mapped[bool] = mapped_column(default=True)
     message: Mapped[str] = mapped_column(Prose)
     seconds: Mapped[float]
@@ -62,7 +64,10 @@ class TestRun(Base):
 
     __test__ = False
     __tablename__ = "test_runs"
-    __table_args__ = (Index(None, "repository", "test", "id"),)
+    __table_args__ = (
+        Index(None, "repository", "test", "id"),
+        Index(None, "repository", "id", sqlite_where=_FLAKED, postgresql_where=_FLAKED),
+    )
 
     id: Mapped[int] = mapped_column(Id, primary_key=True)
     result_id: Mapped[int] = mapped_column(Id, ForeignKey("results.id"), index=True)
@@ -72,6 +77,8 @@ class TestRun(Base):
     sm: Mapped[int]
     outcome: Mapped[TestOutcome]
     seconds: Mapped[float]
+    # For a flaky test, the signature of its failure.
+    signature: Mapped[str | None] = mapped_column(Prose)
 
 
 class Flake(Base):

@@ -1,4 +1,4 @@
-"""Who may look: anyone, this machine, the holder of the token, or the holder of one pipeline's link."""
+"""Who may look: anyone, the holder of the token or of one pipeline's link, or a local run's user."""
 
 import hmac
 import ipaddress
@@ -92,9 +92,15 @@ async def sign_in(request: Request, site: ThisSite) -> Response:
 
 
 def _from_this_machine(request: Request, settings: Settings) -> bool:
-    """A proxy's clients all seem to be on loopback, so any sign of one counts against the request."""
+    """Admit a local browser to the pages of local runs.
+
+    A proxy's clients all come from loopback, and some proxies leave no trace. So loopback counts for nothing
+    once any setting suggests a shared service, and until then any sign of a proxy counts against a request.
+    """
+    if settings.uses_github or _token(settings) or settings.public_url:
+        return False
     # Left unconfigured, nginx adds no header and rewrites Host; it does speak HTTP/1.0, as no browser does.
-    if settings.public_url or request.scope.get("http_version") == "1.0":
+    if request.scope.get("http_version") == "1.0":
         return False
     if request.client is None or any(map(_PROXY_HEADER.fullmatch, request.headers)):
         return False

@@ -21,13 +21,14 @@ from bot.store.browsing.overrides import OverrideDetail, OverrideSummary, list_o
 from bot.store.browsing.paging import Page
 from bot.store.browsing.pipelines import PipelineSummary, list_pipelines
 from bot.store.browsing.stages import PipelineDetail, pipeline_detail
+from bot.store.browsing.stuck import Stuck, list_stuck
 from bot.store.browsing.tests import FlakyTest, PastRun, flaky_tests, past_runs
 from bot.store.browsing.waivers import WaiverBoard, WaiverDetail, waiver_board, waiver_detail
 from bot.web.pages.logs import LogPart
 from bot.web.pages.parameters import BigId, Days, Id, JobId, OptionalId, OptionalText, Paging, Sm, Text
 from bot.web.pages.site import ThisSite
-from pipelines.planning.gate import PipelineState
 from pipelines.planning.plan import Action
+from pipelines.planning.verdict import PipelineState
 
 LogStart = Annotated[int | None, Query(ge=0, description="A byte offset; without it, the end of the log.")]
 
@@ -114,6 +115,12 @@ def change(site: ThisSite, change: Id) -> ChangeDetail:
 def platforms(site: ThisSite) -> list[PlatformQueue]:
     """The length of each platform's queue, and its pause."""
     return site.read(platform_queues, now=site.clock())
+
+
+@router.get("/stuck")
+def stuck(site: ThisSite) -> list[Stuck]:
+    """The events, comments, statuses and polls that failed at their last try, oldest first."""
+    return site.read(list_stuck, site.settings.repositories)
 
 
 @router.get("/queue")

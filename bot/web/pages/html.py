@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from fastapi import APIRouter, Request, Response
 
+from bot.redaction import displayable
 from bot.web.pages import api
 from bot.web.pages.logs import PART_BYTES
 from bot.web.pages.parameters import (
@@ -22,8 +23,8 @@ from bot.web.pages.parameters import (
 from bot.web.pages.plots import Timeline, gpu_plot
 from bot.web.pages.rendering import render
 from bot.web.pages.site import ThisSite
-from pipelines.planning.gate import PipelineState
 from pipelines.planning.plan import Action
+from pipelines.planning.verdict import PipelineState
 
 router = APIRouter(include_in_schema=False)
 
@@ -93,7 +94,7 @@ def job(request: Request, site: ThisSite, pipeline: Id, job: JobId, start: api.L
 @router.get("/test-runs")
 def runs(request: Request, site: ThisSite, window: Paging, repository: Text, test: Text) -> Response:
     page = api.runs(site, window, repository, test)
-    repository, test = site.redactor.text(repository), site.redactor.text(test)
+    repository, test = displayable(site.redactor, repository), displayable(site.redactor, test)
     return render(request, "test_runs", page=page, repository=repository, test=test)
 
 

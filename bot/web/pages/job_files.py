@@ -8,7 +8,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-from bot.web.pages.redaction import Redactor
+from pipelines.worker.redaction import Redactor
 
 CHUNK_BYTES = 2**20
 # Git tells binary files from text by the same sample.

@@ -7,11 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from bot.redaction import displayable
 from bot.store.browsing.jobs import JobSummary
 from bot.web.pages.job_files import JobFile
-from bot.web.pages.redaction import Redactor
 from pipelines.executors.base import Executor, ExecutorError
 from pipelines.worker.protocol import LOG_FILE
+from pipelines.worker.redaction import Redactor
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +63,7 @@ class Logs:
         # A character that the end cuts in two is left for the next part.
         text, used = codecs.utf_8_decode(data, "replace", end == file.size and not live)
         return LogPart(
-            text=self._redactor.text(text), start=first, end=first + used, size=file.size, live=live
+            text=displayable(self._redactor, text), start=first, end=first + used, size=file.size, live=live
         )
 
     def _fetch(self, job: str) -> None:

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import PurePosixPath
 from urllib.parse import quote, quote_plus
 
@@ -13,6 +14,7 @@ from markupsafe import Markup, escape
 
 from bot.replies.markup import count, duration, short
 from bot.store.browsing.pipelines import ChangeName
+from bot.store.browsing.stuck import list_stuck
 from bot.store.models.changes import is_checkout
 from bot.web.pages.site import path_of, site_of
 
@@ -61,7 +63,10 @@ def render(request: Request, template: str, **values: object) -> HTMLResponse:
         query={name: request.query_params[name] for name in _FILTERS if name in request.query_params},
         key=getattr(request.state, "key", None),
     )
-    page = _ENVIRONMENT.get_template(f"{template}.html").render(values, links=links, now=site.clock())
+    stuck = partial(site.read, list_stuck, site.settings.repositories)
+    page = _ENVIRONMENT.get_template(f"{template}.html").render(
+        values, links=links, now=site.clock(), read_stuck=stuck
+    )
     return HTMLResponse(page)
 
 

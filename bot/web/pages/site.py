@@ -9,6 +9,7 @@ from typing import Annotated, Concatenate, ParamSpec, TypeVar
 from fastapi import Depends, HTTPException, Request
 from sqlalchemy.orm import Session
 
+from bot.redaction import displayable_copy, redactor_for
 from bot.service.context import Desk
 from bot.service.gates import gate_of
 from bot.settings import Settings
@@ -18,8 +19,8 @@ from bot.store.models.changes import is_checkout
 from bot.views import Gate
 from bot.web.pages.guesses import Guesses
 from bot.web.pages.logs import Logs
-from bot.web.pages.redaction import Redactor
 from pipelines.executors.base import Executor
+from pipelines.worker.redaction import Redactor
 
 Arguments = ParamSpec("Arguments")
 Found = TypeVar("Found")
@@ -34,7 +35,7 @@ class Site:
 
     @cached_property
     def redactor(self) -> Redactor:
-        return Redactor(self.settings.secrets)
+        return redactor_for(self.settings.secrets)
 
     @cached_property
     def logs(self) -> Logs:
@@ -55,7 +56,7 @@ class Site:
             found = query(session, *arguments, **options)
         if found is None:
             raise HTTPException(404, "There is no such thing here, or it was too old to keep.")
-        return self.redactor.clean(found)
+        return displayable_copy(self.redactor, found)
 
     def gate(self, session: Session, change: Change, commit: str) -> Gate:
         local = change.id if is_checkout(change.repository) else None

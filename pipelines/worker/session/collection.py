@@ -2,17 +2,19 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
-from ..matching import path_of
+from ..matching import containers, function_of, path_of
 from ..messages import Assignment, Collecting, Event, Planned, Request
 from ..options import lineage, parse_options, targets_of
 from ..places import entry_path, repository_path
 from ..selection import wants_test, wants_uncollected
-from ..verdicts import Attempt
+from ..verdicts import Attempt, waived_unrun
 from .attempts import attempt_of
 from .filters import Filters
 
@@ -42,6 +44,8 @@ class Collection:
         self._held: dict[str, list[pytest.Item]] = defaultdict(list)
         self._candidates: dict[int, list[pytest.Item]] = {}
         self.items: dict[str, pytest.Item] = {}
+        # If only a part of the entries runs: by test, the one that would have come next in a whole run.
+        self.successors: dict[pytest.Item, pytest.Item] = {}
         self.filters = Filters(self._options, self._candidates)
         self.paths = [self._argument(path) for path in self._ignores]
 
@@ -54,8 +58,11 @@ class Collection:
             if not any(holder in self._ignores for holder in lineage(path)[1:])
             and self._fatal.isdisjoint(lineage(path))
         ]
-        # pytest collects a folder anew when its arguments leave it and come back.
-        outermost.sort(key=lambda path: path.split("/"))
+        # pytest collects a folder anew when its arguments leave it and come back, so a folder's files are
+        # kept together. Otherwise they are imported in the entries' order.
+        folders = dict.fromkeys(holder for path in outermost for holder in containers(path))
+        places = {folder: place for place, folder in enumerate(folders)}
+        outermost.sort(key=lambda path: [places[holder] for holder in containers(path)])
         session.config.args = [self._argument(path) for path in outermost]
         return (yield)
 
@@ -102,7 +109,16 @@ class Collection:
         """Plan the entries that have no plan yet, except those that are put off to another process."""
         order = {item: place for place, item in enumerate(session.items)}
         fresh = [a for a in self._request.assignments if a.remaining is None]
-        return [plan for assignment in fresh if (plan := self._plan(assignment, order))]
+        whole = [(a.entry, plan) for a in fresh if (plan := self._plan(a, order))]
+        plans = [plan if entry.run_only is None else _narrowed(plan, entry.run_only) for entry, plan in whole]
+        if self._request.stop_after is not None:
+            plans = _cut_after(plans, self._request.stop_after)
+        if any(plan.deselected for plan in plans):
+            tests = dict.fromkeys(
+                t for entry, plan in whole for t in plan.tests if not waived_unrun(t, entry)
+            )
+            self.successors = dict(pairwise(self.items[test] for test in tests))
+        return plans
 
     def _plan(self, assignment: Assignment, order: dict[pytest.Item, int]) -> Planned | None:
         index, targets = assignment.index, targets_of(assignment.entry)
@@ -172,6 +188,24 @@ class Collection:
     def _argument(self, path: str) -> str:
         # pytest refuses a path with a bracket in it, which the workspace's own may have.
         return f"./{os.path.normpath(repository_path(self._root, path))}"
+
+
+def _narrowed(plan: Planned, wanted: Sequence[str]) -> Planned:
+    """Keep the tests that `wanted` names or holds, in its order, and list the others as deselected."""
+    places = {name: place for place, name in enumerate(wanted)}
+    kept = {test: places[name] for test in plan.tests for name in containers(test) if name in places}
+    left_out = tuple(test for test in plan.tests if test not in kept)
+    return replace(
+        plan, tests=tuple(sorted(kept, key=kept.__getitem__)), deselected=plan.deselected + left_out
+    )
+
+
+def _cut_after(plans: Sequence[Planned], last: Sequence[str]) -> list[Planned]:
+    tests = list(dict.fromkeys(test for plan in plans for test in plan.tests))
+    # A test's parameters may have other ids here, so a case that is missing stands for its whole function.
+    ends = {*last, *(function_of(name) for name in set(last).difference(tests))}
+    end = max((n for n, test in enumerate(tests, 1) if not ends.isdisjoint(containers(test))), default=0)
+    return [_narrowed(plan, tests[:end]) for plan in plans]
 
 
 def _is_ignored(node_id: str, target: str, ignore: tuple[str, ...]) -> bool:

@@ -14,7 +14,7 @@ from ..messages import Event, Finished, Request, encode_event
 from .collection import Collection
 from .damage import volunteer_for_oom_killer
 from .imports import lead_with_checkout
-from .loop import Loop
+from .observer import Observer
 
 
 def run_session(request_file: Path, descriptor: int) -> int:
@@ -40,7 +40,7 @@ def run_session(request_file: Path, descriptor: int) -> int:
     verbosity = ["-vv", "--durations=0"] if request.detailed_log else ["-v"]
     arguments = [*request.arguments, *verbosity, "--color=no", *collection.paths]
     sys.argv = ["pytest", *arguments]
-    # Rarer garbage collection would speed up imports, but it changes which tests exist and which pass.
-    status = pytest.main(arguments, plugins=[collection, collection.filters, Loop(request, collection, send)])
-    send(Finished())
+    observer = Observer(request, collection, send)
+    status = pytest.main(arguments, plugins=[collection, collection.filters, observer])
+    send(Finished(reason=observer.stop_reason))
     return 0 if status == pytest.ExitCode.NO_TESTS_COLLECTED else status

@@ -1,12 +1,13 @@
 """What is known of one batch's entries and tests, across the processes that it takes to run them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from ..matching import path_of
 from ..messages import Assignment, Planned
 from ..options import lineage, targets_of
-from ..protocol import EntryReport, EntrySpec, TestReport
+from ..protocol import EntryReport, EntrySpec, Scope, TestReport
 from ..verdicts import Attempt, entry_report, failure, judge, waived_unrun
 
 # After a time-out the rest of the entry gets its time afresh, so a hang costs one test; but not for ever.
@@ -14,17 +15,26 @@ MAX_TIMEOUTS_PER_ENTRY = 3
 
 
 class Ledger:
-    """Reports each entry as soon as the last of its tests is accounted for."""
+    """Reports each entry as soon as the last of its tests is accounted for.
+
+    `review` may replace what a test did before anything is reported.
+    """
 
     def __init__(
-        self, entries: Sequence[EntrySpec], indexes: Iterable[int], report: Callable[[int, EntryReport], None]
+        self,
+        entries: Sequence[EntrySpec],
+        indexes: Iterable[int],
+        report: Callable[[int, EntryReport], None] = lambda index, report: None,
+        review: Callable[[Attempt], Attempt] = lambda attempt: attempt,
     ):
         self._entries = entries
+        self._review = review
         self._publish = report
         self.open = {index: entries[index] for index in indexes}
         self.closed: list[int] = []
-        # In the order in which the tests ran, each on the time of the entry that owns it.
+        # The tests in the order in which they ran, and the files that failed or skipped on import.
         self.attempts: dict[str, Attempt] = {}
+        # The entry on whose time each of them ran.
         self.owners: dict[str, int] = {}
         # The files and folders whose collection killed a process.
         self.fatal: list[Attempt] = []
@@ -61,7 +71,10 @@ class Ledger:
     def plan(self, plan: Planned) -> None:
         entry = self.open[plan.index]
         self._plans[plan.index] = plan
-        for test in plan.tests:
+        for attempt in plan.uncollected:
+            self.attempts.setdefault(attempt.report.id, attempt)
+            self.owners.setdefault(attempt.report.id, plan.index)
+        for test in (*plan.tests, *(attempt.report.id for attempt in plan.uncollected)):
             self._holders[test].append(plan.index)
         awaited = {test for test in plan.tests if test not in self.attempts and not waived_unrun(test, entry)}
         self._awaited[plan.index] = awaited
@@ -74,7 +87,7 @@ class Ledger:
         """Note a test that ran on the time of the entry at `index`."""
         test = attempt.report.id
         self._spent[index] += seconds
-        self.attempts[test], self.owners[test] = attempt, index
+        self.attempts[test], self.owners[test] = self._review(attempt), index
         for waiting in self._waiting.pop(test, ()):
             self._awaited[waiting].discard(test)
             if waiting in self.open and not self._awaited[waiting]:
@@ -87,30 +100,38 @@ class Ledger:
         if index in self.open and (final or self._timeouts[index] >= MAX_TIMEOUTS_PER_ENTRY):
             self._close(index)
 
-    def abandon(self, index: int, attempt: Attempt) -> None:
-        """End an entry that pytest never got to, blaming each of its files, or what is left of its tests."""
-        paths = dict.fromkeys(map(path_of, targets_of(self.open[index])))
-        why, cause = attempt.report, attempt.report.cause or "unknown"
-        blamed = tuple(failure(path, *attempt.errors, details=why.details, cause=cause) for path in paths)
-        plan = self._plans.get(index, Planned(index=index))
-        tests = tuple(test for test in plan.tests if test not in self._awaited[index])
-        self._plans[index] = Planned(index=index, tests=tests, uncollected=plan.uncollected + blamed)
-        self._close(index)
+    def is_planned(self, index: int) -> bool:
+        return index in self._plans
 
     def retract(self, index: int, message: str) -> None:
-        """Turn a closed entry into an error unless it fails, so that it cannot count as evidence."""
+        """End an entry as an error, unless a test of it has failed, so that it cannot count as evidence."""
         self._retractions[index] = message
-        self._sum_up(index)
+        if index not in self.open:
+            self._sum_up(index)
+            return
+        plan = self._plans.get(index, Planned(index=index))
+        tests = tuple(test for test in plan.tests if test not in self._awaited[index])
+        self._plans[index] = replace(plan, tests=tests)
+        self._close(index)
 
     def fails_an_entry(self, test: str) -> bool:
         """Say whether the test failed, and some entry holds it that has no waiver for that."""
-        return any(self._report(test, self._entries[i]).outcome == "failed" for i in self._holders[test])
+        attempt = self.attempts[test]
+        return any(judge(attempt, self._entries[i]).outcome == "failed" for i in self._holders[test])
 
     def amend(self, attempts: Sequence[Attempt]) -> None:
         """Replace what tests of closed entries did, and report those entries again."""
         self.attempts.update({attempt.report.id: attempt for attempt in attempts})
         for index in {index for attempt in attempts for index in self._holders[attempt.report.id]}:
             self._sum_up(index)
+
+    def set_scopes(self, scopes: Mapping[str, Scope]) -> None:
+        amended = []
+        for test, scope in scopes.items():
+            attempt = self.attempts[test]
+            trial = replace(attempt.report.trial, scope=scope)
+            amended.append(replace(attempt, report=replace(attempt.report, trial=trial)))
+        self.amend(amended)
 
     def _remaining(self, index: int) -> tuple[str, ...] | None:
         if index not in self._plans:
@@ -124,8 +145,9 @@ class Ledger:
 
     def _sum_up(self, index: int) -> None:
         entry, plan = self._entries[index], self._plans[index]
-        tests = [judge(attempt, entry) for attempt in plan.uncollected]
+        tests = [judge(self.attempts[attempt.report.id], entry) for attempt in plan.uncollected]
         tests += [self._report(test, entry) for test in plan.tests]
+        tests += [TestReport(id=test, outcome="deselected") for test in plan.deselected]
         self._publish(index, entry_report(entry, tests, error=plan.error or self._retractions.get(index)))
 
     def _report(self, test: str, entry: EntrySpec) -> TestReport:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import signal
 import time
 
@@ -26,6 +27,8 @@ _LONGEST_GATHER_SECONDS = 0.025
 _SHORTEST_GATHER_SECONDS = 0.001
 # A quarter of a pipe. A process that writes much is read more often, so that it never waits on a full one.
 _GATHER_BYTES = 2**14
+# What pytest-timeout's `thread` method prints last, before it ends the process with status 1.
+_PYTEST_TIMEOUT = re.compile(r"^\++ Timeout \++\s*\Z", re.MULTILINE)
 
 
 class PytestProcess:
@@ -47,6 +50,10 @@ class PytestProcess:
         self._retired = False
         # Whether pytest got past its options, plugins and first conftest files.
         self.started = False
+        # The files and folders that it collected.
+        self.collected: set[str] = set()
+        # Set once pytest has returned by itself.
+        self.finished: Finished | None = None
 
     def run(self, workspace: Workspace, deadline: float = math.inf) -> Attempt | None:
         """Run the process to its end. Give the failure that no test and no file explains, if there is one.
@@ -77,12 +84,16 @@ class PytestProcess:
             return self._charge(self._timeout_message(), "timeout")
         elif self._retired:
             self._log_failures()
+        elif self._doing and status == 1 and _PYTEST_TIMEOUT.search(self._log.since(self._position)):
+            return self._charge("Timeout: pytest-timeout ended the process", "timeout")
         elif self._doing or status < 0:
             hint = ", as when memory runs out" if status == -signal.SIGKILL else ""
             return self._charge(f"Crash: pytest {describe_exit(status)}{hint}", "crash")
         elif status:
             output = self._log.since(self._position)
-            line = telling_line(output)
+            line = (self.finished and self.finished.reason) or telling_line(output)
+            # pytest's closing count of its tests explains nothing.
+            line = "a hook or a plugin failed the session" if line.startswith("==") else line
             message = line if line and not self.started else f"pytest {describe_exit(status)}: {line}"
             return failure("", message.rstrip(": "), details=output)
         return None
@@ -128,7 +139,7 @@ class PytestProcess:
         now = time.monotonic()
         if isinstance(event, Finished):
             # A test that ended the session is still to blame, and pytest's last words are still wanted.
-            self._since, self._limit = now, _EXIT_SECONDS
+            self._since, self._limit, self.finished = now, _EXIT_SECONDS, event
             return
         self._position = max(self._position, position)
         doing, self._doing, self._limit = self._doing, None, self._idle_limit
@@ -137,6 +148,7 @@ class PytestProcess:
             self._reporter.describe_machine(python=event.python, packages=event.packages)
         elif isinstance(event, Collecting):
             if event.path is not None:
+                self.collected.add(event.path)
                 self._doing, self._limit = event, self._ledger.import_limit(event.path) or self._idle_limit
         elif isinstance(event, Planned):
             self._ledger.plan(event)

@@ -1,115 +1,153 @@
-"""Tries failed tests again, each after the tests that came before it in its file and its process."""
+"""Tries failed tests again, to tell a flake from a failure and to learn what reproduces a failure.
 
-import time
+A failure that repeats with only its file stands. Any other gets fair tries, in a clean checkout and after the
+tests that preceded it, until it fails again or is excused.
+"""
+
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Hashable, Iterable
 
-from ..log import JobLog
-from ..matching import covers, path_of
-from ..messages import Planned, Request
-from ..protocol import JobSpec, TestReport
+from ..matching import function_of, path_of
+from ..protocol import Scope, TestReport
+from ..signatures import kind_of_error, same_error, signature
+from ..trials import Trials
 from ..verdicts import Attempt
-from .ledger import Ledger
+from .replays import Process, Replays
 
-# How long a test took at most, and how many more tries that earns it.
-_TRIES = ((5 * 60, 2), (10 * 60, 1))
-
-
-def tries_for(report: TestReport) -> int:
-    """Say how many more tries a failed test gets."""
-    if report.cause == "timeout":
-        return 0
-    return next((tries for seconds, tries in _TRIES if report.seconds <= seconds), 0)
-
-
-@dataclass(frozen=True)
-class _Replay:
-    """The tests of one file that one process ran, in their order."""
-
-    request: Request
-    ledger: Ledger
-    tests: Sequence[str]
+# A longer test is not run alone just to shorten the command that reproduces it.
+_LONGEST_ALONE_SECONDS = 300
+# With more different failures than this, their files are most of the suite, so the tests first run alone.
+_MANY_KINDS = 5
+# If this many different failures all repeat, the rest are not retried. A reply shows fewer groups than that.
+_ENOUGH_KINDS = 15
 
 
 class Retries:
-    """`run_process` runs a request into a ledger, and ends it at a `time.monotonic` deadline."""
-
-    def __init__(self, spec: JobSpec, log: JobLog, run_process: Callable[[Request, Ledger, float], object]):
-        self._spec = spec
-        self._log = log
-        self._run_process = run_process
-        self._replays: list[_Replay] = []
-
-    def note(self, request: Request, ledger: Ledger, tests: Sequence[str]) -> None:
-        """Remember what a process ran, in order."""
-        files = defaultdict(list)
-        for test in tests:
-            files[path_of(test)].append(test)
-        self._replays += [_Replay(request, ledger, ran) for ran in files.values()]
+    def __init__(self, trials: Trials, replays: Replays, deadline: float):
+        self._trials = trials
+        self._replays = replays
+        self._deadline = deadline
+        # The likenesses of the failures that have repeated. Others like them are not retried.
+        self._repeated: set[Hashable] = set()
+        self._tried_alone: set[tuple[Process, str]] = set()
 
     def run(self) -> None:
-        """Give every failure one retry before any gets its second, so that a short budget is shared."""
-        deadline = time.monotonic() + self._spec.retry_seconds
-        owed = [(replay, self._tries(replay)) for replay in self._replays]
-        while owed := [(replay, tries) for replay, tries in owed if tries.total()]:
-            for replay, tries in owed:
-                self._retry(replay, tries, deadline)
+        for process in self._replays.processes:
+            if process.ran_one_file():
+                process.ledger.set_scopes(dict.fromkeys(_failures(process), "file"))
+            elif len(self._likely_real(process)) > _MANY_KINDS:
+                if self._is_widely_broken(process):
+                    return
+                self._try_alone(process, self._likely_real(process))
+            self._try_with_their_files(process)
+            self._try_fairly(process)
+        # These excuse nothing, so they get the time that is left.
+        for process in self._replays.processes:
+            standing = (t for t in _failures(process) if process.report(t).cause != "timeout")
+            self._try_alone(process, _one_of_each_kind(process, standing))
 
-    def _tries(self, replay: _Replay) -> Counter[str]:
-        tries: Counter[str] = Counter()
-        for test in replay.tests:
-            if replay.ledger.fails_an_entry(test) and not any(covers(i, test) for i in self._spec.unexcused):
-                tries[test] = tries_for(replay.ledger.attempts[test].report)
-        return tries
+    def _is_widely_broken(self, process: Process) -> bool:
+        """Run the commonest failures alone, if there are enough kinds, and say whether they all repeat."""
+        tests = self._likely_real(process)
+        if len(tests) <= _ENOUGH_KINDS:
+            return False
+        counts = Counter(signature(process.report(test)) for test in _failures(process))
+        commonest = [test for test in process.tests if test in tests]
+        commonest.sort(key=lambda test: -counts[signature(process.report(test))])
+        del commonest[_ENOUGH_KINDS:]
+        self._try_alone(process, commonest)
+        return all(process.report(test).trial.scope == "test" for test in commonest)
 
-    def _retry(self, replay: _Replay, tries: Counter[str], deadline: float) -> None:
-        """Spend one try of each of the file's failures that the time left can reach."""
-        tests = _affordable(replay, tries, deadline - time.monotonic())
-        for test in +tries:
-            if test not in tests:
-                self._log.say(f"{test}: no time is left to retry it")
-                del tries[test]
-        wanted = list(+tries)
-        if not wanted:
-            return
-        self._log.say(f"Retrying {len(wanted)} of {path_of(wanted[0])} in a replay of {len(tests)}")
-        again = self._replay(replay, list(tests), deadline)
-        amended = []
-        for test in wanted:
-            tries[test] -= 1
-            # A replay that died early is not resumed: a pass without what came before would prove nothing.
-            if test in again:
-                amended.append(_after_retry(replay.ledger.attempts[test], again[test].report))
-                if amended[-1].report.outcome == "flaky" or again[test].report.cause == "timeout":
-                    del tries[test]
-        replay.ledger.amend(amended)
+    def _likely_real(self, process: Process) -> set[str]:
+        """Pick one open failure of each kind, among those with no sign of a flake."""
+        reports = map(process.report, self._open(process))
+        suspects = (r.id for r in reports if not (r.trial.passes or self._trials.is_known_flake(r)))
+        return _one_of_each_kind(process, suspects)
 
-    def _replay(self, replay: _Replay, tests: Sequence[str], deadline: float) -> dict[str, Attempt]:
-        shares = defaultdict(list)
-        for test in tests:
-            shares[replay.ledger.owners[test]].append(test)
-        # All that the first process collected is collected again, since an import can pollute too.
-        assignments = tuple(replace(a, remaining=tuple(shares[a.index])) for a in replay.request.assignments)
-        ledger = Ledger(self._spec.entries, shares, lambda index, report: None)
-        for index, share in shares.items():
-            ledger.plan(Planned(index=index, tests=tuple(share)))
-        self._run_process(replace(replay.request, assignments=assignments, done=()), ledger, deadline)
-        return ledger.attempts
+    def _try_with_their_files(self, process: Process) -> None:
+        tests = set() if process.ran_one_file() else self._likely_real(process)
+        repeated = self._repeat(process, tests, "file")
+        if len(set(map(path_of, tests))) == 1:
+            process.ledger.set_scopes(dict.fromkeys(repeated, "file"))
+
+    def _repeat(self, process: Process, tests: Collection[str], scope: Scope) -> list[str]:
+        """Run tests without all their predecessors, and give those that fail as before."""
+        again = self._replays.run(process, tests, scope, self._deadline)
+        alike = [t for t in again if again[t].outcome == "failed" and same_error(again[t], process.report(t))]
+        process.ledger.amend([self._trials.fair_try(process.ledger.attempts[t], again[t]) for t in alike])
+        self._repeated.update(key for test in alike for key in _likenesses(again[test]))
+        return alike
+
+    def _try_fairly(self, process: Process) -> None:
+        candidates = self._open(process)
+        untried = [test for test in candidates if not process.report(test).trial.passes]
+        # If many fail alike, the first of them shows whether the others are worth a try.
+        waiting = set(untried) - _one_of_each_kind(process, untried)
+        tests = set(candidates) - waiting
+        again = self._first_fair_try(process, tests)
+        while again:
+            process.ledger.amend([self._trials.fair_try(process.ledger.attempts[t], again[t]) for t in again])
+            for test, report in again.items():
+                if report.outcome == "failed" and not process.report(test).trial.ever_passed:
+                    self._repeated.update(_likenesses(process.report(test)))
+            passing = {test for test in again if process.report(test).trial.passes}
+            tests = (passing | waiting).intersection(self._open(process))
+            waiting = set()
+            again = self._replays.run(process, tests, "job", self._deadline)
+
+    def _first_fair_try(self, process: Process, tests: Collection[str]) -> dict[str, TestReport]:
+        """After a crash the other tests ran without their predecessors, so they are part of its first try."""
+        if not any(process.report(test).cause == "crash" for test in tests):
+            return self._replays.run(process, tests, "job", self._deadline)
+        whole = self._replays.with_the_rest(process)
+        rest = whole.tests[len(process.tests) :]
+        again = self._replays.run(whole, {*tests, *rest}, "job", self._deadline)
+        failed = [again[t] for t in rest if t in again and (again[t].id, again[t].outcome) == (t, "failed")]
+        process.ledger.amend([Attempt(report=report, errors=(report.message,)) for report in failed])
+        # A retry in their own process would lack those predecessors again.
+        self._repeated.update(key for report in failed for key in _likenesses(report))
+        return {test: again[test] for test in tests if test in again}
+
+    def _try_alone(self, process: Process, candidates: Collection[str]) -> None:
+        tests = set()
+        for report in map(process.report, candidates):
+            if report.trial.scope == "file" and process.leads_its_file(report.id):
+                process.ledger.set_scopes({report.id: "test"})
+            elif report.seconds <= _LONGEST_ALONE_SECONDS and not report.trial.ever_passed:
+                tests.add(report.id)
+        tests = {test for test in tests if (process, test) not in self._tried_alone}
+        self._tried_alone.update((process, test) for test in tests)
+        # Another file's import may be the cause, so each file gets a process, unless there are too many.
+        groups: dict[str, set[str]] = defaultdict(set)
+        for test in sorted(tests):
+            groups[path_of(test) if len(tests) <= _MANY_KINDS else ""].add(test)
+        for group in groups.values():
+            process.ledger.set_scopes(dict.fromkeys(self._repeat(process, group, "test"), "test"))
+
+    def _open(self, process: Process) -> list[str]:
+        """List the failures that more tries could still excuse."""
+        return [
+            report.id
+            for report in map(process.report, _failures(process))
+            if self._trials.may_excuse(report)
+            and (report.trial.passes or self._repeated.isdisjoint(_likenesses(report)))
+        ]
 
 
-def _affordable(replay: _Replay, tries: Counter[str], seconds: float) -> dict[str, None]:
-    """Give the file's tests up to the last failure that, by their first durations, can be reached in time."""
-    end = 0
-    for count, test in enumerate(replay.tests, 1):
-        seconds -= replay.ledger.attempts[test].report.seconds
-        if tries[test] and seconds > 0:
-            end = count
-    return dict.fromkeys(replay.tests[:end])
+def _failures(process: Process) -> list[str]:
+    return [test for test in process.tests if process.ledger.fails_an_entry(test)]
 
 
-def _after_retry(first: Attempt, again: TestReport) -> Attempt:
-    report = replace(first.report, attempts=first.report.attempts + 1)
-    if again.outcome in ("passed", "flaky"):
-        return Attempt(report=replace(report, outcome="flaky", cause=None))
-    return replace(first, report=report)
+def _likenesses(failure: TestReport) -> tuple[Hashable, ...]:
+    """Failures are alike if they share a signature, or are one test's cases that differ in numbers."""
+    return signature(failure), (function_of(failure.id), kind_of_error(failure))
+
+
+def _one_of_each_kind(process: Process, tests: Iterable[str]) -> set[str]:
+    picked, seen = set(), set[Hashable]()
+    for test in tests:
+        likenesses = _likenesses(process.report(test))
+        if seen.isdisjoint(likenesses):
+            picked.add(test)
+            seen.update(likenesses)
+    return picked

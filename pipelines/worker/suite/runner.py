@@ -2,34 +2,49 @@
 
 import functools
 import posixpath
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 
+from ..clean_checkout import CleanCheckout
 from ..commands import Commands
 from ..matching import path_of
 from ..messages import Request
-from ..options import targets_of
+from ..options import lineage, targets_of
 from ..protocol import EntrySpec, JobSpec
 from ..reporter import Reporter
-from ..verdicts import entry_report, failure
+from ..trials import Trials
+from ..verdicts import entry_report
 from ..workspace import Workspace
+from .base_trial import try_as_often
 from .batches import Batch, Batcher
 from .ledger import Ledger
 from .process import PytestProcess
+from .replays import Replays
 from .retries import Retries
 from .rounds import Rounds
 
 
 class SuiteRunner:
-    def __init__(self, spec: JobSpec, workspace: Workspace, commands: Commands, reporter: Reporter):
+    def __init__(
+        self,
+        spec: JobSpec,
+        workspace: Workspace,
+        checkout: CleanCheckout,
+        commands: Commands,
+        reporter: Reporter,
+    ):
         self._spec = spec
         self._workspace = workspace
+        self._checkout = checkout
         self._commands = commands
         self._reporter = reporter
         self._tests_root = posixpath.normpath(spec.tests_root)
         self._batcher = Batcher(workspace.checkout, self._tests_root)
-        self._retries = Retries(spec, commands.log, self._replay)
+        self._trials = Trials(spec)
+        self._replays = Replays(spec.entries, checkout, commands.log, self._replay)
+        self._stop_after: tuple[str, ...] | None = None
 
     def run(self) -> None:
+        """Give every test its first try."""
         runnable = []
         for index, entry in enumerate(self._spec.entries):
             if obstacle := self._batcher.obstacle(entry):
@@ -37,16 +52,41 @@ class SuiteRunner:
                 self._reporter.record(index, entry_report(entry, [], error=obstacle))
             else:
                 runnable.append((index, entry))
-        for batch in self._batcher.batches(runnable):
+        batches = self._batcher.batches(runnable)
+        needed = self._needed(batches) if self._spec.is_base_trial else batches
+        for batch in needed:
+            if self._spec.is_base_trial and batch is needed[-1]:
+                self._stop_after = self._spec.stop_after
             if self._spec.entries[batch.indexes[0]].repeat > 1:
                 self._run_rounds(batch)
             else:
-                ledger = Ledger(self._spec.entries, batch.indexes, self._reporter.record)
+                ledger = Ledger(
+                    self._spec.entries, batch.indexes, self._reporter.record, self._trials.first_try
+                )
                 self._run_group(batch, ledger, list(batch.indexes))
-        if self._spec.retry_seconds > 0 and self._reporter.failed:
-            # However the retries end, even with the worker's death, the failures are on disk.
+        for index in (index for batch in batches[len(needed) :] for index in batch.indexes):
+            self._reporter.record(index, entry_report(self._spec.entries[index], []))
+
+    def retry(self, *, job_deadline: float) -> None:
+        """Try failed tests again; on the merge base, the tests that failed with the change."""
+        if self._spec.is_base_trial or self._reporter.failed:
+            # However the retries end, even with the worker's death, the first tries are on disk.
             self._reporter.write()
-            self._retries.run()
+        if self._spec.is_base_trial:
+            try_as_often(self._spec.compared, self._replays, job_deadline)
+        elif self._reporter.failed:
+            Retries(self._trials, self._replays, self._trials.deadline(job_deadline)).run()
+
+    def _needed(self, batches: Sequence[Batch]) -> Sequence[Batch]:
+        """Give the batches up to the last one that may hold a test that the merge base is asked about."""
+        asked = {path_of(name) for name in (*self._spec.stop_after, *(t.id for t in self._spec.compared))}
+        holders = {holder for path in asked for holder in lineage(path)}
+        end = 0
+        for number, batch in enumerate(batches, 1):
+            paths = (path for index in batch.indexes for path in _paths(self._spec.entries[index]))
+            if any(path in holders or not asked.isdisjoint(lineage(path)) for path in paths):
+                end = number
+        return batches[:end]
 
     def _run_rounds(self, batch: Batch) -> None:
         rounds = Rounds(self._spec.entries, self._reporter)
@@ -66,12 +106,15 @@ class SuiteRunner:
             progress, closed = ledger.progress, len(ledger.closed)
             request = self._request(batch, ledger, indexes)
             process = PytestProcess(request, ledger, self._commands, self._reporter)
+            after_leftovers = bool(self._replays.processes) and not self._checkout.is_clean()
             unexplained = process.run(self._workspace)
             if all(a.entry.repeat <= 1 and not a.entry.probe for a in request.assignments):
-                self._retries.note(request, ledger, list(ledger.attempts)[len(request.done) :])
+                self._replays.note(request, ledger, process.collected, after_leftovers=after_leftovers)
             if ledger.progress > progress:
                 if unexplained:
-                    for index in ledger.closed[closed:]:
+                    # pytest's verdict is on its whole session, so it spoils each entry that took part.
+                    planned = [index for index in indexes if ledger.is_planned(index)]
+                    for index in planned if process.finished else ledger.closed[closed:]:
                         ledger.retract(index, unexplained.report.message)
                 continue
             # Before pytest has started, only the folders' conftest files can tell one entry from another.
@@ -79,10 +122,11 @@ class SuiteRunner:
             if len(groups) == 1 and process.started:
                 groups = self._part(indexes, _paths)
             if len(groups) == 1:
+                message = (
+                    unexplained.report.message if unexplained else "pytest ended without running the tests"
+                )
                 for index in indexes:
-                    ledger.abandon(
-                        index, unexplained or failure("", "pytest ended without running the tests")
-                    )
+                    ledger.retract(index, message)
                 return
             for group in groups:
                 self._run_group(batch, ledger, group)
@@ -103,6 +147,7 @@ class SuiteRunner:
             done=tuple(ledger.attempts),
             fatal=tuple(ledger.fatal),
             may_defer=len(self._part(indexes, _paths)) > 1,
+            stop_after=self._stop_after,
             detailed_log=self._spec.detailed_log,
         )
 

@@ -49,9 +49,29 @@ def findings(people, jenkins, database, logs, counts):
     found += _builds(jenkins, database, counts)
     found += _greens(people, jenkins, counts)
     found += _last_statuses(people, database)
+    found += differences(people.repo, database)
     if "Traceback" in logs:
         found.append(f"a replica logged a bug: {logs[logs.index('Traceback') :][:3000]}")
     return found
+
+
+def differences(repo, database):
+    """Compare the bot's comments, and each commit's latest status, with the stored messages."""
+    with database.read() as session:
+        messages = session.scalars(select(Message)).all()
+    with repo.github.lock:
+        comments = {str(c.id): c.body for c in repo.comments.values() if c.author == repo.github.bot_login}
+        statuses = {(s.commit, s.context): (s.state, s.description) for s in repo.all_statuses}
+    found = []
+    for message in messages:
+        if message.status is None:
+            shown, stored = comments.pop(message.remote_id, None), f"{message.body}\n\n{message.marker}"
+        else:
+            shown = statuses.pop((message.commit, message.status.context), None)
+            stored = (message.status.state, message.status.description)
+        if shown != stored:
+            found.append(f"{message.key} is stored as {stored!r}, and GitHub shows {shown!r}")
+    return found + [f"GitHub shows {extra!r}, which is not stored" for extra in (comments | statuses).items()]
 
 
 def _conversation(pr, commands, counts):
@@ -60,6 +80,7 @@ def _conversation(pr, commands, counts):
     starts = [match.groups() for reply in replies if (match := _START.match(reply))]
     verdicts = [match.groups() for reply in replies if (match := _VERDICT.match(reply))]
     counts["replies"] += len(replies)
+    counts["commands refused for a later one"] += sum("after a later command" in reply for reply in replies)
     counts.update(f"verdicts {state}" for _, state in verdicts)
 
     if len({reply.rpartition("<!--")[2] for reply in replies}) < len(replies):

@@ -6,6 +6,8 @@ import time
 from collections import Counter
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from datetime import timedelta
+from urllib.parse import urlencode
 
 from bot.store.database import Database
 from bot.store.errors import StoreUnavailable
@@ -14,12 +16,15 @@ from tests.bot.chaos.people import People
 from tests.bot.fleet.cluster import Cluster
 from tests.bot.fleet.replicas import Replica, variables_for
 from tests.bot.rig import wait_until
-from tests.fakes.github import FakeGitHub
+from tests.fakes.github import FakeGitHub, Fault
+from tests.fakes.github.server import Response
 from tests.fakes.jenkins import FakeJenkins
 
 FAILING_ANSWERS = 0.10
 DROPPED_WEBHOOKS = DOUBLED_WEBHOOKS = 0.20
 POLL_SECONDS = 5
+# Later than the bot posts again after a lost connection, and sooner than it does after a 504.
+LATE_BY = timedelta(seconds=20)
 # About what one command costs.
 _REQUESTS_PER_COMMAND = 16
 
@@ -61,10 +66,13 @@ class Storm:
                 self._round(commands=size.commands * (kill + 1) // size.kills - self.counts["commands"])
                 if self._cluster and kill in restarts:
                     self._restart_database()
+                if kill == size.kills * 3 // 4:
+                    self._people.repo.rename("org/renamed")
                 progress(self.counts)
             self._calm_down()
             self.counts["Jenkins's failures"] = self._jenkins.faults_injected
             logs = "".join(replica.log.read_text() for replica in self._replicas)
+            self.counts["repairs"] = logs.count("repaired: ")
             return audit.findings(self._people, self._jenkins, self._database, logs, self.counts)
 
     def _set_up(self, running):
@@ -155,6 +163,7 @@ class Storm:
         wait_until(self._leader, seconds=300)
         wait_until(lambda: time.sleep(0.5) or not audit.has_work_due(self._database), seconds=1200)
         self._calm = True
+        self._github.land_late_writes()
         self._jenkins.recover()
         for timer in self._timers:
             timer.join()
@@ -175,7 +184,9 @@ class Storm:
             time.sleep(0.5)
             self._revive()
             polled = (audit.polled_at(self._database) - since).total_seconds() > 1
-            return polled and not audit.pending(self._database, self._jenkins)
+            if not polled or audit.pending(self._database, self._jenkins):
+                return False
+            return not audit.differences(self._people.repo, self._database)
 
         # The audit says what is left.
         with suppress(AssertionError):
@@ -205,10 +216,35 @@ class Storm:
     def _github_request(self, request):
         self._burn(1)
         self.counts["GitHub's answers"] += 1
+        self._github.land_late_writes(older_than=LATE_BY)
         if self._calm or self._weather.random() >= FAILING_ANSWERS:
             return None
+        name, fault = self._weather.choice(self._faults(request))
         self.counts["GitHub's failures"] += 1
-        return self._weather.choice([500, 502, 503, None]), self._weather.random() < 0.5
+        self.counts[f"GitHub's failures: {name}"] += 1
+        return fault
+
+    def _faults(self, request):
+        weather, url = self._weather, self._github.url
+        broken = weather.choice([500, 502, 503, None])
+        crash = Fault(
+            response=broken and Response(broken, {"message": "Server Error"}), after=weather.random() < 0.5
+        )
+        page = Response(200, b"<html>Sign in</html>", {"Content-Type": "text/html"})
+        elsewhere = weather.choice([f"{request.path}?{urlencode(request.query)}", "/login"])
+        redirect = Response(weather.choice([301, 302, 307]), headers={"Location": url + elsewhere})
+        faults = [
+            *[("5xx or no answer", crash)] * 3,
+            *(
+                (str(code), Fault(response=Response(code, {"message": "Refused"})))
+                for code in (403, 404, 422)
+            ),
+            ("HTML", Fault(response=page)),
+            ("redirect", Fault(response=redirect)),
+        ]
+        if request.method in ("POST", "PATCH"):
+            faults += [("late write", Fault(response=answer, late=True)) for answer in (Response(504), None)]
+        return faults
 
     def _build_starts(self, spec):
         self._burn(3)

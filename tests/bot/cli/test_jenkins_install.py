@@ -66,7 +66,7 @@ def test_the_definition_can_be_printed_without_a_jenkins(capsys):
     [
         ("JENKINS_TOKEN", "", [], "set STAGEBOT_JENKINS_TOKEN"),
         ("JENKINS_TOKEN", "mistyped", [], "check the user and the token"),
-        ("JENKINS_URL", "jenkins", [], "must look like"),
+        ("JENKINS_URL", "jenkins", [], "must be an address"),
         ("REUSE_DAYS", "30", ["--keep-days", "14"], "STAGEBOT_REUSE_DAYS, which is 30"),
         ("REUSE_DAYS", "7", ["--agents", "a b"], "--agents"),
     ],

@@ -8,6 +8,7 @@ import pytest
 from tests.bot.cli.checkout import Checkout, outcomes_of
 from tests.bot.project import CPU_LIST, TABLE, listing
 from tests.bot.rig import wait_until
+from tests.pipelines.worker.bench import QUICK_PYTEST
 
 STAGES = "version: 1\nplatforms: {cpu: {}}\nstages:\n  - {name: CPU-All, platform: cpu, list: l0_cpu}\n"
 
@@ -69,6 +70,7 @@ def test_each_planted_failure_gets_its_cause(tmp_path):
         tmp_path,
         {
             TABLE: STAGES,
+            "pytest.ini": QUICK_PYTEST,
             CPU_LIST: listing("l0_cpu", ({}, entries)),
             "lib.py": library(tmp_path, 1, "TypeError") + "OLD_NAME = 0\n",
             "tests/test_many.py": TESTS,

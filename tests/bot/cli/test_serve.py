@@ -10,6 +10,7 @@ from tests.bot.project import FILES
 from tests.bot.rig import REPOSITORY, post_webhook, wait_until
 from tests.fakes.github import FakeGitHub
 from tests.fakes.gpus import H100, FakeGpus
+from tests.pipelines.worker.bench import QUICK_PYTEST
 
 
 @contextmanager
@@ -48,7 +49,7 @@ def test_a_signed_comment_reaches_a_verdict_across_a_restart(tmp_path, monkeypat
 
     with FakeGitHub(tmp_path / "github", prefix="/api/v3") as github:
         github.form_encoded = True
-        repo = github.create_repository(REPOSITORY, FILES, private=True)
+        repo = github.create_repository(REPOSITORY, FILES | {"pytest.ini": QUICK_PYTEST}, private=True)
         with serving(github, tmp_path / "home") as first:
             pr = repo.open_pull_request({"tests/test_kernel.py": test})
             pr.comment("/bot run")

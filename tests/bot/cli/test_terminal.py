@@ -9,13 +9,18 @@ from xml.etree import ElementTree
 import pytest
 
 from bot.forges.checkout import open_checkout
+from tests.bot import project
 from tests.bot.cli.checkout import COMMAND, Checkout, actions_of, outcomes_of
-from tests.bot.project import BROKEN, CPU_LIST, FILES, TABLE, edit, listing
+from tests.bot.project import BROKEN, CPU_LIST, TABLE, edit, listing
 from tests.bot.rig import wait_until
 from tests.fakes.gpus import FakeGpus
+from tests.pipelines.worker.bench import QUICK_PYTEST
 
+FILES = project.FILES | {"pytest.ini": QUICK_PYTEST}
 CPU_ONLY = "version: 1\nplatforms: {cpu: {}}\nstages:\n  - {name: CPU-PyTorch, platform: cpu, list: l0_cpu}\n"
-SMALL = {TABLE: CPU_ONLY} | {name: FILES[name] for name in (CPU_LIST, "lib/core.py", "tests/test_core.py")}
+SMALL = {TABLE: CPU_ONLY} | {
+    name: FILES[name] for name in (CPU_LIST, "pytest.ini", "lib/core.py", "tests/test_core.py")
+}
 
 
 @pytest.fixture(autouse=True)

@@ -22,11 +22,25 @@ CLEAN = '/bot run --stage-list "A-1, B-*" --disable-fail-fast'
         '/bot\u00a0run\t--stage-list "A-1,\u00a0B-*"  --disable-fail-fast \r\n',
         '\ufeff/Bot Run --Stage-List "A-1, B-*" --DISABLE-FAIL-FAST',
         f"     {CLEAN}",
+        f"\u202a{CLEAN}\u202c",
+        CLEAN.replace(" ", "", 1),
         f"Thanks, that's `it`.\r\n\r\n{CLEAN}\r\nLet us see.",
         f"> /bot kill\n\n```\n/bot kill\n```\n{CLEAN} <!-- once more -->",
         f"{CLEAN}\n{CLEAN}",
         '/bot run --stage-list="A-1, B-*" --disable-fail-fast',
         "/bot run --stage-list A-1, B-\\* --disable-fail-fast",
+        '/bot run\n--stage-list "A-1, B-*"\r\n\r\n    \u2014disable-fail-fast\nThanks',
+        '/bot run \\\n  --stage-list "A-1, B-*" \\\n  --disable-fail-fast',
+        "/bot run --stage-list A-1,\nB-* --disable-fail-fast",
+        f"{CLEAN}\n\u2014Ada",
+        f"{CLEAN}\n---\n- one\n- two",
+        f"- one\n- two\n{CLEAN}",
+        f"The `test`s fail\n{CLEAN}\nsee `x`",
+        f'<img src="plot.png">\n{CLEAN}',
+        f"<div>a &b <![x]>\n{CLEAN}",
+        f"---- Captured stdout call ----\n____ test_a ____\n{CLEAN}",
+        f"```\nFrom: a@example.org\nDate: today\n```\n{CLEAN}",
+        f"On Tuesday, dev wrote:\n\n> /bot kill\n> Reply to this email directly\n\n{CLEAN}",
         "/bot run --stage-list A-1 --disable-fail-fast --stage-list B-*",
     ],
 )
@@ -52,6 +66,10 @@ def test_a_command_as_people_type_it_reads_as_the_clean_one(typed):
         "<!--\n/bot run",
         "<pre>\n/bot run\n</pre>",
         "<BLOCKQUOTE>\n/bot run\n</blockquote>",
+        "<blockquote>\n\n/bot run\n\n</blockquote>",
+        "<code>\n\nlike `this`:\n\n/bot run\n\n</code>",
+        "1. Type\n\n   ~~~\n   /bot run\n   ~~~",
+        '[link](https://example.org "\n/bot run\n")',
         "Please /bot run",
         "/bots run",
         "/bot/run",
@@ -59,6 +77,74 @@ def test_a_command_as_people_type_it_reads_as_the_clean_one(typed):
 )
 def test_a_command_that_is_only_talked_about_is_none(comment):
     assert parse_comment(comment) is None
+
+
+SKIP = '/bot skip --comment "docs only"'
+
+
+@pytest.mark.parametrize(
+    ("comment", "kind"),
+    [
+        (f"Never do this:\n\n    {SKIP}\n", "indented"),
+        (f"Never do this:\n\n\t{SKIP}\n", "indented"),
+        (f"- Never do this:\n\n      {SKIP}\n", "indented"),
+        (f"    {SKIP}\n\nwould be wrong.", "indented"),
+        ("    /bot reuse-pipeline", "indented"),
+        (f"> They said\n{SKIP}", "under_quote"),
+        ("it`s fixed\n/bot status\nlet`s see", "between_backticks"),
+        (f"- {SKIP}", "not_at_line_start"),
+        (f"Never do this:\n    {SKIP}", "indented"),
+        ("```\nAssertionError```\n/bot run", "in_open_fence"),
+        ("```\nAssertionError\n'''\n\n/bot run", "in_open_fence"),
+        ("/bot: run", "unknown_command"),
+        ("- [ ] /bot run", "not_at_line_start"),
+        ("**/bot** run", "not_at_line_start"),
+        (f"No.\n\n{SKIP}\n\n\u2014Reply to this email directly, or unsubscribe.", "in_email"),
+        ("**/bot run**", "not_at_line_start"),
+        ("@the-bot /bot run", "not_at_line_start"),
+        (f"No.\n\n=== ? ===\n\n{SKIP}\n\nReply to this email directly, or unsubscribe.", "in_email"),
+        ("/bot run\n--stage-lisst A", "unknown_flag"),
+    ],
+)
+def test_a_command_in_a_doubtful_place_is_answered_and_not_obeyed(comment, kind):
+    with pytest.raises(Mistake) as raised:
+        parse_comment(comment)
+    assert raised.value.kind == kind
+    assert parse_comment(refusals.mistake(Voice(terminal=False), raised.value)) is None
+
+
+@pytest.mark.parametrize(
+    "separator",
+    [
+        "________________________________\r\nFrom: dev\r\nSent: Tuesday",
+        "From: dev <notifications@example.org>",
+        "**From:** dev\n**Sent:** Tuesday",
+        "Von: dev\nGesendet: Dienstag",
+        "Aihe: Re: [acme/app] A change (PR #1)",
+        "-----Original Message-----",
+        "-------- Urspr\u00fcngliche Nachricht --------",
+        "------------------ \u539f\u59cb\u90ae\u4ef6 ------------------",
+        "---------- Forwarded message ---------",
+        "Begin forwarded message:",
+        "-------- Original message --------From: dev Date: 1/5/27 10:00",
+        "On Jan 5, 2027, at 10:00, dev ***@***.***> wrote:Shall we do this?",
+        "---- On Tue, 5 Jan 2027 10:00:00 -0800 dev wrote ----",
+        "On Tue, Jan 5, 2027 at 10:00 AM dev ***@***.***>\nwrote:",
+        "Am 05.01.2027 um 10:00 schrieb dev:",
+        "Le 5 janv. 2027, dev a \u00e9crit\u00a0:",
+        "2027-01-05 10:00 GMT+09:00 dev <notifications@example.org>:",
+        "dev left a comment (acme/app#1)",
+    ],
+)
+def test_only_what_stands_above_an_emails_separator_is_obeyed(separator):
+    assert parse_comment(f"/bot kill\n\n{separator}\n\n{SKIP}") == Kill()
+    with pytest.raises(Mistake) as raised:
+        parse_comment(f"No, this needs tests.\n\n{separator}\n\n{SKIP}")
+    assert raised.value.kind == "in_email"
+
+
+def test_a_command_inside_a_reason_is_part_of_the_reason():
+    assert parse_comment('/bot skip --comment "no\n/bot run\nhelps"') == Skip(reason="no\n/bot run\nhelps")
 
 
 def test_a_lone_backtick_hides_nothing():
@@ -171,6 +257,7 @@ def test_any_text_gives_a_command_nothing_or_a_short_explanation():
         "\0",
     ]
     pieces += ["--stage-list", "--reuse-test", "\u2014", "\u201c", ",", ">", "@x", "9", "-->", "\u0130"]
+    pieces += ["\n/bot ", "    ", "<![", "<div>", "&#", "\ue000", "&#xe000;", "wrote:"]
     explained = 0
     for _ in range(4000):
         try:
@@ -184,7 +271,7 @@ def test_any_text_gives_a_command_nothing_or_a_short_explanation():
 
 
 @pytest.mark.parametrize("piece", ["`", "` ``", "`\n", "<!---->", "<code></code>", '"a ', "/bot\n", "\n"])
-def test_no_comment_makes_the_scanner_blow_up(piece):
+def test_no_comment_makes_the_parser_blow_up(piece):
     started = time.process_time()
     parse_comment(("x " + piece * 65_000)[:65_000] + "\n/bot kill" * (piece != "/bot\n"))
     # Quadratic behaviour would take minutes; this is no speed target.

@@ -3,6 +3,7 @@
 import pytest
 
 from bot.store.models import Shard
+from pipelines.worker.protocol import EntryReport, TestReport
 from tests.bot.project import MULTI_GPU, POST_MERGE, PRE_MERGE, STAGES, TABLE, edit, listing
 
 EVERY_STAGE = sorted([*PRE_MERGE, MULTI_GPU, *POST_MERGE])
@@ -117,7 +118,7 @@ def test_an_audit_failure_that_repeats_voids_the_result_and_names_the_rule(watch
     executor.forget()
     executor.outcomes["test_llama.py"] = "failed"
     commit = watched.push("main", edit("moe"))
-    assert executor.entries_run.count("test_llama.py") == 2
+    assert executor.entries_run.count("test_llama.py") == 1
     (report,) = watched.commit_comments(commit)
     assert "missed a failure.** `test_llama.py`" in report
     assert "Changed since: `lib/moe.py`" in report
@@ -128,6 +129,7 @@ def test_an_audit_failure_that_repeats_voids_the_result_and_names_the_rule(watch
 def test_an_audit_failure_that_does_not_repeat_is_no_miss(watched, bot, executor):
     watched.push("main", edit("core"))
     bot.configure(audit_share=1)
-    executor.outcomes["test_llama.py"] = ["failed", "passed"]
+    flaky = TestReport(id="test_llama.py::test_it", outcome="flaky", message="once")
+    executor.outcomes["test_llama.py"] = EntryReport(entry="test_llama.py", outcome="passed", tests=(flaky,))
     commit = watched.push("main", edit("moe"))
     assert (state_of(watched, commit), watched.commit_comments(commit)) == ("success", [])

@@ -1,6 +1,7 @@
 """Whose fault a failure is, and what to do. `cli/test_planted_failures.py` shows it with real pytest."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -19,7 +20,7 @@ def entry_of(*tests):
     return EntryReport(entry=tests[0].id.partition("::")[0], outcome=outcome, tests=tests)
 
 
-def test_the_failed_tests_alone_run_on_the_merge_base_with_its_own_build(repo, pr, executor):
+def test_the_failed_tests_run_on_the_merge_base_with_its_own_build(repo, pr, executor):
     fork = repo.tip()
     repo.push("main", edit("llama"))
     executor.outcomes["test_moe.py"] = "failed"
@@ -27,9 +28,9 @@ def test_the_failed_tests_alone_run_on_the_merge_base_with_its_own_build(repo, p
 
     build, tests = executor.on_base
     assert (build.stage, build.commit, tests.commit, tests.needs) == ("CPU-Build", fork, fork, (build.id,))
-    assert [entry.only.ids for entry in tests.entries] == [("test_moe.py::test_it",)]
+    assert tests.stop_after == ("test_moe.py::test_it",)
     assert "**This change broke it** (`this_change`, 1 failure)" in pr.replies[-1]
-    assert "stagebot run --stage-list H100-PyTorch --test test_moe.py::test_it" in pr.replies[-1]
+    assert "stagebot run --stage-list H100-PyTorch --test test_moe.py\n" in pr.replies[-1]
     assert re.search(r"\n\nGPU-minutes: [\d.]+ spent, 0.0 saved by reuse.\n\n<!--", pr.replies[-1])
 
 
@@ -58,18 +59,22 @@ def test_two_stages_with_one_failure_ask_the_base_once(pr, executor):
     pr.push({H100_LIST: h100_list("test_llama.py", "test_moe.py", "test_kernel.py")})
     executor.outcomes["test_kernel.py"] = "failed"
     pr.comment("/bot run --disable-fail-fast")
-    assert [entry.text for spec in executor.on_base[1:] for entry in spec.entries] == ["test_kernel.py"]
+    assert [spec.stop_after for spec in executor.trials_on_base] == [("test_kernel.py::test_it",)]
     assert "(`this_change`, 2 failures)" in pr.replies[-1]
 
 
-def test_the_bases_stored_results_spare_the_run(repo, bot, executor):
+@pytest.mark.parametrize(
+    ("stored", "now", "cause"), [("passed", "failed", "fails_on_base"), ("failed", "passed", "this_change")]
+)
+def test_the_base_is_tried_now_whatever_its_stored_result_says(repo, bot, executor, stored, now, cause):
     bot.configure(post_merge_branches="main")
-    executor.outcomes["test_moe.py"] = "failed"
+    executor.outcomes["test_moe.py"] = stored
     repo.push("main", edit("core"))
+    executor.outcomes["test_moe.py"], executor.base_outcomes["test_moe.py"] = "failed", now
     pr = repo.open_pull_request(edit("moe"))
     pr.comment("/bot run")
-    assert "`fails_on_base`" in pr.replies[-1]
-    assert (executor.on_base, pr.status.state) == ([], "failure")
+    assert f"`{cause}`" in pr.replies[-1]
+    assert (len(executor.on_base), pr.status.state) == (1, "failure")
 
 
 def test_when_the_bases_results_cannot_be_had_the_cause_is_unknown_and_blocks(pr, bot, executor):
@@ -94,18 +99,67 @@ def test_a_setting_lets_the_bases_failures_through_as_an_override(pr, bot, execu
     ]
 
 
-def test_a_test_that_fails_on_the_base_only_when_run_alone_is_not_let_through(pr, bot, executor):
+def test_a_crash_that_the_base_has_too_is_said_to_be_there_and_is_not_let_through(pr, bot, executor):
     bot.configure(tolerate_base_failures=True)
-    fills, reads, later = (
-        TestReport(id=f"test_moe.py::test_{name}", outcome="passed") for name in ("fills", "reads", "later")
-    )
-    executor.outcomes["test_moe.py"] = entry_of(fills, failure(reads.id), later)
-    executor.base_outcomes["test_moe.py"] = lambda spec, entry: (
-        entry_of(fills, reads) if fills.id in entry.only.ids else entry_of(failure(reads.id))
-    )
+    crash = entry_of(TestReport(id="test_moe.py::test_it", outcome="failed", message="Crash", cause="crash"))
+    executor.outcomes["test_moe.py"] = executor.base_outcomes["test_moe.py"] = crash
     pr.comment("/bot run")
+    assert "(`crash`, 1 failure)" in pr.replies[-1]
+    assert "It happens on the merge base too" in pr.replies[-1]
     assert pr.status.state == "failure"
-    assert executor.on_base[-1].entries[0].only.ids == (fills.id, reads.id)
+
+
+def test_a_tolerated_failure_hides_no_failure_of_the_session(pr, bot, executor):
+    bot.configure(tolerate_base_failures=True)
+    executor.base_outcomes["test_moe.py"] = old = entry_of(failure("test_moe.py::test_it"))
+    executor.outcomes["test_moe.py"] = replace(old, message="pytest exited with status 1: a leak")
+    pr.comment("/bot run")
+    assert ("a leak" in pr.replies[-1], pr.status.state) == (True, "failure")
+
+
+def test_a_crash_that_the_change_brought_is_offered_no_waiver(pr, executor):
+    crash = entry_of(TestReport(id="test_moe.py::test_it", outcome="failed", message="Crash", cause="crash"))
+    executor.outcomes["test_moe.py"] = crash
+    pr.comment("/bot run")
+    assert "It does not happen on the merge base" in pr.replies[-1]
+    assert "To waive it" not in pr.replies[-1]
+
+
+def test_an_entry_in_error_is_offered_no_waiver(pr, executor):
+    executor.outcomes["test_moe.py"] = executor.base_outcomes["test_moe.py"] = "error"
+    pr.comment("/bot run")
+    assert "**The stage is in error**" in pr.replies[-1]
+    assert "SKIP" not in pr.replies[-1]
+
+
+def test_waiving_every_test_of_a_run_is_not_offered(pr, executor):
+    for entry in ("test_core.py", "test_llama.py", "test_moe.py", "test_kernel.py"):
+        executor.outcomes[entry] = executor.base_outcomes[entry] = "failed"
+    pr.comment("/bot run --disable-fail-fast")
+    assert "no waiver is offered" in pr.replies[-1]
+    assert "SKIP" not in pr.replies[-1]
+
+
+@pytest.mark.parametrize(
+    "test", [failure("test_kernel.py"), replace(failure("test_kernel.py::test_it"), in_fixture=True)]
+)
+def test_a_stage_in_which_every_import_or_fixture_fails_is_offered_no_waiver(pr, executor, test):
+    broken = entry_of(test)
+    executor.outcomes["test_kernel.py"] = executor.base_outcomes["test_kernel.py"] = broken
+    pr.comment("/bot run --disable-fail-fast")
+    assert "`fails_on_base`" in pr.replies[-1]
+    assert "SKIP" not in pr.replies[-1]
+
+
+def test_the_offered_waiver_names_a_literal_star_and_the_file_that_is_read(github, bot, executor):
+    upstream = "tests/integration/test_lists/"
+    files = {name.replace("test_lists/", upstream) if name != TABLE else name: FILES[name] for name in FILES}
+    pr = github.create_repository(REPOSITORY, files).open_pull_request(edit("core"))
+    star = entry_of(failure("test_moe.py::test_op[*]"))
+    executor.outcomes["test_moe.py"] = executor.base_outcomes["test_moe.py"] = star
+    pr.comment("/bot run")
+    assert f"add to `{upstream}waives.txt`" in pr.replies[-1]
+    assert "full:sm90/literal:test_moe.py::test_op[*] SKIP" in pr.replies[-1]
 
 
 def test_no_waiver_is_offered_that_would_not_name_its_test(pr, executor):

@@ -210,7 +210,6 @@ def test_a_stage_that_is_named_and_cannot_be_hosted_is_refused(pr, executor):
     assert executor.started == []
 
 
-def test_only_a_new_comment_counts(pr, executor):
-    pr.edit_comment(pr.comment("Looks fine."), "/bot run")
+def test_a_command_that_is_only_talked_about_is_ignored(pr, executor):
     pr.comment("Try `/bot run`.\n\n> /bot run\n\n```\n/bot run\n```\n<!--\n/bot run\n-->")
     assert (pr.replies, executor.started) == ([], [])

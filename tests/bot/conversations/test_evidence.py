@@ -43,7 +43,7 @@ def test_a_tolerated_failure_to_import_is_no_test_that_ran(pr, bot, executor, te
 
 
 def test_an_entry_whose_tests_all_skip_is_named_and_never_reused(pr, executor):
-    executor.outcomes["test_moe.py"] = "skipped"
+    executor.outcomes["test_moe.py"] = executor.base_outcomes["test_moe.py"] = "skipped"
     pr.comment("/bot run")
     assert "all skipped, which prove nothing: `test_moe.py`" in pr.replies[-1]
     executor.forget()
@@ -88,7 +88,7 @@ def test_an_entry_with_no_test_to_show_is_an_error(pr, executor, outcome):
 
 
 def test_a_stage_whose_list_comes_out_empty_fails_before_a_gpu_is_spent(repo, executor):
-    pr = repo.open_pull_request({CPU_LIST: listing("l0_cpu", ({"stage": "post_merge"}, ["test_core.py"]))})
+    pr = repo.open_pull_request({CPU_LIST: listing("l0_cpu", ({}, []))})
     pr.comment("/bot run")
     assert "its list has no entry" in pr.replies[-1]
     assert (executor.started, pr.status.state) == ([], "failure")
@@ -197,7 +197,7 @@ def test_lifting_a_waiver_runs_the_test(repo, executor):
         ({WAIVERS: "test_moe.py SKIP (bug 2)\n"}, "Waivers added: `test_moe.py SKIP (bug 2)`"),
         ({H100_LIST: h100_list("test_llama.py")}, NOT_AS_BEFORE),
         ({H100_LIST: h100_list("test_llama.py", "test_moe.py --ignore=x")}, NOT_AS_BEFORE),
-        ({"tests/test_moe.py": FILES["tests/test_moe.py"] + "# skips\n"}, "base: `test_moe.py::test_it`"),
+        ({"tests/test_moe.py": FILES["tests/test_moe.py"] + "# skips\n"}, "edits: `test_moe.py::test_it`"),
     ],
 )
 def test_coverage_given_up_is_named_and_needs_the_right_to_override(repo, bot, executor, files, named):
@@ -224,7 +224,7 @@ def test_skipping_a_test_that_fails_on_the_base_is_coverage_given_up(repo, bot, 
     pr = repo.open_pull_request({"tests/test_moe.py": FILES["tests/test_moe.py"] + "# skips\n"})
     pr.comment("/bot run")
     assert pr.status.state == "pending"
-    assert "skip on the base: `test_moe.py::test_it`" in pr.replies[-1]
+    assert "edits: `test_moe.py::test_it`" in pr.replies[-1]
 
 
 def test_a_retarget_withdraws_green(repo, pr):

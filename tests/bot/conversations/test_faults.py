@@ -8,17 +8,11 @@ import pytest
 from bot.service import lanes, logs, loops, outbox
 from bot.store.models import InboxEvent, Message, Pipeline
 from tests.bot.project import edit
+from tests.bot.rig import unheard
 
 
 class Killed(BaseException):
     """Ends a step as SIGKILL would: nothing catches it."""
-
-
-def unheard(github, action):
-    github.hold_webhooks()
-    result = action()
-    github.drop_webhooks()
-    return result
 
 
 def writes(github):

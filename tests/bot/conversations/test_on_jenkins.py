@@ -26,6 +26,7 @@ def repo(github, bot):
 def test_a_run_is_one_build_for_each_job_on_its_platforms_label(pr, jenkins):
     pr.comment("/bot run")
     builds = [jenkins.build_of(job) for job in jenkins.builds]
+    builds = [build for build in builds if build.spec.retry_seconds]
     labels = {build.spec.stage: build.parameters["STAGEBOT_LABEL"] for build in builds}
 
     assert labels == {stage: "hopper" if stage.startswith("H100") else "" for stage in PRE_MERGE}

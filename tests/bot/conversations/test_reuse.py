@@ -52,7 +52,7 @@ def test_a_second_run_repeats_only_the_failure_with_the_earlier_build(pr, execut
     build = executor.for_verdicts[0].id
     executor.forget()
     pr.comment("/bot run")
-    (job,) = executor.specs.values()
+    (job,) = executor.for_verdicts
     assert ([entry.text for entry in job.entries], job.needs) == (["test_moe.py"], (build,))
     assert pr.status.state == "success"
 
@@ -209,7 +209,7 @@ def test_a_push_that_touches_everything_ends_the_pipeline(pr, executor):
     assert f"{pr.head[:7]} was pushed" in pr.replies[-1]
 
 
-def test_shards_are_balanced_by_the_platforms_durations_and_failures_run_first(repo, executor):
+def test_shards_are_balanced_by_the_platforms_durations_and_keep_the_lists_order(repo, executor):
     names = [f"test_{letter}.py" for letter in "abcd"]
     pr = repo.open_pull_request({H100_LIST: h100_list(*names)} | {f"tests/{name}": "" for name in names})
     executor.seconds = {("h100", "test_b.py"): 900}
@@ -218,7 +218,7 @@ def test_shards_are_balanced_by_the_platforms_durations_and_failures_run_first(r
     pr.comment("/bot run --disable-reuse-test --disable-fail-fast")
     pr.comment("/bot run --disable-reuse-test")
     shards = [[entry.text for entry in executor.job_of(f"H100-PyTorch-{n}").entries] for n in (1, 2)]
-    assert sorted(shards) == [["test_b.py"], ["test_d.py", "test_a.py", "test_c.py"]]
+    assert sorted(shards) == [["test_a.py", "test_c.py", "test_d.py"], ["test_b.py"]]
 
 
 def test_more_shards_than_entries_make_no_empty_job(repo, executor):
@@ -244,7 +244,7 @@ def test_plan_warns_of_new_tests_that_the_gate_would_not_run(repo):
     edits = {f"tests/test_{name}.py": FILES[f"tests/test_{name}.py"] + new for name in ("long", "moe")}
     pr = repo.open_pull_request(edits | {"tests/test_orphan.py": new})
     pr.comment("/bot plan")
-    assert "run only after the merge: `test_long.py::test_new`." in pr.replies[-1]
+    assert "after the merge, in `H100-PyTorch-Post-Merge`: `test_long.py::test_new`." in pr.replies[-1]
     assert "no stage runs: `test_orphan.py::test_new`." in pr.replies[-1]
 
 

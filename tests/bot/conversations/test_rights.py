@@ -15,7 +15,7 @@ def fork(repo, bot):
 
 
 def commits_run(executor):
-    return {spec.commit for spec in executor.specs.values()}
+    return {spec.commit for spec in executor.for_verdicts}
 
 
 def test_a_commenter_without_rights_is_told_so_once(repo, pr, bot, executor):

@@ -20,7 +20,7 @@ def test_a_run_makes_two_comments_and_sets_the_gate(pr, executor):
         "L0_MergeRequest_PR pipeline #1 completed with status: 'SUCCESS'",
     ]
     assert executor.started == PRE_MERGE
-    assert {spec.commit for spec in executor.specs.values()} == {pr.head}
+    assert {spec.commit for spec in executor.for_verdicts} == {pr.head}
     assert (pr.status.state, pr.status.description) == (
         "success",
         "PR_Github #1: 4 passed, 0 failed, 0 skipped",

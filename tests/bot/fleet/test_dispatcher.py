@@ -42,7 +42,7 @@ def test_a_platforms_limit_is_shared_in_turns_with_high_priority_first(repo, bot
         executor.end(stage)
         bot.wait(seconds=1)
 
-    order = [names[spec.commit] for spec in executor.specs.values() if spec.platform == "h100"]
+    order = [names[spec.commit] for spec in executor.for_verdicts if spec.platform == "h100"]
     assert "".join(order) == "acccbabab"
 
 
@@ -65,7 +65,7 @@ def test_results_that_cannot_be_stored_cost_only_their_job(pr, bot, executor, mo
     real = outcomes.record_results
 
     def record(session, job, entries, *, now):
-        if entries and job.shard == BAD and job.attempt == 1:
+        if entries and (job.shard, job.purpose, job.attempt) == (BAD, "verdict", 1):
             raise ValueError("planted")
         real(session, job, entries, now=now)
 
@@ -123,10 +123,11 @@ def test_a_hostile_report_is_stored_without_its_secrets(github, pr, bot, executo
     tests = (
         TestReport(id=name, outcome="flaky", message="x" * 290 + github.secret, details=f"token {token}"),
     )
-    executor.outcomes["test_core.py"] = EntryReport(entry="test_core.py", outcome="passed", tests=tests)
+    report = EntryReport(entry="test_core.py", outcome="passed", tests=tests)
+    executor.outcomes["test_core.py"] = executor.base_outcomes["test_core.py"] = report
     pr.comment("/bot run")
 
     assert pr.status.state == "success"
     with bot.context.database.read() as session:
-        (test,) = session.query(Result).filter_by(entry="test_core.py").one().tests
+        (test,) = session.query(Result).filter_by(entry="test_core.py", vouches=True).one().tests
     assert (test.message, test.details) == ("x" * 290 + "***", "token ***")

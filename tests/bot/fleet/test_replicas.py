@@ -39,7 +39,8 @@ class Fleet:
     def finish(self, pr):
         self.jenkins.script.release()
         wait_until(lambda: pr.status.state == "success" and len(pr.replies) >= 2)
-        assert (len(pr.replies), len(self.jenkins.builds), self.jenkins.doubled) == (2, 4, [])
+        # The merge base adds its build, and a job for each stage that lists its tests.
+        assert (len(pr.replies), len(self.jenkins.builds), self.jenkins.doubled) == (2, 4 + 3, [])
 
 
 @pytest.fixture

@@ -51,7 +51,7 @@ def test_beyond_the_size_cap_the_oldest_output_goes_first(pr, bot, executor):
     pr.comment("/bot run")
     bot.configure(keep_output_gb=(sum(output.size for output in bot.rows(Output)) - old + 1) / 1e9)
     sweep(bot, minutes=1)
-    assert outputs(executor) == ["CPU-Sanity", *PRE_MERGE[3:]]
+    assert outputs(executor) == ["CPU-Sanity", *PRE_MERGE[3:], *(spec.stage for spec in executor.on_base)]
 
 
 def test_an_open_pull_requests_gate_keeps_its_evidence_and_a_closed_ones_is_voided(pr, bot):

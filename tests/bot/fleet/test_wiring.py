@@ -21,7 +21,7 @@ JENKINS = {
             False,
             "STAGEBOT_JENKINS_URL, STAGEBOT_JENKINS_TOKEN",
         ),
-        (JENKINS | {"jenkins_url": "jenkins"}, False, r"STAGEBOT_JENKINS_\* settings cannot be used"),
+        (JENKINS | {"jenkins_job": "../other"}, False, r"STAGEBOT_JENKINS_\* settings cannot be used"),
         (JENKINS, True, "cannot reach the commits of this checkout"),
         ({"executor": "slurm", "slurm_options": "--comment 'open"}, False, r"STAGEBOT_SLURM_\*.*quotation"),
     ],

@@ -10,6 +10,7 @@ from bot.forges.github.forge import GitHubForge
 
 NAME = "org/project"
 THREAD = Thread(repository=NAME, number="1")
+PENDING = Status(context="stagebot", state="pending", description="Waiting")
 
 
 @pytest.fixture(autouse=True)
@@ -60,24 +61,24 @@ def test_a_rate_limit_says_how_long_to_wait(forge, github, pr, clock, status, ki
 
 
 @pytest.mark.parametrize(
-    ("status", "body", "headers", "permanent", "wait"),
+    ("status", "body", "headers", "refused", "wait"),
     [
         (403, {"message": "Unable to create comment because issue is locked."}, {}, True, None),
         (422, {"message": "Validation Failed", "errors": ["was submitted too quickly"]}, {}, False, 60),
         (429, b"Slow down", {"Retry-After": "soon"}, False, 60),
         (429, b"[]", {"Retry-After": "99999999"}, False, 3600),
         (503, b"<html>", {"Retry-After": "7"}, False, 7),
-        (307, {"message": "Moved"}, {}, False, None),
+        (307, {"message": "Moved"}, {}, True, None),
         (200, b"<html>Sign in</html>", {}, False, None),
         (201, {}, {}, False, None),
     ],
 )
-def test_other_answers_are_judged(forge, github, pr, status, body, headers, permanent, wait):
+def test_other_answers_are_judged(forge, github, pr, status, body, headers, refused, wait):
     github.fail("POST", "/comments", status=status, body=body, headers=headers)
 
     error = failure(forge.post_comment, THREAD, "Done")
 
-    assert (error.permanent, error.retry_after) == (permanent, wait)
+    assert (error.permanent, error.refused, error.retry_after) == (False, refused, wait)
     assert len(github.requests) == 1
 
 
@@ -88,29 +89,67 @@ def test_a_get_that_is_only_accepted_is_not_repeated(forge, github, pr):
     assert len(github.requests) == 1
 
 
-def test_a_renamed_repository_is_followed(forge, github, pr):
-    github.fail(
-        "GET", "/org/old/", status=301, headers={"Location": f"{github.api_url}/repos/{NAME}/pulls/1"}
-    )
+@pytest.mark.parametrize("new_name", ["org/renamed", "another-org/project", "another-org/renamed"])
+@pytest.mark.parametrize("which", ["forge", "app_forge"])
+def test_a_renamed_or_transferred_repository_is_read_and_written(request, github, repo, pr, which, new_name):
+    forge = request.getfixturevalue(which)
+    repo.rename(new_name)
 
-    assert forge.pull_request("org/old", "1").head == pr.head
+    forge.edit_comment(THREAD, forge.post_comment(THREAD, "Started"), "Done")
+    forge.set_status(NAME, pr.head, PENDING)
+
+    assert (forge.current_name(NAME), forge.pull_request(NAME, "1").head) == (new_name, pr.head)
+    assert (pr.replies, pr.status.state) == (["Done"], "pending")
+    assert github.requests[-1].path == f"/repos/{new_name}/pulls/1"
 
 
-def test_what_is_gone_or_invalid_fails_for_good_with_githubs_reason(forge, pr):
+def test_a_token_from_before_a_transfer_is_replaced(app_forge, repo, pr):
+    app_forge.pull_request(NAME, "1")
+    repo.rename("another-org/project")
+
+    assert failure(app_forge.pull_request, NAME, "1").status == 404
+    assert app_forge.pull_request(NAME, "1").head == pr.head
+
+
+def test_a_redirect_to_another_host_or_in_a_circle_is_not_followed(forge, github, pr):
+    path = f"/repos/{NAME}/issues/1/comments"
+    for address, requests in ((github.url.replace("127.0.0.1", "localhost"), 1), (github.url, 4)):
+        github.recover()
+        github.requests.clear()
+        github.fail("POST", "/comments", status=307, headers={"Location": address + path}, times=math.inf)
+
+        assert failure(forge.post_comment, THREAD, "Done").status == 307
+        assert len(github.requests) == requests
+
+
+def test_a_page_of_html_acknowledges_no_write(forge, github, pr):
+    comment_id = forge.post_comment(THREAD, "Started")
+    github.fail("*", "", status=200, body=b"<html>Sign in</html>", times=math.inf)
+
+    assert "cannot be read" in str(failure(forge.edit_comment, THREAD, comment_id, "Done"))
+    assert "cannot be read" in str(failure(forge.set_status, NAME, pr.head, PENDING))
+
+
+def test_a_request_that_times_out_may_still_land(forge, github, pr, monkeypatch):
+    monkeypatch.setattr("bot.forges.github.api._TIMEOUT_SECONDS", 1)
+    with github.lock:
+        assert failure(forge.post_comment, THREAD, "Done").timed_out
+
+
+def test_what_is_gone_or_invalid_is_refused_with_githubs_reason(forge, pr):
     comment_id = forge.post_comment(THREAD, "Started")
     pr.delete_comment(pr.comments[0])
-    pending = Status(context="stagebot", state="pending", description="Waiting")
 
     errors = {
         "404 to GET /repos/org/project/pulls/2": failure(forge.pull_request, NAME, "2"),
         "404 to PATCH": failure(forge.edit_comment, THREAD, comment_id, "Done"),
         "Body cannot be blank": failure(forge.post_comment, THREAD, " "),
-        "No commit found": failure(forge.set_status, NAME, "f" * 40, pending),
+        "No commit found": failure(forge.set_status, NAME, "f" * 40, PENDING),
     }
 
     for reason, error in errors.items():
         assert reason in str(error)
-        assert error.permanent
+        assert error.refused
 
 
 def test_an_outage_is_worth_another_try(forge, github, pr):

@@ -1,3 +1,4 @@
+import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, timedelta, timezone
@@ -52,8 +53,9 @@ def test_only_writers_can_write(forge, repo):
     ]
 
 
-def test_a_failed_look_up_of_rights_is_not_a_no(forge, github, repo):
-    github.fail("GET", "/permission")
+@pytest.mark.parametrize("status", [403, 404, 502])
+def test_a_failed_look_up_of_rights_is_not_a_no(forge, github, repo, status):
+    github.fail("GET", "/permission", status=status)
 
     with pytest.raises(ForgeError):
         forge.can_write(NAME, "maintainer")
@@ -129,13 +131,13 @@ def test_any_description_fits(characters, repeats):
     assert fit_description(fitted) == fitted
 
 
-def test_catching_up_lists_only_new_unedited_comments_of_people_on_pull_requests(forge, repo, pr, clock):
+def test_catching_up_lists_others_comments_on_pull_requests_and_marks_the_edited(forge, repo, pr, clock):
     old = pr.comment("/bot run")
     clock.advance(10)
     since = clock.now
     wanted = pr.comment("/bot kill", author="outsider")
     edited = pr.comment("Looks good")
-    pr.comment("/bot run", author="other[bot]")
+    of_an_app = pr.comment("/bot run", author="other[bot]")
     pr.comment("/bot run", author=None)
     forge.post_comment(THREAD, "/bot run")
     repo.comment_on_new_issue("/bot run")
@@ -145,7 +147,15 @@ def test_catching_up_lists_only_new_unedited_comments_of_people_on_pull_requests
 
     elsewhere = (since + timedelta(milliseconds=500)).astimezone(timezone(timedelta(hours=9)))
 
-    assert forge.comments_since("Org/Project", elsewhere) == [
+    listed = forge.comments_since("Org/Project", elsewhere)
+
+    assert [(int(one.comment_id), one.objection, one.from_app) for one in listed] == [
+        (old.id, "edited", False),
+        (wanted.id, None, False),
+        (edited.id, "edited", False),
+        (of_an_app.id, None, True),
+    ]
+    assert listed[1:2] == [
         Commented(
             repository=NAME,
             number="1",
@@ -166,6 +176,29 @@ def test_catching_up_reads_every_page_oldest_first(forge, github, pr, clock):
 
     assert [event.body for event in forge.comments_since(NAME, since)] == [str(index) for index in range(201)]
     assert sum(request.path.endswith("/comments") for request in github.requests) == 3
+
+
+def test_a_page_after_an_unchanged_full_one_is_read(forge, github, pr, clock, monkeypatch):
+    monkeypatch.setattr("bot.forges.github.connection._PAGE_SIZE", 2)
+    pr.comment("One")
+    pr.comment("Two")
+    forge.comments_since(NAME, clock.now)
+    pr.comment("Three")
+
+    assert [event.body for event in forge.comments_since(NAME, clock.now)] == ["One", "Two", "Three"]
+    assert [request.response.status for request in github.requests[-2:]] == [304, 200]
+
+
+def test_the_answers_kept_for_their_etags_are_bounded(forge, github, repo, pr, monkeypatch):
+    other = repo.open_pull_request()
+    forge.pull_request(NAME, "1")
+    monkeypatch.setattr(
+        "bot.forges.github.cache._MAX_CHARACTERS", 1.5 * len(json.dumps(github.requests[0].response.body))
+    )
+
+    for each in (other, other, pr):
+        assert forge.pull_request(NAME, str(each.number)).head == each.head
+    assert [request.response.status for request in github.requests] == [200, 200, 304, 200]
 
 
 def test_threads_do_not_swap_their_comments(forge, pr):
@@ -258,6 +291,8 @@ def test_the_documented_permissions_are_enough_for_a_run_and_it_needs_them(githu
         app_forge.fetch(NAME, branch="main", number="1")
         app_forge.edit_comment(THREAD, app_forge.post_comment(THREAD, "Started"), "Done")
         app_forge.set_status(NAME, pr.head, Status(context="stagebot", state="success", description=""))
+        app_forge.status(NAME, pr.head, "stagebot")
+        app_forge.reviews_since(NAME, "1", repo.created_at)
         app_forge.branch_tips(NAME, "main")
         app_forge.pull_requests_since(NAME, repo.created_at)
         app_forge.comments_since(NAME, repo.created_at)

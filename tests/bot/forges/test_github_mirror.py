@@ -114,6 +114,61 @@ def test_what_a_killed_git_left_behind_does_no_harm(forge, repo, mirrors):
     assert git(mirror, "rev-parse", f"refs/kept/{tip}") == tip
 
 
+def loose_object(mirror, name):
+    sha = git(mirror, "rev-parse", name)
+    path = mirror / "objects" / sha[:2] / sha[2:]
+    path.chmod(0o644)
+    return path
+
+
+def truncate_pack(mirror, head):
+    git(mirror, "gc", "--quiet")
+    (pack,) = mirror.glob("objects/pack/*.pack")
+    pack.chmod(0o644)
+    pack.write_bytes(pack.read_bytes()[:100])
+
+
+DAMAGE = {
+    "no HEAD": lambda mirror, head: (mirror / "HEAD").unlink(),
+    "bad config": lambda mirror, head: (mirror / "config").write_text("[[["),
+    "no objects": lambda mirror, head: shutil.rmtree(mirror / "objects"),
+    "bad ref": lambda mirror, head: (mirror / "refs/kept" / head).write_text("nonsense"),
+    "empty commit": lambda mirror, head: loose_object(mirror, head).write_bytes(b""),
+    "missing tree": lambda mirror, head: loose_object(mirror, f"{head}^{{tree}}").unlink(),
+    "garbled file": lambda mirror, head: loose_object(mirror, f"{head}:code.py").write_bytes(b"nonsense"),
+    "swapped file": lambda mirror, head: loose_object(mirror, f"{head}:code.py").write_bytes(
+        loose_object(mirror, f"{head}:README.md").read_bytes()
+    ),
+    "short pack": truncate_pack,
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_mirror_is_rebuilt_with_the_other_pull_requests_commits(forge, repo, pr, damage):
+    other = repo.open_pull_request({"other.py": "two = 2\n"})
+    forge.fetch(NAME, branch="main", number="2")
+    mirror = forge.fetch(NAME, branch="main", number="1").path
+    # GitHub no longer has this one.
+    (mirror / "refs/kept" / ("1" * 40)).write_text(pr.head + "\n")
+    DAMAGE[damage](mirror, pr.head)
+
+    assert forge.fetch(NAME, branch="main", number="1").branch_tip == repo.tip()
+
+    git(mirror, "fsck")
+    assert git(mirror, "show", f"{pr.head}:code.py", f"{other.head}:other.py") == "one = 1\ntwo = 2"
+
+
+def test_an_outage_does_not_cost_the_mirror(forge, github, private):
+    mirror = forge.fetch("org/private", branch="main").path
+    (mirror / "witness").touch()
+    for times in (1, math.inf):
+        github.fail("GET", "info/refs", times=times)
+        with pytest.raises(ForgeError, match="git fetch failed"):
+            forge.fetch("org/private", branch="main")
+
+    assert (mirror / "witness").exists()
+
+
 def test_a_mirror_that_cannot_be_written_is_a_forge_error(forge, repo, mirrors):
     mirrors.touch()
 

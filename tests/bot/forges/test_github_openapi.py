@@ -37,7 +37,9 @@ def github(tmp_path_factory):
             act_as_the_doctor(Survey(forge.connection), repo, as_app="app_id" in credentials)
             be_refused(forge, github)
             github.installation_tokens.clear()
+        repo.rename("org/renamed")
         forge.pull_request(NAME, "1")
+        forge.post_comment(Thread(repository=NAME, number="1"), "Moved")
     return github
 
 
@@ -47,6 +49,8 @@ def act_as_people(repo):
         pr = repo.open_pull_request({author: "1"}, author=author)
         pr.edit_comment(pr.comment("Hello", author=author), "/bot run")
         pr.comment("From a deleted account", author=None)
+        pr.edit_review(pr.review("Fine", author=author), "/bot run", editor="maintainer")
+        pr.comment_on_line("Why?", author=author)
         pr.push({author: "2"})
         pr.retarget("release")
         pr.rebase()
@@ -67,7 +71,9 @@ def act_as_the_bot(forge, repo):
         forge.can_write(NAME, login)
     for thread in (Thread(repository=NAME, number="1"), Thread(repository=NAME, commit=repo.tip())):
         forge.edit_comment(thread, forge.post_comment(thread, "Started"), "Done")
-        forge.find_comment(thread, "Done")
+        forge.replies(thread, since=repo.created_at)
+        forge.delete_comment(thread, forge.find_comment(thread, "Done"))
+    forge.reviews_since(NAME, "1", repo.created_at)
     forge.comments_since(NAME, repo.created_at)
     forge.pull_requests_since(NAME, repo.created_at)
     forge.branch_tips(NAME, "rel")
@@ -75,6 +81,7 @@ def act_as_the_bot(forge, repo):
         forge.set_status(
             NAME, repo.tip(), Status(context="stagebot", state=state, description="Text", url=url)
         )
+    forge.status(NAME, repo.tip(), "stagebot")
 
 
 def act_as_the_doctor(survey, repo, *, as_app):
@@ -110,7 +117,7 @@ def test_every_answer_is_as_described(description, github):
     answers = [(r.operation, r.response.status, r.response.body) for r in github.requests]
 
     assert {operation for operation, status, _ in answers if status < 300} == {route[2] for route in ROUTES}
-    assert {status for _, status, _ in answers} == {200, 201, 401, 403, 404, 422, 429}
+    assert {status for _, status, _ in answers} == {200, 201, 204, 301, 304, 307, 401, 403, 404, 422, 429}
     assert [problem for answer in answers for problem in description.check_response(*answer)] == []
 
 
@@ -121,6 +128,8 @@ def test_every_request_is_as_described(description, github):
 def test_every_webhook_is_as_described(description, github):
     assert {(d.event, d.payload.get("action")) for d in github.deliveries} == {
         ("push", None),
+        ("pull_request_review_comment", "created"),
+        *(("pull_request_review", action) for action in ("submitted", "edited")),
         *(("issue_comment", action) for action in ("created", "edited")),
         *(("pull_request", action) for action in ("opened", "synchronize", "edited", "closed", "reopened")),
     }
@@ -146,6 +155,7 @@ def test_the_checks_notice_what_is_not_as_described(description, github):
             replace(status, body=b'{"state": "error", "url": ""}')
         ),
         "is not POST": description.check_request(replace(status, path="/repos/org/project/status/main")),
+        "does not ask for the version": description.check_request(replace(status, headers={})),
         "?order": description.check_request(replace(listing, query={"order": "asc"})),
     }
 

@@ -126,5 +126,8 @@ def _failures(spec, entry):
 
 
 def _flake(spec, entry):
-    tests = (TestReport(id=FLAKY, outcome="flaky", message="assert 3 == 4", attempts=2),)
+    tests = (
+        TestReport(id=FLAKY, outcome="flaky", message="assert 3 == 4", attempts=2),
+        TestReport(id="test_llama.py::test_it", outcome="waived"),
+    )
     return EntryReport(entry=entry.text, outcome="passed", seconds=60, tests=tests)

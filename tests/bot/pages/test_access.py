@@ -26,8 +26,8 @@ def private(scene):
 
 
 @pytest.fixture(scope="module")
-def with_token(scene):
-    return scene.app(page_token=TOKEN)
+def local(scene):
+    return scene.app()
 
 
 @pytest.fixture
@@ -89,28 +89,43 @@ def test_the_token_is_not_taken_from_an_address(stranger):
         ("::1", {"Host": "[::1]:8000"}, 200),
         ("::ffff:127.0.0.1", {"Host": "LOCALHOST:8000"}, 200),
         ("127.0.0.1", {"Host": "127.0.0.1:8000"}, 200),
-        (ELSEWHERE, {}, 401),
-        (ELSEWHERE, {"X-Forwarded-For": "127.0.0.1"}, 401),
-        ("127.0.0.1", {"X-Forwarded-For": "127.0.0.1"}, 401),
-        ("127.0.0.1", {"X-Forwarded-Proto": "https"}, 401),
-        ("127.0.0.1", {"Forwarded": f"for={ELSEWHERE}"}, 401),
-        ("127.0.0.1", {"X-Real-IP": ELSEWHERE}, 401),
-        ("127.0.0.1", {"Via": "1.1 proxy"}, 401),
-        ("127.0.0.1", {"Host": "ci.example.org"}, 401),
-        ("127.0.0.1", {"Host": "localhost.example.org"}, 401),
-        ("127.0.0.1", {"Host": "127.0.0.1.example.org"}, 401),
+        (ELSEWHERE, {}, 403),
+        (ELSEWHERE, {"X-Forwarded-For": "127.0.0.1"}, 403),
+        ("127.0.0.1", {"X-Forwarded-For": "127.0.0.1"}, 403),
+        ("127.0.0.1", {"X-Forwarded-Proto": "https"}, 403),
+        ("127.0.0.1", {"Forwarded": f"for={ELSEWHERE}"}, 403),
+        ("127.0.0.1", {"X-Real-IP": ELSEWHERE}, 403),
+        ("127.0.0.1", {"Via": "1.1 proxy"}, 403),
+        ("127.0.0.1", {"Host": "ci.example.org"}, 403),
+        ("127.0.0.1", {"Host": "localhost.example.org"}, 403),
+        ("127.0.0.1", {"Host": "127.0.0.1.example.org"}, 403),
     ],
 )
-def test_only_a_direct_request_from_this_machine_needs_no_token(with_token, peer, headers, status):
-    assert connect(with_token, peer=peer).get("/flakes", headers=headers).status_code == status
+def test_only_a_direct_request_from_this_machine_opens_local_runs(local, peer, headers, status):
+    assert connect(local, peer=peer).get("/flakes", headers=headers).status_code == status
 
 
-def test_a_proxy_that_adds_no_header_is_known_by_the_public_address_or_its_protocol(private, with_token):
+def test_a_proxy_that_adds_no_header_is_known_by_its_protocol(local):
     async def old_protocol(scope, receive, send):
-        await with_token(scope | {"http_version": "1.0"}, receive, send)
+        await local(scope | {"http_version": "1.0"}, receive, send)
 
-    assert connect(private).get("/flakes").status_code == 401
-    assert connect(old_protocol).get("/flakes").status_code == 401
+    assert connect(old_protocol).get("/flakes").status_code == 403
+
+
+@pytest.mark.parametrize(
+    ("setting", "status"),
+    [
+        ({"page_token": TOKEN}, 401),
+        ({"public_url": ADDRESS}, 403),
+        ({"webhook_secret": "a-webhook-secret"}, 403),
+        ({"repositories": "org/project"}, 403),
+        ({"github_token": "a-token"}, 403),
+        ({"github_app_id": "1"}, 403),
+    ],
+)
+def test_loopback_gets_no_trust_from_a_shared_service(scene, setting, status):
+    client = connect(scene.app(**setting))
+    assert {client.get(path).status_code for path in ("/", "/api/v1/pipelines")} == {status}
 
 
 @pytest.mark.parametrize("token", [None, "  "])

@@ -8,12 +8,13 @@ from xml.etree import ElementTree
 
 import pytest
 
+from bot.redaction import displayable_copy
 from bot.web.pages import job_files
 from bot.web.pages.job_files import JobFile
 from bot.web.pages.logs import PART_BYTES
-from bot.web.pages.redaction import Redactor
 from pipelines.executors.base import ExecutorError
 from pipelines.worker.protocol import TestReport
+from pipelines.worker.redaction import Redactor
 from tests.bot.pages.conftest import connect
 from tests.bot.pages.scene import FAILED, LOG, MARKUP, RUNNING, SECRET
 from tests.fakes.executor import FakeExecutor
@@ -134,7 +135,7 @@ def test_no_cut_of_a_file_shows_part_of_a_secret(tmp_path, monkeypatch):
     hidden = [SECRET, "MIIEvQIBADANBg", f"{SECRET}overlap"]
     rng = random.Random(6)
     for _ in range(100):
-        words = rng.choices([*hidden, "short", "\n", "jenkins", "..."], k=12)
+        words = rng.choices([*hidden, "short", "\n", "jenkins ", "..."], k=12)
         (tmp_path / "log").write_text("".join(words))
         expected = "".join("*" * len(word) if word in hidden else word for word in words).encode()
         start, end = sorted(rng.choices(range(len(expected) + 1), k=2))
@@ -168,7 +169,10 @@ def test_text_shaped_like_a_token_is_hidden_however_it_is_cut(tmp_path, monkeypa
         assert expected.startswith(shown)
 
     assert shown == expected
-    assert Redactor([]).clean([TestReport(id=f"{name}[{token}]", outcome="passed")])[0].id == f"{name}[***]"
+    assert (
+        displayable_copy(Redactor([]), [TestReport(id=f"{name}[{token}]", outcome="passed")])[0].id
+        == f"{name}[***]"
+    )
 
 
 def test_a_long_log_comes_in_bounded_parts_and_opens_at_its_last_lines(desk):

@@ -16,7 +16,7 @@ from bot.settings import Settings
 from bot.store.database import Database, upsert
 from bot.store.errors import WouldWait
 from bot.store.leases import LEASE_TIME, LeaseLost, hold_lease, release_lease, require_lease
-from bot.store.models import Duration, InboxEvent, Sighting
+from bot.store.models import Change, Duration, InboxEvent, Sighting
 from pipelines.errors import InputError
 from tests.bot.databases import BACKENDS, empty_database
 from tests.bot.fleet.replicas import free_port
@@ -250,3 +250,21 @@ def test_a_wrong_url_is_explained_without_its_password(url, said):
     with pytest.raises(InputError, match=said) as refusal:
         Database(url.replace("PORT", str(free_port())))
     assert "hunter22" not in str(refusal.value)
+
+
+def test_a_query_that_was_not_read_to_its_end_hides_no_later_write(tmp_path):
+    url = f"sqlite:///{tmp_path / 'stagebot.db'}"
+    reader, writer = Database(url), Database(url)
+
+    def add(*names):
+        with writer.write() as session:
+            session.add_all(Change(repository="org/project", kind="branch", name=name) for name in names)
+
+    add("a", "b", "c")
+    with reader.read() as session:
+        unfinished = session.connection().execute(select(Change.name))
+        unfinished.fetchone()
+    add("d")
+
+    with reader.read() as session:
+        assert len(session.scalars(select(Change.name)).all()) == 4

@@ -6,13 +6,14 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import select
+from sqlalchemy import column, select, table
 
 from bot.service import dispatcher
 from bot.service.context import Context
 from bot.service.gates import gate_of
 from bot.service.reconciler import reconcile
 from bot.settings import Settings
+from bot.store.browsing.stuck import list_stuck
 from bot.store.changes import find_change
 from bot.store.database import MIGRATIONS, SCHEMA_VERSION, Database
 from bot.store.models import Base, Job, Pipeline
@@ -52,6 +53,23 @@ def test_replicas_that_start_together_migrate_once(url):
     assert Database(url).answers()
 
 
+def test_a_migration_keeps_every_stored_value(url):
+    rows = filled.load(filled.FOLDER / "0001.json", url)
+    database = Database(url)
+    with database.read() as session:
+        for name in ("inbox", "outbox", "cursors", "forge_writes"):
+            columns = [column(key) for key in rows[name][0]]
+            migrated = session.execute(select(*columns).select_from(table(name))).all()
+            assert sorted(map(as_text, migrated)) == sorted(as_text(row.values()) for row in rows[name])
+        assert list_stuck(session, [REPOSITORY]) == []
+    database.close()
+
+
+def as_text(values):
+    # SQLite gives times as text with a fraction, and booleans as numbers.
+    return [str(int(value) if isinstance(value, bool) else value).removesuffix(".000000") for value in values]
+
+
 def test_the_current_format_has_a_database_with_rows_in_every_table():
     rows = json.loads((filled.FOLDER / f"{SCHEMA_VERSION}.json").read_text())
     assert {name for name in rows if rows[name]} == set(Base.metadata.tables)
@@ -70,9 +88,9 @@ def test_a_filled_database_of_any_format_is_read_whole_and_its_work_goes_on(url,
             return [gate_of(context, session, change, change.head).state for change in changes]
 
     with database.read() as session:
-        for name, table in Base.metadata.tables.items():
+        for name, model in Base.metadata.tables.items():
             # Every stored document is parsed on the way.
-            assert len(session.execute(select(table)).all()) == len(rows.get(name, ())), name
+            assert len(session.execute(select(model)).all()) == len(rows.get(name, ())), name
         views = [
             pipeline_view(session, one) for one in session.scalars(select(Pipeline).order_by(Pipeline.id))
         ]

@@ -7,6 +7,7 @@ import pytest
 
 from bot.forges.base import BranchPushed, Commented, PullRequestChanged
 from bot.forges.github.webhook import MalformedWebhook, parse_event
+from bot.forges.markers import new_marker
 
 NAME = "org/project"
 
@@ -51,19 +52,18 @@ def test_each_change_of_head_base_or_state_is_an_event(site, repo):
 def test_everything_else_is_acknowledged_and_ignored(site, github, repo):
     repo.push("old", {})
     pr = repo.open_pull_request()
-    comment = pr.comment("Looks good")
+    reply = pr.comment(f"Started\n\n{new_marker()}", author=github.bot_login)
     site.events.clear()
     sent = len(github.deliveries)
 
-    pr.edit_comment(comment, "/bot run")
-    pr.comment("/bot run", author="other[bot]")
+    pr.edit_comment(reply, f"Try /bot run\n\n{new_marker()}")
     pr.comment("/bot run", author=None)
     repo.comment_on_new_issue("/bot run")
     pr.retitle("A better title")
     repo.tag("v1", repo.tip())
     repo.delete_branch("old")
 
-    assert len(github.deliveries) == sent + 7
+    assert len(github.deliveries) == sent + 6
     assert site.post({"zen": "Hello"}, "ping") == (200, {"accepted": False})
     assert site.post({"action": "labeled"}, "pull_request") == (200, {"accepted": False})
     assert site.events == []

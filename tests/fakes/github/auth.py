@@ -23,6 +23,10 @@ _NEEDS = {
     "repos/get": ("read", "metadata"),
     "pulls/get": ("read", "pull_requests"),
     "pulls/list": ("read", "pull_requests"),
+    "pulls/list-reviews": ("read", "pull_requests"),
+    "pulls/list-review-comments": ("read", "pull_requests"),
+    "repos/list-commit-statuses-for-ref": ("read", "statuses"),
+    "issues/delete-comment": ("write", "issues", "pull_requests"),
     "issues/list-comments": ("read", "issues", "pull_requests"),
     "issues/list-comments-for-repo": ("read", "issues", "pull_requests"),
     "issues/create-comment": ("write", "issues", "pull_requests"),
@@ -54,15 +58,21 @@ class Caller:
     # An installation's token sees these repositories alone, and ends.
     repositories: frozenset | None = None
     expires_at: datetime | None = None
+    owner: str | None = None
 
     def sees(self, repo):
-        return self.repositories is None or repo in self.repositories
+        return self.repositories is None or (repo in self.repositories and repo.owner == self.owner)
 
 
 def issue_token(github, repositories):
     token = "ghs_" + secrets.token_hex(24)
     expires_at = github.now() + timedelta(hours=1)
-    caller = Caller(login=github.app_login, repositories=frozenset(repositories), expires_at=expires_at)
+    caller = Caller(
+        login=github.app_login,
+        repositories=frozenset(repositories),
+        expires_at=expires_at,
+        owner=repositories[0].owner,
+    )
     github.installation_tokens[token] = caller
     return token, expires_at
 

@@ -1,6 +1,8 @@
 """The fake as a whole: its accounts, its repositories, and the faults that a test asks for."""
 
+import hashlib
 import itertools
+import json
 import re
 import threading
 from collections.abc import Callable
@@ -16,12 +18,17 @@ from tests.fakes.github.webhooks import Hook, Webhooks
 
 
 @dataclass(kw_only=True)
-class _Fault:
-    method: str
-    path: str
+class Fault:
+    """The answer that a request gets in place of its own. None ends the connection without one."""
+
     response: Response | None
-    times: float
-    after: bool
+    # The request takes effect first.
+    after: bool = False
+    # The request takes effect only when `land_late_writes` is called.
+    late: bool = False
+    method: str = "*"
+    path: str = ""
+    times: float = 1
 
     def matches(self, request):
         return self.times > 0 and self.method in ("*", request.method) and re.search(self.path, request.path)
@@ -55,12 +62,13 @@ class FakeGitHub(Webhooks):
         self.repositories = {}
         # Every request so far, with its response.
         self.requests = []
-        # Called with each request. It may give the status and `after` of a failure, as for `fail`.
+        # Called with each request. It may give a `Fault`.
         self.mischief = lambda request: None
         self.lock = threading.RLock()
         self.next_id = itertools.count(1001).__next__
         self._clock = clock
         self._faults = []
+        self._late_writes = []
         self._limit = None
 
     def __enter__(self):
@@ -95,21 +103,41 @@ class FakeGitHub(Webhooks):
         self.repositories[full_name.lower()] = repo
         return repo
 
-    def fail(self, method, path, *, status=502, times=1, after=False, body=None, headers=None):
+    def find_repository(self, name):
+        """Find it by its name, its id or a former name."""
+        others = (
+            r for r in self.repositories.values() if name == str(r.id) or name.lower() in r.former_names
+        )
+        return self.repositories.get(name.lower()) or next(others, None)
+
+    def fail(self, method, path, *, status=502, times=1, after=False, late=False, body=None, headers=None):
         """Fail the next requests with this method (or `*`) in whose path the regular expression is found.
 
-        With `after`, they take effect first. With `status=None`, the connection ends without an answer.
+        With `after`, they take effect first, and with `late` at `land_late_writes`. With `status=None`, the
+        connection ends without an answer.
         """
         response = status and Response(
             status, {"message": "Server Error"} if body is None else body, headers or {}
         )
-        self._faults.append(_Fault(method=method, path=path, response=response, times=times, after=after))
+        self._faults.append(
+            Fault(method=method, path=path, response=response, times=times, after=after, late=late)
+        )
 
-    def limit_rate(self, kind, *, seconds=60, status=403, retry_after=True):
-        """Refuse API requests for `seconds` of the clock, by the `primary` or the `secondary` limit."""
+    def land_late_writes(self, *, older_than=timedelta(0)):
+        with self.lock:
+            while self._late_writes and self._late_writes[0][0] + older_than <= self.now():
+                self._attempt(*self._late_writes.pop(0)[1:])
+
+    def limit_rate(self, kind, *, seconds=60, status=403, retry_after=True, owner=None):
+        """Refuse API requests for `seconds` of the clock, by the `primary` or the `secondary` limit.
+
+        With `owner`, only the App's installation on that account is limited.
+        """
         until = self.now() + timedelta(seconds=seconds)
 
-        def check():
+        def check(request):
+            if owner is not None and not request.path.startswith(f"{self.prefix}/repos/{owner}/"):
+                return
             left = int((until - self.now()).total_seconds())
             if left > 0 and kind == "primary":
                 headers = {"x-ratelimit-remaining": 0, "x-ratelimit-reset": int(until.timestamp())}
@@ -129,14 +157,13 @@ class FakeGitHub(Webhooks):
         with self.lock:
             carry_out = rest.resolve(self, request)
             fault = next((fault for fault in self._faults if fault.matches(request)), None)
-            if fault is None and (planned := self.mischief(request)):
-                status, after = planned
-                response = status and Response(status, {"message": "Server Error"})
-                fault = _Fault(method="*", path="", response=response, times=1, after=after)
+            fault = fault or self.mischief(request)
             if fault is None or fault.after:
                 request.response = self._attempt(request, carry_out)
             if fault is not None:
                 fault.times -= 1
+                if fault.late:
+                    self._late_writes.append((self.now(), request, carry_out))
                 request.response = fault.response
             self.requests.append(request)
             return request.response
@@ -144,10 +171,12 @@ class FakeGitHub(Webhooks):
     def _attempt(self, request, carry_out):
         try:
             if self._limit and request.operation != "git":
-                self._limit()
+                self._limit(request)
             response = carry_out()
         except Refusal as refusal:
             response = refusal.response
+        if request.method == "GET" and request.operation != "git" and response.status == 200:
+            response = _conditional(request, response)
         usual = {
             "Date": format_datetime(self.now(), usegmt=True),
             "x-ratelimit-limit": 5000,
@@ -156,3 +185,11 @@ class FakeGitHub(Webhooks):
         }
         response.headers = usual | response.headers
         return response
+
+
+def _conditional(request, response):
+    """The ETag covers the body alone, so a page keeps it when only its links change."""
+    etag = f'W/"{hashlib.sha256(json.dumps(response.body).encode()).hexdigest()}"'
+    if request.headers.get("if-none-match") == etag:
+        return Response(304, headers={"ETag": etag})
+    return Response(200, response.body, response.headers | {"ETag": etag})

@@ -1,6 +1,7 @@
 """GitHub's published OpenAPI descriptions, as checks on what the fake and its clients say."""
 
 import json
+import re
 import subprocess
 import tarfile
 import tempfile
@@ -10,6 +11,8 @@ from jsonschema import Draft202012Validator
 
 REST = "@octokit/openapi@24.0.0"
 WEBHOOKS = "@octokit/openapi-webhooks@12.1.0"
+# The version of the API that those packages describe.
+API_VERSION = "2022-11-28"
 _CACHE = Path(__file__).parents[3] / ".cache/openapi"
 
 
@@ -45,7 +48,13 @@ class Description:
     def check_request(self, request):
         method, path, operation = self.operations[request.operation]
         problems = []
-        described, given = path.split("/"), request.path.split("/")
+        if request.headers.get("x-github-api-version") != API_VERSION:
+            problems.append(f"{request.method} {request.path} does not ask for the version {API_VERSION}")
+        # A renamed repository's redirects lead to this form, which the description leaves out.
+        described, given = (
+            path.split("/"),
+            re.sub(r"^/repositories/\d+", "/repos/owner/name", request.path).split("/"),
+        )
         if described[-1] in ("{ref}", "{path}"):
             # These have slashes of their own.
             given = given[: len(described)]
@@ -66,9 +75,13 @@ class Description:
 
     def check_response(self, operation_id, status, body):
         responses = self.operations[operation_id][2]["responses"]
+        if status in (204, 304):
+            # Every GET can be conditional, although few operations list the 304.
+            described = "204" in responses if status == 204 else self.operations[operation_id][0] == "GET"
+            return [] if described and not body else [f"{operation_id} never answers {status} like this"]
         if str(status) in responses:
             schema = _json_schema(self._resolve(responses[str(status)]))
-        elif status >= 400:
+        elif status >= 300:
             # Operations list only some of their errors; the rest have the common form.
             schema = {
                 "$ref": f"#/components/schemas/{'validation-error' if status == 422 else 'basic-error'}"

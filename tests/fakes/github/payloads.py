@@ -224,6 +224,47 @@ def comment(repo, comment):
     }
 
 
+def _remark(pull, remark, anchor):
+    """Give what a review and a line comment share."""
+    repo = pull.repository
+    html_url, pull_url = (
+        f"{_web(repo)}/pull/{pull.number}#{anchor}{remark.id}",
+        f"{_api(repo)}/pulls/{pull.number}",
+    )
+    return {
+        "id": remark.id,
+        "node_id": f"node{remark.id}",
+        "user": user(repo.github, remark.author),
+        "body": remark.body,
+        "commit_id": remark.commit,
+        "html_url": html_url,
+        "pull_request_url": pull_url,
+        "_links": {"html": {"href": html_url}, **_all("pull_request self", {"href": pull_url})},
+        **_association(repo, remark.author),
+    }
+
+
+def review(pull, review):
+    details = {"state": "COMMENTED", "submitted_at": timestamp(review.created_at)}
+    return _remark(pull, review, "pullrequestreview-") | details
+
+
+def line_comment(pull, comment):
+    url = f"{_api(pull.repository)}/pulls/comments/{comment.id}"
+    return {
+        **_remark(pull, comment, "discussion_r"),
+        **_times(comment.created_at, comment.updated_at),
+        **_all("pull_request_review_id position original_position line original_line", 1),
+        **_all("start_line original_start_line start_side", None),
+        "url": url,
+        "path": "README.md",
+        "diff_hunk": "@@ -1 +1 @@",
+        "side": "RIGHT",
+        "original_commit_id": comment.commit,
+        "reactions": {"url": f"{url}/reactions", **_all(_REACTIONS, 0)},
+    }
+
+
 def status(repo, status):
     return {
         **_identity(status.id, f"{_api(repo)}/statuses/{status.commit}"),
@@ -263,6 +304,20 @@ def comment_event(repo, changed, action):
 def pull_request_event(pull, action):
     details = {"action": action, "number": pull.number, "pull_request": pull_request(pull)}
     return details | _event(pull.repository, pull.author)
+
+
+def review_event(pull, changed, action):
+    details = {"action": action, "review": review(pull, changed), "pull_request": listed_pull_request(pull)}
+    return details | _event(pull.repository, changed.author)
+
+
+def line_comment_event(pull, comment):
+    details = {
+        "action": "created",
+        "comment": line_comment(pull, comment),
+        "pull_request": listed_pull_request(pull),
+    }
+    return details | _event(pull.repository, comment.author)
 
 
 def push_event(repo, ref, before, after, forced):

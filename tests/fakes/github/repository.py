@@ -52,6 +52,7 @@ class Repository:
         self.id = github.next_id()
         self.full_name = full_name
         self.owner, self.name = full_name.split("/")
+        self.former_names = set()
         self.private = private
         self.created_at = github.now()
         self.path = github.root / f"{full_name}.git"
@@ -95,6 +96,21 @@ class Repository:
 
     def can_write(self, login):
         return self.permissions.get(login) in ("admin", "maintain", "write")
+
+    def rename(self, full_name):
+        """Rename or transfer it. The old name redirects."""
+        with self.github.lock:
+            self.former_names.add(self.full_name.lower())
+            self.github.repositories[full_name.lower()] = self.github.repositories.pop(self.full_name.lower())
+            self.full_name = full_name
+            self.owner, self.name = full_name.split("/")
+
+    def set_status(self, sha, state, *, author="maintainer", context="stagebot"):
+        """Set a status by hand, as anyone with write permission can."""
+        usual = {"description": "By hand", "url": None, "created_at": self.github.now()}
+        self.all_statuses.append(
+            Status(id=self.github.next_id(), commit=sha, context=context, state=state, author=author, **usual)
+        )
 
     @action
     def push(self, branch, files):
@@ -156,10 +172,12 @@ class Repository:
         self._announce_comment("created", comment)
         return comment
 
-    def change_comment(self, comment, body):
+    def change_comment(self, comment, body, *, editor):
         changes = {"body": {"from": comment.body}}
         comment.body, comment.updated_at = body, self.github.now()
-        self._announce_comment("edited", comment, changes=changes)
+        self._announce_comment(
+            "edited", comment, changes=changes, sender=payloads.user(self.github, editor or "ghost")
+        )
 
     def _announce_comment(self, action, comment, **details):
         if comment.number in self.pull_requests:
@@ -190,6 +208,7 @@ class PullRequest:
         self.created_at = self.updated_at = self.github.now()
         self.closed_at = None
         self.merge_commit = None
+        self.reviews, self.line_comments = [], []
 
     @property
     def open(self):
@@ -262,8 +281,40 @@ class PullRequest:
         return self.repository.add_comment(body, author=author, number=self.number)
 
     @action
-    def edit_comment(self, comment, body):
-        self.repository.change_comment(comment, body)
+    def edit_comment(self, comment, body, *, editor=None):
+        self.repository.change_comment(comment, body, editor=editor or comment.author)
+
+    @action
+    def review(self, body, *, author="maintainer", commit=None):
+        """Submit a review of the head, or of an earlier commit, and give it."""
+        self.reviews.append(review := self._remark(body, author, commit))
+        self.github.queue_webhook("pull_request_review", payloads.review_event(self, review, "submitted"))
+        return review
+
+    @action
+    def edit_review(self, review, body, *, editor):
+        details = {"changes": {"body": {"from": review.body}}, "sender": payloads.user(self.github, editor)}
+        review.body = body
+        self.github.queue_webhook(
+            "pull_request_review", payloads.review_event(self, review, "edited") | details
+        )
+
+    @action
+    def comment_on_line(self, body, *, author="maintainer"):
+        self.line_comments.append(comment := self._remark(body, author, None))
+        self.github.queue_webhook("pull_request_review_comment", payloads.line_comment_event(self, comment))
+        return comment
+
+    def _remark(self, body, author, commit):
+        now = self.updated_at = self.github.now()
+        return Comment(
+            id=self.github.next_id(),
+            author=author,
+            body=body,
+            created_at=now,
+            updated_at=now,
+            commit=commit or self.head,
+        )
 
     def delete_comment(self, comment):
         with self.github.lock:

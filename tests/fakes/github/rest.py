@@ -7,10 +7,11 @@ from datetime import datetime
 from urllib.parse import unquote, urlencode
 
 from tests.fakes.github import auth, payloads
+from tests.fakes.github.openapi import API_VERSION
 from tests.fakes.github.repository import Status
 from tests.fakes.github.server import Refusal, Response
 
-REPO = "/repos/(?P<repo>[^/]+/[^/]+)"
+REPO = r"/(?:repos/(?P<repo>[^/]+/[^/]+)|repositories/(?P<repo_id>\d+))"
 _GIT = re.compile(r"/(?P<repo>[^/]+/[^/]+)\.git/(info/refs|git-upload-pack)")
 _ROLES = {"maintain": "write", "triage": "read"}
 ROUTES = []
@@ -35,8 +36,11 @@ def resolve(github, request):
                 match := pattern.fullmatch(request.path.removeprefix(github.prefix))
             ):
                 request.operation = operation
-                parts = {name: unquote(value) for name, value in match.groupdict().items()}
-                return lambda: handler(Call(github, request, parts.pop("repo", None)), **parts)
+                parts = {
+                    name: unquote(value) for name, value in match.groupdict().items() if value is not None
+                }
+                name = parts.pop("repo", None) or parts.pop("repo_id", None)
+                return lambda: handler(Call(github, request, name), **parts)
     return lambda: found(None)
 
 
@@ -53,11 +57,22 @@ class Call:
             auth.require_app(github, request)
         else:
             self.caller = auth.caller(github, request)
+        if request.headers.get("x-github-api-version", API_VERSION) != API_VERSION:
+            raise Refusal(400, "Unsupported 'X-GitHub-Api-Version' header")
         if repository_name:
-            self.repo = found(github.repositories.get(repository_name.lower()))
+            self.repo = found(github.find_repository(repository_name))
             found(self.caller is None or self.caller.sees(self.repo))
+            if repository_name.lower() in self.repo.former_names and request.operation != "git":
+                raise self._moved(repository_name)
             if self.caller:
                 auth.require_permission(github, self.caller, self.repo, request.operation)
+
+    def _moved(self, old_name):
+        path = self.request.path.replace(f"/repos/{old_name}", f"/repositories/{self.repo.id}", 1)
+        url = self.github.url + path + (f"?{urlencode(self.request.query)}" if self.request.query else "")
+        return Refusal(
+            301 if self.request.method == "GET" else 307, "Moved Permanently", headers={"Location": url}
+        )
 
     def comment_body(self):
         body = self.request.json.get("body")
@@ -75,6 +90,10 @@ class Call:
         if not re.fullmatch("[0-9a-f]{40}", sha) or not self.repo.git.has_commit(sha):
             raise Refusal(422, f"No commit found for SHA: {sha}")
         return sha
+
+    def since(self, comments):
+        since = self.request.query.get("since")
+        return [c for c in comments if since is None or c.updated_at >= datetime.fromisoformat(since)]
 
     def page(self, items, show=None):
         query = self.request.query
@@ -132,6 +151,8 @@ def _installation_token(call, id):
         repositories = [repo for repo in repositories if repo.name.lower() in map(str.lower, names)]
         if len(repositories) < len(names):
             raise Refusal(422, "There is at least one repository that does not exist or is not accessible")
+    if ids := call.request.body and call.request.json.get("repository_ids"):
+        repositories = found([repo for repo in repositories if repo.id in ids])
     token, expires_at = auth.issue_token(call.github, repositories)
     return Response(201, {"token": token, "expires_at": payloads.timestamp(expires_at)})
 
@@ -169,7 +190,8 @@ def _matching_refs(call, ref):
 
 @route("GET", REPO + "/collaborators/(?P<login>[^/]+)/permission", "repos/get-collaborator-permission-level")
 def _permission(call, login):
-    found(re.fullmatch(r"[\w-]+(\[bot\])?", login))
+    if not re.fullmatch(r"[\w-]+(\[bot\])?", login):
+        raise Refusal(404, f"{login} is not a user")
     roles = {name.lower(): role for name, role in call.repo.permissions.items()}
     role = roles.get(login.lower(), "none" if call.repo.private else "read")
     user = payloads.user(call.github, login) | {"role_name": role}
@@ -179,9 +201,7 @@ def _permission(call, login):
 @route("GET", REPO + "/issues/comments", "issues/list-comments-for-repo")
 def _repository_comments(call):
     query = call.request.query
-    comments = [comment for comment in call.repo.comments.values() if comment.number is not None]
-    if "since" in query:
-        comments = [c for c in comments if c.updated_at >= datetime.fromisoformat(query["since"])]
+    comments = call.since(comment for comment in call.repo.comments.values() if comment.number is not None)
     if "sort" in query:
         comments.sort(key=lambda comment: getattr(comment, query["sort"] + "_at"))
         if query.get("direction") != "asc":
@@ -191,7 +211,19 @@ def _repository_comments(call):
 
 @route("GET", REPO + r"/issues/(?P<number>\d+)/comments", "issues/list-comments")
 def _issue_comments(call, number):
-    return call.page(call.repo.comments_on(number=call.issue(number)))
+    return call.page(call.since(call.repo.comments_on(number=call.issue(number))))
+
+
+@route("GET", REPO + r"/pulls/(?P<number>\d+)/reviews", "pulls/list-reviews")
+def _reviews(call, number):
+    pull = found(call.repo.pull_requests.get(int(number)))
+    return call.page(pull.reviews, lambda review: payloads.review(pull, review))
+
+
+@route("GET", REPO + r"/pulls/(?P<number>\d+)/comments", "pulls/list-review-comments")
+def _line_comments(call, number):
+    pull = found(call.repo.pull_requests.get(int(number)))
+    return call.page(call.since(pull.line_comments), lambda comment: payloads.line_comment(pull, comment))
 
 
 @route("GET", REPO + "/commits/(?P<sha>[^/]+)/comments", "repos/list-comments-for-commit")
@@ -216,8 +248,23 @@ def _create_commit_comment(call, sha):
 def _update_comment(call, id):
     comment = found(call.repo.comments.get(int(id)))
     found((comment.commit is None) == call.request.operation.startswith("issues/"))
-    call.repo.change_comment(comment, call.comment_body())
+    call.repo.change_comment(comment, call.comment_body(), editor=call.caller.login)
     return Response(200, payloads.comment(call.repo, comment))
+
+
+@route("DELETE", REPO + r"/issues/comments/(?P<id>\d+)", "issues/delete-comment")
+@route("DELETE", REPO + r"/comments/(?P<id>\d+)", "repos/delete-commit-comment")
+def _delete_comment(call, id):
+    comment = found(call.repo.comments.get(int(id)))
+    found((comment.commit is None) == call.request.operation.startswith("issues/"))
+    del call.repo.comments[comment.id]
+    return Response(204)
+
+
+@route("GET", REPO + "/commits/(?P<sha>[^/]+)/statuses", "repos/list-commit-statuses-for-ref")
+def _statuses(call, sha):
+    newest_first = [status for status in reversed(call.repo.all_statuses) if status.commit == sha]
+    return call.page(newest_first, lambda status: payloads.status(call.repo, status))
 
 
 @route("POST", REPO + "/statuses/(?P<sha>[^/]+)", "repos/create-commit-status")

@@ -7,6 +7,8 @@ from collections import deque
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlencode
 
+_EVENTS = ("issue_comment", "pull_request", "pull_request_review", "pull_request_review_comment", "push")
+
 
 def signature(secret, body):
     return "sha256=" + hmac.new(secret.encode(), body, "sha256").hexdigest()
@@ -24,7 +26,7 @@ class Hook:
     """A webhook as GitHub's settings show it. Where deliveries really go is `Webhooks.deliver`."""
 
     url: str = "https://ci.example.org/webhook"
-    events: list = field(default_factory=lambda: ["issue_comment", "pull_request", "push"])
+    events: list = field(default_factory=lambda: list(_EVENTS))
     has_secret: bool = True
     active: bool = True
     # The answers to its deliveries, oldest first; 0 stands for none.

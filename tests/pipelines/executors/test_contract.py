@@ -39,6 +39,27 @@ def bench(tmp_path, monkeypatch, make_executor):
         yield bench
 
 
+def test_a_jobs_files_hold_none_of_the_secrets_that_it_was_given(bench, monkeypatch):
+    monkeypatch.setenv("MODEL_HUB_TOKEN", "hub-DUMMY0123456789abcdefghijklmnDUMMY")
+    monkeypatch.setenv("EXTRA_INDEX", "https://DUMMYindextoken@packages.example.invalid/simple")
+    source = """
+        import os
+        TOKEN = os.environ["MODEL_HUB_TOKEN"]
+        def test_abbreviated(): assert len(TOKEN + "x" * 300 + TOKEN) == 0
+        def test_cut(): raise OSError("x" * 478 + TOKEN)
+        def test_index(): raise OSError(os.environ["EXTRA_INDEX"])
+    """
+    bench.commit({"tests/test_a.py": source})
+    halves = 'printf %s "${MODEL_HUB_TOKEN:0:9}"; sleep 0.3; echo "${MODEL_HUB_TOKEN:9}"'
+    job = bench.run("test_a.py", setup=halves)
+
+    assert (
+        job.tests["test_a.py::test_index"].message == "OSError: https://***@packages.example.invalid/simple"
+    )
+    assert job.tests["test_a.py::test_cut"].message.endswith("x***...")
+    assert [path.name for path in job.folder.iterdir() if b"DUMMY" in path.read_bytes()] == []
+
+
 def test_a_builds_artifacts_reach_the_set_up_and_tests_of_a_later_job(bench):
     bench.commit({"tests/test_a.py": "def test_a(): assert open('made').read() == 'built\\n'"})
     script = (

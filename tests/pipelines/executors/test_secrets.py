@@ -18,10 +18,15 @@ def test_no_secret_reaches_a_jobs_environment_files_or_log(bench, monkeypatch):
     monkeypatch.setattr("pipelines.executors.local.executor.hide_memory", lambda: None)
     bench.executor = LocalExecutor(bench.home, secrets=[SECRET, ""], pass_env=["HF_TOKEN"])
     url = f"http://user:{SECRET}@127.0.0.1:1/project.git"
-    job = bench.run(run="env; cp .git/config settings", artifacts=("settings",), clone_url=url)
+    job = bench.run(
+        run="env; test $HF_TOKEN = for-the-tests; cp .git/config settings",
+        artifacts=("settings",),
+        clone_url=url,
+    )
     written = b"".join(path.read_bytes() for path in bench.home.rglob("*") if path.is_file())
 
-    assert "HF_TOKEN=for-the-tests" in job.log
+    assert job.entries["CPU-Build"].outcome == "passed"
+    assert "HF_TOKEN=*************\n" in job.log
     assert b"http://127.0.0.1:1/project.git" in (job.folder / "artifacts/settings").read_bytes()
     assert SECRET.encode() not in written
     assert b"another-credential" not in written

@@ -4,8 +4,18 @@ import itertools
 import random
 from typing import get_args
 
-from pipelines.planning.gate import ShardState, gate_state, pipeline_state, proves_nothing, shard_state, worst
 from pipelines.planning.shards import balance
+from pipelines.planning.verdict import (
+    Deciding,
+    Hold,
+    ShardState,
+    gate,
+    matched_nothing,
+    pipeline_state,
+    proves_nothing,
+    shard_state,
+    worst,
+)
 from pipelines.worker.protocol import EntryOutcome
 
 
@@ -32,15 +42,24 @@ def subsets(values):
 
 
 def test_the_gate_is_green_only_when_every_shard_passed_and_nothing_holds_it():
-    for states, held in itertools.product(subsets(get_args(ShardState)), (False, True)):
-        green = gate_state(pipeline_state(states), held=held) == "success"
-        assert green == (states == ("passed",) and not held)
+    holds = itertools.product((None, *get_args(Hold)), (False, True), (False, True))
+    for states, (hold, voided, retargeted) in itertools.product(subsets(get_args(ShardState)), holds):
+        state = pipeline_state([(state, False) for state in states], sets_gate=True)
+        pipeline = Deciding(
+            state, is_override=False, retargeted=retargeted, rests_on_voided_result=voided, hold=hold
+        )
+        assert (gate(pipeline)[0] == "success") == (
+            states == ("passed",) and not (hold or voided or retargeted)
+        )
+    assert gate(None)[0] == "pending"
 
 
 def test_a_stage_passes_only_on_a_passed_test_or_waivers_alone():
     for outcomes in subsets((*get_args(EntryOutcome), None)):
         passes = shard_state(outcomes) == "passed" and not proves_nothing(outcomes)
         clean = not {"failed", "error", None} & set(outcomes)
+        # A filter may leave nothing in one stage, but not in the whole pipeline.
+        passes = passes and not matched_nothing(outcomes)
         assert passes == (clean and ("passed" in outcomes or set(outcomes) - {"deselected"} == {"waived"}))
 
 

@@ -8,9 +8,9 @@ from pipelines.worker.protocol import EntryReport, EntrySpec, JobReport, JobSpec
 PATTERN = "a/test_a.py::TestA::test_*"
 
 
-def outcome_of(*reported):
+def outcome_of(*reported, pattern=PATTERN):
     """The job has two entries; each argument gives one's tests by their ids, or is missing."""
-    entries = tuple(EntrySpec(text=text, waivers=(WaiverRule(pattern=PATTERN),), probe=True) for text in "ab")
+    entries = tuple(EntrySpec(text=text, waivers=(WaiverRule(pattern=pattern),), probe=True) for text in "ab")
     place = dict.fromkeys(("id", "stage", "local_repository", "clone_url", "commit", "platform"), "")
     reports = tuple(
         EntryReport(
@@ -21,7 +21,7 @@ def outcome_of(*reported):
     found = probe_outcomes(
         JobSpec(entries=entries, **place), JobReport(job="", commit="", entries=reports), {}
     )
-    return found[PATTERN, ()][None].outcome if found else None
+    return found[pattern, ()][None].outcome if found else None
 
 
 PASS = {"a/test_a.py::TestA::test_one": "passed"}
@@ -50,3 +50,15 @@ def test_a_waiver_that_meets_no_test_has_not_passed():
 def test_of_an_unfinished_probe_only_a_failure_counts():
     assert outcome_of(PASS) is None
     assert outcome_of(dict.fromkeys(PASS, "failed")) == "failed"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "failed", "outcome"),
+    [
+        ("literal:a.py::A::t[*]", "a.py::A::t[+]", "absent"),
+        ("literal:a.py::A::t[*]", "a.py::A", "failed"),
+        ("a.py::A::t[+]", "a.py::A::t[*]", "absent"),
+    ],
+)
+def test_a_star_in_an_id_is_no_wildcard(pattern, failed, outcome):
+    assert outcome_of({failed: "failed"}, {}, pattern=pattern) == outcome

@@ -1,14 +1,18 @@
 import pytest
 
-from pipelines.triage.causes import BaseRun
+from pipelines.triage.causes import BaseTrial
 from pipelines.triage.edits import edits_to_tests
 from pipelines.triage.groups import group_failures
-from pipelines.triage.signatures import signature
 from pipelines.worker.protocol import TestReport
+from pipelines.worker.signatures import signature
 
 
 def report(message="E", outcome="failed", id="t.py::test", **fields):
     return TestReport(id=id, outcome=outcome, message=message, **fields)
+
+
+def blame(failure, on_base, moved=None):
+    return BaseTrial(on_base, here=[failure.id], moved=moved or {}).blame(failure, added=False)
 
 
 @pytest.mark.parametrize(
@@ -36,28 +40,52 @@ def test_a_signature_ignores_only_what_differs_between_runs(one, other, same):
         ([report(outcome="flaky")], "unknown"),
         ([report(id="t.py")], "fails_on_base"),
         ([report(), report(outcome="passed")], "this_change"),
-        ([report(id="t.py::test_other")], None),
+        ([report(id="t.py::test_other", outcome="passed")], "this_change"),
+        ([report(id="t.py::test_before_its_renaming")], "unknown"),
+        ([report(id="other.py::test", outcome="passed")], "unknown"),
+        ([report(outcome="deselected")], "unknown"),
+        ([], "unknown"),
     ],
 )
 def test_causes(on_base, cause):
-    assert BaseRun(on_base).cause(report()) == cause
+    assert blame(report(), on_base) == cause
 
 
 @pytest.mark.parametrize(
-    ("on_base", "cause"),
-    [
-        ("    def test():\n>       assert_close(prefill)\nE  not close\n\nt.py:3", "fails_on_base"),
-        ("    def test():\n>       assert_close(decode)\nE  not close\n\nt.py:9", "unknown"),
-        ("E  not close", "fails_on_base"),
-    ],
+    ("on_base", "cause"), [("prefill", "fails_on_base"), ("decode", "unknown"), ("", "fails_on_base")]
 )
 def test_the_same_words_from_another_statement_are_another_error(on_base, cause):
-    here = report(details=">       assert_close(prefill)\nE  not close\n\nt.py:8")
-    assert BaseRun([report(details=on_base)]).cause(here) == cause
+    assert blame(report(raised_by="prefill"), [report(raised_by=on_base)]) == cause
 
 
 def test_a_file_that_stops_importing_is_this_changes_fault():
-    assert BaseRun([report()]).cause(report("ImportError", id="t.py")) == "this_change"
+    assert blame(report("ImportError", id="t.py"), [report()]) == "this_change"
+
+
+def test_fewer_tries_on_the_base_convict_nobody():
+    assert blame(report(attempts=2), [report(outcome="passed")]) == "unknown"
+    assert blame(report(attempts=2), [report(outcome="passed", attempts=2)]) == "this_change"
+
+
+@pytest.mark.parametrize(
+    ("new", "cause"),
+    [
+        (report(id="t.py::test_new"), "this_change"),
+        (report(id="t.py::test_new", in_fixture=True), "unknown"),
+        (report(id="t.py::test[2]"), "unknown"),
+    ],
+)
+def test_a_new_test_is_not_blamed_for_an_old_fixture_or_an_old_tests_fault(new, cause):
+    old = report(id="t.py::test[1]")
+    assert BaseTrial([old], here=[old.id, new.id], moved={}).blame(new, added=True) == cause
+
+
+def test_a_strict_xfail_that_now_passes_is_this_changes_fault():
+    assert blame(report("[XPASS(strict)] known"), [report("expected to fail", "skipped")]) == "this_change"
+
+
+def test_a_moved_file_is_looked_for_under_its_old_name():
+    assert blame(report(), [report(id="old.py::test")], moved={"t.py": "old.py"}) == "fails_on_base"
 
 
 def test_failures_are_grouped_by_cause_and_signature_with_the_authors_first():
@@ -88,8 +116,18 @@ SOURCE = "LIMIT = 1\n\ndef test_a():\n    assert 1\n\nclass TestB:\n    def test
         (SOURCE, SOURCE.replace("def test_a", "@mark\ndef test_a"), [], ["t.py::test_a"]),
         (SOURCE, SOURCE.replace("LIMIT = 1", "LIMIT = 2"), [], ["t.py"]),
         (SOURCE, "def broken(", [], ["t.py"]),
+        (SOURCE, SOURCE + "class Queues(unittest.TestCase): pass\n", ["t.py::Queues"], []),
+        ("@fixture\ndef test_client(): 1", "@fixture\ndef test_client(): 2", [], ["t.py"]),
+        (
+            "class TestA: a = 1\nclass B(TestA): pass",
+            "class TestA: a = 2\nclass B(TestA): pass",
+            [],
+            ["t.py", "t.py::TestA"],
+        ),
     ],
 )
 def test_which_tests_a_change_adds_or_edits(old, new, added, edited):
-    edits = edits_to_tests(head=OneFile(new), fork=OneFile(old), prefix="tests/", changed=["t.py"])
+    edits = edits_to_tests(
+        head=OneFile(new), fork=OneFile(old), tests_root="tests", changed=["t.py"], moved={}
+    )
     assert (list(edits.added), list(edits.edited)) == (added, edited)

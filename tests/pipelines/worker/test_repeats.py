@@ -1,6 +1,6 @@
 """Runs that ask a question of their own: repeats, probes, and just these tests."""
 
-from pipelines.worker.protocol import TestFilter, WaiverRule
+from pipelines.worker.protocol import WaiverRule
 from tests.pipelines.worker.bench import entry
 from tests.pipelines.worker.test_retries import TURNS, results
 
@@ -68,23 +68,24 @@ def test_a_probe_runs_only_waived_tests_and_tells_the_truth_about_them(bench):
     assert not (bench.notes / "test_unwaived").exists()
 
 
-def test_ids_keep_just_the_tests_that_they_cover(bench):
+def test_run_only_runs_just_its_tests_in_its_order_and_lists_the_others(bench):
     source = """
         import pytest
         @pytest.mark.parametrize("n", [1, 10])
         def test_a(n): pass
         def test_ab(): pass
-        @pytest.mark.parametrize("n", [1, 2])
+        @pytest.mark.parametrize("n", ["*", 2])
         def test_b(n): pass
     """
-    bench.commit({"tests/a/test_a.py": source, "tests/a/test_b.py": "1 / 0", "tests/a/test_c.py": "1 / 0"})
-    ids = ("a/test_a.py::test_a", "a/test_a.py::test_b[1]", "a/test_b.py::test_x")
-    job = bench.run(
-        entry("a", only=TestFilter(ids=ids)),
-        entry("a/test_a.py", only=TestFilter(ids=ids, patterns=("[10]",))),
-        entry("a/test_a.py::test_ab", only=TestFilter(ids=ids)),
-    )
+    bench.commit({"tests/test_a.py": source, "tests/test_b.py": "def test_c(): pass"})
+    wanted = ("test_a.py::test_b[*]", "test_a.py::test_a")
+    job = bench.run(entry("test_a.py", run_only=wanted), entry("test_b.py", run_only=()))
 
-    assert set(results(job)) == {"test_a[1]", "test_a[10]", "test_b[1]", "a/test_b.py"}
-    assert list(job.outcomes("a/test_a.py")) == ["a/test_a.py::test_a[10]"]
-    assert job.entries["a/test_a.py::test_ab"].outcome == "deselected"
+    assert [(test.id.partition("::")[2], test.outcome) for test in job.entries["test_a.py"].tests] == [
+        ("test_b[*]", "passed"),
+        ("test_a[1]", "passed"),
+        ("test_a[10]", "passed"),
+        ("test_ab", "deselected"),
+        ("test_b[2]", "deselected"),
+    ]
+    assert job.entries["test_b.py"].outcome == "deselected"

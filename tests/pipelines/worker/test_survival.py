@@ -153,21 +153,15 @@ def test_the_time_limit_is_the_entrys_and_an_entry_that_keeps_passing_it_is_give
     assert messages[-1] == "Timeout: no time was left to run it"
 
 
-def test_a_broken_conftest_or_option_fails_only_the_entries_that_meet_it(bench):
+def test_only_the_entries_for_which_pytest_cannot_start_are_in_error(bench):
     files = {
         f"tests/{name}.py": "def test_it(): pass" for name in ("bad/test_a", "bad/test_b", "good/test_c")
     }
     bench.commit(files | {"tests/bad/conftest.py": "import absent", "tests/good/notes.md": ""})
     job = bench.run("bad/test_a.py", "bad/test_b.py", "good/notes.md", "good/test_c.py", "good --no-such")
 
-    assert [entry.outcome for entry in job.report.entries] == [
-        "failed",
-        "failed",
-        "failed",
-        "passed",
-        "failed",
-    ]
-    assert job.tests["bad/test_b.py"].message == "ModuleNotFoundError: No module named 'absent'"
+    assert [entry.outcome for entry in job.report.entries] == ["error", "error", "error", "passed", "error"]
+    assert job.entries["bad/test_b.py"].message == "ModuleNotFoundError: No module named 'absent'"
     assert "unrecognized arguments: --no-such" in job.entries["good --no-such"].message
 
 

@@ -22,6 +22,7 @@ from pipelines.worker.codec import ReportError, read_report, spec_to_json, write
 from pipelines.worker.error_lines import first_line
 from pipelines.worker.errors import JobError, StoppedError
 from pipelines.worker.protocol import ARTIFACTS_FOLDER, LOG_FILE, JobReport
+from pipelines.worker.redaction import job_redactor
 from pipelines.worker.workspace import START_SCRIPT, remove, seconds_left
 
 _COOKIES = ("JENKINS_NODE_COOKIE", "JENKINS_SERVER_COOKIE", "HUDSON_COOKIE", "HUDSON_SERVER_COOKIE")
@@ -163,7 +164,7 @@ def _remove(site: Site) -> None:
 
 def _give_up(site: Site, reason: str) -> None:
     """End the job before it has started. The later steps find its report, and only publish that."""
-    spec = site.order.spec
+    spec, reason = site.order.spec, job_redactor().text(reason)
     with (site.control / LOG_FILE).open("a", encoding="utf-8") as log:
         log.write(f"[stagebot] {reason}\n")
     report = JobReport(job=spec.id, commit=spec.commit, error=first_line(reason), infrastructure=True)

@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
 from sqlalchemy import inspect, make_url, text
 
@@ -117,3 +120,28 @@ def test_postgresql_must_be_in_utf_8(doctor, configure, tmp_path, encoding):
     configure(DATABASE_URL=url)
 
     assert "is not in UTF-8" in doctor().said("error", "database")[0]
+
+
+@pytest.mark.parametrize("filling", [b"\0", b"\xa5"])
+def test_a_corrupt_page_is_found_although_the_database_opens(doctor, configure, tmp_path, filling):
+    url, path = f"sqlite:///{tmp_path}/stagebot.db", tmp_path / "stagebot.db"
+    Database(url).close()
+    with closing(sqlite3.connect(path)) as connection:
+        [page] = connection.execute("SELECT rootpage FROM sqlite_master WHERE name = 'jobs'").fetchone()
+        [size] = connection.execute("PRAGMA page_size").fetchone()
+    with path.open("r+b") as file:
+        file.seek((page - 1) * size)
+        file.write(filling * size)
+    Database(url).close()
+    configure(DATABASE_URL=url)
+
+    assert "Restore a backup" in doctor().said("error", "database")[0]
+
+
+def test_a_database_too_large_to_check_is_not_called_sound(doctor, configure, tmp_path, monkeypatch):
+    url = f"sqlite:///{tmp_path}/stagebot.db"
+    Database(url).close()
+    configure(DATABASE_URL=url)
+    monkeypatch.setattr("bot.cli.doctor.database._INTEGRITY_SECONDS", 0)
+
+    assert "integrity_check" in doctor().said("unverified", "database")[0]

@@ -93,7 +93,8 @@ def test_what_the_owner_has_not_yet_accepted_is_told_from_what_the_app_does_not_
     rights, events = doctor().faults
 
     assert "lacks statuses (write) -> The repository's owner must accept" in rights
-    assert "does not send pull_request, push -> The repository's owner must accept" in events
+    assert "does not send pull_request, pull_request_review, " in events
+    assert "push -> The repository's owner must accept" in events
 
 
 @pytest.mark.parametrize(
@@ -102,7 +103,6 @@ def test_what_the_owner_has_not_yet_accepted_is_told_from_what_the_app_does_not_
         ({"app_installed": False}, "or install ci-app on it"),
         ({"app_suspended": True}, "the App is suspended"),
         ({"archived": True}, "it is archived"),
-        ({"full_name": "org/renamed"}, "it is now org/renamed"),
         ({"rulesets": {}}, "main does not require `stagebot`"),
         ({"rulesets": {"main": {"lint": None}}}, "main does not require `stagebot`"),
         ({"protections": {"main": {"stagebot": 7}}}, "only from the App with id 7"),
@@ -114,6 +114,16 @@ def test_a_repository_that_is_set_up_wrongly(doctor, repo, as_app, change, expec
 
     assert report.status == 1
     assert expected in the_one(report.faults)
+
+
+@pytest.mark.parametrize("credentials", ["as_app", "with_token"])
+def test_a_renamed_repository_is_named_and_still_checked(request, doctor, repo, credentials):
+    request.getfixturevalue(credentials)
+    repo.rename("org/renamed")
+    report = doctor()
+
+    assert "it is now org/renamed" in the_one(report.faults)
+    assert any("main requires `stagebot`" in text for text in report.said("ok"))
 
 
 @pytest.mark.parametrize("way", ["protections", "rulesets"])

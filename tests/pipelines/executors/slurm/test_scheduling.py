@@ -168,7 +168,7 @@ def test_values_stay_text_and_no_secret_reaches_the_job(bench, cluster, tmp_path
     ended = bench.finish(job)
 
     assert ended.report.complete
-    assert "HF_TOKEN=for-the-tests" in ended.log
+    assert "HF_TOKEN=***" in ended.log
     assert b"HF_TOKEN=for-the-tests\0" in written
     assert SECRET.encode() not in written
     assert b"another-credential" not in written

@@ -2,7 +2,7 @@
 
 import re
 
-from pipelines.worker.protocol import TestReport
+from .protocol import TestReport
 
 # These differ from one run of the same code to the next. Other numbers stay: `1 != 2` is not `1 != 3`.
 _INCIDENTAL = (
@@ -34,11 +34,5 @@ def kind_of_error(test: TestReport) -> str:
 
 def same_error(one: TestReport, other: TestReport) -> bool:
     """Compare two failures of one test. Many errors read alike, so where each was raised counts too."""
-    statements = {_statement(one), _statement(other)} - {None}
-    return signature(one) == signature(other) and len(statements) <= 1
-
-
-def _statement(test: TestReport) -> str | None:
-    """Give the innermost source line that pytest's traceback marks, if it marks any."""
-    marked = [line for line in test.details.splitlines() if line.startswith("> ")]
-    return " ".join(marked[-1].split()) if marked else None
+    places = {one.raised_by, other.raised_by} - {""}
+    return signature(one) == signature(other) and len(places) <= 1

@@ -1,0 +1,85 @@
+"""Gives the redactor the secrets that this process knows, and applies it to what the bot shows and stores."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from datetime import datetime
+from functools import cache, lru_cache, partial
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from bot.replies.markup import ESCAPE_SEQUENCE
+from pipelines.worker.credentials import credentials_in
+from pipelines.worker.redaction import Redactor
+
+Value = TypeVar("Value")
+
+# More than the longest log that a worker writes.
+_MAX_FILE_BYTES = 40 * 2**20
+_PLAIN = frozenset((type(None), bool, int, float, datetime))
+# Control characters but tab and the line ends, what reverses text, and what UTF-8 cannot hold.
+_UNPRINTABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def redactor_for(secrets: Collection[str] = ()) -> Redactor:
+    """Give the redactor for `secrets`, and for the credentials in this process's environment."""
+    return _redactor(tuple(secrets), tuple(os.environ.items()))
+
+
+def redacted(text: str, secrets: Collection[str] = ()) -> str:
+    return redactor_for(secrets).text(text)
+
+
+def mask_file(redactor: Redactor, path: Path) -> None:
+    """Mask a finished job's file in place. The job may have left anything there, such as a link or a pipe."""
+    flags = os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK
+    with suppress(OSError), os.fdopen(os.open(path, flags), "r+b") as file:
+        data = file.read(_MAX_FILE_BYTES)
+        if (masked := redactor.mask(data)) != data:
+            file.seek(0)
+            file.write(masked)
+
+
+def displayable(redactor: Redactor, text: str) -> str:
+    """Drop colours, mark what cannot be printed, and hide the secrets."""
+    if not text.isprintable():
+        text = _UNPRINTABLE.sub("\ufffd", ESCAPE_SEQUENCE.sub("", text))
+    return redactor.text(text)
+
+
+def displayable_copy(redactor: Redactor, value: Value) -> Value:
+    """Copy some dataclasses and lists, with every string made `displayable`."""
+    return map_strings(partial(displayable, redactor), value)
+
+
+def map_strings(change: Callable[[str], str], value: Value) -> Value:
+    # Most strings, such as commits and states, come again and again.
+    return cast(Value, _mapped(cache(change), value))
+
+
+def _mapped(change: Callable[[str], str], value: Any) -> Any:
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, list):
+        return [_mapped(change, item) for item in value]
+    if isinstance(value, dict):
+        return {name: _mapped(change, item) for name, item in value.items()}
+    if dataclasses.is_dataclass(kind := type(value)):
+        fields = {
+            name: field if type(field) in _PLAIN else _mapped(change, field)
+            for name, field in vars(value).items()
+        }
+        return kind(**fields)
+    return value
+
+
+@lru_cache(maxsize=8)
+def _redactor(secrets: tuple[str, ...], environment: tuple[tuple[str, str], ...]) -> Redactor:
+    variables = dict(environment)
+    found = [*secrets, *credentials_in(variables)]
+    # The setting holds either the key or the path of its file.
+    with suppress(KeyError, OSError, ValueError, RuntimeError):
+        found.append(Path(variables["STAGEBOT_GITHUB_APP_KEY"].strip()).expanduser().read_text("utf-8"))
+    return Redactor(found)

@@ -1,0 +1,62 @@
+"""The kinds of values that settings have, read as people type them."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator
+from pydantic_settings import NoDecode
+
+
+def _matching(pattern: str, complaint: str) -> Callable[[str], str]:
+    """Make a validator that gives the pattern's first group."""
+
+    def read(text: str) -> str:
+        if found := re.fullmatch(pattern, text.strip(), re.IGNORECASE | re.ASCII):
+            return found[1]
+        raise ValueError(complaint)
+
+    return read
+
+
+def _split(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    # Some lists restrict a right only if they name someone, so a stray comma must not pass for an empty one.
+    return value.replace(",", " ").split() or value.split()
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _without_hash(value: object) -> object:
+    return value.removeprefix("#") if isinstance(value, str) else value
+
+
+_LOGIN = _matching(r"@?(\w[\w.-]*(?:\[bot\])?)", "must be logins, separated by commas")
+_REPOSITORY = _matching(
+    r"(?:https?://[^/]+/|git@[^:]+:)?([\w-]+/[\w.-]+?)(?:\.git)?/?",
+    "must be of the form owner/name, separated by commas",
+)
+_BRANCH = _matching(
+    r"(?:refs/heads/)?+((?!refs/|[#/.]|.*/[./])[^\s;|\"'`{}~^:?\[\\\u2018-\u201e\uff0c]+(?<![/.]))",
+    "must be branches' names, separated by commas",
+)
+_VARIABLE = _matching(r"([a-z_]\w*)", "must be variables' names, separated by commas")
+_URL = _matching(
+    r"(https?://(?:[^\s?#/]*@)?(?:[^\s?#/:@\[\]]+|\[[\w:.%]+\])(?::\d{1,5})?(?:/[^\s?#]*)?)",
+    "must be an address such as https://example.org",
+)
+
+Lowercase = BeforeValidator(_lower)
+Branch = Annotated[str, AfterValidator(_BRANCH)]
+Url = Annotated[str, AfterValidator(_URL)]
+IssueNumber = Annotated[int, BeforeValidator(_without_hash)]
+
+_List = BeforeValidator(_split)
+# GitHub ignores case in the names of accounts and repositories.
+Logins = Annotated[tuple[Annotated[str, Lowercase, AfterValidator(_LOGIN)], ...], NoDecode, _List]
+Repositories = Annotated[tuple[Annotated[str, Lowercase, AfterValidator(_REPOSITORY)], ...], NoDecode, _List]
+Branches = Annotated[tuple[Branch, ...], NoDecode, _List]
+Variables = Annotated[tuple[Annotated[str, AfterValidator(_VARIABLE)], ...], NoDecode, _List]

@@ -1,0 +1,156 @@
+"""A change's failures that no later pass has answered."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
+from itertools import takewhile
+from typing import NamedTuple
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from bot.store.models import Change, Job, Need, Result
+from pipelines.catalog.model import Stage
+from pipelines.planning.fingerprints import Fingerprint
+from pipelines.planning.plan import OpenFailure
+from pipelines.worker.matching import containers, holds, path_of
+from pipelines.worker.options import targets_of
+from pipelines.worker.protocol import EntryOutcome, EntrySpec, TestReport
+
+# These limits keep a job's spec small enough for Jenkins.
+_MAX_TESTS = 1_000
+_MAX_TRACEBACKS = 20
+
+_RED = ("failed", "error")
+
+
+class _Row(NamedTuple):
+    id: int
+    entry: str
+    pipeline: int
+    job: str
+    shard: str
+    fingerprint: str
+    outcome: EntryOutcome
+
+
+class OpenFailures:
+    def __init__(self, session: Session, change: Change) -> None:
+        self._session = session
+        self._change = change
+        self._entries_of = cache(self._read_entries)
+        self._tests_of = cache(self._read_tests)
+        # By stage, the entries that have failed and are no longer listed.
+        self._unlisted: dict[str, list[EntrySpec]] = {}
+
+    def find(
+        self, stage: Stage, entry: EntrySpec, fingerprint: str, listed: Collection[str]
+    ) -> OpenFailure | None:
+        rows = self._history(stage, entry, fingerprint, listed)
+        if not rows:
+            return None
+        files = Fingerprint.parse(fingerprint).files
+        same_files = [row for row in rows if Fingerprint.parse(row.fingerprint).files == files]
+        tests = self._on_trial(same_files)
+        since_pass = takewhile(lambda row: row.outcome != "passed", reversed(rows))
+        red = [row for row in (*since_pass, *(same_files if tests else ())) if row.outcome in _RED]
+        # An entry in error in which no test ran has nothing to do with other entries.
+        red = [row for row in red if row.outcome == "failed" or self._tests_of(row.id)]
+        if not red:
+            return None
+
+        before: list[str] = []
+        after: list[str] = []
+        for row in red:
+            texts = list(self._entries_of(row.job))
+            before += texts[: texts.index(row.entry)]
+            after += texts[texts.index(row.entry) + 1 :]
+        brief = (replace(test, details="") for test in tests[_MAX_TRACEBACKS:_MAX_TESTS])
+        return OpenFailure(
+            pipeline=max(row.pipeline for row in red),
+            newest_result=same_files[-1].id if same_files else None,
+            tests=(*tests[:_MAX_TRACEBACKS], *brief),
+            before=tuple(dict.fromkeys(before)),
+            after=tuple(dict.fromkeys(after)),
+        )
+
+    def _history(
+        self, stage: Stage, entry: EntrySpec, fingerprint: str, listed: Collection[str]
+    ) -> list[_Row]:
+        """Give, oldest first, the results of whole runs of an entry and of those whose place it took."""
+        results = self._results.get(stage.platform.name, {})
+        if stage.name not in self._unlisted:
+            gone = (rows[-1] for text, rows in results.items() if text not in listed and _any_red(rows))
+            self._unlisted[stage.name] = [self._entries_of(row.job)[row.entry] for row in gone]
+        texts = [
+            entry.text,
+            *(other.text for other in self._unlisted[stage.name] if _share_a_file(entry, other)),
+        ]
+        rows = sorted(row for text in texts for row in results.get(text, ()))
+        if not _any_red(rows):
+            return []
+        setting = Fingerprint.parse(fingerprint).setting
+        return [
+            row
+            for row in rows
+            # A stage that asks the same question may have run the entry in this one's place.
+            if row.shard in stage.shard_names or Fingerprint.parse(row.fingerprint).setting == setting
+            if not self._entries_of(row.job)[row.entry].is_narrowed
+        ]
+
+    @cached_property
+    def _results(self) -> dict[str, dict[str, list[_Row]]]:
+        """By platform and entry, oldest first: the change's results from its first failure on."""
+        own = (Result.change_id == self._change.id, Result.vouches.is_(True), Result.voided_at.is_(None))
+        first = self._session.scalar(select(func.min(Result.id)).where(*own, Result.outcome.in_(_RED)))
+        query = select(
+            Result.platform,
+            Result.id,
+            Result.entry,
+            Result.pipeline_id,
+            Result.job_id,
+            Job.shard,
+            Result.fingerprint,
+            Result.outcome,
+        ).join(Job, Job.id == Result.job_id)
+        results: dict[str, dict[str, list[_Row]]] = defaultdict(lambda: defaultdict(list))
+        for row in (
+            self._session.execute(query.where(*own, Result.id >= first).order_by(Result.id)) if first else ()
+        ):
+            results[row.platform][row.entry].append(_Row(*row[1:]))
+        return results
+
+    def _on_trial(self, rows: Sequence[_Row]) -> list[TestReport]:
+        failing: dict[str, TestReport] = {}
+        for row in rows:
+            for test in self._tests_of(row.id) if failing or row.outcome == "failed" else ():
+                # A test that ran also answers for its file, which once failed to import.
+                for name in containers(test.id) if test.outcome in ("passed", "flaky", "failed") else ():
+                    failing.pop(name, None)
+            failing |= {test.id: test for test in self._own_failures(row)}
+        return list(failing.values())
+
+    def _own_failures(self, row: _Row) -> Iterator[TestReport]:
+        """Give a result's failures, except those that the merge base had too, as in an outage."""
+        if row.outcome == "failed":
+            found = self._session.scalars(select(Need.causes).filter_by(result_id=row.id))
+            causes = next(filter(None, found), {})
+            failures = (test for test in self._tests_of(row.id) if test.outcome == "failed")
+            yield from (test for test in failures if causes.get(test.id) != "fails_on_base")
+
+    def _read_tests(self, result: int) -> tuple[TestReport, ...]:
+        return self._session.scalars(select(Result.tests).filter_by(id=result)).one()
+
+    def _read_entries(self, job: str) -> dict[str, EntrySpec]:
+        spec = self._session.scalars(select(Job.spec).filter_by(id=job)).one()
+        return {entry.text: entry for entry in spec.entries}
+
+
+def _any_red(rows: Sequence[_Row]) -> bool:
+    return any(row.outcome in _RED for row in rows)
+
+
+def _share_a_file(one: EntrySpec, other: EntrySpec) -> bool:
+    paths, others = ([path_of(target) for target in targets_of(entry)] for entry in (one, other))
+    return any(holds(path, another) or holds(another, path) for path in paths for another in others)

@@ -1,0 +1,124 @@
+"""Finds the tests that a change adds, edits, unwaives or newly lists, and the stages that hold them.
+
+The source is read, not run, so an entry's `-k` and `-m` count as including a test.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from pipelines.catalog.catalog import Catalog
+from pipelines.catalog.entries import is_single, leaves_out
+from pipelines.catalog.files import Files
+from pipelines.catalog.known import KnownTest
+from pipelines.catalog.mapping import Mapper
+from pipelines.catalog.model import Entry, Stage, Waiver
+from pipelines.catalog.sources import Sources, is_test_file
+from pipelines.worker.matching import containers
+
+
+@dataclass(frozen=True, kw_only=True)
+class TouchedTest:
+    # A test function's id without its parameters, or the text of a newly listed entry.
+    name: str
+    is_new: bool = False
+    # The stages that would run it.
+    stages: tuple[Stage, ...]
+    # The waivers that excuse it, or some of its cases, in any stage.
+    waivers: tuple[Waiver, ...]
+
+
+# A stage, one of its entries, and a test of that entry.
+_Place = tuple[Stage, Entry, KnownTest]
+
+
+def added_or_edited(
+    mapper: Mapper, *, merge_base: Files, changed: Sequence[str], edited: Collection[str]
+) -> list[TouchedTest]:
+    """Find the new tests in the `changed` files, and those in the `edited` files, classes and functions."""
+    sources = [path for path in changed if path.endswith(".py") and mapper.sources.test_files(path) == [path]]
+    if not sources:
+        return []
+    catalog, edited = mapper.catalog, set(edited)
+    listed: dict[str, list[tuple[Stage, Entry, str]]] = defaultdict(list)
+    for stage in catalog.table.stages:
+        for entry in catalog.entries(stage) if stage.run is None else ():
+            for target in entry.targets:
+                listed[_function(target)].append((stage, entry, target))
+    listed_files = {target.partition("::")[0] for target in listed}
+
+    def places(test: KnownTest) -> Iterator[_Place]:
+        for holder in (".", *containers(_function(test.id))):
+            for stage, entry, target in listed.get(holder, ()):
+                if not leaves_out(entry, test.id):
+                    yield stage, entry, KnownTest(target) if is_single(target) else test
+
+    before = Sources(merge_base, catalog.table.tests_root)
+    touched = []
+    for path in sources:
+        if not is_test_file(path) and path not in listed_files:
+            continue
+        old = {test.id for test in before.tests_in(path)}
+        old_functions = set(map(_function, old))
+        cases: dict[str, list[KnownTest]] = defaultdict(list)
+        for test in mapper.sources.tests_in(path):
+            if test.id not in old or not edited.isdisjoint(containers(test.id)):
+                cases[_function(test.id)].append(test)
+        for name, tests in cases.items():
+            found = _touched(mapper, name, [place for test in tests for place in places(test)])
+            touched.append(replace(found, is_new=name not in old_functions))
+    return sorted(touched, key=lambda test: not test.is_new)
+
+
+def unwaived(mapper: Mapper, *, before: Catalog) -> list[TouchedTest]:
+    """Find the tests that the waivers which are gone excused, each in the stages where they did."""
+    kept = set(mapper.catalog.waivers)
+    lifted = replace(mapper.catalog, waivers=tuple(waiver for waiver in before.waivers if waiver not in kept))
+    places: dict[str, list[_Place]] = defaultdict(list)
+    for stage in lifted.table.stages if lifted.waivers else ():
+        for entry in lifted.entries(stage):
+            for waiver in lifted.waivers_on(stage, entry):
+                for test in mapper.waived_tests(waiver, entry, entry.targets):
+                    places[_function(test.id)].append((stage, entry, test))
+    return [_touched(mapper, name, found) for name, found in places.items()]
+
+
+def newly_listed(head: Catalog, *, before: Catalog, new_stages: Collection[str]) -> list[TouchedTest]:
+    """Find the entries that a stage has now and did not have on the merge base."""
+    stages: dict[str, list[Stage]] = defaultdict(list)
+    waivers: dict[str, dict[Waiver, None]] = defaultdict(dict)
+    for stage in head.table.stages:
+        old = set() if stage.name in new_stages else {entry.text for entry in before.entries(stage)}
+        for entry in head.entries(stage) if stage.run is None else ():
+            if entry.text in old:
+                continue
+            stages[entry.text] += [] if head.wholly_waived(stage, entry) else [stage]
+            for waiver in head.waivers_on(stage, entry):
+                if any(head.covers_whole(waiver, entry, target) for target in entry.targets):
+                    waivers[entry.text][waiver] = None
+    return [
+        TouchedTest(name=text, stages=tuple(found), waivers=tuple(waivers[text]))
+        for text, found in stages.items()
+    ]
+
+
+def _touched(mapper: Mapper, name: str, places: Sequence[_Place]) -> TouchedTest:
+    stages: dict[str, Stage] = {}
+    waivers: dict[Waiver, None] = {}
+    for stage, entry, test in places:
+        skipped = False
+        for waiver in mapper.catalog.waivers_on(stage, entry):
+            excused = mapper.excuses(waiver, entry, test)
+            if excused is not False:
+                waivers[waiver] = None
+                # The last waiver decides. One that skips only some cases leaves the rest as they were.
+                skipped = waiver.skips and (skipped or bool(excused))
+        if not skipped:
+            stages[stage.name] = stage
+    return TouchedTest(name=name, stages=tuple(stages.values()), waivers=tuple(waivers))
+
+
+def _function(node_id: str) -> str:
+    """Cut off a test's parameters. A bracket in a file's name stays."""
+    path, separator, rest = node_id.partition("::")
+    return path + separator + rest.partition("[")[0]

@@ -1,0 +1,186 @@
+"""Hides secrets in text. It is part of the worker so that a job can mask its output as it writes it."""
+
+import dataclasses
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from functools import cache
+from html import escape
+from typing import Any, TypeVar
+from urllib.parse import quote, quote_plus
+
+from .credentials import PASS_ENV, credentials_in
+from .protocol import EntryReport, JobReport, TestReport
+
+Report = TypeVar("Report", JobReport, EntryReport, TestReport)
+
+# A shorter value is likelier to be ordinary text, and hiding that would tell what the secret is.
+_SHORTEST_SECRET = 6
+_SHORTEST_WORD_OR_NUMBER = 8
+# pytest abbreviates long values, and long lines are cut. So a secret's beginning or end is hidden too, from
+# these lengths on. The clearer the sign of a cut, the less likely it is that the text matches by chance.
+_SHORTEST_PIECE = 12
+_SHORTEST_AT_LINE_EDGE = 8
+_SHORTEST_AT_ELLIPSIS = 4
+
+_ELLIPSES = (b"...", "\u2026".encode())
+_ELLIPSIS = re.compile(rb"\.\.\.+|\xe2\x80\xa6")
+_LONGEST_MATCH = 2_100
+# Credentials that are known by their shape; the group is what is hidden. Each pattern begins with a fixed
+# character, which a search finds quickly. A name such as `test_weighs_each_shard_by_its_stored_duration` is
+# no GitHub token: it has a letter before the prefix, and words after it.
+_SHAPES = (
+    re.compile(
+        rb"(g(?:(?:hs_\d{1,20}_eyJ|(?<![A-Za-z]g)h(?:s_[\w.-]{30}|[pousr]_\w{4,29}\.\.\.))[\w.-]{0,2000}"
+        rb"|(?:h[pousr]_[A-Za-z0-9]{30}|(?<![A-Za-z]g)h[pousr]_\w{30}|ithub_pat_\w{30})\w{0,225}))"
+    ),
+    re.compile(rb"://(?!git@)([^\s/\"'`<>]{1,2000})@(?!sha256:)"),
+    re.compile(rb"uthorization[\"']?[:=,] ?b?[\"']?(?:Basic|Bearer|token) ([\w.~+/=-]{12,2000})"),
+    re.compile(
+        rb"[?&;](?i:(?:\w{1,20}_|x-amz-security-)?token|api_?key|password|sig|(?:x-amz-|x-goog-)?signature)"
+        rb"=([\w%.~+/=-]{8,2000})"
+    ),
+)
+
+
+class Redactor:
+    """Hides each line of each secret, in its usual escapings, and whatever is shaped like a credential."""
+
+    def __init__(self, secrets: Iterable[str]) -> None:
+        lines = {line.strip() for secret in secrets for line in secret.splitlines()}
+        self._secrets = {spelling for line in lines if _can_hide(line) for spelling in _spellings(line)}
+        lengths = range(_SHORTEST_AT_ELLIPSIS, _SHORTEST_AT_LINE_EDGE)
+        self._heads = {secret[:length] for secret in self._secrets for length in lengths}
+        self._tails = {secret[-length:] for secret in self._secrets for length in lengths}
+        # Whether a byte is hidden depends on no byte that is further from it than this.
+        self.margin = max([_LONGEST_MATCH, *(len(secret) + 3 for secret in self._secrets)])
+
+    def text(self, text: str) -> str:
+        """Put `***` in place of each secret."""
+        data = text.encode(errors="surrogatepass")
+        kept, position = [], 0
+        for start, end in sorted(self._spans(data)):
+            if start >= position:
+                kept.append(data[position:start])
+            position = max(position, end)
+        if not kept:
+            return text
+        # A piece of a secret can end within a character.
+        return b"***".join([*kept, data[position:]]).decode(errors="replace")
+
+    def mask(self, data: bytes) -> bytes:
+        """Overwrite the secrets with asterisks. The length stays, so offsets into a file stay true."""
+        masked = bytearray(data)
+        for start, end in self._spans(data):
+            masked[start:end] = b"*" * (end - start)
+        return bytes(masked)
+
+    def report(self, report: Report) -> Report:
+        """Redact a report's messages. The ids of its tests and entries stay, since results are kept by id."""
+        changes: dict[str, Any] = {}
+        for name, value in vars(report).items():
+            if value and name in ("message", "details", "error", "debug_command"):
+                changes[name] = self.text(value)
+            elif name in ("entries", "tests"):
+                changes[name] = tuple(map(self.report, value))
+        return dataclasses.replace(report, **changes) if changes else report
+
+    def unsettled(self, data: bytes) -> int:
+        """Count the last bytes that could still turn out to be part of a secret, when more is written."""
+        most = min(self.margin, len(data))
+        for length in range(most):
+            edge = data[max(0, len(data) - length - 2) : len(data) - length]
+            if edge[-1:].isspace() and not any(edge in secret for secret in self._secrets):
+                return length
+        return most
+
+    def _spans(self, data: bytes) -> Iterator[tuple[int, int]]:
+        for shape in _SHAPES:
+            # Overlapping matches too, so that what is found does not depend on where the data begins.
+            found = shape.search(data)
+            while found:
+                yield found.span(1)
+                found = shape.search(data, found.start() + 1)
+        for secret in self._secrets:
+            yield from _long_pieces(data, secret)
+        for ellipsis in _ELLIPSIS.finditer(data) if self._secrets else ():
+            start, end = ellipsis.span()
+            for length in range(_SHORTEST_AT_ELLIPSIS, _SHORTEST_AT_LINE_EDGE):
+                if start >= length and data[start - length : start] in self._heads:
+                    yield start - length, start
+                if end + length <= len(data) and data[end : end + length] in self._tails:
+                    yield end, end + length
+            for secret in self._secrets:
+                yield from _pieces_beside(data, start, end, secret)
+
+
+class MaskedStream:
+    """Masks output that arrives in chunks. It holds back the end of a chunk that may be half of a secret."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
+        # The end of what was given out, unmasked, and what has been held back since.
+        self._given = self._held = b""
+
+    def feed(self, chunk: bytes, *, final: bool = False) -> bytes:
+        """Give as much as is settled, masked; with `final`, all that is left."""
+        start, data = len(self._given), self._given + self._held + chunk
+        end = len(data) if final else max(start, len(data) - self._redactor.unsettled(data))
+        self._given, self._held = data[max(0, end - self._redactor.margin) : end], data[end:]
+        return self._redactor.mask(data)[start:end]
+
+
+@cache
+def job_redactor() -> Redactor:
+    """Give the redactor for what this worker's job can see. The job's spec holds no secret."""
+    redactor = Redactor(credentials_in(os.environ))
+    # The executor passes it on for this alone, and a job's commands get none of the bot's settings.
+    os.environ.pop(PASS_ENV, None)
+    return redactor
+
+
+def _can_hide(line: str) -> bool:
+    return len(line) >= (_SHORTEST_WORD_OR_NUMBER if line.isalpha() or line.isdigit() else _SHORTEST_SECRET)
+
+
+def _spellings(line: str) -> set[bytes]:
+    """Give a line as it is, and as Python, pytest's ids, JSON, shells, XML and URLs write it."""
+    data, xml = line.encode(errors="surrogateescape"), escape(line, quote=False)
+    python = (repr(line)[1:-1], repr(data)[2:-1], line.encode("unicode_escape").decode())
+    shell = (line.replace("'", shlex.quote("'")[1:-1]), line.replace("'", r"'\''"))
+    urls = (quote(data), quote(data, safe=""), quote_plus(data))
+    texts = (*python, *shell, *urls, json.dumps(line)[1:-1], xml, xml.replace('"', "&quot;"))
+    return {data, *(text.encode(errors="surrogateescape") for text in texts)}
+
+
+def _long_pieces(data: bytes, secret: bytes) -> Iterator[tuple[int, int]]:
+    """Find the secret, and those of its beginnings and ends that are long enough to be told from chance."""
+    head, tail = secret[:_SHORTEST_AT_LINE_EDGE], secret[-_SHORTEST_AT_LINE_EDGE:]
+    enough = min(_SHORTEST_PIECE, len(secret))
+    start = -1
+    while (start := data.find(head, start + 1)) >= 0:
+        end = start + _common_length(data[start : start + len(secret)], secret)
+        if end - start >= enough or end == len(data) or data.startswith((b"\r", b"\n", *_ELLIPSES), end):
+            yield start, end
+    at = -1
+    while (at := data.find(tail, at + 1)) >= 0:
+        end = at + len(tail)
+        start = end - _common_length(data[max(0, end - len(secret)) : end][::-1], secret[::-1])
+        if end - start >= enough or start == 0 or data.endswith((b"\n", *_ELLIPSES), 0, start):
+            yield start, end
+
+
+def _pieces_beside(data: bytes, start: int, end: int, secret: bytes) -> Iterator[tuple[int, int]]:
+    """Find a secret's middle beside the ellipsis at `start:end`, where pytest compares two like values."""
+    if start >= _SHORTEST_PIECE and (at := secret.find(data[start - _SHORTEST_PIECE : start])) >= 0:
+        piece = secret[: at + _SHORTEST_PIECE]
+        yield start - _common_length(data[max(0, start - len(piece)) : start][::-1], piece[::-1]), start
+    if end + _SHORTEST_PIECE <= len(data) and (at := secret.find(data[end : end + _SHORTEST_PIECE])) >= 0:
+        yield end, end + _common_length(data[end : end + len(secret)], secret[at:])
+
+
+def _common_length(one: bytes, other: bytes) -> int:
+    differences = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differences, min(len(one), len(other)))
