@@ -14,7 +14,7 @@ test-all: .venv/dev.stamp
 	$(BIN)/pytest -n 2 --dist worksteal -m slow
 
 gpu-demo: .venv/dev.stamp
-	$(BIN)/python -m tests.gpu_demo $(ARGS)
+	$(BIN)/python -m tools.gpu_demo $(ARGS)
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .

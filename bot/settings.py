@@ -21,7 +21,7 @@ from bot.redaction import redacted
 from bot.setting_values import Branch, Branches, IssueNumber, Logins, Lowercase, Repositories, Url, Variables
 from pipelines.errors import InputError
 from pipelines.worker.credentials import logins_in
-from pipelines.worker.matching import wildcard_match
+from pipelines.worker.protocol.matching import wildcard_match
 
 PREFIX = "STAGEBOT_"
 

@@ -15,7 +15,7 @@ from pipelines.planning.verdict import (
     ShardState,
     has_own_error,
 )
-from pipelines.worker.protocol import EntryOutcome, TestReport
+from pipelines.worker.protocol.model import EntryOutcome, TestReport
 
 CommandName = Literal["run", "post-merge", "kill", "skip", "reuse-pipeline"]
 StopReason = Literal["superseded", "killed", "overridden", "closed", "pushed"]
@@ -29,7 +29,7 @@ class Gate(NamedTuple):
     url: str | None = None
 
 
-class Listed(NamedTuple):
+class StageEntry(NamedTuple):
     """An entry of a stage."""
 
     stage: str
@@ -55,7 +55,7 @@ class AuditTrail:
 class Miss:
     """A result that was reusable although its entry now fails."""
 
-    entry: Listed
+    entry: StageEntry
     since: str
     trail: AuditTrail
 
@@ -87,7 +87,7 @@ class Notes:
     waivers_added: tuple[str, ...] = ()
     waivers_lifted: tuple[str, ...] = ()
     waivers_overdue: tuple[str, ...] = ()
-    entries_removed: tuple[Listed, ...] = ()
+    entries_removed: tuple[StageEntry, ...] = ()
     # The test files that the pull request edits, relative to the tests root.
     edited_files: tuple[str, ...] = ()
     # The test files that it deletes. One that it moves is not among them.
@@ -175,6 +175,10 @@ class ShardView:
     entries: Sequence[EntryView] = ()
     jobs: Sequence[str] = ()
     debug_command: str | None = None
+
+    @property
+    def is_build(self) -> bool:
+        return self.phase == 0
 
     @property
     def tests(self) -> Iterator[TestReport]:

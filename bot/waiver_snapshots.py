@@ -7,7 +7,8 @@ from datetime import date
 from pathlib import Path
 
 from pipelines.catalog.model import Waiver
-from pipelines.worker.codec import from_plain, to_json, write_atomically
+from pipelines.worker.atomic_write import write_atomically
+from pipelines.worker.protocol.codec import from_plain, to_json
 
 SNAPSHOT_VERSION = 1
 MAX_SNAPSHOT_BYTES = 64 * 2**20

@@ -13,12 +13,12 @@ import yaml
 from bot.cli import main as stagebot
 from bot.commands.definitions import DEFINITIONS
 from bot.commands.parsing import parse_arguments, parse_comment
-from bot.forges.github.survey import PERMISSIONS
+from bot.forges.github.installation_check import PERMISSIONS
 from bot.forges.github.webhook import EVENTS
 from bot.settings import Settings
 from engine import cli as engine
-from pipelines.catalog import table, waivers
-from pipelines.catalog.lists import parse_lists
+from pipelines.catalog.formats import stage_table, waiver_file
+from pipelines.catalog.formats.lists import parse_lists
 from pipelines.catalog.model import Platform, Waiver
 
 ROOT = Path(__file__).parents[1]
@@ -124,7 +124,7 @@ def flags_by_command(command, parser):
 
 def all_commands():
     # `waivers` picks these two out before it parses.
-    lines = [f"stagebot {name}" for name in (*stagebot.TERMINAL_ONLY, "waivers add", "waivers remove")]
+    lines = [f"stagebot {name}" for name in (*stagebot.SUMMARIES, "waivers add", "waivers remove")]
     for line in (*lines, "stagebot-engine"):
         yield from flags_by_command(line, parser_for(*line.split())[0])
 
@@ -162,7 +162,7 @@ def test_every_command_of_a_comment_and_its_flags_are_documented_in_their_own_wo
 
 
 def test_the_commands_of_the_terminal_alone_are_listed():
-    assert first_column(section("commands.md", "In a terminal only")) == set(stagebot.TERMINAL_ONLY)
+    assert first_column(section("commands.md", "In a terminal only")) == set(stagebot.SUMMARIES)
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -216,10 +216,12 @@ def test_every_key_of_the_stage_table_is_documented_and_no_other():
     own_keys = {field.name for field in dataclasses.fields(Platform)} - {"name", "facts"}
     platforms = section("test-lists.md", "Platforms")
 
-    assert first_column(section("test-lists.md", "The stage table")) == set(table._TABLE_KEYS)
-    assert first_column(section("test-lists.md", "Stages")) == set(table._STAGE_KEYS)
+    assert first_column(section("test-lists.md", "The stage table")) == set(stage_table._TABLE_KEYS)
+    assert first_column(section("test-lists.md", "Stages")) == set(stage_table._STAGE_KEYS)
     assert first_column(platforms) == own_keys
-    assert [kind for kind in table._KINDS if f"`{kind}`" not in section("test-lists.md", "Stages")] == []
+    assert [
+        kind for kind in stage_table._KINDS if f"`{kind}`" not in section("test-lists.md", "Stages")
+    ] == []
 
 
 @pytest.mark.parametrize("text", cases(blocks("yaml")))
@@ -228,43 +230,45 @@ def test_every_example_of_a_stage_table_or_a_list_parses(text):
     if given.get("version") == "0.0.1":
         found, findings = parse_lists(text, "example")
         assert found and findings == []
-    elif given.keys() & set(table._TABLE_KEYS):
+    elif given.keys() & set(stage_table._TABLE_KEYS):
         # Most examples show only a part, whose stages stand on platforms that are left out.
         stages = given.get("stages", [])
         platforms = {} if "version" in given else {stage["platform"]: {} for stage in stages}
         rest = {"version": 1, "platforms": platforms, "stages": []}
         absent = {key: value for key, value in rest.items() if key not in given}
-        parsed = table.parse_table(text + (yaml.safe_dump(absent) if absent else ""), "example")
+        parsed = stage_table.parse_table(text + (yaml.safe_dump(absent) if absent else ""), "example")
         assert len(parsed.stages) == len(stages)
     else:
         pytest.fail("this is neither a stage table nor a list; teach this test what it is")
 
 
 def waiver_examples():
-    line = re.compile(rf"^[^\s\[$]+(?<!:) (?:{'|'.join(waivers.MARKERS)})\b.*", re.M)
+    line = re.compile(rf"^[^\s\[$]+(?<!:) (?:{'|'.join(waiver_file.MARKERS)})\b.*", re.M)
     return [(page, found) for page, text in blocks("", "text") for found in line.findall(text)]
 
 
 @pytest.mark.parametrize("line", cases(waiver_examples()))
 def test_every_example_of_a_waiver_parses(line):
-    found, findings = waivers.parse_waivers(line, "example")
+    found, findings = waiver_file.parse_waivers(line, "example")
     assert (len(found), findings) == (1, [])
 
 
 def test_every_part_of_a_waiver_is_documented():
     page = read("waivers.md")
     grammar = FENCE.search(page)[3]
-    assert tuple(re.findall(r"(\w+)=", grammar)) == waivers._KEYS
-    assert set(waivers.MARKERS) <= first_column(page)
+    assert tuple(re.findall(r"(\w+)=", grammar)) == waiver_file._KEYS
+    assert set(waiver_file.MARKERS) <= first_column(page)
 
     # Between them, the scopes in the table and the examples must fill each field that a line can.
     scopes = first_column(section("waivers.md", "Where it applies"))
     lines = [f"{scope}test_a.py SKIP" for scope in scopes] + [line for _, line in waiver_examples()]
-    found, findings = waivers.parse_waivers("\n".join(lines), "example")
+    found, findings = waiver_file.parse_waivers("\n".join(lines), "example")
     fields = {field.name for field in dataclasses.fields(Waiver)}
     assert findings == []
     assert {name for waiver in found for name in fields if getattr(waiver, name)} == fields
-    assert {scope.partition(":")[0] for scope in scopes} == set(re.findall(r"\w+", waivers._PREFIX.pattern))
+    assert {scope.partition(":")[0] for scope in scopes} == set(
+        re.findall(r"\w+", waiver_file._PREFIX.pattern)
+    )
 
 
 # Links

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from pipelines.catalog.formats.stage_table import parse_table
 from pipelines.catalog.model import Entry
-from pipelines.catalog.table import parse_table
 from pipelines.planning.inputs import Inputs
 
 ROOT = Path(__file__).parents[1]

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 
 from sqlalchemy import ColumnElement, and_, func, select
 
-from bot.cli.wiring import open_desk
+from bot.cli.common.wiring import open_desk
 from bot.replies.markup import count
-from bot.service.gates import void_results
+from bot.service.progress.gates import void_results
 from bot.store.models import Change, Job, Result
 from pipelines.errors import InputError
 from pipelines.suggest import nearest

@@ -4,7 +4,7 @@ import argparse
 import math
 from collections.abc import Sequence
 
-from bot.cli.wiring import jenkins_account
+from bot.cli.common.wiring import jenkins_account
 from bot.settings import PREFIX, Settings, load_settings
 from pipelines.errors import InputError
 from pipelines.executors.base import ExecutorError

@@ -12,10 +12,10 @@ from functools import partial
 
 import uvicorn
 
-from bot.cli import github
-from bot.cli.wiring import make_executor, open_database
+from bot.cli.common import github
+from bot.cli.common.wiring import make_executor, open_database
 from bot.service import logs, metrics
-from bot.service.context import Context, Desk
+from bot.service.context import ServiceContext, StoreContext
 from bot.service.loops import Loops
 from bot.settings import load_settings
 from bot.web.app import create_app
@@ -43,7 +43,7 @@ def main(arguments: Sequence[str]) -> int:
         github.require_repositories(settings)
         forge = github.make_forge(settings)
     executor = make_executor(settings, terminal=False)
-    desk = Desk(settings=settings, database=open_database(settings))
+    desk = StoreContext(settings=settings, database=open_database(settings))
     listener = _listen(options.host, options.port)
 
     logging.basicConfig(
@@ -60,7 +60,9 @@ def main(arguments: Sequence[str]) -> int:
             log.info("GitHub is not set up, so only the pages are served")
             loops = None
         else:
-            loops = Loops(Context(settings=settings, database=desk.database, forge=forge, executor=executor))
+            loops = Loops(
+                ServiceContext(settings=settings, database=desk.database, forge=forge, executor=executor)
+            )
         app = create_app(
             webhook=Webhook(secret, loops.accept) if secret and loops else None,
             healthy=loops.healthy if loops else lambda: True,

@@ -23,7 +23,7 @@ class Flag:
 
 
 @dataclass(frozen=True)
-class Definition:
+class CommandDefinition:
     name: str
     help: str
     flags: tuple[Flag, ...] = ()
@@ -92,24 +92,26 @@ _RUN_FLAGS = (
 DEFINITIONS = {
     definition.name: definition
     for definition in (
-        Definition(
+        CommandDefinition(
             "run",
             "Run what has not yet passed on the same inputs. An earlier pipeline ends as ABORTED.",
             (*_RUN_FLAGS, _JUNIT),
         ),
-        Definition("plan", "Say what `run` would do with the same flags, and start nothing.", _RUN_FLAGS),
-        Definition("kill", "Stop the running pipeline.", (_BASE, _JSON)),
-        Definition(
+        CommandDefinition(
+            "plan", "Say what `run` would do with the same flags, and start nothing.", _RUN_FLAGS
+        ),
+        CommandDefinition("kill", "Stop the running pipeline.", (_BASE, _JSON)),
+        CommandDefinition(
             "skip",
             "Turn the gate green without testing. Your name and reason are stored.",
             (Flag("--comment", "reason", "Why.", "text", '"REASON"', required=True), _COMMIT, _BASE, _JSON),
         ),
-        Definition(
+        CommandDefinition(
             "reuse-pipeline",
             "Let the last full pipeline that passed vouch for this commit, and stop running work.",
             (Flag("--comment", "reason", "Why.", "text", '"REASON"'), _COMMIT, _BASE, _JSON),
         ),
-        Definition("status", "Show the gate and the latest pipeline.", (_BASE, _JSON, _JUNIT)),
-        Definition("help", "Show this help. So do `-h` and `--help`."),
+        CommandDefinition("status", "Show the gate and the latest pipeline.", (_BASE, _JSON, _JUNIT)),
+        CommandDefinition("help", "Show this help. So do `-h` and `--help`."),
     )
 }

@@ -6,7 +6,7 @@ from pipelines.planning.selection import Selection
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run:
+class RunCommand:
     selection: Selection = field(default_factory=Selection)
     # The only pipeline whose results may be reused.
     reuse_from: int | None = None
@@ -23,39 +23,41 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Plan:
-    run: Run
+class PlanCommand:
+    run: RunCommand
 
 
 @dataclass(frozen=True, kw_only=True)
-class Skip:
+class SkipCommand:
     reason: str
     commit: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReusePipeline:
+class ReusePipelineCommand:
     reason: str = ""
     commit: str | None = None
 
 
 @dataclass(frozen=True)
-class Kill:
+class KillCommand:
     pass
 
 
 @dataclass(frozen=True)
-class Status:
+class StatusCommand:
     pass
 
 
 @dataclass(frozen=True)
-class Help:
+class HelpCommand:
     # The command whose flags to explain; None for all of them.
     topic: str | None = None
 
 
-Command = Run | Plan | Skip | ReusePipeline | Kill | Status | Help
+Command = (
+    RunCommand | PlanCommand | SkipCommand | ReusePipelineCommand | KillCommand | StatusCommand | HelpCommand
+)
 
 
 @dataclass(frozen=True, kw_only=True)

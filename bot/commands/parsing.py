@@ -5,9 +5,19 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
-from bot.commands.definitions import DEFINITIONS, MAX_COUNT, Definition, Flag
+from bot.commands.definitions import DEFINITIONS, MAX_COUNT, CommandDefinition, Flag
 from bot.commands.mistakes import Mistake
-from bot.commands.model import Command, Help, Kill, Plan, ReusePipeline, Run, Skip, Status, TerminalOptions
+from bot.commands.model import (
+    Command,
+    HelpCommand,
+    KillCommand,
+    PlanCommand,
+    ReusePipelineCommand,
+    RunCommand,
+    SkipCommand,
+    StatusCommand,
+    TerminalOptions,
+)
 from bot.commands.words import Word
 from pipelines.planning.selection import Selection
 from pipelines.suggest import nearest
@@ -37,11 +47,11 @@ def _parse(words: Sequence[Word], *, terminal: bool) -> tuple[Command, TerminalO
     name = words[0].text.lower() if words else "help"
     if name in ("help", *_HELP_FLAGS):
         topic = words[1].text.lower() if len(words) > 1 else None
-        return Help(topic if topic in DEFINITIONS else None), TerminalOptions()
+        return HelpCommand(topic if topic in DEFINITIONS else None), TerminalOptions()
     if name not in DEFINITIONS:
         raise Mistake("unknown_command", words[0].text, _likely_command(name))
     if any(not word.quoted and word.text.lower() in _HELP_FLAGS for word in words):
-        return Help(name), TerminalOptions()
+        return HelpCommand(name), TerminalOptions()
 
     definition = DEFINITIONS[name]
     values: Values = {}
@@ -71,12 +81,12 @@ def _groups(words: Sequence[Word]) -> list[tuple[str | None, list[str]]]:
     return groups
 
 
-def _spellings(definition: Definition, *, terminal: bool) -> dict[str, Flag]:
+def _spellings(definition: CommandDefinition, *, terminal: bool) -> dict[str, Flag]:
     flags = [flag for flag in definition.flags if terminal or not flag.terminal_only]
     return {name: flag for flag in flags for name in (flag.name, *flag.aliases)}
 
 
-def _flag(written: str, definition: Definition, *, terminal: bool) -> Flag:
+def _flag(written: str, definition: CommandDefinition, *, terminal: bool) -> Flag:
     known = _spellings(definition, terminal=terminal)
     name = written.lower()
     if name in known:
@@ -90,7 +100,7 @@ def _flag(written: str, definition: Definition, *, terminal: bool) -> Flag:
     raise Mistake("unknown_flag", written, nearest(name, known))
 
 
-def _value(flag: Flag, words: list[str], earlier: Any, definition: Definition) -> Any:
+def _value(flag: Flag, words: list[str], earlier: Any, definition: CommandDefinition) -> Any:
     if flag.kind == "none":
         if words and words[0].lower() in ("true", "false"):
             raise Mistake("unwanted_value", words[0], flag.name)
@@ -121,7 +131,7 @@ def _value(flag: Flag, words: list[str], earlier: Any, definition: Definition) -
     )
 
 
-def _stray(word: str, definition: Definition) -> Mistake:
+def _stray(word: str, definition: CommandDefinition) -> Mistake:
     if word.lower() in DEFINITIONS:
         return Mistake("stray_command", word, word.lower())
     return Mistake(
@@ -141,23 +151,23 @@ def _take(values: Values, kind: type[Selection | TerminalOptions]) -> Values:
     return {field.name: values.pop(field.name) for field in fields(kind) if field.name in values}
 
 
-def _build(definition: Definition, values: Values) -> Command:
+def _build(definition: CommandDefinition, values: Values) -> Command:
     match definition.name:
         case "run":
             return _run(definition, values)
         case "plan":
-            return Plan(_run(definition, values))
+            return PlanCommand(_run(definition, values))
         case "skip":
-            return Skip(**values)
+            return SkipCommand(**values)
         case "reuse-pipeline":
-            return ReusePipeline(**values)
+            return ReusePipelineCommand(**values)
         case "kill":
-            return Kill()
+            return KillCommand()
         case _:
-            return Status()
+            return StatusCommand()
 
 
-def _run(definition: Definition, values: Values) -> Run:
+def _run(definition: CommandDefinition, values: Values) -> RunCommand:
     for one, other in (("reuse_from", "disable_reuse"), ("add_multi_gpu", "disable_multi_gpu")):
         if one in values and other in values:
             names = {flag.field: flag.name for flag in definition.flags}
@@ -168,4 +178,4 @@ def _run(definition: Definition, values: Values) -> Run:
         raise Mistake("needs_flag", "--repeat", "--test")
     partial = tuple(flag.name for flag in definition.flags if flag.partial and flag.field in values)
     selection = Selection(**_take(values, Selection))
-    return Run(selection=selection, partial_flags=partial, **values)
+    return RunCommand(selection=selection, partial_flags=partial, **values)

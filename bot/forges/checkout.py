@@ -13,8 +13,8 @@ from bot.forges.base import Commented, Fetched, PullRequest, Status, Thread
 from pipelines.catalog.load import STAGE_TABLE
 from pipelines.errors import InputError
 from pipelines.git import Git, GitError
-from pipelines.worker.junit import is_report
-from pipelines.worker.workspace import is_environment
+from pipelines.worker.protocol.junit import is_report
+from pipelines.worker.workspace.folder import is_environment
 
 # With a fixed author and date, the same files on the same HEAD are always the same commit.
 _SNAPSHOT_IDENTITY = {

@@ -1,21 +1,21 @@
 """What is said on a pull request about the orders of whoever is on CI duty."""
 
 from bot.replies.markup import code
-from bot.replies.voice import Voice
+from bot.replies.style import ReplyStyle
 
 
-def not_rerun(voice: Voice, pipeline: int, *, who: str, reason: str) -> str:
+def not_rerun(style: ReplyStyle, pipeline: int, *, who: str, reason: str) -> str:
     return (
-        f"{code(who)}, on CI duty, asked for {voice.pipeline(pipeline)} to run again, and it cannot. {reason}"
+        f"{code(who)}, on CI duty, asked for {style.pipeline(pipeline)} to run again, and it cannot. {reason}"
     )
 
 
-def rerun(voice: Voice, pipeline: int, *, who: str, new: int) -> str:
-    return f"{code(who)}, on CI duty, had {voice.pipeline(pipeline)} run again, as {voice.pipeline(new)}."
+def rerun(style: ReplyStyle, pipeline: int, *, who: str, new: int) -> str:
+    return f"{code(who)}, on CI duty, had {style.pipeline(pipeline)} run again, as {style.pipeline(new)}."
 
 
-def another_runs(voice: Voice, pipeline: int) -> str:
-    return f"{voice.pipeline(pipeline)} is running, and a rerun would end it."
+def another_runs(style: ReplyStyle, pipeline: int) -> str:
+    return f"{style.pipeline(pipeline)} is running, and a rerun would end it."
 
 
 COMMAND_GONE = "Its command is no longer stored."

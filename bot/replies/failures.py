@@ -5,16 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from bot.replies.markup import block, code, count, one_line, paragraphs, table
-from bot.replies.voice import Voice
+from bot.replies.style import ReplyStyle
 from bot.views import PipelineView, ShardView
-from pipelines.catalog.editing import waiver_line
+from pipelines.catalog.formats.text import CatalogError
+from pipelines.catalog.formats.waiver_file import parse_waiver
 from pipelines.catalog.model import Source, Waiver
 from pipelines.catalog.stage_names import gpu_word
-from pipelines.catalog.text import CatalogError
-from pipelines.catalog.waivers import parse_waiver
+from pipelines.catalog.waivers.editing import waiver_line
 from pipelines.triage.groups import Group, group_failures
-from pipelines.worker.matching import containers, escape_id, function_of, in_model, path_of
-from pipelines.worker.protocol import PASSES_TO_EXCUSE, Cause, Scope, TestReport
+from pipelines.worker.protocol.matching import containers, escape_id, function_of, in_model, path_of
+from pipelines.worker.protocol.model import PASSES_TO_EXCUSE, Cause, Scope, TestReport
 
 Problem = tuple[ShardView, TestReport]
 
@@ -41,12 +41,14 @@ _HEADINGS: dict[Cause, str] = {
 }
 
 
-def failure_report(voice: Voice, view: PipelineView, problems: Sequence[Problem] | None = None) -> str | None:
+def failure_report(
+    style: ReplyStyle, view: PipelineView, problems: Sequence[Problem] | None = None
+) -> str | None:
     """Report the pipeline's problems, or just those given, one group at a time."""
     groups = group_failures(view.problems() if problems is None else problems)
     parts: list[str] = []
     for group in groups[:_MAX_GROUPS]:
-        part = _group(voice, view, group)
+        part = _group(style, view, group)
         if sum(map(len, parts)) + len(part) > _ROOM:
             break
         parts.append(part)
@@ -54,7 +56,7 @@ def failure_report(voice: Voice, view: PipelineView, problems: Sequence[Problem]
     return paragraphs(*parts, _briefly(rest), _grid(view)) if groups else None
 
 
-def _group(voice: Voice, view: PipelineView, group: Group[ShardView]) -> str:
+def _group(style: ReplyStyle, view: PipelineView, group: Group[ShardView]) -> str:
     shard, first = group.failures[0]
     lines = [*_names(group.failures[:_MAX_TESTS])]
     if len(group.failures) > _MAX_TESTS:
@@ -62,7 +64,7 @@ def _group(voice: Voice, view: PipelineView, group: Group[ShardView]) -> str:
     lines += [f"    {line}" for line in _error_lines(first)]
     heading = f"**{_HEADINGS[group.cause]}** (`{group.cause}`, {count(len(group.failures), 'failure')})"
     if group.cause == "infrastructure":
-        return paragraphs(heading, block(lines), f"{voice.command('run')} tries again what has not passed.")
+        return paragraphs(heading, block(lines), f"{style.command('run')} tries again what has not passed.")
     if all(_is_error(place, test) for place, test in group.failures):
         heading = f"**The stage is in error** (`{group.cause}`, {count(len(group.failures), 'error')})"
         command = shlex.join(["stagebot", "run", "--stage-list", shard.stage])
@@ -78,27 +80,27 @@ def _group(voice: Voice, view: PipelineView, group: Group[ShardView]) -> str:
     return paragraphs(
         heading,
         block(lines),
-        _may_be_flaky(voice, view) if flaky else None,
-        _may_need_reused(voice, view, shard, first),
+        _may_be_flaky(style, view) if flaky else None,
+        _may_need_reused(style, view, shard, first),
         f"{_advice(view, first)} To reproduce it:",
         block([_reproduction(shard, first)]),
         None if "this_change" in (group.cause, first.blame) else _waiver_offer(view, group),
     )
 
 
-def _may_need_reused(voice: Voice, view: PipelineView, shard: ShardView, test: TestReport) -> str | None:
+def _may_need_reused(style: ReplyStyle, view: PipelineView, shard: ShardView, test: TestReport) -> str | None:
     entries = (entry for other in view.shards if other.stage == shard.stage for entry in other.entries)
     if test.cause != "fails_on_base" or all(entry.action != "reused" for entry in entries):
         return None
-    return f"If it needs a test that was reused, {voice.command('run --disable-reuse-test')} runs them all."
+    return f"If it needs a test that was reused, {style.command('run --disable-reuse-test')} runs them all."
 
 
-def _may_be_flaky(voice: Voice, view: PipelineView) -> str:
+def _may_be_flaky(style: ReplyStyle, view: PipelineView) -> str:
     text = (
         f"It also passed a retry, so it may be flaky. That takes {PASSES_TO_EXCUSE} passes in a row to show"
     )
     return (
-        f"{text}." if view.command == "post-merge" else f"{text}, and {voice.command('run')} goes on trying."
+        f"{text}." if view.command == "post-merge" else f"{text}, and {style.command('run')} goes on trying."
     )
 
 

@@ -3,9 +3,9 @@
 import textwrap
 from collections.abc import Mapping
 
-from bot.commands.definitions import DEFINITIONS, Definition, Flag
+from bot.commands.definitions import DEFINITIONS, CommandDefinition, Flag
 from bot.replies.markup import bullets, code, paragraphs, table
-from bot.replies.voice import Voice
+from bot.replies.style import ReplyStyle
 
 _PARTIAL = "Flags marked (partial) make a partial run, which never sets the gate."
 _MAP = "To find the stage that runs a test, use `stagebot map --tests PATTERN` in a checkout."
@@ -43,11 +43,11 @@ MISPLACED = {
 }
 
 
-def comment_help(voice: Voice, topic: str | None) -> str:
+def comment_help(style: ReplyStyle, topic: str | None) -> str:
     if topic is not None:
         definition = DEFINITIONS[topic]
-        return paragraphs(f"{voice.command(topic)}: {definition.help}", _flag_table(definition))
-    rows = [(voice.command(_usage(definition)), definition.help) for definition in DEFINITIONS.values()]
+        return paragraphs(f"{style.command(topic)}: {definition.help}", _flag_table(definition))
+    rows = [(style.command(_usage(definition)), definition.help) for definition in DEFINITIONS.values()]
     return paragraphs(
         "**stagebot** runs this pull request's tests when someone with write permission asks.",
         table(("Command", "Does"), rows),
@@ -79,14 +79,14 @@ def terminal_help(topic: str | None, other_commands: Mapping[str, str]) -> str:
     )
 
 
-def _usage(definition: Definition) -> str:
+def _usage(definition: CommandDefinition) -> str:
     flags = [flag for flag in definition.flags if not flag.terminal_only]
     if len(flags) > 2:
         return f"{definition.name} [FLAGS]"
     return " ".join([definition.name, *(_spelled(f) if f.required else f"[{_spelled(f)}]" for f in flags)])
 
 
-def _flag_table(definition: Definition) -> str | None:
+def _flag_table(definition: CommandDefinition) -> str | None:
     flags = [flag for flag in definition.flags if not flag.terminal_only]
     rows = [(code(_spelled(flag)), _described(flag)) for flag in flags]
     legend = _PARTIAL if any(flag.partial for flag in flags) else None

@@ -1,41 +1,41 @@
 """What a reader should know about a commit beside its results."""
 
 from bot.replies.markup import block, bullets, code, count, named, one_line, paragraphs, short
+from bot.replies.style import ReplyStyle
 from bot.replies.touched_tests import touched_test_lines
-from bot.replies.voice import Voice
 from bot.views import Miss, PauseNote, PipelineView
 from pipelines.catalog.load import STAGE_TABLE
 
 _MAX_LOST = 100
 
 
-def partial_run(voice: Voice, view: PipelineView) -> str | None:
+def partial_run(style: ReplyStyle, view: PipelineView) -> str | None:
     notes = view.notes
     if not notes.partial_flags:
         return None
     text = f"This is a partial run ({named(notes.partial_flags)}), so it does not set the gate."
     if notes.ended_full is not None:
         text += (
-            f" It ended the full run {voice.pipeline(notes.ended_full)}: {voice.command('run')} is "
+            f" It ended the full run {style.pipeline(notes.ended_full)}: {style.command('run')} is "
             "still needed."
         )
     if notes.nothing_left:
         text += (
-            f" Everything required has now passed, so a plain {voice.command('run')} would finish at once."
+            f" Everything required has now passed, so a plain {style.command('run')} would finish at once."
         )
     return text
 
 
-def lost_tests(voice: Voice, view: PipelineView) -> str | None:
+def lost_tests(style: ReplyStyle, view: PipelineView) -> str | None:
     """Name the tests that vanished without the change touching them, and say how to go on."""
-    notes, accept = view.notes, voice.command("run --accept-lost-tests")
+    notes, accept = view.notes, style.command("run --accept-lost-tests")
     lost = notes.lost.unexplained
     accepted = notes.lost_accepted_by and f"{code(notes.lost_accepted_by)} has accepted that, as an override."
     if view.state != "success":
         accepted = ""
     unavailable = (
         f"**The tests were not compared with the base's.** The merge base's job was lost in "
-        f"{named(notes.base_unavailable)}. {accepted or voice.command('run') + ' tries that again.'}"
+        f"{named(notes.base_unavailable)}. {accepted or style.command('run') + ' tries that again.'}"
     )
     advice = (
         "This change did not touch their files or entries, so look for a cause such as a `conftest.py`, "

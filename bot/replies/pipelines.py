@@ -6,27 +6,27 @@ from bot.replies import notes
 from bot.replies.failures import Problem, failure_report
 from bot.replies.markup import block, code, duration, one_line, paragraphs, short
 from bot.replies.stages import stage_table
-from bot.replies.voice import Voice
+from bot.replies.style import ReplyStyle
 from bot.views import Gate, PipelineView, ShardView
 
 
-def progress(voice: Voice, view: PipelineView) -> str:
+def progress(style: ReplyStyle, view: PipelineView) -> str:
     """Write the first comment, which is edited as the stages move."""
     return paragraphs(
-        voice.triggered(view), notes.partial_run(voice, view), stage_table(view.shards), _report_link(view)
+        style.triggered(view), notes.partial_run(style, view), stage_table(view.shards), _report_link(view)
     )
 
 
-def verdict(voice: Voice, view: PipelineView, gate: Gate | None, *, debug_seconds: float) -> str:
+def verdict(style: ReplyStyle, view: PipelineView, gate: Gate | None, *, debug_seconds: float) -> str:
     """Write the last comment. `gate` is None for a pipeline that sets none."""
     stopped = view.state == "aborted"
     given_up = view.notes.given_up and gate is not None and gate.state == "success"
     return paragraphs(
-        voice.completed_with_status(view),
-        _why_stopped(voice, view) if stopped else None,
-        notes.partial_run(voice, view),
-        failure_report(voice, view),
-        notes.lost_tests(voice, view),
+        style.completed_with_status(view),
+        _why_stopped(style, view) if stopped else None,
+        notes.partial_run(style, view),
+        failure_report(style, view),
+        notes.lost_tests(style, view),
         # Most of an aborted pipeline's table would say "aborted".
         None if stopped else stage_table(view.shards),
         _debugging(view.shards, debug_seconds),
@@ -38,43 +38,43 @@ def verdict(voice: Voice, view: PipelineView, gate: Gate | None, *, debug_second
     )
 
 
-def status(voice: Voice, commit: str, gate: Gate, view: PipelineView | None) -> str:
+def status(style: ReplyStyle, commit: str, gate: Gate, view: PipelineView | None) -> str:
     opening = f"Commit {short(commit)}. {gate_line(gate)}"
     if view is None:
         return opening
     latest = (
-        f"The latest pipeline is {voice.pipeline(view.number)} [ {view.command} ], on {short(view.commit)}, "
+        f"The latest pipeline is {style.pipeline(view.number)} [ {view.command} ], on {short(view.commit)}, "
         f"asked for by {code(view.requested_by)}: {view.state.upper()}."
     )
     details = (
         [
-            failure_report(voice, view),
-            notes.lost_tests(voice, view),
+            failure_report(style, view),
+            notes.lost_tests(style, view),
             stage_table(view.shards),
             notes.remarks(view),
         ]
         if view.shards
         else []
     )
-    return paragraphs(opening, latest, notes.partial_run(voice, view), *details, _report_link(view))
+    return paragraphs(opening, latest, notes.partial_run(style, view), *details, _report_link(view))
 
 
-def killed(voice: Voice, view: PipelineView, *, anything_ran: bool) -> str:
+def killed(style: ReplyStyle, view: PipelineView, *, anything_ran: bool) -> str:
     done = f"Successfully killed previous jobs for commit {short(view.commit)}"
-    return f"{voice.completed(view)}\n{done if anything_ran else 'Nothing was running.'}"
+    return f"{style.completed(view)}\n{done if anything_ran else 'Nothing was running.'}"
 
 
 def gate_line(gate: Gate) -> str:
     return f"Gate: **{gate.state}**. {code(gate.description)}"
 
 
-def new_failures(voice: Voice, view: PipelineView, problems: Sequence[Problem]) -> str:
+def new_failures(style: ReplyStyle, view: PipelineView, problems: Sequence[Problem]) -> str:
     """Tell of what has begun to fail on a branch, with the commits that may have done it."""
     suspects = [one_line(subject, limit=150) for subject in view.notes.suspects]
     return paragraphs(
-        voice.completed_with_status(view),
+        style.completed_with_status(view),
         f"New on {code(view.base_branch)}. Each failure is reported once, until it passes again.",
-        failure_report(voice, view, problems),
+        failure_report(style, view, problems),
         paragraphs("Suspect commits:", block(suspects)) if suspects else None,
         notes.remarks(view),
         _report_link(view),
@@ -92,17 +92,17 @@ def _gpu_time(view: PipelineView) -> str:
     )
 
 
-def _why_stopped(voice: Voice, view: PipelineView) -> str | None:
+def _why_stopped(style: ReplyStyle, view: PipelineView) -> str | None:
     by = view.notes.stopped_by
     reasons = {
-        "superseded": f"{voice.pipeline(by)} takes its place.",
+        "superseded": f"{style.pipeline(by)} takes its place.",
         "killed": f"{code(by)} stopped it from CI duty."
         if by
-        else f"It was stopped by {voice.command('kill')}.",
-        "overridden": f"{voice.pipeline(by)} overrides the gate.",
+        else f"It was stopped by {style.command('kill')}.",
+        "overridden": f"{style.pipeline(by)} overrides the gate.",
         "closed": "The pull request was closed.",
         "pushed": (
-            f"{short(by)} was pushed, and changes what it was testing. That needs {voice.command('run')}."
+            f"{short(by)} was pushed, and changes what it was testing. That needs {style.command('run')}."
         ),
     }
     return view.notes.stop_reason and f"{reasons[view.notes.stop_reason]} What has passed stays reusable."

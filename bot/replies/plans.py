@@ -7,61 +7,63 @@ from bot.replies import notes
 from bot.replies.failures import failure_report
 from bot.replies.markup import bullets, code, count, duration, named, paragraphs, short
 from bot.replies.stages import details_of, entries, shard_table, why_runs
-from bot.replies.voice import Voice
-from bot.views import Listed, PipelineView, ShardView
+from bot.replies.style import ReplyStyle
+from bot.views import PipelineView, ShardView, StageEntry
 
 _MAX_REASONS = 3
 _MAX_REASON = 5_000
 
 
-def plan(voice: Voice, view: PipelineView) -> str:
+def plan(style: ReplyStyle, view: PipelineView) -> str:
     return paragraphs(
         f"Plan for commit {short(view.commit)}. Nothing was started.",
-        notes.partial_run(voice, view),
+        notes.partial_run(style, view),
         shard_table(view.shards, {"Plan": _plan_of, "Why": _reasons}),
         _cost(view),
         notes.remarks(view),
     )
 
 
-def skipped(voice: Voice, view: PipelineView, reason: str, unproven: Sequence[Listed] | None) -> str:
+def skipped(style: ReplyStyle, view: PipelineView, reason: str, unproven: Sequence[StageEntry] | None) -> str:
     """`unproven` is None where neither the base's stage table nor the commit's own can be read."""
     if unproven is None:
         untested = "Everything goes untested: the base branch's stage table cannot be read."
     elif unproven:
-        untested = paragraphs(_owed(voice, "This goes untested", "runs"), _by_stage(unproven))
+        untested = paragraphs(_owed(style, "This goes untested", "runs"), _by_stage(unproven))
     else:
         untested = "Nothing goes untested: every required entry has already passed on these inputs."
-    opening = f"{voice.completed(view)}\nSkipping testing for commit {short(view.commit)}"
+    opening = f"{style.completed(view)}\nSkipping testing for commit {short(view.commit)}"
     return paragraphs(opening, _signed(view, reason), untested, notes.remarks(view))
 
 
 def reused(
-    voice: Voice,
+    style: ReplyStyle,
     view: PipelineView,
     reason: str,
     *,
     source: int,
     proven: Sequence[str],
-    vouched: Sequence[Listed],
+    vouched: Sequence[StageEntry],
     files: Sequence[str],
     failing: Sequence[str],
 ) -> str:
     return paragraphs(
-        f"{voice.completed(view)}\nReusing {voice.pipeline(source)} for commit {short(view.commit)}",
+        f"{style.completed(view)}\nReusing {style.pipeline(source)} for commit {short(view.commit)}",
         _signed(view, reason),
         f"Proven unchanged: {named(proven)}." if proven else None,
-        paragraphs(_owed(voice, "Only vouched for", "run"), _by_stage(vouched)) if vouched else None,
+        paragraphs(_owed(style, "Only vouched for", "run"), _by_stage(vouched)) if vouched else None,
         f"The files that make the difference: {named(files)}." if files else None,
         f"**These failed when they last ran:** {named(failing)}." if failing else None,
         notes.remarks(view),
     )
 
 
-def debt_report(voice: Voice, view: PipelineView, *, override: int, owed: Sequence[Listed]) -> str:
+def debt_report(style: ReplyStyle, view: PipelineView, *, override: int, owed: Sequence[StageEntry]) -> str:
     """Tell a merged pull request how the entries that its override left unproven have fared."""
     outcomes = {
-        Listed(shard.stage, entry.entry): entry.outcome for shard in view.shards for entry in shard.entries
+        StageEntry(shard.stage, entry.entry): entry.outcome
+        for shard in view.shards
+        for entry in shard.entries
     }
     # A stage that is owed whole stands for the entries that it has on the base.
     whole = {stage for stage, entry in owed if stage == entry} & {stage for stage, _ in outcomes}
@@ -73,19 +75,19 @@ def debt_report(voice: Voice, view: PipelineView, *, override: int, owed: Sequen
     missing = [listed for listed in owed if outcomes.get(listed) in (None, "skipped")]
     passed = len(owed) - len(failed) - len(missing)
     return paragraphs(
-        f"After the merge, {voice.pipeline(view.number)} ran what {voice.pipeline(override)} left "
+        f"After the merge, {style.pipeline(view.number)} ran what {style.pipeline(override)} left "
         f"unproven, on {code(view.base_branch)} at {short(view.commit)}: {entries(passed)} passed, "
         f"{len(failed):,} failed.",
         failure_report(
-            voice, view, [p for p in view.problems() if p[0].stage in {stage for stage, _ in failed}]
+            style, view, [p for p in view.problems() if p[0].stage in {stage for stage, _ in failed}]
         ),
         paragraphs("Still unproven, since no test of theirs ran:", _by_stage(missing)) if missing else None,
     )
 
 
-def _owed(voice: Voice, opening: str, verb: str) -> str:
+def _owed(style: ReplyStyle, opening: str, verb: str) -> str:
     # A terminal sees no merges.
-    return f"{opening}:" if voice.terminal else f"{opening}, and {verb} after the merge:"
+    return f"{opening}:" if style.terminal else f"{opening}, and {verb} after the merge:"
 
 
 def _signed(view: PipelineView, reason: str) -> str:
@@ -93,7 +95,7 @@ def _signed(view: PipelineView, reason: str) -> str:
     return f"{stored}: {code(reason, limit=_MAX_REASON)}" if reason else f"{stored}."
 
 
-def _by_stage(listed: Sequence[Listed]) -> str:
+def _by_stage(listed: Sequence[StageEntry]) -> str:
     by_stage: dict[str, list[str]] = defaultdict(list)
     for stage, entry in listed:
         by_stage[stage].append(entry)

@@ -7,7 +7,7 @@ from bot.commands.mistakes import MAX_COMMENT, MAX_WORDS, Mistake
 from bot.forges.base import Objection
 from bot.replies.help import MISPLACED
 from bot.replies.markup import block, code, named, one_line, paragraphs, short
-from bot.replies.voice import Voice
+from bot.replies.style import ReplyStyle
 from pipelines.catalog.load import STAGE_TABLE
 from pipelines.planning.selection import UnknownName
 
@@ -18,11 +18,11 @@ def refused(reason: str) -> str:
     return paragraphs(reason, "Nothing was started or stopped.")
 
 
-def mistake(voice: Voice, wrong: Mistake) -> str:
+def mistake(style: ReplyStyle, wrong: Mistake) -> str:
     word, likely = code(wrong.word, limit=80), wrong.likely or ""
-    see_help = f"{voice.command('help')} lists the commands and their flags."
+    see_help = f"{style.command('help')} lists the commands and their flags."
     meant_flag = f"Did you mean {code(likely)}?" if likely else see_help
-    meant_command = f"Did you mean {voice.command(likely)}?" if likely else see_help
+    meant_command = f"Did you mean {style.command(likely)}?" if likely else see_help
     return {
         "unknown_command": f"{word} is not a command. {meant_command}",
         "unknown_flag": f"{word} is not a flag. {meant_flag}",
@@ -34,7 +34,7 @@ def mistake(voice: Voice, wrong: Mistake) -> str:
         "not_a_number": f"{code(likely)} takes a pipeline's number, and got {word}.",
         "not_a_count": f"{code(likely)} takes a number from 1 to {MAX_COUNT:,}, and got {word}.",
         "needs_flag": f"{word} needs {code(likely)}.",
-        "missing_flag": f"{word} is required, with a reason: {voice.command(likely)}.",
+        "missing_flag": f"{word} is required, with a reason: {style.command(likely)}.",
         "conflict": f"{word} and {code(likely)} contradict each other.",
         "debug_needs_stage": f"{word} needs exactly one stage, given in `--stage-list`.",
         "unclosed_quote": f"The quote in {word} is never closed.",
@@ -89,15 +89,15 @@ def closed() -> str:
     return "This pull request is closed."
 
 
-def head_moved(voice: Voice, command: str, *, known: str | None, head: str, outsider: bool) -> str:
+def head_moved(style: ReplyStyle, command: str, *, known: str | None, head: str, outsider: bool) -> str:
     """Refuse a head that the commenter may not have seen."""
     then = f"was {short(known)}" if known else "is not known"
     why = "The author has no write permission" if outsider else "An override is for the commit that you saw"
     text = (
         f"The head is now {short(head)}; the head at the time of the comment {then}. {why}, so please "
-        f"review {short(head)} and name it: {voice.command(f'{command} --commit {head}')}."
+        f"review {short(head)} and name it: {style.command(f'{command} --commit {head}')}."
     )
-    return f"{text} For the earlier one: {voice.command(f'{command} --commit {known}')}." if known else text
+    return f"{text} For the earlier one: {style.command(f'{command} --commit {known}')}." if known else text
 
 
 def unknown_commit(commit: str, head: str) -> str:
@@ -111,8 +111,8 @@ def needs_full_sha(commit: str) -> str:
     )
 
 
-def unknown_pipeline(voice: Voice, number: int) -> str:
-    return f"{voice.pipeline(number)} is not a run of this pull request or of its base branch."
+def unknown_pipeline(style: ReplyStyle, number: int) -> str:
+    return f"{style.pipeline(number)} is not a run of this pull request or of its base branch."
 
 
 def no_table() -> str:
@@ -129,16 +129,16 @@ def bad_input(problems: Sequence[str], *, on_base: bool = False) -> str:
     return paragraphs(f"This has to be fixed{place} first:", block(lines), more)
 
 
-def nothing_to_reuse(voice: Voice, why: str) -> str:
+def nothing_to_reuse(style: ReplyStyle, why: str) -> str:
     return (
-        f"`reuse-pipeline` needs an earlier full pipeline that passed, and {why}. Use {voice.command('run')}."
+        f"`reuse-pipeline` needs an earlier full pipeline that passed, and {why}. Use {style.command('run')}."
     )
 
 
-def only_vouched(voice: Voice, stages: Collection[str]) -> str:
+def only_vouched(style: ReplyStyle, stages: Collection[str]) -> str:
     return (
         "On this branch `reuse-pipeline` needs every stage proven unchanged, and these are not: "
-        f"{named(stages)}. {voice.command('run')} runs only what is missing."
+        f"{named(stages)}. {style.command('run')} runs only what is missing."
     )
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from bot.replies.markup import count, one_line
-from bot.replies.voice import Voice
+from bot.replies.style import ReplyStyle
 from bot.views import CommandName, PipelineView
 from pipelines.planning.verdict import BROKEN, GateReason
 
@@ -30,14 +30,16 @@ def override_summary(command: CommandName, who: str, reason: str, source: int | 
     return f"{what} by {who}" + (f": {reason}" if reason else "")
 
 
-def description(voice: Voice, reason: GateReason, *, pipeline: int | None = None, detail: str = "") -> str:
-    run = f"{voice.prefix} run"
+def description(
+    style: ReplyStyle, reason: GateReason, *, pipeline: int | None = None, detail: str = ""
+) -> str:
+    run = f"{style.prefix} run"
     text = {
         "untested": f"Not tested yet; waiting for {run}",
-        "pipeline": f"{voice.pipeline(pipeline)}: {detail}",
+        "pipeline": f"{style.pipeline(pipeline)}: {detail}",
         "override": detail,
         "retargeted": f"The base branch changed; waiting for {run}",
-        "voided": f"A result of {voice.pipeline(pipeline)} was voided; waiting for {run}",
+        "voided": f"A result of {style.pipeline(pipeline)} was voided; waiting for {run}",
         "behind": f"The tests passed, but the commit is behind its base; rebase and {run}",
         "lost_tests": f"Tests of the base no longer run; fix that, or {run} --accept-lost-tests",
         "not_compared": f"The tests passed, but the base's could not be listed; waiting for {run}",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from bot.replies.markup import code, count, named
 from bot.views import LeftOut, PipelineView
-from pipelines.worker.matching import containers
+from pipelines.worker.protocol.matching import containers
 
 _TOUCHED = "Tests that this change touches and that"
 _MAX_LINES = 10

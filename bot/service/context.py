@@ -8,7 +8,7 @@ from functools import cached_property
 from sqlalchemy import ColumnElement
 
 from bot.forges.base import Forge
-from bot.replies.voice import Voice
+from bot.replies.style import ReplyStyle
 from bot.settings import Settings
 from bot.store.database import Database
 from bot.store.models import Change
@@ -20,7 +20,7 @@ def real_time() -> datetime:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Desk:
+class StoreContext:
     """Enough to change what is stored and to queue messages about it."""
 
     settings: Settings
@@ -34,13 +34,15 @@ class Desk:
         return self.terminal_change is not None
 
     @cached_property
-    def voice(self) -> Voice:
+    def style(self) -> ReplyStyle:
         settings = self.settings
-        return Voice(terminal=self.terminal, job_name=settings.job_name, pipeline_name=settings.pipeline_name)
+        return ReplyStyle(
+            terminal=self.terminal, job_name=settings.job_name, pipeline_name=settings.pipeline_name
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
-class Context(Desk):
+class ServiceContext(StoreContext):
     """The desk, and the world outside it."""
 
     forge: Forge

@@ -11,11 +11,13 @@ from dataclasses import replace
 from functools import partial
 
 from bot.forges.base import ForgeError
-from bot.service import dispatcher, logs, metrics, polling, retention
-from bot.service.context import Context
-from bot.service.inbox import Intake
-from bot.service.lanes import busy_lanes, choose_in_a_rush, step_lane
-from bot.service.reception import Reception
+from bot.service import logs, metrics, retention
+from bot.service.context import ServiceContext
+from bot.service.dispatch import dispatcher
+from bot.service.events import catch_up
+from bot.service.events.inbox import Intake
+from bot.service.events.processor import busy_lanes, choose_in_a_rush, step_lane
+from bot.service.events.reception import Reception
 from bot.store.errors import StoreUnavailable
 from bot.store.leases import LEASE_TIME, hold_lease, release_lease, require_lease
 from pipelines.executors.base import ExecutorError
@@ -36,7 +38,7 @@ _IDLE_POLL_SHARE = 0.05
 _LONGEST_POLL_PAUSE = 5
 
 
-def step(context: Context) -> bool:
+def step(context: ServiceContext) -> bool:
     """Go once round all the loops in this thread, and say whether anything moved."""
     moved = [dispatcher.collect(context)]
     moved += [step_lane(context, change) for change in busy_lanes(context)]
@@ -46,7 +48,7 @@ def step(context: Context) -> bool:
 class Loops:
     """The threads of `stagebot serve`. Use it as a context manager."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: ServiceContext) -> None:
         self._id = uuid.uuid4().hex
         self._database = context.database
         # A replica that was frozen past its lease finds its next transaction refused.
@@ -174,7 +176,7 @@ class Loops:
     def _catch_up(self) -> None:
         for repository in self._context.settings.repositories:
             try:
-                polling.poll(self._context, repository)
+                catch_up.poll(self._context, repository)
             except Exception as error:
                 with logs.about(repository):
                     _report("poll", error)

@@ -8,11 +8,11 @@ from prometheus_client.core import GaugeMetricFamily
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from bot.service.context import Desk
-from bot.store.browsing.stuck import StuckKind, list_stuck
+from bot.service.context import StoreContext
 from bot.store.errors import StoreUnavailable
-from bot.store.models import ForgeWrite, InboxEvent, Job, Message, Pipeline, Setback
+from bot.store.models import ForgeWrite, InboxEvent, Job, JobRetry, Message, Pipeline
 from bot.store.models.pipelines import LIVE_STATES
+from bot.store.stuck import StuckKind, list_stuck
 
 _DONE = CollectorRegistry()
 ProcessCollector(registry=_DONE)
@@ -29,7 +29,7 @@ EVENT_SECONDS = Histogram(
 )
 
 
-def exposition(desk: Desk, *, leads: Callable[[], bool]) -> bytes:
+def exposition(desk: StoreContext, *, leads: Callable[[], bool]) -> bytes:
     """Give every metric in Prometheus's text format."""
     stored = CollectorRegistry()
     stored.register(_Stored(desk, leads))
@@ -37,7 +37,7 @@ def exposition(desk: Desk, *, leads: Callable[[], bool]) -> bytes:
 
 
 class _Stored:
-    def __init__(self, desk: Desk, leads: Callable[[], bool]) -> None:
+    def __init__(self, desk: StoreContext, leads: Callable[[], bool]) -> None:
         self._desk, self._leads = desk, leads
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
@@ -51,7 +51,7 @@ class _Stored:
         yield from queues
 
 
-def _queues(session: Session, desk: Desk) -> Iterator[GaugeMetricFamily]:
+def _queues(session: Session, desk: StoreContext) -> Iterator[GaugeMetricFamily]:
     now = desk.now()
     waiting = select(func.count(), func.min(InboxEvent.received_at)).where(InboxEvent.handled_at.is_(None))
     events, oldest = session.execute(waiting).one()
@@ -63,7 +63,7 @@ def _queues(session: Session, desk: Desk) -> Iterator[GaugeMetricFamily]:
         ("outbox_messages", "Comments and statuses that wait.", count.where(Message.due_at.is_not(None))),
         ("forge_writes", "Writes that count against the allowance.", count.select_from(ForgeWrite)),
         ("pipelines_running", "Pipelines that have not ended.", count.where(Pipeline.state == "running")),
-        ("jobs_in_trouble", "Jobs that cannot be submitted or collected.", count.select_from(Setback)),
+        ("jobs_in_trouble", "Jobs that cannot be submitted or collected.", count.select_from(JobRetry)),
     ):
         yield _gauge(name, text, session.scalars(query).one())
 

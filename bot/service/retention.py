@@ -24,7 +24,7 @@ from sqlalchemy import (
 from sqlalchemy.orm import InstrumentedAttribute, Session, aliased
 
 from bot.home import WAIVER_SNAPSHOTS
-from bot.service.context import Context, Desk
+from bot.service.context import ServiceContext, StoreContext
 from bot.store.leases import hold_lease
 from bot.store.models import (
     Base,
@@ -33,12 +33,12 @@ from bot.store.models import (
     Job,
     LatestResult,
     Message,
-    Need,
     Output,
     Pipeline,
     Result,
+    SeenHead,
     Shard,
-    Sighting,
+    ShardEntry,
     TestRun,
     WaiverGrid,
 )
@@ -46,7 +46,7 @@ from bot.store.models.pipelines import LIVE_STATES
 from bot.store.waivers import forget_branch
 from bot.waiver_snapshots import snapshot_path
 from pipelines.executors.base import Executor
-from pipelines.worker.workspace import remove
+from pipelines.worker.workspace.folder import remove
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ class Pruned:
     results: int
 
 
-def sweep(context: Context) -> None:
+def sweep(context: ServiceContext) -> None:
     """Remove the workspaces whose time is up, and once an hour all else that is too old."""
     try:
         context.executor.sweep()
@@ -78,7 +78,7 @@ def sweep(context: Context) -> None:
                 _forget_commits(context)
 
 
-def prune(desk: Desk, executor: Executor) -> Pruned:
+def prune(desk: StoreContext, executor: Executor) -> Pruned:
     """Apply the `keep_*` settings. A terminal leaves a service's changes to that service's settings."""
     settings, now = desk.settings, desk.now()
     # A checkout's name is its path.
@@ -103,13 +103,15 @@ def prune(desk: Desk, executor: Executor) -> Pruned:
     return Pruned(outputs=outputs, pipelines=pipelines, results=results)
 
 
-def _prune_outputs(desk: Desk, executor: Executor, scope: Select[int]) -> int:
+def _prune_outputs(desk: StoreContext, executor: Executor, scope: Select[int]) -> int:
     cutoff = desk.now() - timedelta(days=desk.settings.keep_output_days)
     running = select(Shard.id).join(Pipeline).where(Pipeline.state == "running")
     in_use: CompoundSelect[str | None] = union(
-        select(Need.job_id).where(Need.shard_id.in_(running)),
-        select(Need.base_job_id).where(Need.shard_id.in_(running)),
-        select(Result.job_id).join(Need, Need.result_id == Result.id).where(Need.shard_id.in_(running)),
+        select(ShardEntry.job_id).where(ShardEntry.shard_id.in_(running)),
+        select(ShardEntry.base_job_id).where(ShardEntry.shard_id.in_(running)),
+        select(Result.job_id)
+        .join(ShardEntry, ShardEntry.result_id == Result.id)
+        .where(ShardEntry.shard_id.in_(running)),
     )
     kept = select(Output.job_id, Output.size, Output.created_at).join(Job).where(Job.change_id.in_(scope))
     with desk.database.read() as session:
@@ -131,7 +133,7 @@ def _prune_outputs(desk: Desk, executor: Executor, scope: Select[int]) -> int:
     return len(removed)
 
 
-def _prune_pipelines(desk: Desk, scope: Select[int], cutoff: datetime) -> int:
+def _prune_pipelines(desk: StoreContext, scope: Select[int], cutoff: datetime) -> int:
     """Remove the shards of old pipelines on which no gate rests. What they passed then proves nothing."""
     gate = aliased(Pipeline)
     heads = select(func.max(gate.id)).join(Change, Change.id == gate.change_id)
@@ -149,7 +151,9 @@ def _prune_pipelines(desk: Desk, scope: Select[int], cutoff: datetime) -> int:
     pruned = 0
     for session, batch in _batches(desk, Pipeline.id, *old, size=10):
         session.execute(
-            delete(Need).where(Need.shard_id.in_(select(Shard.id).where(Shard.pipeline_id.in_(batch))))
+            delete(ShardEntry).where(
+                ShardEntry.shard_id.in_(select(Shard.id).where(Shard.pipeline_id.in_(batch)))
+            )
         )
         session.execute(delete(Shard).where(Shard.pipeline_id.in_(batch)))
         resting = or_(Pipeline.id.in_(batch), Pipeline.source_id.in_(batch))
@@ -158,7 +162,7 @@ def _prune_pipelines(desk: Desk, scope: Select[int], cutoff: datetime) -> int:
     return pruned
 
 
-def _prune_waivers(desk: Desk, scope: Select[int], cutoff: datetime) -> None:
+def _prune_waivers(desk: StoreContext, scope: Select[int], cutoff: datetime) -> None:
     """Forget the waivers of a branch that is no longer tested, as when it was deleted."""
     busy = select(Job.change_id).where(Job.state.in_(LIVE_STATES))
     change = WaiverGrid.change_id
@@ -172,21 +176,21 @@ def _prune_waivers(desk: Desk, scope: Select[int], cutoff: datetime) -> None:
             )
 
 
-def _prune_conversations(desk: Desk, scope: Select[int], cutoff: datetime) -> None:
+def _prune_conversations(desk: StoreContext, scope: Select[int], cutoff: datetime) -> None:
     idle = scope.where(Change.id.not_in(select(Pipeline.change_id).filter_by(state="running")))
     # SQLite would give the newest event's number to the next one, and replies are keyed by that number.
     not_newest = InboxEvent.id < select(func.max(aliased(InboxEvent).id)).scalar_subquery()
     _delete(desk, InboxEvent.id, InboxEvent.change_id.in_(idle), InboxEvent.handled_at < cutoff, not_newest)
     _delete(desk, Message.id, Message.change_id.in_(idle), Message.due_at.is_(None), Message.sent_at < cutoff)
-    _delete(desk, Sighting.id, Sighting.change_id.in_(idle.where(~Change.open)), Sighting.at < cutoff)
+    _delete(desk, SeenHead.id, SeenHead.change_id.in_(idle.where(~Change.open)), SeenHead.at < cutoff)
 
 
-def _forget_commits(context: Context) -> None:
+def _forget_commits(context: ServiceContext) -> None:
     for repository in context.settings.repositories:
         changes = select(Change.id).filter_by(repository=repository)
         wanted: CompoundSelect[str] = union(
             select(Change.head).filter_by(repository=repository, open=True),
-            select(Sighting.commit).where(Sighting.change_id.in_(changes)),
+            select(SeenHead.commit).where(SeenHead.change_id.in_(changes)),
             select(Job.commit).where(Job.change_id.in_(changes)),
             select(Pipeline.commit).join(Shard).where(Pipeline.change_id.in_(changes)),
         )
@@ -204,7 +208,7 @@ def _unused(model: type[Base], *but: type[Base]) -> Iterator[ColumnElement[bool]
 
 
 def _batches(
-    desk: Desk, key: InstrumentedAttribute[Key], *conditions: ColumnElement[bool], size: int = _BATCH
+    desk: StoreContext, key: InstrumentedAttribute[Key], *conditions: ColumnElement[bool], size: int = _BATCH
 ) -> Iterator[tuple[Session, Sequence[Key]]]:
     """Search outside the writers' turn, then give each batch that still qualifies, with a transaction."""
     query = select(key).where(*conditions)
@@ -215,7 +219,7 @@ def _batches(
             yield session, session.scalars(query.where(key.in_(found[start : start + size]))).all()
 
 
-def _delete(desk: Desk, key: InstrumentedAttribute[Any], *conditions: ColumnElement[bool]) -> None:
+def _delete(desk: StoreContext, key: InstrumentedAttribute[Any], *conditions: ColumnElement[bool]) -> None:
     table = key.expression.table
     assert isinstance(table, Table)
     for session, batch in _batches(desk, key, *conditions):

@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import Session
 
 from bot.forges.base import Commented, Reply
-from bot.store.models import Change, ChangeKind, InboxEvent, Job, Message, Need, Pipeline, Result, Shard
+from bot.store.models import Change, ChangeKind, InboxEvent, Job, Message, Pipeline, Result, Shard, ShardEntry
 from bot.store.models.pipelines import LIVE_STATES
 
 _RECENT_PIPELINES = 30
@@ -86,9 +86,9 @@ def live_jobs(session: Session, change: Change) -> Sequence[Job]:
 def rests_on_voided_result(session: Session, pipeline: Pipeline) -> bool:
     pipelines = [pipeline.id, pipeline.source_id or pipeline.id]
     voided = (
-        select(Need.id)
+        select(ShardEntry.id)
         .join(Shard)
-        .join(Result, Need.result_id == Result.id)
+        .join(Result, ShardEntry.result_id == Result.id)
         .where(Shard.pipeline_id.in_(pipelines), Result.voided_at.is_not(None))
     )
     return session.scalar(voided.limit(1)) is not None

@@ -12,7 +12,7 @@ from sqlalchemy.exc import ArgumentError, DatabaseError, DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.orm import Session
 
-from bot.store.engines import DirectLine, Returned, cause_of, for_access, is_outage, open_engine, shown_url
+from bot.store.connection import DirectLine, Returned, cause_of, for_access, is_outage, open_engine, shown_url
 from bot.store.errors import StoreUnavailable, WouldWait
 from bot.store.models import Base
 from bot.store.prompt import PromptLine

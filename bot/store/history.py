@@ -8,12 +8,12 @@ from sqlalchemy import ColumnElement, or_, select
 from sqlalchemy.orm import Session, undefer
 
 from bot.store.changes import base_of
-from bot.store.models import Change, Duration, Job, LatestResult, Need, Result, Shard, TestRun
+from bot.store.models import Change, Duration, Job, LatestResult, Result, Shard, ShardEntry, TestRun
 from bot.store.open_failures import OpenFailures
 from pipelines.catalog.model import Stage
 from pipelines.planning.plan import Evidence, LastRun, Layout, OpenFailure, RunningJob
 from pipelines.planning.verdict import REUSABLE
-from pipelines.worker.protocol import EntrySpec, KnownFlake
+from pipelines.worker.protocol.model import EntrySpec, KnownFlake
 
 # Well under every database's limit on a statement's parameters.
 _BATCH = 5_000
@@ -41,7 +41,7 @@ def newest_evidence(
     if eligibility.pipeline is None:
         return newest
 
-    used_there = select(Need.result_id).join(Shard).where(Shard.pipeline_id == eligibility.pipeline)
+    used_there = select(ShardEntry.result_id).join(Shard).where(Shard.pipeline_id == eligibility.pipeline)
     from_there = or_(Result.pipeline_id == eligibility.pipeline, Result.id.in_(used_there))
     # Naming an old pipeline must not bury a failure that has come since.
     return _newest(session, [key for key in newest if newest[key].outcome in REUSABLE], [*usable, from_there])

@@ -10,13 +10,13 @@ from typing import NamedTuple
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from bot.store.models import Change, Job, Need, Result
+from bot.store.models import Change, Job, Result, ShardEntry
 from pipelines.catalog.model import Stage
 from pipelines.planning.fingerprints import Fingerprint
 from pipelines.planning.plan import OpenFailure
-from pipelines.worker.matching import containers, holds, path_of
-from pipelines.worker.options import targets_of
-from pipelines.worker.protocol import EntryOutcome, EntrySpec, TestReport
+from pipelines.worker.protocol.entry_options import targets_of
+from pipelines.worker.protocol.matching import containers, holds, path_of
+from pipelines.worker.protocol.model import EntryOutcome, EntrySpec, TestReport
 
 # These limits keep a job's spec small enough for Jenkins.
 _MAX_TESTS = 1_000
@@ -134,7 +134,7 @@ class OpenFailures:
     def _own_failures(self, row: _Row) -> Iterator[TestReport]:
         """Give a result's failures, except those that the merge base had too, as in an outage."""
         if row.outcome == "failed":
-            found = self._session.scalars(select(Need.causes).filter_by(result_id=row.id))
+            found = self._session.scalars(select(ShardEntry.causes).filter_by(result_id=row.id))
             causes = next(filter(None, found), {})
             failures = (test for test in self._tests_of(row.id) if test.outcome == "failed")
             yield from (test for test in failures if causes.get(test.id) != "fails_on_base")

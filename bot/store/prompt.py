@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Engine
 from sqlalchemy.exc import SQLAlchemyError
 
-from bot.store.engines import detached_connection
+from bot.store.connection import detached_connection
 from bot.store.errors import Unanswered, WouldWait
 
 _PATIENCE_SECONDS = 0.005

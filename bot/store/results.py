@@ -16,16 +16,16 @@ from bot.store.models import (
     Flake,
     Job,
     LatestResult,
-    Need,
     Pipeline,
     Result,
     Shard,
+    ShardEntry,
     TestRun,
 )
 from bot.views import EntryView, PipelineView, ShardView
 from pipelines.triage.causes import with_blame
-from pipelines.worker.protocol import EntryReport, TestReport
-from pipelines.worker.signatures import signature
+from pipelines.worker.protocol.model import EntryReport, TestReport
+from pipelines.worker.protocol.signatures import signature
 
 
 def record_results(session: Session, job: Job, reports: Sequence[EntryReport], *, now: datetime) -> None:
@@ -145,7 +145,7 @@ def flake_counts(session: Session, repository: str, view: PipelineView) -> dict[
 
 
 def pipeline_view(session: Session, pipeline: Pipeline) -> PipelineView:
-    query = select(Result.id, Result.tests).join(Need, Need.result_id == Result.id).join(Shard)
+    query = select(Result.id, Result.tests).join(ShardEntry, ShardEntry.result_id == Result.id).join(Shard)
     rows = session.execute(query.where(Shard.pipeline_id == pipeline.id))
     tests = {row.id: row.tests for row in rows}
 
@@ -157,7 +157,7 @@ def pipeline_view(session: Session, pipeline: Pipeline) -> PipelineView:
         )
         return tuple(dict.fromkeys(chain.from_iterable(patterns)))
 
-    def entry_view(need: Need, shard: Shard) -> EntryView:
+    def entry_view(need: ShardEntry, shard: Shard) -> EntryView:
         adopted = need.job is not None and need.job.pipeline_id != pipeline.id
         if need.result is None:
             waived = need.action == "waived"
@@ -215,7 +215,7 @@ def pipeline_view(session: Session, pipeline: Pipeline) -> PipelineView:
     )
 
 
-def _stand_in(need: Need, shard: Shard) -> list[TestReport]:
+def _stand_in(need: ShardEntry, shard: Shard) -> list[TestReport]:
     """Let an entry from which nothing was collected stand for its tests."""
     if need.action == "waived":
         return [TestReport(id=need.entry, outcome="waived")]

@@ -12,7 +12,7 @@ from sqlalchemy import DateTime, Dialect, Text, TypeDecorator
 _LONGEST_KEY_BYTES = 2000
 
 
-class Moment(TypeDecorator[datetime]):
+class UtcDateTime(TypeDecorator[datetime]):
     """An aware time. SQLite keeps no zone, so every value is stored as UTC."""
 
     impl = DateTime
@@ -25,7 +25,7 @@ class Moment(TypeDecorator[datetime]):
         return value and value.replace(tzinfo=UTC)
 
 
-class Document(TypeDecorator[Any]):
+class JsonDocument(TypeDecorator[Any]):
     """A typed value, stored as JSON text. Replace it to change it: edits in place go unnoticed."""
 
     impl = Text
@@ -46,7 +46,7 @@ class Document(TypeDecorator[Any]):
         return None if value is None else _adapter(self.shape).validate_python(json.loads(value))
 
 
-class Prose(TypeDecorator[str]):
+class SafeText(TypeDecorator[str]):
     """Text from outside. NUL and lone surrogates, which databases refuse, are stored as `?`."""
 
     impl = Text
@@ -56,7 +56,7 @@ class Prose(TypeDecorator[str]):
         return value and _storable(value).decode()
 
 
-class Key(TypeDecorator[str]):
+class IndexedText(TypeDecorator[str]):
     """Prose for an index. PostgreSQL limits an index's rows, so a long value's end gives way to a hash."""
 
     impl = Text

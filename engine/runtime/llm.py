@@ -39,7 +39,8 @@ class Completion:
 class LLM:
     """A language model from a published checkpoint, a converted one, a built engine or a hub name.
 
-    `device` defaults to the GPU if there is one, and `dtype` to the checkpoint's. `docs/engine.md` describes
+    `device` defaults to the GPU if there is one, and `dtype` to the checkpoint's.
+    `docs/engine/language-models.md` describes
     the other options. Whatever is wrong with the folder or the options raises `EngineError`.
     """
 

@@ -1,4 +1,4 @@
-"""FP8 quantization of diffusers' image and video transformers. See docs/visual.md.
+"""FP8 quantization of diffusers' image and video transformers. See docs/engine/visual.md.
 
 Names load on first use, so that the command's help needs neither torch nor diffusers.
 """

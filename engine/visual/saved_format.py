@@ -1,4 +1,4 @@
-"""The `quantization_config` in a saved transformer's config.json. docs/visual.md describes the format."""
+"""The `quantization_config` in a saved transformer's config.json. See docs/engine/visual.md."""
 
 from typing import Any
 

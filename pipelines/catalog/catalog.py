@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from pipelines.catalog.lists import Block, TestList, query_of
+from pipelines.catalog.formats.lists import Block, TestList, query_of
+from pipelines.catalog.formats.text import did_you_mean, quoted
 from pipelines.catalog.model import Entry, Finding, Stage, StageTable, Waiver
-from pipelines.catalog.reach import WaiverIndex, wholly_in_model
-from pipelines.catalog.scopes import on_sm, scope_names
-from pipelines.catalog.text import did_you_mean, quoted
+from pipelines.catalog.waivers.entry_overlap import WaiverIndex, wholly_in_model
+from pipelines.catalog.waivers.scopes import on_sm, scope_names
 from pipelines.errors import InputError
-from pipelines.worker.matching import covers
+from pipelines.worker.protocol.matching import covers
 
 # The protocol is imported where it is used, because `stagebot map` is held to a start-up time.
 if TYPE_CHECKING:
-    from pipelines.worker.protocol import EntrySpec, WaiverRule
+    from pipelines.worker.protocol.model import EntrySpec, WaiverRule
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,7 +91,7 @@ class Catalog:
 
     def rule(self, waiver: Waiver) -> "WaiverRule | None":
         """Give the waiver as the matcher takes it; None for one of an unknown model, which waives nothing."""
-        from pipelines.worker.protocol import WaiverRule
+        from pipelines.worker.protocol.model import WaiverRule
 
         model_patterns = self.model_patterns(waiver)
         if model_patterns is None:
@@ -106,7 +106,7 @@ class Catalog:
 
     def spec(self, stage: Stage, entry: Entry) -> "EntrySpec":
         """Give the entry as a worker takes it."""
-        from pipelines.worker.protocol import EntrySpec
+        from pipelines.worker.protocol.model import EntrySpec
 
         return EntrySpec(
             text=entry.text,

@@ -5,10 +5,10 @@ from contextlib import suppress
 
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.files import Files
-from pipelines.catalog.lists import TestList, parse_lists
+from pipelines.catalog.formats.lists import TestList, parse_lists
+from pipelines.catalog.formats.stage_table import parse_table
+from pipelines.catalog.formats.text import MAX_FILE_BYTES, CatalogError, error, read_text, warning
 from pipelines.catalog.model import Finding, Source, StageTable, Waiver
-from pipelines.catalog.table import parse_table
-from pipelines.catalog.text import MAX_FILE_BYTES, CatalogError, error, read_text, warning
 
 OUR_FOLDER = "test_lists"
 UPSTREAM_FOLDER = "tests/integration/test_lists"
@@ -104,7 +104,7 @@ def load_misplaced(files: Files) -> tuple[TestList, ...]:
 def load_waivers(files: Files) -> tuple[list[Waiver], list[Finding]]:
     """Give the waivers in file order, and what was found in reading them."""
     # A plain `stagebot map` needs no waivers, and is held to a start-up time.
-    from pipelines.catalog.waivers import parse_waivers
+    from pipelines.catalog.formats.waiver_file import parse_waivers
 
     path = waiver_path(files)
     try:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from pipelines.catalog.model import Stage
-from pipelines.worker.protocol import JobSpec
+from pipelines.worker.protocol.model import JobSpec
 
 # `unknown` is a job that the executor never got, or has lost.
 PolledState = Literal["unknown", "queued", "running", "ended"]
@@ -17,7 +17,7 @@ class ExecutorError(Exception):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Hosting:
+class StageSupport:
     """Whether an executor can run a stage, and in what."""
 
     # Why it cannot, as a clause such as "this machine has no SM 90 GPU"; None when it can.
@@ -29,7 +29,7 @@ class Hosting:
 class Executor(Protocol):
     """Every method is safe to repeat, from this process or a later one."""
 
-    def hosting(self, stage: Stage) -> Hosting:
+    def support(self, stage: Stage) -> StageSupport:
         """Say whether the stage could ever run here, however busy the executor is now."""
 
     def submit(self, spec: JobSpec) -> bool:

@@ -7,7 +7,7 @@ import shutil
 from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 
-from pipelines.worker.workspace import START_SCRIPT, remove
+from pipelines.worker.workspace.folder import START_SCRIPT, remove
 
 _COMPILED_HEADER_BYTES = 16
 

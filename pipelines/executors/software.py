@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipelines.worker.interpreters import InterpreterError, ask
+from pipelines.worker.workspace.interpreters import InterpreterError, ask
 
 _PROBE = """
 import json, site, sys

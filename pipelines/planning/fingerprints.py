@@ -6,7 +6,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from pipelines.catalog.model import Stage
-from pipelines.worker.protocol import EntrySpec
+from pipelines.worker.protocol.model import EntrySpec
 
 # Raise this when a fingerprint must cover more, or a worker's outcome changes meaning: it voids all results.
 SCHEME = 2

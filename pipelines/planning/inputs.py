@@ -11,8 +11,8 @@ from pipelines.catalog.load import is_catalog_file
 from pipelines.catalog.model import Entry, InputRule, Stage, StageTable
 from pipelines.catalog.patterns import matching
 from pipelines.planning.trees import SYMLINK_MODE, Tree, paths_under
-from pipelines.worker.matching import path_of
-from pipelines.worker.places import entry_paths, repository_path
+from pipelines.worker.protocol.matching import path_of
+from pipelines.worker.protocol.paths import entry_paths, repository_path
 
 # A set of input rules, by their places in the table.
 Rules = frozenset[int]

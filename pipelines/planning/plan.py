@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
 from pipelines.catalog.model import Stage
-from pipelines.worker.protocol import EntryOutcome, EntrySpec, TestReport
+from pipelines.worker.protocol.model import EntryOutcome, EntrySpec, TestReport
 
 Action = Literal["run", "reused", "waived"]
 WhyKind = Literal[
@@ -160,6 +160,10 @@ class PlannedShard:
         if self.stage.kind == "build":
             return 0
         return 2 if self.stage.multi_gpu else 1
+
+    @property
+    def is_build(self) -> bool:
+        return self.phase == 0
 
     @property
     def gpus(self) -> int:

@@ -14,7 +14,7 @@ from pipelines.planning.plan import BaseEntry, History, OpenFailure, Plan, Plann
 from pipelines.planning.reuse import Audit, Reuse
 from pipelines.planning.selection import Choice, builds_for
 from pipelines.planning.shards import balance
-from pipelines.worker.protocol import TestFilter
+from pipelines.worker.protocol.model import TestFilter
 
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", ".pxd", ".rs", ".proto")
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from pipelines.planning.verdict import supported
-from pipelines.worker.protocol import JobReport, JobSpec
+from pipelines.worker.protocol.model import JobReport, JobSpec
 
 
 def checked(spec: JobSpec, report: JobReport | None, *, stopped: bool) -> JobReport:

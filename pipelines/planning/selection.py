@@ -9,7 +9,7 @@ from pipelines.catalog.patterns import matching
 from pipelines.catalog.stage_names import BACKENDS, gpu_word
 from pipelines.errors import InputError
 from pipelines.suggest import nearest
-from pipelines.worker.matching import wildcard_match
+from pipelines.worker.protocol.matching import wildcard_match
 
 _TURN = re.compile(r"-(\d{1,4})_of_([1-9]\d{0,3})(?:-|$)")
 

@@ -8,13 +8,13 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from pipelines.catalog.catalog import Catalog
-from pipelines.catalog.entries import is_single, leaves_out
 from pipelines.catalog.files import Files
-from pipelines.catalog.known import KnownTest
-from pipelines.catalog.mapping import Mapper
+from pipelines.catalog.formats.entries import is_single, leaves_out
+from pipelines.catalog.mapping.mapper import Mapper
 from pipelines.catalog.model import Entry, Stage, Waiver
-from pipelines.catalog.sources import Sources, is_test_file
-from pipelines.worker.matching import containers
+from pipelines.catalog.static_tests.static_test import StaticTest
+from pipelines.catalog.static_tests.targets import Sources, is_test_file
+from pipelines.worker.protocol.matching import containers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,7 @@ class TouchedTest:
 
 
 # A stage, one of its entries, and a test of that entry.
-_Place = tuple[Stage, Entry, KnownTest]
+_Place = tuple[Stage, Entry, StaticTest]
 
 
 def added_or_edited(
@@ -47,11 +47,11 @@ def added_or_edited(
                 listed[_function(target)].append((stage, entry, target))
     listed_files = {target.partition("::")[0] for target in listed}
 
-    def places(test: KnownTest) -> Iterator[_Place]:
+    def places(test: StaticTest) -> Iterator[_Place]:
         for holder in (".", *containers(_function(test.id))):
             for stage, entry, target in listed.get(holder, ()):
                 if not leaves_out(entry, test.id):
-                    yield stage, entry, KnownTest(target) if is_single(target) else test
+                    yield stage, entry, StaticTest(target) if is_single(target) else test
 
     before = Sources(merge_base, catalog.table.tests_root)
     touched = []
@@ -60,7 +60,7 @@ def added_or_edited(
             continue
         old = {test.id for test in before.tests_in(path)}
         old_functions = set(map(_function, old))
-        cases: dict[str, list[KnownTest]] = defaultdict(list)
+        cases: dict[str, list[StaticTest]] = defaultdict(list)
         for test in mapper.sources.tests_in(path):
             if test.id not in old or not edited.isdisjoint(containers(test.id)):
                 cases[_function(test.id)].append(test)

@@ -1,7 +1,7 @@
 """Every rule for green, as pure functions: from a job's report up to a commit's gate.
 
 Nothing passes for lack of news. The one rule applied elsewhere is how many fair passes excuse a failure: the
-worker counts those as it retries (`pipelines/worker/trials.py`).
+worker counts those as it retries (`pipelines/worker/supervisor/trials.py`).
 """
 
 from collections import Counter
@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from pipelines.worker.matching import containers, function_of, path_of
-from pipelines.worker.protocol import Cause, EntryOutcome, EntryReport, TestOutcome, TestReport
-from pipelines.worker.signatures import same_error
+from pipelines.worker.protocol.matching import containers, function_of, path_of
+from pipelines.worker.protocol.model import Cause, EntryOutcome, EntryReport, TestOutcome, TestReport
+from pipelines.worker.protocol.signatures import same_error
 
 ShardState = Literal["planned", "running", "passed", "failed", "error", "aborted", "not_run"]
 # `incomplete`: nothing failed, but a stage could not run.

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from pipelines.catalog.files import Files
 from pipelines.triage.causes import id_on_base
-from pipelines.worker.places import repository_path
+from pipelines.worker.protocol.paths import repository_path
 
 _MAX_SOURCE = 2 << 20
 # Each file costs two reads from git. Beyond this many, whole files count as edited.

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from pipelines.worker.protocol import Cause, TestReport
-from pipelines.worker.signatures import signature
+from pipelines.worker.protocol.model import Cause, TestReport
+from pipelines.worker.protocol.signatures import signature
 
 Place = TypeVar("Place")
 

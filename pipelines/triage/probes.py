@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from pipelines.worker.matching import holds, in_model, pattern_pieces, waiver_for
-from pipelines.worker.protocol import EntryReport, JobReport, JobSpec, TestReport, WaiverRule
-from pipelines.worker.selection import may_reach
+from pipelines.worker.protocol.matching import holds, in_model, pattern_pieces, waiver_for
+from pipelines.worker.protocol.model import EntryReport, JobReport, JobSpec, TestReport, WaiverRule
+from pipelines.worker.protocol.selection import may_reach
 
 # `absent`: there turned out to be no test that the waiver covers.
 ProbeOutcome = Literal["passed", "failed", "skipped", "absent"]

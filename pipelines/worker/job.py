@@ -6,23 +6,23 @@ import time
 import traceback
 from pathlib import Path
 
-from .artifacts import place_artifacts, save_artifacts
-from .borrowing import copy_borrowed
-from .checkout import Git
-from .clean_checkout import CleanCheckout
-from .codec import spec_from_json
-from .commands import Commands
-from .disk import SizeCap
 from .error_lines import describe_exit, first_line, telling_line
 from .errors import InfrastructureError, JobError, JobTimeoutError, OutgrownError, StoppedError
-from .gpus import visible_gpus
-from .log import JobLog
-from .protocol import LOG_FILE, EntrySpec, JobSpec, TestReport
-from .reporter import Reporter
-from .suite.runner import SuiteRunner
-from .trials import Trials
-from .verdicts import Attempt, entry_report, failure, judge, waived_unrun
-from .workspace import Workspace, remove
+from .protocol.codec import spec_from_json
+from .protocol.model import LOG_FILE, EntrySpec, JobSpec, TestReport
+from .protocol.outcomes import Attempt, entry_report, failure, judge, waived_unrun
+from .supervisor.reporter import Reporter
+from .supervisor.runner import SuiteRunner
+from .supervisor.trials import Trials
+from .workspace.artifacts import place_artifacts, save_artifacts
+from .workspace.borrowed_files import copy_borrowed
+from .workspace.checkout import Git
+from .workspace.clean_checkout import CleanCheckout
+from .workspace.commands import Commands
+from .workspace.folder import Workspace, remove
+from .workspace.gpus import visible_gpus
+from .workspace.log import JobLog
+from .workspace.size_limit import SizeCap
 
 # Retries leave this share of the job's time unused, since a job that times out loses its passes.
 _RETRY_MARGIN = 0.05

@@ -35,11 +35,11 @@ def main(role: str, *arguments: str) -> int:
                 f"or later; {sys.executable} is {sys.version.split()[0]} with pytest {version}"
             )
         request, events = arguments
-        return int(import_module(f"{PACKAGE}.session.main").run_session(Path(request), int(events)))
+        return int(import_module(f"{PACKAGE}.pytest_plugin.main").run_session(Path(request), int(events)))
     if role == "job":
         import_module(f"{PACKAGE}.job").run_job(*map(Path, arguments))
     else:
-        import_module(f"{PACKAGE}.workspace").expire(*map(Path, arguments))
+        import_module(f"{PACKAGE}.workspace.folder").expire(*map(Path, arguments))
     return 0
 
 

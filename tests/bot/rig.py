@@ -11,11 +11,12 @@ from datetime import UTC, datetime, timedelta
 import uvicorn
 
 from bot.forges.github.forge import GitHubForge
-from bot.service import loops, polling
-from bot.service.context import Context
-from bot.service.inbox import Intake
-from bot.service.queueing import queued_jobs
-from bot.service.reception import Reception
+from bot.service import loops
+from bot.service.context import ServiceContext
+from bot.service.dispatch.job_queue import queued_jobs
+from bot.service.events import catch_up
+from bot.service.events.inbox import Intake
+from bot.service.events.reception import Reception
 from bot.settings import Settings
 from bot.store.database import Database
 from bot.web.app import create_app
@@ -119,7 +120,7 @@ class Rig:
             **credentials,
             clock=lambda: self.clock().timestamp(),
         )
-        self.context = Context(
+        self.context = ServiceContext(
             settings=settings,
             database=self._database or Database(settings.database),
             forge=forge,
@@ -155,7 +156,7 @@ class Rig:
         self.settle()
 
     def poll(self):
-        polling.poll(self.context, REPOSITORY)
+        catch_up.poll(self.context, REPOSITORY)
         self.settle()
 
     def rows(self, model):

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from bot.home import home
-from bot.replies.voice import Voice
+from bot.replies.style import ReplyStyle
 from bot.settings import load_settings
 from pipelines.errors import InputError
 
@@ -135,7 +135,7 @@ def test_a_refusal_shows_no_secret(load, name, value):
 )
 def test_a_branchs_name_stays_text_in_the_verdict(branch, shown):
     view = SimpleNamespace(number=1, command="run", state="success", commit="0" * 40, base_branch=branch)
-    verdict = Voice(terminal=False, pipeline_name="L0-{branch}").completed_with_status(view)
+    verdict = ReplyStyle(terminal=False, pipeline_name="L0-{branch}").completed_with_status(view)
 
     assert verdict.splitlines()[1] == f"{shown} pipeline #1 completed with status: 'SUCCESS'"
 

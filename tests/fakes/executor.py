@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from pipelines.executors.base import ExecutorError, Hosting
-from pipelines.worker.codec import write_report
-from pipelines.worker.matching import holds
-from pipelines.worker.protocol import ARTIFACTS_FOLDER, EntryReport, JobReport, Machine, TestReport
-from pipelines.worker.verdicts import entry_report
+from pipelines.executors.base import ExecutorError, StageSupport
+from pipelines.worker.protocol.codec import write_report
+from pipelines.worker.protocol.matching import holds
+from pipelines.worker.protocol.model import ARTIFACTS_FOLDER, EntryReport, JobReport, Machine, TestReport
+from pipelines.worker.protocol.outcomes import entry_report
 
 
 class FakeExecutor:
@@ -141,9 +141,9 @@ class FakeExecutor:
 
     # The executor's protocol.
 
-    def hosting(self, stage):
+    def support(self, stage):
         missing = stage.platform.name in self.missing_platforms
-        return Hosting(
+        return StageSupport(
             obstacle="this machine has no such GPU" if missing else None, environment=self.environment
         )
 

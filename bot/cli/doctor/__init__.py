@@ -8,14 +8,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from bot.cli import github as github_settings
+from bot.cli.common import github as github_settings
 from bot.cli.doctor import database, executor, github, machine, stages
 from bot.cli.doctor import settings as settings_check
-from bot.cli.doctor.findings import Finding, Findings, error
+from bot.cli.doctor.findings import CheckResult, Findings, error
 from bot.redaction import redacted
 from bot.replies.markup import count, one_line
 from bot.settings import Settings
-from pipelines.worker.processes import hide_memory
+from pipelines.worker.workspace.processes import hide_memory
 
 # Longer than a request to GitHub may take, so that its own error, which says more, comes first.
 SILENCE_SECONDS: float = 20
@@ -34,7 +34,7 @@ def main(arguments: Sequence[str]) -> int:
     settings, unreadable = settings_check.read_what_can_be()
     if settings.secrets:
         hide_memory()
-    found: list[tuple[str, Finding]] = []
+    found: list[tuple[str, CheckResult]] = []
     for check, findings in _checks(settings, unreadable):
         for raw in _attended(findings):
             finding = _fit_to_show(raw, settings.secrets)
@@ -69,7 +69,7 @@ def _checks(settings: Settings, unreadable: Sequence[str]) -> Iterator[tuple[str
 
 def _attended(findings: Findings) -> Findings:
     """Pass a check's findings on, and end it with an error if it breaks or falls silent."""
-    said: queue.SimpleQueue[Finding | None] = queue.SimpleQueue()
+    said: queue.SimpleQueue[CheckResult | None] = queue.SimpleQueue()
 
     def work() -> None:
         try:
@@ -91,14 +91,14 @@ def _attended(findings: Findings) -> Findings:
         )
 
 
-def _fit_to_show(finding: Finding, secrets: Sequence[str]) -> Finding:
+def _fit_to_show(finding: CheckResult, secrets: Sequence[str]) -> CheckResult:
     def fit(text: str) -> str:
         return one_line(redacted(text, secrets), limit=_MAX_MESSAGE)
 
-    return Finding(finding.state, fit(finding.message), finding.fix and fit(finding.fix))
+    return CheckResult(finding.state, fit(finding.message), finding.fix and fit(finding.fix))
 
 
-def _show(check: str, finding: Finding) -> None:
+def _show(check: str, finding: CheckResult) -> None:
     print(f"{finding.state:10} {check:8}  {finding.message}", flush=True)
     if finding.fix:
         print(f"{'':21}{finding.fix}", flush=True)

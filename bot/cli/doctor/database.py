@@ -9,17 +9,17 @@ from pathlib import Path
 from sqlalchemy import Connection, inspect, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from bot.cli.doctor.findings import Finding, Findings, error, ok, unverified, warning
+from bot.cli.doctor.findings import CheckResult, Findings, error, ok, unverified, warning
 from bot.cli.doctor.machine import why_not_writable
 from bot.settings import Settings
+from bot.store.connection import cause_of, open_engine, shown_url
 from bot.store.database import SCHEMA_VERSION
-from bot.store.engines import cause_of, open_engine, shown_url
 
 _VERSION = "SELECT version_num FROM alembic_version"
 # Less than the silence after which a check is given up.
 _INTEGRITY_SECONDS = 15
 _RESTORE = "Restore a backup, or move it away to start afresh."
-_URL_FIX = "Write STAGEBOT_DATABASE_URL as in docs/deployment.md, with %40 for an @ in the password."
+_URL_FIX = "Write STAGEBOT_DATABASE_URL as in docs/operate/deployment.md, with %40 for an @ in the password."
 
 
 def check(settings: Settings) -> Findings:
@@ -36,7 +36,7 @@ def check(settings: Settings) -> Findings:
         yield from _postgres(settings.database)
 
 
-def _sqlite(path: Path) -> Finding:
+def _sqlite(path: Path) -> CheckResult:
     if reason := why_not_writable(path.parent):
         return error(f"SQLite cannot keep {path}: {reason}", "Give the folder to this user.")
     if not path.exists():
@@ -68,7 +68,7 @@ def _postgres(url: str) -> Findings:
     try:
         engine = open_engine(url)
     except ArgumentError as problem:
-        yield error(f"STAGEBOT_DATABASE_URL cannot be used: {problem}", "See docs/deployment.md.")
+        yield error(f"STAGEBOT_DATABASE_URL cannot be used: {problem}", "See docs/operate/deployment.md.")
         return
     name = shown_url(engine.url.set(drivername="postgresql"))
     try:
@@ -77,7 +77,7 @@ def _postgres(url: str) -> Findings:
     except DBAPIError as problem:
         yield error(
             f"{name} cannot be opened: {cause_of(problem)}",
-            "See that the server is up, and that the role and the database exist, as in docs/deployment.md.",
+            "Check that the server is up and has the role and database. See docs/operate/deployment.md.",
         )
     finally:
         engine.dispose()
@@ -107,7 +107,7 @@ def _postgres_state(connection: Connection, name: str) -> Findings:
         yield _format(name, version)
 
 
-def _format(name: str, version: str | None) -> Finding:
+def _format(name: str, version: str | None) -> CheckResult:
     if version is None:
         return ok(f"{name} has no tables yet; stagebot makes them when it first needs them")
     if version > SCHEMA_VERSION:

@@ -4,11 +4,11 @@ import functools
 import shlex
 import shutil
 
-from bot.cli import github
+from bot.cli.common import github
+from bot.cli.common.wiring import make_executor
 from bot.cli.doctor import jenkins
 from bot.cli.doctor.findings import Findings, error, ok, unverified, warning
-from bot.cli.doctor.stages import Tables, check_hosting
-from bot.cli.wiring import make_executor
+from bot.cli.doctor.stages import Tables, check_support
 from bot.replies.markup import count
 from bot.settings import Settings
 from pipelines.catalog.model import Platform, Stage
@@ -40,9 +40,9 @@ def _local(settings: Settings, executor: Executor, tables: Tables) -> Findings:
         yield ok("local: jobs run on this machine, as this user")
     else:
         yield error("there is no bash on the PATH, and a stage's commands need it", "Install bash.")
-    yield from check_hosting(
+    yield from check_support(
         tables,
-        lambda stage: executor.hosting(stage).obstacle,
+        lambda stage: executor.support(stage).obstacle,
         fix="Use a machine that has it, or mark the platform `optional`.",
         serves=github.is_wanted(settings),
     )
@@ -80,7 +80,7 @@ def _cluster(survey: SlurmSurvey, tables: Tables) -> Findings:
         stage = Stage(name="any", platform=platform, gpus=gpus, nodes=nodes, timeout_minutes=minutes)
         return survey.refusal(stage)
 
-    yield from check_hosting(
+    yield from check_support(
         tables, lambda s: refusal(s.platform, s.gpus, s.nodes, s.timeout_minutes), fix=fix, serves=True
     )
     if not tables:

@@ -8,28 +8,28 @@ State = Literal["ok", "unverified", "warning", "error"]
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     state: State
     message: str
     # What to do about it; for what is unverified, how to see for yourself.
     fix: str | None = None
 
 
-Findings = Iterator[Finding]
+Findings = Iterator[CheckResult]
 
 
-def ok(message: str) -> Finding:
-    return Finding("ok", message)
+def ok(message: str) -> CheckResult:
+    return CheckResult("ok", message)
 
 
-def unverified(message: str, fix: str) -> Finding:
-    return Finding("unverified", message, fix)
+def unverified(message: str, fix: str) -> CheckResult:
+    return CheckResult("unverified", message, fix)
 
 
-def warning(message: str, fix: str) -> Finding:
+def warning(message: str, fix: str) -> CheckResult:
     """stagebot would work, but not as it should."""
-    return Finding("warning", message, fix)
+    return CheckResult("warning", message, fix)
 
 
-def error(message: str, fix: str) -> Finding:
-    return Finding("error", message, fix)
+def error(message: str, fix: str) -> CheckResult:
+    return CheckResult("error", message, fix)

@@ -1,13 +1,15 @@
 """Whether GitHub holds a merge back until the gate is green."""
 
-from bot.cli.doctor.findings import Finding, error, ok, unverified, warning
+from bot.cli.doctor.findings import CheckResult, error, ok, unverified, warning
 from bot.forges.base import ForgeError
+from bot.forges.github.installation_check import InstallationCheck, RequiredCheck
 from bot.forges.github.payloads import RepositoryDetails
-from bot.forges.github.survey import RequiredCheck, Survey
 from bot.settings import Settings
 
 
-def check(settings: Settings, survey: Survey, details: RepositoryDetails, *, app_id: int | None) -> Finding:
+def check(
+    settings: Settings, survey: InstallationCheck, details: RepositoryDetails, *, app_id: int | None
+) -> CheckResult:
     context, branch = settings.status_context, details.default_branch
     required: list[RequiredCheck] = []
     hidden: ForgeError | None = None

@@ -2,19 +2,19 @@
 
 from dataclasses import replace
 
-from bot.cli import github
+from bot.cli.common import github
 from bot.cli.doctor import gate, stuck, webhooks
-from bot.cli.doctor.findings import Finding, Findings, error, ok, unverified, warning
+from bot.cli.doctor.findings import CheckResult, Findings, error, ok, unverified, warning
 from bot.cli.doctor.stages import CHECK_FIX, Tables
 from bot.forges.base import ForgeError
+from bot.forges.github.installation_check import PERMISSIONS, Account, InstallationCheck, lacking
 from bot.forges.github.payloads import App, RepositoryDetails
-from bot.forges.github.survey import PERMISSIONS, Account, Survey, lacking
 from bot.replies.markup import count
 from bot.settings import Settings
+from pipelines.catalog.formats.stage_table import parse_table
+from pipelines.catalog.formats.text import decode
 from pipelines.catalog.load import STAGE_TABLE
 from pipelines.catalog.model import StageTable
-from pipelines.catalog.table import parse_table
-from pipelines.catalog.text import decode
 from pipelines.errors import InputError
 
 _UNREACHABLE = "See that STAGEBOT_GITHUB_API_URL can be reached from here. On Enterprise it ends in /api/v3."
@@ -27,7 +27,7 @@ def check(settings: Settings, tables: Tables) -> Findings:
         return
     yield from stuck.check(settings)
     try:
-        survey = Survey(github.make_forge(settings).connection)
+        survey = InstallationCheck(github.make_forge(settings).connection)
     except InputError:
         yield unverified("it was not asked", "Correct its settings first; see above.")
         return
@@ -54,13 +54,13 @@ def check(settings: Settings, tables: Tables) -> Findings:
                 return
 
 
-def _failed(what: str, problem: ForgeError, fix: str) -> Finding:
+def _failed(what: str, problem: ForgeError, fix: str) -> CheckResult:
     if problem.retry_after:
         fix = f"Run this again in {problem.retry_after:.0f} seconds, when GitHub's rate limit is over."
     return error(f"{what}: {problem}", fix)
 
 
-def _not_signed_in(problem: ForgeError, *, as_app: bool) -> Finding:
+def _not_signed_in(problem: ForgeError, *, as_app: bool) -> CheckResult:
     fix = _UNREACHABLE
     if problem.status == 401 and as_app:
         fix = "See that the App's id and key belong together, and that this machine's clock is right."
@@ -70,7 +70,7 @@ def _not_signed_in(problem: ForgeError, *, as_app: bool) -> Finding:
 
 
 def _repository(
-    settings: Settings, survey: Survey, bot: App | Account, name: str, tables: Tables
+    settings: Settings, survey: InstallationCheck, bot: App | Account, name: str, tables: Tables
 ) -> Findings:
     try:
         if isinstance(bot, App):
@@ -111,7 +111,7 @@ def _listed(permissions: dict[str, str]) -> str:
     return ", ".join(f"{name} ({level})" for name, level in permissions.items())
 
 
-def _app_rights(app: App, granted: dict[str, str]) -> Finding:
+def _app_rights(app: App, granted: dict[str, str]) -> CheckResult:
     if not (missing := lacking(granted)):
         return ok("the App has the permissions that it needs")
     fix = "The repository's owner must accept the App's new permissions, in its settings under GitHub Apps."
@@ -128,7 +128,7 @@ def _commit_comments(settings: Settings, granted: dict[str, str]) -> Findings:
         )
 
 
-def _account_rights(survey: Survey, account: Account, details: RepositoryDetails) -> Finding:
+def _account_rights(survey: InstallationCheck, account: Account, details: RepositoryDetails) -> CheckResult:
     if details.permissions is not None and not details.permissions.push:
         return error(f"{account.login} may not set statuses", "Give the account the Write role.")
     enough = {"repo"} if details.private else {"repo", "public_repo"}
@@ -150,7 +150,7 @@ def _account_rights(survey: Survey, account: Account, details: RepositoryDetails
     return ok(f"{account.login} may write, and the token's scopes allow it")
 
 
-def _fetching(survey: Survey, details: RepositoryDetails) -> Finding:
+def _fetching(survey: InstallationCheck, details: RepositoryDetails) -> CheckResult:
     try:
         survey.try_fetching(details)
     except ForgeError as problem:
@@ -158,7 +158,7 @@ def _fetching(survey: Survey, details: RepositoryDetails) -> Finding:
     return ok(f"git can fetch {details.clone_url}")
 
 
-def _stage_table(survey: Survey, details: RepositoryDetails, tables: Tables) -> Finding:
+def _stage_table(survey: InstallationCheck, details: RepositoryDetails, tables: Tables) -> CheckResult:
     branch = details.default_branch
     try:
         data = survey.file(details.full_name, STAGE_TABLE)
@@ -175,7 +175,7 @@ def _stage_table(survey: Survey, details: RepositoryDetails, tables: Tables) -> 
     return _working_tree_only(table, branch) or ok(f"{branch} has {count(len(table.stages), 'stage')}")
 
 
-def _working_tree_only(table: StageTable, branch: str) -> Finding | None:
+def _working_tree_only(table: StageTable, branch: str) -> CheckResult | None:
     """Find what works for `stagebot run` because the working tree holds it, and no commit does."""
     for stage in table.stages:
         inside = stage.python and "/" in stage.python and not stage.python.startswith("/")

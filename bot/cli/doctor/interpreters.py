@@ -3,11 +3,11 @@
 import sys
 from pathlib import Path
 
-from bot.cli.catalog.surveying import unfitness
 from bot.cli.doctor.findings import Findings, error, ok, unverified
+from bot.cli.init.find_tests import unfitness
 from pipelines.catalog.load import STAGE_TABLE
 from pipelines.catalog.model import StageTable
-from pipelines.worker.interpreters import InterpreterError, ask
+from pipelines.worker.workspace.interpreters import InterpreterError, ask
 
 _PROBE = """
 import json, sys

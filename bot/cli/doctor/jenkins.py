@@ -4,8 +4,8 @@ import functools
 from typing import Any
 from urllib.parse import quote
 
-from bot.cli.doctor.findings import Finding, Findings, error, ok, unverified, warning
-from bot.cli.doctor.stages import Tables, check_hosting
+from bot.cli.doctor.findings import CheckResult, Findings, error, ok, unverified, warning
+from bot.cli.doctor.stages import Tables, check_support
 from bot.cli.jenkins import jenkins_client
 from bot.settings import Settings
 from pipelines.catalog.model import Stage
@@ -36,7 +36,7 @@ def check(settings: Settings, executor: Executor, tables: Tables) -> Findings:
     credential = f", the credential {settings.jenkins_credential}" if settings.jenkins_credential else ""
     yield unverified(
         f"the right to build and cancel{credential}, the plugins, and the agents' software",
-        "Only a build shows them. docs/jenkins.md lists what is needed.",
+        "Only a build shows them. docs/operate/jenkins.md lists what is needed.",
     )
 
 
@@ -49,7 +49,7 @@ def _read_job(client: Client) -> dict[str, Any] | None:
         raise
 
 
-def _judge_job(name: str, job: dict[str, Any] | None) -> Finding:
+def _judge_job(name: str, job: dict[str, Any] | None) -> CheckResult:
     if job is None:
         return error(f"there is no job {name} that this account can see", _INSTALL)
     declared = declared_names(job)
@@ -80,9 +80,9 @@ def _agents(client: Client, executor: Executor, tables: Tables, *, allowed: str)
         return None if found.get("nodes") or found.get("clouds") else f"no agent matches {expression}"
 
     def obstacle(stage: Stage) -> str | None:
-        return executor.hosting(stage).obstacle or lack_of_agents(stage.platform.label)
+        return executor.support(stage).obstacle or lack_of_agents(stage.platform.label)
 
     fix = "Add an agent, or correct the platform's `label` or `stagebot jenkins install --agents`."
-    yield from check_hosting(tables, obstacle, fix=fix, serves=True)
+    yield from check_support(tables, obstacle, fix=fix, serves=True)
     if not tables and (reason := lack_of_agents(None)):
         yield warning(reason, fix)

@@ -10,7 +10,7 @@ from pathlib import Path
 from bot.cli.doctor.findings import Findings, error, ok, unverified, warning
 from bot.settings import Settings
 from pipelines.worker.errors import InfrastructureError
-from pipelines.worker.gpus import visible_gpus
+from pipelines.worker.workspace.gpus import visible_gpus
 
 # The first to take settings from the environment, which is how it gets the token.
 _OLDEST_GIT = (2, 31)

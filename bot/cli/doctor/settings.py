@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from urllib.parse import urlsplit
 
-from bot.cli import github
+from bot.cli.common import github
+from bot.cli.common.wiring import make_executor
 from bot.cli.doctor.findings import Findings, error, ok, warning
-from bot.cli.wiring import make_executor
 from bot.replies.markup import count
 from bot.settings import PREFIX, Settings, load_settings
 from pipelines.errors import InputError
@@ -18,7 +18,7 @@ _KNOWN = [PREFIX + name.upper() for name in Settings.model_fields]
 # A Jenkins agent reads these, and may be this very machine.
 _AGENTS_OWN = (f"{PREFIX}DOCKER_OPTIONS", f"{PREFIX}GPU_LOCKS")
 _NAMED = re.compile(rf"^{PREFIX}\w+", re.MULTILINE)
-_REFERENCE = "docs/settings.md lists the variables."
+_REFERENCE = "docs/reference/settings.md lists the variables."
 
 
 def read_what_can_be() -> tuple[Settings, list[str]]:
@@ -76,7 +76,7 @@ def _public_url(settings: Settings) -> Findings:
     if settings.public_url and urlsplit(settings.public_url).scheme == "http" and settings.page_token:
         yield warning(
             f"{PREFIX}PUBLIC_URL is plain HTTP, so the page token travels unencrypted",
-            "Put a TLS proxy before the service, as in docs/deployment.md.",
+            "Put a TLS proxy before the service, as in docs/operate/deployment.md.",
         )
 
 
@@ -91,10 +91,10 @@ def _exposure(settings: Settings) -> Findings:
     if _is_root():
         yield warning(
             "this is root, and a service started like this would run pull requests' code as root",
-            "Run the service, and this command, as a user of its own, as in docs/deployment.md.",
+            "Run the service, and this command, as a user of its own, as in docs/operate/deployment.md.",
         )
     if github.key_file(settings):
         yield warning(
             "the App's key is in a file, which jobs can read since they run as the same user",
-            f"Put the key itself into {PREFIX}GITHUB_APP_KEY, as in docs/deployment.md.",
+            f"Put the key itself into {PREFIX}GITHUB_APP_KEY, as in docs/operate/deployment.md.",
         )

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from bot.cli.catalog.repository import working_tree
+from bot.cli.common.repository import working_tree
 from bot.cli.doctor import interpreters
 from bot.cli.doctor.findings import Findings, error, ok, warning
 from bot.replies.markup import count
@@ -40,7 +40,7 @@ def check_checkout(tables: Tables, *, runs_here: bool) -> Findings:
         yield from interpreters.check(files.root, table)
 
 
-def check_hosting(
+def check_support(
     tables: Tables, obstacle: Callable[[Stage], str | None], *, fix: str, serves: bool
 ) -> Findings:
     """Say which stages cannot run. That is usual in a terminal, and a fault where the executor `serves`."""

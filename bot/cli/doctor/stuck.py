@@ -10,9 +10,9 @@ from sqlalchemy.orm import Session
 from bot.cli.doctor.findings import Findings, ok, warning
 from bot.replies.markup import count
 from bot.settings import Settings
-from bot.store.browsing.stuck import Stuck, list_stuck
+from bot.store.connection import open_engine
 from bot.store.database import SCHEMA_VERSION
-from bot.store.engines import open_engine
+from bot.store.stuck import Stuck, list_stuck
 
 _PLURALS = {"status": "statuses"}
 

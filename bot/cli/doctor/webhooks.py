@@ -4,15 +4,15 @@ from urllib.parse import urlsplit
 
 from bot.cli.doctor.findings import Findings, ok, unverified, warning
 from bot.forges.base import ForgeError
+from bot.forges.github.installation_check import Hook, InstallationCheck
 from bot.forges.github.payloads import App, Installation
-from bot.forges.github.survey import Hook, Survey
 from bot.forges.github.webhook import EVENTS
 from bot.settings import Settings
 
 _ROUTE = "/webhook"
 
 
-def check_app(settings: Settings, survey: Survey, app: App) -> Findings:
+def check_app(settings: Settings, survey: InstallationCheck, app: App) -> Findings:
     try:
         hook = survey.app_hook(app)
     except ForgeError as problem:
@@ -29,7 +29,7 @@ def check_installation(app: App, installation: Installation) -> Findings:
         )
 
 
-def check_repository(settings: Settings, survey: Survey, name: str) -> Findings:
+def check_repository(settings: Settings, survey: InstallationCheck, name: str) -> Findings:
     fix = _how_to_add(settings, "the repository's")
     try:
         hooks = survey.hooks(name)

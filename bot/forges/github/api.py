@@ -38,7 +38,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Answer:
+class ApiResponse:
     request: str
     status: int
     # Names are in lower case.
@@ -140,7 +140,7 @@ class Api:
         query: Mapping[str, str | int] | None = None,
         body: Mapping[str, object] | None = None,
         etag: str | None = None,
-    ) -> Answer:
+    ) -> ApiResponse:
         """Give whatever GitHub answers; raise `ForgeError` only when no answer comes."""
         request = f"{verb} {path}"
         if (left := self._quiet_until.get(quota, -math.inf) - self._clock()) > 0:
@@ -164,7 +164,7 @@ class Api:
             cause = f"{type(error).__name__}: {error}".replace(token, "***")
             timed_out = isinstance(error, requests.ReadTimeout)
             raise ForgeError(f"GitHub gave no answer to {request}: {cause}", timed_out=timed_out) from None
-        answer = Answer(request=request, status=status, headers=answered, text=text)
+        answer = ApiResponse(request=request, status=status, headers=answered, text=text)
         if (wait := answer.wait) is not None:
             self._quiet_until[quota] = max(self._quiet_until.get(quota, -math.inf), self._clock() + wait)
         return answer

@@ -11,7 +11,7 @@ from pydantic import RootModel
 
 from bot.forges.base import ForgeError
 from bot.forges.github import payloads
-from bot.forges.github.api import Answer, Api
+from bot.forges.github.api import Api, ApiResponse
 from bot.forges.github.cache import AnswerCache
 from bot.forges.github.credentials import Credentials
 
@@ -55,7 +55,7 @@ class Connection:
         *,
         query: Mapping[str, str | int] | None = None,
         body: Mapping[str, object] | None = None,
-    ) -> Answer:
+    ) -> ApiResponse:
         name = repository_name(repository)
         # The repository itself is asked for by the given name, which shows where that leads now.
         new_name = self._new_names.get(name, name) if path else name
@@ -72,7 +72,7 @@ class Connection:
         path: str,
         query: Mapping[str, str | int] | None,
         body: Mapping[str, object] | None,
-    ) -> Answer:
+    ) -> ApiResponse:
         url = f"{path}?{urlencode(query or {})}"
         earlier = self._cache.get(url) if verb == "GET" else None
         etag = earlier.headers["etag"] if earlier else None

@@ -11,7 +11,7 @@ from github import Auth
 from pydantic import BaseModel, Field
 
 from bot.forges.github import payloads
-from bot.forges.github.api import Answer, Api
+from bot.forges.github.api import Api, ApiResponse
 
 # Long enough for a fetch that starts with the token to get past its authentication.
 _RENEWAL_MARGIN = timedelta(minutes=5)
@@ -27,7 +27,7 @@ class Access:
 class Credentials(Protocol):
     def login(self) -> str: ...
 
-    def get(self, path: str) -> Answer:
+    def get(self, path: str) -> ApiResponse:
         """Ask as the account or the App itself, which is not the same as within a repository."""
 
     def access(self, repository: str) -> Access: ...
@@ -60,7 +60,7 @@ class AccountToken:
     def login(self) -> str:
         return self.get("/user").read(payloads.User).login
 
-    def get(self, path: str) -> Answer:
+    def get(self, path: str) -> ApiResponse:
         return self._api.send("GET", path, token=self._token, quota="account")
 
     def access(self, repository: str) -> Access:
@@ -102,7 +102,7 @@ class AppKey:
     def login(self) -> str:
         return self.get("/app").read(payloads.App).slug + "[bot]"
 
-    def get(self, path: str) -> Answer:
+    def get(self, path: str) -> ApiResponse:
         return self._api.send("GET", path, token=self._app.create_jwt(), quota="app")
 
     def access(self, repository: str) -> Access:
@@ -124,7 +124,7 @@ class AppKey:
         installation = self.get(f"/repos/{repository}/installation").read(payloads.Installation)
         path, quota = f"/app/installations/{installation.id}/access_tokens", f"installation {installation.id}"
 
-        def create(**scope: object) -> Answer:
+        def create(**scope: object) -> ApiResponse:
             return self._api.send("POST", path, token=self._app.create_jwt(), quota=quota, body=scope)
 
         answer = create(repositories=[repository.partition("/")[2]])

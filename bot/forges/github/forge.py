@@ -51,13 +51,13 @@ class _Comments(RootModel[list[payloads.Comment]]):
     pass
 
 
-class _PullRequests(RootModel[list[payloads.PullRequest]]):
+class _PullRequests(RootModel[list[payloads.PullRequestPayload]]):
     pass
 
 
 class _Ref(BaseModel):
     ref: payloads.Name
-    object: payloads.Head
+    object: payloads.PullRequestHead
 
 
 class _Refs(RootModel[list[_Ref]]):
@@ -98,7 +98,7 @@ class GitHubForge:
 
     def pull_request(self, repository: str, number: str) -> PullRequest:
         found = self.connection.send("GET", repository, f"/pulls/{_number(number)}").read(
-            payloads.PullRequest
+            payloads.PullRequestPayload
         )
         return _pull_request(repository, found)
 
@@ -255,7 +255,7 @@ class GitHubForge:
         return user is not None and user.login.lower() == self.login().lower()
 
 
-def _pull_request(repository: str, found: payloads.PullRequest) -> PullRequest:
+def _pull_request(repository: str, found: payloads.PullRequestPayload) -> PullRequest:
     return PullRequest(
         repository=repository_name(repository),
         number=str(found.number),

@@ -71,22 +71,22 @@ class RepositoryDetails(Repository):
     permissions: Rights | None = None
 
 
-class Head(BaseModel):
+class PullRequestHead(BaseModel):
     sha: Sha
 
 
-class Base(BaseModel):
+class PullRequestBase(BaseModel):
     ref: Name
 
 
-class PullRequest(BaseModel):
+class PullRequestPayload(BaseModel):
     number: Id
     state: str = "open"
     # Listings have no `merged`.
     merged_at: Time | None = None
     user: User | None = None
-    head: Head
-    base: Base
+    head: PullRequestHead
+    base: PullRequestBase
     updated_at: Time
 
 

@@ -41,7 +41,7 @@ class _CommentAction(BaseModel):
 
 class _PullRequestAction(BaseModel):
     repository: payloads.Repository
-    pull_request: payloads.PullRequest
+    pull_request: payloads.PullRequestPayload
 
 
 class _LineCommentAction(_PullRequestAction):

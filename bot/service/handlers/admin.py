@@ -3,20 +3,20 @@
 from dataclasses import replace
 
 from bot.commands.mistakes import Mistake
-from bot.commands.model import Run
+from bot.commands.model import RunCommand
 from bot.commands.parsing import parse_comment
 from bot.forges.base import Commented
 from bot.replies import admin, refusals
-from bot.service import outbox
 from bot.service.context import Refusal
 from bot.service.handlers import branches, pull_requests, runs
-from bot.service.handlers.turn import Order, Turn, reply_key
-from bot.service.reconciler import stop_work
+from bot.service.handlers.event_context import CommandContext, EventContext, reply_key
+from bot.service.outbox import messages
+from bot.service.progress.reconciler import stop_work
 from bot.store.changes import running_pipeline
-from bot.store.models import AdminOrder, Change, InboxEvent, Pipeline
+from bot.store.models import AdminCommand, Change, InboxEvent, Pipeline
 
 
-def handle_admin_order(turn: Turn, order: AdminOrder) -> None:
+def handle_admin_order(turn: EventContext, order: AdminCommand) -> None:
     if order.action == "kill":
         with turn.deciding() as (session, change):
             running = running_pipeline(session, change)
@@ -30,11 +30,11 @@ def handle_admin_order(turn: Turn, order: AdminOrder) -> None:
             _rerun(turn, order)
         except Refusal as refusal:
             turn.reply(
-                admin.not_rerun(turn.context.voice, order.pipeline, who=order.who, reason=str(refusal))
+                admin.not_rerun(turn.context.style, order.pipeline, who=order.who, reason=str(refusal))
             )
 
 
-def _rerun(turn: Turn, order: AdminOrder) -> None:
+def _rerun(turn: EventContext, order: AdminCommand) -> None:
     """Give the pipeline's command again, on its commit, and with the rights of the one who gave it."""
     context = turn.context
     pull_request, change = pull_requests.refresh(turn)
@@ -43,21 +43,21 @@ def _rerun(turn: Turn, order: AdminOrder) -> None:
         running = running_pipeline(session, change)
         source = session.get(InboxEvent, pipeline.event_id) if pipeline.event_id else None
         # A rerun of a rerun leads back to the comment.
-        while source is not None and isinstance(source.event, AdminOrder):
+        while source is not None and isinstance(source.event, AdminCommand):
             source = session.get(InboxEvent, session.get_one(Pipeline, source.event.pipeline).event_id)
     if not pull_request.open:
         raise Refusal(refusals.closed())
     if running is not None and running.id != pipeline.id:
-        raise Refusal(admin.another_runs(context.voice, running.id))
+        raise Refusal(admin.another_runs(context.style, running.id))
     if source is None or not isinstance(source.event, Commented):
         raise Refusal(admin.COMMAND_GONE)
     try:
         command = parse_comment(source.event.body)
     except Mistake as mistake:
-        raise Refusal(refusals.mistake(context.voice, mistake)) from None
-    if not isinstance(command, Run):
+        raise Refusal(refusals.mistake(context.style, mistake)) from None
+    if not isinstance(command, RunCommand):
         raise Refusal(admin.COMMAND_GONE)
-    again = Order(
+    again = CommandContext(
         context=context,
         change=change,
         event_id=turn.event_id,
@@ -67,7 +67,7 @@ def _rerun(turn: Turn, order: AdminOrder) -> None:
     answer = runs.run(again, replace(command, commit=pipeline.commit))
     assert answer.pipeline is not None
     with context.database.write() as session:
-        body = admin.rerun(context.voice, pipeline.id, who=order.who, new=answer.pipeline)
-        outbox.say(
+        body = admin.rerun(context.style, pipeline.id, who=order.who, new=answer.pipeline)
+        messages.say(
             context, session, session.get_one(Change, change.id), key=reply_key(turn.event_id), body=body
         )

@@ -5,26 +5,28 @@ from dataclasses import replace
 
 from sqlalchemy import select
 
-from bot.commands.model import Run
+from bot.commands.model import RunCommand
 from bot.forges.base import Status
 from bot.replies import statuses
-from bot.service import outbox, planning, probes
-from bot.service.context import Context, Refusal
-from bot.service.gates import post_merge_context, publish_gate
-from bot.service.handlers.turn import Turn
-from bot.service.launching import audit_trails, store_plan
-from bot.service.reconciler import advance
-from bot.service.revisions import Revision, read_revision
+from bot.service.context import Refusal, ServiceContext
+from bot.service.handlers.event_context import EventContext
+from bot.service.outbox import messages
+from bot.service.plan import make_plan
+from bot.service.plan.revisions import Revision, read_revision
+from bot.service.plan.store_plan import audit_trails, store_plan
+from bot.service.post_merge import waiver_probes
+from bot.service.progress.gates import post_merge_context, publish_gate
+from bot.service.progress.reconciler import advance
 from bot.store.changes import last_commit_tested, latest_pipeline, running_pipeline
 from bot.store.models import Override, Pipeline
-from bot.views import Listed
+from bot.views import StageEntry
 from pipelines.planning.planner import StageRequest
 from pipelines.planning.selection import Choice, after_merge
 
 _MAX_SUSPECTS = 30
 
 
-def handle_push(turn: Turn, *, again: bool = False) -> None:
+def handle_push(turn: EventContext, *, again: bool = False) -> None:
     context, change = turn.context, turn.change
     with context.database.read() as session:
         busy = running_pipeline(session, change) is not None
@@ -51,8 +53,8 @@ def handle_push(turn: Turn, *, again: bool = False) -> None:
     requests = _requests(context, revision, owed, turn=change.turns + 1 if whole else None)
     change.base_branch = change.name
     share = context.settings.audit_share if whole else 0
-    plan = planning.make_plan(context, change, revision, requests, audit_share=share)
-    survey = probes.survey(context, revision)
+    plan = make_plan.make_plan(context, change, revision, requests, audit_share=share)
+    survey = waiver_probes.survey(context, revision)
     with context.database.read() as session:
         finished = last_commit_tested(
             session, change, {shard.stage.name for shard in plan.shards if not shard.obstacle}
@@ -83,8 +85,8 @@ def handle_push(turn: Turn, *, again: bool = False) -> None:
         session.flush()
         for debt in debts:
             session.get_one(Override, debt.id).paid_by_id = pipeline.id
-        store_plan(context, session, pipeline, plan, revision, Run())
-        probes.plan(context, session, pipeline, plan, revision, survey)
+        store_plan(context, session, pipeline, plan, revision, RunCommand())
+        waiver_probes.plan(context, session, pipeline, plan, revision, survey)
         if whole:
             stored.turns += 1
             publish_gate(context, session, stored, tip)
@@ -92,7 +94,7 @@ def handle_push(turn: Turn, *, again: bool = False) -> None:
 
 
 def _requests(
-    context: Context, revision: Revision, owed: set[Listed], *, turn: int | None
+    context: ServiceContext, revision: Revision, owed: set[StageEntry], *, turn: int | None
 ) -> Sequence[StageRequest]:
     """Give the stages due in this turn, if any, and those that hold owed entries, with the builds."""
     catalog = revision.catalog
@@ -105,7 +107,7 @@ def _requests(
         if stage.name in due or stage.name in owing or (stage.kind == "build" and stage.name in builds)
     ]
     requests = []
-    for request in planning.stage_requests(context, revision, choices):
+    for request in make_plan.stage_requests(context, revision, choices):
         stage = request.choice.stage
         # A stage whose entries the pull request did not have is owed whole, under its own name.
         if stage.name not in due and stage.run is None and (stage.name, stage.name) not in owed:
@@ -116,11 +118,11 @@ def _requests(
     return requests
 
 
-def _report_refusal(turn: Turn, tip: str, reason: str) -> None:
+def _report_refusal(turn: EventContext, tip: str, reason: str) -> None:
     context = turn.context
     with turn.deciding() as (session, change):
-        outbox.say(context, session, change, key=f"refused:{change.id}:{tip}", body=reason, commit=tip)
+        messages.say(context, session, change, key=f"refused:{change.id}:{tip}", body=reason, commit=tip)
         status = Status(
             context=post_merge_context(context), state="failure", description=statuses.NOT_STARTED
         )
-        outbox.set_status(context, session, change, tip, status)
+        messages.set_status(context, session, change, tip, status)

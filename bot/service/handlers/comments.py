@@ -3,20 +3,29 @@
 from sqlalchemy import select
 
 from bot.commands.mistakes import Mistake
-from bot.commands.model import Command, Help, Kill, Plan, ReusePipeline, Run, Skip, Status
+from bot.commands.model import (
+    Command,
+    HelpCommand,
+    KillCommand,
+    PlanCommand,
+    ReusePipelineCommand,
+    RunCommand,
+    SkipCommand,
+    StatusCommand,
+)
 from bot.commands.parsing import parse_arguments, parse_comment
 from bot.forges.base import Commented, HostedForge, Thread
 from bot.replies import refusals
 from bot.replies.help import comment_help
 from bot.service.context import Refusal
-from bot.service.handlers import overrides, pull_requests, rights, runs
-from bot.service.handlers.turn import Answer, Order, Turn
-from bot.service.inbox import comment_key
+from bot.service.events.inbox import comment_key
+from bot.service.handlers import overrides, permissions, pull_requests, runs
+from bot.service.handlers.event_context import CommandContext, CommandResult, EventContext
 from bot.store.changes import forgotten_replies, last_obeyed_comment
 from bot.store.models import InboxEvent
 
 
-def handle_comment(turn: Turn, comment: Commented) -> Answer:
+def handle_comment(turn: EventContext, comment: Commented) -> CommandResult:
     context = turn.context
     command = _parse(comment)
     if (
@@ -25,28 +34,30 @@ def handle_comment(turn: Turn, comment: Commented) -> Answer:
         or _repeats_itself(turn, comment)
     ):
         turn.ignore()
-        return Answer()
-    if not rights.may_command(context, comment):
+        return CommandResult()
+    if not permissions.may_command(context, comment):
         # The key makes this one comment however often they try, so that nobody can make the bot flood.
         turn.reply(refusals.no_rights(comment.author), key=f"no-rights:{turn.change.id}:{comment.author}")
-        return Answer(refused=True)
+        return CommandResult(refused=True)
     answered = _answered_but_forgotten(turn, comment)
     if comment.comment_id in answered:
         turn.ignore()
-        return Answer()
+        return CommandResult()
     try:
         if comment.objection is not None:
             raise Refusal(refusals.objection(comment.objection, comment.url))
-        if isinstance(command, Run | Skip | ReusePipeline | Kill) and _is_overtaken(turn, comment, answered):
+        if isinstance(
+            command, RunCommand | SkipCommand | ReusePipelineCommand | KillCommand
+        ) and _is_overtaken(turn, comment, answered):
             raise Refusal(refusals.overtaken(comment.url))
         if isinstance(command, Mistake):
-            raise Refusal(refusals.mistake(context.voice, command))
-        if isinstance(command, Help):
-            turn.reply(comment_help(context.voice, command.topic))
-            return Answer()
+            raise Refusal(refusals.mistake(context.style, command))
+        if isinstance(command, HelpCommand):
+            turn.reply(comment_help(context.style, command.topic))
+            return CommandResult()
         # A webhook may have been lost, so the pull request is brought up to date first.
         pull_request, change = pull_requests.refresh(turn)
-        order = Order(
+        order = CommandContext(
             context=context,
             change=change,
             event_id=turn.event_id,
@@ -57,7 +68,7 @@ def handle_comment(turn: Turn, comment: Commented) -> Answer:
         return _obey(order, command)
     except Refusal as refusal:
         turn.reply(refusals.refused(str(refusal)))
-        return Answer(refused=True)
+        return CommandResult(refused=True)
 
 
 def _parse(comment: Commented) -> Command | Mistake | None:
@@ -71,7 +82,7 @@ def _parse(comment: Commented) -> Command | Mistake | None:
         return mistake
 
 
-def _repeats_itself(turn: Turn, comment: Commented) -> bool:
+def _repeats_itself(turn: EventContext, comment: Commented) -> bool:
     """Say whether this is an edit that leaves a command as it was when we saw it earlier."""
     if comment.objection is None:
         return False
@@ -89,7 +100,7 @@ def _repeats_itself(turn: Turn, comment: Commented) -> bool:
     return any(isinstance(version, Commented) and repr(_parse(version)) == command for version in versions)
 
 
-def _answered_but_forgotten(turn: Turn, comment: Commented) -> set[str]:
+def _answered_but_forgotten(turn: EventContext, comment: Commented) -> set[str]:
     """Give the comments that the bot answered after this one was made, although the database does not know.
 
     That happens after a restore from a backup.
@@ -104,7 +115,7 @@ def _answered_but_forgotten(turn: Turn, comment: Commented) -> set[str]:
     return {reply.marker.answers for reply in forgotten if reply.marker.answers}
 
 
-def _is_overtaken(turn: Turn, comment: Commented, answered: set[str]) -> bool:
+def _is_overtaken(turn: EventContext, comment: Commented, answered: set[str]) -> bool:
     """Say whether a later command has been obeyed already, which this one must not undo."""
     if turn.context.terminal:
         return False
@@ -122,19 +133,22 @@ def _has_later_id(one: str, other: str) -> bool:
     return kind == other_kind and (len(number), number) > (len(other_number), other_number)
 
 
-def _obey(order: Order, command: Run | Plan | Skip | ReusePipeline | Kill | Status) -> Answer:
-    if not order.pull_request.open and not isinstance(command, Status | Kill):
+def _obey(
+    order: CommandContext,
+    command: RunCommand | PlanCommand | SkipCommand | ReusePipelineCommand | KillCommand | StatusCommand,
+) -> CommandResult:
+    if not order.pull_request.open and not isinstance(command, StatusCommand | KillCommand):
         raise Refusal(refusals.closed())
     match command:
-        case Run():
+        case RunCommand():
             return runs.run(order, command)
-        case Plan():
+        case PlanCommand():
             return runs.plan(order, command.run)
-        case Kill():
+        case KillCommand():
             return runs.kill(order)
-        case Status():
+        case StatusCommand():
             return runs.status(order)
-        case Skip():
+        case SkipCommand():
             return overrides.skip(order, command)
-        case ReusePipeline():
+        case ReusePipelineCommand():
             return overrides.reuse_pipeline(order, command)

@@ -7,31 +7,33 @@ from typing import Literal
 
 from sqlalchemy.orm import Session
 
-from bot.commands.model import ReusePipeline, Run, Skip
+from bot.commands.model import ReusePipelineCommand, RunCommand, SkipCommand
 from bot.replies import plans, refusals, stages, statuses
-from bot.service import endings, outbox, planning
-from bot.service.context import Context, Refusal
-from bot.service.gates import publish_gate
-from bot.service.handlers import rights
+from bot.service.context import Refusal, ServiceContext
+from bot.service.handlers import permissions
+from bot.service.handlers.event_context import CommandContext, CommandResult
 from bot.service.handlers.runs import full_requests
-from bot.service.handlers.turn import Answer, Order
-from bot.service.judging import judge
-from bot.service.launching import store_plan
-from bot.service.reconciler import stop_work
-from bot.service.revisions import BrokenBase, Revision, read_revision
+from bot.service.outbox import messages
+from bot.service.plan import make_plan
+from bot.service.plan.revisions import BrokenBase, Revision, read_revision
+from bot.service.plan.store_plan import store_plan
+from bot.service.progress import finish
+from bot.service.progress.gates import publish_gate
+from bot.service.progress.reconciler import stop_work
+from bot.service.progress.shard_states import judge
 from bot.store.changes import pipelines_of, rests_on_voided_result
 from bot.store.models import Override, Pipeline
 from bot.store.results import pipeline_view
-from bot.views import Listed, Notes, PipelineView
+from bot.views import Notes, PipelineView, StageEntry
 from pipelines.planning.plan import Plan, PlannedShard
 
 
-def skip(order: Order, command: Skip) -> Answer:
-    rights.check_override(order)
+def skip(order: CommandContext, command: SkipCommand) -> CommandResult:
+    permissions.check_override(order)
     fetched = order.fetch()
     words = 'skip --comment "REASON"'
-    commit = rights.pin_commit(
-        order, fetched, words, command.commit, outsider=rights.from_outsider(order), vouches=True
+    commit = permissions.pin_commit(
+        order, fetched, words, command.commit, outsider=permissions.from_outsider(order), vouches=True
     )
     unproven, notes, today = None, Notes(), order.context.now().date()
     try:
@@ -50,18 +52,18 @@ def skip(order: Order, command: Skip) -> Answer:
         reason=command.reason,
         unproven=unproven or [],
         notes=notes,
-        reply=lambda view: plans.skipped(order.context.voice, view, command.reason, unproven),
+        reply=lambda view: plans.skipped(order.context.style, view, command.reason, unproven),
     )
 
 
-def reuse_pipeline(order: Order, command: ReusePipeline) -> Answer:
+def reuse_pipeline(order: CommandContext, command: ReusePipelineCommand) -> CommandResult:
     context = order.context
-    rights.check_override(order)
+    permissions.check_override(order)
     with context.database.read() as session:
         source = _pipeline_that_vouches(order, session)
     fetched = order.fetch()
-    outsider = rights.from_outsider(order)
-    commit = rights.pin_commit(
+    outsider = permissions.from_outsider(order)
+    commit = permissions.pin_commit(
         order, fetched, "reuse-pipeline", command.commit, outsider=outsider, vouches=True
     )
     revision = order.revision(fetched, commit)
@@ -69,7 +71,7 @@ def reuse_pipeline(order: Order, command: ReusePipeline) -> Answer:
     vouched = _unproven(plan)
     open_stages = dict.fromkeys(listed.stage for listed in vouched)
     if vouched and context.settings.policy(order.pull_request.base_branch).reuse_pipeline_needs_proof:
-        raise Refusal(refusals.only_vouched(context.voice, open_stages))
+        raise Refusal(refusals.only_vouched(context.style, open_stages))
 
     proven = [name for name in dict.fromkeys(s.stage.name for s in plan.shards) if name not in open_stages]
     failing = [
@@ -86,7 +88,7 @@ def reuse_pipeline(order: Order, command: ReusePipeline) -> Answer:
         source=source.id,
         proof=(plan, revision),
         reply=lambda view: plans.reused(
-            context.voice,
+            context.style,
             view,
             command.reason,
             source=source.id,
@@ -98,7 +100,7 @@ def reuse_pipeline(order: Order, command: ReusePipeline) -> Answer:
     )
 
 
-def _plan(order: Order, revision: Revision) -> Plan:
+def _plan(order: CommandContext, revision: Revision) -> Plan:
     try:
         requests = full_requests(order, revision)
     except Refusal:
@@ -106,11 +108,11 @@ def _plan(order: Order, revision: Revision) -> Plan:
         requests = []
         with suppress(Refusal):
             requests = full_requests(order, revision, skip_test=True)
-    return planning.make_plan(order.context, order.change, revision, requests)
+    return make_plan.make_plan(order.context, order.change, revision, requests)
 
 
 def _store_proof(
-    context: Context, session: Session, pipeline: Pipeline, plan: Plan, revision: Revision
+    context: ServiceContext, session: Session, pipeline: Pipeline, plan: Plan, revision: Revision
 ) -> None:
     """Tie the pipeline to the results that it calls proof, so that voiding one withdraws its green."""
 
@@ -120,13 +122,13 @@ def _store_proof(
         return replace(shard, entries=entries, error=None, obstacle=None if proven else stages.VOUCHED_FOR)
 
     shards = [without_jobs(shard) for shard in plan.shards]
-    store_plan(context, session, pipeline, replace(plan, shards=shards), revision, Run())
+    store_plan(context, session, pipeline, replace(plan, shards=shards), revision, RunCommand())
     judge(pipeline)
 
 
-def _unproven(plan: Plan) -> list[Listed]:
+def _unproven(plan: Plan) -> list[StageEntry]:
     return [
-        Listed(shard.stage.name, text)
+        StageEntry(shard.stage.name, text)
         for shard in plan.shards
         # A stage without entries is in error, and stands for itself.
         for text in (
@@ -135,7 +137,7 @@ def _unproven(plan: Plan) -> list[Listed]:
     ]
 
 
-def _pipeline_that_vouches(order: Order, session: Session) -> Pipeline:
+def _pipeline_that_vouches(order: CommandContext, session: Session) -> Pipeline:
     runs = session.scalars(
         pipelines_of(order.change, Pipeline.command == "run", Pipeline.decides.is_(True))
     ).all()
@@ -150,10 +152,10 @@ def _pipeline_that_vouches(order: Order, session: Session) -> Pipeline:
         why = refusals.PASSED_ELSEWHERE
     else:
         why = refusals.NONE_PASSED
-    raise Refusal(refusals.nothing_to_reuse(order.context.voice, why))
+    raise Refusal(refusals.nothing_to_reuse(order.context.style, why))
 
 
-def _files_that_differ(revision: Revision, since: str, vouched: set[Listed]) -> list[str]:
+def _files_that_differ(revision: Revision, since: str, vouched: set[StageEntry]) -> list[str]:
     inputs, catalog = revision.inputs, revision.catalog
     changed = inputs.group(revision.git.changed_paths(since, revision.commit) or ())
     reaches = {
@@ -166,17 +168,17 @@ def _files_that_differ(revision: Revision, since: str, vouched: set[Listed]) -> 
 
 
 def _override(
-    order: Order,
+    order: CommandContext,
     kind: Literal["skip", "reuse-pipeline"],
     commit: str,
     *,
     reason: str,
-    unproven: Sequence[Listed],
+    unproven: Sequence[StageEntry],
     notes: Notes,
     reply: Callable[[PipelineView], str],
     source: int | None = None,
     proof: tuple[Plan, Revision] | None = None,
-) -> Answer:
+) -> CommandResult:
     context, who = order.context, order.comment.author
     with order.deciding() as (session, change):
         pipeline = order.new_pipeline(session, kind, commit)
@@ -199,5 +201,5 @@ def _override(
             _store_proof(context, session, pipeline, *proof)
         publish_gate(context, session, change, commit)
         body = reply(pipeline_view(session, pipeline))
-        outbox.say(context, session, change, key=endings.end_key(pipeline.id), body=body, urgent=True)
-        return Answer(pipeline=pipeline.id)
+        messages.say(context, session, change, key=finish.end_key(pipeline.id), body=body, urgent=True)
+        return CommandResult(pipeline=pipeline.id)

@@ -6,21 +6,22 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from bot.forges.base import BranchPushed, PullRequest
-from bot.service import inbox, planning
-from bot.service.context import Context, Refusal
-from bot.service.gates import publish_gate
-from bot.service.handlers.turn import Turn, fetch_pull_request
-from bot.service.jobs import stop_jobs
-from bot.service.judging import failed
-from bot.service.reconciler import advance, stop_work
-from bot.service.revisions import read_revision
+from bot.service.context import Refusal, ServiceContext
+from bot.service.dispatch.jobs import stop_jobs
+from bot.service.events import inbox
+from bot.service.handlers.event_context import EventContext, fetch_pull_request
+from bot.service.plan import make_plan
+from bot.service.plan.revisions import read_revision
+from bot.service.progress.gates import publish_gate
+from bot.service.progress.reconciler import advance, stop_work
+from bot.service.progress.shard_states import failed
 from bot.store.changes import deciding_pipeline, ensure_change, live_jobs, running_pipeline
-from bot.store.models import Change, InboxEvent, Job, Override, Sighting
+from bot.store.models import Change, InboxEvent, Job, Override, SeenHead
 from pipelines.planning.fingerprints import Fingerprint
 from pipelines.planning.selection import Selection
 
 
-def refresh(turn: Turn) -> tuple[PullRequest, Change]:
+def refresh(turn: EventContext) -> tuple[PullRequest, Change]:
     """Bring the stored change up to date with its pull request, and act on the difference. Safe to repeat."""
     context, known = turn.context, turn.change
     now = context.forge.pull_request(known.repository, known.name)
@@ -36,7 +37,7 @@ def refresh(turn: Turn) -> tuple[PullRequest, Change]:
         change.head, change.base_branch, change.open = now.head, now.base_branch, now.open
         if old_head != now.head:
             newest = session.scalars(select(func.max(InboxEvent.id))).one()
-            session.add(Sighting(change_id=change.id, commit=now.head, at=now.updated_at, after_event=newest))
+            session.add(SeenHead(change_id=change.id, commit=now.head, at=now.updated_at, after_event=newest))
         if not now.open:
             stop_work(context, session, change, reason="closed")
         elif useful is not None:
@@ -53,7 +54,7 @@ def differs(known: Change, now: PullRequest) -> bool:
     return (known.head, known.base_branch, known.open) != (now.head, now.base_branch, now.open)
 
 
-def _still_useful(context: Context, change: Change, now: PullRequest) -> set[str] | None:
+def _still_useful(context: ServiceContext, change: Change, now: PullRequest) -> set[str] | None:
     """Give the fingerprints that the running pipeline's stages have on the new head; None if none runs."""
     with context.database.read() as session:
         pipeline = running_pipeline(session, change)
@@ -69,12 +70,14 @@ def _still_useful(context: Context, change: Change, now: PullRequest) -> set[str
     fetched = fetch_pull_request(context, now)
     try:
         revision = read_revision(fetched, now.head, is_base=False, trusted=False, today=context.now().date())
-        choices = planning.choose(revision, Selection(), required=chosen)
+        choices = make_plan.choose(revision, Selection(), required=chosen)
     except Refusal:
         return set()
     # A run was allowed to start these, and without their software no fingerprint would match its jobs'.
     revision = replace(revision, unvetted=revision.unvetted - in_use)
-    plan = planning.make_plan(context, change, revision, planning.stage_requests(context, revision, choices))
+    plan = make_plan.make_plan(
+        context, change, revision, make_plan.stage_requests(context, revision, choices)
+    )
     fresh = {(s.stage.name, entry.spec.text): entry.fingerprint for s in plan.shards for entry in s.entries}
     # A filter gives an entry another fingerprint, which is of use while the entry's inputs stay the same.
     unharmed = (old for key, old in narrowed.items() if key in fresh and _same_inputs(old, fresh[key]))
@@ -87,7 +90,7 @@ def _same_inputs(one: str, other: str) -> bool:
 
 
 def _stop_useless_jobs(
-    context: Context, session: Session, change: Change, useful: set[str], head: str
+    context: ServiceContext, session: Session, change: Change, useful: set[str], head: str
 ) -> None:
     pipeline = running_pipeline(session, change)
     if pipeline is None:
@@ -112,7 +115,7 @@ def _stop_useless_jobs(
         advance(context, session, pipeline)
 
 
-def _leave_debt(context: Context, session: Session, change: Change, merged: PullRequest) -> None:
+def _leave_debt(context: ServiceContext, session: Session, change: Change, merged: PullRequest) -> None:
     """If an override let this in, have the base branch run what it left unproven."""
     pipeline = deciding_pipeline(session, change, merged.head)
     if pipeline is None or pipeline.command == "run":

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 from sqlalchemy import BigInteger, Integer, MetaData, Text
 from sqlalchemy.orm import DeclarativeBase
 
-from bot.store.types import Moment
+from bot.store.types import UtcDateTime
 
 # SQLite numbers rows by itself only for a column of type INTEGER.
 Id = BigInteger().with_variant(Integer, "sqlite")
@@ -21,4 +21,4 @@ class Base(DeclarativeBase):
             "uq": "uq_%(table_name)s_%(column_0_N_name)s",
         }
     )
-    type_annotation_map: ClassVar[dict[Any, Any]] = {str: Text, datetime: Moment, Literal: Text}
+    type_annotation_map: ClassVar[dict[Any, Any]] = {str: Text, datetime: UtcDateTime, Literal: Text}

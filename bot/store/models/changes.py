@@ -7,7 +7,7 @@ from sqlalchemy import ForeignKey, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
 from bot.store.models.base import Base, Id
-from bot.store.types import Document
+from bot.store.types import JsonDocument
 
 ChangeKind = Literal["pull_request", "branch"]
 
@@ -38,11 +38,11 @@ class Change(Base):
     # How many whole post-merge pipelines a branch has had. Some stages take turns.
     turns: Mapped[int] = mapped_column(default=0)
     layout: Mapped[dict[str, dict[str, int]]] = mapped_column(
-        Document(dict[str, dict[str, int]]), default=dict, deferred=True
+        JsonDocument(dict[str, dict[str, int]]), default=dict, deferred=True
     )
 
 
-class Sighting(Base):
+class SeenHead(Base):
     """Proof that a commit was a pull request's head by some time."""
 
     __tablename__ = "sightings"

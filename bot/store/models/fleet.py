@@ -6,7 +6,7 @@ from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
 from bot.store.models.base import Base, Id
-from bot.store.types import Prose
+from bot.store.types import SafeText
 
 
 class Lease(Base):
@@ -27,7 +27,7 @@ class Pause(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     platform: Mapped[str]
     who: Mapped[str]
-    reason: Mapped[str] = mapped_column(Prose)
+    reason: Mapped[str] = mapped_column(SafeText)
     created_at: Mapped[datetime]
     expires_at: Mapped[datetime] = mapped_column(index=True)
 
@@ -39,11 +39,11 @@ class ExcludedNode(Base):
 
     node: Mapped[str] = mapped_column(primary_key=True)
     who: Mapped[str]
-    reason: Mapped[str] = mapped_column(Prose)
+    reason: Mapped[str] = mapped_column(SafeText)
     created_at: Mapped[datetime]
 
 
-class Setback(Base):
+class JobRetry(Base):
     """A job on which the dispatcher has failed every time since `first_at`."""
 
     __tablename__ = "setbacks"
@@ -52,7 +52,7 @@ class Setback(Base):
     count: Mapped[int]
     first_at: Mapped[datetime]
     retry_at: Mapped[datetime]
-    error: Mapped[str] = mapped_column(Prose)
+    error: Mapped[str] = mapped_column(SafeText)
 
 
 class Output(Base):

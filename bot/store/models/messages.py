@@ -9,11 +9,11 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from bot.forges.base import Event, Status
 from bot.store.models.base import Base, Id
-from bot.store.types import Document, Prose
+from bot.store.types import JsonDocument, SafeText
 
 
 @dataclass(frozen=True, kw_only=True)
-class AdminOrder:
+class AdminCommand:
     """What whoever is on CI duty wants done with a pipeline."""
 
     kind: Literal["admin_order"] = "admin_order"
@@ -22,7 +22,7 @@ class AdminOrder:
     who: str
 
 
-STORED_EVENT = Document(Event | AdminOrder)
+STORED_EVENT = JsonDocument(Event | AdminCommand)
 
 
 class InboxEvent(Base):
@@ -33,13 +33,13 @@ class InboxEvent(Base):
     # The same for every copy of one event.
     key: Mapped[str] = mapped_column(unique=True)
     change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"), index=True)
-    event: Mapped[Event | AdminOrder] = mapped_column(STORED_EVENT)
+    event: Mapped[Event | AdminCommand] = mapped_column(STORED_EVENT)
     received_at: Mapped[datetime]
     attempts: Mapped[int] = mapped_column(default=0)
     due_at: Mapped[datetime]
     handled_at: Mapped[datetime | None]
     # Why the last try failed.
-    error: Mapped[str | None] = mapped_column(Prose)
+    error: Mapped[str | None] = mapped_column(SafeText)
 
 
 class Message(Base):
@@ -52,8 +52,8 @@ class Message(Base):
     change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"), index=True)
     # The commit of a status, or of a comment on a branch.
     commit: Mapped[str | None]
-    body: Mapped[str | None] = mapped_column(Prose)
-    status: Mapped[Status | None] = mapped_column(Document(Status))
+    body: Mapped[str | None] = mapped_column(SafeText)
+    status: Mapped[Status | None] = mapped_column(JsonDocument(Status))
     # A verdict or a status, which goes first when the forge's allowance runs low.
     urgent: Mapped[bool] = mapped_column(default=False)
     # The issue that the comment goes to, in place of the change's own thread.
@@ -67,7 +67,7 @@ class Message(Base):
     due_at: Mapped[datetime | None] = mapped_column(index=True)
     sent_at: Mapped[datetime | None]
     # Why the last try failed, and when the first of the failures in a row was.
-    error: Mapped[str | None] = mapped_column(Prose)
+    error: Mapped[str | None] = mapped_column(SafeText)
     failing_since: Mapped[datetime | None]
     # The forge rejected the last try, so no request is on its way.
     refused: Mapped[bool] = mapped_column(default=False, server_default=false())
@@ -87,14 +87,16 @@ class Cursor(Base):
     first_start: Mapped[datetime]
     polled_at: Mapped[datetime]
     # The branches' tips at that time, by the pattern that chose them.
-    tips: Mapped[dict[str, dict[str, str]]] = mapped_column(Document(dict[str, dict[str, str]]), default=dict)
+    tips: Mapped[dict[str, dict[str, str]]] = mapped_column(
+        JsonDocument(dict[str, dict[str, str]]), default=dict
+    )
     # Why the last poll failed.
-    error: Mapped[str | None] = mapped_column(Prose)
+    error: Mapped[str | None] = mapped_column(SafeText)
     # The name in its webhooks, after a rename or a transfer.
     renamed_to: Mapped[str | None]
     # By a recent pull request's number, its `updated_at` when its reviews were last read.
     reviews_read: Mapped[dict[str, datetime]] = mapped_column(
-        Document(dict[str, datetime]), default=dict, server_default="{}"
+        JsonDocument(dict[str, datetime]), default=dict, server_default="{}"
     )
     # Each poll compares some changes and messages with the forge. The next one goes on after these ids.
     last_change_checked: Mapped[int] = mapped_column(default=0, server_default="0")

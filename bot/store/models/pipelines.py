@@ -9,11 +9,11 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from bot.store.models.base import Base, Id
 from bot.store.models.changes import Change
 from bot.store.models.results import Result
-from bot.store.types import Document, Prose
-from bot.views import CommandName, Listed, Notes
+from bot.store.types import JsonDocument, SafeText
+from bot.views import CommandName, Notes, StageEntry
 from pipelines.planning.plan import Action, BaseEntry, Why
 from pipelines.planning.verdict import Hold, PipelineState, ShardState
-from pipelines.worker.protocol import Cause, JobSpec, Machine
+from pipelines.worker.protocol.model import Cause, JobSpec, Machine
 
 # A job is `blocked` until the earlier phases have passed, then `ready` for the executor.
 JobState = Literal["blocked", "ready", "submitted", "ended"]
@@ -47,17 +47,17 @@ class Pipeline(Base):
     # What keeps the gate pending although nothing failed.
     hold: Mapped[Hold | None]
     # The outcome in a few words, for the commit status.
-    summary: Mapped[str] = mapped_column(Prose, default="")
+    summary: Mapped[str] = mapped_column(SafeText, default="")
     fail_fast: Mapped[bool] = mapped_column(default=True)
     high_priority: Mapped[bool] = mapped_column(default=False)
     # The event that holds its command, for as long as that is kept.
     event_id: Mapped[int | None] = mapped_column(Id)
     may_override: Mapped[bool] = mapped_column(default=False)
     # The stages and shards that it chose.
-    chosen: Mapped[list[str]] = mapped_column(Document(list[str]), default=list, deferred=True)
+    chosen: Mapped[list[str]] = mapped_column(JsonDocument(list[str]), default=list, deferred=True)
     # For a partial run, the fingerprints that a plain one still lacks; None if reuse could not finish that.
-    lacking: Mapped[list[str] | None] = mapped_column(Document(list[str]), deferred=True)
-    notes: Mapped[Notes] = mapped_column(Document(Notes), default=Notes)
+    lacking: Mapped[list[str] | None] = mapped_column(JsonDocument(list[str]), deferred=True)
+    notes: Mapped[Notes] = mapped_column(JsonDocument(Notes), default=Notes)
     # For `reuse-pipeline`, the pipeline that vouches.
     source_id: Mapped[int | None] = mapped_column(ForeignKey("pipelines.id"))
     # The commit that failures are compared with.
@@ -85,22 +85,26 @@ class Shard(Base):
     sm: Mapped[int | None]
     phase: Mapped[int]
     gpus: Mapped[int]
-    builds: Mapped[tuple[str, ...]] = mapped_column(Document(tuple[str, ...]))
+    builds: Mapped[tuple[str, ...]] = mapped_column(JsonDocument(tuple[str, ...]))
     state: Mapped[ShardState]
-    note: Mapped[str] = mapped_column(Prose, default="")
+    note: Mapped[str] = mapped_column(SafeText, default="")
     # Its error is the machine's, which says nothing about the other stages.
     infrastructure: Mapped[bool] = mapped_column(default=False)
     # It did not run because its platform was paused, which counts as an override.
     pause_id: Mapped[int | None] = mapped_column(ForeignKey("pauses.id"))
     # The merge base's entries for it, if the change edits its stage's list or waivers.
     base_entries: Mapped[tuple[BaseEntry, ...] | None] = mapped_column(
-        Document(tuple[BaseEntry, ...]), deferred=True
+        JsonDocument(tuple[BaseEntry, ...]), deferred=True
     )
 
-    needs: Mapped[list["Need"]] = relationship(order_by="Need.id", lazy="selectin")
+    needs: Mapped[list["ShardEntry"]] = relationship(order_by="ShardEntry.id", lazy="selectin")
+
+    @property
+    def is_build(self) -> bool:
+        return self.phase == 0
 
 
-class Need(Base):
+class ShardEntry(Base):
     """An entry that a shard must have an answer for: a result, the job that will bring one, or a waiver."""
 
     __tablename__ = "needs"
@@ -110,7 +114,7 @@ class Need(Base):
     entry: Mapped[str]
     fingerprint: Mapped[str]
     action: Mapped[Action]
-    why: Mapped[Why | None] = mapped_column(Document(Why))
+    why: Mapped[Why | None] = mapped_column(JsonDocument(Why))
     job_id: Mapped[str | None] = mapped_column(ForeignKey("jobs.id"), index=True)
     result_id: Mapped[int | None] = mapped_column(Id, ForeignKey("results.id"), index=True)
     # The reusable result that this run audits.
@@ -121,7 +125,7 @@ class Need(Base):
     base_fingerprint: Mapped[str | None]
     base_job_id: Mapped[str | None] = mapped_column(ForeignKey("jobs.id"), index=True)
     # By failed test, what the trial on the merge base showed; None until that is known.
-    causes: Mapped[dict[str, Cause] | None] = mapped_column(Document(dict[str, Cause]))
+    causes: Mapped[dict[str, Cause] | None] = mapped_column(JsonDocument(dict[str, Cause]))
 
     job: Mapped["Job | None"] = relationship(foreign_keys=job_id, lazy="selectin")
     base_job: Mapped["Job | None"] = relationship(foreign_keys=base_job_id)
@@ -147,22 +151,24 @@ class Job(Base):
     # Among the jobs of its pipeline.
     position: Mapped[int]
     high_priority: Mapped[bool]
-    spec: Mapped[JobSpec] = mapped_column(Document(JobSpec), deferred=True)
+    spec: Mapped[JobSpec] = mapped_column(JsonDocument(JobSpec), deferred=True)
     # By entry.
-    fingerprints: Mapped[dict[str, str]] = mapped_column(Document(dict[str, str]), deferred=True)
+    fingerprints: Mapped[dict[str, str]] = mapped_column(JsonDocument(dict[str, str]), deferred=True)
     state: Mapped[JobState] = mapped_column(index=True)
     attempt: Mapped[int] = mapped_column(default=1)
     created_at: Mapped[datetime]
     submitted_at: Mapped[datetime | None]
     stop_requested_at: Mapped[datetime | None]
     ended_at: Mapped[datetime | None]
-    error: Mapped[str | None] = mapped_column(Prose)
+    error: Mapped[str | None] = mapped_column(SafeText)
     infrastructure: Mapped[bool] = mapped_column(default=False)
     seconds: Mapped[float] = mapped_column(default=0)
-    node: Mapped[str | None] = mapped_column(Prose)
-    machine: Mapped[Machine | None] = mapped_column(Document(Machine), deferred=True)
-    artifacts: Mapped[tuple[str, ...]] = mapped_column(Document(tuple[str, ...]), default=(), deferred=True)
-    debug_command: Mapped[str | None] = mapped_column(Prose)
+    node: Mapped[str | None] = mapped_column(SafeText)
+    machine: Mapped[Machine | None] = mapped_column(JsonDocument(Machine), deferred=True)
+    artifacts: Mapped[tuple[str, ...]] = mapped_column(
+        JsonDocument(tuple[str, ...]), default=(), deferred=True
+    )
+    debug_command: Mapped[str | None] = mapped_column(SafeText)
 
 
 class Override(Base):
@@ -175,9 +181,9 @@ class Override(Base):
     pipeline_id: Mapped[int] = mapped_column(ForeignKey("pipelines.id"), index=True)
     kind: Mapped[Literal["skip", "reuse-pipeline", "coverage", "pause"]]
     who: Mapped[str]
-    reason: Mapped[str] = mapped_column(Prose)
+    reason: Mapped[str] = mapped_column(SafeText)
     commit: Mapped[str]
-    unproven: Mapped[list[Listed]] = mapped_column(Document(list[Listed]))
+    unproven: Mapped[list[StageEntry]] = mapped_column(JsonDocument(list[StageEntry]))
     created_at: Mapped[datetime]
     # Its debt: the branch that it was merged into, and the pipeline there that runs what went unproven.
     owed_on_id: Mapped[int | None] = mapped_column(ForeignKey("changes.id"))

@@ -6,8 +6,8 @@ from sqlalchemy import ForeignKey, Index, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from bot.store.models.base import Base, Id
-from bot.store.types import Document, Key, Prose
-from pipelines.worker.protocol import EntryOutcome, TestOutcome, TestReport
+from bot.store.types import IndexedText, JsonDocument, SafeText
+from pipelines.worker.protocol.model import EntryOutcome, TestOutcome, TestReport
 
 _FLAKED = text("signature IS NOT NULL")
 
@@ -29,12 +29,12 @@ class Result(Base):
     outcome: Mapped[EntryOutcome]
     # False for a run on the merge base. It is stored under the base branch, for all its pull requests.
     vouches: Mapped[bool] = mapped_column(default=True)
-    message: Mapped[str] = mapped_column(Prose)
+    message: Mapped[str] = mapped_column(SafeText)
     seconds: Mapped[float]
-    tests: Mapped[tuple[TestReport, ...]] = mapped_column(Document(tuple[TestReport, ...]), deferred=True)
+    tests: Mapped[tuple[TestReport, ...]] = mapped_column(JsonDocument(tuple[TestReport, ...]), deferred=True)
     created_at: Mapped[datetime]
     voided_at: Mapped[datetime | None]
-    void_reason: Mapped[str | None] = mapped_column(Prose)
+    void_reason: Mapped[str | None] = mapped_column(SafeText)
 
 
 class LatestResult(Base):
@@ -44,7 +44,7 @@ class LatestResult(Base):
 
     change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"), primary_key=True)
     platform: Mapped[str] = mapped_column(primary_key=True)
-    entry: Mapped[str] = mapped_column(Key, primary_key=True)
+    entry: Mapped[str] = mapped_column(IndexedText, primary_key=True)
     result_id: Mapped[int] = mapped_column(Id, ForeignKey("results.id"), index=True)
 
 
@@ -55,7 +55,7 @@ class Duration(Base):
 
     repository: Mapped[str] = mapped_column(primary_key=True)
     platform: Mapped[str] = mapped_column(primary_key=True)
-    entry: Mapped[str] = mapped_column(Key, primary_key=True)
+    entry: Mapped[str] = mapped_column(IndexedText, primary_key=True)
     seconds: Mapped[float]
 
 
@@ -72,13 +72,13 @@ class TestRun(Base):
     id: Mapped[int] = mapped_column(Id, primary_key=True)
     result_id: Mapped[int] = mapped_column(Id, ForeignKey("results.id"), index=True)
     repository: Mapped[str]
-    test: Mapped[str] = mapped_column(Key)
+    test: Mapped[str] = mapped_column(IndexedText)
     # 0 without a GPU.
     sm: Mapped[int]
     outcome: Mapped[TestOutcome]
     seconds: Mapped[float]
     # For a flaky test, the signature of its failure.
-    signature: Mapped[str | None] = mapped_column(Prose)
+    signature: Mapped[str | None] = mapped_column(SafeText)
 
 
 class Flake(Base):
@@ -87,7 +87,7 @@ class Flake(Base):
     __tablename__ = "flakes"
 
     repository: Mapped[str] = mapped_column(primary_key=True)
-    test: Mapped[str] = mapped_column(Key, primary_key=True)
+    test: Mapped[str] = mapped_column(IndexedText, primary_key=True)
     sm: Mapped[int] = mapped_column(primary_key=True)
     count: Mapped[int]
     last_at: Mapped[datetime]
@@ -101,5 +101,5 @@ class KnownFailure(Base):
 
     change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"), primary_key=True)
     platform: Mapped[str] = mapped_column(primary_key=True)
-    test: Mapped[str] = mapped_column(Key, primary_key=True)
-    signature: Mapped[str] = mapped_column(Prose)
+    test: Mapped[str] = mapped_column(IndexedText, primary_key=True)
+    signature: Mapped[str] = mapped_column(SafeText)

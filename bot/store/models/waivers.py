@@ -7,10 +7,10 @@ from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
 from bot.store.models.base import Base, Id
-from bot.store.types import Document, Prose
-from pipelines.catalog.in_force import State
+from bot.store.types import JsonDocument, SafeText
+from pipelines.catalog.waivers.in_force import State
 from pipelines.triage.probes import ProbeOutcome
-from pipelines.worker.protocol import Marker
+from pipelines.worker.protocol.model import Marker
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,8 +50,8 @@ class WaiverGrid(Base):
     change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"), primary_key=True)
     commit: Mapped[str]
     seen_at: Mapped[datetime]
-    models: Mapped[dict[str, tuple[str, ...]]] = mapped_column(Document(dict[str, tuple[str, ...]]))
-    cells: Mapped[tuple[GridCell, ...]] = mapped_column(Document(tuple[GridCell, ...]))
+    models: Mapped[dict[str, tuple[str, ...]]] = mapped_column(JsonDocument(dict[str, tuple[str, ...]]))
+    cells: Mapped[tuple[GridCell, ...]] = mapped_column(JsonDocument(tuple[GridCell, ...]))
 
 
 class WaiverRecord(Base):
@@ -63,7 +63,7 @@ class WaiverRecord(Base):
     id: Mapped[int] = mapped_column(Id, primary_key=True)
     change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"))
     key: Mapped[str]
-    facts: Mapped[WaiverFacts] = mapped_column(Document(WaiverFacts))
+    facts: Mapped[WaiverFacts] = mapped_column(JsonDocument(WaiverFacts))
     first_seen_at: Mapped[datetime]
     removed_at: Mapped[datetime | None]
 
@@ -86,7 +86,7 @@ class ProbeStreak(Base):
     outcome: Mapped[ProbeOutcome]
     count: Mapped[int]
     # The message and the commit are the last probe's.
-    message: Mapped[str] = mapped_column(Prose)
+    message: Mapped[str] = mapped_column(SafeText)
     commit: Mapped[str]
     first_at: Mapped[datetime]
     last_at: Mapped[datetime]

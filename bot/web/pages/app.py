@@ -16,7 +16,8 @@ from bot.service.context import real_time
 from bot.settings import Settings
 from bot.store.database import Database
 from bot.store.errors import StoreUnavailable
-from bot.web.pages import access, api, downloads, html
+from bot.web.api import routes as api
+from bot.web.pages import access, downloads, routes
 from bot.web.pages.rendering import render
 from bot.web.pages.site import Site, path_of
 from pipelines.errors import InputError
@@ -54,7 +55,7 @@ def mount_pages(
         redirect_slashes=False,
     )
     pages.state.site = Site(settings=settings, database=database, executor=executor, clock=clock)
-    for router in (api.router, html.router, downloads.router):
+    for router in (api.router, routes.router, downloads.router):
         pages.include_router(router, dependencies=[Depends(access.admit)])
     pages.include_router(access.router)
     pages.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))

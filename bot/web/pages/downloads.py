@@ -7,11 +7,11 @@ from urllib.parse import quote
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import StreamingResponse
 
-from bot.store.browsing.jobs import job_detail
+from bot.web.api.jobs import job_detail
 from bot.web.pages.job_files import JobFile
 from bot.web.pages.parameters import Id, JobId
 from bot.web.pages.site import ThisSite
-from pipelines.worker.protocol import ARTIFACTS_FOLDER, JUNIT_FILE
+from pipelines.worker.protocol.model import ARTIFACTS_FOLDER, JUNIT_FILE
 
 _NOTHING_RUNS = {"Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'; sandbox"}
 

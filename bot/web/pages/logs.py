@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from bot.redaction import displayable
-from bot.store.browsing.jobs import JobSummary
+from bot.web.api.jobs import JobSummary
 from bot.web.pages.job_files import JobFile
 from pipelines.executors.base import Executor, ExecutorError
-from pipelines.worker.protocol import LOG_FILE
+from pipelines.worker.protocol.model import LOG_FILE
 from pipelines.worker.redaction import Redactor
 
 log = logging.getLogger(__name__)

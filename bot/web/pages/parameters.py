@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, Path, Query
 
-from bot.store.browsing.paging import Window
+from bot.web.api.paging import Window
 
 MOST_PER_PAGE = 200
 _NO_NUL = r"^[^\x00]*$"

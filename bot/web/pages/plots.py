@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, Self
 
-from bot.store.browsing.gpu_time import GpuDay
-from bot.store.browsing.jobs import JobSummary
-from bot.store.browsing.stages import PipelineDetail
+from bot.web.api.gpu_time import GpuDay
+from bot.web.api.jobs import JobSummary
+from bot.web.api.stages import PipelineDetail
 
 # A job of a second must still be seen in a pipeline of hours.
 _THINNEST = 0.8

@@ -13,9 +13,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from bot.replies.markup import count, duration, short
-from bot.store.browsing.pipelines import ChangeName
-from bot.store.browsing.stuck import list_stuck
 from bot.store.models.changes import is_checkout
+from bot.store.stuck import list_stuck
+from bot.web.api.pipelines import ChangeName
 from bot.web.pages.site import path_of, site_of
 
 # A code span as `bot.replies.markup.code` writes it, or bold text.

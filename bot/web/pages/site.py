@@ -10,15 +10,15 @@ from fastapi import Depends, HTTPException, Request
 from sqlalchemy.orm import Session
 
 from bot.redaction import displayable_copy, redactor_for
-from bot.service.context import Desk
-from bot.service.gates import gate_of
+from bot.service.context import StoreContext
+from bot.service.progress.gates import gate_of
 from bot.settings import Settings
 from bot.store.database import Database
 from bot.store.models import Change
 from bot.store.models.changes import is_checkout
 from bot.views import Gate
-from bot.web.pages.guesses import Guesses
 from bot.web.pages.logs import Logs
+from bot.web.pages.sign_in_limit import Guesses
 from pipelines.executors.base import Executor
 from pipelines.worker.redaction import Redactor
 
@@ -60,7 +60,7 @@ class Site:
 
     def gate(self, session: Session, change: Change, commit: str) -> Gate:
         local = change.id if is_checkout(change.repository) else None
-        desk = Desk(settings=self.settings, database=self.database, terminal_change=local)
+        desk = StoreContext(settings=self.settings, database=self.database, terminal_change=local)
         return gate_of(desk, session, change, commit)
 
 

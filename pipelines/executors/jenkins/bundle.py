@@ -13,8 +13,8 @@ from pipelines.executors.jenkins.agent.order import FETCH_SECONDS, IMAGE, ORDER_
 from pipelines.executors.jenkins.definition import COMMIT, FORMAT, JOB, PARTS
 from pipelines.executors.jenkins.labels import label_problem
 from pipelines.executors.jobs import without_credentials
-from pipelines.worker.codec import to_json
-from pipelines.worker.protocol import JobSpec
+from pipelines.worker.protocol.codec import to_json
+from pipelines.worker.protocol.model import JobSpec
 
 # Jenkins puts every parameter into the environment, where Linux allows 128 KiB to one and 2 MiB to all.
 PART_CHARACTERS = 100_000

@@ -11,12 +11,19 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pipelines.executors.jenkins.agent.archive import ARCHIVE_FILE, MAX_ARCHIVE_BYTES, ArchiveError, unpack
+from pipelines.executors.jenkins.build_cache import Build
 from pipelines.executors.jenkins.client import Client, copy_body
 from pipelines.executors.jenkins.outputs import MAX_LOG_BYTES, Outputs
 from pipelines.executors.jenkins.pace import Pace
-from pipelines.executors.jenkins.view import Build
-from pipelines.worker.codec import MAX_REPORT_BYTES, ReportError, read_report
-from pipelines.worker.protocol import ARTIFACTS_FOLDER, JUNIT_FILE, LOG_FILE, REPORT_FILE, STOPPED, JobReport
+from pipelines.worker.protocol.codec import MAX_REPORT_BYTES, ReportError, read_report
+from pipelines.worker.protocol.model import (
+    ARTIFACTS_FOLDER,
+    JUNIT_FILE,
+    LOG_FILE,
+    REPORT_FILE,
+    STOPPED,
+    JobReport,
+)
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from pipelines.catalog.model import Stage
-from pipelines.executors.base import ExecutorError, Hosting, PolledState
+from pipelines.executors.base import ExecutorError, PolledState, StageSupport
+from pipelines.executors.jenkins.build_cache import IDENTITY_TREE, BuildCache, identity
 from pipelines.executors.jenkins.bundle import Bundler, UnsendableError, platform_problem
 from pipelines.executors.jenkins.client import Client, JenkinsError
 from pipelines.executors.jenkins.definition import PARAMETERS
@@ -18,10 +19,9 @@ from pipelines.executors.jenkins.labels import avoiding
 from pipelines.executors.jenkins.outputs import Outputs
 from pipelines.executors.jenkins.pace import Pace
 from pipelines.executors.jenkins.stops import Stops
-from pipelines.executors.jenkins.view import IDENTITY_TREE, View, identity
 from pipelines.executors.jobs import as_executor_error
 from pipelines.worker.error_lines import describe_seconds
-from pipelines.worker.protocol import STOPPED, JobReport, JobSpec
+from pipelines.worker.protocol.model import STOPPED, JobReport, JobSpec
 
 # A proxy can change the rest of the address.
 _ITEM = re.compile(r"/queue/item/(\d+)/?$")
@@ -53,7 +53,7 @@ class JenkinsExecutor:
         self._queue_seconds = queue_seconds
         self._client = Client(url=url, user=user, token=token, job=job)
         self._bundler = Bundler(credential=credential, queue_seconds=queue_seconds)
-        self._view = View(self._client, self._pace)
+        self._view = BuildCache(self._client, self._pace)
         self._stops = Stops(self._client, self._pace)
         self._outputs = Outputs(home.resolve(), self._client, self._pace)
         self._downloads = Downloads(self._client, self._outputs, self._pace)
@@ -63,16 +63,18 @@ class JenkinsExecutor:
         # `fetch_log` may change the view, which must hold still while a decision rests on it.
         self._lock = threading.Lock()
 
-    def hosting(self, stage: Stage) -> Hosting:
+    def support(self, stage: Stage) -> StageSupport:
         platform = stage.platform
         if stage.nodes > 1:
-            return Hosting(obstacle=f"it needs {stage.nodes} nodes, and a Jenkins build has one")
+            return StageSupport(obstacle=f"it needs {stage.nodes} nodes, and a Jenkins build has one")
         if stage.real_gpus and not platform.label:
-            return Hosting(obstacle=f"the platform {platform.name} has no `label` to choose its agents by")
+            return StageSupport(
+                obstacle=f"the platform {platform.name} has no `label` to choose its agents by"
+            )
         if problem := platform_problem(platform.label, platform.image):
-            return Hosting(obstacle=problem)
+            return StageSupport(obstacle=problem)
         facts = ("jenkins", platform.label, platform.image, platform.environment, stage.python)
-        return Hosting(environment=hashlib.sha256(repr(facts).encode()).hexdigest())
+        return StageSupport(environment=hashlib.sha256(repr(facts).encode()).hexdigest())
 
     def submit(self, spec: JobSpec) -> bool:
         view = self._view

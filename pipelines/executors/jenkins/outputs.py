@@ -8,10 +8,11 @@ from pathlib import Path
 from pipelines.executors.jenkins.client import Client, copy_body
 from pipelines.executors.jenkins.pace import Pace
 from pipelines.executors.jobs import job_folder
-from pipelines.worker.codec import write_atomically, write_report
-from pipelines.worker.junit import junit_xml
-from pipelines.worker.log import MAX_HEAD_BYTES, MAX_TAIL_BYTES
-from pipelines.worker.protocol import JUNIT_FILE, LOG_FILE, JobReport, TestReport
+from pipelines.worker.atomic_write import write_atomically
+from pipelines.worker.protocol.codec import write_report
+from pipelines.worker.protocol.junit import junit_xml
+from pipelines.worker.protocol.model import JUNIT_FILE, LOG_FILE, JobReport, TestReport
+from pipelines.worker.workspace.log import MAX_HEAD_BYTES, MAX_TAIL_BYTES
 
 MAX_LOG_BYTES = MAX_HEAD_BYTES + 2 * MAX_TAIL_BYTES
 

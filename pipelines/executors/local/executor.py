@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from pipelines.catalog.model import Stage
-from pipelines.executors.base import Hosting, PolledState
+from pipelines.executors.base import PolledState, StageSupport
 from pipelines.executors.jobs import JOB_ID, as_executor_error, job_folder, without_credentials
 from pipelines.executors.local.hardware import GpuInventory, default_cpu_jobs, usable_cores
 from pipelines.executors.local.job import LocalJob
@@ -18,11 +18,11 @@ from pipelines.executors.shipping import WorkerSource
 from pipelines.executors.software import Software
 from pipelines.executors.variables import job_variables
 from pipelines.worker.errors import InfrastructureError
-from pipelines.worker.gpus import Gpu
-from pipelines.worker.interpreters import InterpreterError
-from pipelines.worker.processes import hide_memory
-from pipelines.worker.protocol import JobSpec
-from pipelines.worker.workspace import remove, seconds_left
+from pipelines.worker.protocol.model import JobSpec
+from pipelines.worker.workspace.folder import remove, seconds_left
+from pipelines.worker.workspace.gpus import Gpu
+from pipelines.worker.workspace.interpreters import InterpreterError
+from pipelines.worker.workspace.processes import hide_memory
 
 
 class LocalExecutor:
@@ -53,15 +53,15 @@ class LocalExecutor:
         if any(self._secrets):
             hide_memory()
 
-    def hosting(self, stage: Stage) -> Hosting:
+    def support(self, stage: Stage) -> StageSupport:
         if stage.nodes > 1:
-            return Hosting(obstacle=f"it needs {stage.nodes} nodes, and the local executor has one")
+            return StageSupport(obstacle=f"it needs {stage.nodes} nodes, and the local executor has one")
         variables = self._variables()
         try:
             facts = self._describe_gpus(stage, variables) + self._describe_software(stage, variables)
         except (InfrastructureError, InterpreterError) as error:
-            return Hosting(obstacle=str(error))
-        return Hosting(environment=hashlib.sha256(repr(facts).encode()).hexdigest())
+            return StageSupport(obstacle=str(error))
+        return StageSupport(environment=hashlib.sha256(repr(facts).encode()).hexdigest())
 
     def submit(self, spec: JobSpec) -> bool:
         job = self._job(spec.id)

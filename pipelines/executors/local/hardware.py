@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from pipelines.worker.gpus import Gpu, visible_gpus
+from pipelines.worker.workspace.gpus import Gpu, visible_gpus
 
 _FRESH_SECONDS = 30
 

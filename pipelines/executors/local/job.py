@@ -16,17 +16,17 @@ from typing import BinaryIO
 
 from pipelines.executors.base import PolledState
 from pipelines.executors.local.locks import acquire, is_held
-from pipelines.worker.codec import (
+from pipelines.worker.atomic_write import write_atomically
+from pipelines.worker.protocol.codec import (
     ReportError,
     from_plain,
     read_report,
     spec_to_json,
     to_json,
-    write_atomically,
     write_report,
 )
-from pipelines.worker.processes import MARK_PREFIX, descendants, kill_all, marked, send_signal
-from pipelines.worker.protocol import LOG_FILE, REPORT_FILE, STOPPED, JobReport, JobSpec
+from pipelines.worker.protocol.model import LOG_FILE, REPORT_FILE, STOPPED, JobReport, JobSpec
+from pipelines.worker.workspace.processes import MARK_PREFIX, descendants, kill_all, marked, send_signal
 
 # How long a worker has to end by itself, once it is stopped or its time is up.
 GRACE_SECONDS = 15

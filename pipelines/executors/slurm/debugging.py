@@ -7,8 +7,8 @@ import threading
 from pathlib import Path
 
 from pipelines.executors.slurm.folder import Ticket
-from pipelines.worker.codec import write_atomically
-from pipelines.worker.workspace import START_SCRIPT, seconds_left
+from pipelines.worker.atomic_write import write_atomically
+from pipelines.worker.workspace.folder import START_SCRIPT, seconds_left
 
 # `enter` restores the job's variables, but its allocation and GPUs are someone else's by now.
 _SCRIPT = """\

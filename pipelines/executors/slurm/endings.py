@@ -7,8 +7,8 @@ from dataclasses import replace
 from pipelines.executors.slurm.commands import Row
 from pipelines.executors.slurm.debugging import open_for_debugging
 from pipelines.executors.slurm.folder import Exit, JobFolder, Stop, Ticket
-from pipelines.worker.codec import ReportError, read_report, write_report
-from pipelines.worker.protocol import LOG_FILE, STOPPED, JobReport
+from pipelines.worker.protocol.codec import ReportError, read_report, write_report
+from pipelines.worker.protocol.model import LOG_FILE, STOPPED, JobReport
 
 _REASONS = {
     "NODE_FAIL": "the job's node failed",

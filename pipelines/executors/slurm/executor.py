@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pipelines.catalog.model import Stage
-from pipelines.executors.base import ExecutorError, Hosting, PolledState
+from pipelines.executors.base import ExecutorError, PolledState, StageSupport
 from pipelines.executors.jobs import as_executor_error, job_folder, without_credentials
 from pipelines.executors.shipping import WorkerSource
 from pipelines.executors.slurm import launcher
@@ -25,11 +25,12 @@ from pipelines.executors.slurm.requests import batch_arguments, gpus_per_node, m
 from pipelines.executors.slurm.watch import NAME_PREFIX, RETRY_SECONDS, Watch
 from pipelines.executors.software import Software
 from pipelines.executors.variables import holds_secret, job_variables
-from pipelines.worker.codec import spec_to_json, write_atomically
-from pipelines.worker.interpreters import InterpreterError
-from pipelines.worker.processes import hide_memory
-from pipelines.worker.protocol import LOG_FILE, JobSpec
-from pipelines.worker.workspace import remove, seconds_left
+from pipelines.worker.atomic_write import write_atomically
+from pipelines.worker.protocol.codec import spec_to_json
+from pipelines.worker.protocol.model import LOG_FILE, JobSpec
+from pipelines.worker.workspace.folder import remove, seconds_left
+from pipelines.worker.workspace.interpreters import InterpreterError
+from pipelines.worker.workspace.processes import hide_memory
 
 SUBMITS_PER_SECOND = 20
 LAYOUT_SECONDS = 30.0
@@ -82,15 +83,17 @@ class SlurmExecutor:
         if any(self._secrets):
             hide_memory()
 
-    def hosting(self, stage: Stage) -> Hosting:
+    def support(self, stage: Stage) -> StageSupport:
         if not shutil.which("sbatch"):
-            return Hosting(obstacle="this machine has no sbatch")
+            return StageSupport(obstacle="this machine has no sbatch")
         label, gpus = stage.platform.label, stage.real_gpus
         # A controller that is down for now says nothing about what the cluster can run.
         with contextlib.suppress(ExecutorError):
             if isinstance(obstacle := self._place(label, nodes=stage.nodes, gpus=gpus), str):
-                return Hosting(obstacle=obstacle)
-        return Hosting(environment=hashlib.sha256(repr(self._describe_software(stage)).encode()).hexdigest())
+                return StageSupport(obstacle=obstacle)
+        return StageSupport(
+            environment=hashlib.sha256(repr(self._describe_software(stage)).encode()).hexdigest()
+        )
 
     def submit(self, spec: JobSpec) -> bool:
         with as_executor_error(f"submit job {spec.id}"):

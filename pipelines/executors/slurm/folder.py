@@ -10,7 +10,8 @@ from typing import Literal, TypeVar
 
 from pipelines.executors.base import PolledState
 from pipelines.executors.slurm.launcher import CLAIM_FILE, ENDED_FILE, EXIT_FILE, STOP_FILE
-from pipelines.worker.codec import from_plain, to_json, write_atomically
+from pipelines.worker.atomic_write import write_atomically
+from pipelines.worker.protocol.codec import from_plain, to_json
 
 _TICKET_FILE = ".ticket.json"
 _MAX_RECORD_BYTES = 2**20

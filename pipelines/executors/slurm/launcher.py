@@ -37,7 +37,7 @@ def main(script: Path, output: Path, workspace: Path) -> int:
         return 0
     package = sys.modules["stagebot-worker"] = ModuleType("stagebot-worker")
     package.__path__ = [str(script.parent)]
-    processes = import_module("stagebot-worker.processes")
+    processes = import_module("stagebot-worker.workspace.processes")
     processes.adopt_orphans()
     worker = subprocess.Popen(
         [sys.executable, "-I", "-S", script, "job", output / SPEC_FILE, output, workspace],

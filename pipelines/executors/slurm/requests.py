@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipelines.executors.slurm.layout import Partition, parse_time
-from pipelines.worker.protocol import JobSpec
+from pipelines.worker.protocol.model import JobSpec
 
 # The worker's own time limit comes first by this much, since only the worker can say which test was late.
 _MARGIN_SECONDS = 120

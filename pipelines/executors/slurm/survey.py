@@ -5,7 +5,7 @@ from pipelines.executors.slurm.commands import RefusedError
 from pipelines.executors.slurm.executor import SlurmExecutor
 from pipelines.executors.slurm.layout import Layout
 from pipelines.executors.slurm.requests import make_request
-from pipelines.worker.protocol import JobSpec
+from pipelines.worker.protocol.model import JobSpec
 
 
 class SlurmSurvey(SlurmExecutor):

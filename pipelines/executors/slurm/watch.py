@@ -13,7 +13,7 @@ from pipelines.executors.slurm.endings import conclude, explain
 from pipelines.executors.slurm.folder import JobFolder, Look, Ticket
 from pipelines.executors.slurm.launcher import GRACE_SECONDS
 from pipelines.worker.error_lines import describe_seconds
-from pipelines.worker.protocol import STOPPED
+from pipelines.worker.protocol.model import STOPPED
 
 log = logging.getLogger(__name__)
 

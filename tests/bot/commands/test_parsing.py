@@ -5,10 +5,10 @@ import pytest
 
 from bot.commands.definitions import DEFINITIONS
 from bot.commands.mistakes import Mistake
-from bot.commands.model import Help, Kill, Run, Skip
+from bot.commands.model import HelpCommand, KillCommand, RunCommand, SkipCommand
 from bot.commands.parsing import parse_arguments, parse_comment
 from bot.replies import refusals
-from bot.replies.voice import Voice
+from bot.replies.style import ReplyStyle
 
 CLEAN = '/bot run --stage-list "A-1, B-*" --disable-fail-fast'
 
@@ -110,7 +110,7 @@ def test_a_command_in_a_doubtful_place_is_answered_and_not_obeyed(comment, kind)
     with pytest.raises(Mistake) as raised:
         parse_comment(comment)
     assert raised.value.kind == kind
-    assert parse_comment(refusals.mistake(Voice(terminal=False), raised.value)) is None
+    assert parse_comment(refusals.mistake(ReplyStyle(terminal=False), raised.value)) is None
 
 
 @pytest.mark.parametrize(
@@ -137,18 +137,20 @@ def test_a_command_in_a_doubtful_place_is_answered_and_not_obeyed(comment, kind)
     ],
 )
 def test_only_what_stands_above_an_emails_separator_is_obeyed(separator):
-    assert parse_comment(f"/bot kill\n\n{separator}\n\n{SKIP}") == Kill()
+    assert parse_comment(f"/bot kill\n\n{separator}\n\n{SKIP}") == KillCommand()
     with pytest.raises(Mistake) as raised:
         parse_comment(f"No, this needs tests.\n\n{separator}\n\n{SKIP}")
     assert raised.value.kind == "in_email"
 
 
 def test_a_command_inside_a_reason_is_part_of_the_reason():
-    assert parse_comment('/bot skip --comment "no\n/bot run\nhelps"') == Skip(reason="no\n/bot run\nhelps")
+    assert parse_comment('/bot skip --comment "no\n/bot run\nhelps"') == SkipCommand(
+        reason="no\n/bot run\nhelps"
+    )
 
 
 def test_a_lone_backtick_hides_nothing():
-    assert parse_comment("It prints ` here.\n\n/bot kill\n\nAnd ` there.") == Kill()
+    assert parse_comment("It prints ` here.\n\n/bot kill\n\nAnd ` there.") == KillCommand()
 
 
 def test_list_values_lose_backslashes_blanks_and_repeats_and_keep_brackets():
@@ -171,7 +173,7 @@ def test_list_values_lose_backslashes_blanks_and_repeats_and_keep_brackets():
     ],
 )
 def test_a_reason_is_kept_whole(typed, reason):
-    assert parse_comment(f"/bot skip --comment {typed}") == Skip(reason=reason or typed[1:-1])
+    assert parse_comment(f"/bot skip --comment {typed}") == SkipCommand(reason=reason or typed[1:-1])
 
 
 def test_exactly_upstreams_seven_flags_and_our_two_make_a_run_partial():
@@ -212,7 +214,7 @@ def test_mistakes(words, kind):
 
 
 def test_help_wins_over_other_flags():
-    assert parse_comment("/bot skip --nonsense -h") == Help("skip")
+    assert parse_comment("/bot skip --nonsense -h") == HelpCommand("skip")
 
 
 def test_the_terminal_reads_the_same_commands_and_has_flags_of_its_own():
@@ -233,7 +235,7 @@ def test_any_order_of_flags_gives_one_command(seed):
         typed = " ".join(" ".join([flag.name, *(f'"{v}"' for v in values[flag.kind])]) for flag in chosen)
         run = parse_comment(f"/bot run {typed}")
         assert run == parse_arguments(["run", *arguments])[0]
-        assert isinstance(run, Run)
+        assert isinstance(run, RunCommand)
         assert bool(run.partial_flags) == any(flag.partial for flag in chosen)
 
 
@@ -264,7 +266,7 @@ def test_any_text_gives_a_command_nothing_or_a_short_explanation():
             parse_comment("/bot " + "".join(draw.choices(pieces, k=draw.randint(0, 10))))
         except Mistake as mistake:
             explained += 1
-            reply = refusals.mistake(Voice(terminal=False), mistake)
+            reply = refusals.mistake(ReplyStyle(terminal=False), mistake)
             assert len(reply) < 300
             assert parse_comment(reply) is None
     assert explained > 1000

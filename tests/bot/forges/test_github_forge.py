@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from bot.forges.base import Commented, ForgeError, PullRequest, Status, Thread
 from bot.forges.github.forge import GitHubForge
+from bot.forges.github.installation_check import PERMISSIONS
 from bot.forges.github.limits import fit_description
-from bot.forges.github.survey import PERMISSIONS
 from tests.fakes.github import FakeGitHub
 
 NAME = "org/project"

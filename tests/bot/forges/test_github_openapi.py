@@ -8,7 +8,7 @@ import pytest
 
 from bot.forges.base import ForgeError, Status, Thread
 from bot.forges.github.forge import GitHubForge
-from bot.forges.github.survey import Survey
+from bot.forges.github.installation_check import InstallationCheck
 from tests.fakes.github import FakeGitHub, Hook
 from tests.fakes.github.openapi import Description
 from tests.fakes.github.rest import ROUTES
@@ -34,7 +34,7 @@ def github(tmp_path_factory):
             clock = itertools.count(step=3600).__next__
             forge = GitHubForge(api_url=github.api_url, mirrors=root / "mirrors", clock=clock, **credentials)
             act_as_the_bot(forge, repo)
-            act_as_the_doctor(Survey(forge.connection), repo, as_app="app_id" in credentials)
+            act_as_the_doctor(InstallationCheck(forge.connection), repo, as_app="app_id" in credentials)
             be_refused(forge, github)
             github.installation_tokens.clear()
         repo.rename("org/renamed")

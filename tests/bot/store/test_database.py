@@ -9,17 +9,17 @@ import pytest
 from sqlalchemy import select, text
 
 from bot.forges.base import Commented, PullRequestChanged
-from bot.service.context import Desk
-from bot.service.inbox import Intake
-from bot.service.reception import Reception
+from bot.service.context import StoreContext
+from bot.service.events.inbox import Intake
+from bot.service.events.reception import Reception
 from bot.settings import Settings
 from bot.store.database import Database, upsert
 from bot.store.errors import WouldWait
 from bot.store.leases import LEASE_TIME, LeaseLost, hold_lease, release_lease, require_lease
-from bot.store.models import Change, Duration, InboxEvent, Sighting
+from bot.store.models import Change, Duration, InboxEvent, SeenHead
 from pipelines.errors import InputError
 from tests.bot.databases import BACKENDS, empty_database
-from tests.bot.fleet.replicas import free_port
+from tests.bot.replicas import free_port
 
 NOW = datetime(2027, 1, 4, tzinfo=UTC)
 KEY = ("org/project", "cpu", "test_a.py")
@@ -105,7 +105,9 @@ def test_replicas_that_get_the_same_webhooks_at_once_store_each_once(replicas):
     settings, start = Settings(repositories=KEY[0]), threading.Barrier(2)
 
     def receive(database):
-        with Reception(Intake(Desk(settings=settings, database=database)), stored=lambda: None) as reception:
+        with Reception(
+            Intake(StoreContext(settings=settings, database=database)), stored=lambda: None
+        ) as reception:
             start.wait()
             kept = [reception.accept(comment(n // 2), "") for n in range(60)]
         return sum(future.result() for future in kept)
@@ -118,7 +120,7 @@ def test_replicas_that_get_the_same_webhooks_at_once_store_each_once(replicas):
 
 
 def test_events_read_back_as_they_came_and_a_head_is_sighted_once(replicas):
-    desk = Desk(settings=Settings(repositories=KEY[0]), database=replicas[0], now=lambda: NOW)
+    desk = StoreContext(settings=Settings(repositories=KEY[0]), database=replicas[0], now=lambda: NOW)
     odd = comment(1, body="/bot run '%s' \\ \0 \ud800 é")
     pushed = PullRequestChanged(
         repository=KEY[0], number="1", head="a" * 40, updated_at=datetime.fromisoformat("2027-01-04T02:00+02")
@@ -128,7 +130,7 @@ def test_events_read_back_as_they_came_and_a_head_is_sighted_once(replicas):
     assert Intake(desk).keep([("a", pushed)]) == [False]
     with replicas[1].read() as session:
         due = session.scalars(select(InboxEvent).filter_by(due_at=NOW).order_by(InboxEvent.id)).all()
-        (sighting,) = session.scalars(select(Sighting))
+        (sighting,) = session.scalars(select(SeenHead))
     assert [(row.event, row.received_at, row.attempts) for row in due] == [(odd, NOW, 0), (pushed, NOW, 0)]
     assert (sighting.commit, sighting.at, sighting.after_event) == (pushed.head, NOW, due[1].id)
 
@@ -136,7 +138,7 @@ def test_events_read_back_as_they_came_and_a_head_is_sighted_once(replicas):
 @pytest.mark.slow
 def test_the_first_webhook_after_a_lost_connection_is_stored(tmp_path):
     database, _ = empty_database("postgresql", tmp_path)
-    intake = Intake(Desk(settings=Settings(repositories=KEY[0]), database=database))
+    intake = Intake(StoreContext(settings=Settings(repositories=KEY[0]), database=database))
     backend = database.directly(lambda connection: connection.info.backend_pid)
     with database.read() as session:
         assert session.scalar(text(f"SELECT pg_terminate_backend({backend}, 60000)"))
@@ -148,7 +150,7 @@ def test_the_first_webhook_after_a_lost_connection_is_stored(tmp_path):
 def intake(replicas, monkeypatch):
     """It has seen the pull request before, and is connected. A busy machine does not make it give up."""
     monkeypatch.setattr("bot.store.prompt._PATIENCE_SECONDS", 60)
-    intake = Intake(Desk(settings=Settings(repositories=KEY[0]), database=replicas[0]))
+    intake = Intake(StoreContext(settings=Settings(repositories=KEY[0]), database=replicas[0]))
     for wait in (True, False, True):
         with suppress(WouldWait):
             intake.keep([("first", comment(0))], wait=wait)
@@ -167,7 +169,7 @@ def test_a_lone_webhook_is_stored_by_its_caller_and_still_announced(intake):
 
 
 def test_a_lone_webhook_wakes_a_thread_that_sleeps(intake, monkeypatch):
-    monkeypatch.setattr("bot.service.reception._QUICK_COMMIT_SECONDS", 60)
+    monkeypatch.setattr("bot.service.events.reception._QUICK_COMMIT_SECONDS", 60)
     announced = threading.Semaphore(0)
     with Reception(intake, stored=announced.release) as reception:
         for number in range(1, 4):
@@ -230,7 +232,7 @@ def test_after_a_slow_commit_a_lone_webhook_is_left_to_the_thread(intake, monkey
 
 
 def test_a_webhook_that_cannot_be_stored_does_not_fail_those_that_came_with_it(replicas):
-    desk = Desk(settings=Settings(repositories=KEY[0]), database=replicas[0])
+    desk = StoreContext(settings=Settings(repositories=KEY[0]), database=replicas[0])
     reception = Reception(Intake(desk), stored=lambda: None)
     kept = [reception.accept(comment(n, number=number), "") for n, number in enumerate(("1", "\ud800", "2"))]
     with reception:

@@ -8,16 +8,16 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import column, select, table
 
-from bot.service import dispatcher
-from bot.service.context import Context
-from bot.service.gates import gate_of
-from bot.service.reconciler import reconcile
+from bot.service.context import ServiceContext
+from bot.service.dispatch import dispatcher
+from bot.service.progress.gates import gate_of
+from bot.service.progress.reconciler import reconcile
 from bot.settings import Settings
-from bot.store.browsing.stuck import list_stuck
 from bot.store.changes import find_change
 from bot.store.database import MIGRATIONS, SCHEMA_VERSION, Database
 from bot.store.models import Base, Job, Pipeline
 from bot.store.results import pipeline_view
+from bot.store.stuck import list_stuck
 from pipelines.errors import InputError
 from tests.bot.databases import BACKENDS, new_url
 from tests.bot.rig import REPOSITORY, Clock
@@ -80,7 +80,7 @@ def test_a_filled_database_of_any_format_is_read_whole_and_its_work_goes_on(url,
     rows = filled.load(path, url)
     database, clock, executor = Database(url), Clock(), FakeExecutor(tmp_path / "jobs")
     settings = Settings(home=tmp_path, repositories=REPOSITORY)
-    context = Context(settings=settings, database=database, forge=None, executor=executor, now=clock)
+    context = ServiceContext(settings=settings, database=database, forge=None, executor=executor, now=clock)
 
     def gates():
         with database.read() as session:

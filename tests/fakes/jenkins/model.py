@@ -9,8 +9,8 @@ import tarfile
 from dataclasses import dataclass, field
 from xml.etree import ElementTree
 
-from pipelines.worker.codec import from_plain
-from pipelines.worker.protocol import JobSpec
+from pipelines.worker.protocol.codec import from_plain
+from pipelines.worker.protocol.model import JobSpec
 
 RESULTS = ["SUCCESS", "UNSTABLE", "FAILURE", "NOT_BUILT", "ABORTED"]
 

@@ -14,7 +14,7 @@ import uuid
 from pathlib import Path
 from xml.etree import ElementTree
 
-from pipelines.worker.processes import descendants, marked, send_signal
+from pipelines.worker.workspace.processes import descendants, marked, send_signal
 from tests.fakes.github.server import LoopbackServer, Response
 from tests.fakes.jenkins.model import matches
 

@@ -3,7 +3,7 @@
 import shutil
 
 from pipelines.executors.jenkins.agent.archive import ARCHIVE_FILE, pack
-from pipelines.worker.codec import read_report
+from pipelines.worker.protocol.codec import read_report
 from tests.fakes.executor import FakeExecutor
 from tests.fakes.jenkins.model import matches
 

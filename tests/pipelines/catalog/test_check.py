@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from pipelines.catalog.check import check
+from pipelines.catalog.lint.check import check
 from tests.pipelines.catalog.repos import LIST, TABLE, list_of, opened, repository, stagebot, write
 
 

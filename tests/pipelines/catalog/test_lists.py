@@ -1,6 +1,6 @@
 import pytest
 
-from pipelines.catalog.entries import parse_entry
+from pipelines.catalog.formats.entries import parse_entry
 from pipelines.catalog.model import Source
 from tests.pipelines.catalog.repos import LIST, list_of, opened, repository, stage_of
 

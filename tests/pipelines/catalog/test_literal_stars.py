@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from pipelines.catalog.waivers import parse_waivers
-from pipelines.worker.matching import containers, covers, escape_id, waiver_for
-from pipelines.worker.protocol import EntrySpec
-from pipelines.worker.selection import wants_test, wants_uncollected
+from pipelines.catalog.formats.waiver_file import parse_waivers
+from pipelines.worker.protocol.matching import containers, covers, escape_id, waiver_for
+from pipelines.worker.protocol.model import EntrySpec
+from pipelines.worker.protocol.selection import wants_test, wants_uncollected
 from tests.pipelines.catalog.repos import WAIVES, opened, repository, stage_of, stagebot, write
 
 STAR, PLUS = "test_ops.py::test_op[*]", "test_ops.py::test_op[+]"

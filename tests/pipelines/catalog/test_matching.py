@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from pipelines.worker.matching import containers, covers, selected, waiver_for, wildcard_match
-from pipelines.worker.protocol import TestFilter, WaiverRule
+from pipelines.worker.protocol.matching import containers, covers, selected, waiver_for, wildcard_match
+from pipelines.worker.protocol.model import TestFilter, WaiverRule
 
 TEST = "unit/moe/test_moe.py::TestFp4::test_route[a/b::c-8]"
 

@@ -1,10 +1,10 @@
 import pytest
 
-from pipelines.catalog.mapping import Mapper
-from pipelines.catalog.narrow import narrow
+from pipelines.catalog.mapping.mapper import Mapper
+from pipelines.catalog.mapping.stage_filter import narrow
 from pipelines.errors import InputError
-from pipelines.worker.matching import selected
-from pipelines.worker.protocol import TestFilter
+from pipelines.worker.protocol.matching import selected
+from pipelines.worker.protocol.model import TestFilter
 from tests.pipelines.catalog.repos import opened, repository, stage_of
 
 INDIRECT = {

@@ -6,12 +6,12 @@ from itertools import combinations
 
 import pytest
 
-from pipelines.catalog.cover import smallest_hitting_set
-from pipelines.catalog.mapping import Mapper
-from pipelines.catalog.narrow import narrow
-from pipelines.catalog.sources import Sources
-from pipelines.worker.matching import containers, covers, in_model, selected, waiver_for
-from pipelines.worker.protocol import TestFilter
+from pipelines.catalog.mapping.fewest_stages import smallest_hitting_set
+from pipelines.catalog.mapping.mapper import Mapper
+from pipelines.catalog.mapping.stage_filter import narrow
+from pipelines.catalog.static_tests.targets import Sources
+from pipelines.worker.protocol.matching import containers, covers, in_model, selected, waiver_for
+from pipelines.worker.protocol.model import TestFilter
 from tests.pipelines.catalog.repos import LIST, MemoryFiles, opened, repository, stagebot, write
 from tests.pipelines.worker.bench import Bench
 

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from pipelines.catalog.groovy_rows import read_rows
+from pipelines.catalog.formats.text import MAX_FILE_BYTES, MAX_LINE_LENGTH
 from pipelines.catalog.load import load_table
-from pipelines.catalog.text import MAX_FILE_BYTES, MAX_LINE_LENGTH
+from pipelines.catalog.trtllm.stage_rows import read_rows
 from pipelines.errors import InputError
 from tests.pipelines.catalog.repos import LIST, TABLE, WAIVES, MemoryFiles, opened, repository
 from tests.pipelines.catalog.test_upstream import PIPELINE

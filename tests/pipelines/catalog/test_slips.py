@@ -5,8 +5,8 @@ from datetime import date
 
 import pytest
 
-from pipelines.catalog.check import check
-from pipelines.catalog.unselected import check_new_entries
+from pipelines.catalog.lint.check import check
+from pipelines.catalog.lint.unselected_entries import check_new_entries
 from tests.pipelines.catalog.repos import LIST, TABLE, list_of, opened, repository, stage_of, stagebot, write
 
 FIRST = "l0:\n- tests:\n  - test_attention.py\n"

@@ -2,10 +2,10 @@
 
 import pytest
 
-from pipelines.catalog.export import table_text
+from pipelines.catalog.formats.stage_table import parse_table
 from pipelines.catalog.gpus import sm_of
-from pipelines.catalog.table import parse_table
-from pipelines.catalog.upstream import load_upstream_table
+from pipelines.catalog.trtllm.importer import load_upstream_table
+from pipelines.catalog.trtllm.stage_table_writer import table_text
 from pipelines.errors import InputError
 from tests.pipelines.catalog.repos import MemoryFiles
 

@@ -3,8 +3,8 @@ from datetime import date
 
 import pytest
 
+from pipelines.catalog.formats.waiver_file import parse_waivers
 from pipelines.catalog.model import Waiver
-from pipelines.catalog.waivers import parse_waivers
 from tests.pipelines.catalog.repos import opened, repository, stage_of
 
 

@@ -13,7 +13,7 @@ from pipelines.catalog.model import Platform, Stage
 from pipelines.executors.base import ExecutorError
 from pipelines.executors.local import LocalExecutor
 from pipelines.executors.local.hardware import usable_cores
-from pipelines.worker.codec import spec_to_json
+from pipelines.worker.protocol.codec import spec_to_json
 from tests.fakes.gpus import B200, H100, H200
 from tests.pipelines.worker.bench import is_running, wait_for, write
 
@@ -23,8 +23,8 @@ HOPPER = Platform(name="h100", gpu="H100", sm=90)
 NOTE_PIDS = 'sleep 600 & echo $PPID $! > "$NOTES/pids"; wait'
 
 
-def hosting(executor, platform=CPU, **fields):
-    return executor.hosting(Stage(name="Stage", platform=platform, **fields))
+def support(executor, platform=CPU, **fields):
+    return executor.support(Stage(name="Stage", platform=platform, **fields))
 
 
 def start_noting_devices(bench, name, **fields):
@@ -36,25 +36,25 @@ def start_noting_devices(bench, name, **fields):
 
 def test_a_gpu_hosts_the_platforms_of_its_sm(bench, gpus, monkeypatch):
     executor = bench.executor
-    assert hosting(executor, HOPPER, gpus=1).obstacle.endswith("No devices were found")
+    assert support(executor, HOPPER, gpus=1).obstacle.endswith("No devices were found")
     gpus.install(H200, B200, H200)
-    assert hosting(executor, HOPPER, gpus=2).obstacle is None
-    assert hosting(executor, HOPPER, gpus=4).obstacle == "it needs 4 SM 90 GPUs, and this machine has 2"
-    assert "2 nodes" in hosting(executor, HOPPER, gpus=2, nodes=2).obstacle
+    assert support(executor, HOPPER, gpus=2).obstacle is None
+    assert support(executor, HOPPER, gpus=4).obstacle == "it needs 4 SM 90 GPUs, and this machine has 2"
+    assert "2 nodes" in support(executor, HOPPER, gpus=2, nodes=2).obstacle
     by_name = Platform(name="new", gpu="b200")
-    assert "not all b200" in hosting(executor, by_name, gpus=1).obstacle
+    assert "not all b200" in support(executor, by_name, gpus=1).obstacle
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
-    assert hosting(executor, by_name, gpus=1).obstacle is None
-    assert hosting(executor, HOPPER, gpus=1).obstacle == "this machine has no SM 90 GPU"
+    assert support(executor, by_name, gpus=1).obstacle is None
+    assert support(executor, HOPPER, gpus=1).obstacle == "this machine has no SM 90 GPU"
     gpus.break_driver()
-    assert "version mismatch" in hosting(executor, HOPPER, gpus=1).obstacle
-    assert hosting(executor, CPU, gpus=4).obstacle is None
+    assert "version mismatch" in support(executor, HOPPER, gpus=1).obstacle
+    assert support(executor, CPU, gpus=4).obstacle is None
 
 
 def test_a_machine_without_nvidia_smi_has_no_gpu(bench, monkeypatch):
     monkeypatch.setenv("PATH", str(bench.notes))
 
-    assert hosting(bench.executor, HOPPER, gpus=1).obstacle == "this machine has no SM 90 GPU"
+    assert support(bench.executor, HOPPER, gpus=1).obstacle == "this machine has no SM 90 GPU"
 
 
 def test_the_environment_follows_the_driver_and_gpu_only_on_gpu_platforms(bench, gpus):
@@ -62,7 +62,7 @@ def test_the_environment_follows_the_driver_and_gpu_only_on_gpu_platforms(bench,
     for model, driver in [(H100, "1"), (H100, "2"), (H200, "2"), (H100, "1")]:
         gpus.install(model, driver=driver)
         seen.append(
-            (hosting(bench.executor, HOPPER, gpus=1).environment, hosting(bench.executor).environment)
+            (support(bench.executor, HOPPER, gpus=1).environment, support(bench.executor).environment)
         )
 
     assert seen[0] == seen[3]
@@ -82,12 +82,12 @@ def test_the_environment_notices_an_upgrade_in_the_stages_interpreter(bench, tmp
     seen = []
     for change in changes:
         change()
-        seen.append(hosting(bench.executor, python=python).environment)
+        seen.append(support(bench.executor, python=python).environment)
 
     assert len(set(seen)) == len(changes)
-    assert hosting(LocalExecutor(tmp_path / "other"), python=python).environment == seen[-1]
-    assert "does not run" in hosting(bench.executor, python=str(tmp_path / "absent")).obstacle
-    assert hosting(bench.executor, python="made/by/setup").obstacle is None
+    assert support(LocalExecutor(tmp_path / "other"), python=python).environment == seen[-1]
+    assert "does not run" in support(bench.executor, python=str(tmp_path / "absent")).obstacle
+    assert support(bench.executor, python="made/by/setup").obstacle is None
 
 
 def test_each_job_gets_its_own_gpus_and_a_cpu_job_gets_none(bench, gpus, monkeypatch):
@@ -134,7 +134,7 @@ def test_a_job_outlives_its_submitter_and_a_ctrl_c_in_that_terminal(bench):
     script = (
         "import os, pathlib, signal, sys\n"
         "from pipelines.executors.local import LocalExecutor\n"
-        "from pipelines.worker.codec import spec_from_json\n"
+        "from pipelines.worker.protocol.codec import spec_from_json\n"
         "LocalExecutor(pathlib.Path(sys.argv[1])).submit(spec_from_json(sys.argv[2]))\n"
         "signal.signal(signal.SIGINT, signal.SIG_DFL)\n"
         "os.killpg(0, signal.SIGINT)"

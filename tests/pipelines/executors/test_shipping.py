@@ -26,7 +26,7 @@ def files_of(folder):
     [
         lambda copy: (copy / "start.py").unlink(),
         lambda copy: (copy / "job.py").write_text(""),
-        lambda copy: shutil.rmtree(copy / "session"),
+        lambda copy: shutil.rmtree(copy / "pytest_plugin"),
         cut_a_compiled_file_short,
         replace_by_a_file,
     ],

@@ -16,7 +16,7 @@ from pipelines.planning.verdict import (
     shard_state,
     worst,
 )
-from pipelines.worker.protocol import EntryOutcome
+from pipelines.worker.protocol.model import EntryOutcome
 
 
 def test_shards_partition_the_entries_in_any_order_evenly_and_without_an_empty_one():

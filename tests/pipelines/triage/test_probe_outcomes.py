@@ -3,7 +3,7 @@
 import pytest
 
 from pipelines.triage.probes import probe_outcomes
-from pipelines.worker.protocol import EntryReport, EntrySpec, JobReport, JobSpec, TestReport, WaiverRule
+from pipelines.worker.protocol.model import EntryReport, EntrySpec, JobReport, JobSpec, TestReport, WaiverRule
 
 PATTERN = "a/test_a.py::TestA::test_*"
 

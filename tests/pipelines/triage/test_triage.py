@@ -3,8 +3,8 @@ import pytest
 from pipelines.triage.causes import BaseTrial
 from pipelines.triage.edits import edits_to_tests
 from pipelines.triage.groups import group_failures
-from pipelines.worker.protocol import TestReport
-from pipelines.worker.signatures import signature
+from pipelines.worker.protocol.model import TestReport
+from pipelines.worker.protocol.signatures import signature
 
 
 def report(message="E", outcome="failed", id="t.py::test", **fields):

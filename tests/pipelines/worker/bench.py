@@ -11,8 +11,8 @@ from importlib.metadata import entry_points
 from pathlib import Path
 
 from pipelines.executors.local import LocalExecutor
-from pipelines.worker.codec import read_report
-from pipelines.worker.protocol import EntrySpec, JobSpec
+from pipelines.worker.protocol.codec import read_report
+from pipelines.worker.protocol.model import EntrySpec, JobSpec
 
 # Other plugins of the environment would only add to the start-up of each job.
 QUICK_PYTEST = (

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipelines.worker.protocol import TestReport, Trial
+from pipelines.worker.protocol.model import TestReport, Trial
 from tests.pipelines.worker.bench import entry
 from tests.pipelines.worker.test_retries import TURNS, results, runs
 

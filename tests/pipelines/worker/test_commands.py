@@ -3,7 +3,7 @@
 import pytest
 
 from pipelines.worker.error_lines import telling_line
-from pipelines.worker.log import JobLog
+from pipelines.worker.workspace.log import JobLog
 from tests.pipelines.worker.bench import write
 
 

@@ -4,9 +4,9 @@ import os
 import pytest
 
 from pipelines.planning.reports import checked
-from pipelines.worker import disk
-from pipelines.worker.disk import SizeCap
 from pipelines.worker.errors import OutgrownError
+from pipelines.worker.workspace import size_limit
+from pipelines.worker.workspace.size_limit import SizeCap
 
 
 def test_a_job_that_outgrows_its_workspace_at_the_last_moment_proves_nothing(bench):
@@ -41,7 +41,7 @@ def test_a_large_tree_is_measured_in_slices_that_add_up(tmp_path, monkeypatch):
         (tmp_path / str(number)).write_bytes(os.urandom(8192))
     # Each reading of the clock takes a millisecond, so each file does.
     clock = itertools.count(step=0.001)
-    monkeypatch.setattr(disk, "time", type("Clock", (), {"monotonic": clock.__next__}))
+    monkeypatch.setattr(size_limit, "time", type("Clock", (), {"monotonic": clock.__next__}))
     cap, calls = SizeCap(tmp_path, 0.0008), itertools.count()
 
     with pytest.raises(OutgrownError):

@@ -8,8 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from pipelines.worker import reporter
-from pipelines.worker.codec import (
+from pipelines.worker.protocol.codec import (
     MAX_REPORT_BYTES,
     ReportError,
     read_report,
@@ -17,8 +16,8 @@ from pipelines.worker.codec import (
     spec_to_json,
     write_report,
 )
-from pipelines.worker.junit import junit_xml
-from pipelines.worker.protocol import (
+from pipelines.worker.protocol.junit import junit_xml
+from pipelines.worker.protocol.model import (
     EntryReport,
     EntrySpec,
     JobReport,
@@ -28,6 +27,7 @@ from pipelines.worker.protocol import (
     TestReport,
     WaiverRule,
 )
+from pipelines.worker.supervisor import reporter
 
 FAILED = TestReport(id="a/test_b.py::TestC::test_d[x::y]", outcome="failed", seconds=1.5, cause="crash")
 REPORT = JobReport(

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from pipelines.worker.protocol import TestFilter, WaiverRule
+from pipelines.worker.protocol.model import TestFilter, WaiverRule
 from tests.pipelines.worker.bench import entry
 
 KINDS = """

@@ -1,6 +1,6 @@
 """Runs that ask a question of their own: repeats, probes, and just these tests."""
 
-from pipelines.worker.protocol import WaiverRule
+from pipelines.worker.protocol.model import WaiverRule
 from tests.pipelines.worker.bench import entry
 from tests.pipelines.worker.test_retries import TURNS, results
 

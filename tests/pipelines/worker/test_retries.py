@@ -2,8 +2,8 @@
 
 import pytest
 
-from pipelines.worker.codec import read_report
-from pipelines.worker.protocol import KnownFlake, TestReport, Trial, WaiverRule
+from pipelines.worker.protocol.codec import read_report
+from pipelines.worker.protocol.model import KnownFlake, TestReport, Trial, WaiverRule
 from tests.pipelines.worker.bench import entry
 
 # `turn` counts a test's runs across processes, and notes each run's process.

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from pipelines.worker.options import Options, parse_options
+from pipelines.worker.protocol.entry_options import Options, parse_options
 from tests.pipelines.worker.bench import QUICK_PYTEST, entry
 
 NOTING = """

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pipelines.worker.protocol import WaiverRule
+from pipelines.worker.protocol.model import WaiverRule
 from tests.pipelines.worker.bench import entry, is_running
 
 CRASHES = """

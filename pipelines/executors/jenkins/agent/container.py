@@ -9,10 +9,11 @@ import subprocess
 import sys
 import threading
 
-from pipelines.executors.jenkins.agent.order import Site
 from pipelines.worker.error_lines import telling_line
 from pipelines.worker.errors import InfrastructureError
-from pipelines.worker.workspace import START_SCRIPT
+from pipelines.worker.workspace.folder import START_SCRIPT
+
+from .order import Site
 
 # However the build ends, the container ends this long after the job and its debugging would have.
 _SPARE_SECONDS = 600

@@ -9,8 +9,8 @@ from typing import BinaryIO
 from pipelines.executors.local.locks import try_acquire
 from pipelines.worker.error_lines import describe_seconds
 from pipelines.worker.errors import InfrastructureError
-from pipelines.worker.gpus import visible_gpus
-from pipelines.worker.protocol import JobSpec
+from pipelines.worker.protocol.model import JobSpec
+from pipelines.worker.workspace.gpus import visible_gpus
 
 # Not under TMPDIR, which can differ between two agents of one machine.
 _LOCKS = "/tmp/stagebot-gpus"

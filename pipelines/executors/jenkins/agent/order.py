@@ -8,8 +8,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipelines.worker.codec import from_plain
-from pipelines.worker.protocol import JobSpec
+from pipelines.worker.protocol.codec import from_plain
+from pipelines.worker.protocol.model import JobSpec
 
 ORDER_FILE = "order.json"
 FETCH_SECONDS = 3600

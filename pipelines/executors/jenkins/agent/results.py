@@ -8,11 +8,12 @@ import stat
 from pathlib import Path
 from typing import BinaryIO
 
-from pipelines.executors.jenkins.agent import container
-from pipelines.executors.jenkins.agent.archive import ARCHIVE_FILE, ArchiveError, pack
-from pipelines.executors.jenkins.agent.order import Site
-from pipelines.worker.codec import ReportError, read_report, write_report
-from pipelines.worker.protocol import ARTIFACTS_FOLDER, JUNIT_FILE, LOG_FILE, JobReport
+from pipelines.worker.protocol.codec import ReportError, read_report, write_report
+from pipelines.worker.protocol.model import ARTIFACTS_FOLDER, JUNIT_FILE, LOG_FILE, JobReport
+
+from . import container
+from .archive import ARCHIVE_FILE, ArchiveError, pack
+from .order import Site
 
 
 def gather(site: Site) -> JobReport:

@@ -4,11 +4,12 @@ import os
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from pipelines.executors.jenkins.agent.order import FETCH_SECONDS, Site
-from pipelines.worker.checkout import Git
-from pipelines.worker.commands import Commands
-from pipelines.worker.log import JobLog
-from pipelines.worker.protocol import LOG_FILE
+from pipelines.worker.protocol.model import LOG_FILE
+from pipelines.worker.workspace.checkout import Git
+from pipelines.worker.workspace.commands import Commands
+from pipelines.worker.workspace.log import JobLog
+
+from .order import FETCH_SECONDS, Site
 
 _HELPER = (
     """!f() { printf 'username=%s\\npassword=%s\\n' "$STAGEBOT_GIT_USER" "$STAGEBOT_GIT_PASSWORD"; }; f"""

@@ -13,17 +13,18 @@ import sys
 import time
 from pathlib import Path
 
-from pipelines.executors.jenkins.agent import container, gpus, results, source
-from pipelines.executors.jenkins.agent.archive import ARCHIVE_FILE, ArchiveError, unpack
-from pipelines.executors.jenkins.agent.order import Site
 from pipelines.executors.local.job import LocalJob
 from pipelines.executors.variables import job_variables
-from pipelines.worker.codec import ReportError, read_report, spec_to_json, write_report
 from pipelines.worker.error_lines import first_line
 from pipelines.worker.errors import JobError, StoppedError
-from pipelines.worker.protocol import ARTIFACTS_FOLDER, LOG_FILE, JobReport
+from pipelines.worker.protocol.codec import ReportError, read_report, spec_to_json, write_report
+from pipelines.worker.protocol.model import ARTIFACTS_FOLDER, LOG_FILE, JobReport
 from pipelines.worker.redaction import job_redactor
-from pipelines.worker.workspace import START_SCRIPT, remove, seconds_left
+from pipelines.worker.workspace.folder import START_SCRIPT, remove, seconds_left
+
+from . import container, gpus, results, source
+from .archive import ARCHIVE_FILE, ArchiveError, unpack
+from .order import Site
 
 _COOKIES = ("JENKINS_NODE_COOKIE", "JENKINS_SERVER_COOKIE", "HUDSON_COOKIE", "HUDSON_SERVER_COOKIE")
 _TICK_SECONDS = 0.1

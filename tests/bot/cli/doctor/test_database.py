@@ -4,8 +4,8 @@ from contextlib import closing
 import pytest
 from sqlalchemy import inspect, make_url, text
 
+from bot.store.connection import open_engine
 from bot.store.database import Database
-from bot.store.engines import open_engine
 from tests.bot.databases import BACKENDS, new_url
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from pipelines.worker.codec import read_report
-from pipelines.worker.protocol import EntrySpec, JobSpec
+from pipelines.worker.protocol.codec import read_report
+from pipelines.worker.protocol.model import EntrySpec, JobSpec
 from tests.fakes.jenkins import FakeJenkins
 
 COMMIT = "c0" * 20
@@ -44,7 +44,7 @@ class Clock:
 def clock(monkeypatch):
     """The time of the executor and the fake, which passes only when either or the test sleeps."""
     clock = Clock()
-    for module in ("downloads", "executor", "outputs", "stops", "view"):
+    for module in ("downloads", "executor", "outputs", "stops", "build_cache"):
         monkeypatch.setattr(f"pipelines.executors.jenkins.{module}.time", clock)
     return clock
 

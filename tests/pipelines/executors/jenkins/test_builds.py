@@ -239,7 +239,7 @@ def test_debug_keeps_the_container_open_for_a_time_while_other_builds_come_and_g
 
 @pytest.mark.parametrize(("change", "result"), [({}, "SUCCESS"), ({"lib/core.py": BROKEN}, "FAILURE")])
 def test_the_manuals_own_job_runs_stages_on_its_agent(bench, controller, change, result):
-    manual = (Path(__file__).parents[4] / "docs/jenkins.md").read_text()
+    manual = (Path(__file__).parents[4] / "docs/operate/jenkins.md").read_text()
     script = escape(re.search(r"```groovy\n(.*?)```", manual, re.DOTALL)[1])
     job = Job("own", f"<flow-definition><definition><script>{script}</script></definition></flow-definition>")
     bench.commit(FILES | change)

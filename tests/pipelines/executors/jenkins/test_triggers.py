@@ -8,8 +8,8 @@ from pipelines.catalog.model import Platform, Stage
 from pipelines.executors.base import ExecutorError
 from pipelines.executors.jenkins import JenkinsExecutor, Pace
 from pipelines.executors.jenkins.labels import label_problem
-from pipelines.worker.codec import read_report
-from pipelines.worker.protocol import EntrySpec
+from pipelines.worker.protocol.codec import read_report
+from pipelines.worker.protocol.model import EntrySpec
 from tests.fakes.jenkins.model import Agent, matches
 from tests.pipelines.executors.jenkins.conftest import COMMIT, ending, spec, state
 
@@ -32,7 +32,7 @@ def test_a_job_is_queued_runs_and_ends_with_its_report(fake, executor):
 
 def test_construction_and_hosting_send_no_request(fake, executor):
     def obstacle(nodes=1, **platform):
-        return executor.hosting(Stage(name="S", platform=Platform(name="p", **platform), gpus=1, nodes=nodes))
+        return executor.support(Stage(name="S", platform=Platform(name="p", **platform), gpus=1, nodes=nodes))
 
     assert obstacle(label="gpu && !(old || slow)").obstacle is None
     assert "no `label`" in obstacle(sm=90).obstacle

@@ -4,7 +4,7 @@ import pytest
 
 from pipelines.executors.slurm.endings import amended
 from pipelines.executors.slurm.folder import Exit, Stop
-from pipelines.worker.protocol import STOPPED, EntryReport, JobReport
+from pipelines.worker.protocol.model import STOPPED, EntryReport, JobReport
 
 PASSED, FAILED = EntryReport(entry="a", outcome="passed"), EntryReport(entry="b", outcome="failed")
 QUIET, SIGNALLED = Exit(signalled=False), Exit(signalled=True)

@@ -9,7 +9,7 @@ import pytest
 from pipelines.catalog.model import Platform, Stage
 from pipelines.executors.base import ExecutorError
 from pipelines.executors.slurm import SlurmExecutor
-from pipelines.worker.codec import read_report
+from pipelines.worker.protocol.codec import read_report
 from tests.pipelines.executors.slurm.tap import TIMED_OUT, persist
 from tests.pipelines.worker.bench import is_running, wait_for
 
@@ -100,7 +100,7 @@ def test_a_controller_that_is_down_is_an_error_and_loses_nothing(bench, cluster,
         bench.executor.poll([running, waiting])
     with pytest.raises(ExecutorError, match="Unable to contact"):
         bench.executor.submit(later)
-    assert bench.executor.hosting(Stage(name="Stage", platform=Platform(name="cpu"))).obstacle is None
+    assert bench.executor.support(Stage(name="Stage", platform=Platform(name="cpu"))).obstacle is None
     cluster.start_controller()
     persist(lambda: bench.executor.submit(later))
 

@@ -3,7 +3,7 @@ import pytest
 from pipelines.executors.slurm import SlurmExecutor
 from pipelines.executors.slurm.layout import Partition
 from pipelines.executors.slurm.requests import make_request, parse_options
-from pipelines.worker.protocol import JobSpec
+from pipelines.worker.protocol.model import JobSpec
 
 ANYWHERE = Partition(name="main", nodes=())
 

@@ -9,7 +9,7 @@ import pytest
 from pipelines.catalog.model import Platform, Stage
 from pipelines.executors.slurm import SlurmExecutor
 from pipelines.executors.slurm.executor import SUBMITS_PER_SECOND
-from pipelines.worker.codec import read_report
+from pipelines.worker.protocol.codec import read_report
 from tests.fakes.gpus import H100
 from tests.pipelines.executors.slurm.tap import persist
 from tests.pipelines.worker.bench import wait_for
@@ -135,7 +135,7 @@ class TestPlacement:
     def test_hosting_follows_the_partitions(self, bench):
         def obstacle(label=None, **fields):
             platform = Platform(name="h100", sm=90, label=label)
-            return bench.executor.hosting(Stage(name="Stage", platform=platform, **fields)).obstacle
+            return bench.executor.support(Stage(name="Stage", platform=platform, **fields)).obstacle
 
         assert obstacle(gpus=4, nodes=2) is None
         assert obstacle("closed", gpus=1) is None

@@ -9,8 +9,8 @@ import pytest
 from pipelines.catalog.model import Platform, Stage
 from pipelines.executors.base import ExecutorError
 from pipelines.executors.slurm import SlurmExecutor
-from pipelines.worker.codec import ReportError, read_report
-from pipelines.worker.protocol import JobSpec
+from pipelines.worker.protocol.codec import ReportError, read_report
+from pipelines.worker.protocol.model import JobSpec
 
 LIMIT = "echo 'sbatch: error: QOSMaxSubmitJobPerUserLimit' >&2; exit 1"
 
@@ -129,9 +129,9 @@ def test_a_job_that_spoils_its_folder_still_ends_and_writes_nothing_outside(slur
 
 def test_the_environment_follows_the_nodes_python_and_not_the_moment(slurm, tmp_path, monkeypatch):
     stage = Stage(name="Stage", platform=Platform(name="cpu"))
-    seen = [SlurmExecutor(tmp_path, python=python).hosting(stage) for python in ("/a", "/b", "/a", None)]
+    seen = [SlurmExecutor(tmp_path, python=python).support(stage) for python in ("/a", "/b", "/a", None)]
 
-    assert [hosting.obstacle for hosting in seen] == [None] * 4
+    assert [support.obstacle for support in seen] == [None] * 4
     assert (seen[0] == seen[2], len(set(seen))) == (True, 3)
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert slurm.executor.hosting(stage).obstacle == "this machine has no sbatch"
+    assert slurm.executor.support(stage).obstacle == "this machine has no sbatch"

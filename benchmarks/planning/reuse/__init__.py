@@ -1,0 +1,1 @@
+"""Replays histories through the real planner under two policies: `python -m benchmarks.planning.reuse`."""

@@ -1,1 +1,0 @@
-"""Replays histories through the real planner under two policies: `python -m benchmarks.reuse`."""

@@ -1,0 +1,213 @@
+"""`stagebot admin`: for whoever is on CI duty. It needs the service's database."""
+
+import argparse
+import getpass
+import math
+import re
+import uuid
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+
+from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session
+
+from bot.cli.admin.queue import print_queue
+from bot.cli.common.wiring import make_executor, open_desk
+from bot.replies.markup import count, one_line
+from bot.service import retention
+from bot.service.context import StoreContext
+from bot.service.events import inbox
+from bot.store.changes import running_pipeline
+from bot.store.models import AdminCommand, Change, ExcludedNode, Job, Pause, Pipeline, Shard
+from bot.store.models.changes import is_checkout
+from pipelines.errors import InputError
+from pipelines.suggest import nearest
+
+# An override that nobody has to renew is one that everybody forgets.
+_LONGEST_PAUSE_HOURS = 168
+
+_Action = Callable[[StoreContext, argparse.Namespace], str]
+
+
+def main(arguments: Sequence[str]) -> int:
+    options = _parser().parse_args(arguments)
+    desk = open_desk()
+    try:
+        if options.action == "queue":
+            print_queue(desk, as_json=options.json)
+        else:
+            print(options.act(desk, options))
+    finally:
+        desk.database.close()
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="stagebot admin", description="Look after the service's fleet.")
+    actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
+
+    def action(name: str, act: _Action | None, text: str, *, signed: bool = False) -> argparse.ArgumentParser:
+        command = actions.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
+        command.set_defaults(act=act)
+        if signed:
+            command.add_argument("--by", type=_text, metavar="NAME", help="who answers for it (default: you)")
+        return command
+
+    queue = action("queue", None, "list the jobs under way, the pauses and the excluded nodes")
+    queue.add_argument("--json", action="store_true", help="print one JSON object")
+    for name, text in (
+        ("kill", "stop a pipeline"),
+        ("rerun", "give a pipeline's command again, on its commit"),
+    ):
+        action(name, _order, text, signed=True).add_argument("pipeline", type=_number, help="its number")
+    exclude = action("exclude", _exclude, "keep new jobs off a node, even a platform's last", signed=True)
+    exclude.add_argument("node", type=_node, help="its name in Jenkins or Slurm")
+    action("include", _include, "let jobs run on a node again").add_argument("node", type=_node)
+    pause = action("pause", _pause, "leave a platform's test stages out of the gate for a time", signed=True)
+    pause.add_argument("platform", type=_text, help="a platform of the stage table")
+    pause.add_argument("--hours", type=_hours, required=True, help=f"at most {_LONGEST_PAUSE_HOURS}")
+    for command in (exclude, pause):
+        command.add_argument("--comment", type=_text, required=True, metavar="REASON", help="why")
+    action("resume", _resume, "end a platform's pause early").add_argument("platform", type=_text)
+    action("prune", _prune, "apply the retention settings now")
+    return parser
+
+
+def _order(desk: StoreContext, options: argparse.Namespace) -> str:
+    order = AdminCommand(action=options.action, pipeline=options.pipeline, who=_who(options))
+    with desk.database.write() as session:
+        pipeline = session.get(Pipeline, order.pipeline)
+        if pipeline is None:
+            raise InputError(f"there is no pipeline {order.pipeline}")
+        if order.action == "kill" and pipeline.state != "running":
+            raise InputError(f"pipeline {pipeline.id} has already ended, as {pipeline.state}")
+        if order.action == "rerun":
+            _check_rerun(session, pipeline)
+        inbox.store(session, pipeline.change, order, key=f"{inbox.ADMIN_KEY}{uuid.uuid4()}", now=desk.now())
+    return f"Pipeline {order.pipeline} will be {'stopped' if order.action == 'kill' else 'run again'}."
+
+
+def _check_rerun(session: Session, pipeline: Pipeline) -> None:
+    change = pipeline.change
+    if is_checkout(change.repository):
+        raise InputError(f"pipeline {pipeline.id} ran in a terminal; run it again in {change.repository}")
+    if pipeline.command not in ("run", "post-merge"):
+        raise InputError(f"pipeline {pipeline.id} was a `{pipeline.command}`, which runs nothing")
+    if not change.open:
+        raise InputError(f"the pull request of pipeline {pipeline.id} is closed")
+    running = running_pipeline(session, change)
+    if running is not None and (running is not pipeline or change.kind == "branch"):
+        raise InputError(f"pipeline {running.id} is running there; wait for it, or kill it first")
+    if pipeline.command == "post-merge" and not (pipeline.decides and change.head == pipeline.commit):
+        raise InputError(f"only the full run of the tip of {change.name} can be run again")
+
+
+def _exclude(desk: StoreContext, options: argparse.Namespace) -> str:
+    with desk.database.write() as session:
+        seen = session.scalar(select(Job.id).filter_by(node=options.node).limit(1)) is not None
+        node = ExcludedNode(
+            node=options.node, who=_who(options), reason=options.comment, created_at=desk.now()
+        )
+        session.merge(node)
+    return "\n".join(
+        [
+            f"New jobs stay off {options.node}. If its platform has no other node, they fail: pause it too.",
+            f"Its results stand; `stagebot invalidate --node {options.node}` voids them."
+            if seen
+            else "No stored job has run on a node of that name: check the spelling.",
+        ]
+    )
+
+
+def _include(desk: StoreContext, options: argparse.Namespace) -> str:
+    with desk.database.write() as session:
+        _require(options.node, session.scalars(select(ExcludedNode.node)).all(), "is not excluded")
+        session.execute(delete(ExcludedNode).filter_by(node=options.node))
+    return f"Jobs may run on {options.node} again."
+
+
+def _pause(desk: StoreContext, options: argparse.Namespace) -> str:
+    now = desk.now()
+    until = now + timedelta(hours=options.hours)
+    with desk.database.read() as session:
+        platforms = session.scalars(select(Shard.platform).distinct()).all()
+    _require(options.platform, platforms, "is the platform of no stored pipeline")
+    with desk.database.write() as session:
+        # The new pause replaces an earlier one, which may be longer.
+        earlier = update(Pause).where(Pause.platform == options.platform, Pause.expires_at > now)
+        session.execute(earlier.values(expires_at=now))
+        session.add(
+            Pause(
+                platform=options.platform,
+                who=_who(options),
+                reason=options.comment,
+                created_at=now,
+                expires_at=until,
+            )
+        )
+        running = select(Pipeline.change_id).filter_by(state="running")
+        session.execute(update(Change).where(Change.id.in_(running)).values(dirty=True))
+    return (
+        f"{options.platform} is paused until {until:%Y-%m-%d %H:%M} UTC. Verdicts that leave it out say so."
+    )
+
+
+def _resume(desk: StoreContext, options: argparse.Namespace) -> str:
+    with desk.database.write() as session:
+        active = Pause.expires_at > desk.now()
+        _require(
+            options.platform, session.scalars(select(Pause.platform).where(active)).all(), "is not paused"
+        )
+        session.execute(
+            update(Pause).where(active, Pause.platform == options.platform).values(expires_at=desk.now())
+        )
+    return f"{options.platform} is no longer paused."
+
+
+def _prune(desk: StoreContext, options: argparse.Namespace) -> str:
+    pruned = retention.prune(desk, make_executor(desk.settings, terminal=False))
+    return (
+        f"Removed the output of {count(pruned.outputs, 'job')}, the stages of "
+        f"{count(pruned.pipelines, 'pipeline')} and {count(pruned.results, 'result')}."
+    )
+
+
+def _require(name: str, known: Sequence[str], otherwise: str) -> None:
+    if name not in known:
+        likely = nearest(name, known, cutoff=0)
+        raise InputError(f"{name} {otherwise}" + (f"; did you mean {likely}?" if likely else ""))
+
+
+def _who(options: argparse.Namespace) -> str:
+    try:
+        return str(options.by or getpass.getuser())
+    except (KeyError, OSError):
+        raise InputError("this account has no name; say who you are with --by") from None
+
+
+def _text(text: str) -> str:
+    if not (flat := one_line(text, limit=1000)):
+        raise argparse.ArgumentTypeError("it must not be blank")
+    return flat
+
+
+def _node(text: str) -> str:
+    if not re.fullmatch(r"\w[\w .:@+-]{0,199}", text.strip()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not the name of one node")
+    return text.strip()
+
+
+def _number(text: str) -> int:
+    if not re.fullmatch(r"#?[0-9]{1,9}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a pipeline's number")
+    return int(text.removeprefix("#"))
+
+
+def _hours(text: str) -> float:
+    try:
+        hours = float(text)
+    except ValueError:
+        hours = math.nan
+    if not 0 < hours <= _LONGEST_PAUSE_HOURS:
+        raise argparse.ArgumentTypeError(f"it must be more than 0 and at most {_LONGEST_PAUSE_HOURS}")
+    return hours

@@ -1,0 +1,99 @@
+"""Builds the parts that the settings name."""
+
+import logging
+import shlex
+import shutil
+
+from bot.home import home_problem
+from bot.service import logs
+from bot.service.context import StoreContext
+from bot.settings import PREFIX, Settings, load_settings
+from bot.store.database import Database
+from pipelines.errors import InputError
+from pipelines.executors.base import Executor
+from pipelines.executors.local import LocalExecutor
+
+
+def open_database(settings: Settings) -> Database:
+    try:
+        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"STAGEBOT_HOME cannot be made: {error}") from None
+    if settings.database_url is None and (problem := home_problem(settings.home)):
+        raise InputError(problem)
+    # What a command's loops log goes here, unless it sets up a log of its own, as `serve` does.
+    logging.lastResort = logs.handler(
+        settings.home, logs.Formatter(settings.secrets, "stagebot: %(message)s")
+    )
+    logging.lastResort.setLevel(logging.WARNING)
+    return Database(settings.database)
+
+
+def open_desk() -> StoreContext:
+    settings = load_settings()
+    return StoreContext(settings=settings, database=open_database(settings))
+
+
+def make_executor(settings: Settings, *, terminal: bool) -> Executor:
+    # A terminal's tests are its user's own, and get that user's environment as plain pytest would.
+    pass_env = None if terminal else settings.pass_env
+    if settings.executor == "local":
+        return LocalExecutor(
+            settings.home, secrets=settings.secrets, pass_env=pass_env, max_jobs=settings.max_jobs
+        )
+    try:
+        return (
+            _jenkins(settings, terminal=terminal)
+            if settings.executor == "jenkins"
+            else _slurm(settings, pass_env)
+        )
+    except ValueError as error:
+        raise InputError(
+            f"the {PREFIX}{settings.executor.upper()}_* settings cannot be used: {error}"
+        ) from None
+
+
+def jenkins_account(settings: Settings, *, complaint: str) -> tuple[str, str, str]:
+    """Give the URL, user and token, or refuse with `complaint` and the names of those that are unset."""
+    url, user, token = settings.jenkins_url, settings.jenkins_user, settings.jenkins_token
+    if not (url and user and token):
+        values = {"URL": url, "USER": user, "TOKEN": token}
+        unset = ", ".join(f"{PREFIX}JENKINS_{name}" for name, value in values.items() if not value)
+        raise InputError(f"{complaint} {unset}")
+    return url, user, token.get_secret_value()
+
+
+def _jenkins(settings: Settings, *, terminal: bool) -> Executor:
+    if terminal:
+        raise InputError(
+            f"Jenkins's agents cannot reach the commits of this checkout: set {PREFIX}EXECUTOR=local, "
+            "or push and comment /bot run"
+        )
+    # Imported here, as is Slurm's, so that a command which runs locally starts fast.
+    from pipelines.executors.jenkins import JenkinsExecutor
+
+    url, user, token = jenkins_account(settings, complaint=f"{PREFIX}EXECUTOR is jenkins, which needs")
+    return JenkinsExecutor(
+        settings.home,
+        url=url,
+        user=user,
+        token=token,
+        job=settings.jenkins_job,
+        credential=settings.jenkins_credential,
+        queue_seconds=settings.queue_minutes * 60,
+    )
+
+
+def _slurm(settings: Settings, pass_env: tuple[str, ...] | None) -> Executor:
+    from pipelines.executors.slurm import SlurmExecutor
+
+    if not shutil.which("sbatch"):
+        raise InputError(f"{PREFIX}EXECUTOR is slurm, and there is no sbatch on the PATH")
+    return SlurmExecutor(
+        settings.home,
+        secrets=settings.secrets,
+        pass_env=pass_env,
+        options=shlex.split(settings.slurm_options),
+        python=settings.slurm_python,
+        queue_seconds=settings.queue_minutes * 60,
+    )

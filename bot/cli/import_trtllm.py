@@ -1,0 +1,42 @@
+"""`stagebot import`: our stage table from TensorRT-LLM's Jenkins pipeline."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from bot.cli import SUMMARIES
+from bot.cli.common.repository import new_parser, tell, tell_findings, working_tree
+from bot.cli.common.saving import save
+from bot.replies.markup import count
+from pipelines.catalog.formats.stage_table import parse_table
+from pipelines.catalog.load import STAGE_TABLE, UPSTREAM_PIPELINE
+from pipelines.catalog.trtllm.importer import load_upstream_table
+from pipelines.catalog.trtllm.stage_table_writer import table_text
+from pipelines.errors import InputError
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = new_parser("import", SUMMARIES["import"])
+    parser.add_argument(
+        "--output", type=Path, metavar="FILE", help=f"default: the checkout's {STAGE_TABLE}; `-` prints it"
+    )
+    parser.add_argument("--force", action="store_true", help="replace a file that is already there")
+    args = parser.parse_args(argv)
+    files = working_tree(args.repo_root)
+    if (imported := load_upstream_table(files)) is None:
+        raise InputError(
+            f"{files.root} has no {UPSTREAM_PIPELINE}; give a TensorRT-LLM checkout as --repo-root"
+        )
+    table, findings = imported
+    tell_findings(findings)
+    text = table_text(table)
+    if args.output == Path("-"):
+        print(text, end="")
+        return 0
+    output = args.output or files.root / STAGE_TABLE
+    if output.exists() and not args.force:
+        raise InputError(f"{output} is already there; give --force to replace it, or another --output")
+    save(output, text.encode())
+    tell(f"wrote {count(len(table.stages), 'stage')} to {output}")
+    # Upstream accepts some rows that our table does not, and the user should hear of them now.
+    parse_table(text, str(output))
+    return 0

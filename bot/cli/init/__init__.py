@@ -1,0 +1,1 @@
+"""`stagebot init`."""

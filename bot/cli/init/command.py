@@ -1,0 +1,192 @@
+"""`stagebot init`: a first `test_lists/`, from the repository's tests and this machine's GPUs."""
+
+import argparse
+import glob
+import itertools
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from bot.cli import SUMMARIES
+from bot.cli.common.repository import DiskFiles, new_parser, tell, working_tree
+from bot.cli.common.saving import save
+from bot.cli.init.find_tests import Survey, best_survey, survey
+from bot.cli.init.ignored_files import files_to_borrow
+from bot.replies.markup import count
+from pipelines.catalog.formats.starter_files import WAIVERS_TEXT, Starter
+from pipelines.catalog.load import OUR_FOLDER, STAGE_TABLE, UPSTREAM_PIPELINE, load_lists, waiver_path
+from pipelines.errors import InputError
+from pipelines.git import Git
+from pipelines.worker.errors import InfrastructureError
+from pipelines.worker.workspace.gpus import visible_gpus
+
+_MAX_FAILURES = 5
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "pytest.toml", "tox.ini")
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = new_parser("init", SUMMARIES["init"])
+    parser.add_argument(
+        "--python",
+        metavar="PATH",
+        help="the tests' interpreter (default: the active environment's, or the one in the repository)",
+    )
+    parser.add_argument("--setup", metavar="COMMAND", help="a shell command that each job runs first")
+    args = parser.parse_args(argv)
+    files = DiskFiles(working_tree(args.repo_root).root.resolve())
+    root = files.root
+    _require_no_table(root)
+    project = root if args.repo_root else _project(root)
+    found, python = _survey(root, project, args)
+    if not (found.tests or found.failures or args.setup):
+        raise InputError(f"pytest finds no test in {project}; write one, or give --repo-root")
+
+    borrow, left = files_to_borrow(root, found)
+    if args.setup:
+        # It is taken to build such files, and might not if it found them there.
+        borrow, left = [], [*borrow, *left]
+    starter = Starter(
+        list_name=_free_list_name(files),
+        targets=_targets(root, found),
+        gpus=_gpus(),
+        python=python,
+        setup=args.setup,
+        borrow=borrow,
+    )
+    texts = {
+        f"{OUR_FOLDER}/test-db/{starter.list_name}.yml": starter.list_text(),
+        waiver_path(files): WAIVERS_TEXT,
+        # The table comes last: once it is there, the command will not run again.
+        STAGE_TABLE: starter.table_text(),
+    }
+    for path, text in texts.items():
+        if not os.path.lexists(root / path):
+            save(root / path, os.fsencode(text))
+            print(f"Wrote {os.path.relpath(root / path)}")
+    cautions = _cautions(starter, found, root, left)
+    print(*_summary(starter, found), *cautions, "", _next_step(root), sep="\n")
+    return 0
+
+
+def _require_no_table(root: Path) -> None:
+    if os.path.lexists(root / STAGE_TABLE):
+        raise InputError(f"{root / STAGE_TABLE} already exists, so nothing was written; next: `stagebot run`")
+    if (root / UPSTREAM_PIPELINE).exists():
+        raise InputError(
+            f"{root} has TensorRT-LLM's {UPSTREAM_PIPELINE}; `stagebot import` writes a table from that"
+        )
+
+
+def _project(root: Path) -> Path:
+    """Give the folder whose tests are meant: the root, unless only a folder of it is a Python project."""
+    here = Path.cwd()
+    marked = [f for f in (here, *here.parents) if any(os.path.lexists(f / name) for name in _PROJECT_FILES)]
+    if marked and root not in marked and not (root / ".git").exists():
+        raise InputError(
+            f"{root} seems to be part of the project in {marked[0]}; run this there, or give --repo-root"
+        )
+    return next((folder for folder in reversed(marked) if folder.is_relative_to(root)), root)
+
+
+def _survey(root: Path, project: Path, args: argparse.Namespace) -> tuple[Survey, str | None]:
+    """Give what pytest sees, and the interpreter as the table is to name it."""
+    if args.python is None:
+        found, lacks = best_survey(root, project)
+        for lack in lacks:
+            tell(f"Passed over: {lack}")
+        own = found.environment == Path(sys.prefix)
+        return found, None if own else _from_root(found.python, root)
+    named = shutil.which(args.python) or shutil.which(root / args.python)
+    if named is None and args.setup and os.sep in args.python:
+        # The set-up is to create it, so all that can be learnt now is where the tests are.
+        return survey(root, project, Path(sys.executable)), _from_root(root / args.python, root)
+    if named is None:
+        raise InputError(f"--python {args.python}: there is no such program")
+    found = survey(root, project, Path(named).absolute())
+    return found, _from_root(found.python, root)
+
+
+def _from_root(python: Path, root: Path) -> str:
+    # The interpreter itself is a link to one that lacks the environment's packages.
+    place = python.parent.resolve() / python.name
+    return str(place.relative_to(root) if place.is_relative_to(root) else python)
+
+
+def _free_list_name(files: DiskFiles) -> str:
+    taken = load_lists(files)[0]
+    names = (f"l0_tests_{number}".removesuffix("_1") for number in itertools.count(1))
+    folder = files.root / OUR_FOLDER / "test-db"
+    return next(name for name in names if name not in taken and not os.path.lexists(folder / f"{name}.yml"))
+
+
+def _targets(root: Path, found: Survey) -> list[str]:
+    """Name what plain pytest looks through, so that a test file added later is run too."""
+    places = (
+        os.path.relpath(found.project / place, root)
+        for named in found.named_paths
+        for place in sorted(glob.iglob(named, root_dir=found.project, recursive=True))  # noqa: PTH207
+    )
+    # Git keeps no empty folder, and a job would miss it.
+    targets = [
+        place
+        for place in dict.fromkeys(places)
+        if not place.startswith("..") and ((root / place).is_file() or any((root / place).iterdir()))
+    ]
+    return targets or [os.path.relpath(found.project, root)]
+
+
+def _gpus() -> dict[int, str]:
+    try:
+        return {gpu.sm: gpu.name for gpu in visible_gpus(os.environ)}
+    except InfrastructureError as error:
+        tell(f"No GPU is used, since {error}")
+        return {}
+
+
+def _summary(starter: Starter, found: Survey) -> Iterator[str]:
+    tests = f"{count(len(found.tests), 'test')} in {count(len(set(found.tests)), 'file')}"
+    place = "" if starter.targets == ["."] else f" under {', '.join(starter.targets)}"
+    yield f"  Tests:     {tests}, and any that you add{place}"
+    yield f"  Python:    {starter.python or f'{sys.executable}, which stagebot itself runs on'}"
+    yield f"  Stages:    {', '.join(starter.stages)}{'' if starter.gpus else ' (no GPU was found)'}"
+    if starter.borrow:
+        yield f"  Borrowed:  {', '.join(starter.borrow)} (git-ignored, so taken from your working tree)"
+
+
+def _cautions(starter: Starter, found: Survey, root: Path, unborrowed: Sequence[str]) -> Iterator[str]:
+    if found.project != root:
+        yield f"A job runs pytest from the repository's root, not from {found.project.relative_to(root)}."
+    if unborrowed:
+        yield f"If jobs need these git-ignored files of yours, add them to `borrow`: {', '.join(unborrowed)}"
+    if starter.setup and "pip install" in starter.setup and "venv" not in starter.setup:
+        yield (
+            "That set-up installs into an environment that outlives the job. To give each job its own, set\n"
+            "`python: .venv/bin/python` and begin the set-up with `python -m venv .venv &&`."
+        )
+    if starter.python and Path(starter.python).is_absolute():
+        yield "That Python's path is this machine's. A `.venv` in the repository would suit others too."
+    if found.parallel:
+        yield "A job turns xdist's -n off. To run in parallel, split the entry and give the stage `shards`."
+    if found.failures:
+        yield "\nNot everything can be imported here:"
+        for name, error in list(found.failures.items())[:_MAX_FAILURES]:
+            yield f"  {name}: {error}"
+        if len(found.failures) > _MAX_FAILURES:
+            yield f"  and {len(found.failures) - _MAX_FAILURES} more"
+        yield (
+            "That is as it should be if the set-up provides what is missing."
+            if starter.setup
+            else f"Install what is missing, or set `python` or `setup` in {STAGE_TABLE}."
+        )
+
+
+def _next_step(root: Path) -> str:
+    is_repository = (root / ".git").exists()
+    if is_repository and Git(root).resolve("HEAD"):
+        return f"Next: stagebot run\nThen commit {OUR_FOLDER}/."
+    return (
+        f"Next: {'' if is_repository else 'git init && '}stagebot run\n"
+        "Then make a first commit: a failure's cause is found by comparing with it."
+    )

@@ -1,0 +1,1 @@
+"""`stagebot run` and the other pull request commands, on a local checkout."""

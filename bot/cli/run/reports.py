@@ -1,0 +1,103 @@
+"""A pipeline for other programs: JSON and JUnit XML, and where its logs are."""
+
+import os
+import sys
+from pathlib import Path
+
+from bot.redaction import map_strings, redactor_for
+from bot.replies.stages import why_runs
+from bot.views import EntryView, Gate, PipelineView, ShardView
+from pipelines.errors import InputError
+from pipelines.executors.base import Executor
+from pipelines.planning.verdict import BROKEN
+from pipelines.worker.protocol.junit import junit_xml
+from pipelines.worker.protocol.model import LOG_FILE, TestReport
+
+
+def as_json(view: PipelineView | None, gate: Gate) -> dict[str, object]:
+    document: dict[str, object] = {"pipeline": view and view.number, "gate": gate.state, "stages": []}
+    if view is None:
+        return document
+    document |= {
+        "commit": view.commit,
+        "partial": bool(view.notes.partial_flags),
+        "stages": map_strings(redactor_for().text, [_stage(shard) for shard in view.shards]),
+    }
+    if view.number is not None:
+        return document | {"state": view.state}
+    estimate = view.estimate()
+    return document | {"gpu_minutes": round(estimate.gpu_minutes, 2), "seconds": round(estimate.seconds, 1)}
+
+
+def junit_path(text: str | None) -> Path | None:
+    """Make sure now that the report can be written, not after hours of tests."""
+    if text is None:
+        return None
+    path = Path(text)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        existed = os.path.lexists(path)
+        path.open("a").close()
+        if not existed:
+            path.unlink()
+    except OSError as error:
+        raise InputError(f"--junit {text}: {error.strerror}") from None
+    return path
+
+
+def write_junit(path: Path, view: PipelineView | None) -> None:
+    suites = {shard.name: _junit_cases(shard) for shard in (view.shards if view else ())}
+    path.write_text(junit_xml(map_strings(redactor_for().text, suites)), encoding="utf-8")
+
+
+def print_logs(view: PipelineView, executor: Executor) -> None:
+    for shard in view.shards:
+        for job in shard.jobs if shard.state in BROKEN else ():
+            print(f"Log of {shard.name}: {executor.output(job) / LOG_FILE}", file=sys.stderr)
+
+
+def _stage(shard: ShardView) -> dict[str, object]:
+    return {
+        "name": shard.name,
+        "state": "planned" if shard.state == "running" else shard.state,
+        "running": shard.state == "running",
+        "platform": shard.platform,
+        "note": shard.note or None,
+        "entries": [_entry(entry) for entry in shard.entries],
+        "tests": [
+            {
+                "id": test.id,
+                "outcome": test.outcome,
+                "cause": (test.cause or "unknown") if test.outcome == "failed" else None,
+                "blame": (test.blame or "unknown") if test.outcome == "failed" else None,
+                "message": test.message or None,
+            }
+            for test in shard.tests
+        ],
+    }
+
+
+def _entry(entry: EntryView) -> dict[str, object]:
+    return {
+        "entry": entry.entry,
+        "action": entry.action,
+        "outcome": entry.outcome,
+        "message": entry.message or None,
+        "why": entry.why and why_runs(entry.why).replace("`", ""),
+        "reused_from": entry.source,
+    }
+
+
+def _junit_cases(shard: ShardView) -> list[TestReport]:
+    """Add a case for whatever has no test to speak for it, so that no reader takes silence for a pass."""
+    cases = list(shard.tests)
+    for entry in shard.entries:
+        if entry.outcome == "error":
+            cases.append(TestReport(id=entry.entry, outcome="failed", message=entry.message))
+        elif entry.outcome == "passed" and not entry.tests:
+            cases.append(TestReport(id=entry.entry, outcome="passed", seconds=entry.seconds or 0))
+    if shard.state in ("error", "aborted") and shard.note:
+        cases.append(TestReport(id=shard.name, outcome="failed", message=shard.note))
+    elif shard.state in ("not_run", "planned", "running"):
+        cases.append(TestReport(id=shard.name, outcome="skipped", message=shard.note or "not finished"))
+    return cases

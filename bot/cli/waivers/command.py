@@ -1,0 +1,185 @@
+"""`stagebot waivers`: which are in force where, how they differ from a branch's, and what they leave."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+
+from bot.cli import SUMMARIES
+from bot.cli.common.describing import sm_name, stage_words, waiver_effect, waiver_json, waiver_words
+from bot.cli.common.repository import (
+    DiskFiles,
+    new_parser,
+    open_catalog,
+    print_json,
+    sm_number,
+    tell,
+    tell_findings,
+    working_tree,
+)
+from bot.cli.waivers.history import WaiverHistory
+from pipelines.catalog.formats.text import CatalogError
+from pipelines.catalog.load import load_waivers
+from pipelines.catalog.mapping.mapper import Mapper
+from pipelines.catalog.mapping.stage_lookup import nearest_stage, stages_named
+from pipelines.catalog.model import Stage, Waiver
+from pipelines.catalog.waivers.in_force import InForce, matrix
+from pipelines.errors import InputError
+
+_EDITS = ("add", "remove")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = new_parser("waivers", SUMMARIES["waivers"])
+    parser.epilog = (
+        "To edit the file, see `stagebot waivers add --help` and `stagebot waivers remove --help`."
+    )
+    parser.add_argument("--sm", type=sm_number, help="only those in force on this SM")
+    parser.add_argument("--model", help="only those that touch this model's tests")
+    parser.add_argument("--stage", help="only those that touch this stage's tests")
+    parser.add_argument("--test", metavar="ID", help="only those that touch this test, class, file or folder")
+    parser.add_argument("--explain", action="store_true", help="say what each does, and in which stages")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--diff", metavar="REF", help="show those added, lifted or changed since this branch")
+    form.add_argument("--matrix", action="store_true", help="show how far each model is tested on each SM")
+    parser.add_argument("--json", action="store_true", help="print one JSON list")
+    return parser
+
+
+def main(argv: Sequence[str]) -> int:
+    first = argv[0] if argv else ""
+    place = 2 if first == "--repo-root" else int(first.startswith("--repo-root="))
+    if place < len(argv) and argv[place] in _EDITS:
+        from bot.cli.waivers.add_remove import edit
+
+        return edit(argv[place], [*argv[:place], *argv[place + 1 :]])
+    parser = _parser()
+    args = parser.parse_args(argv)
+    if args.matrix and args.test:
+        parser.error("--matrix shows whole models, so it takes no --test")
+    files = working_tree(args.repo_root)
+    mapper = Mapper(open_catalog(files), files)
+    status = tell_findings(mapper.catalog.findings)
+    if args.matrix:
+        _print_matrix(mapper, args)
+    elif args.diff:
+        _print_diff(mapper, files, args)
+    else:
+        _print_list(mapper, files, args)
+    return status
+
+
+def _stages(mapper: Mapper, name: str | None) -> Sequence[Stage] | None:
+    if name is None:
+        return None
+    stages = mapper.catalog.table.stages
+    if not (named := stages_named(stages, name)):
+        near = nearest_stage(stages, name)
+        raise InputError(f"unknown stage {name!r}" + (f"; did you mean {near!r}?" if near else ""))
+    return named
+
+
+def _in_force(mapper: Mapper, args: argparse.Namespace) -> InForce:
+    return InForce(
+        mapper,
+        sm=args.sm,
+        model=args.model and mapper.catalog.model_named(args.model),
+        stages=_stages(mapper, args.stage),
+        test=args.test and mapper.relative(args.test),
+    )
+
+
+def _print_list(mapper: Mapper, files: DiskFiles, args: argparse.Namespace) -> None:
+    today = date.today()
+    in_force = _in_force(mapper, args)
+    waivers = in_force.waivers()
+    history = WaiverHistory(files.root, mapper.catalog.waivers, today)
+    if not waivers:
+        tell("no waiver is in force there")
+    if args.json:
+        stages = ([stage.name for stage in in_force.stages_of(waiver)] for waiver in waivers)
+        print_json(
+            [
+                waiver_json(one, today) | {"stages": names} | history.json(one)
+                for one, names in zip(waivers, stages, strict=True)
+            ]
+        )
+        return
+    for waiver in waivers:
+        print(waiver_words(waiver, today) + history.words(waiver))
+        if args.explain:
+            print(f"  a test that it covers {waiver_effect(waiver)}, unless a later line covers it too")
+            for words in map(stage_words, in_force.stages_of(waiver)):
+                print(f"  in {words}")
+            if not in_force.stages_of(waiver):
+                print("  in no stage")
+            for words in history.explanation(waiver):
+                print(f"  {words}")
+
+
+def _waivers_at(files: DiskFiles, ref: str) -> tuple[Waiver, ...]:
+    from pipelines.git import Git
+
+    git = Git(files.root)
+    if git.ask("rev-parse", "--show-prefix") != "":
+        raise InputError(f"--diff needs {files.root} to be the root of a git checkout")
+    if (commit := git.resolve(ref)) is None:
+        raise InputError(f"--diff {ref}: git knows no such branch or commit")
+    waivers, findings = load_waivers(git.files(commit))
+    if errors := [finding for finding in findings if finding.severity == "error"]:
+        raise InputError(f"at {ref}: {CatalogError(*errors)}")
+    return tuple(waivers)
+
+
+def _print_diff(mapper: Mapper, files: DiskFiles, args: argparse.Namespace) -> None:
+    today = date.today()
+    earlier = Mapper(replace(mapper.catalog, waivers=_waivers_at(files, args.diff)), files)
+    old, new = (
+        {waiver: waiver for waiver in _in_force(one, args).waivers()[::-1]} for one in (earlier, mapper)
+    )
+    changes = [("lifted", waiver) for waiver in reversed(old) if waiver not in new]
+    for waiver in reversed(new):
+        if (before := old.get(waiver)) is None:
+            changes.append(("added", waiver))
+        elif (before.reason, before.owner, before.expires) != (waiver.reason, waiver.owner, waiver.expires):
+            changes.append(("changed", waiver))
+    if not changes:
+        tell(f"the waivers are the same as at {args.diff}")
+    if args.json:
+        print_json([{"change": change} | waiver_json(waiver, today) for change, waiver in changes])
+    else:
+        print("".join(f"{change:8}{waiver_words(waiver, today)}\n" for change, waiver in changes), end="")
+
+
+def _print_matrix(mapper: Mapper, args: argparse.Namespace) -> None:
+    today = date.today()
+    table = mapper.catalog.table
+    models = [mapper.catalog.model_named(args.model)] if args.model else list(table.models)
+    stages = _stages(mapper, args.stage) or table.stages
+    sms = {stage.platform.sm for stage in stages if stage.list} if args.sm is None else {args.sm}
+    columns = sorted(sms, key=lambda sm: sm or 0)
+    cells = matrix(mapper, models, columns, stages)
+    if not models:
+        tell("the stage table names no models; add them under `models`")
+    if args.json:
+        print_json(
+            [
+                {
+                    "model": cell.model,
+                    "sm": cell.sm,
+                    "state": cell.state,
+                    "stages": [stage.name for stage in cell.stages],
+                    "waivers": [waiver_json(waiver, today) for waiver in cell.waivers],
+                }
+                for cell in cells
+            ]
+        )
+    elif models:
+        rows = [["model", *("cpu" if sm is None else sm_name(sm) for sm in columns)]]
+        rows += [[model, *(cell.state for cell in cells if cell.model == model)] for model in models]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
+            print("  ".join(map(str.ljust, row, widths)).rstrip())
+        for cell in cells:
+            for waiver in (one for one in cell.waivers if args.explain or one.overdue(today)):
+                print(f"{cell.model} on {sm_name(cell.sm)}: {waiver_words(waiver, today)}")

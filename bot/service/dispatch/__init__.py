@@ -1,0 +1,1 @@
+"""Submits, polls and cancels jobs, and stores their reports."""

@@ -1,0 +1,216 @@
+"""Gives the pure planner what it needs from git, the executor and the database."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import partial
+
+from bot.commands.model import RunCommand
+from bot.replies import refusals, stages
+from bot.service.context import Refusal, ServiceContext
+from bot.service.plan.revisions import Revision
+from bot.store.history import Eligibility, StoredHistory
+from bot.store.models import Change
+from bot.store.open_failures import OpenFailures
+from bot.views import EntryView, Notes, PipelineView, ShardView
+from pipelines.catalog.mapping.mapper import Mapper
+from pipelines.catalog.mapping.stage_filter import narrow
+from pipelines.catalog.model import Stage
+from pipelines.errors import InputError
+from pipelines.executors.base import StageSupport
+from pipelines.planning.plan import Plan, PlannedShard
+from pipelines.planning.planner import StageRequest, plan
+from pipelines.planning.reuse import Audit
+from pipelines.planning.selection import Choice, EmptySelection, Selection, UnknownName, select
+from pipelines.planning.verdict import ShardState
+from pipelines.worker.protocol.model import ARTIFACTS_FOLDER
+from pipelines.worker.workspace.borrowed_files import borrowed_python
+
+
+def choose(
+    revision: Revision, selection: Selection, *, touched: Collection[str] = (), required: Collection[str] = ()
+) -> list[Choice]:
+    table = revision.catalog.table
+    try:
+        return select(table, selection, changed=revision.changed, touched=touched, required=required)
+    except UnknownName as wrong:
+        raise Refusal(refusals.unknown_name(wrong)) from None
+    except EmptySelection:
+        raise Refusal(refusals.empty_selection()) from None
+
+
+def requests_for_touched_tests(context: ServiceContext, revision: Revision) -> list[StageRequest]:
+    """Give the pre-merge multi-GPU stages that hold a test which the change touches.
+
+    A stage counts even if a single-GPU stage lists the test too, since the test may skip there.
+    """
+    holders = {stage.name: stage for test in revision.touched_tests for stage in test.stages}
+    choices = [
+        Choice(stage, frozenset(range(1, stage.shards + 1)))
+        for stage in holders.values()
+        if stage.multi_gpu and not (stage.post_merge or stage.on_demand or stage.platform.optional)
+    ]
+    return stage_requests(context, revision, choices)
+
+
+def stage_requests(
+    context: ServiceContext, revision: Revision, choices: Sequence[Choice]
+) -> list[StageRequest]:
+    """Find out, for each chosen stage, whether it can run and in what."""
+    catalog = revision.catalog
+    requests = []
+    for choice in choices:
+        stage = choice.stage
+        if stage.name in revision.bar.foreign:
+            requests.append(StageRequest(choice=choice, obstacle=stages.FOREIGN_PLATFORM))
+            continue
+        entries = catalog.entries(stage)
+        support = _support(context, revision, stage)
+        all_waived = support.obstacle and all(catalog.wholly_waived(stage, entry) for entry in entries)
+        requests.append(
+            StageRequest(
+                choice=choice,
+                environment=support.environment + revision.borrowed(stage.borrow),
+                obstacle=None if all_waived else support.obstacle,
+                error=revision.errors.get(stage.name) or (None if entries else stages.EMPTY_LIST),
+            )
+        )
+    return requests
+
+
+def _support(context: ServiceContext, revision: Revision, stage: Stage) -> StageSupport:
+    if stage.python in revision.unvetted:
+        # The executor would start it to learn its software. Without that, no result is known to match.
+        return replace(context.executor.support(replace(stage, python=None)), environment="unknown")
+    python = borrowed_python(revision.git.path, stage.python) or stage.python
+    return context.executor.support(replace(stage, python=python))
+
+
+def requests_for_run(
+    context: ServiceContext, revision: Revision, choices: Sequence[Choice], run: RunCommand
+) -> list[StageRequest]:
+    """Apply a run's flags to its stages, or refuse what cannot be done."""
+    requests = stage_requests(context, revision, choices)
+    if run.selection.narrows_tests:
+        requests = _narrowed(revision, requests, run.selection)
+    asked = [request for request in requests if request.choice.asked]
+    if run.debug and len(asked) != 1:
+        raise Refusal(refusals.debug_needs_one_stage([request.choice.stage.name for request in asked]))
+    for request in asked:
+        if request.obstacle:
+            raise Refusal(refusals.cannot_host(request.choice.stage.name, request.obstacle))
+
+    def flagged(request: StageRequest) -> StageRequest:
+        repeat = 1 if request.only is None else run.repeat or 1
+        # A repeat is asked for in order to see it run.
+        again = (run.debug and request.choice.asked) or (run.repeat is not None and request.only is not None)
+        return replace(
+            request, afresh=run.disable_reuse or again, repeat=repeat, reuse_skipped=run.accept_lost_tests
+        )
+
+    return [flagged(request) for request in requests]
+
+
+def oldest_usable(context: ServiceContext) -> datetime:
+    return context.now() - timedelta(days=context.settings.reuse_days)
+
+
+def artifacts_exist(context: ServiceContext, job: str, paths: Sequence[str]) -> bool:
+    return bool(paths) and all(
+        (context.executor.output(job) / ARTIFACTS_FOLDER / path).is_file() for path in paths
+    )
+
+
+def eligibility(
+    context: ServiceContext, branch: str, commit: str, *, pipeline: int | None = None
+) -> Eligibility:
+    return Eligibility(
+        since=oldest_usable(context),
+        commit=commit if context.settings.policy(branch).reuse_same_commit else None,
+        pipeline=pipeline,
+    )
+
+
+def make_plan(
+    context: ServiceContext,
+    change: Change,
+    revision: Revision,
+    requests: Sequence[StageRequest],
+    *,
+    reuse_from: int | None = None,
+    audit_share: float = 0,
+) -> Plan:
+    assert change.base_branch is not None
+    with context.database.read() as session:
+        history = StoredHistory(
+            session=session,
+            change=change,
+            eligibility=eligibility(context, change.base_branch, revision.commit, pipeline=reuse_from),
+            diff=lambda commit: revision.git.changed_paths(commit, revision.commit),
+            artifacts_exist=partial(artifacts_exist, context),
+            failures=OpenFailures(session, change) if context.terminal or change.kind != "branch" else None,
+        )
+        audit = Audit(share=audit_share, seed=revision.commit)
+        return plan(requests, catalog=revision.catalog, inputs=revision.inputs, history=history, audit=audit)
+
+
+def opening_state(shard: PlannedShard) -> tuple[ShardState, str]:
+    """Give a shard's state and note before anything has run."""
+    if shard.error:
+        return "error", shard.error
+    return ("not_run", shard.obstacle) if shard.obstacle else ("planned", "")
+
+
+def plan_view(planned: Plan, *, commit: str, base_branch: str, notes: Notes) -> PipelineView:
+    def shard_view(shard: PlannedShard) -> ShardView:
+        state, note = opening_state(shard)
+        entries = [
+            EntryView(
+                entry=entry.spec.text,
+                action=entry.action,
+                why=entry.why,
+                seconds=0 if entry.twin else entry.seconds,
+                source=entry.evidence.pipeline if entry.evidence and entry.action == "reused" else None,
+                adopted=entry.adopted is not None,
+            )
+            for entry in shard.entries
+        ]
+        return ShardView(
+            name=shard.name,
+            stage=shard.stage.name,
+            platform=shard.stage.platform.name,
+            sm=shard.stage.platform.sm,
+            phase=shard.phase,
+            gpus=shard.gpus,
+            state=state,
+            note=note,
+            entries=entries,
+        )
+
+    shards = [shard_view(shard) for shard in planned.shards]
+    return PipelineView(number=None, commit=commit, base_branch=base_branch, shards=shards, notes=notes)
+
+
+def _narrowed(
+    revision: Revision, requests: Sequence[StageRequest], selection: Selection
+) -> list[StageRequest]:
+    mapper = Mapper(revision.catalog, revision.files)
+
+    def found(patterns: Sequence[str], models: Sequence[str]) -> list[StageRequest]:
+        return [
+            replace(request, only=only)
+            for request in requests
+            if (only := narrow(mapper, request.choice.stage, patterns=patterns, models=models))
+        ]
+
+    try:
+        for pattern in selection.tests:
+            if not found([pattern], selection.models):
+                raise Refusal(refusals.no_such_test("--test", pattern))
+        for model in selection.models:
+            if not found(selection.tests, [model]):
+                raise Refusal(refusals.no_such_test("--model", model))
+    except InputError as error:
+        raise Refusal(refusals.bad_input([str(error)])) from None
+    builds = [request for request in requests if request.choice.stage.kind == "build"]
+    return [*builds, *found(selection.tests, selection.models)]

@@ -1,0 +1,288 @@
+"""Reads from git all that planning needs to know about one commit."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cache, cached_property, partial
+
+from bot.forges.base import Fetched
+from bot.replies import refusals, stages
+from bot.service.context import Refusal
+from bot.service.plan.touched_tests import RunScope, note_touched_tests
+from bot.views import Notes, StageEntry
+from pipelines.catalog.catalog import Catalog
+from pipelines.catalog.lint.check import check
+from pipelines.catalog.lint.unselected_entries import check_new_entries, newly_unselected, unselected_entries
+from pipelines.catalog.load import (
+    is_catalog_file,
+    load_catalog,
+    load_table,
+    load_waivers,
+    waiver_path,
+)
+from pipelines.catalog.mapping.mapper import Mapper
+from pipelines.catalog.model import StageTable
+from pipelines.errors import InputError
+from pipelines.git import CommitFiles, Git
+from pipelines.planning.inputs import Inputs
+from pipelines.planning.required_stages import (
+    RequiredStages,
+    WaiverChanges,
+    merge_waivers,
+    removed_entries,
+    set_bar,
+)
+from pipelines.planning.touched_tests import TouchedTest, added_or_edited, newly_listed, unwaived
+from pipelines.planning.trees import changed_paths
+from pipelines.triage.edits import TestEdits, edits_to_tests
+from pipelines.worker.protocol.paths import entry_paths, repository_path
+from pipelines.worker.workspace.borrowed_files import borrowed_digest
+
+
+class BrokenBase(Refusal):
+    """The base branch's stage table cannot be read, so nothing says what a commit must pass."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Revision:
+    """A commit, with the catalog that is in force for it."""
+
+    git: Git
+    clone_url: str
+    files: CommitFiles
+    # The merge base's files; None for a branch's own commit, which nothing is compared with.
+    fork: CommitFiles | None
+    # What a failure is compared with: the merge base, unless a branch's commit is its own.
+    merge_base: CommitFiles | None
+    behind: int
+    changed: list[str]
+    bar: RequiredStages
+    waivers: WaiverChanges
+    catalog: Catalog
+    # The merge base's lists and waivers under the table in force; None if the change edits no catalog file.
+    catalog_before: Catalog | None
+    # Why a stage cannot pass on this commit, by the stage's name.
+    errors: dict[str, str]
+    # Absolute interpreters that only the pull request names. Starting one is running what its author chose.
+    unvetted: frozenset[str]
+
+    @property
+    def commit(self) -> str:
+        return self.files.commit
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        added = [path for path in self.changed if self.fork and path not in self.fork.tree]
+        return Inputs(self.files.tree, self.catalog.table, added=added)
+
+    @cached_property
+    def borrowed(self) -> Callable[[tuple[str, ...]], str]:
+        """Digests the files that patterns borrow. It looks once, so fingerprints and jobs agree."""
+        return cache(partial(borrowed_digest, self.git.path))
+
+    @cached_property
+    def moved_tests(self) -> Mapping[str, str]:
+        """For each test file that the change moves, its path on the merge base. Both are as in test ids."""
+        if self.merge_base is None or all(
+            self._place(path) in self.files.tree for path in self._changed_tests
+        ):
+            return {}
+        paths = {self._place(path): path for path in self._changed_tests}
+        renames = self.git.renames(self.merge_base.commit, self.commit)
+        return {paths[new]: paths[old] for new, old in renames.items() if new in paths and old in paths}
+
+    @cached_property
+    def test_edits(self) -> TestEdits:
+        if self.merge_base is None:
+            return TestEdits((), ())
+        return edits_to_tests(
+            head=self.files,
+            fork=self.merge_base,
+            tests_root=self.catalog.table.tests_root,
+            changed=self._rewritten_tests,
+            moved=self.moved_tests,
+        )
+
+    @cached_property
+    def touched_tests(self) -> list[TouchedTest]:
+        """The tests that the change adds, edits, unwaives or newly lists."""
+        if self.merge_base is None:
+            return []
+        mapper, before = Mapper(self.catalog, self.files), self.catalog_before
+        changed, edited = self._changed_tests, self.test_edits.edited
+        touched = added_or_edited(mapper, merge_base=self.merge_base, changed=changed, edited=edited)
+        if before is not None:
+            touched += unwaived(mapper, before=before)
+            touched += newly_listed(self.catalog, before=before, new_stages=self.bar.added)
+        return touched
+
+    def _unselected_entries(self) -> tuple[str, ...]:
+        """Name the entries that no stage selects. Those that the merge base has too are not the change's."""
+        if self.catalog_before is not None:
+            found = newly_unselected(self.catalog, before=self.catalog_before)
+        else:
+            found = unselected_entries(self.catalog) if self.merge_base is None else []
+        return tuple(f"{one.entry.source}: {one.entry.text}" for one in found)
+
+    @cached_property
+    def _changed_tests(self) -> list[str]:
+        return entry_paths(self.catalog.table.tests_root, self.changed)
+
+    @cached_property
+    def _rewritten_tests(self) -> list[str]:
+        """The test files whose content is new: not the deleted ones, nor those that only moved."""
+        before, now = self.merge_base.tree if self.merge_base else {}, self.files.tree
+        return [
+            path
+            for path in self._changed_tests
+            if now.get(self._place(path))
+            not in (None, before.get(self._place(self.moved_tests.get(path, path))))
+        ]
+
+    def _place(self, test_path: str) -> str:
+        return repository_path(self.catalog.table.tests_root, test_path)
+
+    def notes(self, today: date, scope: RunScope | None = None) -> Notes:
+        """Give what the replies say of the commit. Without a `scope`, they speak of a plain run."""
+        moved_away = set(self.moved_tests.values())
+        old_tree = self.merge_base.tree if self.merge_base else {}
+        deleted = tuple(
+            path
+            for path in self._changed_tests
+            if self._place(path) not in self.files.tree and path not in moved_away
+        )
+        notes = Notes(
+            waiver_file=waiver_path(self.files),
+            waivers_overdue=tuple(waiver.text for waiver in self.catalog.waivers if waiver.overdue(today)),
+            models=dict(self.catalog.table.models),
+            tests_added=self.test_edits.added,
+            tests_edited=self.test_edits.edited,
+            moved_tests=dict(self.moved_tests),
+            tests_removed=(*self.test_edits.removed, *(path for path in deleted if path.endswith(".py"))),
+            edited_files=tuple(
+                path
+                for path in self._rewritten_tests
+                if path in self.moved_tests or self._place(path) in old_tree
+            ),
+            deleted_files=deleted,
+            entries_nowhere=self._unselected_entries(),
+        )
+        notes = note_touched_tests(
+            notes, self.touched_tests, scope or RunScope(), added_waivers=self.waivers.added
+        )
+        if self.fork is None:
+            return notes
+        before = self.catalog_before
+        removed = removed_entries(fork=before, head=self.catalog) if before else []
+        return replace(
+            notes,
+            behind=self.behind,
+            deferred=self.bar.deferred,
+            waivers_added=tuple(waiver.text for waiver in self.waivers.added),
+            waivers_lifted=tuple(waiver.text for waiver in self.waivers.lifted),
+            entries_removed=tuple(StageEntry(*pair) for pair in removed),
+        )
+
+
+def read_revision(fetched: Fetched, commit: str, *, is_base: bool, trusted: bool, today: date) -> Revision:
+    """Read a commit, or refuse it when its catalog has errors.
+
+    A base branch's commit uses its own table. So does a `trusted` one, whose author owns the machine, while
+    the base has none.
+    """
+    git = Git(fetched.path)
+    files = git.files(commit)
+    tip = fetched.branch_tip
+    fork_commit = tip and (git.merge_base(tip, commit) or tip)
+    fork = (files if fork_commit == commit else git.files(fork_commit)) if fork_commit else None
+    changed = changed_paths(fork.tree, files.tree) if fork and fork is not files else []
+    base = None if is_base or tip is None else fork if tip == fork_commit else git.files(tip)
+    merge_base = None if is_base and fork is files else fork
+    if base is None:
+        fork = None
+
+    bar = _bar(files, base=base, fork=fork, trusted=trusted or is_base)
+    own = load_catalog(files, bar.table)
+    waivers = WaiverChanges(in_force=own.waivers)
+    errors = {}
+    if base is not None and fork is not None:
+        in_base, in_fork = tuple(load_waivers(base)[0]), tuple(load_waivers(fork)[0])
+        waivers = merge_waivers(base=in_base, fork=in_fork, head=own.waivers)
+        errors = _missing_lists(own, base=base, fork=fork)
+
+    checked = replace(
+        own.table, stages=tuple(stage for stage in own.table.stages if stage.name not in errors)
+    )
+    findings = check(replace(own, table=checked) if errors else own, files, today=today)
+    before = None
+    if merge_base is not None and any(map(is_catalog_file, changed)):
+        before = load_catalog(merge_base, bar.table)
+        findings += check_new_entries(own, before=before, proposed=load_table(files) or bar.table)
+    if problems := [str(finding) for finding in findings if finding.severity == "error"]:
+        raise Refusal(refusals.bad_input(problems))
+
+    return Revision(
+        git=git,
+        clone_url=fetched.clone_url,
+        files=files,
+        fork=fork,
+        merge_base=merge_base,
+        behind=len(git.commits(reachable_from=base.commit, but_not_from=commit)) if base else 0,
+        changed=changed,
+        bar=bar,
+        waivers=waivers,
+        catalog=own if waivers.in_force == own.waivers else replace(own, waivers=waivers.in_force),
+        catalog_before=before,
+        errors=errors,
+        unvetted=frozenset() if trusted or is_base else _unvetted(bar.table, base),
+    )
+
+
+def _unvetted(table: StageTable, base: CommitFiles | None) -> frozenset[str]:
+    named = frozenset(stage.python for stage in table.stages if stage.python and stage.python.startswith("/"))
+    theirs = _table_or_none(base) if named else None
+    return named - {stage.python for stage in theirs.stages} if theirs else named
+
+
+def _bar(
+    files: CommitFiles, *, base: CommitFiles | None, fork: CommitFiles | None, trusted: bool
+) -> RequiredStages:
+    try:
+        head_table = load_table(files)
+    except InputError as error:
+        raise Refusal(refusals.bad_input(str(error).splitlines())) from None
+    try:
+        base_table = load_table(base) if base else None
+    except InputError as error:
+        raise BrokenBase(refusals.bad_input(str(error).splitlines(), on_base=True)) from None
+
+    if base_table is not None:
+        return set_bar(base=base_table, fork=_table_or_none(fork), head=head_table)
+    if head_table is None:
+        raise BrokenBase(refusals.no_table())
+    if trusted:
+        return RequiredStages(table=head_table)
+    empty = StageTable(tests_root=head_table.tests_root, platforms={}, stages=())
+    return set_bar(base=empty, fork=None, head=head_table)
+
+
+def _table_or_none(files: CommitFiles | None) -> StageTable | None:
+    try:
+        return load_table(files) if files else None
+    except InputError:
+        return None
+
+
+def _missing_lists(head: Catalog, *, base: CommitFiles, fork: CommitFiles) -> dict[str, str]:
+    """Find the base's stages whose lists the head lacks."""
+    lacking = [stage for stage in head.table.stages if stage.list and stage.list not in head.lists]
+    base_table = _table_or_none(base) if lacking else None
+    if base_table is None:
+        return {}
+    of_base = {stage.name for stage in base_table.stages}
+    at_fork = load_catalog(fork, head.table).lists
+    return {
+        stage.name: stages.list_missing(stage.list, removed=stage.list in at_fork)
+        for stage in lacking
+        if stage.list and stage.name in of_base
+    }

@@ -1,0 +1,140 @@
+"""Stores a plan as a pipeline's shards and jobs."""
+
+from dataclasses import replace
+
+from sqlalchemy.orm import Session
+
+from bot.commands.model import RunCommand
+from bot.service.context import ServiceContext
+from bot.service.dispatch.jobs import add_job
+from bot.service.plan.make_plan import opening_state
+from bot.service.plan.revisions import Revision
+from bot.store.history import known_flakes
+from bot.store.models import Job, Pipeline, Shard, ShardEntry
+from bot.views import AuditTrail
+from pipelines.planning.plan import Plan, PlannedShard
+from pipelines.worker.protocol.model import EntrySpec, JobSpec
+
+_MAX_TRAIL_FILES = 50
+
+
+def adopted_jobs(plan: Plan) -> set[str]:
+    return {entry.adopted.id for shard in plan.shards for entry in shard.entries if entry.adopted}
+
+
+def audit_trails(plan: Plan, revision: Revision) -> dict[str, AuditTrail]:
+    """Note now, while git is at hand, what a failed audit would have to report."""
+    audited = (e.evidence for shard in plan.shards for e in shard.entries if e.evidence and e.action == "run")
+    trails = {}
+    for commit in {evidence.commit for evidence in audited}:
+        files = revision.inputs.group(revision.git.changed_paths(commit, revision.commit) or ()).paths
+        rules = (f"{rule.source}: {', '.join(rule.paths)}" for rule in revision.inputs.rules_matching(files))
+        trails[commit] = AuditTrail(files=tuple(files[:_MAX_TRAIL_FILES]), rules=tuple(rules))
+    return trails
+
+
+def store_plan(
+    context: ServiceContext,
+    session: Session,
+    pipeline: Pipeline,
+    plan: Plan,
+    revision: Revision,
+    run: RunCommand,
+) -> None:
+    """Add the shards and their jobs, all blocked: the reconciler releases them."""
+    pipeline.high_priority = run.high_priority
+    pipeline.merge_base = revision.merge_base.commit if revision.merge_base else None
+    after_merge = pipeline.command == "post-merge"
+    flakes = known_flakes(
+        session, pipeline.change.repository, outside=None if after_merge else pipeline.change
+    )
+    job_for: dict[str, str] = {}
+    for position, planned in enumerate(plan.shards):
+        state, note = opening_state(planned)
+        if state == "planned" and any(entry.needs_job for entry in planned.entries):
+            spec = job_spec(planned, revision)
+            spec = replace(
+                spec,
+                entries=(*spec.entries, *_imported(planned)),
+                earlier_failures=tuple(t for e in planned.entries if e.needs_job for t in e.earlier_failures),
+                known_flakes=flakes,
+                retry_seconds=context.settings.retry_minutes * 60,
+                unexcused=(*revision.test_edits.added, *revision.test_edits.edited),
+                detailed_log=run.detailed_log,
+                debug_seconds=context.settings.debug_minutes * 60 if run.debug and planned.asked else 0,
+            )
+            fingerprints = {
+                entry.spec.text: entry.fingerprint for entry in planned.entries if entry.needs_job
+            }
+            job = add_job(session, pipeline, spec, fingerprints, position=position, now=context.now())
+            job_for |= dict.fromkeys(job.fingerprints.values(), job.id)
+        needs = [
+            ShardEntry(
+                entry=entry.spec.text,
+                fingerprint=entry.fingerprint,
+                base_fingerprint=entry.base_fingerprint,
+                action=entry.action,
+                why=entry.why,
+                job_id=entry.adopted.id if entry.adopted else job_for.get(entry.fingerprint),
+                result_id=entry.evidence.result if entry.evidence and entry.action == "reused" else None,
+                audited_id=entry.evidence.result if entry.evidence and entry.action == "run" else None,
+            )
+            for entry in planned.entries
+        ]
+        session.add(
+            Shard(
+                pipeline_id=pipeline.id,
+                name=planned.name,
+                stage=planned.stage.name,
+                platform=planned.stage.platform.name,
+                sm=planned.stage.platform.sm,
+                phase=planned.phase,
+                gpus=planned.gpus,
+                builds=planned.builds,
+                base_entries=planned.base_entries,
+                state=state,
+                note=note,
+                needs=needs,
+            )
+        )
+    for job_id in adopted_jobs(plan):
+        session.get_one(Job, job_id).high_priority |= run.high_priority
+    pipeline.change.layout = {stage: dict(dealt) for stage, dealt in plan.layout.items()}
+    session.flush()
+    # What was just built from ids is loaded again with its relations.
+    session.expire_all()
+
+
+def _imported(shard: PlannedShard) -> list[EntrySpec]:
+    """Give the entries that the shard's job must collect without running them."""
+    running = [entry for entry in shard.entries if entry.needs_job]
+    texts = {entry.spec.text for entry in running}
+    others = dict.fromkeys(other for entry in running for other in entry.imports if other.text not in texts)
+    return [replace(other, run_only=()) for other in others]
+
+
+def job_spec(shard: PlannedShard, revision: Revision) -> JobSpec:
+    """Describe a job for the shard's entries that need one. `add_job` gives it its id."""
+    stage, platform = shard.stage, shard.stage.platform
+    return JobSpec(
+        id="",
+        stage=shard.name,
+        local_repository=str(revision.git.path),
+        clone_url=revision.clone_url,
+        commit=revision.commit,
+        platform=platform.name,
+        sm=platform.sm,
+        gpus=shard.gpus,
+        nodes=stage.nodes,
+        label=platform.label,
+        image=platform.image,
+        tests_root=revision.catalog.table.tests_root,
+        python=stage.python,
+        setup=stage.setup,
+        borrow=stage.borrow,
+        borrowed_digest=revision.borrowed(stage.borrow),
+        run=stage.run,
+        entries=tuple(entry.spec for entry in shard.entries if entry.needs_job),
+        artifacts=stage.artifacts,
+        timeout_seconds=stage.timeout_minutes * 60,
+    )

@@ -1,0 +1,1 @@
+"""What follows a post-merge pipeline: notifications and waiver probes."""

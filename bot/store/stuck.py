@@ -1,0 +1,55 @@
+"""What keeps failing between the bot and the forge: events, comments, statuses and polls."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from bot.store.models import Change, Cursor, InboxEvent, Message
+from bot.web.api.pipelines import ChangeName, change_name
+
+StuckKind = Literal["event", "comment", "status", "poll"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stuck:
+    """Something whose last try failed, and which will be tried again. A poll has no `change`."""
+
+    kind: StuckKind
+    repository: str
+    change: ChangeName | None
+    since: datetime
+    error: str
+
+
+def list_stuck(session: Session, repositories: Collection[str]) -> list[Stuck]:
+    """List those of these repositories, oldest first."""
+    events = select(Change, InboxEvent.received_at, InboxEvent.error).join(InboxEvent)
+    messages = select(Change, Message.failing_since, Message.error, Message.status).join(Message)
+
+    def about(change: Change, kind: StuckKind, since: datetime, error: str) -> Stuck:
+        return Stuck(
+            kind=kind, repository=change.repository, change=change_name(change), since=since, error=error
+        )
+
+    stuck = [
+        about(change, "event", since, error)
+        for change, since, error in session.execute(events.where(InboxEvent.handled_at.is_(None)))
+        if error
+    ]
+    stuck += [
+        about(change, "status" if status else "comment", since, error)
+        for change, since, error, status in session.execute(messages.where(Message.due_at.is_not(None)))
+        if since and error
+    ]
+    stuck += [
+        Stuck(
+            kind="poll", repository=cursor.repository, change=None, since=cursor.polled_at, error=cursor.error
+        )
+        for cursor in session.scalars(select(Cursor))
+        if cursor.error
+    ]
+    return sorted((one for one in stuck if one.repository in repositories), key=lambda one: one.since)

@@ -1,0 +1,157 @@
+"""Jobs: those of a pipeline, and those in the queue."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+
+from pydantic import TypeAdapter
+from sqlalchemy import Select, func, literal, or_, select, tuple_
+from sqlalchemy.orm import Session, undefer
+
+from bot.store.models import Job, Shard, ShardEntry
+from bot.store.models.pipelines import LIVE_STATES, JobState, Purpose
+from bot.store.pauses import active_pauses
+from bot.web.api.paging import Name, Number, Page, Window
+
+_QUEUE_KEY = TypeAdapter(tuple[Number, Number, Name])
+# An idle platform is listed if one of this many newest shards used it.
+_RECENT_SHARDS = 3_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobSummary:
+    """A job. It is `blocked` by earlier stages, `ready` for the executor, `submitted` to it, or `ended`."""
+
+    id: str
+    # The pipeline that started it; a later one may have adopted it.
+    pipeline: int
+    stage: str
+    purpose: Purpose
+    platform: str
+    gpus: int
+    commit: str
+    state: JobState
+    attempt: int
+    high_priority: bool
+    node: str | None
+    error: str | None
+    created_at: datetime
+    submitted_at: datetime | None
+    ended_at: datetime | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobDetail:
+    """A job, its machine and the names of its artifacts."""
+
+    job: JobSummary
+    gpu: str | None
+    driver: str | None
+    python: str | None
+    artifacts: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlatformPause:
+    who: str
+    reason: str
+    expires_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlatformQueue:
+    """How many of a platform's jobs are in each state."""
+
+    platform: str
+    submitted: int
+    ready: int
+    blocked: int
+    gpus_in_use: int
+    oldest_ready_created_at: datetime | None
+    pause: PlatformPause | None
+
+
+def job_summary(job: Job) -> JobSummary:
+    return JobSummary(
+        id=job.id,
+        pipeline=job.pipeline_id,
+        stage=job.shard,
+        purpose=job.purpose,
+        platform=job.platform,
+        gpus=job.gpus,
+        commit=job.commit,
+        state=job.state,
+        attempt=job.attempt,
+        high_priority=job.high_priority,
+        node=job.node,
+        error=job.error,
+        created_at=job.created_at,
+        submitted_at=job.submitted_at,
+        ended_at=job.ended_at,
+    )
+
+
+def job_detail(session: Session, pipeline: int, job_id: str) -> JobDetail | None:
+    """Give a job only if this pipeline started or adopted it, since a signed link opens no more."""
+    job = session.get(Job, job_id, options=[undefer(Job.machine), undefer(Job.artifacts)])
+    if job is None or (job.pipeline_id != pipeline and session.scalar(_waiting_for(job, pipeline)) is None):
+        return None
+    return JobDetail(
+        job=job_summary(job),
+        gpu=job.machine.gpu if job.machine else None,
+        driver=job.machine.driver if job.machine else None,
+        python=job.machine.python if job.machine else None,
+        artifacts=list(job.artifacts),
+    )
+
+
+def queued_jobs(session: Session, window: Window, *, platform: str | None = None) -> Page[JobSummary]:
+    """List the jobs that have not ended, oldest pipeline first."""
+    order = (Job.pipeline_id, Job.position, Job.id)
+    query = select(Job).where(Job.state.in_(LIVE_STATES))
+    if platform is not None:
+        query = query.where(Job.platform == platform)
+    if key := window.key(_QUEUE_KEY):
+        query = query.where(tuple_(*order) > tuple_(*map(literal, key)))
+    # Sorting by the bare column would tempt SQLite to walk that index through every job there ever was.
+    jobs = session.scalars(query.order_by(Job.pipeline_id + 0, *order[1:]).limit(window.rows)).all()
+    return window.page(jobs, key=lambda job: (job.pipeline_id, job.position, job.id), item=job_summary)
+
+
+def platform_queues(session: Session, *, now: datetime) -> list[PlatformQueue]:
+    counts: dict[tuple[str, JobState], int] = defaultdict(int)
+    gpus: dict[str, int] = {}
+    oldest: dict[str, datetime] = {}
+    for platform, state, count, held, since in session.execute(
+        select(Job.platform, Job.state, func.count(), func.sum(Job.gpus), func.min(Job.created_at))
+        .where(Job.state.in_(LIVE_STATES))
+        .group_by(Job.platform, Job.state)
+    ):
+        counts[platform, state] = count
+        if state == "submitted":
+            gpus[platform] = held
+        elif state == "ready":
+            oldest[platform] = since
+    pauses = {
+        pause.platform: PlatformPause(who=pause.who, reason=pause.reason, expires_at=pause.expires_at)
+        for pause in active_pauses(session, now).values()
+    }
+    recent = select(Shard.platform).order_by(Shard.id.desc()).limit(_RECENT_SHARDS).subquery()
+    platforms = {*session.scalars(select(recent.c.platform).distinct()), *pauses, *(p for p, _ in counts)}
+    return [
+        PlatformQueue(
+            platform=platform,
+            submitted=counts[platform, "submitted"],
+            ready=counts[platform, "ready"],
+            blocked=counts[platform, "blocked"],
+            gpus_in_use=gpus.get(platform, 0),
+            oldest_ready_created_at=oldest.get(platform),
+            pause=pauses.get(platform),
+        )
+        for platform in sorted(platforms)
+    ]
+
+
+def _waiting_for(job: Job, pipeline: int) -> Select[int]:
+    waits = or_(ShardEntry.job_id == job.id, ShardEntry.base_job_id == job.id)
+    return select(ShardEntry.id).join(Shard).where(waits, Shard.pipeline_id == pipeline).limit(1)

@@ -1,0 +1,91 @@
+"""A test's history, and the tests that flake."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from pydantic import TypeAdapter
+from sqlalchemy import literal, select, tuple_
+from sqlalchemy.orm import Session
+
+from bot.store.models import Change, Flake, Result, TestRun
+from bot.web.api.paging import BIG_NUMBER_KEY, Name, Number, Page, Window
+from bot.web.api.pipelines import ChangeName, change_name
+from pipelines.worker.protocol.model import TestOutcome
+
+_FLAKE_KEY = TypeAdapter(tuple[Number, Name, Name, Number])
+
+
+@dataclass(frozen=True, kw_only=True)
+class PastRun:
+    """One run of a test. `sm` is 0 without a GPU."""
+
+    pipeline: int
+    job: str
+    change: ChangeName
+    commit: str
+    platform: str
+    sm: int
+    outcome: TestOutcome
+    seconds: float
+    created_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlakyTest:
+    """How often a test has passed only on a retry, on one SM."""
+
+    repository: str
+    test: str
+    sm: int
+    count: int
+    last_at: datetime
+    last_pipeline: int
+
+
+def past_runs(session: Session, window: Window, repository: str, test: str) -> Page[PastRun]:
+    """List a test's runs, newest first."""
+    query = (
+        select(TestRun, Result, Change)
+        .join(Result, TestRun.result_id == Result.id)
+        .join(Change, Result.change_id == Change.id)
+        .where(TestRun.repository == repository, TestRun.test == test)
+    )
+    if key := window.key(BIG_NUMBER_KEY):
+        query = query.where(TestRun.id < key[0])
+    rows = session.execute(query.order_by(TestRun.id.desc()).limit(window.rows)).all()
+    return window.page(rows, key=lambda row: (row[0].id,), item=lambda row: _past_run(*row))
+
+
+def flaky_tests(session: Session, window: Window) -> Page[FlakyTest]:
+    """List the flakes, the most frequent first."""
+    order = (-Flake.count, Flake.repository, Flake.test, Flake.sm)
+    query = select(Flake)
+    if key := window.key(_FLAKE_KEY):
+        query = query.where(tuple_(*order) > tuple_(*map(literal, (-key[0], *key[1:]))))
+    flakes = session.scalars(query.order_by(*order).limit(window.rows)).all()
+    return window.page(flakes, key=lambda f: (f.count, f.repository, f.test, f.sm), item=_flaky_test)
+
+
+def _past_run(run: TestRun, result: Result, change: Change) -> PastRun:
+    return PastRun(
+        pipeline=result.pipeline_id,
+        job=result.job_id,
+        change=change_name(change),
+        commit=result.commit,
+        platform=result.platform,
+        sm=run.sm,
+        outcome=run.outcome,
+        seconds=run.seconds,
+        created_at=result.created_at,
+    )
+
+
+def _flaky_test(flake: Flake) -> FlakyTest:
+    return FlakyTest(
+        repository=flake.repository,
+        test=flake.test,
+        sm=flake.sm,
+        count=flake.count,
+        last_at=flake.last_at,
+        last_pipeline=flake.last_pipeline_id,
+    )

@@ -1,0 +1,173 @@
+"""A branch's waivers, as its last post-merge pipeline saw them."""
+
+from dataclasses import dataclass
+from datetime import date, datetime
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from bot.store.models import Change, WaiverGrid, WaiverRecord
+from bot.store.waivers import Streak, WaiverView, branch_waivers, waiver_history, waiver_view
+from bot.web.api.paging import NUMBER_KEY, Page, Window
+from bot.web.api.pipelines import ChangeName, change_name
+from pipelines.catalog.waivers.in_force import State
+from pipelines.triage.probes import ProbeOutcome
+from pipelines.worker.protocol.model import Marker
+
+
+@dataclass(frozen=True, kw_only=True)
+class Coverage:
+    """How far a model is tested on an SM, and how many waivers are the reason. `sm` is 0 for the CPU."""
+
+    model: str
+    sm: int
+    state: State
+    waivers: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class WaiverSummary:
+    """A waiver. `passes` counts the probes passed in a row, in the place that has fewest."""
+
+    id: int
+    line: int
+    text: str
+    entry: str
+    marker: Marker
+    reason: str
+    owner: str | None
+    expires: date | None
+    first_seen_at: datetime
+    passes: int
+    failing: bool
+    ready: bool
+    unprobed: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class WaiverBoard:
+    """The waivers of `branch`, which is null until some branch has had a post-merge pipeline."""
+
+    branches: list[ChangeName]
+    branch: ChangeName | None = None
+    commit: str | None = None
+    seen_at: datetime | None = None
+    passes_needed: int
+    total: int = 0
+    ready: int = 0
+    grid: list[Coverage]
+    waivers: Page[WaiverSummary]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probes:
+    """`count` probes in a row, of one model's tests in a stage, had this outcome."""
+
+    stage: str
+    sm: int
+    model: str | None
+    outcome: ProbeOutcome
+    count: int
+    message: str
+    commit: str
+    first_at: datetime
+    last_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class WaiverDetail:
+    """A waiver, its latest probes in each place, and the newest 200 runs of like probes."""
+
+    waiver: WaiverSummary
+    branch: ChangeName
+    passes_needed: int
+    standings: list[Probes]
+    history: list[Probes]
+
+
+def waiver_board(
+    session: Session,
+    window: Window,
+    *,
+    needed: int,
+    change: int | None = None,
+    model: str | None = None,
+    sm: int | None = None,
+    ready: bool = False,
+) -> WaiverBoard | None:
+    """Show the given branch, or else the one that was tested last."""
+    query = select(Change).join(WaiverGrid).order_by(WaiverGrid.seen_at.desc(), Change.id)
+    branches = [change_name(branch) for branch in session.scalars(query)]
+    if not branches and change is None:
+        return WaiverBoard(branches=[], passes_needed=needed, grid=[], waivers=Page([], None))
+    branch = next((branch for branch in branches if change in (None, branch.id)), None)
+    if branch is None:
+        return None
+
+    (found,) = branch_waivers(session, needed=needed, change_id=branch.id)
+    (after,) = window.key(NUMBER_KEY) or (0,)
+    chosen = [waiver for waiver in found.waivers if waiver.line > after and (waiver.ready or not ready)]
+    if model is not None or sm is not None:
+        cells = (cell for cell in found.cells if model in (None, cell.model) and sm in (None, cell.sm or 0))
+        lines = {line for cell in cells for line in cell.lines}
+        chosen = [waiver for waiver in chosen if waiver.line in lines]
+    return WaiverBoard(
+        branches=sorted(branches, key=lambda branch: (branch.repository, branch.name)),
+        branch=branch,
+        commit=found.commit,
+        seen_at=found.seen_at,
+        passes_needed=needed,
+        total=len(found.waivers),
+        ready=sum(waiver.ready for waiver in found.waivers),
+        grid=[
+            Coverage(model=cell.model, sm=cell.sm or 0, state=cell.state, waivers=len(cell.lines))
+            for cell in found.cells
+        ],
+        waivers=window.page(chosen, key=lambda waiver: (waiver.line,), item=_summary),
+    )
+
+
+def waiver_detail(session: Session, waiver_id: int, *, needed: int) -> WaiverDetail | None:
+    waiver = waiver_view(session, waiver_id, needed=needed)
+    if waiver is None:
+        return None
+    branch = session.scalars(select(Change).join(WaiverRecord).where(WaiverRecord.id == waiver_id)).one()
+    return WaiverDetail(
+        waiver=_summary(waiver),
+        branch=change_name(branch),
+        passes_needed=needed,
+        standings=[_probes(streak) for streak in waiver.standings],
+        history=[_probes(streak) for streak in waiver_history(session, waiver_id)],
+    )
+
+
+def _summary(waiver: WaiverView) -> WaiverSummary:
+    return WaiverSummary(
+        id=waiver.id,
+        line=waiver.line,
+        text=waiver.text,
+        entry=waiver.entry,
+        marker=waiver.marker,
+        reason=waiver.reason,
+        owner=waiver.owner,
+        expires=waiver.expires,
+        first_seen_at=waiver.first_seen_at,
+        passes=waiver.passes,
+        failing=any(streak.outcome == "failed" for streak in waiver.standings),
+        ready=waiver.ready,
+        unprobed=list(waiver.unprobed),
+    )
+
+
+def _probes(streak: Streak) -> Probes:
+    return Probes(
+        stage=streak.stage,
+        sm=streak.sm or 0,
+        model=streak.model,
+        outcome=streak.outcome,
+        count=streak.count,
+        message=streak.message,
+        commit=streak.commit,
+        first_at=streak.first_at,
+        last_at=streak.last_at,
+    )

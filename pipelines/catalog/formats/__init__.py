@@ -1,0 +1,1 @@
+"""Reads and writes the files in `test_lists/`."""

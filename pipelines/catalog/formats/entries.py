@@ -1,0 +1,175 @@
+"""Reads one entry of a test list: its targets, its options for pytest, TIMEOUT and ISOLATION."""
+
+import re
+
+from pipelines.catalog.formats.text import MAX_LINE_LENGTH, CatalogError, quoted
+from pipelines.catalog.model import ENTRY_TIMEOUT_MINUTES, Entry, Source
+from pipelines.worker.protocol.matching import holds, normal_id, path_of
+
+# Quotes, and a test's parameters in brackets: blanks, `#` and markers inside them are plain text.
+ENCLOSED = r""""[^"]*"|'[^']*'|\[(?:[^\[\]]|\[[^\[\]]*\])*+\]"""
+_WORD = re.compile(rf"(?:{ENCLOSED}|\S)++")
+_QUOTES = re.compile(r""""([^"]*)"|'([^']*)'""")
+_MARKER = re.compile(r"[ \t,](?:ISOLATION|TIMEOUT\s*\(\s*(\d{1,6}(?:\.\d+)?)\s*\))[\s,]*$", re.IGNORECASE)
+_LONGEST_MARKER = 48
+_STRAIGHT = str.maketrans("\u201c\u201d\u2018\u2019", "\"\"''")
+
+_EXCLUDING = ("--ignore", "--deselect")
+_TAKE_A_VALUE = frozenset((*_EXCLUDING, "--ignore-glob", "--rootdir", "-k", "-m", "-p", "-o", "-c", "-W"))
+_TAKE_NO_VALUE = re.compile(r"-[xsvql]+|--(?:verbose|quiet|exitfirst|doctest-modules|runxfail)")
+
+
+def straighten(text: str) -> str:
+    """Turn a word processor's quotes into plain ones."""
+    return text if text.isascii() else text.translate(_STRAIGHT)
+
+
+def words_of(text: str) -> list[str]:
+    """Split at the blanks that are outside quotes and parameters."""
+    words = text.split()
+    return words if len(words) < 2 else _WORD.findall(text)
+
+
+def unquote(word: str) -> str:
+    return _QUOTES.sub(lambda found: found[1] or found[2] or "", word)
+
+
+def split_markers(text: str) -> tuple[str, dict[str, str]]:
+    """Cut TIMEOUT and ISOLATION off the end. They come back in order, each with its argument or ""."""
+    markers: dict[str, str] = {}
+    while len(markers) < 2 and (found := _MARKER.search(text, max(len(text) - _LONGEST_MARKER, 0))):
+        before = text[: found.start()].rstrip(" \t,")
+        if before.endswith((" -k", " -m")):
+            break
+        markers = {"TIMEOUT" if found[1] else "ISOLATION": found[1] or ""} | markers
+        text = before
+    return text, markers
+
+
+def parse_entry(line: str, source: Source) -> Entry:
+    """Raises CatalogError for a line that pytest could not be given."""
+    if len(line) > MAX_LINE_LENGTH:
+        raise CatalogError.at(source, f"the entry is longer than {MAX_LINE_LENGTH} characters")
+    if _is_plain(line):
+        return Entry(text=line, targets=(line,), written=line, source=source)
+    rest, markers = split_markers(straighten(line))
+    words = words_of(rest)
+    targets, options = ([rest], []) if _is_plain(rest) else _sort_words(words, source)
+    minutes = float(markers.get("TIMEOUT", ENTRY_TIMEOUT_MINUTES))
+    if minutes == 0:
+        raise CatalogError.at(source, "TIMEOUT must be a number of minutes above 0")
+    text = " ".join(words)
+    shown = [f"{marker} ({argument})" if argument else marker for marker, argument in markers.items()]
+    separator = ", " if "," in line[len(rest) :] else " "
+    return Entry(
+        text=text,
+        targets=tuple(targets) or (".",),
+        options=tuple(options),
+        timeout_minutes=minutes,
+        isolated="ISOLATION" in markers,
+        written=f"{text} {separator.join(shown)}".rstrip(),
+        source=source,
+    )
+
+
+def _is_plain(text: str) -> bool:
+    """Say whether the text is one node id in its normal form, as nearly every entry of a long list is."""
+    return (
+        text[:1].isalnum() and " " not in text and ".." not in text and text[-1] != "/" and text.isprintable()
+    )
+
+
+def _sort_words(words: list[str], source: Source) -> tuple[list[str], list[str]]:
+    targets: list[str] = []
+    options: list[str] = []
+    previous = ""
+    for word in words:
+        bare = re.sub(ENCLOSED, "", word) if '"' in word or "'" in word else ""
+        if '"' in bare or "'" in bare:
+            raise CatalogError.at(source, f"the quote in {quoted(word)} is never closed")
+        if word == "-":
+            raise CatalogError.at(source, "a second `- ` is inside the entry; give each entry its own line")
+        if word.startswith("-") or _is_value(previous, word):
+            options.append(unquote(word))
+        elif word.upper().partition("(")[0].rstrip(",") in ("TIMEOUT", "ISOLATION") and targets:
+            raise CatalogError.at(source, "write `TIMEOUT (minutes)` and `ISOLATION` at the entry's end")
+        else:
+            targets.append(_target(unquote(word) if word[0] in "\"'" else word, source))
+        previous = word
+    if previous in _TAKE_A_VALUE:
+        raise CatalogError.at(source, f"the option {previous} needs a value")
+    for name in ("-k", "-m"):
+        if options.count(name) > 1:
+            raise CatalogError.at(
+                source, f"pytest obeys only the last {name}; join them, or write two entries"
+            )
+    return targets, options
+
+
+def begins_entry(before: str, word: str) -> bool:
+    """Say whether a word that follows this text looks like the start of another entry."""
+    before, word = straighten(before), straighten(word)
+    if any(quote in re.sub(ENCLOSED, "", before) for quote in "\"'["):
+        return False
+    if word.startswith("-"):
+        # `-test_b.py` lacks only the blank after its dash.
+        return word == "-" or (not word.startswith("--") and ".py" in word)
+    previous = "".join(words_of(before)[-1:])
+    is_marker = word.upper().partition("(")[0].rstrip(",") in ("TIMEOUT", "ISOLATION", "")
+    return not is_marker and not _is_value(previous, word)
+
+
+def _is_value(option: str, word: str) -> bool:
+    if option in _TAKE_A_VALUE:
+        return True
+    if not option.startswith("-") or "=" in option or _TAKE_NO_VALUE.fullmatch(option):
+        return False
+    # A plugin's option may or may not take a value, so the word's own look decides.
+    return option[:2] not in _TAKE_A_VALUE and "/" not in word and ".py" not in word
+
+
+def _target(word: str, source: Source) -> str:
+    if word.startswith("/") or (".." in word and ".." in path_of(word).split("/")):
+        raise CatalogError.at(source, f"{quoted(word)} must be relative to the tests root, and inside it")
+    return normal_id(word)
+
+
+def is_single(node_id: str) -> bool:
+    """Say whether the id ends in parameters, and so is one test that holds no others."""
+    return node_id.endswith("]") and "::" in node_id
+
+
+def option_values(entry: Entry, name: str) -> list[str]:
+    """List what the entry gives to an option, as `-k x`, `-kx`, `--ignore x` or `--ignore=x`."""
+    joined = f"{name}=" if name.startswith("--") else name
+    values = []
+    for option, following in zip(entry.options, (*entry.options[1:], ""), strict=False):
+        if option == name:
+            values.append(following)
+        elif option.startswith(joined):
+            values.append(option.removeprefix(joined))
+    return values
+
+
+def leaves_out(entry: Entry, node_id: str) -> bool:
+    """Say whether the entry's `--ignore` or `--deselect` removes the node with all that it holds."""
+    if not entry.options:
+        return False
+    # pytest collects what it is given by name even from an ignored folder.
+    ignored = [
+        path
+        for path in option_values(entry, "--ignore")
+        if not any(holds(path, target) for target in entry.targets)
+    ]
+    return any(holds(path, node_id) for path in (*ignored, *option_values(entry, "--deselect")))
+
+
+def selectors(entry: Entry) -> list[tuple[str, str]]:
+    """List the options and values that pick among the entry's tests in ways only pytest can follow."""
+    return [(name, value) for name in ("-k", "-m", "--ignore-glob") for value in option_values(entry, name)]
+
+
+def runs_all_of(entry: Entry, node_id: str) -> bool:
+    """Say whether the entry's options certainly leave whole a node that one of its targets holds."""
+    excluded = (path for name in _EXCLUDING for path in option_values(entry, name))
+    return not selectors(entry) and not any(holds(path, node_id) or holds(node_id, path) for path in excluded)

@@ -1,0 +1,236 @@
+"""YAML as a tree that remembers its lines, within limits of depth and of what aliases may add.
+
+The tree is built from the C parser's events. PyYAML's own composer recurses without a limit, drops a
+repeated key in silence, and would turn the GPU `5090` into a number and the name `no` into false.
+"""
+
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+import yaml
+
+from pipelines.catalog.formats.text import CatalogError, did_you_mean, quoted
+from pipelines.catalog.model import Source
+
+MAX_DEPTH = 32
+MAX_ALIASED_VALUES = 100_000
+# An aliased text counts as one more value for each run of this many characters.
+_CHARACTERS_PER_VALUE = 64
+_NULLS = frozenset(("", "~", "null", "Null", "NULL"))
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+T = TypeVar("T")
+
+
+class Node:
+    """A value and its place. Each accessor raises CatalogError for a value of another kind."""
+
+    __slots__ = ("continuations", "line", "path", "value")
+
+    def __init__(self, value: "str | list[Node] | dict[str, Node] | None", path: str, line: int) -> None:
+        self.value = value
+        self.path = path
+        self.line = line
+        # The further lines that YAML joined into an unquoted text.
+        self.continuations: Sequence[Node] = ()
+
+    @property
+    def source(self) -> Source:
+        return Source(self.path, self.line)
+
+    def wrong(self, message: str) -> CatalogError:
+        return CatalogError.at(self.source, message)
+
+    def mapping(self, what: str, keys: Collection[str] | None = None) -> "dict[str, Node]":
+        """Give the mapping, which may have only `keys`. No value at all is an empty one."""
+        if self.value is None:
+            return {}
+        if not isinstance(self.value, dict):
+            raise self.wrong(f"{what} must be a mapping of `key: value`")
+        for key, child in self.value.items():
+            if keys is not None and key not in keys:
+                fix = did_you_mean(key, keys) or f"; its keys are {', '.join(keys)}"
+                raise child.wrong(f"{what} has the unknown key {quoted(key)}{fix}")
+        return self.value
+
+    def sequence(self, what: str) -> "list[Node]":
+        """Give the items. No value at all is an empty list."""
+        if self.value is not None and not isinstance(self.value, list):
+            raise self.wrong(f"{what} must be a list, each item after `- `")
+        return self.value or []
+
+    def text(self, what: str) -> str:
+        if not isinstance(self.value, str) or not (text := self.value.strip()):
+            raise self.wrong(f"{what} must be a text that is not empty; quote one that holds `: `")
+        if "\0" in text:
+            raise self.wrong(f"{what} cannot hold the character \\0")
+        return text
+
+    def texts(self, what: str) -> tuple[str, ...]:
+        """Give a list of texts, for which a single text may stand."""
+        items = [self] if isinstance(self.value, str) else self.sequence(what)
+        return tuple(item.text(f"each item of {what}") for item in items)
+
+    def number(self, what: str) -> float:
+        number = as_number(self.value)
+        if number is None:
+            raise self.wrong(f"{what} must be a number")
+        return number
+
+    def integer(self, what: str, low: int, high: int) -> int:
+        number = as_number(self.value)
+        if number is None or not number.is_integer() or not low <= number <= high:
+            raise self.wrong(f"{what} must be a whole number from {low} to {high}")
+        return int(number)
+
+    def boolean(self, what: str) -> bool:
+        if not isinstance(self.value, str) or self.value.lower() not in _BOOLEANS:
+            raise self.wrong(f"{what} must be true or false")
+        return _BOOLEANS[self.value.lower()]
+
+
+def as_number(value: object) -> float | None:
+    """Give the finite number that a value spells, if any."""
+    try:
+        number = float(str(value)) if isinstance(value, str | int | float) else math.nan
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def read_document(text: str, path: str, build: Callable[[Node], T]) -> T:
+    """Give what `build` makes of the YAML. Either may raise CatalogError.
+
+    YAML forbids indenting with tabs, and how wide the author's were is unknown, so the first usual width
+    at which `build` accepts the file is taken.
+    """
+    first: CatalogError | None = None
+    for candidate in _spellings(text):
+        try:
+            root = _parse(candidate, path)
+        except yaml.YAMLError as problem:
+            first = first or _syntax_error(problem, candidate, path)
+            continue
+        try:
+            return build(root)
+        except CatalogError as problem:
+            if candidate is text:
+                raise
+            first = problem
+    assert first is not None
+    raise first
+
+
+def _spellings(text: str) -> Iterator[str]:
+    yield text
+    if "\t" in text:
+        yield from (text.expandtabs(width) for width in (8, 4, 2))
+
+
+def _syntax_error(problem: yaml.YAMLError, text: str, path: str) -> CatalogError:
+    if isinstance(problem, yaml.MarkedYAMLError) and problem.problem_mark is not None:
+        line, cause = problem.problem_mark.line + 1, str(problem.problem)
+        if problem.context_mark is not None and problem.context_mark.line + 1 != line:
+            cause += f", {problem.context} from line {problem.context_mark.line + 1}"
+        if "alias" in (problem.context or ""):
+            cause += "; quote a text that begins with `*`"
+    else:
+        line = text.encode().count(b"\n", 0, getattr(problem, "position", 0)) + 1
+        cause = str(problem).partition("\n")[0]
+    return CatalogError.at(Source(path, line), f"this is not valid YAML: {cause}")
+
+
+def _parse(text: str, path: str) -> Node:
+    loader = _Loader(text)
+    builder = _Builder(loader.get_event, text, path)
+    documents = []
+    while (event := loader.get_event()) is not None:
+        if isinstance(event, yaml.NodeEvent) and (root := builder.node(event, 0)).value is not None:
+            documents.append(root)
+    if len(documents) > 1:
+        raise documents[1].wrong("a second YAML document begins here; remove the `---` before it")
+    return documents[0] if documents else Node(None, path, 1)
+
+
+class _Builder:
+    def __init__(self, next_event: Callable[[], Any], text: str, path: str) -> None:
+        self._next = next_event
+        self._text = text
+        self._path = path
+        self._anchors: dict[str, tuple[Node, int]] = {}
+        # The number of values so far with every alias written out, and the aliases' part in that.
+        self._size = 0
+        self._aliased = 0
+
+    def node(self, event: Any, depth: int) -> Node:
+        kind, line = type(event), event.start_mark.line + 1
+        if kind is yaml.ScalarEvent:
+            value = event.value
+            size = 1 + len(value) // _CHARACTERS_PER_VALUE
+            self._size += size
+            node = Node(value if value not in _NULLS or event.style else None, self._path, line)
+            if event.tag is not None and not value:
+                raise node.wrong(
+                    f"YAML reads {quoted(event.tag)} as a tag; quote a text that begins with `!`"
+                )
+            if value and event.end_mark.line >= line and not event.style:
+                node.continuations = self._continuations(line, event.end_mark)
+        else:
+            node = Node(None, self._path, line)
+            if kind is yaml.AliasEvent:
+                return self._alias(event.anchor, node)
+            if depth >= MAX_DEPTH:
+                raise node.wrong(f"values are nested more than {MAX_DEPTH} deep")
+            before = self._size
+            self._size += 1
+            is_sequence = kind is yaml.SequenceStartEvent
+            node.value = self._sequence(depth + 1) if is_sequence else self._mapping(depth + 1)
+            size = self._size - before
+        if event.anchor is not None:
+            self._anchors[event.anchor] = (node, size)
+        return node
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self._text.splitlines()
+
+    def _continuations(self, first: int, end: Any) -> list[Node]:
+        texts = [*self._lines[first : end.line], self._lines[end.line][: end.column]]
+        lines = enumerate(map(str.strip, texts), start=first + 1)
+        return [Node(text, self._path, number) for number, text in lines if text]
+
+    def _sequence(self, depth: int) -> list[Node]:
+        items = []
+        while type(event := self._next()) is not yaml.SequenceEndEvent:
+            items.append(self.node(event, depth))
+        return items
+
+    def _alias(self, anchor: str, place: Node) -> Node:
+        if anchor not in self._anchors:
+            raise place.wrong(f"the alias {quoted(anchor)} has no anchor; quote a text that begins with `*`")
+        node, size = self._anchors[anchor]
+        self._size += size
+        self._aliased += size
+        if self._aliased > MAX_ALIASED_VALUES:
+            raise place.wrong(f"aliases expand to more than {MAX_ALIASED_VALUES:,} values")
+        return Node(node.value, place.path, place.line)
+
+    def _mapping(self, depth: int) -> dict[str, Node]:
+        own: dict[str, Node] = {}
+        merged: dict[str, Node] = {}
+        while type(event := self._next()) is not yaml.MappingEndEvent:
+            key = self.node(event, depth)
+            name, value = key.text("a key"), self.node(self._next(), depth)
+            if name == "<<":
+                for other in value.value if isinstance(value.value, list) else [value]:
+                    merged = other.mapping("what `<<` merges") | merged
+            elif name in own:
+                raise key.wrong(f"the key {quoted(name)} is repeated from line {own[name].line}; keep one")
+            else:
+                # A block starts on the line after its key, and a mistake in the key is on the key's line.
+                value.line = key.line
+                own[name] = value
+        return merged | own if merged else own

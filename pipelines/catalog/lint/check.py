@@ -1,0 +1,114 @@
+"""Lints a catalog without running anything. Only what makes a run meaningless is an error."""
+
+from collections.abc import Iterator
+from datetime import date
+
+from pipelines.catalog.catalog import Catalog
+from pipelines.catalog.files import Files
+from pipelines.catalog.formats.lists import query_of
+from pipelines.catalog.formats.text import did_you_mean, error, note, quoted, warning
+from pipelines.catalog.gpus import sm_of
+from pipelines.catalog.lint.conditions import check_conditions
+from pipelines.catalog.lint.input_rules import check_inputs
+from pipelines.catalog.lint.unselected_entries import unselected_entries
+from pipelines.catalog.lint.waivers import check_waivers
+from pipelines.catalog.mapping.mapper import Mapper
+from pipelines.catalog.model import Finding, Source, Stage
+from pipelines.worker.protocol.matching import path_of
+from pipelines.worker.protocol.paths import repository_path
+
+# Finding the nearest of thousands of names is slow, and after this many the cause is seldom a typing slip.
+_MAX_SUGGESTIONS = 20
+_PLATFORM_KEYS = ("label", "image", "environment", "optional")
+# Any key is allowed in a platform, so only one this near to a known key is a slip.
+_SLIP = 0.8
+
+
+def check(catalog: Catalog, files: Files, *, today: date) -> list[Finding]:
+    """Give what reading the catalog found and what its parts say of each other, by file and line."""
+    mapper = Mapper(catalog, files)
+    findings = [
+        *catalog.findings,
+        *_check_platforms(catalog),
+        *(finding for stage in catalog.table.stages for finding in _check_stage(catalog, stage)),
+        *check_conditions(catalog),
+        *_check_blocks(catalog),
+        *_check_targets(mapper),
+        *check_waivers(mapper, files, today=today),
+        *check_inputs(catalog.table, files),
+    ]
+    return sorted(dict.fromkeys(findings), key=lambda finding: (finding.source.path, finding.source.line))
+
+
+def _check_platforms(catalog: Catalog) -> Iterator[Finding]:
+    first_stages = {stage.platform.name: stage for stage in reversed(catalog.table.stages)}
+    for name, stage in first_stages.items():
+        gpu, sm = stage.platform.gpu, stage.platform.sm
+        for key in stage.platform.facts:
+            if fix := did_you_mean(key, _PLATFORM_KEYS, cutoff=_SLIP):
+                problem = f"the key {quoted(key)} of the platform {quoted(name)} is no setting"
+                yield warning(stage.source, problem + fix)
+        if gpu is not None and sm is None:
+            problem = f"the SM of the GPU {quoted(gpu)} is unknown, so no SM waiver applies"
+            yield warning(stage.source, f"{problem}; give `sm` for the platform {quoted(name)}")
+        elif gpu is not None and sm_of(gpu) not in (None, sm):
+            yield warning(
+                stage.source, f"the platform {quoted(name)} says sm {sm}, but {gpu} is {sm_of(gpu)}"
+            )
+
+
+def _check_stage(catalog: Catalog, stage: Stage) -> Iterator[Finding]:
+    if stage.list is None:
+        return
+    if stage.list not in catalog.lists:
+        fix = did_you_mean(stage.list, catalog.lists) or "; a list is a top-level key of a test-db file"
+        unread = (
+            one for one in catalog.findings if one.severity == "error" and "/test-db/" in one.source.path
+        )
+        if first := next(unread, None):
+            fix = f"; it may be in a file that has an error, such as {first.source.path}"
+        yield error(stage.source, f"the stage {stage.name} has the unknown list {quoted(stage.list)}{fix}")
+    elif not catalog.entries(stage):
+        query = query_of(stage)
+        unmet = (
+            f"{block.source} is not for {key} {query[key][0]}"
+            for block in catalog.lists[stage.list].blocks
+            if block.entries and (key := block.unmet(query))
+        )
+        why = "; ".join(list(unmet)[:3]) or "it has no entries"
+        yield warning(
+            stage.source, f"the stage {stage.name} is empty, as {stage.list} gives it nothing: {why}"
+        )
+
+
+def _check_blocks(catalog: Catalog) -> Iterator[Finding]:
+    for one in unselected_entries(catalog):
+        yield warning(one.entry.source, one.message)
+    for block in (block for test_list in catalog.lists.values() for block in test_list.blocks):
+        seen: dict[str, Source] = {}
+        for entry in block.entries:
+            if (first := seen.setdefault(entry.text, entry.source)) is not entry.source:
+                yield note(entry.source, f"the entry repeats line {first.line}, which alone counts")
+
+
+def _check_targets(mapper: Mapper) -> Iterator[Finding]:
+    table = mapper.catalog.table
+    missing = [
+        (entry, path)
+        for stage in table.stages
+        for entry in mapper.catalog.entries(stage)
+        for path in map(path_of, entry.targets)
+        if mapper.sources.test_files(path) is None
+    ]
+    if missing and mapper.sources.test_files(".") is None:
+        entry, path = missing[0]
+        problem = f"there are no files under the tests root, {table.tests_root}/"
+        yield warning(entry.source, f"{problem}, so {quoted(path)} and the other entries cannot be found")
+        return
+    fixes: dict[str, str] = {}
+    for entry, path in missing:
+        if path not in fixes:
+            known = mapper.sources.test_files(".") or []
+            fixes[path] = did_you_mean(path, known, cutoff=0.7) if len(fixes) < _MAX_SUGGESTIONS else ""
+        place = repository_path(table.tests_root, path)
+        yield warning(entry.source, f"there is no file or folder {quoted(place)}{fixes[path]}")

@@ -1,0 +1,108 @@
+"""Compares the lists and the waivers with the tests that pytest really collects."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from pipelines.catalog.catalog import Catalog
+from pipelines.catalog.formats.entries import leaves_out, option_values
+from pipelines.catalog.formats.text import did_you_mean, note, quoted, warning
+from pipelines.catalog.model import Entry, Finding, Source, Waiver
+from pipelines.worker.protocol.matching import containers, holds, path_of, waiver_for
+
+
+class Collected(NamedTuple):
+    # Every test, by id, and where it is defined.
+    tests: Mapping[str, Source]
+    # The ids that each selection keeps.
+    selected: Mapping[tuple[str, ...], Collection[str]]
+    # The error line of each file that could not be imported.
+    failures: Mapping[str, str]
+    # The files that skip themselves on this machine, and so hide their tests.
+    skipped: Collection[str]
+
+
+def selection_of(entry: Entry) -> tuple[str, ...]:
+    """Give the entry's options that only pytest can evaluate."""
+    return tuple(
+        word for name in ("-k", "-m") for value in option_values(entry, name) for word in (name, value)
+    )
+
+
+def check_collected(catalog: Catalog, collected: Collected) -> Iterator[Finding]:
+    by_holder: dict[str, list[str]] = defaultdict(list)
+    for test_id in collected.tests:
+        for holder in (".", *containers(test_id)):
+            by_holder[holder].append(test_id)
+    entries = {
+        entry.text: entry for stage in catalog.table.stages if stage.list for entry in catalog.entries(stage)
+    }
+    run: set[str] = set()
+    matched: dict[Source, bool] = {}
+    for entry in entries.values():
+        tests = _tests_of(entry, by_holder, collected)
+        run.update(tests)
+        unseen = [file for file in (*collected.failures, *collected.skipped) if _overlaps(entry, file)]
+        yield from _entry_findings(entry, tests, unseen, by_holder, collected)
+        for waiver in catalog.waivers_touching(entry):
+            hit = bool(unseen) or _excuses_any(catalog, waiver, entry, tests)
+            matched[waiver.source] = matched.get(waiver.source, False) or hit
+    for source, hit in matched.items():
+        if not hit:
+            yield warning(source, "the waiver matches no test that pytest collects; correct or remove it")
+    yield from _unlisted(collected, run)
+
+
+def _tests_of(entry: Entry, by_holder: Mapping[str, list[str]], collected: Collected) -> list[str]:
+    kept = collected.selected.get(selection_of(entry), ())
+    globs = option_values(entry, "--ignore-glob")
+    return [
+        test_id
+        for target in entry.targets
+        for test_id in by_holder.get(target, ())
+        if test_id in kept and not leaves_out(entry, test_id)
+        if not any(fnmatchcase(holder, glob) for glob in globs for holder in containers(path_of(test_id)))
+    ]
+
+
+def _overlaps(entry: Entry, file: str) -> bool:
+    inside = any(holds(target, file) or holds(file, target) for target in entry.targets)
+    return inside and not leaves_out(entry, file)
+
+
+def _excuses_any(catalog: Catalog, waiver: Waiver, entry: Entry, tests: list[str]) -> bool:
+    rule = catalog.rule(waiver)
+    return rule is not None and any(waiver_for(test_id, entry.text, [rule]) for test_id in tests)
+
+
+def _entry_findings(
+    entry: Entry,
+    tests: list[str],
+    unseen: list[str],
+    by_holder: Mapping[str, list[str]],
+    collected: Collected,
+) -> Iterator[Finding]:
+    for file in unseen:
+        if file in collected.failures:
+            yield warning(entry.source, f"pytest cannot import {file}: {collected.failures[file]}")
+        else:
+            yield note(entry.source, f"{file} skips itself on this machine, so its tests are not checked")
+    missing = [target for target in entry.targets if target not in by_holder] if not unseen else []
+    for target in missing:
+        nearby = (holder for test_id in by_holder.get(path_of(target), ()) for holder in containers(test_id))
+        yield warning(
+            entry.source, f"pytest finds no {quoted(target)}{did_you_mean(target, nearby, cutoff=0.8)}"
+        )
+    if not (tests or missing or unseen):
+        yield warning(entry.source, f"the options of {quoted(entry.text)} leave no test")
+
+
+def _unlisted(collected: Collected, run: set[str]) -> Iterator[Finding]:
+    by_file: dict[str, list[str]] = defaultdict(list)
+    for test_id in collected.tests:
+        if test_id not in run:
+            by_file[path_of(test_id)].append(test_id)
+    for first, *others in by_file.values():
+        more = f" and {len(others)} more in this file" if others else ""
+        yield warning(collected.tests[first], f"no stage runs {first}{more}; add an entry to a list")

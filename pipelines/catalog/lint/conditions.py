@@ -1,0 +1,83 @@
+"""Finds the misspelt keys, values and names in the lists, by comparing them with the stage table."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+
+from pipelines.catalog.catalog import Catalog
+from pipelines.catalog.formats.lists import CONDITION_KEYS, USUAL_VALUES, query_of
+from pipelines.catalog.formats.text import did_you_mean, error, quoted, warning
+from pipelines.catalog.model import Finding
+
+# Any key and any value is allowed, so only one this near to a known one is taken for a slip.
+_SLIP = 0.8
+_MAX_SUGGESTIONS = 20
+
+
+def check_conditions(catalog: Catalog) -> Iterator[Finding]:
+    yield from _check_names(catalog)
+    yield from _check_keys(catalog)
+    yield from _check_values(catalog)
+
+
+def _check_names(catalog: Catalog) -> Iterator[Finding]:
+    used = {stage.list for stage in catalog.table.stages if stage.list}
+    by_letters = {_letters(name): name for name in used}
+    for name, test_list in catalog.lists.items():
+        if name not in used and (meant := by_letters.get(_letters(name))):
+            yield error(
+                test_list.source, f"no stage has the list {quoted(name)}; did you mean {quoted(meant)}?"
+            )
+
+
+def _check_keys(catalog: Catalog) -> Iterator[Finding]:
+    """A misspelt key hides no test, since it holds for every stage. So it is only a warning."""
+    facts = (key.lower() for platform in catalog.table.platforms.values() for key in platform.facts)
+    known = {*CONDITION_KEYS, *facts}
+    fixes: dict[str, str] = {}
+    for block in (block for test_list in catalog.lists.values() for block in test_list.blocks):
+        for key in block.condition_keys:
+            if key not in known and key not in fixes and len(fixes) < _MAX_SUGGESTIONS:
+                fixes[key] = did_you_mean(key, known, cutoff=_SLIP)
+            if fix := fixes.get(key):
+                yield warning(block.source, f"no stage has the key {quoted(key)}, so it holds for all{fix}")
+
+
+def _check_values(catalog: Catalog) -> Iterator[Finding]:
+    known: dict[str, set[str]] = defaultdict(set)
+    for stage in catalog.table.stages:
+        for key, values in query_of(stage).items():
+            known[key].update(values, USUAL_VALUES.get(key, ()))
+
+    @cache
+    def fix_for(key: str, value: str) -> str:
+        return "" if key not in known or value in known[key] else _fix(key, value, known[key])
+
+    for block in (block for test_list in catalog.lists.values() for block in test_list.blocks):
+        plain = [(key, glob) for key, globs in block.wildcards for glob in globs if not _is_glob(glob)]
+        for key, value in (*((key, value) for key, values in block.terms for value in values), *plain):
+            if fix := fix_for(key, value):
+                yield error(block.places[key, value], f"no stage has the {key} {quoted(value)}{fix}")
+
+
+def _fix(key: str, value: str, known: set[str]) -> str:
+    """Say how to correct a value that no stage has. It is "" for one that a future stage may well have."""
+    if _is_glob(value):
+        return "; a pattern belongs under `wildcards`"
+    if not known.isdisjoint(parts := re.split(r"\s*[,|]\s*|\s+or\s+", value)):
+        return f"; write several values as [{', '.join(parts)}]"
+    if key in USUAL_VALUES:
+        return did_you_mean(_letters(value), known, cutoff=_SLIP)
+    # GPUs and versions differ by a digit, so of these only the punctuation can be called a slip.
+    same = [one for one in sorted(known) if _letters(one) == _letters(value) and not one[:1].isdigit()]
+    return f"; did you mean {quoted(same[0])}?" if same else ""
+
+
+def _is_glob(text: str) -> bool:
+    return any(character in text for character in "*?[")
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).lower())

@@ -1,0 +1,30 @@
+"""Finds the models and the paths that trigger stages that match nothing.
+
+A run does not look for these, since a model's tests are found by reading the source.
+"""
+
+from collections.abc import Iterator
+
+from pipelines.catalog.catalog import Catalog
+from pipelines.catalog.files import Files
+from pipelines.catalog.formats.text import quoted, warning
+from pipelines.catalog.mapping.mapper import Mapper
+from pipelines.catalog.model import Finding
+from pipelines.catalog.patterns import matching
+
+
+def check_patterns(catalog: Catalog, files: Files) -> Iterator[Finding]:
+    table, mapper = catalog.table, Mapper(catalog, files)
+    listed = [stage for stage in table.stages if stage.list]
+    for name, source in table.model_sources.items():
+        for pattern in table.models[name]:
+            if all(hit.match.unlikely for hit in mapper.hits(listed, [""], (pattern,))):
+                problem = f"the pattern {quoted(pattern)} of the model {name} matches no listed test"
+                yield warning(source, f"{problem}; it must match a whole id, as `*llama*` does")
+    triggers = [("multi_gpu_paths", table.multi_gpu_source, table.multi_gpu_paths)]
+    triggers += [("trigger_paths", stage.source, stage.trigger_paths) for stage in table.stages]
+    wanted = [(key, source, pattern) for key, source, patterns in triggers for pattern in patterns]
+    paths = files.under("") if wanted else ()
+    for key, source, pattern in wanted:
+        if not matching([pattern.removeprefix("!")], paths):
+            yield warning(source, f"{quoted(pattern)} under {key} matches no file; correct or remove it")

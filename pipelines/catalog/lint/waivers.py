@@ -1,0 +1,178 @@
+"""Finds the waivers that do nothing, or not what their author thinks."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import date
+
+from pipelines.catalog.files import Files
+from pipelines.catalog.formats.entries import split_markers
+from pipelines.catalog.formats.text import CatalogError, did_you_mean, note, quoted, read_text, warning
+from pipelines.catalog.gpus import GPU_SMS, known_gpu, sm_of
+from pipelines.catalog.load import UPSTREAM_FOLDER
+from pipelines.catalog.mapping.mapper import Mapper
+from pipelines.catalog.model import Entry, Finding, Stage, Waiver
+from pipelines.catalog.stage_names import gpu_word
+from pipelines.catalog.waivers.entry_overlap import named_id
+from pipelines.catalog.waivers.scopes import in_scope, scope_names
+from pipelines.worker.protocol.matching import containers, covers, escape_id, normal_id, path_of
+
+_MAX_SUGGESTIONS = 20
+_LIKE_SMS = re.compile(r"(?:sm|cc|compute)?[\W_]*(\d{1,2})\.?(\d)[af]?(?:[\W_]+(?:sm)?_?(\d{2,3})|(\+))?")
+
+
+def check_waivers(mapper: Mapper, files: Files, *, today: date) -> Iterator[Finding]:
+    if not mapper.catalog.waivers:
+        return
+    checker = _Checker(mapper, files)
+    last = {replace(waiver, marker="SKIP", error=None): waiver for waiver in mapper.catalog.waivers}
+    for waiver in mapper.catalog.waivers:
+        if (winner := last[replace(waiver, marker="SKIP", error=None)]) is not waiver:
+            yield warning(waiver.source, f"duplicate of line {winner.source.line}, which wins; remove one")
+        if waiver.overdue(today):
+            owner = f" (owner {waiver.owner})" if waiver.owner else ""
+            problem = f"overdue: the waiver expired on {waiver.expires}{owner} and still applies"
+            yield warning(waiver.source, f"{problem}; fix the test or move the date")
+        if finding := checker.model(waiver) or checker.scope(waiver) or checker.reach(waiver):
+            yield finding
+
+
+class _Checker:
+    def __init__(self, mapper: Mapper, files: Files) -> None:
+        self._mapper = mapper
+        self._catalog = catalog = mapper.catalog
+        self._stages = catalog.table.stages
+        self._scopes = {name for stage in self._stages for name in scope_names(stage)}
+        self._sms = {stage.platform.sm for stage in self._stages if stage.platform.sm is not None}
+        self._entries = {entry.text: entry for entry in catalog.listed()}
+        self._running: dict[str, list[Stage]] = defaultdict(list)
+        for stage in self._stages:
+            for entry in catalog.entries(stage):
+                self._running[entry.text].append(stage)
+        self._touched: dict[int, list[Entry]] = defaultdict(list)
+        for entry in self._entries.values():
+            for waiver in catalog.waivers_touching(entry):
+                self._touched[id(waiver)].append(entry)
+        self._qa = _qa_entries(files)
+        self._suggestions = 0
+
+    def model(self, waiver: Waiver) -> Finding | None:
+        if waiver.model is None or self._catalog.rule(waiver) is not None:
+            return None
+        fix = did_you_mean(waiver.model, self._catalog.table.models) or "; add it under `models`"
+        return warning(waiver.source, f"unknown model {quoted(waiver.model)}, so nothing is waived{fix}")
+
+    def scope(self, waiver: Waiver) -> Finding | None:
+        if waiver.sms is not None and not any(waiver.sms[0] <= sm <= waiver.sms[1] for sm in self._sms):
+            name = "-".join(f"sm{sm}" for sm in dict.fromkeys(waiver.sms))
+            if any(waiver.sms[0] <= sm <= waiver.sms[1] for sm in GPU_SMS.values()):
+                return self._elsewhere(waiver, f"no stage runs on {name}")
+            known = ", ".join(f"sm{sm}" for sm in sorted(self._sms)) or "no GPU"
+            return warning(waiver.source, f"unknown scope {name}: no GPU has it; the stages run on {known}")
+        if (scope := waiver.scope) is None or scope.lower() in self._scopes:
+            return None
+        unknown = f"unknown scope {quoted(scope)}, so nothing is waived"
+        if like := _LIKE_SMS.fullmatch(scope.lower()):
+            high = like[3] or (like[4] and max(GPU_SMS.values()))
+            fix = f"sm{like[1]}{like[2]}" + (f"-sm{high}" if high else "")
+            return warning(waiver.source, f"{unknown}; write full:{fix}/")
+        words = {name for stage in self._stages for name in (gpu_word(stage.name), stage.name)}
+        near = did_you_mean(scope, words, cutoff=0.8) if "-" in scope else ""
+        if known_gpu(scope) and not near:
+            by_sm = f"; full:sm{sm_of(scope)}/ would cover its whole SM" if sm_of(scope) in self._sms else ""
+            return self._elsewhere(waiver, f"no stage's name begins with {quoted(scope)}{by_sm}")
+        return warning(waiver.source, unknown + did_you_mean(scope, words | set(GPU_SMS)))
+
+    def _elsewhere(self, waiver: Waiver, why: str) -> Finding:
+        """A real GPU without a stage may serve runs outside the bot, so only a wrong test is a fault."""
+        # Upstream's runs on such GPUs have lists of their own, which are not all in its repository.
+        excused = waiver.scope is not None and waiver.source.path.startswith(UPSTREAM_FOLDER)
+        finding = None if excused or self._listed(waiver) else self._unmatched(waiver)
+        return finding or note(waiver.source, f"the waiver applies nowhere here: {why}")
+
+    def _listed(self, waiver: Waiver) -> Entry | None:
+        touched = self._touched[id(waiver)]
+        return next((entry for entry in touched if self._mapper.touches(waiver, entry, entry.targets)), None)
+
+    def reach(self, waiver: Waiver) -> Finding | None:
+        for entry in self._touched[id(waiver)]:
+            running = any(in_scope(waiver, stage) for stage in self._running[entry.text])
+            if running and self._mapper.touches(waiver, entry, entry.targets):
+                return self._wider_than_its_id(waiver) or self._wider_than_upstream(waiver)
+        if waiver.entry in self._qa or not (listed := self._listed(waiver)):
+            return self._unmatched(waiver)
+        names = ", ".join(stage.name for stage in self._running[listed.text][:3])
+        where = f"only outside its scope, in {names}" if names else f"in no stage ({listed.source})"
+        return warning(waiver.source, f"the waiver matches nothing that runs: its test runs {where}")
+
+    def _unmatched(self, waiver: Waiver) -> Finding | None:
+        if waiver.entry in self._qa:
+            return None
+        of_model = f" of the model {waiver.model}" if waiver.model else ""
+        problem = f"the waiver matches no listed test{of_model}: {quoted(waiver.entry)}"
+        return warning(waiver.source, problem + (self._nearest(waiver.entry) or "; correct or remove it"))
+
+    def _nearest(self, pattern: str) -> str:
+        root = f"{self._catalog.table.tests_root}/"
+        if pattern.startswith(root):
+            return f"; ids are relative to {root}, so write {quoted(pattern.removeprefix(root))}"
+        if "*" in pattern or self._suggestions >= _MAX_SUGGESTIONS:
+            return ""
+        self._suggestions += 1
+        path = path_of(pattern)
+        if "/" not in path and self._mapper.sources.test_files(path) is None:
+            hits = self._mapper.hits(self._stages, [pattern])
+            nodes = (holder for hit in hits for node in hit.match.nodes for holder in containers(node))
+            if whole := next((one for one in nodes if one.endswith((f"::{pattern}", f"/{pattern}"))), None):
+                return f"; a waiver needs the whole id, so write {quoted(whole)}"
+        choices = [text for text in self._entries if text.startswith(path)]
+        choices += [node for test in self._mapper.sources.tests_in(path) for node in containers(test.id)]
+        if not choices:
+            files = {path_of(text) for text in self._entries} | set(
+                self._mapper.sources.test_files(".") or ()
+            )
+            return did_you_mean(path, files - {path}, cutoff=0.9)
+        return did_you_mean(pattern, set(choices) - {pattern}, cutoff=0.9)
+
+    def _wider_than_its_id(self, waiver: Waiver) -> Finding | None:
+        if named_id(waiver.entry) or self._mapper.is_test_id(waiver.entry) is not True:
+            return None
+        problem = "a test has exactly this id, but `*` is a wildcard and may cover others too"
+        return note(waiver.source, f"{problem}; to waive only that test, write {escape_id(waiver.entry)}")
+
+    def _wider_than_upstream(self, waiver: Waiver) -> Finding | None:
+        if "*" in waiver.entry or waiver.model is not None or len(set(waiver.sms or ())) > 1:
+            return None
+        pattern = normal_id(waiver.entry)
+        # Inside its `unittest/` entries upstream too lets a file, class or function cover its tests.
+        if pattern.startswith("unittest/") and path_of(pattern).endswith(".py"):
+            return None
+        from_upstream = waiver.source.path.startswith(UPSTREAM_FOLDER)
+        more = [
+            entry
+            for entry in self._touched[id(waiver)]
+            if entry.text != waiver.entry
+            and (from_upstream or any(covers(pattern, target) for target in entry.targets))
+            and any(in_scope(waiver, stage) for stage in self._running[entry.text])
+        ]
+        if not more:
+            return None
+        others = f" and {len(more) - 1} more" if len(more) > 1 else ""
+        wider = f"it also reaches {quoted(more[0].text)}{others}"
+        return note(
+            waiver.source, f"the waiver matches more than upstream, which needs the exact entry: {wider}"
+        )
+
+
+def _qa_entries(files: Files) -> set[str]:
+    """Read TensorRT-LLM's lists for runs outside its stages, which its waiver file serves too."""
+    entries = set()
+    for path in files.under(f"{UPSTREAM_FOLDER}/qa"):
+        try:
+            lines = (read_text(files, path) or "").split("\n")
+        except CatalogError:
+            continue
+        for line in lines:
+            entries.add(split_markers(line.partition("#")[0].strip().removeprefix("- "))[0])
+    return entries

@@ -1,0 +1,1 @@
+"""From tests to the stages that run them."""

@@ -1,0 +1,33 @@
+"""Cuts a stage down to the tests that `--test` and `--model` name."""
+
+from collections.abc import Sequence
+
+from pipelines.catalog.mapping.mapper import Mapper
+from pipelines.catalog.model import Entry, Stage
+from pipelines.errors import InputError
+from pipelines.worker.protocol.model import TestFilter
+
+
+def narrow(
+    mapper: Mapper, stage: Stage, *, patterns: Sequence[str], models: Sequence[str]
+) -> list[tuple[Entry, TestFilter | None]]:
+    """Give the stage's entries that hold tests matching one of the patterns and one of the models.
+
+    Each comes with None when all of its tests are meant, and with a filter otherwise. Raises InputError for
+    an unknown model or an empty pattern.
+    """
+    if not all(pattern.strip() for pattern in patterns):
+        raise InputError("a test pattern is empty; give a part of the test's id, such as its name")
+    catalog = mapper.catalog
+    model_patterns = tuple(one for name in models for one in catalog.table.models[catalog.model_named(name)])
+    chosen: dict[str, TestFilter | None] = {}
+    only = TestFilter(patterns=tuple(map(mapper.relative, patterns)), model_patterns=model_patterns)
+    # A pattern that names a whole entry by its options is in none of its tests' ids.
+    named_whole = {hit.entry.text for hit in mapper.hits([stage], patterns or ("",)) if hit.match.whole}
+    for _, entry, _, match in mapper.hits([stage], patterns or ("",), model_patterns):
+        if match.whole:
+            chosen[entry.text] = None
+        elif not match.unlikely:
+            by_model = TestFilter(model_patterns=model_patterns)
+            chosen.setdefault(entry.text, by_model if entry.text in named_whole else only)
+    return [(entry, chosen[entry.text]) for entry in catalog.entries(stage) if entry.text in chosen]

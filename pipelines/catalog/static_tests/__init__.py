@@ -1,0 +1,1 @@
+"""Finds tests by reading their source, without importing it."""

@@ -1,0 +1,1 @@
+"""Imports TensorRT-LLM's stages from its Jenkins pipeline."""

@@ -1,0 +1,1 @@
+"""Which waivers apply to which stages, entries and tests."""

@@ -1,0 +1,106 @@
+"""The bar that a commit must clear, which its own pull request cannot lower."""
+
+from dataclasses import dataclass, replace
+
+from pipelines.catalog.catalog import Catalog
+from pipelines.catalog.model import Stage, StageTable, Waiver
+
+
+@dataclass(frozen=True, kw_only=True)
+class RequiredStages:
+    """The stage table in force, and how it differs from the head's own."""
+
+    table: StageTable
+    # The stages that the head adds.
+    added: frozenset[str] = frozenset()
+    # Those of them on platforms that the base does not know. They cannot run.
+    foreign: frozenset[str] = frozenset()
+    # The parts of the table, such as "inputs" or a stage's name, whose edits wait for the merge.
+    deferred: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class WaiverChanges:
+    in_force: tuple[Waiver, ...]
+    added: tuple[Waiver, ...] = ()
+    lifted: tuple[Waiver, ...] = ()
+
+
+def set_bar(*, base: StageTable, fork: StageTable | None, head: StageTable | None) -> RequiredStages:
+    """Take the base tip's table, plus the stages, models and multi-GPU paths that the head adds.
+
+    `fork` is the table at the merge base. It tells the head's edits from what the base has changed since.
+    """
+    if head is None:
+        return RequiredStages(table=base, deferred=("stages",) if fork else ())
+    fork = fork or base
+    known = {stage.name for stage in (*base.stages, *fork.stages)}
+    added = [
+        replace(stage, platform=base.platforms.get(stage.platform.name, stage.platform))
+        for stage in head.stages
+        if stage.name not in known
+    ]
+    models = {name: ids for name, ids in head.models.items() if name not in fork.models}
+    paths = [
+        path
+        for path in head.multi_gpu_paths
+        # A negation would take paths away from the base's list.
+        if path not in (*fork.multi_gpu_paths, *base.multi_gpu_paths) and not path.startswith("!")
+    ]
+    table = replace(
+        base,
+        stages=(*base.stages, *added),
+        models={**models, **base.models},
+        multi_gpu_paths=(*base.multi_gpu_paths, *paths),
+    )
+    foreign = frozenset(stage.name for stage in added if stage.platform.name not in base.platforms)
+    names = frozenset(stage.name for stage in added)
+    return RequiredStages(table=table, added=names, foreign=foreign, deferred=_deferred(table, fork, head))
+
+
+def _deferred(table: StageTable, fork: StageTable, head: StageTable) -> tuple[str, ...]:
+    def parts(of: StageTable) -> dict[str, object]:
+        return {
+            "tests_root": of.tests_root,
+            "platforms": dict(of.platforms),
+            "models": dict(of.models),
+            "multi_gpu_paths": of.multi_gpu_paths,
+            "inputs": of.inputs,
+            **{stage.name: stage for stage in of.stages},
+        }
+
+    used, before, after = parts(table), parts(fork), parts(head)
+    return tuple(name for name in before | after if after.get(name) not in (before.get(name), used.get(name)))
+
+
+def merge_waivers(
+    *, base: tuple[Waiver, ...], fork: tuple[Waiver, ...], head: tuple[Waiver, ...]
+) -> WaiverChanges:
+    """Take the head's waivers and the base tip's, minus those that the head removes."""
+    in_base, in_fork, in_head = set(base), set(fork), set(head)
+    return WaiverChanges(
+        in_force=(*head, *(waiver for waiver in base if waiver not in in_head and waiver not in in_fork)),
+        added=tuple(waiver for waiver in head if waiver not in in_fork and waiver not in in_base),
+        lifted=tuple(waiver for waiver in fork if waiver not in in_head),
+    )
+
+
+def removed_entries(*, fork: Catalog, head: Catalog) -> list[tuple[str, str]]:
+    """List the stages and entries that the head's lists drop.
+
+    An entry that moves to another stage on the same GPUs is not dropped, unless that stage runs less often.
+    """
+
+    def rarity(stage: Stage) -> int:
+        return 2 if stage.on_demand else int(stage.post_merge)
+
+    kept: dict[tuple[str, int, str], int] = {}
+    for stage in sorted(head.table.stages, key=rarity, reverse=True):
+        for entry in head.entries(stage):
+            kept[stage.platform.name, stage.gpus, entry.text] = rarity(stage)
+    return [
+        (stage.name, entry.text)
+        for stage in fork.table.stages
+        for entry in fork.entries(stage)
+        if kept.get((stage.platform.name, stage.gpus, entry.text), 3) > rarity(stage)
+    ]

@@ -1,0 +1,167 @@
+"""Specs and reports as JSON. A report comes from where the commit's code ran, so it is not trusted."""
+
+import dataclasses
+import functools
+import json
+import os
+import re
+import stat
+import types
+import typing
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from ..atomic_write import write_atomically
+from .model import PROTOCOL_VERSION, REPORT_FILE, JobReport, JobSpec
+
+MAX_REPORT_BYTES = 64 * 2**20
+
+# A database's integer; a report's floats are lengths of time, and other floats may be Unix times.
+_MAX_NUMBER = 2**31
+_MAX_FLOAT = 2**53
+# UTF-8 cannot hold a lone surrogate, and PostgreSQL cannot hold a NUL.
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_ENCODER = json.JSONEncoder(default=vars, separators=(",", ":"))
+
+T = TypeVar("T")
+Reader = Callable[[Any], Any]
+
+
+class ReportError(Exception):
+    """A job's report cannot be believed."""
+
+
+def spec_to_json(spec: JobSpec) -> str:
+    return to_json(spec)
+
+
+def spec_from_json(text: str) -> JobSpec:
+    """Raise ValueError unless the text is a spec of this version."""
+    return from_plain(JobSpec, _load_versioned(text))
+
+
+def write_report(folder: Path, report: JobReport) -> None:
+    """Replace the folder's report, so that a reader sees the old one or the new one, whole."""
+    write_atomically(folder / REPORT_FILE, to_json(report))
+
+
+def read_report(folder: Path) -> JobReport | None:
+    """Give the folder's report, or None if it has none. Raise ReportError for anything but a sound one."""
+    path = folder / REPORT_FILE
+    try:
+        report = from_plain(JobReport, _load_versioned(_read_bounded(path)), storable=True)
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError) as error:
+        raise ReportError(f"{path}: {error}") from error
+    for name in report.artifacts:
+        if {"", ".", ".."} & set(name.split("/")):
+            raise ReportError(f"{path}: the artifact {name[:80]!r} is not inside the job's folder")
+    return report
+
+
+def to_json(value: object) -> str:
+    """Write dataclasses, however nested, on one line."""
+    return _ENCODER.encode(value)
+
+
+def from_plain(kind: type[T], value: object, *, storable: bool = False) -> T:
+    """Build a dataclass from parsed JSON, raising ValueError for a missing or wrongly typed field.
+
+    Unknown fields are passed over, since one version may gain fields. With `storable`, characters that a
+    database would refuse are replaced.
+    """
+    return typing.cast(T, _reader(typing.cast(Any, kind), storable)(value))
+
+
+def _read_bounded(path: Path) -> str:
+    if path.is_symlink():
+        raise ValueError("it is a symbolic link")
+    # Without O_NONBLOCK, a named pipe in the report's place would hang the reader.
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise ValueError("it is not a regular file")
+        if status.st_size > MAX_REPORT_BYTES:
+            raise ValueError(f"it is larger than {MAX_REPORT_BYTES // 2**20} MiB")
+        with os.fdopen(descriptor, "rb", closefd=False) as file:
+            return file.read(status.st_size).decode("utf-8-sig")
+    finally:
+        os.close(descriptor)
+
+
+def _load_versioned(text: str) -> object:
+    try:
+        value = json.loads(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    version = _expect(value, dict, "an object").get("version")
+    if version != PROTOCOL_VERSION:
+        raise ValueError(f"its version is {version!r:.40}, and this stagebot reads {PROTOCOL_VERSION}")
+    return value
+
+
+def _expect(value: object, kind: type[T], name: str) -> T:
+    if type(value) is not kind:
+        raise ValueError(f"expected {name}, found {type(value).__name__}")
+    return value
+
+
+@functools.cache
+def _reader(kind: Any, storable: bool) -> Reader:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if dataclasses.is_dataclass(kind):
+        return _record_reader(kind, storable)
+    if origin is Literal:
+        return functools.partial(_read_choice, arguments)
+    if origin in (typing.Union, types.UnionType):
+        present = _reader(arguments[0], storable)
+        return lambda value: None if value is None else present(value)
+    if origin is tuple:
+        item = _reader(arguments[0], storable)
+        return lambda value: tuple(map(item, _expect(value, list, "a list")))
+    if origin is dict:
+        key, item = (_reader(argument, storable) for argument in arguments)
+        return lambda value: {key(k): item(v) for k, v in _expect(value, dict, "an object").items()}
+    if kind is str and storable:
+        return lambda value: _UNSTORABLE.sub("\ufffd", _expect(value, str, "str"))
+    if kind in (int, float):
+        return functools.partial(
+            _read_number, kind, _MAX_FLOAT if kind is float and not storable else _MAX_NUMBER
+        )
+    return lambda value: _expect(value, kind, kind.__name__)
+
+
+def _record_reader(kind: Any, storable: bool) -> Reader:
+    readers = {name: _reader(hint, storable) for name, hint in typing.get_type_hints(kind).items()}
+
+    def read(value: object) -> object:
+        fields = {}
+        for name, plain in _expect(value, dict, "an object").items():
+            if name in readers:
+                try:
+                    fields[name] = readers[name](plain)
+                except ValueError as error:
+                    raise ValueError(f"{name}: {error}") from None
+        try:
+            return kind(**fields)
+        except TypeError as error:
+            raise ValueError(str(error)) from None
+
+    return read
+
+
+def _read_choice(choices: tuple[str, ...], value: object) -> object:
+    if value not in choices:
+        raise ValueError(f"expected one of {', '.join(choices)}")
+    return value
+
+
+def _read_number(kind: type[float], limit: int, value: object) -> float:
+    number = value if type(value) is int else _expect(value, kind, "a number")
+    # NaN fails this comparison too.
+    if not 0 <= number < limit:
+        raise ValueError("the number is out of range")
+    return number

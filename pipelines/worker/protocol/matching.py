@@ -1,0 +1,135 @@
+"""The one matcher of test ids: the commands show, the planner counts on and the worker obeys its answers.
+
+It ships with the worker, so it needs only the standard library.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .model import TestFilter, WaiverRule
+
+# Before a waiver's test id, this makes every `*` in it an ordinary character. A backslash could not: pytest's
+# ids hold backslashes, and `\\*` already means one of them followed by anything.
+LITERAL = "literal:"
+
+
+def wildcard_match(pattern: str, text: str) -> bool:
+    """Say whether the whole text matches, case-sensitively. `*` is the only wildcard."""
+    if "*" not in pattern:
+        return pattern == text
+    pieces = pattern.split("*")
+    return text.endswith(pieces[-1]) and _shortest_match(pieces, text) is not None
+
+
+def _shortest_match(pieces: Sequence[str], text: str) -> int | None:
+    """Give the length of the shortest beginning of the text that a pattern's pieces match."""
+    first, *others = pieces
+    if not text.startswith(first):
+        return None
+    end = len(first)
+    # The leftmost place for each piece is always the best, so nothing is ever tried twice.
+    for piece in others:
+        end = text.find(piece, end)
+        if end < 0:
+            return None
+        end += len(piece)
+    return end
+
+
+def escape_id(node_id: str) -> str:
+    """Give the waiver pattern that names exactly this test, or this file, class or function."""
+    return LITERAL + node_id if "*" in node_id else node_id
+
+
+def pattern_pieces(pattern: str) -> list[str]:
+    """Split a waiver's pattern at its wildcards. Without any, the one piece is the id that it names."""
+    if pattern.startswith(LITERAL):
+        return [normal_id(pattern.removeprefix(LITERAL))]
+    return normal_id(pattern).split("*")
+
+
+def path_of(node_id: str) -> str:
+    """Give the file or folder of a target or a test id."""
+    return node_id.partition("::")[0]
+
+
+def function_of(test: str) -> str:
+    """Give a test's id without its parameters."""
+    path, separator, names = test.partition("::")
+    return path + separator + names.partition("[")[0]
+
+
+def containers(node_id: str) -> list[str]:
+    """List the folders, file, classes and function that hold a node, outermost first, then the node."""
+    path, separator, rest = node_id.partition("::")
+    found = []
+    end = path.find("/")
+    while end >= 0:
+        found.append(path[:end])
+        end = path.find("/", end + 1)
+    found.append(path)
+    if separator:
+        # Parameters may hold `/` and `::`, which mean nothing there.
+        names, bracket, _ = rest.partition("[")
+        for name in names.split("::"):
+            found.append(f"{found[-1]}::{name}")
+        if bracket:
+            found.append(node_id)
+    return found
+
+
+def normal_id(node_id: str) -> str:
+    """Drop a leading `./` and a folder's trailing slash. The tests root itself is `.`."""
+    while node_id.startswith("./"):
+        node_id = node_id[2:]
+    return node_id if "::" in node_id else node_id.rstrip("/") or "."
+
+
+def holds(holder: str, node_id: str) -> bool:
+    """Say whether the holder is the node, or a folder, file, class or function around it. No wildcards."""
+    holder = normal_id(holder)
+    return holder == "." or (node_id.startswith(holder) and holder in containers(node_id))
+
+
+def covers(pattern: str, node_id: str) -> bool:
+    """Say whether a waiver's pattern names the node, or a folder, file, class or function that holds it."""
+    pieces = pattern_pieces(pattern)
+    if len(pieces) == 1:
+        return holds(pieces[0], node_id)
+    shortest = _shortest_match(pieces, node_id)
+    return shortest is not None and any(
+        len(container) >= shortest and container.endswith(pieces[-1]) for container in containers(node_id)
+    )
+
+
+def in_model(test_id: str, model_patterns: Sequence[str]) -> bool:
+    """Say whether the whole id matches one of a model's patterns, ignoring case, or there are none."""
+    lowered = test_id.lower()
+    return not model_patterns or any(wildcard_match(pattern.lower(), lowered) for pattern in model_patterns)
+
+
+def mentions(pattern: str, text: str) -> bool:
+    """Say whether every blank-separated piece of the pattern occurs in the text, ignoring case."""
+    lowered = text.lower()
+    return all(
+        wildcard_match(f"*{piece}*", lowered) if "*" in piece else piece in lowered
+        for piece in pattern.lower().split()
+    )
+
+
+def waiver_for(test_id: str, entry_text: str, rules: Sequence[WaiverRule]) -> WaiverRule | None:
+    """Give the last rule that excuses this test of this entry, if any does."""
+    for rule in reversed(rules):
+        named = rule.pattern == entry_text or covers(rule.pattern, test_id)
+        if named and in_model(test_id, rule.model_patterns):
+            return rule
+    return None
+
+
+def selected(test_id: str, only: TestFilter) -> bool:
+    """Say whether a test passes the filter."""
+    named = not only.patterns or any(mentions(pattern, test_id) for pattern in only.patterns)
+    return named and in_model(test_id, only.model_patterns)

@@ -1,0 +1,104 @@
+"""What the worker asks of a pytest process, and the events by which that answers, one JSON line each."""
+
+import json
+from dataclasses import dataclass, field
+
+from .codec import from_plain, to_json
+from .model import EntrySpec
+from .outcomes import Attempt
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assignment:
+    # The entry's place in the job's spec.
+    index: int
+    entry: EntrySpec
+    # The tests still to run, if an earlier process has planned the entry.
+    remaining: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    tests_root: str
+    # The working tree that the job was started in, at which an editable install may point.
+    working_tree: str | None
+    # When the stage's set-up began, by the file system's clock; None if it has none.
+    set_up_at: float | None
+    arguments: tuple[str, ...]
+    assignments: tuple[Assignment, ...]
+    # The tests that earlier processes ran.
+    done: tuple[str, ...] = ()
+    # The files and folders whose collection killed an earlier process.
+    fatal: tuple[Attempt, ...] = ()
+    # Whether an entry may be put off because the others disturb its collection.
+    may_defer: bool = False
+    # If set, no test runs after the last of these tests, classes and files.
+    stop_after: tuple[str, ...] | None = None
+    detailed_log: bool = False
+    # pytest's own tracebacks take about 70 ms each, so failures after this many get Python's.
+    full_tracebacks: int = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Started:
+    """pytest has read its options, plugins and first conftest files."""
+
+    python: str
+    packages: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Collecting:
+    """A file or folder is being imported, or with None, no longer."""
+
+    path: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Planned:
+    """An entry's tests are known. An entry that was put off gets no plan."""
+
+    index: int
+    tests: tuple[str, ...] = ()
+    # The tests that `run_only` or `stop_after` leaves out.
+    deselected: tuple[str, ...] = ()
+    # Its files that failed to import, or skipped themselves.
+    uncollected: tuple[Attempt, ...] = ()
+    error: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Running:
+    index: int
+    test: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ran:
+    attempt: Attempt
+    # The process is no use any more, and ends itself.
+    last: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finished:
+    """pytest has returned, and only the interpreter's exit is left."""
+
+    # Why a plugin or a fixture told pytest to stop, if one did.
+    reason: str = ""
+
+
+Event = Started | Collecting | Planned | Running | Ran | Finished
+
+_KINDS: dict[str, type[Event]] = {
+    kind.__name__: kind for kind in (Started, Collecting, Planned, Running, Ran, Finished)
+}
+
+
+def encode_event(event: Event) -> bytes:
+    return f"{to_json([type(event).__name__, event])}\n".encode()
+
+
+def decode_event(line: str) -> Event:
+    kind, fields = json.loads(line)
+    return from_plain(_KINDS[kind], fields)

@@ -1,0 +1,218 @@
+"""Collects the files of all entries at once, and works out what each entry would have got alone."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+import pytest
+
+from ..protocol.entry_options import lineage, parse_options, targets_of
+from ..protocol.matching import containers, function_of, path_of
+from ..protocol.outcomes import Attempt, waived_unrun
+from ..protocol.paths import entry_path, repository_path
+from ..protocol.pytest_messages import Assignment, Collecting, Event, Planned, Request
+from ..protocol.selection import wants_test, wants_uncollected
+from .attempts import attempt_of
+from .filters import Filters
+
+# Errors that can come from another entry's module of the same name, already imported.
+_CLASHES = ("import file mismatch", "cannot import name")
+
+
+class Collection:
+    """A pytest plugin. pytest is given whole files, since one unknown node id makes it refuse them all."""
+
+    def __init__(self, request: Request, send: Callable[[Event], None]):
+        self._request = request
+        self._send = send
+        self._root = request.tests_root
+        self._checkout = Path.cwd()
+        self._options = {a.index: parse_options(a.entry) for a in request.assignments}
+        # For each target's path, the `--ignore` lists of the entries that name it.
+        self._ignores: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+        for assignment in request.assignments:
+            for target in targets_of(assignment.entry):
+                self._ignores[path_of(target)].add(self._options[assignment.index].ignore)
+        self._fatal = {attempt.report.id for attempt in request.fatal}
+        self._uncollected = {attempt.report.id: attempt for attempt in request.fatal}
+        self._visited: set[str] = set()
+        self._ids: dict[pytest.Item, str] = {}
+        # The tests that each target holds, and those that each entry holds before its `-k` and `-m`.
+        self._held: dict[str, list[pytest.Item]] = defaultdict(list)
+        self._candidates: dict[int, list[pytest.Item]] = {}
+        self.items: dict[str, pytest.Item] = {}
+        # If only a part of the entries runs: by test, the one that would have come next in a whole run.
+        self.successors: dict[pytest.Item, pytest.Item] = {}
+        self.filters = Filters(self._options, self._candidates)
+        self.paths = [self._argument(path) for path in self._ignores]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self, session: pytest.Session) -> Generator[None, object, object]:
+        # Versions of pytest differ on arguments that overlap, so only the outermost are kept.
+        outermost = [
+            path
+            for path in self._ignores
+            if not any(holder in self._ignores for holder in lineage(path)[1:])
+            and self._fatal.isdisjoint(lineage(path))
+        ]
+        # pytest collects a folder anew when its arguments leave it and come back, so a folder's files are
+        # kept together. Otherwise they are imported in the entries' order.
+        folders = dict.fromkeys(holder for path in outermost for holder in containers(path))
+        places = {folder: place for place, folder in enumerate(folders)}
+        outermost.sort(key=lambda path: [places[holder] for holder in containers(path)])
+        session.config.args = [self._argument(path) for path in outermost]
+        return (yield)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        """Keep pytest from importing what every entry ignores, and what has killed a process."""
+        path = self._relative(collection_path)
+        holders = [holder for holder in lineage(path) if holder in self._ignores]
+        ignored = all(_is_ignored(path, h, ignore) for h in holders for ignore in self._ignores[h])
+        return True if path in self._fatal or (holders and ignored) else None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        if isinstance(collector, pytest.Session):
+            return (yield)
+        node_id = self._id_of(collector)
+        self._send(Collecting(path=path_of(node_id)))
+        report = yield
+        self._send(Collecting(path=None))
+        self._visited.add(node_id)
+        if not report.passed:
+            self._uncollected[node_id] = attempt_of(node_id, [report])
+        return report
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
+        """Show the repository's hooks only the tests that the entries name."""
+        for item in items:
+            self._register(item)
+        for assignment in self._request.assignments:
+            self._candidates[assignment.index] = [
+                item
+                for target in targets_of(assignment.entry)
+                for item in self._held.get(target, ())
+                if self._admits(assignment, target, self._ids[item])
+            ]
+        wanted = {item for candidates in self._candidates.values() for item in candidates}
+        items[:] = [item for item in items if item in wanted]
+        return (yield)
+
+    def plans(self, session: pytest.Session) -> list[Planned]:
+        """Plan the entries that have no plan yet, except those that are put off to another process."""
+        order = {item: place for place, item in enumerate(session.items)}
+        fresh = [a for a in self._request.assignments if a.remaining is None]
+        whole = [(a.entry, plan) for a in fresh if (plan := self._plan(a, order))]
+        plans = [plan if entry.run_only is None else _narrowed(plan, entry.run_only) for entry, plan in whole]
+        if self._request.stop_after is not None:
+            plans = _cut_after(plans, self._request.stop_after)
+        if any(plan.deselected for plan in plans):
+            tests = dict.fromkeys(
+                t for entry, plan in whole for t in plan.tests if not waived_unrun(t, entry)
+            )
+            self.successors = dict(pairwise(self.items[test] for test in tests))
+        return plans
+
+    def _plan(self, assignment: Assignment, order: dict[pytest.Item, int]) -> Planned | None:
+        index, targets = assignment.index, targets_of(assignment.entry)
+        kept = {item for item in self.filters.kept.get(index, ()) if item in order}
+        tests: list[str] = []
+        uncollected: dict[str, Attempt] = {}
+        error = self.filters.errors.get(index)
+        for target in targets:
+            problems = self._problems(assignment, target)
+            # Inside another entry's folder, a file that is not named like a test is passed over.
+            passed_over = not problems and path_of(target) not in self._visited and target != "."
+            clashes = any(text in e for p in problems for e in p.errors for text in _CLASHES)
+            if self._request.may_defer and (passed_over or clashes):
+                return None
+            uncollected.update({problem.report.id: problem for problem in problems})
+            if (
+                not problems
+                and target not in self._held
+                and (len(targets) == 1 or "::" in target or passed_over)
+            ):
+                error = error or f"{target} names no test"
+            held = [item for item in self._held.get(target, ()) if item in kept]
+            tests += [self._ids[item] for item in sorted(held, key=order.__getitem__)]
+        if not tests and not uncollected:
+            error = error or "it collects no test: all are deselected or ignored"
+        entry = assignment.entry
+        chosen = tuple(test for test in dict.fromkeys(tests) if wants_test(entry, test))
+        missed = tuple(attempt for node, attempt in uncollected.items() if wants_uncollected(entry, node))
+        return Planned(index=index, tests=chosen, uncollected=missed, error=error)
+
+    def _problems(self, assignment: Assignment, target: str) -> list[Attempt]:
+        """Find the failed and skipped collections that hold `target`, or that it holds."""
+        holders = set(lineage(target))
+        ignore = self._options[assignment.index].ignore
+        return [
+            attempt
+            for node_id, attempt in self._uncollected.items()
+            if node_id in holders or (target in lineage(node_id) and not _is_ignored(node_id, target, ignore))
+        ]
+
+    def _admits(self, assignment: Assignment, target: str, test: str) -> bool:
+        options = self._options[assignment.index]
+        return not test.startswith(options.deselect) and not _is_ignored(test, target, options.ignore)
+
+    def _register(self, item: pytest.Item) -> None:
+        test = plain = self._id_of(item)
+        # pytest lets two tests have one id, and the second must not go unrun.
+        copies = 1
+        while test in self.items:
+            copies += 1
+            test = f"{plain} ({copies})"
+        self.items[test], self._ids[item] = item, test
+        for holder in lineage(plain):
+            self._held[holder].append(item)
+
+    def _id_of(self, node: pytest.Item | pytest.Collector) -> str:
+        _, separator, names = node.nodeid.partition("::")
+        return self._relative(node.path) + separator + names
+
+    def _relative(self, path: Path) -> str:
+        text, prefix = str(path), f"{self._checkout}/"
+        place = (
+            text.removeprefix(prefix) if text.startswith(prefix) else os.path.relpath(text, self._checkout)
+        )
+        return entry_path(self._root, place)
+
+    def _argument(self, path: str) -> str:
+        # pytest refuses a path with a bracket in it, which the workspace's own may have.
+        return f"./{os.path.normpath(repository_path(self._root, path))}"
+
+
+def _narrowed(plan: Planned, wanted: Sequence[str]) -> Planned:
+    """Keep the tests that `wanted` names or holds, in its order, and list the others as deselected."""
+    places = {name: place for place, name in enumerate(wanted)}
+    kept = {test: places[name] for test in plan.tests for name in containers(test) if name in places}
+    left_out = tuple(test for test in plan.tests if test not in kept)
+    return replace(
+        plan, tests=tuple(sorted(kept, key=kept.__getitem__)), deselected=plan.deselected + left_out
+    )
+
+
+def _cut_after(plans: Sequence[Planned], last: Sequence[str]) -> list[Planned]:
+    tests = list(dict.fromkeys(test for plan in plans for test in plan.tests))
+    # A test's parameters may have other ids here, so a case that is missing stands for its whole function.
+    ends = {*last, *(function_of(name) for name in set(last).difference(tests))}
+    end = max((n for n, test in enumerate(tests, 1) if not ends.isdisjoint(containers(test))), default=0)
+    return [_narrowed(plan, tests[:end]) for plan in plans]
+
+
+def _is_ignored(node_id: str, target: str, ignore: tuple[str, ...]) -> bool:
+    """As in pytest, `--ignore` reaches only what lies below a target, never the target itself."""
+    for holder in lineage(path_of(node_id)) if ignore else ():
+        if holder == path_of(target):
+            return False
+        if holder in ignore:
+            return True
+    return False

@@ -1,0 +1,100 @@
+"""Decides which entries can share a pytest process, and that process's arguments."""
+
+import functools
+import glob
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..protocol.entry_options import parse_options, targets_of
+from ..protocol.matching import path_of
+from ..protocol.model import EntrySpec
+from ..protocol.paths import repository_path
+
+# pytest's configuration files in its order of preference, each with the text that makes it count.
+_CONFIGURATIONS = {
+    "pytest.toml": "",
+    ".pytest.toml": "",
+    "pytest.ini": "",
+    ".pytest.ini": "",
+    "pyproject.toml": r"^\s*\[tool\.pytest\b",
+    "tox.ini": r"^\[pytest\]",
+    "setup.cfg": r"^\[tool:pytest\]",
+}
+# A conftest that looks at `-k` or `-m` must see the entry's own, which a shared process cannot offer.
+_READS_SELECTION = r"""\bmarkexpr\b|\boption\.keyword\b|get(option|value)\(\s*["'](-m|-k|keyword)["']"""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Entries, by their places in the spec, that run in one process until something kills it."""
+
+    indexes: tuple[int, ...]
+    arguments: tuple[str, ...]
+
+
+class Batcher:
+    def __init__(self, checkout: Path, tests_root: str):
+        self._checkout = checkout
+        self._tests_root = tests_root
+        self._holds = functools.cache(_holds)
+        self._arguments_for = functools.cache(self._configuration_arguments)
+
+    def obstacle(self, entry: EntrySpec) -> str | None:
+        """Say why pytest cannot be given the entry. It would refuse the whole batch for one bad path."""
+        for target in targets_of(entry):
+            path = self._locate(target)
+            if not path.is_relative_to(self._checkout):
+                return f"{path_of(target)} is outside the checkout"
+            if not os.access(path, os.F_OK):
+                return f"{path.relative_to(self._checkout)} does not exist"
+        return None
+
+    def batches(self, entries: Sequence[tuple[int, EntrySpec]]) -> list[Batch]:
+        """Group the entries, keeping their order. Batches are in the order of their first entries."""
+        groups: dict[tuple[int | None, int, bool, tuple[str, ...]], list[int]] = {}
+        root = glob.escape(str(self._locate(".")))
+        for index, entry in entries:
+            options = parse_options(entry)
+            own = [*options.others, *(f"--ignore-glob={root}/{pattern}" for pattern in options.ignore_glob)]
+            alone = entry.isolated or bool(own)
+            paths = [self._locate(target) for target in targets_of(entry)]
+            if alone or any(map(self._reads_selection, paths)):
+                for flag, value in (("-k", options.keyword), ("-m", options.marks)):
+                    own += [] if value is None else [flag, value]
+            arguments = (*self._arguments_for(Path(os.path.commonpath(paths))), *own)
+            key = (index if alone else None, entry.repeat, entry.probe, arguments)
+            groups.setdefault(key, []).append(index)
+        return [Batch(tuple(indexes), arguments) for (*_, arguments), indexes in groups.items()]
+
+    def folders(self, entry: EntrySpec) -> frozenset[Path]:
+        """Name the folders whose conftest files pytest loads as it starts."""
+        paths = map(self._locate, targets_of(entry))
+        return frozenset(path if path.is_dir() else path.parent for path in paths)
+
+    def _locate(self, target: str) -> Path:
+        return Path(os.path.normpath(self._checkout / repository_path(self._tests_root, path_of(target))))
+
+    def _upwards(self, path: Path) -> list[Path]:
+        return [path, *path.parents][: len(path.parts) - len(self._checkout.parts) + 1]
+
+    def _reads_selection(self, path: Path) -> bool:
+        return any(self._holds(folder, "conftest.py", _READS_SELECTION) for folder in self._upwards(path))
+
+    def _configuration_arguments(self, path: Path) -> tuple[str, ...]:
+        """Pin the configuration that pytest would find for `path` alone, but never one above the checkout."""
+        for folder in self._upwards(path):
+            for name, pattern in _CONFIGURATIONS.items():
+                if self._holds(folder, name, pattern):
+                    return ("-c", str(folder / name), f"--rootdir={folder}")
+        return ("-c", os.devnull, f"--rootdir={self._checkout}", f"--confcutdir={self._checkout}")
+
+
+def _holds(folder: Path, name: str, pattern: str) -> bool:
+    try:
+        text = (folder / name).read_text(encoding="utf-8-sig", errors="replace")
+    except OSError:
+        return False
+    return re.search(pattern, text, re.MULTILINE) is not None

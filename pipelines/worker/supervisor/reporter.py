@@ -1,0 +1,93 @@
+"""Keeps a job's report on disk close to what the job has proven, and free of secrets."""
+
+import dataclasses
+import json
+import platform
+import time
+from pathlib import Path
+from typing import Any
+
+from ..atomic_write import write_atomically
+from ..protocol.codec import MAX_REPORT_BYTES, write_report
+from ..protocol.junit import junit_xml
+from ..protocol.model import JUNIT_FILE, EntryReport, JobReport, JobSpec, Machine, TestReport
+from ..redaction import job_redactor
+
+# Each write costs as much as the report is long, so the pause grows with it and keeps the sum linear.
+_PAUSE_PER_WRITE_TIME = 20
+_MIN_PAUSE_SECONDS = 0.1
+# Past this, tracebacks are left to the log, so that a flood of failures still gives a readable report.
+_DETAILS_BYTES = MAX_REPORT_BYTES // 4
+
+
+class Reporter:
+    def __init__(self, spec: JobSpec, output: Path):
+        self._stage = spec.stage
+        self._output = output
+        self._redactor = job_redactor()
+        self._started = time.monotonic()
+        self._report = JobReport(job=spec.id, commit=spec.commit, machine=Machine(node=platform.node()))
+        self._entries: dict[int, EntryReport] = {}
+        self._details_left = _DETAILS_BYTES
+        self._stale = True
+        self._next_write = 0.0
+
+    @property
+    def failed(self) -> bool:
+        return any(entry.outcome == "failed" for entry in self._entries.values())
+
+    def update(self, **fields: Any) -> None:
+        self._report = self._redactor.report(dataclasses.replace(self._report, **fields))
+        self._stale = True
+
+    def describe_machine(self, **fields: Any) -> None:
+        self.update(machine=dataclasses.replace(self._report.machine, **fields))
+
+    def record(self, index: int, entry: EntryReport) -> None:
+        """Set the report of the spec's entry at `index`."""
+        if earlier := self._entries.get(index):
+            self._details_left += sum(map(_details_size, earlier.tests))
+        entry = self._redactor.report(entry)
+        self._entries[index] = dataclasses.replace(entry, tests=tuple(map(self._within_budget, entry.tests)))
+        self._stale = True
+
+    def write_if_due(self) -> None:
+        if self._stale and time.monotonic() >= self._next_write:
+            self.write()
+
+    def finish(self) -> None:
+        tests: dict[tuple[str, str], TestReport] = {}
+        for _, entry in sorted(self._entries.items()):
+            tests.update({(test.id, test.outcome): test for test in entry.tests})
+            if entry.outcome == "error":
+                tests[entry.entry, "error"] = TestReport(
+                    id=entry.entry, outcome="failed", message=entry.message
+                )
+        if self._report.error:
+            tests[self._stage, "error"] = TestReport(
+                id=self._stage, outcome="failed", message=self._report.error
+            )
+        self.update(complete=self._report.error is None)
+        self.write()
+        cases = [dataclasses.replace(test, id=self._redactor.text(test.id)) for test in tests.values()]
+        write_atomically(self._output / JUNIT_FILE, junit_xml({self._stage: cases}))
+
+    def write(self) -> None:
+        began = time.monotonic()
+        entries = tuple(entry for _, entry in sorted(self._entries.items()))
+        seconds = round(began - self._started, 3)
+        write_report(self._output, dataclasses.replace(self._report, entries=entries, seconds=seconds))
+        self._stale = False
+        ended = time.monotonic()
+        self._next_write = ended + max(_MIN_PAUSE_SECONDS, _PAUSE_PER_WRITE_TIME * (ended - began))
+
+    def _within_budget(self, test: TestReport) -> TestReport:
+        size = _details_size(test)
+        if size > self._details_left:
+            return dataclasses.replace(test, details="")
+        self._details_left -= size
+        return test
+
+
+def _details_size(test: TestReport) -> int:
+    return len(json.dumps(test.details)) if test.details else 0

@@ -1,0 +1,1 @@
+"""A job's folder, its checkout, and the commands that run there."""

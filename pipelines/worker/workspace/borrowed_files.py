@@ -1,0 +1,109 @@
+"""What a job takes from the working tree that it was started in, since no commit holds it.
+
+The service's repositories are bare, so its jobs borrow nothing.
+"""
+
+import hashlib
+import os
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..errors import JobError
+from .interpreters import InterpreterError, ask
+
+# An editable install is a folder on the search path, or a finder with a table of its packages.
+_IMPORT_ROOTS = """
+import json, os, sys
+tables = [getattr(module, "MAPPING", {}) for name, module in list(sys.modules.items()) if "editable" in name]
+packages = [os.path.dirname(p) for table in tables for n, p in table.items() if os.path.basename(p) == n]
+print(json.dumps([os.path.realpath(place) for place in sys.path + packages if os.path.isabs(place)]))
+"""
+_READ_BYTES = 2**20
+
+
+def is_working_tree(repository: Path) -> bool:
+    return repository.is_absolute() and os.path.lexists(repository / ".git")
+
+
+def borrowed_python(repository: Path, python: str | None) -> str | None:
+    """Find a relative interpreter, such as `.venv/bin/python`, in the working tree."""
+    found = python and is_working_tree(repository) and os.access(repository / python, os.X_OK)
+    return str(repository / python) if found and python else None
+
+
+def borrowed_files(repository: Path, patterns: Sequence[str]) -> list[str]:
+    """Name the working tree's git-ignored files that the patterns match, a folder standing for all in it."""
+    if not is_working_tree(repository):
+        return []
+    matches = (match for pattern in patterns for match in repository.glob(pattern))
+    files = (file for match in matches for file in (match.rglob("*") if match.is_dir() else [match]))
+    paths = {file.relative_to(repository) for file in files if file.is_file()}
+    names = {path.as_posix() for path in paths if {".git", "__pycache__"}.isdisjoint(path.parts)}
+    return sorted(names and names - _not_ignored(repository))
+
+
+def _not_ignored(repository: Path) -> set[str]:
+    """These are part of the change. A merge base that got them would be blamed for their faults."""
+    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    listing = subprocess.run(command, cwd=repository, stdin=subprocess.DEVNULL, capture_output=True).stdout
+    return set(os.fsdecode(listing).split("\0"))
+
+
+def editable_roots(repository: Path, python: Path, checkout: Path) -> list[Path]:
+    """Give the checkout's copies of the working tree's folders from which an interpreter imports."""
+    try:
+        places = [Path(place) for place in ask(python, _IMPORT_ROOTS)]
+    except InterpreterError:
+        # The set-up has yet to make it, or the command that needs it will say what is wrong.
+        return []
+    tree = repository.resolve()
+    copies = (checkout / place.relative_to(tree) for place in places if place.is_relative_to(tree))
+    return [copy for copy in copies if copy.is_dir() and copy.name != "site-packages"]
+
+
+def borrowed_digest(repository: Path, patterns: Sequence[str]) -> str:
+    """Digest the borrowed files' paths, modes and contents; "" if there are none."""
+    return _digest(repository, borrowed_files(repository, patterns))
+
+
+def _digest(repository: Path, names: Sequence[str]) -> str:
+    rows = [(name, os.access(repository / name, os.X_OK), _content(repository / name)) for name in names]
+    return hashlib.sha256(repr(rows).encode()).hexdigest() if rows else ""
+
+
+def _content(path: Path) -> str:
+    digest = hashlib.sha256()
+    try:
+        with path.open("rb") as file:
+            while chunk := file.read(_READ_BYTES):
+                digest.update(chunk)
+    except OSError:
+        # The job cannot read it either, and will say so.
+        return ""
+    return digest.hexdigest()
+
+
+def copy_borrowed(
+    repository: Path, patterns: Sequence[str], checkout: Path, *, digest: str | None
+) -> list[str]:
+    """Copy the borrowed files that the commit lacks into its checkout, and name them.
+
+    The job's results will stand for the files that had this `digest`, so no others will do.
+    """
+    offered = borrowed_files(repository, patterns)
+    names = [name for name in offered if not os.path.lexists(checkout / name)]
+    for name in names:
+        target = checkout / name
+        if not target.parent.resolve().is_relative_to(checkout):
+            raise JobError(f"{name} cannot be borrowed: a link of the commit leads it out of the checkout")
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(repository / name, target)
+        except OSError as error:
+            raise JobError(f"{name} cannot be borrowed: {error.strerror}") from error
+    # Read after the copying, so that a change in the midst of it is noticed too.
+    if digest is not None and digest != _digest(repository, offered):
+        raise JobError("the borrowed files have changed since the run began: run it again")
+    return names

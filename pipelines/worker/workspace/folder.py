@@ -1,0 +1,155 @@
+"""A job's private folder: its checkout, the environment that its commands get, and its removal."""
+
+import contextlib
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from ..atomic_write import write_atomically
+from ..errors import OutgrownError
+from ..protocol.model import JobSpec
+from .borrowed_files import borrowed_python, editable_roots, is_working_tree
+from .processes import MARK_PREFIX
+from .size_limit import SizeCap
+
+START_SCRIPT = Path(__file__).parents[1] / "start.py"
+
+_EXPIRY_FILE = "expires"
+_CAP_FILE = "gigabytes"
+_EXPIRY_CHECK_SECONDS = 0.2
+
+
+class Workspace:
+    def __init__(self, folder: Path, spec: JobSpec):
+        self.folder = folder.resolve()
+        self.checkout = self.folder / "checkout"
+        repository = Path(spec.local_repository)
+        self.working_tree = str(repository) if is_working_tree(repository) else None
+        self.created_at = 0.0
+        # Never resolved: a virtual environment's interpreter is a link to one that lacks its packages.
+        self._pythons = [self.checkout / spec.python if spec.python else Path(sys.executable)]
+        if borrowed := borrowed_python(repository, spec.python):
+            self._pythons.append(Path(borrowed))
+        self._spec = spec
+
+    @property
+    def python(self) -> Path:
+        """Give the stage's interpreter: the checkout's, which the set-up may make, or the working tree's."""
+        return next(filter(Path.exists, self._pythons), self._pythons[0])
+
+    def create(self) -> None:
+        self.folder.mkdir(mode=0o700, parents=True)
+        self.created_at = self.folder.stat().st_ctime
+        (self.folder / "bin").mkdir()
+        # Until the stage's interpreter exists, `python` is the worker's.
+        pythons = (shlex.quote(str(python)) for python in self._pythons)
+        tries = "".join(f'[ -x {python} ] && exec {python} "$@"\n' for python in pythons)
+        for name in ("python", "python3"):
+            script = self.folder / "bin" / name
+            script.write_text(f'#!/bin/sh\n{tries}exec {shlex.quote(sys.executable)} "$@"\n')
+            script.chmod(0o755)
+
+    def environment(self) -> dict[str, str]:
+        """Give the variables of the job's commands, except for the checkout's place on PYTHONPATH."""
+        path = [str(self.folder / "bin")]
+        # A virtual environment's scripts belong to the job; putting /usr/bin first would hide other tools.
+        for python in self._pythons:
+            if python.is_relative_to(self.checkout) or is_environment(python.parent.parent):
+                path.append(str(python.parent))
+        path.append(os.environ.get("PATH", os.defpath))
+        return {
+            **os.environ,
+            "PATH": os.pathsep.join(path),
+            "PWD": str(self.checkout),
+            "PYTHONUNBUFFERED": "1",
+        }
+
+    def shell_environment(self) -> dict[str, str]:
+        # A set-up that installs a `src` layout must not find it there already.
+        source = None if self._spec.setup else source_folder(self.checkout)
+        tree = self.working_tree
+        editable = editable_roots(Path(tree), self.python, self.checkout) if tree else []
+        roots = [str(root) for root in dict.fromkeys((self.checkout, source, *editable)) if root]
+        return {**self.environment(), "PYTHONPATH": python_path(roots)}
+
+    def keep(self, seconds: float) -> str:
+        """Have the workspace removed after `seconds`, and give the command that enters it until then."""
+        variables = (f"{name}={value}" for name, value in _unmarked(self.shell_environment()).items())
+        script = self.folder / "enter"
+        # A start-up file would put the user's own PATH before the job's.
+        script.write_bytes(
+            os.fsencode(
+                f"cd {shlex.quote(str(self.checkout))} || exit\n"
+                f'exec env -i {shlex.join(variables)} TERM="$TERM" bash --noprofile --norc "$@"\n'
+            )
+        )
+        write_atomically(self.folder / _CAP_FILE, str(self._spec.workspace_gb))
+        write_atomically(self.folder / _EXPIRY_FILE, str(time.time() + seconds))
+        subprocess.Popen(
+            [sys.executable, "-I", "-S", str(START_SCRIPT), "expire", str(self.folder)],
+            cwd="/",
+            env=_unmarked(os.environ),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        return shlex.join(["sh", str(script)])
+
+
+def is_environment(folder: Path) -> bool:
+    """Say whether the folder is a virtual environment, or one of conda's."""
+    return (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").is_dir()
+
+
+def source_folder(checkout: Path) -> Path | None:
+    """Give `src/`, if it holds packages and is not one itself."""
+    source = checkout / "src"
+    return source if source.is_dir() and not (source / "__init__.py").exists() else None
+
+
+def python_path(roots: list[str]) -> str:
+    """Put `roots` before the PYTHONPATH that this process has."""
+    return os.pathsep.join(filter(None, [*roots, os.environ.get("PYTHONPATH")]))
+
+
+def seconds_left(folder: Path) -> float:
+    """Say how much longer a workspace is kept; nothing, for one that never was."""
+    return max(0, _number_in(folder / _EXPIRY_FILE) - time.time())
+
+
+def expire(folder: Path) -> None:
+    """Wait until a kept workspace's time is up or it has outgrown its cap, and remove it."""
+    cap = SizeCap(folder, _number_in(folder / _CAP_FILE))
+    with contextlib.suppress(OutgrownError):
+        while left := seconds_left(folder):
+            cap.check_some()
+            time.sleep(min(left, _EXPIRY_CHECK_SECONDS))
+    remove(folder)
+
+
+def remove(folder: Path) -> None:
+    """Remove a folder, even if a test has left parts of it read-only."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for parent, folders, _ in os.walk(folder):
+        for path in (Path(parent, name) for name in folders):
+            if not path.is_symlink():
+                with contextlib.suppress(OSError):
+                    path.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _number_in(file: Path) -> float:
+    try:
+        return float(file.read_text())
+    except (OSError, ValueError):
+        return 0
+
+
+def _unmarked(environment: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if not name.startswith(MARK_PREFIX)}

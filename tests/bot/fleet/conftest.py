@@ -1,3 +1,0 @@
-from tests.bot.conversations.conftest import bot, clock, door, executor, github, pr, repo
-
-__all__ = ["bot", "clock", "door", "executor", "github", "pr", "repo"]

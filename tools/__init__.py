@@ -1,0 +1,1 @@
+"""Programs that check the whole product: the GPU demo and the chaos run."""
