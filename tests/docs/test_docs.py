@@ -21,9 +21,9 @@ from pipelines.catalog.formats import stage_table, waiver_file
 from pipelines.catalog.formats.lists import parse_lists
 from pipelines.catalog.model import Platform, Waiver
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.rglob("*.md"))]
 FENCE = re.compile(r"^ *(`{3,})(\w*)\n(.*?)^ *\1$", re.M | re.S)
 FLAG = re.compile(r"(?<![\w-])--[a-z][\w-]*")
 
@@ -60,12 +60,12 @@ def cases(pairs):
 
 
 def test_every_setting_is_documented_in_its_own_words_and_no_other():
-    rows = re.findall(r"^\| `STAGEBOT_(\w+)` \|.*\| (.+) \|$", read("settings.md"), re.M)
+    rows = re.findall(r"^\| `STAGEBOT_(\w+)` \|.*\| (.+) \|$", read("reference/settings.md"), re.M)
     assert dict(rows) == {name.upper(): field.description for name, field in Settings.model_fields.items()}
 
 
 def test_every_settings_default_is_the_documented_one():
-    for name, cell in re.findall(r"^\| `STAGEBOT_(\w+)` \|([^|]*)\|", read("settings.md"), re.M):
+    for name, cell in re.findall(r"^\| `STAGEBOT_(\w+)` \|([^|]*)\|", read("reference/settings.md"), re.M):
         default = Settings.model_fields[name.lower()].get_default(call_default_factory=True)
         if name != "HOME":
             assert cell.strip(" `").lower() == ("" if default in (None, (), {}) else str(default).lower()), (
@@ -84,7 +84,11 @@ def test_no_page_names_a_variable_that_the_code_does_not_read():
 
 
 def test_the_apps_permissions_and_events_are_those_that_the_code_needs():
-    text = section("deployment.md", "3. Register a GitHub App").lower().replace("commit statuses", "statuses")
+    text = (
+        section("operate/deployment.md", "3. Register a GitHub App")
+        .lower()
+        .replace("commit statuses", "statuses")
+    )
     permissions = re.findall(r"^\| ([\w ]+) \| (read|write) \|", text, re.M)
     events = re.findall(r"^\| ([\w ]+) \|", text.partition("| event | for |")[2], re.M)
 
@@ -135,18 +139,24 @@ COMMANDS = dict(all_commands())
 def reference_of(command):
     """Give the text that must document a command: for stagebot's, what the table of commands links to."""
     program, name, *_ = *command.split(), ""
-    listing = section("commands.md", "In a terminal only")
+    listing = section("reference/commands.md", "In a terminal only")
     if program == "stagebot-engine":
-        return read("visual.md" if name == "visual" else "engine.md") if name else listing
-    page = re.search(rf"^\| \[`{name}`\]\(([\w.-]*)", listing, re.M)[1]
-    return (read(page) if page else section("commands.md", f"`stagebot {name}`")) + listing
+        return (
+            read("engine/visual.md" if name == "visual" else "engine/language-models.md") if name else listing
+        )
+    page = re.search(rf"^\| \[`{name}`\]\(([\w./-]*)", listing, re.M)[1]
+    return (
+        read(f"reference/{page}") if page else section("reference/commands.md", f"`stagebot {name}`")
+    ) + listing
 
 
 def test_every_command_of_a_comment_and_its_flags_are_documented_in_their_own_words():
-    rows = dict(re.findall(r"^\| `([a-z-]+)` \| (.+) \|$", section("commands.md", "Commands"), re.M))
+    rows = dict(
+        re.findall(r"^\| `([a-z-]+)` \| (.+) \|$", section("reference/commands.md", "Commands"), re.M)
+    )
     assert rows == {name: definition.help for name, definition in DEFINITIONS.items()}
 
-    rows = re.findall(r"^\| `(--.+?)` \| (yes|no) \| (.+) \|$", read("commands.md"), re.M)
+    rows = re.findall(r"^\| `(--.+?)` \| (yes|no) \| (.+) \|$", read("reference/commands.md"), re.M)
     assert rows == [
         (
             f"{', '.join((flag.name, *flag.aliases))} {flag.placeholder}".strip(),
@@ -158,11 +168,11 @@ def test_every_command_of_a_comment_and_its_flags_are_documented_in_their_own_wo
         if not flag.terminal_only
     ]
     flags = {flag.name for definition in DEFINITIONS.values() for flag in definition.flags}
-    assert flags <= set(FLAG.findall(read("commands.md")))
+    assert flags <= set(FLAG.findall(read("reference/commands.md")))
 
 
 def test_the_commands_of_the_terminal_alone_are_listed():
-    assert first_column(section("commands.md", "In a terminal only")) == set(stagebot.SUMMARIES)
+    assert first_column(section("reference/commands.md", "In a terminal only")) == set(stagebot.SUMMARIES)
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -214,13 +224,13 @@ def test_no_page_names_a_command_or_a_flag_of_one_that_does_not_exist():
 
 def test_every_key_of_the_stage_table_is_documented_and_no_other():
     own_keys = {field.name for field in dataclasses.fields(Platform)} - {"name", "facts"}
-    platforms = section("test-lists.md", "Platforms")
+    platforms = section("reference/test-lists.md", "Platforms")
 
-    assert first_column(section("test-lists.md", "The stage table")) == set(stage_table._TABLE_KEYS)
-    assert first_column(section("test-lists.md", "Stages")) == set(stage_table._STAGE_KEYS)
+    assert first_column(section("reference/test-lists.md", "The stage table")) == set(stage_table._TABLE_KEYS)
+    assert first_column(section("reference/test-lists.md", "Stages")) == set(stage_table._STAGE_KEYS)
     assert first_column(platforms) == own_keys
     assert [
-        kind for kind in stage_table._KINDS if f"`{kind}`" not in section("test-lists.md", "Stages")
+        kind for kind in stage_table._KINDS if f"`{kind}`" not in section("reference/test-lists.md", "Stages")
     ] == []
 
 
@@ -254,13 +264,13 @@ def test_every_example_of_a_waiver_parses(line):
 
 
 def test_every_part_of_a_waiver_is_documented():
-    page = read("waivers.md")
+    page = read("guides/waivers.md")
     grammar = FENCE.search(page)[3]
     assert tuple(re.findall(r"(\w+)=", grammar)) == waiver_file._KEYS
     assert set(waiver_file.MARKERS) <= first_column(page)
 
     # Between them, the scopes in the table and the examples must fill each field that a line can.
-    scopes = first_column(section("waivers.md", "Where it applies"))
+    scopes = first_column(section("guides/waivers.md", "Where it applies"))
     lines = [f"{scope}test_a.py SKIP" for scope in scopes] + [line for _, line in waiver_examples()]
     found, findings = waiver_file.parse_waivers("\n".join(lines), "example")
     fields = {field.name for field in dataclasses.fields(Waiver)}
@@ -293,4 +303,4 @@ def test_links_lead_to_a_file_and_a_heading(page):
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in DOCS.glob("*.md") if f"docs/{page.name}" not in readme] == []
+    assert [page.name for page in DOCS.rglob("*.md") if str(page.relative_to(ROOT)) not in readme] == []
