@@ -1,8 +1,7 @@
-"""Gives the redactor the secrets that this process knows, and applies it to what the bot shows and stores."""
+"""Masks the secrets that this process knows in what the bot shows and stores."""
 
 import dataclasses
 import os
-import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import datetime
@@ -10,21 +9,19 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from bot.replies.markup import ESCAPE_SEQUENCE
 from pipelines.worker.credentials import credentials_in
+from pipelines.worker.printable import printable
 from pipelines.worker.redaction import Redactor
 
 Value = TypeVar("Value")
 
 # More than the longest log that a worker writes.
 _MAX_FILE_BYTES = 40 * 2**20
-_PLAIN = frozenset((type(None), bool, int, float, datetime))
-# Control characters but tab and the line ends, what reverses text, and what UTF-8 cannot hold.
-_UNPRINTABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SCALAR_TYPES = frozenset((type(None), bool, int, float, datetime))
 
 
 def redactor_for(secrets: Collection[str] = ()) -> Redactor:
-    """Give the redactor for `secrets`, and for the credentials in this process's environment."""
+    """Return a redactor for `secrets` and for the credentials in this process's environment."""
     return _redactor(tuple(secrets), tuple(os.environ.items()))
 
 
@@ -43,19 +40,17 @@ def mask_file(redactor: Redactor, path: Path) -> None:
 
 
 def displayable(redactor: Redactor, text: str) -> str:
-    """Drop colours, mark what cannot be printed, and hide the secrets."""
-    if not text.isprintable():
-        text = _UNPRINTABLE.sub("\ufffd", ESCAPE_SEQUENCE.sub("", text))
-    return redactor.text(text)
+    """Remove colours, replace unprintable characters, and mask secrets."""
+    return redactor.text(printable(text))
 
 
 def displayable_copy(redactor: Redactor, value: Value) -> Value:
-    """Copy some dataclasses and lists, with every string made `displayable`."""
+    """Copy nested dataclasses, lists and dicts, passing every string through `displayable`."""
     return map_strings(partial(displayable, redactor), value)
 
 
 def map_strings(change: Callable[[str], str], value: Value) -> Value:
-    # Most strings, such as commits and states, come again and again.
+    # Cached, because most strings, such as commits and states, repeat many times.
     return cast(Value, _mapped(cache(change), value))
 
 
@@ -68,7 +63,7 @@ def _mapped(change: Callable[[str], str], value: Any) -> Any:
         return {name: _mapped(change, item) for name, item in value.items()}
     if dataclasses.is_dataclass(kind := type(value)):
         fields = {
-            name: field if type(field) in _PLAIN else _mapped(change, field)
+            name: field if type(field) in _SCALAR_TYPES else _mapped(change, field)
             for name, field in vars(value).items()
         }
         return kind(**fields)
