@@ -23,7 +23,6 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import InstrumentedAttribute, Session, aliased
 
-from bot.home import WAIVER_SNAPSHOTS
 from bot.service.context import ServiceContext, StoreContext
 from bot.store.leases import hold_lease
 from bot.store.models import (
@@ -44,7 +43,6 @@ from bot.store.models import (
 )
 from bot.store.models.pipelines import LIVE_STATES
 from bot.store.waivers import forget_branch
-from bot.waiver_snapshots import snapshot_path
 from pipelines.executors.base import Executor
 from pipelines.worker.workspace.folder import remove
 
@@ -169,11 +167,8 @@ def _prune_waivers(desk: StoreContext, scope: Select[int], cutoff: datetime) -> 
     for session, batch in _batches(
         desk, change, change.in_(scope), change.not_in(busy), WaiverGrid.seen_at < cutoff, size=1
     ):
-        for branch in session.scalars(select(Change).where(Change.id.in_(batch))).all():
-            forget_branch(session, branch.id)
-            snapshot_path(desk.settings.home / WAIVER_SNAPSHOTS, branch.repository, branch.name).unlink(
-                missing_ok=True
-            )
+        for change_id in batch:
+            forget_branch(session, change_id)
 
 
 def _prune_conversations(desk: StoreContext, scope: Select[int], cutoff: datetime) -> None:

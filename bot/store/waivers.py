@@ -1,5 +1,7 @@
 """Stores each branch's waivers and their probes' outcomes, and says which are ready to lift."""
 
+import hashlib
+import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -11,6 +13,7 @@ from sqlalchemy.orm import Session
 
 from bot.store.models import Change, Job, ProbeStreak, WaiverGrid, WaiverRecord
 from bot.store.models.waivers import GridCell, WaiverFacts
+from pipelines.catalog.model import Waiver
 from pipelines.triage.probes import Found, ProbeOutcome
 
 
@@ -51,6 +54,12 @@ class BranchWaivers:
 
 
 _STREAK_COLUMNS = [getattr(ProbeStreak, field.name) for field in fields(Streak)]
+
+
+def waiver_key(waiver: Waiver) -> str:
+    """Identify a waiver by what it covers, so that editing its reason, owner or date keeps its history."""
+    subject = [waiver.entry, (waiver.scope or "").lower(), waiver.sms, (waiver.model or "").lower()]
+    return hashlib.sha256(json.dumps(subject).encode()).hexdigest()[:32]
 
 
 def standing_waivers(session: Session, change_id: int) -> Sequence[WaiverRecord]:

@@ -1,14 +1,12 @@
 """Runs waived tests after a post-merge pipeline, to learn which waivers can go. A probe gates nothing."""
 
-import logging
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from sqlalchemy import event, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from bot.home import WAIVER_SNAPSHOTS
 from bot.service.context import ServiceContext, StoreContext
 from bot.service.dispatch.jobs import add_job, stop_jobs
 from bot.service.plan.revisions import Revision
@@ -18,16 +16,13 @@ from bot.store.changes import live_jobs
 from bot.store.models import Job, Pipeline, WaiverGrid
 from bot.store.models.waivers import GridCell, WaiverFacts
 from bot.store.pauses import active_pauses
-from bot.store.waivers import branch_waivers, forget_before, standing_waivers, store_outcomes, store_waivers
-from bot.waiver_snapshots import Progress, Snapshot, Standing, waiver_key, write_snapshot
+from bot.store.waivers import forget_before, standing_waivers, store_outcomes, store_waivers, waiver_key
 from pipelines.catalog.mapping.mapper import Mapper
 from pipelines.catalog.waivers.in_force import matrix
 from pipelines.planning.plan import Plan
 from pipelines.planning.selection import after_merge
 from pipelines.triage.probes import probe_outcomes
 from pipelines.worker.protocol.model import EntrySpec, JobReport
-
-log = logging.getLogger(__name__)
 
 # A probe's job goes by its stage's name and this.
 _SUFFIX = "-Probe"
@@ -100,7 +95,6 @@ def plan(
     )
     store_waivers(session, grid, survey.waivers)
     forget_before(session, pipeline.change_id, now - timedelta(days=settings.keep_history_days))
-    _export(context, session, pipeline.change_id)
     if not (settings.probe_passes and pipeline.decides):
         return
 
@@ -146,7 +140,6 @@ def record(desk: StoreContext, session: Session, job: Job, report: JobReport) ->
     }
     store_outcomes(session, job, found, stage=stage, now=desk.now())
     session.get_one(Pipeline, job.pipeline_id).gpu_seconds_spent += job.gpus * report.seconds
-    _export(desk, session, job.change_id)
 
 
 def _cells(mapper: Mapper) -> tuple[GridCell, ...]:
@@ -162,40 +155,3 @@ def _cells(mapper: Mapper) -> tuple[GridCell, ...]:
         )
         for cell in matrix(mapper, list(table.models), sms, table.stages)
     )
-
-
-def _export(desk: StoreContext, session: Session, change_id: int) -> None:
-    """Write the branch's snapshot once the transaction has committed."""
-    needed = desk.settings.probe_passes
-    (branch,) = branch_waivers(session, needed=needed, change_id=change_id)
-    waivers = tuple(
-        Progress(
-            key=view.key,
-            first_seen=view.first_seen_at.date().isoformat(),
-            passes=view.passes,
-            ready=view.ready,
-            unprobed=view.unprobed,
-            standings=tuple(
-                Standing(
-                    stage=s.stage, sm=s.sm, model=s.model, outcome=s.outcome, count=s.count, message=s.message
-                )
-                for s in view.standings
-            ),
-        )
-        for view in branch.waivers
-    )
-    snapshot = Snapshot(
-        repository=branch.repository,
-        branch=branch.branch,
-        commit=branch.commit,
-        needed=needed,
-        waivers=waivers,
-    )
-
-    def write(_: Session) -> None:
-        try:
-            write_snapshot(desk.settings.home / WAIVER_SNAPSHOTS, snapshot)
-        except OSError as error:
-            log.warning("the waivers of %s could not be exported: %s", branch.branch, error)
-
-    event.listen(session, "after_commit", write, once=True)

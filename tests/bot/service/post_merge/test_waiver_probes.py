@@ -4,7 +4,6 @@ import itertools
 
 import pytest
 
-from bot.home import WAIVER_SNAPSHOTS
 from bot.service import retention
 from bot.store.models import Job, Pause, Pipeline, ProbeStreak, Result, WaiverGrid, WaiverRecord
 from bot.store.waivers import branch_waivers, waiver_history
@@ -235,8 +234,7 @@ class TestWithRealPytest:
 def test_the_waivers_of_a_branch_that_is_no_longer_tested_are_forgotten(merge, bot, executor):
     def kept():
         retention.prune(bot.context, executor)
-        snapshots = list((bot.context.settings.home / WAIVER_SNAPSHOTS).iterdir())
-        return [bool(rows) for rows in (*map(bot.rows, (WaiverGrid, WaiverRecord, ProbeStreak)), snapshots)]
+        return [bool(bot.rows(model)) for model in (WaiverGrid, WaiverRecord, ProbeStreak)]
 
     merge()
     bot.clock.advance(days=179)
