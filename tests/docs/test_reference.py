@@ -4,7 +4,6 @@ import argparse
 import dataclasses
 import re
 import shlex
-from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -20,11 +19,8 @@ from engine import cli as engine
 from pipelines.catalog.formats import stage_table, waiver_file
 from pipelines.catalog.formats.lists import parse_lists
 from pipelines.catalog.model import Platform, Waiver
+from tests.docs.pages import DOCS, FENCE, PAGES, ROOT
 
-ROOT = Path(__file__).parents[2]
-DOCS = ROOT / "docs"
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.rglob("*.md"))]
-FENCE = re.compile(r"^ *(`{3,})(\w*)\n(.*?)^ *\1$", re.M | re.S)
 FLAG = re.compile(r"(?<![\w-])--[a-z][\w-]*")
 
 
@@ -33,12 +29,12 @@ def read(name):
 
 
 def section(name, heading):
-    """Give the text from a heading to the next, of whatever level."""
+    """Return the text from a heading to the next, of whatever level."""
     return re.split(r"^#{2,} ", read(name).partition(f"# {heading}\n")[2], flags=re.M)[0]
 
 
 def first_column(text):
-    """Give the words in backticks that the rows of a text's tables begin with."""
+    """Return the words in backticks that the rows of a text's tables begin with."""
     return {word for cell in re.findall(r"^\| (.*?) \|", text, re.M) for word in re.findall("`(.+?)`", cell)}
 
 
@@ -104,7 +100,7 @@ class Parsing(BaseException):
 
 
 def parser_for(program, *words):
-    """Give the parser that a command line reaches, and the arguments that are left for it."""
+    """Return the parser that a command line reaches, and the arguments that are left for it."""
 
     def stop(parser, arguments=None, namespace=None):
         raise Parsing(parser, list(arguments))
@@ -118,7 +114,7 @@ def parser_for(program, *words):
 
 
 def flags_by_command(command, parser):
-    """Give the flags of a command and of each below it, each flag as its spellings."""
+    """Return the flags of a command and of each below it, each flag as its spellings."""
     yield command, [a.option_strings for a in parser._actions if a.option_strings and a.dest != "help"]
     for action in parser._actions:
         if isinstance(action, argparse._SubParsersAction):
@@ -137,7 +133,7 @@ COMMANDS = dict(all_commands())
 
 
 def reference_of(command):
-    """Give the text that must document a command: for stagebot's, what the table of commands links to."""
+    """Return the text that must document a command: for stagebot's, what the table of commands links to."""
     program, name, *_ = *command.split(), ""
     listing = section("reference/commands.md", "In a terminal only")
     if program == "stagebot-engine":
@@ -279,28 +275,3 @@ def test_every_part_of_a_waiver_is_documented():
     assert {scope.partition(":")[0] for scope in scopes} == set(
         re.findall(r"\w+", waiver_file._PREFIX.pattern)
     )
-
-
-# Links
-
-
-def anchors(page):
-    headings = re.findall(r"^#+ (.+)", FENCE.sub("", page.read_text()), re.M)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_a_file_and_a_heading(page):
-    wrong = []
-    for path, anchor in re.findall(
-        r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", FENCE.sub("", page.read_text())
-    ):
-        target = page.parent / path if path else page
-        if not target.exists() or (anchor and anchor not in anchors(target)):
-            wrong.append(f"{path}#{anchor}")
-    assert wrong == []
-
-
-def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in DOCS.rglob("*.md") if str(page.relative_to(ROOT)) not in readme] == []
