@@ -1,4 +1,4 @@
-"""Reads commits from a git repository on this machine."""
+"""Runs git outside a job, and reads commits from a repository on this machine."""
 
 import os
 import subprocess
@@ -11,7 +11,7 @@ from pathlib import Path
 from pipelines.planning.trees import Tree, paths_under
 
 # Git sets these for its hooks, and they would point our commands at another repository or index.
-_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
+_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 _SMALL_BLOB = 1 << 20
 
 
@@ -20,34 +20,56 @@ class GitError(Exception):
 
 
 class Git:
-    """One repository, bare or not, for one thread."""
+    """One repository, bare or not. An instance is for one thread.
 
-    def __init__(self, path: Path) -> None:
+    `environment` replaces this process's variables. A command that runs past `timeout` seconds raises
+    `subprocess.TimeoutExpired`. `pass_fds` are descriptors for git to inherit, such as a lock's.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        *,
+        environment: Mapping[str, str] = os.environ,
+        timeout: float | None = None,
+        pass_fds: Sequence[int] = (),
+    ) -> None:
         self.path = path
+        self._environment = environment
+        self._timeout = timeout
+        self._pass_fds = pass_fds
         self._reader: subprocess.Popen[bytes] | None = None
 
-    def _command(
-        self, words: Sequence[str], env: Mapping[str, str] | None = None, *, stdin: int = subprocess.DEVNULL
-    ) -> subprocess.Popen[bytes]:
-        inherited = {name: value for name, value in os.environ.items() if name not in _LOCATING}
+    def _start(self, words: Sequence[str], env: Mapping[str, str] | None = None) -> subprocess.Popen[bytes]:
+        inherited = {name: value for name, value in self._environment.items() if name not in _HOOK_VARIABLES}
         return subprocess.Popen(
             ["git", "-C", str(self.path), *words],
-            stdin=stdin,
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             env={**inherited, "GIT_NO_REPLACE_OBJECTS": "1", **(env or {})},
+            pass_fds=self._pass_fds,
         )
 
-    def run(self, *words: str, env: Mapping[str, str] | None = None, given: str = "") -> str:
-        """Run a command, with `given` as its input, and give its output without the last line end."""
-        with self._command(words, env, stdin=subprocess.PIPE if given else subprocess.DEVNULL) as process:
-            output, errors = process.communicate(given.encode(errors="surrogateescape") or None)
-        if process.returncode:
+    def run(
+        self, *words: str, env: Mapping[str, str] | None = None, given: str = "", strict: bool = False
+    ) -> str:
+        """Run a command with `given` as its input, and return its output without the final newline.
+
+        With `strict`, an `error:` message fails the command even if git exits with 0.
+        """
+        with self._start(words, env) as process:
+            try:
+                output, errors = process.communicate(given.encode(errors="surrogateescape"), self._timeout)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                raise
+        if process.returncode or (strict and b"error: " in errors):
             raise GitError(errors.decode(errors="replace").strip() or f"git {words[0]} failed")
         return output.decode(errors="surrogateescape").removesuffix("\n")
 
     def ask(self, *words: str) -> str | None:
-        """Run a command whose failure means "there is none"."""
+        """Like `run`, but return None if the command fails."""
         try:
             return self.run(*words)
         except GitError:
@@ -64,12 +86,12 @@ class Git:
         return self.run("rev-list", reachable_from, *excluded, "--").split()
 
     def subjects(self, commit: str, *, since: str, limit: int) -> tuple[str, ...]:
-        """List a branch's own commits after another, newest first, each as its short name and subject."""
+        """Return "HASH SUBJECT" for each first-parent commit after `since`, newest first."""
         log = self.ask("log", "--first-parent", f"-{limit}", "--format=%h %s", commit, f"^{since}", "--")
         return tuple(log.split("\n")) if log else ()
 
     def changed_paths(self, old: str, new: str) -> list[str] | None:
-        """List the paths that differ between two commits; None where one of them is gone."""
+        """List the paths that differ between two commits; None if either commit is missing."""
         output = self.ask("diff-tree", "-r", "-z", "--name-only", "--ignore-submodules=none", old, new, "--")
         return None if output is None else sorted(output.split("\0")[:-1])
 
@@ -83,10 +105,10 @@ class Git:
         return CommitFiles(self, commit)
 
     def blob(self, name: str, *, limit: int) -> bytes:
-        """Give a blob's first `limit` bytes without reading the rest."""
+        """Return a blob's first `limit` bytes without reading the rest."""
         if self._reader is None:
-            # One process serves all reads, since starting one costs more than reading a list.
-            self._reader = self._command(["cat-file", "--batch"], stdin=subprocess.PIPE)
+            # One process serves all reads, since starting git costs more than reading a test list.
+            self._reader = self._start(["cat-file", "--batch"])
             self._close_reader = weakref.finalize(self, _end, self._reader)
         requests, answers = self._reader.stdin, self._reader.stdout
         assert requests is not None and answers is not None
@@ -111,7 +133,7 @@ def _end(process: subprocess.Popen[bytes]) -> None:
 
 
 class CommitFiles:
-    """A commit as the catalog's `Files`."""
+    """A commit's files, with the interface of the catalog's `Files`."""
 
     def __init__(self, git: Git, commit: str) -> None:
         self._git = git

@@ -1,1 +1,1 @@
-"""The places where jobs run."""
+"""Executors run jobs: as local processes, as Jenkins builds or on Slurm."""

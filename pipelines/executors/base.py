@@ -1,14 +1,17 @@
-"""What the bot needs from a place where jobs run."""
+"""The interface that every executor implements."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
-from pipelines.catalog.model import Stage
 from pipelines.worker.protocol.model import JobSpec
 
-# `unknown` is a job that the executor never got, or has lost.
+# This module is shipped to Jenkins agents, and the catalog is not.
+if TYPE_CHECKING:
+    from pipelines.catalog.model import Stage
+
+# `unknown` means that the executor never received the job, or has lost it.
 PolledState = Literal["unknown", "queued", "running", "ended"]
 
 
@@ -18,34 +21,34 @@ class ExecutorError(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class StageSupport:
-    """Whether an executor can run a stage, and in what."""
+    """Whether an executor can run a stage, and with which software."""
 
     # Why it cannot, as a clause such as "this machine has no SM 90 GPU"; None when it can.
     obstacle: str | None = None
-    # Changes whenever the software that the stage's tests would meet changes. Fingerprints cover it.
+    # A digest of the software that the stage's tests would run with. It is part of the fingerprint.
     environment: str = ""
 
 
 class Executor(Protocol):
-    """Every method is safe to repeat, from this process or a later one."""
+    """Every method is idempotent, also across a restart of the bot."""
 
-    def support(self, stage: Stage) -> StageSupport:
-        """Say whether the stage could ever run here, however busy the executor is now."""
+    def support(self, stage: "Stage") -> StageSupport:
+        """Return whether the stage could ever run here, however busy the executor is now."""
 
     def submit(self, spec: JobSpec) -> bool:
-        """Start or queue the job unless one with its id exists. False means no room now: ask again."""
+        """Start or queue the job, unless its id exists. Return False if there is no room yet."""
 
     def poll(self, jobs: Collection[str]) -> Mapping[str, PolledState]:
-        """Give each job's state. Once it is `ended`, its processes are gone and its output is final."""
+        """Return each job's state. Once it is `ended`, its processes are gone and its output is final."""
 
     def cancel(self, job: str) -> None:
-        """Begin to stop the job, without waiting. An unknown or ended job is left alone."""
+        """Start stopping the job, without waiting. Do nothing if it is unknown or has ended."""
 
     def output(self, job: str) -> Path:
-        """Name the folder on this machine that holds the job's report, JUnit file, log and artifacts."""
+        """Return the local folder with the job's report, JUnit file, log and artifacts."""
 
     def fetch_log(self, job: str) -> None:
         """Bring the log in the job's output folder up to date while the job runs."""
 
     def sweep(self) -> None:
-        """Remove the workspaces whose time is up."""
+        """Remove expired workspaces."""

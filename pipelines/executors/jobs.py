@@ -1,4 +1,4 @@
-"""What every executor does alike with a job's id, its spec and its own failures."""
+"""Helpers that all executors share."""
 
 import contextlib
 import dataclasses
@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from pipelines.executors.base import ExecutorError
-from pipelines.executors.variables import holds_secret
+from pipelines.executors.job_environment import holds_secret
 from pipelines.worker.protocol.model import JobSpec
 
 JOB_ID = re.compile(r"[^./\0][^/\0]{0,199}")
@@ -16,7 +16,7 @@ _URL_LOGIN = re.compile(r"^(https?://)[^/]*@")
 
 
 def job_folder(home: Path, job: str) -> Path:
-    """Name a job's output folder. Raise ValueError for an id that could lead elsewhere."""
+    """Return a job's output folder. Raise ValueError if the id is not a plain file name."""
     if not JOB_ID.fullmatch(job):
         raise ValueError(f"{job!r} cannot be a job's id, which must be a plain file name")
     return home / "jobs" / job

@@ -1,4 +1,4 @@
-"""Tells which environment variables hold credentials."""
+"""Finds the credentials in environment variables."""
 
 import os
 import re
@@ -12,21 +12,21 @@ CREDENTIAL_NAME = re.compile(
     re.IGNORECASE,
 )
 
-# These only name credentials.
+# These hold the names of credentials, not their values.
 _NOT_SECRET = (PASS_ENV, "STAGEBOT_JENKINS_CREDENTIAL")
 _URL_LOGIN = re.compile(r"(https?)?://([^\s/:@]*)(?::([^\s/]*))?@", re.IGNORECASE)
 _JSON_FIELD = re.compile(r'"(\w+)"\s*:\s*"([^"]+)"')
-# A shorter user in a URL is likelier to be a person's name than a token.
+# A URL's user name of 12 characters or more is treated as a token.
 _SHORTEST_TOKEN = 12
 
 
 def pass_env_setting(variables: Mapping[str, str]) -> str:
-    """Give PASS_ENV as it is set. Like every setting, it may be named in any letter case."""
+    """Return the value of PASS_ENV. Like every setting, its name may be in any letter case."""
     return " ".join(value for name, value in variables.items() if name.upper() == PASS_ENV)
 
 
 def credentials_in(variables: Mapping[str, str]) -> list[str]:
-    """Give the values of the variables that are named like credentials or in PASS_ENV, and URLs' logins."""
+    """Return the logins in URLs, and the values of variables named like credentials or in PASS_ENV."""
     passed = re.findall(r"\w+", pass_env_setting(variables))
     found = []
     for name, value in variables.items():
@@ -34,7 +34,7 @@ def credentials_in(variables: Mapping[str, str]) -> list[str]:
         # The path of a key file or a socket is no secret, and hiding it would garble tracebacks.
         if secret and not (value.startswith("/") and os.path.lexists(value)):
             found.append(value)
-            # A test reads such a value as JSON, and shows the field alone.
+            # A test may parse a JSON value and print one field, so secret fields are hidden on their own.
             fields = _JSON_FIELD.findall(value)
             found += [text.replace("\\n", "\n") for field, text in fields if CREDENTIAL_NAME.search(field)]
         found += logins_in(value)
@@ -42,7 +42,7 @@ def credentials_in(variables: Mapping[str, str]) -> list[str]:
 
 
 def logins_in(text: str) -> list[str]:
-    """Give the passwords and tokens of the URLs in a text, as they are written and decoded."""
+    """Return the passwords and tokens in a text's URLs, both as written and percent-decoded."""
     found = []
     for web, user, password in _URL_LOGIN.findall(text):
         if password:

@@ -1,36 +1,33 @@
-"""Finds, in a program's output, the line that says what went wrong."""
+"""One-line error messages: from a program's output, its exit status or a time limit."""
 
 import re
 import signal
 
+from .printable import without_escapes
+
 MAX_MESSAGE_CHARACTERS = 500
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _EXCEPTION = re.compile(r"(?:E\s+)?((?:\w+\.)*\w*(?:Error|Exception)(?::.*)?)")
 # A wrapper's exception says only that something else failed.
-_SECOND_HAND = re.compile(r"CalledProcessError|BackendException")
-_COMPLAINTS = (
+_WRAPPER_EXCEPTION = re.compile(r"CalledProcessError|BackendException")
+_ERROR_LINES = (
     re.compile(r"\b(?:error|fatal)(?: \w+)?:|^ERROR\b|: (?:command )?not found$|: No such file", re.I),
     re.compile(r"\b(?:error|fail|failed|failure)\b", re.I),
 )
 
 
-def without_colour(text: str) -> str:
-    return _COLOUR.sub("", text)
-
-
 def first_line(text: str) -> str:
-    return _shortened(without_colour(text).strip().partition("\n")[0].rstrip())
+    return _shortened(without_escapes(text).strip().partition("\n")[0].rstrip())
 
 
 def telling_line(output: str) -> str:
-    """Give the last Python exception, else the first complaint (a compiler's), else the last line."""
-    lines = [_shortened(line.strip()) for line in without_colour(output).splitlines()]
+    """Return the last Python exception, else the first error message, else the last line."""
+    lines = [_shortened(line.strip()) for line in without_escapes(output).splitlines()]
     lines = [line for line in lines if line and not line.startswith("ERROR: usage:")]
     for line in reversed(lines):
-        if (found := _EXCEPTION.fullmatch(line)) and not _SECOND_HAND.search(line):
+        if (found := _EXCEPTION.fullmatch(line)) and not _WRAPPER_EXCEPTION.search(line):
             return found[1]
-    for pattern in _COMPLAINTS:
+    for pattern in _ERROR_LINES:
         for line in lines:
             if pattern.search(line):
                 return line
@@ -38,12 +35,12 @@ def telling_line(output: str) -> str:
 
 
 def _shortened(line: str) -> str:
-    """Mark the cut, which also lets the redactor recognize a secret that it has halved."""
+    """Truncate with "...", which also tells the redactor that a secret may have been cut there."""
     return line if len(line) <= MAX_MESSAGE_CHARACTERS else line[: MAX_MESSAGE_CHARACTERS - 3] + "..."
 
 
 def describe_exit(status: int) -> str:
-    """Say how a process ended, as a predicate such as "was killed by SIGSEGV"."""
+    """Describe an exit status, for example as "was killed by SIGSEGV"."""
     if status >= 0:
         return f"exited with status {status}"
     try:

@@ -1,4 +1,4 @@
-"""The ways in which a job ends early."""
+"""The errors that end a job early."""
 
 
 class JobError(Exception):
@@ -17,5 +17,5 @@ class StoppedError(JobError):
     """The job was told to stop."""
 
 
-class OutgrownError(JobError):
-    """The job's workspace is larger than it may be."""
+class WorkspaceTooLargeError(JobError):
+    """The job's workspace has grown past its size limit."""

@@ -1,4 +1,4 @@
-"""A job from start to end: machine, checkout, artifacts in, set-up, work, artifacts out."""
+"""Runs a job's steps: check the GPUs, check out, place artifacts, set up, run, save artifacts."""
 
 import os
 import platform
@@ -7,43 +7,43 @@ import traceback
 from pathlib import Path
 
 from .error_lines import describe_exit, first_line, telling_line
-from .errors import InfrastructureError, JobError, JobTimeoutError, OutgrownError, StoppedError
+from .errors import InfrastructureError, JobError, JobTimeoutError, StoppedError, WorkspaceTooLargeError
 from .protocol.codec import spec_from_json
 from .protocol.model import LOG_FILE, EntrySpec, JobSpec, TestReport
-from .protocol.outcomes import Attempt, entry_report, failure, judge, waived_unrun
+from .protocol.outcomes import Attempt, apply_waivers, entry_report, failure, skipped_by_waiver
+from .supervisor.flake_rules import FlakeRules
 from .supervisor.reporter import Reporter
-from .supervisor.runner import SuiteRunner
-from .supervisor.trials import Trials
+from .supervisor.suite_runner import SuiteRunner
 from .workspace.artifacts import place_artifacts, save_artifacts
 from .workspace.borrowed_files import copy_borrowed
-from .workspace.checkout import Git
+from .workspace.checkout import JobGit
 from .workspace.clean_checkout import CleanCheckout
-from .workspace.commands import Commands
+from .workspace.command_runner import CommandRunner
 from .workspace.folder import Workspace, remove
 from .workspace.gpus import visible_gpus
 from .workspace.log import JobLog
-from .workspace.size_limit import SizeCap
+from .workspace.size_limit import SizeLimit
 
-# Retries leave this share of the job's time unused, since a job that times out loses its passes.
+# Retries stop 5% before the job's time limit, since a job that times out loses its passes.
 _RETRY_MARGIN = 0.05
 
 
 def run_job(spec_file: Path, output: Path, workspace: Path) -> None:
-    """Run a job. However it goes, it ends with a report, a JUnit file, a log and no processes."""
+    """Run a job. Whatever happens, leave a report, a JUnit file and a log, and no running processes."""
     spec = spec_from_json(spec_file.read_text(encoding="utf-8"))
     output.mkdir(parents=True, exist_ok=True)
-    Job(spec, output.resolve(), Workspace(workspace, spec)).run()
+    JobRunner(spec, output.resolve(), Workspace(workspace, spec)).run()
 
 
-class Job:
+class JobRunner:
     def __init__(self, spec: JobSpec, output: Path, workspace: Workspace):
         self._spec = spec
         self._output = output
         self._workspace = workspace
         self._log = JobLog(output / LOG_FILE)
         self._reporter = Reporter(spec, output)
-        self._cap = SizeCap(workspace.folder, spec.workspace_gb)
-        self._commands = Commands(self._log, timeout_seconds=spec.timeout_seconds, tick=self._tick)
+        self._size_limit = SizeLimit(workspace.folder, spec.workspace_gb)
+        self._commands = CommandRunner(self._log, timeout_seconds=spec.timeout_seconds, tick=self._tick)
         self._retry_deadline = time.monotonic() + spec.timeout_seconds * (1 - _RETRY_MARGIN)
 
     def run(self) -> None:
@@ -51,16 +51,16 @@ class Job:
         try:
             self._prepare()
             self._work()
-            # What was written since the last look counts too, however quick the job was.
+            # Measure the workspace once more, since a quick job may end before the first check.
             self._commands.kill()
-            self._cap.check()
+            self._size_limit.check()
         except JobError as error:
-            self._give_up(str(error), infrastructure=isinstance(error, InfrastructureError))
-            if isinstance(error, StoppedError | OutgrownError):
+            self._fail(str(error), infrastructure=isinstance(error, InfrastructureError))
+            if isinstance(error, StoppedError | WorkspaceTooLargeError):
                 debug_seconds = 0
         except Exception as error:
             self._log.say(traceback.format_exc())
-            self._give_up(f"the worker failed: {type(error).__name__}: {error}", infrastructure=True)
+            self._fail(f"the worker failed: {type(error).__name__}: {error}", infrastructure=True)
         self._commands.kill()
         keep = debug_seconds > 0 and self._workspace.checkout.is_dir()
         if keep:
@@ -72,9 +72,9 @@ class Job:
 
     def _tick(self) -> None:
         self._reporter.write_if_due()
-        self._cap.check_some()
+        self._size_limit.check_some()
 
-    def _give_up(self, reason: str, *, infrastructure: bool) -> None:
+    def _fail(self, reason: str, *, infrastructure: bool) -> None:
         self._log.say(reason)
         self._reporter.update(error=first_line(reason), infrastructure=infrastructure)
 
@@ -94,11 +94,13 @@ class Job:
     def _set_up(self) -> None:
         spec, workspace = self._spec, self._workspace
         sources = [spec.local_repository, spec.clone_url]
-        Git(self._commands, os.environ).check_out(
+        JobGit(self._commands, os.environ).check_out(
             spec.commit, workspace.checkout, sources=sources, origin=spec.clone_url
         )
-        lender = Path(spec.local_repository)
-        if borrowed := copy_borrowed(lender, spec.borrow, workspace.checkout, digest=spec.borrowed_digest):
+        working_tree = Path(spec.local_repository)
+        if borrowed := copy_borrowed(
+            working_tree, spec.borrow, workspace.checkout, digest=spec.borrowed_digest
+        ):
             self._log.say(f"Borrowed from the working tree: {first_line(', '.join(borrowed))}")
         for job in spec.needs:
             place_artifacts(self._output.parent / job, workspace.checkout)
@@ -118,7 +120,7 @@ class Job:
             self._reporter.describe_machine(gpu=gpus[0].name, sm=gpus[0].sm, driver=gpus[0].driver)
         needed = -(-spec.gpus // spec.nodes)
         got = ", ".join(f"{gpu.name} (SM {gpu.sm})" for gpu in gpus) or "none"
-        # Tests take the first devices, so GPUs of the right kind further along do not help.
+        # Tests use the first devices, so those must have the right SM.
         if len(gpus) < needed or any(spec.sm not in (None, gpu.sm) for gpu in gpus[:needed]):
             kind = "GPU" if spec.sm is None else f"SM {spec.sm} GPU"
             raise InfrastructureError(f"the job needs {needed} {kind}{'s' * (needed > 1)} and got {got}")
@@ -142,25 +144,29 @@ class Job:
         self._reporter.describe_machine(python="" if self._spec.python else platform.python_version())
         started, position = time.monotonic(), self._log.position
         try:
-            test = waived_unrun(entry.text, entry) or judge(self._trial(command, entry), entry)
+            test = skipped_by_waiver(entry.text, entry) or apply_waivers(
+                self._run_with_retries(command, entry), entry
+            )
         except JobTimeoutError as error:
             details, seconds = self._log.since(position), time.monotonic() - started
-            late = failure(entry.text, f"Timeout: {error}", details=details, cause="timeout", seconds=seconds)
-            self._reporter.record(0, entry_report(entry, [late.report]))
+            timed_out = failure(
+                entry.text, f"Timeout: {error}", details=details, cause="timeout", seconds=seconds
+            )
+            self._reporter.record(0, entry_report(entry, [timed_out.report]))
             raise
-        # The entry is recorded last: a build whose artifacts are missing must never be seen to have passed.
+        # Record the entry last, so that no report shows a build as passed without its artifacts.
         if (missing := self._save_artifacts()) and test.outcome in ("passed", "flaky"):
             self._reporter.record(0, entry_report(entry, [], error=str(missing)))
             raise missing
         self._reporter.record(0, entry_report(entry, [test]))
 
-    def _trial(self, command: str, entry: EntrySpec) -> Attempt:
-        """Run the command once; if it failed in an earlier job, until it fails again or is excused."""
-        trials = Trials(self._spec)
-        attempt = trials.first_try(self._attempt(command, entry))
+    def _run_with_retries(self, command: str, entry: EntrySpec) -> Attempt:
+        """Run the command once. If it failed in an earlier job, repeat until it fails or counts as flaky."""
+        flake_rules = FlakeRules(self._spec)
+        attempt = flake_rules.resume_earlier_failure(self._attempt(command, entry))
         while attempt.errors and attempt.report.trial.passes:
             self._set_up_again()
-            attempt = trials.fair_try(attempt, self._attempt(command, entry).report)
+            attempt = flake_rules.add_retry(attempt, self._attempt(command, entry).report)
         return attempt
 
     def _attempt(self, command: str, entry: EntrySpec) -> Attempt:
@@ -182,8 +188,8 @@ class Job:
         )
 
     def _save_artifacts(self) -> JobError | None:
-        """Save what the patterns match, and give the error of the first that cannot be saved."""
-        # Nothing may change a file between its check and its copy.
+        """Save the files that the patterns match. Return the first pattern's error, if any failed."""
+        # Kill the job's processes first, so that none can swap a file between its check and its copy.
         if self._spec.artifacts:
             self._commands.kill()
         names: set[str] = set()

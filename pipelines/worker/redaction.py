@@ -16,11 +16,11 @@ from .protocol.model import EntryReport, JobReport, TestReport
 
 Report = TypeVar("Report", JobReport, EntryReport, TestReport)
 
-# A shorter value is likelier to be ordinary text, and hiding that would tell what the secret is.
+# Shorter values are often ordinary text, and masking that text would reveal the secret.
 _SHORTEST_SECRET = 6
 _SHORTEST_WORD_OR_NUMBER = 8
-# pytest abbreviates long values, and long lines are cut. So a secret's beginning or end is hidden too, from
-# these lengths on. The clearer the sign of a cut, the less likely it is that the text matches by chance.
+# pytest abbreviates long values and long lines are cut, so a secret's prefix or suffix is hidden too, from
+# these lengths on. Next to a sign of a cut, a shorter match is enough.
 _SHORTEST_PIECE = 12
 _SHORTEST_AT_LINE_EDGE = 8
 _SHORTEST_AT_ELLIPSIS = 4
@@ -28,10 +28,10 @@ _SHORTEST_AT_ELLIPSIS = 4
 _ELLIPSES = (b"...", "\u2026".encode())
 _ELLIPSIS = re.compile(rb"\.\.\.+|\xe2\x80\xa6")
 _LONGEST_MATCH = 2_100
-# Credentials that are known by their shape; the group is what is hidden. Each pattern begins with a fixed
-# character, which a search finds quickly. A name such as `test_weighs_each_shard_by_its_stored_duration` is
-# no GitHub token: it has a letter before the prefix, and words after it.
-_SHAPES = (
+# Credentials recognized by their format; group 1 is hidden. Each pattern starts with a literal, which makes
+# the search fast. The look-behinds keep names such as `test_weighs_each_shard_by_its_stored_duration` from
+# matching as a GitHub token.
+_CREDENTIAL_PATTERNS = (
     re.compile(
         rb"(g(?:(?:hs_\d{1,20}_eyJ|(?<![A-Za-z]g)h(?:s_[\w.-]{30}|[pousr]_\w{4,29}\.\.\.))[\w.-]{0,2000}"
         rb"|(?:h[pousr]_[A-Za-z0-9]{30}|(?<![A-Za-z]g)h[pousr]_\w{30}|ithub_pat_\w{30})\w{0,225}))"
@@ -46,15 +46,15 @@ _SHAPES = (
 
 
 class Redactor:
-    """Hides each line of each secret, in its usual escapings, and whatever is shaped like a credential."""
+    """Hides each line of each secret, also when escaped, and any text in a known credential format."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
         lines = {line.strip() for secret in secrets for line in secret.splitlines()}
-        self._secrets = {spelling for line in lines if _can_hide(line) for spelling in _spellings(line)}
+        self._secrets = {encoded for line in lines if _can_hide(line) for encoded in _encodings(line)}
         lengths = range(_SHORTEST_AT_ELLIPSIS, _SHORTEST_AT_LINE_EDGE)
         self._heads = {secret[:length] for secret in self._secrets for length in lengths}
         self._tails = {secret[-length:] for secret in self._secrets for length in lengths}
-        # Whether a byte is hidden depends on no byte that is further from it than this.
+        # Whether a byte is hidden depends only on the bytes within this distance of it.
         self.margin = max([_LONGEST_MATCH, *(len(secret) + 3 for secret in self._secrets)])
 
     def text(self, text: str) -> str:
@@ -67,11 +67,11 @@ class Redactor:
             position = max(position, end)
         if not kept:
             return text
-        # A piece of a secret can end within a character.
+        # A partial secret can end in the middle of a UTF-8 character.
         return b"***".join([*kept, data[position:]]).decode(errors="replace")
 
     def mask(self, data: bytes) -> bytes:
-        """Overwrite the secrets with asterisks. The length stays, so offsets into a file stay true."""
+        """Overwrite secrets with asterisks. The length does not change, so file offsets stay valid."""
         masked = bytearray(data)
         for start, end in self._spans(data):
             masked[start:end] = b"*" * (end - start)
@@ -88,7 +88,7 @@ class Redactor:
         return dataclasses.replace(report, **changes) if changes else report
 
     def unsettled(self, data: bytes) -> int:
-        """Count the last bytes that could still turn out to be part of a secret, when more is written."""
+        """Return how many trailing bytes could turn out to be part of a secret once more is written."""
         most = min(self.margin, len(data))
         for length in range(most):
             edge = data[max(0, len(data) - length - 2) : len(data) - length]
@@ -97,12 +97,12 @@ class Redactor:
         return most
 
     def _spans(self, data: bytes) -> Iterator[tuple[int, int]]:
-        for shape in _SHAPES:
+        for pattern in _CREDENTIAL_PATTERNS:
             # Overlapping matches too, so that what is found does not depend on where the data begins.
-            found = shape.search(data)
+            found = pattern.search(data)
             while found:
                 yield found.span(1)
-                found = shape.search(data, found.start() + 1)
+                found = pattern.search(data, found.start() + 1)
         for secret in self._secrets:
             yield from _long_pieces(data, secret)
         for ellipsis in _ELLIPSIS.finditer(data) if self._secrets else ():
@@ -121,22 +121,22 @@ class MaskedStream:
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
-        # The end of what was given out, unmasked, and what has been held back since.
-        self._given = self._held = b""
+        # The last bytes that were returned, before masking, and the bytes held back since.
+        self._emitted = self._held = b""
 
     def feed(self, chunk: bytes, *, final: bool = False) -> bytes:
-        """Give as much as is settled, masked; with `final`, all that is left."""
-        start, data = len(self._given), self._given + self._held + chunk
+        """Return the masked bytes that are safe to write now; with `final`, all that are left."""
+        start, data = len(self._emitted), self._emitted + self._held + chunk
         end = len(data) if final else max(start, len(data) - self._redactor.unsettled(data))
-        self._given, self._held = data[max(0, end - self._redactor.margin) : end], data[end:]
+        self._emitted, self._held = data[max(0, end - self._redactor.margin) : end], data[end:]
         return self._redactor.mask(data)[start:end]
 
 
 @cache
 def job_redactor() -> Redactor:
-    """Give the redactor for what this worker's job can see. The job's spec holds no secret."""
+    """Return the redactor for this job's environment variables. The spec holds no secrets."""
     redactor = Redactor(credentials_in(os.environ))
-    # The executor passes it on for this alone, and a job's commands get none of the bot's settings.
+    # Only the redactor needs PASS_ENV. A job's commands get none of the bot's settings.
     os.environ.pop(PASS_ENV, None)
     return redactor
 
@@ -145,8 +145,8 @@ def _can_hide(line: str) -> bool:
     return len(line) >= (_SHORTEST_WORD_OR_NUMBER if line.isalpha() or line.isdigit() else _SHORTEST_SECRET)
 
 
-def _spellings(line: str) -> set[bytes]:
-    """Give a line as it is, and as Python, pytest's ids, JSON, shells, XML and URLs write it."""
+def _encodings(line: str) -> set[bytes]:
+    """Return a line as it is, and as Python, pytest's ids, JSON, shells, XML and URLs write it."""
     data, xml = line.encode(errors="surrogateescape"), escape(line, quote=False)
     python = (repr(line)[1:-1], repr(data)[2:-1], line.encode("unicode_escape").decode())
     shell = (line.replace("'", shlex.quote("'")[1:-1]), line.replace("'", r"'\''"))
@@ -156,7 +156,7 @@ def _spellings(line: str) -> set[bytes]:
 
 
 def _long_pieces(data: bytes, secret: bytes) -> Iterator[tuple[int, int]]:
-    """Find the secret, and those of its beginnings and ends that are long enough to be told from chance."""
+    """Find the secret, and its prefixes and suffixes that are too long to match by chance."""
     head, tail = secret[:_SHORTEST_AT_LINE_EDGE], secret[-_SHORTEST_AT_LINE_EDGE:]
     enough = min(_SHORTEST_PIECE, len(secret))
     start = -1
@@ -173,7 +173,7 @@ def _long_pieces(data: bytes, secret: bytes) -> Iterator[tuple[int, int]]:
 
 
 def _pieces_beside(data: bytes, start: int, end: int, secret: bytes) -> Iterator[tuple[int, int]]:
-    """Find a secret's middle beside the ellipsis at `start:end`, where pytest compares two like values."""
+    """Find a secret's middle next to the ellipsis at `start:end`, as in pytest's assertion diffs."""
     if start >= _SHORTEST_PIECE and (at := secret.find(data[start - _SHORTEST_PIECE : start])) >= 0:
         piece = secret[: at + _SHORTEST_PIECE]
         yield start - _common_length(data[max(0, start - len(piece)) : start][::-1], piece[::-1]), start

@@ -17,7 +17,7 @@ OLDEST_PYTEST = 8
 
 
 def main(role: str, *arguments: str) -> int:
-    # Python has put this folder first, where the worker's modules would hide others of the same name.
+    # Python puts this folder first on the path, where the worker's modules would shadow others.
     if __file__.rpartition("/")[0] == sys.path[0]:
         del sys.path[0]
 

@@ -1,11 +1,10 @@
-"""A bare git repository on this machine that collects the commits of one on GitHub.
+"""A bare git repository on this machine that mirrors the commits of a GitHub repository.
 
-Every fetched tip gets a ref of its own, `refs/kept/SHA`. So a force-push takes nothing away, and the
-names of branches, which can clash as paths, never become files here.
+Every fetched tip gets its own ref, `refs/kept/SHA`. So a force-push removes nothing, and branch names, which
+can clash as paths, never become files here.
 """
 
 import base64
-import fcntl
 import logging
 import os
 import re
@@ -16,19 +15,22 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from bot.forges.base import ForgeError
+from pipelines.git import Git, GitError
+from pipelines.inherited_locks import acquire
+from pipelines.worker.printable import printable
 
 log = logging.getLogger(__name__)
 
-# The first fetch of a large repository is slow; one that stalls is ended much sooner, by `_SETTINGS`.
+# The first fetch of a large repository is slow. A stalled fetch ends after 120 seconds, by `_SETTINGS`.
 _TIMEOUT_SECONDS = 3600
 _PROBE_SECONDS = 30
-# A branch's tip is among these, so the next fetch stays small; so is what a plan is reading now.
+# Keeping the 50 newest tips keeps the next fetch small, and protects commits that a plan is reading.
 _NEWEST_KEPT = 50
 _COMMITS_IN_A_FETCH = 500
 _SETTINGS = {
     "http.lowSpeedLimit": "1",
     "http.lowSpeedTime": "120",
-    # A helper could ask a person, or answer with that person's own credentials.
+    # A credential helper could prompt someone, or supply their personal credentials.
     "credential.helper": "",
     # Nothing may write to the mirror once the lock is released.
     "gc.autoDetach": "false",
@@ -49,7 +51,7 @@ _NOT_A_BRANCH = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|(^|/)\.|\.lock
 def fetch_into(
     mirror: Path, *, url: str, token: str, branch: str, number: str | None, check_all: bool = False
 ) -> str | None:
-    """Fetch a branch and a pull request's head, and give the branch's tip, or None if it does not exist.
+    """Fetch a branch and a pull request's head, and return the branch's tip, or None if it does not exist.
 
     Safe between threads and processes, and after any of them was killed. A damaged mirror is rebuilt.
     Checking every object takes minutes in a large one, so that is done only after a failure or on request.
@@ -77,22 +79,12 @@ def forget_commits(mirror: Path, *, keep: Collection[str]) -> None:
 
 def try_fetching(url: str, *, token: str, seconds: int) -> None:
     """Raise `ForgeError` unless git can read the repository as a fetch would. Nothing is stored."""
+    environment = _environment(url, token, _SETTINGS | {"http.lowSpeedTime": str(seconds)})
     try:
-        done = subprocess.run(
-            ["git", "ls-remote", "--", url, "HEAD"],
-            # The settings of a repository that we happen to stand in would not apply to a mirror.
-            cwd=os.sep,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            env=_environment(url, token, _SETTINGS | {"http.lowSpeedTime": str(seconds)}),
-            timeout=seconds,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
+        # Run in `/`, so that the settings of a repository in the current folder do not apply.
+        Git(Path(os.sep), environment=environment, timeout=seconds).run("ls-remote", "--", url, "HEAD")
+    except (GitError, OSError, subprocess.TimeoutExpired) as error:
         raise _failure("ls-remote", url, token, str(error)) from None
-    if done.returncode != 0:
-        raise _failure("ls-remote", url, token, done.stderr)
 
 
 def _is_reachable(url: str, token: str) -> bool:
@@ -107,15 +99,14 @@ def _is_reachable(url: str, token: str) -> bool:
 def _locked(mirror: Path, action: str) -> Iterator[int]:
     try:
         mirror.parent.mkdir(parents=True, exist_ok=True)
-        with mirror.with_name(mirror.name + ".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with acquire(mirror.with_name(mirror.name + ".lock")) as lock:
             yield lock.fileno()
     except (OSError, subprocess.TimeoutExpired) as error:
         raise ForgeError(f"cannot {action}: {error}") from None
 
 
 class _MissingRef(ForgeError):
-    """Not permanent: the ref of a new pull request can lag behind its webhook."""
+    """A temporary error: the ref of a new pull request can lag behind its webhook."""
 
     def __init__(self, url: str, ref: str) -> None:
         super().__init__(f"{url} has no {ref}")
@@ -128,7 +119,9 @@ class _LockedMirror:
         self._lock = lock
         self._url = url
         self._token = token
-        self._environment = _environment(url, token, _SETTINGS)
+        environment = _environment(url, token, _SETTINGS)
+        # A git that outlives a killed service keeps the lock, so the next service waits for it.
+        self._git = Git(path.parent, environment=environment, timeout=_TIMEOUT_SECONDS, pass_fds=[lock])
 
     def fetch(self, branch: str, number: str | None) -> str | None:
         self._prepare()
@@ -140,7 +133,7 @@ class _LockedMirror:
                 if missing.ref in pull_refs:
                     raise
             else:
-                # Where the branch is missing, git also takes a tag that is called refs/heads/BRANCH.
+                # If the branch is missing, git also accepts a tag named refs/heads/BRANCH.
                 return tip if description.startswith(f"branch '{branch}' of ") else None
         if pull_refs:
             self._fetch_refs(pull_refs)
@@ -148,7 +141,7 @@ class _LockedMirror:
 
     def is_intact(self) -> bool:
         try:
-            self._git(self._path, "fsck", "--no-dangling", "--no-progress")
+            self._run("fsck", "--no-dangling", "--no-progress")
         except ForgeError:
             return False
         return True
@@ -161,7 +154,7 @@ class _LockedMirror:
         _remove(new._path)
         tip = new.fetch(branch, number)
         # Other pull requests' jobs may be waiting to check these out.
-        new._fetch_surviving(self._kept_commits())
+        new._fetch_available(self._kept_commits())
         _remove(self._path)
         new._path.rename(self._path)
         return tip
@@ -173,34 +166,32 @@ class _LockedMirror:
             names += " " + (self._path / "packed-refs").read_text("ascii", "replace")
         return sorted(set(re.findall(r"refs/kept/([0-9a-f]{40,64})", names)))
 
-    def _fetch_surviving(self, commits: list[str]) -> None:
-        """Fetch those that GitHub still has. One that is gone fails a whole fetch, so the list is halved."""
+    def _fetch_available(self, commits: list[str]) -> None:
+        """Fetch the commits that GitHub still has. One missing commit fails a fetch, so bisect the list."""
         if len(commits) <= _COMMITS_IN_A_FETCH:
             with suppress(ForgeError):
                 if commits:
                     self._fetch_refs(commits)
                 return
         if half := len(commits) // 2:
-            self._fetch_surviving(commits[:half])
-            self._fetch_surviving(commits[half:])
+            self._fetch_available(commits[:half])
+            self._fetch_available(commits[half:])
 
     def forget(self, keep: Collection[str]) -> None:
         self._prepare()
         listing = ("for-each-ref", "--sort=-committerdate", "--format=%(objectname)", "refs/kept")
-        old = [
-            commit for commit in self._git(self._path, *listing).split()[_NEWEST_KEPT:] if commit not in keep
-        ]
+        old = [commit for commit in self._run(*listing).split()[_NEWEST_KEPT:] if commit not in keep]
         if old:
             deletions = "".join(f"delete refs/kept/{commit}\n" for commit in old)
-            self._git(self._path, "update-ref", "--stdin", stdin=deletions)
-            self._git(self._path, "gc", "--auto", "--quiet")
+            self._run("update-ref", "--stdin", given=deletions)
+            self._run("gc", "--auto", "--quiet")
 
     def _prepare(self) -> None:
         if not self._path.exists():
-            # Made under another name, so that a mirror which exists is whole.
+            # Create it under another name, so that a half-made mirror is never used.
             unfinished = self._path.with_name(self._path.name + ".new")
             shutil.rmtree(unfinished, ignore_errors=True)
-            self._git(unfinished, "init", "--quiet", "--bare", "--template=")
+            self._run("init", "--quiet", "--bare", "--template=", folder=unfinished)
             unfinished.rename(self._path)
         # We hold the lock, so these were left by a git that was killed.
         for pattern in ("*.lock", "refs/kept/*.lock", "objects/*.lock", "objects/pack/tmp_*"):
@@ -208,40 +199,30 @@ class _LockedMirror:
                 leftover.unlink()
 
     def _fetch_refs(self, refs: list[str]) -> list[tuple[str, str]]:
-        """Give the commit and git's description of each ref, in order."""
-        self._git(
-            self._path, "fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--", self._url, *refs
-        )
+        """Fetch the refs, and return each one's commit and its description in FETCH_HEAD."""
+        self._run("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--", self._url, *refs)
         lines = (self._path / "FETCH_HEAD").read_text("utf-8", "replace").rstrip("\n").split("\n")
         fetched = [(fields[0], fields[2]) for fields in (line.split("\t", 2) for line in lines)]
         new = {commit for commit, _ in fetched if not (self._path / "refs/kept" / commit).exists()}
         if new:
             updates = "".join(f"update refs/kept/{commit} {commit}\n" for commit in new)
-            self._git(self._path, "update-ref", "--stdin", stdin=updates)
-        # A fetch trusts the objects that are already here. Plans read the history, and jobs the files.
+            self._run("update-ref", "--stdin", given=updates)
+        # A fetch does not check the objects that it already has. Verify the history and the tips' files.
         tips = [commit for commit, _ in fetched]
-        self._git(self._path, "rev-list", "--quiet", *tips)
-        self._git(self._path, "rev-list", "--quiet", "--no-walk", "--objects", "--verify-objects", *tips)
+        self._run("rev-list", "--quiet", *tips)
+        self._run("rev-list", "--quiet", "--no-walk", "--objects", "--verify-objects", *tips)
         return fetched
 
-    def _git(self, directory: Path, *arguments: str, stdin: str = "") -> str:
-        done = subprocess.run(
-            ["git", f"--git-dir={directory}", *arguments],
-            input=stdin,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            env=self._environment,
-            timeout=_TIMEOUT_SECONDS,
-            # A git that outlives a killed service keeps the lock, so the next service waits for it.
-            pass_fds=[self._lock],
-        )
-        # For an object whose content does not match its name, rev-list complains and still exits 0.
-        if done.returncode != 0 or (arguments[0] == "rev-list" and "error: " in done.stderr):
-            if missing := re.search(r"^fatal: couldn't find remote ref (.+)", done.stderr, re.MULTILINE):
-                raise _MissingRef(self._url, missing[1])
-            raise _failure(arguments[0], self._url, self._token, done.stderr)
-        return done.stdout
+    def _run(self, *words: str, given: str = "", folder: Path | None = None) -> str:
+        # Without GIT_DIR, git would skip a damaged mirror and use a repository further up.
+        env = {"GIT_DIR": (folder or self._path).name}
+        try:
+            # For an object whose content does not match its name, rev-list prints an error and exits with 0.
+            return self._git.run(*words, env=env, given=given, strict=words[0] == "rev-list")
+        except GitError as error:
+            if missing := re.search(r"^fatal: couldn't find remote ref (.+)", str(error), re.MULTILINE):
+                raise _MissingRef(self._url, missing[1]) from None
+            raise _failure(words[0], self._url, self._token, str(error)) from None
 
 
 def _remove(path: Path) -> None:
@@ -255,14 +236,14 @@ def _basic(token: str) -> str:
     return base64.b64encode(f"x-access-token:{token}".encode()).decode()
 
 
-def _failure(command: str, url: str, token: str, complaint: str) -> ForgeError:
+def _failure(command: str, url: str, token: str, message: str) -> ForgeError:
     for secret in (_basic(token), token) if token else ():
-        complaint = complaint.replace(secret, "***")
-    return ForgeError(f"git {command} failed for {url}: {complaint.strip()[-2000:]}")
+        message = message.replace(secret, "***")
+    return ForgeError(f"git {command} failed for {url}: {printable(message)[-2000:]}")
 
 
 def _environment(url: str, token: str, settings: Mapping[str, str]) -> dict[str, str]:
-    """Settings travel in the environment, since every user of a machine can read a process's arguments."""
+    """Return git's environment. Settings go here because any user can read a process's arguments."""
     if url.startswith(("https://", "http://")):
         settings = {**settings, f"http.{url}.extraHeader": f"Authorization: Basic {_basic(token)}"}
     environment = {

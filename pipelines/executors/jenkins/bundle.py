@@ -1,4 +1,4 @@
-"""Turns a job into a build's parameters, which carry the plan and all the code that the agent runs."""
+"""Turns a job into build parameters, which carry its spec and all the code that the agent runs."""
 
 import base64
 import dataclasses
@@ -9,26 +9,25 @@ import tarfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from pipelines.executors.jenkins.agent.order import FETCH_SECONDS, IMAGE, ORDER_FILE, Order
+from pipelines.executors.jenkins.agent.build_folder import FETCH_SECONDS, IMAGE, REQUEST_FILE, AgentRequest
 from pipelines.executors.jenkins.definition import COMMIT, FORMAT, JOB, PARTS
 from pipelines.executors.jenkins.labels import label_problem
 from pipelines.executors.jobs import without_credentials
 from pipelines.worker.protocol.codec import to_json
 from pipelines.worker.protocol.model import JobSpec
 
-# Jenkins puts every parameter into the environment, where Linux allows 128 KiB to one and 2 MiB to all.
+# Parameters become environment variables, which Linux limits to 128 KiB each and 2 MiB in all.
 PART_CHARACTERS = 100_000
 
 _ROOT = Path(__file__).parents[3]
-# The agent's code and all that it imports. The packages' own `__init__` files would import more.
+# The agent's code and its imports. The outer `__init__` files are left out, since they import more.
 _SHIPPED = (
     "pipelines/worker/**/*.py",
     "pipelines/executors/jenkins/agent/*.py",
     "pipelines/executors/local/job.py",
-    "pipelines/executors/local/locks.py",
+    "pipelines/inherited_locks.py",
     "pipelines/executors/base.py",
-    "pipelines/executors/variables.py",
-    "pipelines/catalog/model.py",
+    "pipelines/executors/job_environment.py",
 )
 _MAIN = b"from pipelines.executors.jenkins.agent.steps import main\nmain()\n"
 # For pulling an image, copying artifacts and archiving.
@@ -36,7 +35,7 @@ _OVERHEAD_SECONDS = 3600
 
 
 class UnsendableError(Exception):
-    """The job can never be given to Jenkins as it is."""
+    """The job cannot be sent to Jenkins, and trying again will not help."""
 
 
 def platform_problem(label: str | None, image: str | None) -> str | None:
@@ -46,7 +45,7 @@ def platform_problem(label: str | None, image: str | None) -> str | None:
 
 
 class Bundler:
-    """Holds the code as it was when this was made, so that an upgrade on disk cannot mix two versions."""
+    """Reads the code once, at start-up, so that an upgrade on disk cannot mix two versions."""
 
     def __init__(self, *, credential: str | None, queue_seconds: float):
         self._credential = credential or ""
@@ -57,17 +56,17 @@ class Bundler:
         self._code = gzip.compress(_members({"__main__.py": _MAIN, **code}), mtime=0)
 
     def parameters(self, spec: JobSpec, *, label: str, needs: Mapping[str, int]) -> dict[str, str]:
-        """Give the same values for the same job, so that Jenkins can merge a repeated trigger."""
+        """Return the same values for the same job, so that Jenkins can merge a repeated trigger."""
         # Everyone who can see the build can see its parameters.
         spec = dataclasses.replace(without_credentials(spec, ()), local_repository="")
-        order = Order(spec=spec, needs=dict(needs), queue_seconds=self._queue_seconds)
-        ending = _members({ORDER_FILE: to_json(order).encode()}) + bytes(2 * tarfile.BLOCKSIZE)
+        request = AgentRequest(spec=spec, needs=dict(needs), queue_seconds=self._queue_seconds)
+        ending = _members({REQUEST_FILE: to_json(request).encode()}) + bytes(2 * tarfile.BLOCKSIZE)
         text = base64.b64encode(self._code + gzip.compress(ending, mtime=0)).decode()
         if len(text) > PART_CHARACTERS * len(PARTS):
             raise UnsendableError(
                 f"its plan of {len(spec.entries)} entries is too large for a Jenkins build; use more shards"
             )
-        # It may wait once for an agent, and once more for that agent's GPUs.
+        # It can wait twice: for an agent, and then for that agent's GPUs.
         limit = 2 * self._queue_seconds + FETCH_SECONDS + spec.timeout_seconds + _OVERHEAD_SECONDS
         starts = range(0, len(text), PART_CHARACTERS)
         return {
@@ -85,7 +84,7 @@ class Bundler:
 
 
 def _members(files: Mapping[str, bytes]) -> bytes:
-    """Give a tar archive without its end mark."""
+    """Return a tar archive without its end-of-archive marker."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
         for name, content in files.items():

@@ -1,7 +1,7 @@
-"""Requests to one Jenkins job.
+"""The HTTP client for one Jenkins job.
 
-They go through jenkinsapi's requester, which adds the login and the crumb. Its job and build objects are not
-used: they cost several requests each, alter strings, and hide the statuses that matter here.
+It uses only jenkinsapi's requester, which adds the login and the CSRF crumb. The library's job and build
+objects cost several requests each, alter strings, and hide HTTP statuses.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ from pipelines.executors.base import ExecutorError
 _SILENCE_SECONDS = 30
 _MAX_JSON_BYTES = 256 * 2**20
 _CHUNK_BYTES = 2**16
-# An answer that trickles in more slowly than this has stalled.
+# A download slower than 16 KiB/s counts as stalled.
 _MIN_BYTES_A_SECOND = 2**14
 _ADVICE = {
     401: "check the user and the token",
@@ -33,7 +33,7 @@ _ADVICE = {
 
 
 class JenkinsError(ExecutorError):
-    """A request failed. Without a `status` there was no answer; if `late`, it may yet take effect."""
+    """A request failed. `status` is None without a response. If `late`, it may still take effect."""
 
     def __init__(self, message: str, *, status: int | None = None, late: bool = False):
         super().__init__(message)
@@ -42,7 +42,7 @@ class JenkinsError(ExecutorError):
 
 
 class Client:
-    """Safe to share between threads. Paths are relative to Jenkins's root, and `job` is the job's."""
+    """Thread-safe. Paths are relative to Jenkins's root URL, and `self.job` is the job's path."""
 
     def __init__(self, *, url: str, user: str, token: str, job: str):
         parts = urlsplit(url)
@@ -61,7 +61,7 @@ class Client:
         self._threads = threading.local()
 
     def read(self, path: str, tree: str) -> dict[str, Any]:
-        """Give the fields that `tree` names of the object at `path`."""
+        """Return the object at `path`, with only the fields that `tree` selects."""
         body = io.BytesIO()
         with self.get(f"{path}api/json", {"tree": tree}) as response:
             copy_body(response, body, limit=_MAX_JSON_BYTES)
@@ -74,7 +74,7 @@ class Client:
     def get(
         self, path: str, query: Mapping[str, str] | None = None, *, follow: bool = False
     ) -> Iterator[requests.Response]:
-        """Give a 200 answer whose body is still to be read."""
+        """Yield a 200 response whose body is still to be read."""
         url = f"{self.url}/{path}"
         with (
             self._failures(f"GET /{path}") as requester,
@@ -92,7 +92,7 @@ class Client:
         xml: str | None = None,
         expect: Collection[int],
     ) -> str:
-        """Send a request once, and give the answer's Location."""
+        """Send a request without retries, and return the response's Location header."""
         headers = {"Content-Type": "application/xml; charset=utf-8"} if xml else None
         body = xml.encode() if xml else form
         with self._failures(f"POST /{path}") as requester:
@@ -113,14 +113,14 @@ class Client:
             late = isinstance(error, requests.ReadTimeout)
             message = f"Jenkins at {self.url} did not answer {request}: {type(error).__name__}"
             raise JenkinsError(message, late=late) from error
-        # jenkinsapi evaluates the crumb issuer's answer, and quotes it whole when that is an error page.
+        # jenkinsapi calls eval on the crumb response, and puts a whole error page in its message.
         except (JenkinsAPIException, RuntimeError, SyntaxError, ValueError, KeyError, TypeError) as error:
             raise JenkinsError(f"Jenkins gave no usable answer to {request}") from error
 
     def _require(self, response: requests.Response, expect: Collection[int], request: str) -> None:
         status = response.status_code
         if status == 403:
-            # A requester that once found no crumb issuer never asks again.
+            # Start afresh: a requester that once found no crumb issuer never asks for a crumb again.
             self._threads.requester = None
         if status not in expect:
             advice = f": {_ADVICE[status]}" if status in _ADVICE else ""
@@ -132,7 +132,7 @@ def item_path(names: Collection[str]) -> str:
 
 
 def copy_body(response: requests.Response, file: IO[bytes], *, limit: int) -> bool:
-    """Copy at most `limit` bytes, and say whether that was all."""
+    """Copy at most `limit` bytes, and return whether that was the whole body."""
     began, size = time.monotonic(), 0
     for chunk in response.iter_content(_CHUNK_BYTES):
         file.write(chunk[: limit - size])

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from pipelines.executors.base import ExecutorError
 from pipelines.executors.jenkins.client import Client, JenkinsError, item_path
 
-# The version of what the parameters mean. The Jenkinsfile refuses any other.
+# The version of the parameters. The Jenkinsfile refuses any other.
 FORMAT = "1"
 DEFAULT_AGENTS = "!built-in"
 
@@ -15,7 +15,7 @@ JOB = "STAGEBOT_JOB"
 COMMIT = "STAGEBOT_COMMIT"
 AGENTS = "STAGEBOT_AGENTS"
 PARTS = tuple(f"STAGEBOT_PART_{number}" for number in range(1, 13))
-# Listings ask for a build's first two parameters only, so these must stay first.
+# JOB and COMMIT must stay first: listings ask for only the first two parameters.
 PARAMETERS = {
     JOB: "The job's id, by which stagebot finds this build.",
     COMMIT: "The commit under test.",
@@ -50,7 +50,7 @@ def config_xml(job: str, *, agents: str, keep_days: int) -> str:
         artifactDaysToKeep="-1",
         artifactNumToKeep="-1",
     )
-    # The Copy Artifact plugin does not even let a job copy from itself unless that is allowed.
+    # The Copy Artifact plugin needs this permission even to copy between builds of the same job.
     copiers = SubElement(properties, "hudson.plugins.copyartifact.CopyArtifactPermissionProperty")
     _add(SubElement(copiers, "projectNameList"), string=job.strip().strip("/").rpartition("/")[2])
     declared = SubElement(
@@ -73,7 +73,7 @@ def config_xml(job: str, *, agents: str, keep_days: int) -> str:
 
 
 def install(client: Client, *, agents: str = DEFAULT_AGENTS, keep_days: int = 14) -> bool:
-    """Create the job and its folders, or update it, and say whether it is new. Safe to repeat."""
+    """Create or update the job and its folders. Return whether the job is new."""
     for depth in range(1, len(client.names)):
         if _find(client, client.names[:depth]) is None:
             _create(client, client.names[:depth], _FOLDER)
@@ -91,7 +91,7 @@ def install(client: Client, *, agents: str = DEFAULT_AGENTS, keep_days: int = 14
 
 
 def declared_names(job: dict[str, Any]) -> list[str]:
-    """Name the parameters in an answer to DECLARED_TREE."""
+    """Return the parameter names from a response to DECLARED_TREE."""
     return [one["name"] for part in job.get("property", []) for one in part.get("parameterDefinitions", [])]
 
 

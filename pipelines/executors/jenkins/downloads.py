@@ -1,4 +1,4 @@
-"""Brings finished builds' files to this machine, each in a thread, so that none holds up another."""
+"""Downloads the files of finished builds. Each build has its own thread, so a slow one blocks no other."""
 
 import contextlib
 import dataclasses
@@ -13,8 +13,9 @@ from pathlib import Path
 from pipelines.executors.jenkins.agent.archive import ARCHIVE_FILE, MAX_ARCHIVE_BYTES, ArchiveError, unpack
 from pipelines.executors.jenkins.build_cache import Build
 from pipelines.executors.jenkins.client import Client, copy_body
-from pipelines.executors.jenkins.outputs import MAX_LOG_BYTES, Outputs
-from pipelines.executors.jenkins.pace import Pace
+from pipelines.executors.jenkins.output_folders import MAX_LOG_BYTES, OutputFolders
+from pipelines.executors.jenkins.timings import Timings
+from pipelines.worker.atomic_write import replacing
 from pipelines.worker.protocol.codec import MAX_REPORT_BYTES, ReportError, read_report
 from pipelines.worker.protocol.model import (
     ARTIFACTS_FOLDER,
@@ -23,6 +24,7 @@ from pipelines.worker.protocol.model import (
     REPORT_FILE,
     STOPPED,
     JobReport,
+    Machine,
 )
 
 log = logging.getLogger(__name__)
@@ -33,12 +35,16 @@ _LIMITS = {
     LOG_FILE: MAX_LOG_BYTES,
     ARCHIVE_FILE: MAX_ARCHIVE_BYTES,
 }
-# Downloads that take longer than _SLOW_SECONDS make room for new ones, up to _MAX_THREADS in all.
+# 16 downloads run at once. Those older than 2 seconds do not count, up to 64 threads in all.
 _QUICK_THREADS = 16
 _SLOW_SECONDS = 2
 _MAX_THREADS = 64
-# An outage alone can use up the patience, so giving up takes this many failures too.
+# Give up only after 8 failures too, since one outage can use up `download_timeout`.
 _MIN_FAILURES = 8
+
+
+class _TooLargeError(Exception):
+    pass
 
 
 @dataclasses.dataclass
@@ -54,33 +60,35 @@ class _Download:
         return self.thread is not None and self.thread.is_alive()
 
 
-class Downloads:
-    def __init__(self, client: Client, outputs: Outputs, pace: Pace):
+class Downloader:
+    def __init__(self, client: Client, outputs: OutputFolders, timings: Timings):
         self._client = client
         self._outputs = outputs
-        self._pace = pace
+        self._timings = timings
         self._downloads: dict[str, _Download] = {}
 
     def advance(self, builds: Iterable[Build]) -> None:
-        """Start what is due for these finished builds. Each job's folder is final when its own is done."""
+        """Start the downloads that are due. A job's folder becomes final when its download ends."""
         now = time.monotonic()
-        self._downloads = {job: one for job, one in self._downloads.items() if one.active or one.failures}
-        active = [one for one in self._downloads.values() if one.active]
-        quick = sum(one.started > now - _SLOW_SECONDS for one in active)
+        self._downloads = {
+            job: download for job, download in self._downloads.items() if download.active or download.failures
+        }
+        active = [download for download in self._downloads.values() if download.active]
+        quick = sum(download.started > now - _SLOW_SECONDS for download in active)
         room = min(_QUICK_THREADS - quick, _MAX_THREADS - len(active))
         threads: list[threading.Thread] = []
         for build in builds:
             if len(threads) >= room:
                 break
-            one = self._downloads.setdefault(build.job, _Download(first_try=now))
-            if not one.active and now >= one.due and not self._outputs.ended(build.job):
+            download = self._downloads.setdefault(build.job, _Download(first_try=now))
+            if not download.active and now >= download.due and not self._outputs.ended(build.job):
                 # A daemon, so that a large file does not delay the service's exit.
-                one.thread = threading.Thread(target=self._try, args=(build, one), daemon=True)
-                one.started = now
-                one.thread.start()
-                threads.append(one.thread)
+                download.thread = threading.Thread(target=self._try, args=(build, download), daemon=True)
+                download.started = now
+                download.thread.start()
+                threads.append(download.thread)
         for thread in threads:
-            thread.join(max(0, now + self._pace.download_wait - time.monotonic()))
+            thread.join(max(0, now + self._timings.download_wait - time.monotonic()))
 
     def _try(self, build: Build, download: _Download) -> None:
         draft = self._outputs.folder(build.job) / f".build-{build.number}"
@@ -90,8 +98,8 @@ class Downloads:
             log.warning("the files of job %s were not downloaded: %s", build.job, error)
             download.failures += 1
             now = time.monotonic()
-            download.due = now + self._pace.look * min(2 ** (download.failures - 1), 60)
-            if download.failures < _MIN_FAILURES or now < download.first_try + self._pace.download_patience:
+            download.due = now + self._timings.poll_interval * min(2 ** (download.failures - 1), 60)
+            if download.failures < _MIN_FAILURES or now < download.first_try + self._timings.download_timeout:
                 return
             shutil.rmtree(draft, ignore_errors=True)
             with contextlib.suppress(OSError):
@@ -100,17 +108,20 @@ class Downloads:
         shutil.rmtree(draft, ignore_errors=True)
 
     def _collect(self, build: Build, draft: Path) -> None:
-        """What an earlier try left in `draft` is whole, and is not fetched again."""
+        """Download into `draft`. Files that an earlier try left there are complete, and are kept."""
         path = f"{self._client.job}{build.number}/"
         draft.mkdir(parents=True, exist_ok=True)
-        # A 404 can be a proxy's, so only the build's own list says that a file does not exist.
+        # A 404 could come from a proxy, so only the build's artifact list can show that a file is absent.
         listed = self._client.read(path, "artifacts[relativePath]{0,20}")["artifacts"]
         names = {row["relativePath"] for row in listed}
         sources = {name: f"{path}artifact/{name}" for name in _LIMITS if name in names}
         sources.setdefault(LOG_FILE, f"{path}logText/progressiveText")
-        oversized = [
-            name for name, source in sources.items() if not self._fetch(source, draft / name, _LIMITS[name])
-        ]
+        oversized = []
+        for name, source in sources.items():
+            try:
+                self._fetch(source, draft / name, _LIMITS[name])
+            except _TooLargeError:
+                oversized.append(name)
         try:
             report = self._report(build, draft, oversized)
         except (ReportError, ArchiveError) as error:
@@ -121,20 +132,21 @@ class Downloads:
                 (draft / JUNIT_FILE).replace(draft.parent / JUNIT_FILE)
         self._outputs.end(report, log=draft / LOG_FILE)
 
-    def _fetch(self, source: str, target: Path, limit: int) -> bool:
-        """Say whether the file is within its limit. Of a longer log, the beginning is kept."""
+    def _fetch(self, source: str, target: Path, limit: int) -> None:
+        """Download a file unless it is already there. A log is cut at `limit`; other files raise."""
         if target.exists():
-            return True
-        partial = target.with_suffix(".partial")
-        # An artifact manager can send the request on to its own store.
-        with self._client.get(source, follow=True) as response, partial.open("wb") as file:
+            return
+        # An artifact manager plugin can redirect the request to its own storage.
+        with (
+            self._client.get(source, follow=True) as response,
+            replacing(target) as partial,
+            partial.open("wb") as file,
+        ):
             announced = int(response.headers.get("Content-Length", 0))
             if target.name == LOG_FILE:
                 copy_body(response, file, limit=limit)
             elif announced > limit or not copy_body(response, file, limit=limit):
-                return False
-        partial.replace(target)
-        return True
+                raise _TooLargeError
 
     def _report(self, build: Build, draft: Path, oversized: list[str]) -> JobReport:
         if name := next((name for name in oversized if name != JUNIT_FILE), None):
@@ -144,7 +156,7 @@ class Downloads:
             raise ReportError("the report is of another job or commit")
         if report.artifacts:
             unpack(draft / ARCHIVE_FILE, report.artifacts, draft.parent / ARTIFACTS_FOLDER)
-        # Nodes are avoided by their names in Jenkins, which the commit's code cannot forge.
+        # Use the agent's name in Jenkins: exclusions go by it, and the commit's code cannot forge it.
         machine = dataclasses.replace(report.machine, node=build.agent)
         command = report.debug_command and f"{report.debug_command}  # on the agent {build.agent}"
         report = dataclasses.replace(report, machine=machine, debug_command=command)
@@ -164,5 +176,5 @@ def _explain(build: Build) -> str:
 
 
 def _failed(build: Build, error: str) -> JobReport:
-    report = JobReport(job=build.job, commit=build.commit, error=error, infrastructure=True)
-    return dataclasses.replace(report, machine=dataclasses.replace(report.machine, node=build.agent))
+    machine = Machine(node=build.agent)
+    return JobReport(job=build.job, commit=build.commit, error=error, infrastructure=True, machine=machine)

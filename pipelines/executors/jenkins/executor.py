@@ -12,21 +12,21 @@ from pipelines.catalog.model import Stage
 from pipelines.executors.base import ExecutorError, PolledState, StageSupport
 from pipelines.executors.jenkins.build_cache import IDENTITY_TREE, BuildCache, identity
 from pipelines.executors.jenkins.bundle import Bundler, UnsendableError, platform_problem
+from pipelines.executors.jenkins.cancellation import Canceller
 from pipelines.executors.jenkins.client import Client, JenkinsError
 from pipelines.executors.jenkins.definition import PARAMETERS
-from pipelines.executors.jenkins.downloads import Downloads
+from pipelines.executors.jenkins.downloads import Downloader
 from pipelines.executors.jenkins.labels import avoiding
-from pipelines.executors.jenkins.outputs import Outputs
-from pipelines.executors.jenkins.pace import Pace
-from pipelines.executors.jenkins.stops import Stops
+from pipelines.executors.jenkins.output_folders import OutputFolders
+from pipelines.executors.jenkins.timings import Timings
 from pipelines.executors.jobs import as_executor_error
 from pipelines.worker.error_lines import describe_seconds
 from pipelines.worker.protocol.model import STOPPED, JobReport, JobSpec
 
-# A proxy can change the rest of the address.
+# Match only the end of the URL, since a proxy can rewrite the rest.
 _ITEM = re.compile(r"/queue/item/(\d+)/?$")
-_ITEMS_PER_LOOK = 20
-# A flood of new jobs must leave the dispatcher time to poll and cancel.
+_ITEMS_PER_POLL = 20
+# After 40 triggers in a row, `submit` reports no room, so that the dispatcher can poll and cancel.
 _TRIGGERS_PER_BURST = 40
 
 
@@ -47,20 +47,20 @@ class JenkinsExecutor:
         job: str = "stagebot",
         credential: str | None = None,
         queue_seconds: float = 3600,
-        pace: Pace | None = None,
+        timings: Timings | None = None,
     ):
-        self._pace = pace or Pace()
+        self._timings = timings or Timings()
         self._queue_seconds = queue_seconds
         self._client = Client(url=url, user=user, token=token, job=job)
         self._bundler = Bundler(credential=credential, queue_seconds=queue_seconds)
-        self._view = BuildCache(self._client, self._pace)
-        self._stops = Stops(self._client, self._pace)
-        self._outputs = Outputs(home.resolve(), self._client, self._pace)
-        self._downloads = Downloads(self._client, self._outputs, self._pace)
+        self._cache = BuildCache(self._client, self._timings)
+        self._canceller = Canceller(self._client, self._timings)
+        self._outputs = OutputFolders(home.resolve(), self._client, self._timings)
+        self._downloads = Downloader(self._client, self._outputs, self._timings)
         self._stopping: set[str] = set()
-        # The triggers since the last pause in them, and when the latest was answered.
+        # The number of triggers in the current burst, and the time of the last one.
         self._burst, self._triggered_at = 0, 0.0
-        # `fetch_log` may change the view, which must hold still while a decision rests on it.
+        # `fetch_log` refreshes the cache from other threads, which must not happen during a decision.
         self._lock = threading.Lock()
 
     def support(self, stage: Stage) -> StageSupport:
@@ -77,22 +77,22 @@ class JenkinsExecutor:
         return StageSupport(environment=hashlib.sha256(repr(facts).encode()).hexdigest())
 
     def submit(self, spec: JobSpec) -> bool:
-        view = self._view
-        if view.build(spec.id) or self._outputs.ended(spec.id):
+        cache = self._cache
+        if cache.build(spec.id) or self._outputs.ended(spec.id):
             return True
-        if time.monotonic() >= self._triggered_at + self._pace.look / 4:
+        if time.monotonic() >= self._triggered_at + self._timings.poll_interval / 4:
             self._burst = 0
         if self._burst >= _TRIGGERS_PER_BURST:
             return False
         with self._lock, as_executor_error(f"start job {spec.id}"):
-            view.catch_up(age=0 if self._in_doubt(spec.id) else self._pace.look)
-            if view.contested and not view.knows(spec.id):
-                view.settle()
-            if self._in_doubt(spec.id):
-                if not view.gone(spec.id):
+            cache.refresh(age=0 if self._trigger_unconfirmed(spec.id) else self._timings.poll_interval)
+            if cache.maybe_shared and not cache.contains(spec.id):
+                cache.settle()
+            if self._trigger_unconfirmed(spec.id):
+                if not cache.is_lost(spec.id):
                     return False
-                del view.expected[spec.id]
-            if not view.knows(spec.id):
+                del cache.pending[spec.id]
+            if not cache.contains(spec.id):
                 try:
                     self._trigger(spec)
                     self._burst, self._triggered_at = self._burst + 1, time.monotonic()
@@ -101,16 +101,16 @@ class JenkinsExecutor:
         return True
 
     def poll(self, jobs: Collection[str]) -> Mapping[str, PolledState]:
-        view = self._view
+        cache = self._cache
         with self._lock, as_executor_error("look at the jobs"):
-            live = [job for job in jobs if self._under_way(job) or not self._outputs.ended(job)]
-            if live and view.update():
-                self._trace_items(live)
-                for number in sorted(view.twins):
-                    self._stops.stop_build(number)
-            if not all(map(view.knows, live)):
-                view.settle()
-            self._downloads.advance(build for job in live if (build := view.build(job)) and build.finished)
+            live = [job for job in jobs if self._is_live(job) or not self._outputs.ended(job)]
+            if live and cache.update():
+                self._check_missing_items(live)
+                for number in sorted(cache.duplicates):
+                    self._canceller.stop_build(number)
+            if not all(map(cache.contains, live)):
+                cache.settle()
+            self._downloads.advance(build for job in live if (build := cache.build(job)) and build.finished)
             states: dict[str, PolledState] = dict.fromkeys(jobs, "ended")
             states.update((job, self._state(job)) for job in live)
         self._stopping -= {job for job in self._stopping if states.get(job) in ("ended", "unknown")}
@@ -121,9 +121,9 @@ class JenkinsExecutor:
             if job not in self._stopping:
                 if self._outputs.ended(job):
                     return
-                if not self._view.knows(job):
-                    self._view.settle()
-                if not self._view.knows(job):
+                if not self._cache.contains(job):
+                    self._cache.settle()
+                if not self._cache.contains(job):
                     return
                 self._outputs.note_cancelled(job)
                 self._stopping.add(job)
@@ -137,50 +137,50 @@ class JenkinsExecutor:
         with as_executor_error(f"fetch the log of job {job}"):
             if self._outputs.ended(job):
                 return
-            if not self._view.build(job):
+            if not self._cache.build(job):
                 with self._lock:
-                    self._view.catch_up(age=self._pace.look)
-            if build := self._view.build(job):
+                    self._cache.refresh(age=self._timings.poll_interval)
+            if build := self._cache.build(job):
                 self._outputs.follow_console(job, build.number)
 
     def sweep(self) -> None:
         """Agents remove their own workspaces, and Jenkins its old builds."""
 
-    def _in_doubt(self, job: str) -> bool:
-        expected = self._view.expected.get(job)
-        return expected is not None and expected.item is None
+    def _trigger_unconfirmed(self, job: str) -> bool:
+        pending = self._cache.pending.get(job)
+        return pending is not None and pending.item is None
 
-    def _under_way(self, job: str) -> bool:
-        build = self._view.build(job)
-        return not build.finished if build else job in self._view.expected
+    def _is_live(self, job: str) -> bool:
+        build = self._cache.build(job)
+        return not build.finished if build else job in self._cache.pending
 
     def _trigger(self, spec: JobSpec) -> None:
         if problem := platform_problem(spec.label, spec.image):
             raise UnsendableError(problem)
-        # Jenkins would drop an undeclared parameter without a word.
-        if self._view.declared != list(PARAMETERS):
+        # Jenkins silently drops parameters that the job does not declare.
+        if self._cache.declared != list(PARAMETERS):
             raise ExecutorError("the Jenkins job has other parameters; run `stagebot jenkins install`")
-        # The worker reports a need whose build Jenkins has discarded.
-        needs = {job: build.number for job in spec.needs if (build := self._view.build(job))}
+        # If Jenkins has discarded a needed build, the worker reports its artifacts as gone.
+        needs = {job: build.number for job in spec.needs if (build := self._cache.build(job))}
         form = self._bundler.parameters(spec, label=self._label(spec), needs=needs)
         path = f"{self._client.job}buildWithParameters"
         try:
-            # 303 names an identical item that is already queued.
+            # 303 means that an identical item is already queued.
             location = self._client.post(path, {"delay": "0sec"}, form=form, expect=(201, 303))
         except JenkinsError as error:
             if error.status is None or error.status >= 500:
-                patience = self._pace.late_trigger if error.late else self._pace.settle
-                self._view.expect(spec.id, spec.commit, item=None, patience=patience)
+                grace = self._timings.trigger_timeout if error.late else self._timings.settle
+                self._cache.expect(spec.id, spec.commit, item=None, grace=grace)
             raise
         item = _ITEM.search(location)
-        self._view.expect(
-            spec.id, spec.commit, item=int(item[1]) if item else None, patience=self._pace.settle
+        self._cache.expect(
+            spec.id, spec.commit, item=int(item[1]) if item else None, grace=self._timings.settle
         )
         if not item:
             raise ExecutorError(f"Jenkins named no queue item for job {spec.id}")
 
     def _label(self, spec: JobSpec) -> str:
-        """Stay off the excluded nodes, and off those to avoid if the platform has any other."""
+        """Return the job's label without `excluded_nodes`, and without `avoid_nodes` if any agent remains."""
         label = avoiding(spec.label or "", spec.excluded_nodes)
         if not spec.avoid_nodes or not (narrowed := avoiding(label, spec.avoid_nodes)):
             return label
@@ -190,57 +190,57 @@ class JenkinsExecutor:
         agents = [node for node in others.get("nodes", ()) if node.get("nodeName")]
         return narrowed if agents or others.get("clouds") else label
 
-    def _trace_items(self, jobs: Collection[str]) -> None:
-        """Ask after a few of the items that have left the queue without a build."""
+    def _check_missing_items(self, jobs: Collection[str]) -> None:
+        """Look up queue items that have left the queue without a build, at most 20 in one poll."""
         missing = [
-            (job, expected)
+            (job, pending)
             for job in jobs
-            if (expected := self._view.expected.get(job)) and expected.item and self._view.gone(job)
+            if (pending := self._cache.pending.get(job)) and pending.item and self._cache.is_lost(job)
         ]
-        for job, expected in missing[:_ITEMS_PER_LOOK]:
+        for job, pending in missing[:_ITEMS_PER_POLL]:
             try:
-                item = self._client.read(f"queue/item/{expected.item}/", f"cancelled,{IDENTITY_TREE}")
+                item = self._client.read(f"queue/item/{pending.item}/", f"cancelled,{IDENTITY_TREE}")
             except JenkinsError as error:
                 if error.status != 404:
                     return
                 item = {}
             if identity(item)[0] != job:
-                # Jenkins forgets an item five minutes after it left, or on a restart. The build may have
-                # appeared since the last look, so the job must be missed anew.
-                expected.item = expected.missed_at = None
+                # Jenkins forgets an item 5 minutes after it left the queue, or on a restart. Its build may
+                # have appeared since the last refresh, so the grace period starts again.
+                pending.item = pending.missed_at = None
             elif item.get("cancelled"):
-                expected.cancelled = True
+                pending.cancelled = True
             else:
-                expected.missed_at = None
+                pending.missed_at = None
 
     def _state(self, job: str) -> PolledState:
         if job in self._stopping:
             self._stop(job)
-        if build := self._view.build(job):
+        if build := self._cache.build(job):
             if build.finished:
                 return "ended" if self._outputs.ended(job) else "running"
             return "running" if build.agent else "queued"
-        expected = self._view.expected.get(job)
-        if expected is None:
+        pending = self._cache.pending.get(job)
+        if pending is None:
             return "unknown"
-        overdue = time.monotonic() > expected.since + self._queue_seconds
-        if not expected.cancelled and not (expected.item is None and self._view.gone(job)):
+        overdue = time.monotonic() > pending.since + self._queue_seconds
+        if not pending.cancelled and not (pending.item is None and self._cache.is_lost(job)):
             if overdue:
                 self._stop(job)
             return "queued"
         stopped = self._outputs.cancelled(job)
-        if expected.cancelled or stopped:
+        if pending.cancelled or stopped:
             late = f"Jenkins did not start the build within {describe_seconds(self._queue_seconds)}"
             error = STOPPED if stopped else late if overdue else "the build was cancelled in Jenkins's queue"
             self._outputs.end(
-                JobReport(job=job, commit=expected.commit, error=error, infrastructure=not stopped)
+                JobReport(job=job, commit=pending.commit, error=error, infrastructure=not stopped)
             )
-        del self._view.expected[job]
-        return "ended" if expected.cancelled or stopped else "unknown"
+        del self._cache.pending[job]
+        return "ended" if pending.cancelled or stopped else "unknown"
 
     def _stop(self, job: str) -> None:
-        if build := self._view.build(job):
+        if build := self._cache.build(job):
             if not build.finished:
-                self._stops.stop_build(build.number)
-        elif (expected := self._view.expected.get(job)) and expected.item and expected.missed_at is None:
-            self._stops.cancel_item(expected.item)
+                self._canceller.stop_build(build.number)
+        elif (pending := self._cache.pending.get(job)) and pending.item and pending.missed_at is None:
+            self._canceller.cancel_item(pending.item)

@@ -1,16 +1,16 @@
-"""Label expressions. A stage table can come from a pull request, so its label is checked before use."""
+"""Jenkins label expressions. A label can come from a pull request, so it is validated before use."""
 
 import re
 from collections.abc import Iterable
 
 _MAX_LENGTH = 500
 _NAME = re.compile(r"\w(?:[\w.+/:=@]|-(?!>))*")
-# With each name as `n`: operands, each with its brackets and negations, between operators.
+# A valid expression, once each name has been replaced by `n`.
 _SHAPE = re.compile(r"[ !(]*n[ )]*(?:(?:&&|\|\|)[ !(]*n[ )]*)*")
 
 
 def label_problem(label: str) -> str | None:
-    """Refuse what could break out of the brackets that the Jenkinsfile puts around a label."""
+    """Return an error for a label that could escape the brackets that the Jenkinsfile puts around it."""
     depth = 0
     for character in label[:_MAX_LENGTH]:
         depth += (character == "(") - (character == ")")

@@ -1,4 +1,4 @@
-"""The local executor. All its state is in files and locks under its home, which processes may share."""
+"""The local executor. Its state is all in files and locks in the home, which several processes may share."""
 
 import contextlib
 import hashlib
@@ -8,15 +8,17 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+from filelock import FileLock
+
 from pipelines.catalog.model import Stage
 from pipelines.executors.base import PolledState, StageSupport
+from pipelines.executors.installed_software import SoftwareInventory
+from pipelines.executors.job_environment import job_variables
 from pipelines.executors.jobs import JOB_ID, as_executor_error, job_folder, without_credentials
 from pipelines.executors.local.hardware import GpuInventory, default_cpu_jobs, usable_cores
 from pipelines.executors.local.job import LocalJob
-from pipelines.executors.local.locks import acquire, try_acquire
-from pipelines.executors.shipping import WorkerSource
-from pipelines.executors.software import Software
-from pipelines.executors.variables import job_variables
+from pipelines.executors.worker_copy import WorkerSource
+from pipelines.inherited_locks import try_acquire
 from pipelines.worker.errors import InfrastructureError
 from pipelines.worker.protocol.model import JobSpec
 from pipelines.worker.workspace.folder import remove, seconds_left
@@ -48,7 +50,7 @@ class LocalExecutor:
         self._cores = usable_cores()
         self._max_jobs = max_jobs or default_cpu_jobs(self._cores)
         self._gpus = GpuInventory()
-        self._software = Software()
+        self._software = SoftwareInventory()
         self._worker = WorkerSource()
         if any(self._secrets):
             hide_memory()
@@ -70,10 +72,10 @@ class LocalExecutor:
             slots = self._slots(spec, variables)
             (self._home / "locks").mkdir(parents=True, exist_ok=True)
             # Two submitters at once could each take half of the GPUs that both need, or start one job twice.
-            held.enter_context(acquire(self._home / "locks" / "submit"))
+            held.enter_context(FileLock(self._home / "locks" / "submit"))
             if job.exists:
                 return True
-            # A job that can never get its GPUs starts without any, so that it ends with the worker's error.
+            # If this machine has too few GPUs, start without any. The worker then reports the error.
             needed = (spec.gpus or 1) if len(slots) >= spec.gpus else 0
             taken = self._take(slots, needed, held)
             if len(taken) < needed:
@@ -126,7 +128,7 @@ class LocalExecutor:
         kind = "GPU" if platform.sm is None else f"SM {platform.sm} GPU"
         if not gpus:
             raise InfrastructureError(f"this machine has no {kind}")
-        # Without an SM nothing tells a job which GPU to take, so all must be of the platform's model.
+        # Without `sm`, a job may get any GPU, so every GPU must be of the platform's model.
         if platform.sm is None and any((platform.gpu or "").lower() not in gpu.name.lower() for gpu in gpus):
             raise InfrastructureError(
                 f"this machine's GPUs are not all {platform.gpu}, whose `sm` is not given"
@@ -143,7 +145,7 @@ class LocalExecutor:
         return [stage.python or "", *self._software.describe(python, variables)]
 
     def _slots(self, spec: JobSpec, variables: Mapping[str, str]) -> list[str]:
-        """Name the locks that the job could run under: GPUs by their UUIDs, or the places for CPU jobs."""
+        """Return the names of the locks that the job could take: GPU UUIDs, or CPU slots."""
         if not spec.gpus:
             return [f"cpu-{number}" for number in range(self._max_jobs)]
         gpus: list[Gpu] = []
@@ -156,7 +158,7 @@ class LocalExecutor:
         for slot in slots:
             if len(taken) < needed and (lock := try_acquire(self._home / "locks" / slot)):
                 held.enter_context(lock).seek(0)
-                # If the last holder's worker was killed, its tests may still be there; polling ends them.
+                # If the previous job's worker was killed, its tests may still run. Polling it kills them.
                 last = os.fsdecode(lock.read())
                 if not JOB_ID.fullmatch(last) or self._job(last).poll() != "running":
                     taken[slot] = lock

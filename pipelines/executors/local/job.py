@@ -1,4 +1,4 @@
-"""One local job, known only through its folder, so that any process can watch and stop it."""
+"""One local job. Its state is all in its folder, so any process can poll or stop it."""
 
 import contextlib
 import dataclasses
@@ -15,13 +15,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from pipelines.executors.base import PolledState
-from pipelines.executors.local.locks import acquire, is_held
+from pipelines.inherited_locks import acquire, is_held
 from pipelines.worker.atomic_write import write_atomically
 from pipelines.worker.protocol.codec import (
     ReportError,
     from_plain,
     read_report,
-    spec_to_json,
     to_json,
     write_report,
 )
@@ -42,7 +41,7 @@ class _Launch:
 
 
 class LocalJob:
-    """The worker holds the job's lock from before its start until its death."""
+    """The job is alive while its lock is held. The worker inherits the lock and holds it until it dies."""
 
     def __init__(self, folder: Path):
         self._folder = folder
@@ -58,7 +57,7 @@ class LocalJob:
 
     @property
     def exists(self) -> bool:
-        """A folder alone does not count: whoever made it may have died before starting the worker."""
+        """A folder alone does not count: the submitter may have died before it started the worker."""
         return self.alive or self._launch.exists() or (self._folder / REPORT_FILE).exists()
 
     def start(
@@ -73,7 +72,7 @@ class LocalJob:
         """Start the worker, detached from this process and its terminal, and hand it `locks`."""
         self._folder.mkdir(parents=True, exist_ok=True)
         spec_file = self._folder / "spec.json"
-        write_atomically(spec_file, spec_to_json(spec))
+        write_atomically(spec_file, to_json(spec))
         with acquire(self._lock) as own, (self._folder / LOG_FILE).open("ab") as log:
             worker = subprocess.Popen(
                 [sys.executable, "-I", "-S", script, "job", spec_file, self._folder, workspace],
@@ -85,7 +84,7 @@ class LocalJob:
                 pass_fds=[lock.fileno() for lock in (own, *locks)],
                 start_new_session=True,
             )
-            # Nobody else can reap it while this process lives.
+            # Reap the worker when it ends, so that it does not stay a zombie.
             threading.Thread(target=worker.wait, daemon=True).start()
             launch = _Launch(
                 pid=worker.pid,
@@ -104,7 +103,7 @@ class LocalJob:
             send_signal(launch.pid, signal.SIGTERM)
 
     def poll(self) -> PolledState:
-        """Give the job's state, and do for a stuck or dead worker what it could not."""
+        """Return the job's state. Kill an overdue worker, and clean up after a dead one."""
         if self.alive:
             if self._overdue():
                 self._kill()
@@ -113,10 +112,10 @@ class LocalJob:
             return "ended"
         if not self.exists:
             return "unknown"
-        # It may have been started since the first look.
+        # Check again: another process may have started the job since the check above.
         if self.alive or not self._kill():
             return "running"
-        self._explain_silence()
+        self._report_dead_worker()
         self._ended.touch()
         return "ended"
 
@@ -132,14 +131,14 @@ class LocalJob:
             found = marked(self._mark)
             return found.union(*map(descendants, found))
 
-        return kill_all(processes, patience=0.5)
+        return kill_all(processes, seconds=0.5)
 
-    def _explain_silence(self) -> None:
-        """Give an error to the report of a worker that died before it could finish it."""
+    def _report_dead_worker(self) -> None:
+        """Add an error to the report if the worker died before finishing it."""
         try:
             report = read_report(self._folder)
         except ReportError:
-            # Whoever reads the report is told what is wrong with it.
+            # Leave a damaged report as it is. Its reader gets the same error.
             return
         if report is None:
             launch = self._read_launch()

@@ -1,16 +1,13 @@
-"""Keeps a workspace open for `--debug` after its job has given its nodes back."""
+"""Keeps a workspace for `--debug` after Slurm has released the job's nodes."""
 
 import shlex
-import subprocess
-import sys
-import threading
 from pathlib import Path
 
-from pipelines.executors.slurm.folder import Ticket
+from pipelines.executors.slurm.job_folder import Submission
 from pipelines.worker.atomic_write import write_atomically
-from pipelines.worker.workspace.folder import START_SCRIPT, seconds_left
+from pipelines.worker.workspace.folder import seconds_left, start_expiry_timer
 
-# `enter` restores the job's variables, but its allocation and GPUs are someone else's by now.
+# `enter` restores the job's variables, so this replaces those that describe its old allocation.
 _SCRIPT = """\
 here=$(dirname "$0")
 if [ "$1" != --allocated ]; then
@@ -27,21 +24,12 @@ exec sh "$here/enter" -c '
 """
 
 
-def open_for_debugging(workspace: Path, ticket: Ticket) -> str | None:
-    """Give the command that opens a shell in a kept workspace, on a node like the job's."""
+def open_for_debugging(workspace: Path, submission: Submission) -> str | None:
+    """Return the command that opens a shell in a kept workspace, on a node like the job's."""
     if not seconds_left(workspace):
         return None
-    write_atomically(workspace / "request", "".join(f"{word}\0" for word in ticket.shell_arguments))
+    write_atomically(workspace / "request", "".join(f"{word}\0" for word in submission.shell_arguments))
     write_atomically(workspace / "debug", _SCRIPT)
     # The worker's own timer died with the job.
-    timer = subprocess.Popen(
-        [sys.executable, "-I", "-S", START_SCRIPT, "expire", workspace],
-        cwd="/",
-        env={},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
-    threading.Thread(target=timer.wait, daemon=True).start()
+    start_expiry_timer(workspace, env={})
     return shlex.join(["bash", str(workspace / "debug")])

@@ -1,6 +1,6 @@
-"""What Slurm starts on the job's first node: `launcher.py WORKER OUTPUT WORKSPACE`.
+"""The script that Slurm starts on the job's first node: `launcher.py WORKER OUTPUT WORKSPACE`.
 
-It runs the worker at most once, however many Slurm jobs reach it. It is copied into the job's folder, and
+It runs the worker at most once, even if the job was submitted twice. It is copied into the job's folder, and
 needs only the standard library and the shipped worker.
 """
 
@@ -15,8 +15,8 @@ from pathlib import Path
 from types import ModuleType
 
 SPEC_FILE = "spec.json"
-# Written here: who runs the job, and that its processes are gone.
-CLAIM_FILE = ".claim.json"
+# Written by the launcher: which Slurm job runs the worker, and that its processes are gone.
+START_FILE = ".claim.json"
 EXIT_FILE = ".exit.json"
 # Written by the executor: that the job must stop, and that its output is final.
 STOP_FILE = ".stop.json"
@@ -25,7 +25,7 @@ ENDED_FILE = ".ended"
 # How long a worker has to end by itself once it is stopped.
 GRACE_SECONDS = 15
 
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 _KILL_SECONDS = 60
 
 
@@ -33,10 +33,11 @@ def main(script: Path, output: Path, workspace: Path) -> int:
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda received, _frame: signals.append(received))
-    if _names(output) & {STOP_FILE, ENDED_FILE} or not _claim(output):
+    if _names(output) & {STOP_FILE, ENDED_FILE} or not _record_start(output):
         return 0
     package = sys.modules["stagebot-worker"] = ModuleType("stagebot-worker")
     package.__path__ = [str(script.parent)]
+    atomic_write = import_module("stagebot-worker.atomic_write")
     processes = import_module("stagebot-worker.workspace.processes")
     processes.adopt_orphans()
     worker = subprocess.Popen(
@@ -46,18 +47,17 @@ def main(script: Path, output: Path, workspace: Path) -> int:
         start_new_session=True,
     )
     _watch(worker, output, signals)
-    processes.kill_all(lambda: processes.descendants(os.getpid()), patience=_KILL_SECONDS)
-    draft = output / f"{EXIT_FILE}.draft"
-    draft.write_text(json.dumps({"version": 1, "signalled": bool(signals)}))
-    draft.replace(output / EXIT_FILE)
+    processes.kill_all(lambda: processes.descendants(os.getpid()), seconds=_KILL_SECONDS)
+    record = json.dumps({"version": 1, "signalled": bool(signals)})
+    atomic_write.write_atomically(output / EXIT_FILE, record)
     return 0 if worker.returncode == 0 else 1
 
 
-def _claim(output: Path) -> bool:
-    claim = {"version": 1, "id": int(os.environ["SLURM_JOB_ID"]), "node": os.environ["SLURMD_NODENAME"]}
+def _record_start(output: Path) -> bool:
+    start = {"version": 1, "id": int(os.environ["SLURM_JOB_ID"]), "node": os.environ["SLURMD_NODENAME"]}
     try:
-        with (output / CLAIM_FILE).open("x") as file:
-            json.dump(claim, file)
+        with (output / START_FILE).open("x") as file:
+            json.dump(start, file)
     except FileExistsError:
         return False
     return True
@@ -77,7 +77,7 @@ def _watch(worker: "subprocess.Popen[bytes]", output: Path, signals: list[int]) 
     stopped = None
     while True:
         try:
-            worker.wait(_LOOK_SECONDS)
+            worker.wait(_POLL_SECONDS)
         except subprocess.TimeoutExpired:
             names = _names(output)
         else:
@@ -90,7 +90,7 @@ def _watch(worker: "subprocess.Popen[bytes]", output: Path, signals: list[int]) 
 
 
 def _names(output: Path) -> set[str]:
-    """List the folder, since NFS may go on denying a file that it is asked for by name."""
+    """List the folder. A lookup by name could get a stale "not found" from NFS's cache."""
     try:
         return {path.name for path in output.iterdir()}
     except FileNotFoundError:

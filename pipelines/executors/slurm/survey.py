@@ -1,25 +1,25 @@
-"""Asks Slurm what it would do with stagebot's jobs, and submits none."""
+"""For `stagebot doctor`: asks Slurm whether it would accept stagebot's jobs, without submitting any."""
 
 from pipelines.catalog.model import Stage
-from pipelines.executors.slurm.commands import RefusedError
+from pipelines.executors.slurm.client import RefusedError
 from pipelines.executors.slurm.executor import SlurmExecutor
-from pipelines.executors.slurm.layout import Layout
-from pipelines.executors.slurm.requests import make_request
+from pipelines.executors.slurm.partitions import ClusterLayout
+from pipelines.executors.slurm.sbatch_options import make_request
 from pipelines.worker.protocol.model import JobSpec
 
 
 class SlurmSurvey(SlurmExecutor):
-    """Sees the cluster with the executor's own options and variables. Raises ExecutorError as it does."""
+    """Uses the same options and variables as the executor. Raises ExecutorError if Slurm does not answer."""
 
-    def layout(self) -> Layout:
-        self._commands.queue()
+    def layout(self) -> ClusterLayout:
+        self._client.queue()
         return self._layout()
 
     def refusal(self, stage: Stage) -> str | None:
-        """Say why a job of this stage would not be accepted, by `sbatch --test-only`."""
+        """Return why `sbatch --test-only` refuses a job of this stage, or None."""
         platform = stage.platform
         gpus = stage.real_gpus
-        partition = self._place(platform.label, nodes=stage.nodes, gpus=gpus)
+        partition = self._find_partition(platform.label, nodes=stage.nodes, gpus=gpus)
         if isinstance(partition, str):
             return partition
         spec = JobSpec(
@@ -36,7 +36,7 @@ class SlurmSurvey(SlurmExecutor):
         )
         request = make_request(spec, self._options, partition, avoid=())
         try:
-            self._commands.submit(["--test-only", *request.arguments, "--wrap=true"])
+            self._client.submit(["--test-only", *request.arguments, "--wrap=true"])
         except RefusedError as error:
             return str(error)
         return None

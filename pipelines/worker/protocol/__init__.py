@@ -1,1 +1,1 @@
-"""A job's spec and report, and the rules that the bot and the worker must apply alike."""
+"""A job's spec and report, and the rules that the bot and the worker share."""

@@ -1,4 +1,4 @@
-"""Specs and reports as JSON. A report comes from where the commit's code ran, so it is not trusted."""
+"""Reads and writes specs and reports as JSON. Reports are untrusted: the commit's code can write them."""
 
 import dataclasses
 import functools
@@ -10,14 +10,14 @@ import types
 import typing
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, BinaryIO, Literal, TypeVar
 
 from ..atomic_write import write_atomically
 from .model import PROTOCOL_VERSION, REPORT_FILE, JobReport, JobSpec
 
 MAX_REPORT_BYTES = 64 * 2**20
 
-# A database's integer; a report's floats are lengths of time, and other floats may be Unix times.
+# Reports must fit a database integer. Only floats outside reports, such as Unix times, may be larger.
 _MAX_NUMBER = 2**31
 _MAX_FLOAT = 2**53
 # UTF-8 cannot hold a lone surrogate, and PostgreSQL cannot hold a NUL.
@@ -29,11 +29,7 @@ Reader = Callable[[Any], Any]
 
 
 class ReportError(Exception):
-    """A job's report cannot be believed."""
-
-
-def spec_to_json(spec: JobSpec) -> str:
-    return to_json(spec)
+    """A job's report is unreadable or invalid."""
 
 
 def spec_from_json(text: str) -> JobSpec:
@@ -42,12 +38,11 @@ def spec_from_json(text: str) -> JobSpec:
 
 
 def write_report(folder: Path, report: JobReport) -> None:
-    """Replace the folder's report, so that a reader sees the old one or the new one, whole."""
     write_atomically(folder / REPORT_FILE, to_json(report))
 
 
 def read_report(folder: Path) -> JobReport | None:
-    """Give the folder's report, or None if it has none. Raise ReportError for anything but a sound one."""
+    """Return the folder's report, or None if it has none. Raise ReportError if it is invalid."""
     path = folder / REPORT_FILE
     try:
         report = from_plain(JobReport, _load_versioned(_read_bounded(path)), storable=True)
@@ -62,34 +57,37 @@ def read_report(folder: Path) -> JobReport | None:
 
 
 def to_json(value: object) -> str:
-    """Write dataclasses, however nested, on one line."""
+    """Return nested dataclasses as one line of JSON."""
     return _ENCODER.encode(value)
 
 
 def from_plain(kind: type[T], value: object, *, storable: bool = False) -> T:
-    """Build a dataclass from parsed JSON, raising ValueError for a missing or wrongly typed field.
+    """Build a dataclass from parsed JSON. Raise ValueError for a missing or wrongly typed field.
 
-    Unknown fields are passed over, since one version may gain fields. With `storable`, characters that a
-    database would refuse are replaced.
+    Unknown fields are ignored, so new fields need no new version. With `storable`, characters that a database
+    would refuse are replaced.
     """
     return typing.cast(T, _reader(typing.cast(Any, kind), storable)(value))
 
 
-def _read_bounded(path: Path) -> str:
+def open_regular_file(path: Path) -> BinaryIO:
+    """Open a file that a job could have replaced. Raise ValueError for a link, a pipe or a folder."""
     if path.is_symlink():
         raise ValueError("it is a symbolic link")
-    # Without O_NONBLOCK, a named pipe in the report's place would hang the reader.
+    # Without O_NONBLOCK, opening a named pipe would hang.
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    try:
-        status = os.fstat(descriptor)
-        if not stat.S_ISREG(status.st_mode):
-            raise ValueError("it is not a regular file")
-        if status.st_size > MAX_REPORT_BYTES:
-            raise ValueError(f"it is larger than {MAX_REPORT_BYTES // 2**20} MiB")
-        with os.fdopen(descriptor, "rb", closefd=False) as file:
-            return file.read(status.st_size).decode("utf-8-sig")
-    finally:
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
         os.close(descriptor)
+        raise ValueError("it is not a regular file")
+    return os.fdopen(descriptor, "rb")
+
+
+def _read_bounded(path: Path) -> str:
+    with open_regular_file(path) as file:
+        size = os.fstat(file.fileno()).st_size
+        if size > MAX_REPORT_BYTES:
+            raise ValueError(f"it is larger than {MAX_REPORT_BYTES // 2**20} MiB")
+        return file.read(size).decode("utf-8-sig")
 
 
 def _load_versioned(text: str) -> object:

@@ -1,4 +1,4 @@
-"""An entry's targets and options, sorted into what selects tests and what only pytest understands."""
+"""Parses an entry's targets and pytest options. The worker applies the options that select tests itself."""
 
 import posixpath
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from .model import EntrySpec
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class EntryOptions:
     """Paths are relative to the tests root, and normalised."""
 
     # None leaves the repository's own `-k` or `-m` in force.
@@ -20,7 +20,7 @@ class Options:
     others: tuple[str, ...] = ()
 
 
-def parse_options(entry: EntrySpec) -> Options:
+def parse_options(entry: EntrySpec) -> EntryOptions:
     values: dict[str, list[str]] = {
         name: [] for name in ("-k", "-m", "--ignore", "--ignore-glob", "--deselect")
     }
@@ -36,24 +36,24 @@ def parse_options(entry: EntrySpec) -> Options:
             values[word[:2]].append(word[2:])
         else:
             others.append(word)
-    return Options(
+    return EntryOptions(
         keyword=values["-k"][-1] if values["-k"] else None,
         marks=values["-m"][-1] if values["-m"] else None,
         ignore=tuple(map(posixpath.normpath, values["--ignore"])),
         ignore_glob=tuple(values["--ignore-glob"]),
-        # As in pytest, these are plain prefixes of ids, so a closing slash counts.
+        # As in pytest, these are plain prefixes of ids, so a trailing slash matters.
         deselect=tuple(prefix.removeprefix("./") for prefix in values["--deselect"]),
         others=tuple(others),
     )
 
 
 def targets_of(entry: EntrySpec) -> list[str]:
-    """Spell the entry's targets as test ids are spelled. The tests root itself is `.`."""
+    """Return the entry's targets, normalised like test ids. The tests root itself is `.`."""
     parts = (target.partition("::") for target in entry.targets or ["."])
     return [posixpath.normpath(path) + separator + names for path, separator, names in parts]
 
 
-def lineage(node_id: str) -> list[str]:
-    """Give an id, and then those of all that holds it, up to the tests root."""
+def with_parents(node_id: str) -> list[str]:
+    """Return an id, then its function, classes, file and folders, up to the tests root."""
     holders = containers(node_id)[::-1]
     return holders if node_id == "." or node_id.startswith("../") else [*holders, "."]

@@ -15,7 +15,7 @@ _OPENING = f'{_DECLARATION}\n<testsuites name="stagebot" '.encode()
 
 
 def junit_xml(suites: Mapping[str, Sequence[TestReport]]) -> str:
-    """Write one test suite for each name. A waived test counts as skipped, and a flaky one as passed."""
+    """Return XML with one test suite per name. A waived test counts as skipped, a flaky one as passed."""
     totals = _totals([test for tests in suites.values() for test in tests])
     root = Element("testsuites", {"name": "stagebot", **totals})
     for name, tests in suites.items():
@@ -51,7 +51,7 @@ def _case(test: TestReport, suite: str) -> Element:
 
 
 def _split(test_id: str) -> tuple[str, str]:
-    """Give the dotted class name and the name that pytest's own JUnit file would."""
+    """Return the dotted class name and the test name, as in pytest's own JUnit file."""
     path, separator, rest = test_id.partition("::")
     if not separator:
         return "", test_id
@@ -65,7 +65,7 @@ def _legal(text: str) -> str:
 
 
 def is_report(path: Path) -> bool:
-    """Say whether the file is one that `junit_xml` wrote."""
+    """Return whether the file is one that `junit_xml` wrote."""
     try:
         if not path.is_file():
             return False

@@ -1,23 +1,16 @@
-"""The one matcher of test ids: the commands show, the planner counts on and the worker obeys its answers.
-
-It ships with the worker, so it needs only the standard library.
-"""
-
-from __future__ import annotations
+"""Matches test ids against patterns. The commands, the planner and the worker all use it, so they agree."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from .model import TestFilter, WaiverRule
+from .model import TestFilter, WaiverRule
 
-# Before a waiver's test id, this makes every `*` in it an ordinary character. A backslash could not: pytest's
-# ids hold backslashes, and `\\*` already means one of them followed by anything.
+# A prefix for a waiver's test id that makes every `*` in it an ordinary character. A backslash cannot be the
+# escape: pytest's ids contain backslashes, so `\\*` already means a backslash and then anything.
 LITERAL = "literal:"
 
 
 def wildcard_match(pattern: str, text: str) -> bool:
-    """Say whether the whole text matches, case-sensitively. `*` is the only wildcard."""
+    """Return whether the whole text matches, case-sensitively. `*` is the only wildcard."""
     if "*" not in pattern:
         return pattern == text
     pieces = pattern.split("*")
@@ -25,12 +18,12 @@ def wildcard_match(pattern: str, text: str) -> bool:
 
 
 def _shortest_match(pieces: Sequence[str], text: str) -> int | None:
-    """Give the length of the shortest beginning of the text that a pattern's pieces match."""
+    """Return the length of the shortest prefix of `text` that the pieces match, or None."""
     first, *others = pieces
     if not text.startswith(first):
         return None
     end = len(first)
-    # The leftmost place for each piece is always the best, so nothing is ever tried twice.
+    # The leftmost match of each piece is always the best, so no backtracking is needed.
     for piece in others:
         end = text.find(piece, end)
         if end < 0:
@@ -40,7 +33,7 @@ def _shortest_match(pieces: Sequence[str], text: str) -> int | None:
 
 
 def escape_id(node_id: str) -> str:
-    """Give the waiver pattern that names exactly this test, or this file, class or function."""
+    """Return the waiver pattern that names exactly this test, or this file, class or function."""
     return LITERAL + node_id if "*" in node_id else node_id
 
 
@@ -52,12 +45,12 @@ def pattern_pieces(pattern: str) -> list[str]:
 
 
 def path_of(node_id: str) -> str:
-    """Give the file or folder of a target or a test id."""
+    """Return the file or folder of a target or a test id."""
     return node_id.partition("::")[0]
 
 
 def function_of(test: str) -> str:
-    """Give a test's id without its parameters."""
+    """Return a test's id without its parameters."""
     path, separator, names = test.partition("::")
     return path + separator + names.partition("[")[0]
 
@@ -72,7 +65,7 @@ def containers(node_id: str) -> list[str]:
         end = path.find("/", end + 1)
     found.append(path)
     if separator:
-        # Parameters may hold `/` and `::`, which mean nothing there.
+        # Parameters may contain `/` and `::`, which are not separators there.
         names, bracket, _ = rest.partition("[")
         for name in names.split("::"):
             found.append(f"{found[-1]}::{name}")
@@ -89,13 +82,13 @@ def normal_id(node_id: str) -> str:
 
 
 def holds(holder: str, node_id: str) -> bool:
-    """Say whether the holder is the node, or a folder, file, class or function around it. No wildcards."""
+    """Return whether `holder` is the node, or a folder, file, class or function containing it."""
     holder = normal_id(holder)
     return holder == "." or (node_id.startswith(holder) and holder in containers(node_id))
 
 
 def covers(pattern: str, node_id: str) -> bool:
-    """Say whether a waiver's pattern names the node, or a folder, file, class or function that holds it."""
+    """Like `holds`, but for a waiver's pattern, which may have wildcards."""
     pieces = pattern_pieces(pattern)
     if len(pieces) == 1:
         return holds(pieces[0], node_id)
@@ -106,13 +99,13 @@ def covers(pattern: str, node_id: str) -> bool:
 
 
 def in_model(test_id: str, model_patterns: Sequence[str]) -> bool:
-    """Say whether the whole id matches one of a model's patterns, ignoring case, or there are none."""
+    """Return whether the id matches one of a model's patterns, ignoring case. True if there are none."""
     lowered = test_id.lower()
     return not model_patterns or any(wildcard_match(pattern.lower(), lowered) for pattern in model_patterns)
 
 
 def mentions(pattern: str, text: str) -> bool:
-    """Say whether every blank-separated piece of the pattern occurs in the text, ignoring case."""
+    """Return whether every blank-separated piece of the pattern occurs in the text, ignoring case."""
     lowered = text.lower()
     return all(
         wildcard_match(f"*{piece}*", lowered) if "*" in piece else piece in lowered
@@ -121,7 +114,7 @@ def mentions(pattern: str, text: str) -> bool:
 
 
 def waiver_for(test_id: str, entry_text: str, rules: Sequence[WaiverRule]) -> WaiverRule | None:
-    """Give the last rule that excuses this test of this entry, if any does."""
+    """Return the last waiver that covers this test of this entry, or None."""
     for rule in reversed(rules):
         named = rule.pattern == entry_text or covers(rule.pattern, test_id)
         if named and in_model(test_id, rule.model_patterns):
@@ -130,6 +123,5 @@ def waiver_for(test_id: str, entry_text: str, rules: Sequence[WaiverRule]) -> Wa
 
 
 def selected(test_id: str, only: TestFilter) -> bool:
-    """Say whether a test passes the filter."""
     named = not only.patterns or any(mentions(pattern, test_id) for pattern in only.patterns)
     return named and in_model(test_id, only.model_patterns)

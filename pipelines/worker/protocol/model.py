@@ -1,4 +1,4 @@
-"""What a worker is told, and what it answers."""
+"""The job's spec, which the bot sends to the worker, and the report that the worker writes back."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -11,10 +11,11 @@ JUNIT_FILE = "junit.xml"
 LOG_FILE = "job.log"
 ARTIFACTS_FOLDER = "artifacts"
 
-# A report's error after a signal. Executors tell it from a failure of the job's own by this text.
+# The report's error after a stop signal. Executors recognize a stopped job by this exact text.
 STOPPED = "the job was stopped"
 
-# Without other evidence of a flake, a failed test must pass this many fair tries in a row.
+# A failed test counts as flaky after 3 passing full retries in a row, or 1 if it is a known flake. A full
+# retry runs in a clean checkout, after all the tests that ran before it the first time.
 PASSES_TO_EXCUSE = 3
 
 Marker = Literal["SKIP", "XFAIL", "UNSTABLE"]
@@ -22,13 +23,13 @@ Marker = Literal["SKIP", "XFAIL", "UNSTABLE"]
 TestOutcome = Literal["passed", "failed", "skipped", "waived", "flaky", "deselected"]
 Cause = Literal["timeout", "crash", "infrastructure", "this_change", "fails_on_base", "unknown"]
 EntryOutcome = Literal["passed", "failed", "skipped", "waived", "deselected", "error"]
-# The least that is known to reproduce a failure: the test alone, its file, or the entries of its job.
+# The smallest run known to reproduce a failure: the test alone, its file, or its whole job.
 Scope = Literal["test", "file", "job"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class WaiverRule:
-    """A waiver whose platform scope is already settled, as the matcher applies it to test ids."""
+    """A waiver that applies to the job's platform."""
 
     pattern: str
     marker: Marker = "SKIP"
@@ -64,7 +65,7 @@ class EntrySpec:
     options: tuple[str, ...] = ()
     timeout_seconds: float = 3600
     isolated: bool = False
-    # The waivers that can touch this entry's tests, in file order; the last that matches a test wins.
+    # The waivers that may cover this entry's tests, in file order. The last one that matches wins.
     waivers: tuple[WaiverRule, ...] = ()
     only: TestFilter | None = None
     # Run its tests this many times, without retries. One failure fails the test.
@@ -76,15 +77,15 @@ class EntrySpec:
 
     @property
     def is_narrowed(self) -> bool:
-        """Say whether its result would speak for something other than one run of the whole entry."""
+        """Return whether this is anything other than one plain run of the whole entry."""
         return self.only is not None or self.repeat > 1 or self.probe or self.run_only is not None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
-    """What the retries of a failed test have shown, in this job and in earlier ones on the same inputs."""
+    """The retry history of a failed test, from this job and from earlier jobs on the same inputs."""
 
-    # The fair tries that it has passed since it last failed.
+    # The number of full retries that it has passed since it last failed.
     passes: int = 0
     ever_passed: bool = False
     scope: Scope = "job"
@@ -108,10 +109,10 @@ class TestReport:
     # The error came from setting up or tearing down, not from the test's body.
     in_fixture: bool = False
     cause: Cause | None = None
-    # The tries in this job that count as evidence.
+    # How many runs of the test in this job count as evidence.
     attempts: int = 1
     trial: Trial = Trial()
-    # What the trial on the merge base showed. The bot adds it, for a crash or a timeout too.
+    # The cause according to the run on the merge base. The bot sets it, for crashes and timeouts too.
     blame: Cause | None = None
 
 
@@ -123,7 +124,7 @@ class KnownFlake:
 
 @dataclass(frozen=True, kw_only=True)
 class JobSpec:
-    """One shard of one stage. With `run` set, the job is that command, and its one entry stands for it."""
+    """One shard of one stage. If `run` is set, the job runs that command and reports it as its one entry."""
 
     version: int = PROTOCOL_VERSION
     id: str
@@ -135,7 +136,7 @@ class JobSpec:
     commit: str
     platform: str
     sm: int | None = None
-    # In all, over `nodes`; 0 on a CPU platform.
+    # The total over all `nodes`; 0 on a CPU platform.
     gpus: int = 0
     nodes: int = 1
     label: str | None = None
@@ -146,7 +147,7 @@ class JobSpec:
     setup: str | None = None
     # Patterns of the files that are copied from `local_repository`, if that is a working tree.
     borrow: tuple[str, ...] = ()
-    # Their digest when the job was planned.
+    # The digest of those files when the job was planned.
     borrowed_digest: str | None = None
     run: str | None = None
     entries: tuple[EntrySpec, ...] = ()
@@ -155,26 +156,26 @@ class JobSpec:
     # The jobs whose artifacts are put into the checkout first, at their own relative paths.
     needs: tuple[str, ...] = ()
     timeout_seconds: float = 24 * 3600
-    # The time that retries of failed tests may take in all; 0 means no retries.
+    # The total time allowed for retries of failed tests; 0 means no retries.
     retry_seconds: float = 0
-    # The tests, classes and files that the change adds or edits. Their first failure is never excused.
+    # The tests, classes and files that the change adds or edits. Their first failure is never called flaky.
     unexcused: tuple[str, ...] = ()
-    # Failures of earlier jobs on the same inputs. Each stands until it is excused, however long that takes.
+    # Failures from earlier jobs on the same inputs. Each remains until the test passes enough full retries.
     earlier_failures: tuple[TestReport, ...] = ()
-    # One fair pass excuses these failures. Any other needs `PASSES_TO_EXCUSE` in a row.
+    # These failures count as flaky after one passing full retry, instead of `PASSES_TO_EXCUSE`.
     known_flakes: tuple[KnownFlake, ...] = ()
-    # On the merge base: the change's failures, which get the same tries here.
+    # On the merge base: the tests that failed with the change. Each is run as often as it was there.
     compared: tuple[TestReport, ...] = ()
     # On the merge base: no test runs after the last of these tests, classes and files.
     stop_after: tuple[str, ...] = ()
-    # Machines to stay off, where the executor has a choice.
+    # Machines to avoid if the executor has others.
     avoid_nodes: tuple[str, ...] = ()
-    # Machines that the job must never get, even if it then has none.
+    # Machines that the job must never get, even if no other is left.
     excluded_nodes: tuple[str, ...] = ()
     detailed_log: bool = False
     # How long the workspace stays open after the job; 0 removes it at once.
     debug_seconds: float = 0
-    # The disk space that the workspace may take, during the job and while it is kept; 0 is no cap.
+    # The workspace's size limit, during the job and while it is kept; 0 means no limit.
     workspace_gb: float = 0
 
     @property
@@ -213,7 +214,7 @@ class Machine:
 
 @dataclass(frozen=True, kw_only=True)
 class JobReport:
-    """Rewritten as entries end, so that a job that is stopped keeps what it has proven."""
+    """Rewritten as each entry ends, so that a stopped job keeps the results that it has."""
 
     version: int = PROTOCOL_VERSION
     job: str

@@ -1,9 +1,10 @@
-"""From what a test did to what is reported: waivers are applied, and an entry gets its outcome."""
+"""Applies waivers to a test's result, and derives an entry's outcome from its tests."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ..error_lines import first_line, without_colour
+from ..error_lines import first_line
+from ..printable import without_escapes
 from .matching import waiver_for
 from .model import Cause, EntryOutcome, EntryReport, EntrySpec, TestReport, WaiverRule
 
@@ -12,14 +13,14 @@ _MAX_DETAILS_CHARACTERS = 4000
 
 @dataclass(frozen=True, kw_only=True)
 class Attempt:
-    """What a test did, before waivers. It is shared by the entries that hold the test."""
+    """A test's result before waivers are applied. Entries that contain the same test share it."""
 
     report: TestReport
-    # The whole text of each error, without the traceback, whose source lines would match too many waivers.
+    # Each error's full text, for waivers to match. Tracebacks are left out: source lines match too much.
     errors: tuple[str, ...] = ()
 
 
-def end_of(details: str) -> str:
+def truncate_details(details: str) -> str:
     """Keep the end of a long text. The dots tell the redactor that a secret may have been cut there."""
     if len(details) <= _MAX_DETAILS_CHARACTERS:
         return details
@@ -34,22 +35,22 @@ def failure(
         outcome="failed",
         seconds=round(seconds, 3),
         message=first_line(errors[0]),
-        details=without_colour(end_of(details)).strip("\n"),
+        details=without_escapes(truncate_details(details)).strip("\n"),
         cause=cause,
     )
     return Attempt(report=report, errors=errors)
 
 
-def waived_unrun(test_id: str, entry: EntrySpec) -> TestReport | None:
-    """Give the report of a test that a waiver keeps from running, or None if it must run."""
+def skipped_by_waiver(test_id: str, entry: EntrySpec) -> TestReport | None:
+    """Return the report of a test that a waiver keeps from running, or None if it must run."""
     rule = _waiver_in_force(test_id, entry)
     if rule is None or rule.marker != "SKIP" or rule.error is not None:
         return None
     return TestReport(id=test_id, outcome="waived", message=first_line(rule.reason))
 
 
-def judge(attempt: Attempt, entry: EntrySpec) -> TestReport:
-    """Excuse a failure if a waiver of the entry covers the test, and each of its errors."""
+def apply_waivers(attempt: Attempt, entry: EntrySpec) -> TestReport:
+    """Return the test's report, as `waived` if a waiver covers the test and all of its errors."""
     report = attempt.report
     rule = _waiver_in_force(report.id, entry) if report.outcome == "failed" else None
     if rule is None or not all((rule.error or "") in error for error in attempt.errors):
@@ -58,7 +59,7 @@ def judge(attempt: Attempt, entry: EntrySpec) -> TestReport:
 
 
 def entry_report(entry: EntrySpec, tests: Sequence[TestReport], *, error: str | None = None) -> EntryReport:
-    """Sum up an entry. With neither tests nor an error, a filter has left nothing to run."""
+    """Return an entry's report. With no tests and no error, its outcome is `deselected`."""
     outcomes = {test.outcome for test in tests} - {"deselected"}
     outcome: EntryOutcome
     message = ""

@@ -1,4 +1,4 @@
-"""Between the paths that entries and test ids spell, and the places of their files in the repository."""
+"""Converts between paths in the repository and the paths in entries, which start at the tests root."""
 
 import posixpath
 from collections.abc import Iterable
@@ -7,33 +7,33 @@ UPSTREAM_TESTS_ROOT = "tests/integration/defs"
 
 
 def _folders(tests_root: str) -> dict[str, str]:
-    """Map the folders that hold tests to how ids begin there. Each ends in a slash, or is empty."""
+    """Map each folder with tests to the prefix of its test ids. Each ends in a slash, or is empty."""
     folders = {"" if tests_root == "." else f"{tests_root}/": ""}
-    # TensorRT-LLM keeps the `unittest/` of its entries in another folder than the rest.
+    # In TensorRT-LLM, entries that start with `unittest/` are outside the tests root.
     return folders | {"tests/unittest/": "unittest/"} if tests_root == UPSTREAM_TESTS_ROOT else folders
 
 
 def repository_path(tests_root: str, path: str) -> str:
-    """Give the place in the repository of a path that an entry names."""
+    """Convert an entry's path to a path in the repository."""
     if tests_root == UPSTREAM_TESTS_ROOT and path.partition("/")[0] == "unittest":
         tests_root = "tests"
     return tests_root if path == "." else path if tests_root == "." else f"{tests_root}/{path}"
 
 
-def entry_path(tests_root: str, place: str) -> str:
-    """Spell a place in the repository as an entry would, with `..` if it is outside the tests root."""
+def entry_path(tests_root: str, file: str) -> str:
+    """Convert a path in the repository to an entry's path, with `..` if it is outside the tests root."""
     for folder, start in _folders(tests_root).items():
-        if f"{place}/".startswith(folder):
-            return f"{start}{place[len(folder) :]}".rstrip("/") or "."
-    return posixpath.relpath(place, tests_root)
+        if f"{file}/".startswith(folder):
+            return f"{start}{file[len(folder) :]}".rstrip("/") or "."
+    return posixpath.relpath(file, tests_root)
 
 
-def entry_paths(tests_root: str, places: Iterable[str]) -> list[str]:
-    """Spell those of the repository's files that an entry could name."""
-    places = list(places)
+def entry_paths(tests_root: str, files: Iterable[str]) -> list[str]:
+    """Convert paths in the repository to entries' paths, dropping those outside the test folders."""
+    files = list(files)
     return [
-        start + place[len(folder) :]
+        start + file[len(folder) :]
         for folder, start in _folders(tests_root).items()
-        for place in places
-        if place.startswith(folder)
+        for file in files
+        if file.startswith(folder)
     ]

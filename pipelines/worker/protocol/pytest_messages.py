@@ -1,4 +1,4 @@
-"""What the worker asks of a pytest process, and the events by which that answers, one JSON line each."""
+"""The supervisor's request to a pytest process, and the events that it sends back as JSON lines."""
 
 import json
 from dataclasses import dataclass, field
@@ -9,8 +9,8 @@ from .outcomes import Attempt
 
 
 @dataclass(frozen=True, kw_only=True)
-class Assignment:
-    # The entry's place in the job's spec.
+class EntryToRun:
+    # The entry's index in the job's spec.
     index: int
     entry: EntrySpec
     # The tests still to run, if an earlier process has planned the entry.
@@ -18,24 +18,24 @@ class Assignment:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class PytestRequest:
     tests_root: str
-    # The working tree that the job was started in, at which an editable install may point.
+    # The working tree that the job was started in. An editable install may point at it.
     working_tree: str | None
     # When the stage's set-up began, by the file system's clock; None if it has none.
     set_up_at: float | None
     arguments: tuple[str, ...]
-    assignments: tuple[Assignment, ...]
+    assignments: tuple[EntryToRun, ...]
     # The tests that earlier processes ran.
     done: tuple[str, ...] = ()
     # The files and folders whose collection killed an earlier process.
     fatal: tuple[Attempt, ...] = ()
-    # Whether an entry may be put off because the others disturb its collection.
+    # Whether an entry may be left for another process if the other entries disturb its collection.
     may_defer: bool = False
     # If set, no test runs after the last of these tests, classes and files.
     stop_after: tuple[str, ...] | None = None
     detailed_log: bool = False
-    # pytest's own tracebacks take about 70 ms each, so failures after this many get Python's.
+    # pytest's tracebacks take about 70 ms each, so failures after the first 20 get Python's plain ones.
     full_tracebacks: int = 20
 
 
@@ -49,14 +49,14 @@ class Started:
 
 @dataclass(frozen=True, kw_only=True)
 class Collecting:
-    """A file or folder is being imported, or with None, no longer."""
+    """pytest has started importing a file or folder. None means that the import has finished."""
 
     path: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Planned:
-    """An entry's tests are known. An entry that was put off gets no plan."""
+    """An entry's tests are known. A deferred entry gets no such event."""
 
     index: int
     tests: tuple[str, ...] = ()
@@ -76,7 +76,7 @@ class Running:
 @dataclass(frozen=True, kw_only=True)
 class Ran:
     attempt: Attempt
-    # The process is no use any more, and ends itself.
+    # The process ends after this test, and the remaining tests need a new one.
     last: bool = False
 
 

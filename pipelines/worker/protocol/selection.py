@@ -1,4 +1,4 @@
-"""Which of the tests that an entry collects are wanted, given its filter and whether it is a probe."""
+"""Decides which of an entry's collected tests run, given its filter and whether it is a waiver probe."""
 
 from .matching import covers, holds, pattern_pieces, selected, waiver_for
 from .model import EntrySpec
@@ -12,12 +12,12 @@ def wants_test(entry: EntrySpec, test_id: str) -> bool:
 
 
 def wants_uncollected(entry: EntrySpec, node_id: str) -> bool:
-    """Say whether a file or folder that could not be collected might have held a wanted test."""
+    """Return whether a file or folder that could not be collected might have held a wanted test."""
     patterns = (rule.pattern for rule in entry.waivers)
     return not entry.probe or any(p == entry.text or may_reach(p, node_id) for p in patterns)
 
 
 def may_reach(pattern: str, node_id: str) -> bool:
-    """Say whether the pattern covers the node, or could cover something inside it."""
+    """Return whether the pattern covers the node, or could cover something inside it."""
     start, *others = pattern_pieces(pattern)
     return covers(pattern, node_id) or holds(node_id, start) or bool(others and node_id.startswith(start))

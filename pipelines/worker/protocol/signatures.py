@@ -1,11 +1,11 @@
-"""What two failures must share to be the same error."""
+"""Decides whether two failures are the same error."""
 
 import re
 
 from .model import TestReport
 
-# These differ from one run of the same code to the next. Other numbers stay: `1 != 2` is not `1 != 3`.
-_INCIDENTAL = (
+# Parts of a message that vary between runs. Other numbers are kept: `1 != 2` is not `1 != 3`.
+_VOLATILE = (
     (re.compile(r"\b0x[0-9a-fA-F]{6,}"), "ADDRESS"),
     (re.compile(r"\b[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}\b|\b[0-9a-f]{20,}\b"), "ID"),
     (re.compile(r"(?<![\w/])/(?:[^\s/'\"]+/)+"), "/"),
@@ -20,19 +20,19 @@ _MAX_MESSAGE = 1_000
 
 
 def signature(test: TestReport) -> str:
-    """Give a failure's first error line without its addresses, folders and the like."""
+    """Return a failure's first error line without addresses, folders, times and similar noise."""
     text = test.message[:_MAX_MESSAGE]
-    for pattern, replacement in _INCIDENTAL:
+    for pattern, replacement in _VOLATILE:
         text = pattern.sub(replacement, text)
     return " ".join(text.split())
 
 
 def kind_of_error(test: TestReport) -> str:
-    """Give the signature without its numbers: a measured error is seldom the same twice."""
+    """Return the signature without its numbers, since measured values differ between runs."""
     return _NUMBER.sub("N", signature(test))
 
 
 def same_error(one: TestReport, other: TestReport) -> bool:
-    """Compare two failures of one test. Many errors read alike, so where each was raised counts too."""
+    """Return whether two failures of one test have the same signature and were raised by the same line."""
     places = {one.raised_by, other.raised_by} - {""}
     return signature(one) == signature(other) and len(places) <= 1

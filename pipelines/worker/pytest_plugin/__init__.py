@@ -1,1 +1,1 @@
-"""The part of the worker that lives inside a pytest process. Nothing else imports pytest."""
+"""The part of the worker that runs inside a pytest process. No other part imports pytest."""

@@ -1,4 +1,4 @@
-"""Collects the files of all entries at once, and works out what each entry would have got alone."""
+"""Collects the files of all entries at once, and works out which tests each entry would collect alone."""
 
 import os
 from collections import defaultdict
@@ -9,23 +9,23 @@ from pathlib import Path
 
 import pytest
 
-from ..protocol.entry_options import lineage, parse_options, targets_of
+from ..protocol.entry_options import parse_options, targets_of, with_parents
 from ..protocol.matching import containers, function_of, path_of
-from ..protocol.outcomes import Attempt, waived_unrun
+from ..protocol.outcomes import Attempt, skipped_by_waiver
 from ..protocol.paths import entry_path, repository_path
-from ..protocol.pytest_messages import Assignment, Collecting, Event, Planned, Request
+from ..protocol.pytest_messages import Collecting, EntryToRun, Event, Planned, PytestRequest
 from ..protocol.selection import wants_test, wants_uncollected
-from .attempts import attempt_of
-from .filters import Filters
+from .keywords_and_marks import KeywordAndMarkPlugin
+from .pytest_reports import attempt_of
 
-# Errors that can come from another entry's module of the same name, already imported.
-_CLASHES = ("import file mismatch", "cannot import name")
+# Import errors that another entry's module of the same name can cause.
+_IMPORT_CLASHES = ("import file mismatch", "cannot import name")
 
 
-class Collection:
-    """A pytest plugin. pytest is given whole files, since one unknown node id makes it refuse them all."""
+class CollectionPlugin:
+    """Passes whole files to pytest, since one unknown node id would make it refuse all its arguments."""
 
-    def __init__(self, request: Request, send: Callable[[Event], None]):
+    def __init__(self, request: PytestRequest, send: Callable[[Event], None]):
         self._request = request
         self._send = send
         self._root = request.tests_root
@@ -40,26 +40,26 @@ class Collection:
         self._uncollected = {attempt.report.id: attempt for attempt in request.fatal}
         self._visited: set[str] = set()
         self._ids: dict[pytest.Item, str] = {}
-        # The tests that each target holds, and those that each entry holds before its `-k` and `-m`.
-        self._held: dict[str, list[pytest.Item]] = defaultdict(list)
+        # The tests under each target, and each entry's tests before its `-k` and `-m` are applied.
+        self._items_under: dict[str, list[pytest.Item]] = defaultdict(list)
         self._candidates: dict[int, list[pytest.Item]] = {}
         self.items: dict[str, pytest.Item] = {}
-        # If only a part of the entries runs: by test, the one that would have come next in a whole run.
+        # In a partial run: for each test, the test that would follow it in a full run.
         self.successors: dict[pytest.Item, pytest.Item] = {}
-        self.filters = Filters(self._options, self._candidates)
+        self.filters = KeywordAndMarkPlugin(self._options, self._candidates)
         self.paths = [self._argument(path) for path in self._ignores]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection(self, session: pytest.Session) -> Generator[None, object, object]:
-        # Versions of pytest differ on arguments that overlap, so only the outermost are kept.
+        # pytest versions treat overlapping arguments differently, so pass only the outermost paths.
         outermost = [
             path
             for path in self._ignores
-            if not any(holder in self._ignores for holder in lineage(path)[1:])
-            and self._fatal.isdisjoint(lineage(path))
+            if not any(holder in self._ignores for holder in with_parents(path)[1:])
+            and self._fatal.isdisjoint(with_parents(path))
         ]
-        # pytest collects a folder anew when its arguments leave it and come back, so a folder's files are
-        # kept together. Otherwise they are imported in the entries' order.
+        # Keep each folder's files together, or pytest would collect the folder twice. Apart from that, files
+        # are imported in the entries' order.
         folders = dict.fromkeys(holder for path in outermost for holder in containers(path))
         places = {folder: place for place, folder in enumerate(folders)}
         outermost.sort(key=lambda path: [places[holder] for holder in containers(path)])
@@ -68,9 +68,9 @@ class Collection:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-        """Keep pytest from importing what every entry ignores, and what has killed a process."""
+        """Skip paths that every entry ignores, and paths whose import killed an earlier process."""
         path = self._relative(collection_path)
-        holders = [holder for holder in lineage(path) if holder in self._ignores]
+        holders = [holder for holder in with_parents(path) if holder in self._ignores]
         ignored = all(_is_ignored(path, h, ignore) for h in holders for ignore in self._ignores[h])
         return True if path in self._fatal or (holders and ignored) else None
 
@@ -98,15 +98,15 @@ class Collection:
             self._candidates[assignment.index] = [
                 item
                 for target in targets_of(assignment.entry)
-                for item in self._held.get(target, ())
-                if self._admits(assignment, target, self._ids[item])
+                for item in self._items_under.get(target, ())
+                if self._is_included(assignment, target, self._ids[item])
             ]
         wanted = {item for candidates in self._candidates.values() for item in candidates}
         items[:] = [item for item in items if item in wanted]
         return (yield)
 
     def plans(self, session: pytest.Session) -> list[Planned]:
-        """Plan the entries that have no plan yet, except those that are put off to another process."""
+        """List the tests of each entry that has no plan yet, unless it is deferred to another process."""
         order = {item: place for place, item in enumerate(session.items)}
         fresh = [a for a in self._request.assignments if a.remaining is None]
         whole = [(a.entry, plan) for a in fresh if (plan := self._plan(a, order))]
@@ -115,12 +115,12 @@ class Collection:
             plans = _cut_after(plans, self._request.stop_after)
         if any(plan.deselected for plan in plans):
             tests = dict.fromkeys(
-                t for entry, plan in whole for t in plan.tests if not waived_unrun(t, entry)
+                t for entry, plan in whole for t in plan.tests if not skipped_by_waiver(t, entry)
             )
             self.successors = dict(pairwise(self.items[test] for test in tests))
         return plans
 
-    def _plan(self, assignment: Assignment, order: dict[pytest.Item, int]) -> Planned | None:
+    def _plan(self, assignment: EntryToRun, order: dict[pytest.Item, int]) -> Planned | None:
         index, targets = assignment.index, targets_of(assignment.entry)
         kept = {item for item in self.filters.kept.get(index, ()) if item in order}
         tests: list[str] = []
@@ -128,19 +128,19 @@ class Collection:
         error = self.filters.errors.get(index)
         for target in targets:
             problems = self._problems(assignment, target)
-            # Inside another entry's folder, a file that is not named like a test is passed over.
-            passed_over = not problems and path_of(target) not in self._visited and target != "."
-            clashes = any(text in e for p in problems for e in p.errors for text in _CLASHES)
-            if self._request.may_defer and (passed_over or clashes):
+            # Inside another entry's folder, pytest skips a file that is not named like a test.
+            not_collected = not problems and path_of(target) not in self._visited and target != "."
+            clashes = any(text in e for p in problems for e in p.errors for text in _IMPORT_CLASHES)
+            if self._request.may_defer and (not_collected or clashes):
                 return None
             uncollected.update({problem.report.id: problem for problem in problems})
             if (
                 not problems
-                and target not in self._held
-                and (len(targets) == 1 or "::" in target or passed_over)
+                and target not in self._items_under
+                and (len(targets) == 1 or "::" in target or not_collected)
             ):
                 error = error or f"{target} names no test"
-            held = [item for item in self._held.get(target, ()) if item in kept]
+            held = [item for item in self._items_under.get(target, ()) if item in kept]
             tests += [self._ids[item] for item in sorted(held, key=order.__getitem__)]
         if not tests and not uncollected:
             error = error or "it collects no test: all are deselected or ignored"
@@ -149,30 +149,31 @@ class Collection:
         missed = tuple(attempt for node, attempt in uncollected.items() if wants_uncollected(entry, node))
         return Planned(index=index, tests=chosen, uncollected=missed, error=error)
 
-    def _problems(self, assignment: Assignment, target: str) -> list[Attempt]:
-        """Find the failed and skipped collections that hold `target`, or that it holds."""
-        holders = set(lineage(target))
+    def _problems(self, assignment: EntryToRun, target: str) -> list[Attempt]:
+        """Return the failed and skipped collections above or below `target`."""
+        holders = set(with_parents(target))
         ignore = self._options[assignment.index].ignore
         return [
             attempt
             for node_id, attempt in self._uncollected.items()
-            if node_id in holders or (target in lineage(node_id) and not _is_ignored(node_id, target, ignore))
+            if node_id in holders
+            or (target in with_parents(node_id) and not _is_ignored(node_id, target, ignore))
         ]
 
-    def _admits(self, assignment: Assignment, target: str, test: str) -> bool:
+    def _is_included(self, assignment: EntryToRun, target: str, test: str) -> bool:
         options = self._options[assignment.index]
         return not test.startswith(options.deselect) and not _is_ignored(test, target, options.ignore)
 
     def _register(self, item: pytest.Item) -> None:
         test = plain = self._id_of(item)
-        # pytest lets two tests have one id, and the second must not go unrun.
+        # pytest allows two tests with the same id. Number the copies, so that each one runs.
         copies = 1
         while test in self.items:
             copies += 1
             test = f"{plain} ({copies})"
         self.items[test], self._ids[item] = item, test
-        for holder in lineage(plain):
-            self._held[holder].append(item)
+        for holder in with_parents(plain):
+            self._items_under[holder].append(item)
 
     def _id_of(self, node: pytest.Item | pytest.Collector) -> str:
         _, separator, names = node.nodeid.partition("::")
@@ -186,12 +187,12 @@ class Collection:
         return entry_path(self._root, place)
 
     def _argument(self, path: str) -> str:
-        # pytest refuses a path with a bracket in it, which the workspace's own may have.
+        # Use a relative path: pytest refuses brackets, which the workspace's path may contain.
         return f"./{os.path.normpath(repository_path(self._root, path))}"
 
 
 def _narrowed(plan: Planned, wanted: Sequence[str]) -> Planned:
-    """Keep the tests that `wanted` names or holds, in its order, and list the others as deselected."""
+    """Keep the tests in or under `wanted`, in that order, and list the others as deselected."""
     places = {name: place for place, name in enumerate(wanted)}
     kept = {test: places[name] for test in plan.tests for name in containers(test) if name in places}
     left_out = tuple(test for test in plan.tests if test not in kept)
@@ -202,15 +203,15 @@ def _narrowed(plan: Planned, wanted: Sequence[str]) -> Planned:
 
 def _cut_after(plans: Sequence[Planned], last: Sequence[str]) -> list[Planned]:
     tests = list(dict.fromkeys(test for plan in plans for test in plan.tests))
-    # A test's parameters may have other ids here, so a case that is missing stands for its whole function.
+    # Parameter ids can differ on the merge base, so a missing case selects its whole function.
     ends = {*last, *(function_of(name) for name in set(last).difference(tests))}
     end = max((n for n, test in enumerate(tests, 1) if not ends.isdisjoint(containers(test))), default=0)
     return [_narrowed(plan, tests[:end]) for plan in plans]
 
 
 def _is_ignored(node_id: str, target: str, ignore: tuple[str, ...]) -> bool:
-    """As in pytest, `--ignore` reaches only what lies below a target, never the target itself."""
-    for holder in lineage(path_of(node_id)) if ignore else ():
+    """As in pytest, `--ignore` applies only below a target, never to the target itself."""
+    for holder in with_parents(path_of(node_id)) if ignore else ():
         if holder == path_of(target):
             return False
         if holder in ignore:

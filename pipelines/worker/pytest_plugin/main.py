@@ -1,4 +1,4 @@
-"""The start of a pytest process. pytest and the worker are loaded before the checkout can be imported."""
+"""The entry point of a pytest process. It loads pytest and the worker before any code of the checkout."""
 
 import faulthandler
 import json
@@ -10,18 +10,18 @@ from pathlib import Path
 import pytest
 
 from ..protocol.codec import from_plain
-from ..protocol.pytest_messages import Event, Finished, Request, encode_event
-from .collection import Collection
-from .imports import lead_with_checkout
-from .observer import Observer
+from ..protocol.pytest_messages import Event, Finished, PytestRequest, encode_event
+from .collection import CollectionPlugin
+from .import_path import put_checkout_first
 from .process_health import volunteer_for_oom_killer
+from .run_loop import RunLoopPlugin
 
 
 def run_session(request_file: Path, descriptor: int) -> int:
-    """Run pytest on the request, writing events to `descriptor`. Failed tests leave the status 0."""
-    request = from_plain(Request, json.loads(request_file.read_text(encoding="utf-8")))
+    """Run pytest, and write events to `descriptor`. Failed tests do not change the exit status."""
+    request = from_plain(PytestRequest, json.loads(request_file.read_text(encoding="utf-8")))
     os.set_inheritable(descriptor, False)
-    # Held here, since a fixture of wide scope may patch them.
+    # Keep references, since a module or session fixture may patch these functions.
     getpid, write, pid = os.getpid, os.write, os.getpid()
 
     def send(event: Event) -> None:
@@ -32,15 +32,15 @@ def run_session(request_file: Path, descriptor: int) -> int:
         while data:
             data = data[write(descriptor, data) :]
 
-    # The copy of standard error goes to the log even while pytest captures the original.
+    # Dump stacks to a duplicate of stderr, which reaches the log even while pytest captures output.
     faulthandler.register(signal.SIGUSR2, os.dup(2), chain=True)
     volunteer_for_oom_killer()
-    lead_with_checkout(request)
-    collection = Collection(request, send)
+    put_checkout_first(request)
+    collection = CollectionPlugin(request, send)
     verbosity = ["-vv", "--durations=0"] if request.detailed_log else ["-v"]
     arguments = [*request.arguments, *verbosity, "--color=no", *collection.paths]
     sys.argv = ["pytest", *arguments]
-    observer = Observer(request, collection, send)
-    status = pytest.main(arguments, plugins=[collection, collection.filters, observer])
-    send(Finished(reason=observer.stop_reason))
+    run_loop = RunLoopPlugin(request, collection, send)
+    status = pytest.main(arguments, plugins=[collection, collection.filters, run_loop])
+    send(Finished(reason=run_loop.stop_reason))
     return 0 if status == pytest.ExitCode.NO_TESTS_COLLECTED else status

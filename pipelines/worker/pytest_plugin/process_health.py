@@ -1,18 +1,18 @@
-"""Notices that a test has left its process unfit for the next one."""
+"""Detects that a test has left its process unusable: a broken CUDA context, or no memory."""
 
 import contextlib
 import re
 import sys
 from pathlib import Path
 
-# How torch, CUDA and cuBLAS say it when they raise a plain RuntimeError.
+# The out-of-memory messages that torch, CUDA and cuBLAS raise as a plain RuntimeError.
 _NO_MEMORY = re.compile(r"CUDA (error: )?out of memory|can't allocate memory|CUBLAS_STATUS_ALLOC_FAILED")
 
 
 def cuda_error() -> str | None:
-    """Give the error that every later CUDA call of this process would raise, if there is one.
+    """Return the error that has broken this process's CUDA context, or None.
 
-    A test that passed is probed too: kernels run asynchronously, so its fault would surface in the next test.
+    Call it after passing tests too: kernels run asynchronously, so a fault would surface in the next test.
     """
     cuda = getattr(sys.modules.get("torch"), "cuda", None)
     try:
@@ -21,13 +21,13 @@ def cuda_error() -> str | None:
     except RuntimeError as error:
         return f"{type(error).__name__}: {error}"
     except AttributeError:
-        # A test has left a stand-in for torch behind.
+        # A test has left a mock of torch in `sys.modules`.
         pass
     return None
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:
-    """Say whether the error, or one that it was raised from, is a failed allocation."""
+    """Return whether the error, or one that it was raised from, is a failed allocation."""
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))

@@ -1,1 +1,1 @@
-"""Runs a job's entries in pytest processes, and watches those from outside."""
+"""Runs a job's entries in pytest processes, enforces time limits, and retries failed tests."""

@@ -13,7 +13,7 @@ from ..protocol.matching import path_of
 from ..protocol.model import EntrySpec
 from ..protocol.paths import repository_path
 
-# pytest's configuration files in its order of preference, each with the text that makes it count.
+# pytest's configuration files in its order of preference, each with the section that it must contain.
 _CONFIGURATIONS = {
     "pytest.toml": "",
     ".pytest.toml": "",
@@ -23,13 +23,13 @@ _CONFIGURATIONS = {
     "tox.ini": r"^\[pytest\]",
     "setup.cfg": r"^\[tool:pytest\]",
 }
-# A conftest that looks at `-k` or `-m` must see the entry's own, which a shared process cannot offer.
+# A conftest that reads `-k` or `-m` must get the entry's own values on the command line.
 _READS_SELECTION = r"""\bmarkexpr\b|\boption\.keyword\b|get(option|value)\(\s*["'](-m|-k|keyword)["']"""
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Entries, by their places in the spec, that run in one process until something kills it."""
+    """The indexes of entries that share a pytest process, and that process's arguments."""
 
     indexes: tuple[int, ...]
     arguments: tuple[str, ...]
@@ -39,11 +39,11 @@ class Batcher:
     def __init__(self, checkout: Path, tests_root: str):
         self._checkout = checkout
         self._tests_root = tests_root
-        self._holds = functools.cache(_holds)
+        self._file_matches = functools.cache(_file_matches)
         self._arguments_for = functools.cache(self._configuration_arguments)
 
     def obstacle(self, entry: EntrySpec) -> str | None:
-        """Say why pytest cannot be given the entry. It would refuse the whole batch for one bad path."""
+        """Return why the entry's paths are invalid, or None. One bad path would fail the whole batch."""
         for target in targets_of(entry):
             path = self._locate(target)
             if not path.is_relative_to(self._checkout):
@@ -70,29 +70,32 @@ class Batcher:
         return [Batch(tuple(indexes), arguments) for (*_, arguments), indexes in groups.items()]
 
     def folders(self, entry: EntrySpec) -> frozenset[Path]:
-        """Name the folders whose conftest files pytest loads as it starts."""
+        """Return the folders whose conftest files pytest loads at start-up."""
         paths = map(self._locate, targets_of(entry))
         return frozenset(path if path.is_dir() else path.parent for path in paths)
 
     def _locate(self, target: str) -> Path:
         return Path(os.path.normpath(self._checkout / repository_path(self._tests_root, path_of(target))))
 
-    def _upwards(self, path: Path) -> list[Path]:
+    def _up_to_checkout(self, path: Path) -> list[Path]:
         return [path, *path.parents][: len(path.parts) - len(self._checkout.parts) + 1]
 
     def _reads_selection(self, path: Path) -> bool:
-        return any(self._holds(folder, "conftest.py", _READS_SELECTION) for folder in self._upwards(path))
+        return any(
+            self._file_matches(folder, "conftest.py", _READS_SELECTION)
+            for folder in self._up_to_checkout(path)
+        )
 
     def _configuration_arguments(self, path: Path) -> tuple[str, ...]:
-        """Pin the configuration that pytest would find for `path` alone, but never one above the checkout."""
-        for folder in self._upwards(path):
+        """Select the configuration file that pytest would use for `path`, searching only the checkout."""
+        for folder in self._up_to_checkout(path):
             for name, pattern in _CONFIGURATIONS.items():
-                if self._holds(folder, name, pattern):
+                if self._file_matches(folder, name, pattern):
                     return ("-c", str(folder / name), f"--rootdir={folder}")
         return ("-c", os.devnull, f"--rootdir={self._checkout}", f"--confcutdir={self._checkout}")
 
 
-def _holds(folder: Path, name: str, pattern: str) -> bool:
+def _file_matches(folder: Path, name: str, pattern: str) -> bool:
     try:
         text = (folder / name).read_text(encoding="utf-8-sig", errors="replace")
     except OSError:

@@ -1,4 +1,4 @@
-"""Keeps a job's report on disk close to what the job has proven, and free of secrets."""
+"""Rewrites the job's report as results come in, with secrets redacted, and writes the JUnit file."""
 
 import dataclasses
 import json
@@ -13,10 +13,10 @@ from ..protocol.junit import junit_xml
 from ..protocol.model import JUNIT_FILE, EntryReport, JobReport, JobSpec, Machine, TestReport
 from ..redaction import job_redactor
 
-# Each write costs as much as the report is long, so the pause grows with it and keeps the sum linear.
+# Pause for 20 times as long as the last write took, so that writing a large report stays cheap.
 _PAUSE_PER_WRITE_TIME = 20
 _MIN_PAUSE_SECONDS = 0.1
-# Past this, tracebacks are left to the log, so that a flood of failures still gives a readable report.
+# After 16 MiB of tracebacks, further ones are only in the log, so the report stays under its size limit.
 _DETAILS_BYTES = MAX_REPORT_BYTES // 4
 
 

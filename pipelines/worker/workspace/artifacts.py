@@ -1,4 +1,4 @@
-"""Carries files from one job's checkout to another's, and never from or to a place outside them."""
+"""Copies artifacts from one job's checkout to another's. No path or link may lead outside them."""
 
 import shutil
 from collections.abc import Iterator, Sequence, Set
@@ -13,9 +13,9 @@ MAX_BYTES = 10 * 2**30
 
 
 def save_artifacts(pattern: str, checkout: Path, output: Path, *, saved: Set[str]) -> list[str]:
-    """Copy what `pattern` matches to the job's output, a folder with all in it, and name the files.
+    """Copy the files and folders that `pattern` matches to the job's output, and return the file names.
 
-    Nothing is copied if that would take the job, which has `saved` already, past the limits.
+    Raise JobError and copy nothing if these files plus `saved` exceed the limits.
     """
     parts = PurePosixPath(pattern).parts
     if not parts or parts[0].startswith("/") or ".." in parts:
@@ -60,7 +60,7 @@ def _copy(names: Sequence[str], source: Path, destination: Path) -> None:
         _require_inside(target.parent, destination)
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
-            # Writing to a link that the commit holds would change the file that it points to.
+            # If the commit has a link here, writing to it would change the link's target.
             target.unlink(missing_ok=True)
         except (FileExistsError, IsADirectoryError, NotADirectoryError) as error:
             raise JobError(f"the artifact {name} clashes with a file or folder of the commit") from error
@@ -68,7 +68,7 @@ def _copy(names: Sequence[str], source: Path, destination: Path) -> None:
 
 
 def _require_inside(path: Path, root: Path) -> None:
-    # The root's own name is not resolved: a job could have replaced the folder with a link.
+    # Do not resolve the root itself: a job could have replaced that folder with a link.
     if not path.resolve().is_relative_to(root.parent.resolve() / root.name):
         raise JobError(
             f"the artifact path {path.relative_to(root)} is a link that leads outside the checkout"

@@ -1,4 +1,4 @@
-"""What a job takes from the working tree that it was started in, since no commit holds it.
+"""Git-ignored files and interpreters that a local job takes from the user's working tree.
 
 The service's repositories are bare, so its jobs borrow nothing.
 """
@@ -13,7 +13,7 @@ from pathlib import Path
 from ..errors import JobError
 from .interpreters import InterpreterError, ask
 
-# An editable install is a folder on the search path, or a finder with a table of its packages.
+# An editable install is either a folder on the search path, or an import finder with a MAPPING.
 _IMPORT_ROOTS = """
 import json, os, sys
 tables = [getattr(module, "MAPPING", {}) for name, module in list(sys.modules.items()) if "editable" in name]
@@ -34,7 +34,7 @@ def borrowed_python(repository: Path, python: str | None) -> str | None:
 
 
 def borrowed_files(repository: Path, patterns: Sequence[str]) -> list[str]:
-    """Name the working tree's git-ignored files that the patterns match, a folder standing for all in it."""
+    """List the working tree's git-ignored files that match the patterns or are in a matching folder."""
     if not is_working_tree(repository):
         return []
     matches = (match for pattern in patterns for match in repository.glob(pattern))
@@ -45,18 +45,18 @@ def borrowed_files(repository: Path, patterns: Sequence[str]) -> list[str]:
 
 
 def _not_ignored(repository: Path) -> set[str]:
-    """These are part of the change. A merge base that got them would be blamed for their faults."""
+    """List the files that belong to the change. Lending them to the merge base would shift the blame."""
     command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     listing = subprocess.run(command, cwd=repository, stdin=subprocess.DEVNULL, capture_output=True).stdout
     return set(os.fsdecode(listing).split("\0"))
 
 
 def editable_roots(repository: Path, python: Path, checkout: Path) -> list[Path]:
-    """Give the checkout's copies of the working tree's folders from which an interpreter imports."""
+    """Return the checkout's copies of the working tree folders that `python` imports from."""
     try:
         places = [Path(place) for place in ask(python, _IMPORT_ROOTS)]
     except InterpreterError:
-        # The set-up has yet to make it, or the command that needs it will say what is wrong.
+        # The set-up may create it later. If not, the command that needs it reports the error.
         return []
     tree = repository.resolve()
     copies = (checkout / place.relative_to(tree) for place in places if place.is_relative_to(tree))
@@ -80,7 +80,7 @@ def _content(path: Path) -> str:
             while chunk := file.read(_READ_BYTES):
                 digest.update(chunk)
     except OSError:
-        # The job cannot read it either, and will say so.
+        # The job cannot read it either, and will report that.
         return ""
     return digest.hexdigest()
 
@@ -88,9 +88,9 @@ def _content(path: Path) -> str:
 def copy_borrowed(
     repository: Path, patterns: Sequence[str], checkout: Path, *, digest: str | None
 ) -> list[str]:
-    """Copy the borrowed files that the commit lacks into its checkout, and name them.
+    """Copy the borrowed files that the commit lacks into its checkout, and return their names.
 
-    The job's results will stand for the files that had this `digest`, so no others will do.
+    Raise JobError unless they still have `digest`, since the job's results are stored under that digest.
     """
     offered = borrowed_files(repository, patterns)
     names = [name for name in offered if not os.path.lexists(checkout / name)]
@@ -103,7 +103,7 @@ def copy_borrowed(
             shutil.copy(repository / name, target)
         except OSError as error:
             raise JobError(f"{name} cannot be borrowed: {error.strerror}") from error
-    # Read after the copying, so that a change in the midst of it is noticed too.
+    # Check after copying, so that a change during the copy is noticed too.
     if digest is not None and digest != _digest(repository, offered):
         raise JobError("the borrowed files have changed since the run began: run it again")
     return names

@@ -1,4 +1,4 @@
-"""Puts a job's checkout back as its set-up left it, so that a retry meets nothing that a failure left."""
+"""Restores a job's checkout to its state after the set-up, so that a retry sees no leftover files."""
 
 import os
 import stat
@@ -8,18 +8,18 @@ from pathlib import Path
 from .folder import remove
 from .processes import descendants
 
-# By path: the mode, and for anything but a folder the size and the time of its last change.
+# By path: the mode, size and modification time. For a folder, only the mode.
 _Listing = dict[str, tuple[int, int, int]]
 
 
 class CleanCheckout:
-    """Made right after the set-up. `rebuild` checks the commit out and sets it up from nothing."""
+    """Create it right after the set-up. `rebuild` checks out the commit and runs the set-up again."""
 
     def __init__(self, folder: Path, *, rebuild: Callable[[], None]):
         self._folder = folder
         self._rebuild = rebuild
         self._listing = _list(folder)
-        # A server that the set-up started holds state that no listing shows.
+        # A server that the set-up started has state outside the files, so only a rebuild resets it.
         self._has_servers = bool(descendants(os.getpid()))
 
     def is_clean(self) -> bool:
@@ -41,7 +41,7 @@ class CleanCheckout:
 
 
 def _list(folder: Path) -> _Listing:
-    """List a tree without Python's bytecode, which changes no outcome and is slow to make again."""
+    """List a tree, except for Python bytecode, which changes no outcome and is slow to rebuild."""
     listing = {}
     for parent, folders, files in os.walk(folder):
         for name in (*folders, *files):

@@ -4,23 +4,22 @@ import contextlib
 import os
 import shlex
 import shutil
-import subprocess
 import sys
 import time
 from collections.abc import Mapping
 from pathlib import Path
 
 from ..atomic_write import write_atomically
-from ..errors import OutgrownError
+from ..errors import WorkspaceTooLargeError
 from ..protocol.model import JobSpec
 from .borrowed_files import borrowed_python, editable_roots, is_working_tree
-from .processes import MARK_PREFIX
-from .size_limit import SizeCap
+from .processes import MARK_PREFIX, start_detached
+from .size_limit import SizeLimit
 
 START_SCRIPT = Path(__file__).parents[1] / "start.py"
 
 _EXPIRY_FILE = "expires"
-_CAP_FILE = "gigabytes"
+_SIZE_LIMIT_FILE = "gigabytes"
 _EXPIRY_CHECK_SECONDS = 0.2
 
 
@@ -31,7 +30,7 @@ class Workspace:
         repository = Path(spec.local_repository)
         self.working_tree = str(repository) if is_working_tree(repository) else None
         self.created_at = 0.0
-        # Never resolved: a virtual environment's interpreter is a link to one that lacks its packages.
+        # Do not resolve links: a virtual environment's python links to one that lacks its packages.
         self._pythons = [self.checkout / spec.python if spec.python else Path(sys.executable)]
         if borrowed := borrowed_python(repository, spec.python):
             self._pythons.append(Path(borrowed))
@@ -39,7 +38,7 @@ class Workspace:
 
     @property
     def python(self) -> Path:
-        """Give the stage's interpreter: the checkout's, which the set-up may make, or the working tree's."""
+        """The stage's interpreter: the one in the checkout if it exists, else the working tree's."""
         return next(filter(Path.exists, self._pythons), self._pythons[0])
 
     def create(self) -> None:
@@ -55,9 +54,9 @@ class Workspace:
             script.chmod(0o755)
 
     def environment(self) -> dict[str, str]:
-        """Give the variables of the job's commands, except for the checkout's place on PYTHONPATH."""
+        """Return the environment for the job's commands, without the checkout on PYTHONPATH."""
         path = [str(self.folder / "bin")]
-        # A virtual environment's scripts belong to the job; putting /usr/bin first would hide other tools.
+        # Add only a virtual environment's bin folder. Putting /usr/bin first would shadow other tools.
         for python in self._pythons:
             if python.is_relative_to(self.checkout) or is_environment(python.parent.parent):
                 path.append(str(python.parent))
@@ -70,7 +69,7 @@ class Workspace:
         }
 
     def shell_environment(self) -> dict[str, str]:
-        # A set-up that installs a `src` layout must not find it there already.
+        # Leave `src/` off the path if there is a set-up: it must not find its package already present.
         source = None if self._spec.setup else source_folder(self.checkout)
         tree = self.working_tree
         editable = editable_roots(Path(tree), self.python, self.checkout) if tree else []
@@ -78,37 +77,29 @@ class Workspace:
         return {**self.environment(), "PYTHONPATH": python_path(roots)}
 
     def keep(self, seconds: float) -> str:
-        """Have the workspace removed after `seconds`, and give the command that enters it until then."""
-        variables = (f"{name}={value}" for name, value in _unmarked(self.shell_environment()).items())
+        """Keep the workspace for `seconds`, and return the command that opens a shell in it."""
+        variables = (f"{name}={value}" for name, value in _without_marks(self.shell_environment()).items())
         script = self.folder / "enter"
-        # A start-up file would put the user's own PATH before the job's.
+        # Skip bash's start-up files, which would put the user's own PATH before the job's.
         script.write_bytes(
             os.fsencode(
                 f"cd {shlex.quote(str(self.checkout))} || exit\n"
                 f'exec env -i {shlex.join(variables)} TERM="$TERM" bash --noprofile --norc "$@"\n'
             )
         )
-        write_atomically(self.folder / _CAP_FILE, str(self._spec.workspace_gb))
+        write_atomically(self.folder / _SIZE_LIMIT_FILE, str(self._spec.workspace_gb))
         write_atomically(self.folder / _EXPIRY_FILE, str(time.time() + seconds))
-        subprocess.Popen(
-            [sys.executable, "-I", "-S", str(START_SCRIPT), "expire", str(self.folder)],
-            cwd="/",
-            env=_unmarked(os.environ),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        start_expiry_timer(self.folder, _without_marks(os.environ))
         return shlex.join(["sh", str(script)])
 
 
 def is_environment(folder: Path) -> bool:
-    """Say whether the folder is a virtual environment, or one of conda's."""
+    """Return whether the folder is a virtual environment, or one of conda's."""
     return (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").is_dir()
 
 
 def source_folder(checkout: Path) -> Path | None:
-    """Give `src/`, if it holds packages and is not one itself."""
+    """Return `src/` if the checkout has one and it is not itself a package."""
     source = checkout / "src"
     return source if source.is_dir() and not (source / "__init__.py").exists() else None
 
@@ -119,16 +110,20 @@ def python_path(roots: list[str]) -> str:
 
 
 def seconds_left(folder: Path) -> float:
-    """Say how much longer a workspace is kept; nothing, for one that never was."""
+    """Return how much longer a workspace is kept for debugging; 0 if it is not kept."""
     return max(0, _number_in(folder / _EXPIRY_FILE) - time.time())
 
 
+def start_expiry_timer(folder: Path, env: Mapping[str, str]) -> None:
+    start_detached([sys.executable, "-I", "-S", START_SCRIPT, "expire", folder], env)
+
+
 def expire(folder: Path) -> None:
-    """Wait until a kept workspace's time is up or it has outgrown its cap, and remove it."""
-    cap = SizeCap(folder, _number_in(folder / _CAP_FILE))
-    with contextlib.suppress(OutgrownError):
+    """Remove a kept workspace once its time is up or it grows past its size limit."""
+    limit = SizeLimit(folder, _number_in(folder / _SIZE_LIMIT_FILE))
+    with contextlib.suppress(WorkspaceTooLargeError):
         while left := seconds_left(folder):
-            cap.check_some()
+            limit.check_some()
             time.sleep(min(left, _EXPIRY_CHECK_SECONDS))
     remove(folder)
 
@@ -151,5 +146,5 @@ def _number_in(file: Path) -> float:
         return 0
 
 
-def _unmarked(environment: Mapping[str, str]) -> dict[str, str]:
+def _without_marks(environment: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in environment.items() if not name.startswith(MARK_PREFIX)}

@@ -44,13 +44,13 @@ def visible_gpus(environment: Mapping[str, str]) -> list[Gpu]:
     gpus = parse_gpus(answer.stdout)
     # One GPU that has fallen off the bus makes nvidia-smi fail, though it still lists the others.
     if answer.returncode and not gpus:
-        complaint = (answer.stdout + answer.stderr).strip().partition("\n")[0]
-        raise InfrastructureError(f"nvidia-smi failed: {complaint or f'exit status {answer.returncode}'}")
+        message = (answer.stdout + answer.stderr).strip().partition("\n")[0]
+        raise InfrastructureError(f"nvidia-smi failed: {message or f'exit status {answer.returncode}'}")
     return gpus if wanted is None else restrict(gpus, wanted)
 
 
 def parse_gpus(text: str) -> list[Gpu]:
-    """Read nvidia-smi's rows, passing over its warnings and the GPUs that it cannot describe."""
+    """Parse nvidia-smi's rows, skipping warnings and GPUs with missing fields."""
     rows = filter(None, map(_ROW.fullmatch, text.splitlines()))
     return [
         Gpu(index=int(row[1]), uuid=row[2], sm=int(row[3] + row[4]), driver=row[5], name=row[6])
@@ -59,7 +59,7 @@ def parse_gpus(text: str) -> list[Gpu]:
 
 
 def restrict(gpus: Sequence[Gpu], visible_devices: str) -> list[Gpu]:
-    """Apply CUDA_VISIBLE_DEVICES: indexes or unique starts of UUIDs, up to the first that names no GPU."""
+    """Apply CUDA_VISIBLE_DEVICES: indexes or unique UUID prefixes, up to the first invalid one."""
     chosen: list[Gpu] = []
     for word in map(str.strip, visible_devices.split(",")):
         named = [

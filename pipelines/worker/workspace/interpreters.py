@@ -1,4 +1,4 @@
-"""Asks an interpreter about itself."""
+"""Runs a short script in another Python interpreter, to learn its version, search path or packages."""
 
 import json
 import subprocess
@@ -8,18 +8,16 @@ from typing import Any
 
 
 class InterpreterError(Exception):
-    """The interpreter does not run."""
-
     def __init__(self, python: Path):
         super().__init__(f"the interpreter {python} does not run on this machine")
 
 
 def ask(python: Path, script: str, *, variables: Mapping[str, str] | None = None, seconds: float = 60) -> Any:
-    """Run a script that prints one line of JSON, and give its value. Nothing is written to disk."""
+    """Run a script that prints one line of JSON, and return its value. Nothing is written to disk."""
     try:
         done = subprocess.run(
             [python, "-B", "-c", script],
-            # From a checkout, a file of its own could be imported in place of the library's.
+            # In a checkout, one of its files could shadow a standard module.
             cwd="/",
             env=variables,
             stdin=subprocess.DEVNULL,

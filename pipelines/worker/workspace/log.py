@@ -1,4 +1,4 @@
-"""A job's log, which holds no secret, and keeps its beginning and its end however much is written."""
+"""A job's log, with secrets masked. A long log keeps its first 32 MiB and its last 1 MiB."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ MAX_TAIL_BYTES = 2**20
 
 
 class JobLog:
-    """The beginning is written as it comes, so that it can be followed; the end is added on closing."""
+    """Writes the head as it arrives, so that it can be followed live, and the tail on `close`."""
 
     def __init__(self, path: Path, *, head_bytes: int = MAX_HEAD_BYTES, tail_bytes: int = MAX_TAIL_BYTES):
         self._file = path.open("ab", buffering=0)
@@ -18,7 +18,7 @@ class JobLog:
         self._stream = MaskedStream(job_redactor())
         self._masked_bytes = 0
         self._masked_tail = bytearray()
-        # The latest output as it was given, so that no verdict depends on what is secret.
+        # The latest output, unmasked, so that masking cannot change a test's outcome.
         self._tail = bytearray()
         # The number of bytes given so far, kept or not.
         self.position = 0
@@ -31,12 +31,12 @@ class JobLog:
             self._keep(self._stream.feed(data))
 
     def say(self, text: str) -> None:
-        """Add the worker's own words, on a line of their own."""
+        """Log a message from the worker itself, on a line of its own."""
         opening = "\n" if self._tail and not self._tail.endswith(b"\n") else ""
         self.write(f"{opening}[stagebot] {text}\n".encode(errors="replace"))
 
     def since(self, position: int) -> str:
-        """Give what was written after `position`, unmasked, or as much of its end as is held."""
+        """Return the unmasked output after `position`, or at most its last 1 MiB."""
         return _last(self._tail, self.position - position).decode(errors="replace")
 
     def close(self) -> None:

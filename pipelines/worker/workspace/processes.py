@@ -1,7 +1,7 @@
-"""Finds and kills a job's processes, wherever they have wandered.
+"""Finds and kills a job's processes, including those that have detached from it.
 
-On Linux the worker adopts orphans, so all of them stay its descendants. Where it cannot, and once the
-worker itself is dead, they are known by a mark: a variable that they inherit.
+The worker adopts orphans, so they all remain its descendants. Once the worker is dead, they are found by a
+mark: an environment variable that they inherit.
 """
 
 import contextlib
@@ -9,19 +9,28 @@ import ctypes
 import os
 import signal
 import subprocess
-import sys
+import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
-# The rest of the name is the job's own, so a job that runs inside another job carries both marks.
+# Each job adds its own suffix, so a job that runs inside another job has both marks.
 MARK_PREFIX = "CI_JOB_MARK_"
 
 _PR_SET_DUMPABLE = 4
 _PR_SET_CHILD_SUBREAPER = 36
 _PROC = Path("/proc")
-_LINUX = sys.platform == "linux"
+
+
+def start_detached(command: Sequence[str | Path], env: Mapping[str, str]) -> None:
+    """Start a background process that outlives this one."""
+    null = subprocess.DEVNULL
+    process = subprocess.Popen(
+        command, cwd="/", env=env, stdin=null, stdout=null, stderr=null, start_new_session=True
+    )
+    # Reap it when it ends, so that it does not stay a zombie.
+    threading.Thread(target=process.wait, daemon=True).start()
 
 
 def adopt_orphans() -> None:
@@ -50,20 +59,16 @@ def descendants(root: int, *, sparing: Collection[int] = ()) -> set[int]:
 
 def marked(mark: str) -> set[int]:
     """Find the other live processes that were started with the variable `mark`."""
-    needle = f"{mark}="
-    if _LINUX:
-        found = {pid for pid in _pids() if needle.encode() in _read(pid, "environ")}
-    else:
-        found = {int(row.split()[0]) for row in _ps("-Eww", "-o", "pid=,command=") if needle in row}
-    return found - {os.getpid()}
+    variable = f"{mark}=".encode()
+    return {pid for pid in _pids() if variable in _read(pid, "environ")} - {os.getpid()}
 
 
-def kill_all(find: Callable[[], Collection[int]], *, patience: float) -> bool:
-    """Kill what `find` gives until it gives nothing, and say whether that happened within `patience` seconds.
+def kill_all(find: Callable[[], Collection[int]], *, seconds: float) -> bool:
+    """Kill what `find` returns until it returns nothing. Return whether that took less than `seconds`.
 
-    It looks again since a process may fork as it is killed, and a large one takes time to free its GPU.
+    One pass is not enough: a process may fork as it is killed, and a large one is slow to free its GPU.
     """
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + seconds
     while pids := find():
         for pid in pids:
             send_signal(pid, signal.SIGKILL)
@@ -81,9 +86,6 @@ def send_signal(pid: int, number: int) -> None:
 
 def _parents() -> dict[int, int]:
     """Map each live process to its parent."""
-    if not _LINUX:
-        rows = map(str.split, _ps("-o", "pid=,ppid=,state="))
-        return {int(pid): int(parent) for pid, parent, state in rows if not state.startswith("Z")}
     parents = {}
     for pid in _pids():
         # The fields follow the command's name, which may itself hold brackets and spaces.
@@ -105,12 +107,5 @@ def _read(pid: int, name: str) -> bytes:
         return b""
 
 
-def _ps(*options: str) -> list[str]:
-    with subprocess.Popen(["ps", "-ax", *options], stdout=subprocess.PIPE, text=True, errors="replace") as ps:
-        rows = ps.communicate()[0].splitlines()
-    return [row for row in rows if row.split()[:1] != [str(ps.pid)]]
-
-
 def _prctl(option: int, value: int) -> None:
-    if _LINUX:
-        ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+    ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))

@@ -1,4 +1,4 @@
-"""Holds a workspace to its size by measuring it again and again, which needs no quota and no privilege."""
+"""Enforces a workspace's size limit by measuring it repeatedly, which needs no quota or privilege."""
 
 import contextlib
 import os
@@ -7,17 +7,17 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..errors import OutgrownError
+from ..errors import WorkspaceTooLargeError
 
-# However many files there are, measuring gets this share of the time, in slices that delay nothing else.
+# Measuring takes at most 5% of the time, in slices of 10 ms, however many files there are.
 _TIME_SHARE = 0.05
 _SLICE_SECONDS = 0.01
 _PAUSE_SECONDS = 1
 _BLOCK_BYTES = 512
 
 
-class SizeCap:
-    """Raises `OutgrownError` when a folder is found to take more than `gigabytes`; 0 is no cap."""
+class SizeLimit:
+    """Raises `WorkspaceTooLargeError` when the folder takes more than `gigabytes`; 0 means no limit."""
 
     def __init__(self, folder: Path, gigabytes: float):
         self._folder = folder
@@ -48,14 +48,14 @@ class SizeCap:
         for size in _sizes(self._folder):
             total += size
             if total > self._gigabytes * 1e9:
-                raise OutgrownError(
+                raise WorkspaceTooLargeError(
                     f"the workspace grew past its limit of {self._gigabytes:g} GB (STAGEBOT_WORKSPACE_GB)"
                 )
             yield
 
 
 def _sizes(folder: Path) -> Iterator[int]:
-    """Give the disk space of each thing in a folder that may be changing. Links and mounts lead nowhere."""
+    """Yield the disk space of everything in a folder that may be changing. Follow no links or mounts."""
     linked: set[int] = set()
     waiting = [str(folder)]
     while waiting:

@@ -8,7 +8,7 @@ import time
 from collections import defaultdict, deque
 from dataclasses import dataclass
 
-from pipelines.executors.jenkins import JenkinsExecutor, Pace
+from pipelines.executors.jenkins import JenkinsExecutor, Timings
 from pipelines.executors.jenkins.definition import DEFAULT_AGENTS, config_xml
 from tests.fakes.github.server import LoopbackServer
 from tests.fakes.jenkins.api import Api, page
@@ -17,7 +17,7 @@ from tests.fakes.jenkins.pipeline import PipelineRunner
 from tests.fakes.jenkins.scripted import ScriptedRunner
 
 # Every call asks Jenkins afresh and finishes its downloads, so a test can step until all is quiet.
-EAGER = Pace(look=0, settle=0, late_trigger=0, download_wait=60)
+EAGER = Timings(poll_interval=0, settle=0, trigger_timeout=0, download_wait=60)
 
 
 @dataclass
@@ -79,7 +79,13 @@ class FakeJenkins:
         self._server.stop()
 
     def executor(self, home, **options):
-        defaults = {"url": self.url, "user": self.user, "token": self.token, "job": self.job, "pace": EAGER}
+        defaults = {
+            "url": self.url,
+            "user": self.user,
+            "token": self.token,
+            "job": self.job,
+            "timings": EAGER,
+        }
         return JenkinsExecutor(home, **defaults | options)
 
     @property

@@ -17,7 +17,7 @@ sleep 600 & child=$!
 python -S - $child <<'END' > "$NOTES/pids"
 import subprocess, sys
 strays = [subprocess.Popen(["/bin/sleep", "600"], start_new_session=True, env=env) for env in (None, {})]
-print(sys.argv[1], *(stray.pid for stray in strays[: 2 if sys.platform == "linux" else 1]))
+print(sys.argv[1], *(stray.pid for stray in strays))
 END
 """
 

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from pipelines.executors.job_environment import job_variables
 from pipelines.executors.local import LocalExecutor
-from pipelines.executors.variables import job_variables
 
 SECRET = "s3cr3t-of-the-service"
 
@@ -57,7 +57,6 @@ def test_which_variables_a_job_sees(name, value, terminal, service):
         assert bool(job_variables({name: value}, secrets=[SECRET], pass_env=pass_env)) == seen
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the dumpable flag")
 def test_a_process_that_holds_secrets_cannot_be_read_by_its_jobs(tmp_path):
     script = (
         "import ctypes, pathlib\n"

@@ -4,7 +4,6 @@ import itertools
 import os
 import shlex
 import subprocess
-import sys
 import textwrap
 import time
 from importlib.metadata import entry_points
@@ -21,7 +20,7 @@ QUICK_PYTEST = (
 
 
 def wait_for(condition, seconds=90):
-    """Give the condition's first true value."""
+    """Return the condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
@@ -30,14 +29,11 @@ def wait_for(condition, seconds=90):
 
 
 def is_running(pid):
-    """A zombie that nobody has reaped does not count. Slim Linux images have no `ps`."""
-    if sys.platform == "linux":
-        try:
-            return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
-        except OSError:
-            return False
-    state = subprocess.run(["ps", "-o", "state=", "-p", str(pid)], capture_output=True, text=True).stdout
-    return state.strip()[:1] not in ("", "Z")
+    """A zombie that nobody has reaped does not count."""
+    try:
+        return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
+    except OSError:
+        return False
 
 
 def git(folder, *arguments):
@@ -68,7 +64,7 @@ def entry(text, **fields):
     return EntrySpec(text=text, targets=targets, options=tuple(words[len(targets) :]), **fields)
 
 
-class Ended:
+class JobOutput:
     """A job's output, arranged for assertions."""
 
     def __init__(self, folder):
@@ -83,7 +79,7 @@ class Ended:
 
 
 class Bench:
-    """Every path has a space in it. Jobs leave their traces in `notes`, which tests find as $NOTES."""
+    """Runs real jobs on a repository. Every path has a space in it. Jobs can write to `notes`, as $NOTES."""
 
     def __init__(self, folder, monkeypatch, make_executor=LocalExecutor):
         self.home = folder / "the [home]"
@@ -91,7 +87,7 @@ class Bench:
         self.notes = folder / "the notes"
         self.notes.mkdir()
         monkeypatch.setenv("NOTES", str(self.notes))
-        # All benches share one copy of the worker, which is then compiled once.
+        # All instances share one copy of the worker, which is then compiled once.
         (folder.parent / "workers").mkdir(exist_ok=True)
         self.home.mkdir()
         (self.home / "workers").symlink_to(folder.parent / "workers")
@@ -127,19 +123,19 @@ class Bench:
 
     def finish(self, job):
         wait_for(lambda: self.state(job) == "ended")
-        return Ended(self.executor.output(job))
+        return JobOutput(self.executor.output(job))
 
     def run(self, *entries, **fields):
         return self.finish(self.start(*entries, **fields))
 
     def note(self, name):
-        """Wait for a job to write a note that ends in a line break, and give its words."""
+        """Wait for a job to write a note that ends in a line break, and return its words."""
         path = self.notes / name
         wait_for(lambda: path.exists() and path.read_text().endswith("\n"))
         return path.read_text().split()
 
     def hold(self, name):
-        """Give a command that blocks until `release(name)`."""
+        """Return a command that blocks until `release(name)`."""
         os.mkfifo(self.notes / name)
         return f'cat "$NOTES/{name}"'
 

@@ -1,1 +1,1 @@
-"""What a build runs on its agent. It travels in the build's parameters, and needs only Python and git."""
+"""The code that runs on a Jenkins agent. It is sent with each build, and needs only Python and git."""

@@ -1,4 +1,4 @@
-"""A job's artifacts as one tar file, which keeps their modes and costs one request however many they are."""
+"""Packs a job's artifacts in one tar file, which keeps file modes and takes one request to download."""
 
 import errno
 import shutil
@@ -20,7 +20,7 @@ class ArchiveError(Exception):
 
 class _Member(tarfile.TarInfo):
     def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
-        # tarfile reads the headers that extend another into memory, whatever size they claim.
+        # tarfile loads an extended header into memory, however large it claims to be.
         if self.issparse() or (not self.isreg() and self.size > _MAX_READ_BYTES):
             raise ArchiveError("the artifacts' archive holds more than plain files")
         member: tarfile.TarInfo = super()._proc_member(archive)  # type: ignore[misc]
@@ -37,7 +37,7 @@ def pack(folder: Path, names: Collection[str], archive: Path) -> None:
 
 
 def unpack(archive: Path, names: Collection[str], folder: Path) -> None:
-    """Make `folder` hold exactly the files `names`, which `read_report` has checked, or not exist."""
+    """Extract exactly `names`, which `read_report` has checked. On any error, remove `folder`."""
     shutil.rmtree(folder, ignore_errors=True)
     try:
         if len(names) > _MAX_FILES:
@@ -53,7 +53,7 @@ def unpack(archive: Path, names: Collection[str], folder: Path) -> None:
 def _extract(archive: Path, wanted: set[str], folder: Path) -> None:
     if not archive.exists():
         raise ArchiveError("the artifacts were not archived")
-    # With neither compression nor holes, what is written cannot be larger than the archive.
+    # Compression and sparse files are refused, so the output cannot be larger than the archive.
     with tarfile.open(archive, "r:", tarinfo=_Member) as tar:
         for member in tar:
             plain = member.name in wanted and member.isreg() and not member.issparse()

@@ -1,4 +1,4 @@
-"""Runs the worker in a container. The container's own process only sleeps, so it can outlast the job."""
+"""Runs the worker in a container. The main process only sleeps, so the container can outlive the job."""
 
 import contextlib
 import math
@@ -13,32 +13,32 @@ from pipelines.worker.error_lines import telling_line
 from pipelines.worker.errors import InfrastructureError
 from pipelines.worker.workspace.folder import START_SCRIPT
 
-from .order import Site
+from .build_folder import BuildFolder
 
-# However the build ends, the container ends this long after the job and its debugging would have.
+# The container always ends this long after the job's time limit plus its `--debug` time.
 _SPARE_SECONDS = 600
 
 
-def create(site: Site, gpus: str) -> None:
+def create(build: BuildFolder, gpus: str) -> None:
     """Pull the image if need be, and start the container, with `gpus` as its only GPUs."""
-    spec = site.order.spec
-    site.output.mkdir(parents=True, exist_ok=True)
-    site.work.mkdir(exist_ok=True)
+    spec = build.request.spec
+    build.output.mkdir(parents=True, exist_ok=True)
+    build.work.mkdir(exist_ok=True)
     options = [
         "--detach",
         "--rm",
         "--init",
-        f"--name={site.container}",
+        f"--name={build.container}",
         f"--user={os.getuid()}:{os.getgid()}",
     ]
-    # Docker's 64 MB are too little for NCCL and for torch's data loaders.
+    # Docker's default of 64 MB is too small for NCCL and for torch's data loaders.
     options.append("--shm-size=16g")
-    # The image has no account for this user, whose name and home torch asks for.
-    options += ["--env=USER=stagebot", f"--env=HOME={site.work}", f"--env=CUDA_VISIBLE_DEVICES={gpus}"]
-    # CUDA images ask for every GPU unless they are told otherwise.
+    # torch looks up the user's name and home, and the image has no account for this user.
+    options += ["--env=USER=stagebot", f"--env=HOME={build.work}", f"--env=CUDA_VISIBLE_DEVICES={gpus}"]
+    # CUDA images request every GPU by default.
     options.append(f'--gpus="device={gpus}"' if gpus else "--env=NVIDIA_VISIBLE_DEVICES=void")
-    options += [f"--volume={path}:{path}:ro" for path in (site.bundle, site.source, site.outputs)]
-    options += [f"--volume={path}:{path}" for path in (site.output, site.work)]
+    options += [f"--volume={path}:{path}:ro" for path in (build.bundle, build.source, build.outputs)]
+    options += [f"--volume={path}:{path}" for path in (build.output, build.work)]
     options += shlex.split(os.environ.get("STAGEBOT_DOCKER_OPTIONS", ""))
     lifetime = math.ceil(spec.timeout_seconds + spec.debug_seconds + _SPARE_SECONDS)
     try:
@@ -49,18 +49,18 @@ def create(site: Site, gpus: str) -> None:
         raise InfrastructureError(f"the container did not start: {telling_line(answer.stdout)}")
 
 
-def attend(site: Site) -> None:
-    """Stand in for the worker on the agent. `docker exec` passes on no signal, so a stop closes its input."""
+def run_from_agent(build: BuildFolder) -> None:
+    """Start the worker in the container. `docker exec` forwards no signals, so SIGTERM closes its stdin."""
     reading, writing = os.pipe()
     with os.fdopen(writing, "wb") as line:
         signal.signal(signal.SIGTERM, lambda *_: line.close())
-        command = ["python3", "-I", "-S", "-B", str(site.bundle), "contained"]
-        subprocess.run(["docker", "exec", "--interactive", site.container, *command], stdin=reading)
+        command = ["python3", "-I", "-S", "-B", str(build.bundle), "contained"]
+        subprocess.run(["docker", "exec", "--interactive", build.container, *command], stdin=reading)
 
 
-def work(site: Site) -> None:
-    """Run the worker, inside the container, and stop it when the input ends."""
-    arguments = [site.output / "spec.json", site.output, site.workspace]
+def work(build: BuildFolder) -> None:
+    """Inside the container: run the worker, and stop it when stdin closes."""
+    arguments = [build.output / "spec.json", build.output, build.workspace]
     worker = subprocess.Popen(
         [sys.executable, "-I", "-S", START_SCRIPT, "job", *arguments], stdin=subprocess.DEVNULL
     )
@@ -73,13 +73,13 @@ def work(site: Site) -> None:
     worker.wait()
 
 
-def entering(site: Site) -> str:
-    return shlex.join(["docker", "exec", "-it", site.container, "sh", str(site.workspace / "enter")])
+def debug_command(build: BuildFolder) -> str:
+    return shlex.join(["docker", "exec", "-it", build.container, "sh", str(build.workspace / "enter")])
 
 
-def remove(site: Site) -> None:
+def remove(build: BuildFolder) -> None:
     with contextlib.suppress(FileNotFoundError):
-        _docker("rm", "--force", site.container)
+        _docker("rm", "--force", build.container)
 
 
 def _docker(*arguments: str) -> "subprocess.CompletedProcess[str]":

@@ -1,4 +1,4 @@
-"""Deals a machine's GPUs to its builds, by file locks that die with the job that holds them."""
+"""Reserves a machine's GPUs for builds, with file locks that are released when the job ends."""
 
 import contextlib
 import os
@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import BinaryIO
 
-from pipelines.executors.local.locks import try_acquire
+from pipelines.inherited_locks import try_acquire
 from pipelines.worker.error_lines import describe_seconds
 from pipelines.worker.errors import InfrastructureError
 from pipelines.worker.protocol.model import JobSpec
@@ -17,8 +17,8 @@ _LOCKS = "/tmp/stagebot-gpus"
 _RETRY_SECONDS = 0.2
 
 
-def reserve(spec: JobSpec, *, patience: float) -> dict[str, BinaryIO]:
-    """Wait for the job's GPUs, and give their locks by UUID."""
+def reserve(spec: JobSpec, *, wait_seconds: float) -> dict[str, BinaryIO]:
+    """Wait for the job's GPUs, and return their locks by UUID."""
     if not spec.gpus:
         return {}
     visible = visible_gpus(os.environ)
@@ -29,21 +29,21 @@ def reserve(spec: JobSpec, *, patience: float) -> dict[str, BinaryIO]:
         raise InfrastructureError(f"the job needs {spec.gpus} {kind}{'s' * (spec.gpus > 1)} and got {has}")
     folder = Path(os.environ.get("STAGEBOT_GPU_LOCKS") or _LOCKS)
     folder.mkdir(parents=True, exist_ok=True)
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + wait_seconds
     taken: dict[str, BinaryIO] = {}
-    turn = None
+    queue_lock = None
     with contextlib.ExitStack() as held:
         while True:
-            # One job gathers at a time, so two cannot each hold half, nor small ones starve a large one.
-            if turn is None and (turn := try_acquire(folder / f"turn-{spec.sm}")):
-                held.enter_context(turn)
-            for uuid in fitting if turn else ():
+            # Only one job collects GPUs at a time. This avoids deadlock, and starvation of large jobs.
+            if queue_lock is None and (queue_lock := try_acquire(folder / f"turn-{spec.sm}")):
+                held.enter_context(queue_lock)
+            for uuid in fitting if queue_lock else ():
                 if len(taken) < spec.gpus and uuid not in taken and (lock := try_acquire(folder / uuid)):
                     taken[uuid] = lock
             if len(taken) == spec.gpus:
                 return taken
             if time.monotonic() > deadline:
                 raise InfrastructureError(
-                    f"the agent's GPUs were not free within {describe_seconds(patience)}"
+                    f"the agent's GPUs were not free within {describe_seconds(wait_seconds)}"
                 )
             time.sleep(_RETRY_SECONDS)

@@ -1,30 +1,30 @@
-"""The Jenkinsfile's shell steps.
+"""The shell steps that the Jenkinsfile calls.
 
-The job runs detached from all of them. Jenkins aborts a step by signalling every process below it or with its
-cookie, and a test that died of that would be reported as a crash.
+The job runs detached from these steps. Jenkins aborts a step by signalling its child processes and all that
+have its cookie variable, and a test killed that way would be reported as a crash.
 """
 
 import contextlib
 import dataclasses
 import os
 import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
 
+from pipelines.executors.job_environment import job_variables
 from pipelines.executors.local.job import LocalJob
-from pipelines.executors.variables import job_variables
 from pipelines.worker.error_lines import first_line
 from pipelines.worker.errors import JobError, StoppedError
-from pipelines.worker.protocol.codec import ReportError, read_report, spec_to_json, write_report
+from pipelines.worker.protocol.codec import ReportError, read_report, to_json, write_report
 from pipelines.worker.protocol.model import ARTIFACTS_FOLDER, LOG_FILE, JobReport
 from pipelines.worker.redaction import job_redactor
 from pipelines.worker.workspace.folder import START_SCRIPT, remove, seconds_left
+from pipelines.worker.workspace.processes import start_detached
 
-from . import container, gpus, results, source
+from . import container, fetch_commit, gpus, results
 from .archive import ARCHIVE_FILE, ArchiveError, unpack
-from .order import Site
+from .build_folder import BuildFolder
 
 _COOKIES = ("JENKINS_NODE_COOKIE", "JENKINS_SERVER_COOKIE", "HUDSON_COOKIE", "HUDSON_SERVER_COOKIE")
 _TICK_SECONDS = 0.1
@@ -33,47 +33,47 @@ _EXPIRY_CHECK_SECONDS = 1
 _STOP_SECONDS = 120
 
 
-def fetch(site: Site) -> None:
-    # Builds that lost their agent, or were killed, could not clean up after themselves.
-    for folder in site.folder.parent.glob("build-*"):
-        if folder != site.folder and not folder.name.endswith("@tmp"):
-            _clear_away(Site(folder))
-    site.control.mkdir(parents=True)
-    source.fetch(site)
+def fetch(build: BuildFolder) -> None:
+    # Clean up after earlier builds that were killed or lost their agent.
+    for folder in build.root.parent.glob("build-*"):
+        if folder != build.root and not folder.name.endswith("@tmp"):
+            _stop_and_remove(BuildFolder(folder))
+    build.control.mkdir(parents=True)
+    fetch_commit.fetch(build)
 
 
-def start(site: Site) -> None:
-    job = LocalJob(site.control)
+def start(build: BuildFolder) -> None:
+    job = LocalJob(build.control)
     if job.exists:
         return
-    spec = dataclasses.replace(site.order.spec, local_repository=str(site.source))
-    _receive_needs(site)
-    locks = gpus.reserve(spec, patience=site.order.queue_seconds)
+    spec = dataclasses.replace(build.request.spec, local_repository=str(build.source))
+    _unpack_needed_artifacts(build)
+    locks = gpus.reserve(spec, wait_seconds=build.request.queue_seconds)
     devices = ",".join(locks)
     if spec.image:
-        container.create(site, devices)
-        (site.output / "spec.json").write_text(spec_to_json(spec), encoding="utf-8")
+        container.create(build, devices)
+        (build.output / "spec.json").write_text(to_json(spec), encoding="utf-8")
     job.start(
         spec,
-        script=site.bundle if spec.image else START_SCRIPT,
-        workspace=site.workspace,
+        script=build.bundle if spec.image else START_SCRIPT,
+        workspace=build.workspace,
         variables={**_detached_variables(), "CUDA_VISIBLE_DEVICES": devices},
         locks=list(locks.values()),
     )
 
 
-def follow(site: Site) -> None:
+def follow(build: BuildFolder) -> None:
     """Copy the job's log to the console until the job ends."""
-    job = LocalJob(site.control)
-    # An abort may be the last that this agent hears of the build.
+    job = LocalJob(build.control)
+    # Stop the job on an abort, since Jenkins may not run any later step.
     signal.signal(signal.SIGTERM, lambda *_: job.cancel())
-    offsets = dict.fromkeys(results.logs(site), 0)
+    offsets = dict.fromkeys(results.logs(build), 0)
     running = True
     while running:
         if running := job.poll() == "running":
             time.sleep(_TICK_SECONDS)
         for path, offset in offsets.items():
-            if log := results.open_plain(path):
+            if log := results.open_if_regular(path):
                 with log:
                     log.seek(offset)
                     while text := log.read(2**16):
@@ -81,40 +81,32 @@ def follow(site: Site) -> None:
         sys.stdout.buffer.flush()
 
 
-def finish(site: Site) -> None:
-    _end(site)
-    if site.order.spec.image and not _kept_seconds(site):
-        container.remove(site)
-    sys.exit(0 if results.gather(site).complete else 1)
+def finish(build: BuildFolder) -> None:
+    _end(build)
+    if build.request.spec.image and not _kept_seconds(build):
+        container.remove(build)
+    sys.exit(0 if results.gather(build).complete else 1)
 
 
-def clean(site: Site) -> None:
-    if not _kept_seconds(site):
-        _clear_away(site)
-        return
-    subprocess.Popen(
-        [sys.executable, "-I", "-S", site.bundle, "expire"],
-        cwd="/",
-        env=_detached_variables(),
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
+def clean(build: BuildFolder) -> None:
+    if _kept_seconds(build):
+        start_detached([sys.executable, "-I", "-S", build.bundle, "expire"], _detached_variables())
+    else:
+        _stop_and_remove(build)
 
 
-def expire(site: Site) -> None:
-    deadline = time.monotonic() + _kept_seconds(site)
-    # The worker's own timer removes a workspace early that outgrows its cap.
-    while time.monotonic() < deadline and seconds_left(site.workspace):
+def expire(build: BuildFolder) -> None:
+    deadline = time.monotonic() + _kept_seconds(build)
+    # The worker's own timer removes the workspace early if it grows past its size limit.
+    while time.monotonic() < deadline and seconds_left(build.workspace):
         time.sleep(_EXPIRY_CHECK_SECONDS)
-    _remove(site)
+    _remove(build)
 
 
-def _receive_needs(site: Site) -> None:
-    """What cannot be unpacked is left out, and the worker then reports it as gone."""
-    for job, number in site.order.needs.items():
-        copied, output = site.folder / "needs" / str(number), site.outputs / job
+def _unpack_needed_artifacts(build: BuildFolder) -> None:
+    """Skip artifacts that cannot be unpacked. The worker then reports them as gone."""
+    for job, number in build.request.needs.items():
+        copied, output = build.root / "needs" / str(number), build.outputs / job
         with contextlib.suppress(ReportError, ArchiveError):
             if (report := read_report(copied)) and report.job == job:
                 output.mkdir(parents=True)
@@ -129,58 +121,58 @@ def _detached_variables() -> dict[str, str]:
     return {name: value for name, value in variables.items() if name not in _COOKIES}
 
 
-def _kept_seconds(site: Site) -> float:
-    # The job could have written any time there.
-    allowed = site.order.spec.debug_seconds
-    return allowed and min(seconds_left(site.workspace), allowed)
+def _kept_seconds(build: BuildFolder) -> float:
+    # The job can write to the expiry file, so its value is capped.
+    allowed = build.request.spec.debug_seconds
+    return allowed and min(seconds_left(build.workspace), allowed)
 
 
-def _end(site: Site) -> None:
-    job = LocalJob(site.control)
+def _end(build: BuildFolder) -> None:
+    job = LocalJob(build.control)
     job.cancel()
     deadline = time.monotonic() + _STOP_SECONDS
     while job.poll() == "running" and time.monotonic() < deadline:
         time.sleep(_TICK_SECONDS)
 
 
-def _clear_away(site: Site) -> None:
+def _stop_and_remove(build: BuildFolder) -> None:
     """End a build's job and remove its folder, unless that is kept for debugging."""
     try:
-        if not _kept_seconds(site):
-            _end(site)
-            _remove(site)
+        if not _kept_seconds(build):
+            _end(build)
+            _remove(build)
     except (OSError, ValueError):
-        # It has no order that can be read, so it never started a job.
-        remove(site.folder)
+        # Its request cannot be read, so it never started a job.
+        remove(build.root)
 
 
-def _remove(site: Site) -> None:
-    if site.order.spec.image:
-        container.remove(site)
-    remove(site.folder)
-    # Jenkins keeps its own files for a folder's steps beside it.
+def _remove(build: BuildFolder) -> None:
+    if build.request.spec.image:
+        container.remove(build)
+    remove(build.root)
+    # Jenkins creates FOLDER@tmp for the steps that run in FOLDER.
     with contextlib.suppress(OSError):
-        site.folder.with_name(f"{site.folder.name}@tmp").rmdir()
+        build.root.with_name(f"{build.root.name}@tmp").rmdir()
 
 
-def _give_up(site: Site, reason: str) -> None:
-    """End the job before it has started. The later steps find its report, and only publish that."""
-    spec, reason = site.order.spec, job_redactor().text(reason)
-    with (site.control / LOG_FILE).open("a", encoding="utf-8") as log:
+def _report_error(build: BuildFolder, reason: str) -> None:
+    """Fail the job before it starts. The later steps find this report and only publish it."""
+    spec, reason = build.request.spec, job_redactor().text(reason)
+    with (build.control / LOG_FILE).open("a", encoding="utf-8") as log:
         log.write(f"[stagebot] {reason}\n")
     report = JobReport(job=spec.id, commit=spec.commit, error=first_line(reason), infrastructure=True)
-    write_report(site.control, report)
+    write_report(build.control, report)
 
 
 def main() -> None:
     """Run as `python3 BUILD/bundle STEP`."""
     steps = {step.__name__: step for step in (fetch, start, follow, finish, clean, expire)}
-    # LocalJob starts a worker with the word `job`.
-    steps |= {"job": container.attend, "contained": container.work}
-    site = Site(Path(sys.argv[0]).resolve().parent)
+    # `LocalJob.start` passes `job` as the first argument.
+    steps |= {"job": container.run_from_agent, "contained": container.work}
+    build = BuildFolder(Path(sys.argv[0]).resolve().parent)
     try:
-        steps[sys.argv[1]](site)
+        steps[sys.argv[1]](build)
     except StoppedError:
         sys.exit(1)
     except JobError as error:
-        _give_up(site, str(error))
+        _report_error(build, str(error))

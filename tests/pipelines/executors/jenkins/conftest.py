@@ -24,7 +24,7 @@ def state(executor, job):
 
 
 def ending(executor, job):
-    """Give the report of a job that needs no more than a few polls to end."""
+    """Return the report of a job that needs no more than a few polls to end."""
     assert any(state(executor, job) == "ended" for _ in range(5))
     return read_report(executor.output(job))
 
@@ -44,7 +44,7 @@ class Clock:
 def clock(monkeypatch):
     """The time of the executor and the fake, which passes only when either or the test sleeps."""
     clock = Clock()
-    for module in ("downloads", "executor", "outputs", "stops", "build_cache"):
+    for module in ("downloads", "executor", "output_folders", "cancellation", "build_cache"):
         monkeypatch.setattr(f"pipelines.executors.jenkins.{module}.time", clock)
     return clock
 

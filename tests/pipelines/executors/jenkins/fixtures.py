@@ -8,7 +8,7 @@ import shutil
 
 import pytest
 
-from pipelines.executors.jenkins import JenkinsExecutor, Pace
+from pipelines.executors.jenkins import JenkinsExecutor, Timings
 from pipelines.executors.jenkins.client import Client
 from pipelines.executors.jenkins.definition import DEFAULT_AGENTS, install
 from tests.fakes.jenkins import FakeJenkins
@@ -42,7 +42,7 @@ def jenkins(request):
     install(
         Client(**login, job=job), agents=os.environ.get("TEST_JENKINS_AGENTS", DEFAULT_AGENTS), keep_days=1
     )
-    return functools.partial(_WithNotes, **login, job=job, pace=Pace(look=0.2))
+    return functools.partial(_WithNotes, **login, job=job, timings=Timings(poll_interval=0.2))
 
 
 class _WithNotes(JenkinsExecutor):

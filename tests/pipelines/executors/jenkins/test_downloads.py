@@ -63,7 +63,7 @@ def test_a_download_that_hangs_blocks_no_other(fake, tmp_path, monkeypatch, buil
         return answer(request)
 
     monkeypatch.setattr(fake._server, "respond", respond)
-    executor = fake.executor(tmp_path, pace=dataclasses.replace(EAGER, download_wait=0.02))
+    executor = fake.executor(tmp_path, timings=dataclasses.replace(EAGER, download_wait=0.02))
     executor.submit(spec("b"))
     wait_for(lambda: executor.poll(["a", "b"]) == {"a": "running", "b": "ended"})
     released.set()

@@ -6,14 +6,14 @@ import pytest
 
 from pipelines.catalog.model import Platform, Stage
 from pipelines.executors.base import ExecutorError
-from pipelines.executors.jenkins import JenkinsExecutor, Pace
+from pipelines.executors.jenkins import JenkinsExecutor, Timings
 from pipelines.executors.jenkins.labels import label_problem
 from pipelines.worker.protocol.codec import read_report
 from pipelines.worker.protocol.model import EntrySpec
 from tests.fakes.jenkins.model import Agent, matches
 from tests.pipelines.executors.jenkins.conftest import COMMIT, ending, spec, state
 
-PACED = Pace(download_wait=60)
+REAL_TIMINGS = Timings(download_wait=60)
 
 
 def test_a_job_is_queued_runs_and_ends_with_its_report(fake, executor):
@@ -107,13 +107,13 @@ def test_each_refusal_says_what_to_do_and_holds_no_secret(fake, executor, tmp_pa
 def test_a_lost_answer_to_the_trigger_neither_doubles_nor_loses(
     fake, clock, tmp_path, after, status, successor
 ):
-    executor = fake.executor(tmp_path / "one", pace=PACED)
+    executor = fake.executor(tmp_path / "one", timings=REAL_TIMINGS)
     fake.gap_seconds = 0.3
     fake.fail("POST", "buildWithParameters", status=status, after=after)
     with pytest.raises(ExecutorError):
         executor.submit(spec("a"))
     if successor:
-        executor = fake.executor(tmp_path / "two", pace=PACED)
+        executor = fake.executor(tmp_path / "two", timings=REAL_TIMINGS)
     while not executor.submit(spec("a")):
         clock.sleep(0.1)
     clock.sleep(5)
@@ -123,7 +123,7 @@ def test_a_lost_answer_to_the_trigger_neither_doubles_nor_loses(
 
 
 def test_a_trigger_that_timed_out_is_given_time_to_arrive(fake, clock, tmp_path):
-    executor = fake.executor(tmp_path, pace=PACED)
+    executor = fake.executor(tmp_path, timings=REAL_TIMINGS)
     fake.fail("POST", "buildWithParameters", status=504)
     with pytest.raises(ExecutorError):
         executor.submit(spec("a"))
@@ -132,11 +132,11 @@ def test_a_trigger_that_timed_out_is_given_time_to_arrive(fake, clock, tmp_path)
         assert state(executor, "a") == "queued"
         clock.sleep(5)
 
-    assert clock.now - began >= PACED.late_trigger
+    assert clock.now - began >= REAL_TIMINGS.trigger_timeout
 
 
 def test_a_flood_of_jobs_is_taken_in_bursts(fake, clock, tmp_path):
-    executor = fake.executor(tmp_path, pace=PACED)
+    executor = fake.executor(tmp_path, timings=REAL_TIMINGS)
     fake.hold_queue()
     assert [executor.submit(spec(f"job-{number}")) for number in range(41)] == [True] * 40 + [False]
     clock.sleep(0.25)
@@ -145,7 +145,7 @@ def test_a_flood_of_jobs_is_taken_in_bursts(fake, clock, tmp_path):
 
 
 def test_two_triggers_at_once_are_coalesced_in_the_queue(fake, tmp_path):
-    one, two = (fake.executor(tmp_path / name, pace=PACED) for name in ("one", "two"))
+    one, two = (fake.executor(tmp_path / name, timings=REAL_TIMINGS) for name in ("one", "two"))
     fake.hold_queue()
     one.poll(["other"])
     two.poll(["other"])
@@ -243,7 +243,7 @@ def test_no_build_is_doubled_or_lost_under_faults_restarts_and_takeovers(fake, c
     killed = set(generator.sample(ready, 10))
     for tick in range(3000):
         if tick == 0 or generator.random() < 0.04:
-            executor = fake.executor(tmp_path / str(tick), token=fake.password, pace=PACED)
+            executor = fake.executor(tmp_path / str(tick), token=fake.password, timings=REAL_TIMINGS)
         if generator.random() < 0.02:
             fake.restart()
         clock.sleep(0.2)

@@ -23,9 +23,9 @@ def cluster(own_cluster, monkeypatch):
 
 
 @pytest.fixture
-def hurry(monkeypatch):
+def short_pauses(monkeypatch):
     for name, seconds in {"MIN_PAUSE": 0.2, "RETRY": 0.2, "SETTLE": 2, "SILENCE": 1}.items():
-        monkeypatch.setattr(f"pipelines.executors.slurm.watch.{name}_SECONDS", seconds)
+        monkeypatch.setattr(f"pipelines.executors.slurm.monitor.{name}_SECONDS", seconds)
 
 
 @pytest.fixture

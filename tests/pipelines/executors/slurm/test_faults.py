@@ -13,7 +13,7 @@ from pipelines.worker.protocol.codec import read_report
 from tests.pipelines.executors.slurm.tap import TIMED_OUT, persist
 from tests.pipelines.worker.bench import is_running, wait_for
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("hurry")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("short_pauses")]
 
 ONCE = 'echo once >> "$NOTES/runs"'
 # The command's parent is the worker.
@@ -180,7 +180,7 @@ def test_slurm_kills_a_cancelled_job_that_does_not_stop(bench, monkeypatch):
     job = bench.start(run=NOTE_PIDS)
     pids = bench.note("pids")
     os.kill(int(pids[0]), signal.SIGSTOP)
-    monkeypatch.setattr("pipelines.executors.slurm.watch.GRACE_SECONDS", 0)
+    monkeypatch.setattr("pipelines.executors.slurm.monitor.GRACE_SECONDS", 0)
     bench.executor.cancel(job)
     report = bench.finish(job).report
 

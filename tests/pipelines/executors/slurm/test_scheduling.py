@@ -24,7 +24,7 @@ def start_noting_devices(bench, name, **fields):
     return bench.start(run=script, label="first", **fields)
 
 
-@pytest.mark.usefixtures("hurry")
+@pytest.mark.usefixtures("short_pauses")
 class TestPlacement:
     def test_jobs_get_disjoint_gpus_and_wait_for_them(self, bench, cluster, gpus, monkeypatch):
         gpus.install(H100, H100)

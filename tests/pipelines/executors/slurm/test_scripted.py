@@ -21,7 +21,7 @@ class Scripted:
     def __init__(self, home, tap, monkeypatch):
         self.tap, self.now = tap, 1000.0
         clock = SimpleNamespace(time=lambda: self.now, monotonic=lambda: self.now)
-        for module in ("executor", "watch", "folder"):
+        for module in ("executor", "monitor", "job_folder"):
             monkeypatch.setattr(f"pipelines.executors.slurm.{module}.time", clock)
         monkeypatch.setenv("NAMES", str(home / "names"))
         (home / "names").touch()

@@ -1,0 +1,63 @@
+"""Stops builds, escalating from `stop` to `kill`, and cancels queue items. Requests are rate-limited."""
+
+import logging
+import time
+from collections.abc import Collection
+
+from pipelines.executors.jenkins.client import Client, JenkinsError
+from pipelines.executors.jenkins.timings import Timings
+
+log = logging.getLogger(__name__)
+
+# A build that is just starting can miss the first `stop`. `term` and `kill` skip its clean-up.
+_ACTIONS = ("stop", "stop", "term", "kill")
+_REQUESTS_PER_ROUND = 50
+_FORGET_SECONDS = 3600
+
+
+class Canceller:
+    """Call a method repeatedly until the build or item has ended. It sends a request only when one is due.
+
+    Nothing is raised, since only the next poll can show whether a request worked.
+    """
+
+    def __init__(self, client: Client, timings: Timings):
+        self._client = client
+        self._timings = timings
+        # By build or item: how many requests were accepted, and when the next is due.
+        self._progress: dict[tuple[str, int], tuple[int, float]] = {}
+        self._round_ends = 0.0
+        self._requests_left = 0
+
+    def stop_build(self, number: int) -> None:
+        accepted, _ = self._progress.get(("build", number), (0, 0))
+        action = _ACTIONS[min(accepted, len(_ACTIONS) - 1)]
+        self._send(("build", number), f"{self._client.job}{number}/{action}", {}, expect=(200, 302))
+
+    def cancel_item(self, item: int) -> None:
+        # If the item has left the queue, Jenkins answers 500. Its build is stopped once it is listed.
+        self._send(("item", item), "queue/cancelItem", {"id": str(item)}, expect=(204, 302))
+
+    def _send(
+        self, key: tuple[str, int], path: str, query: dict[str, str], *, expect: Collection[int]
+    ) -> None:
+        now = time.monotonic()
+        if now >= self._round_ends:
+            self._round_ends, self._requests_left = now + self._timings.poll_interval, _REQUESTS_PER_ROUND
+            self._progress = {k: v for k, v in self._progress.items() if v[1] > now - _FORGET_SECONDS}
+        accepted, due = self._progress.get(key, (0, now))
+        if now < due or not self._requests_left:
+            return
+        self._requests_left -= 1
+        try:
+            self._client.post(path, query, expect=expect)
+        except JenkinsError as error:
+            log.warning("%s %s was not stopped: %s", *key, error)
+            self._progress[key] = (accepted, time.monotonic() + 2 * self._timings.poll_interval)
+            if error.late:
+                self._requests_left = 0
+        else:
+            self._progress[key] = (accepted + 1, time.monotonic() + self._timings.stop)
+        if not self._requests_left:
+            # Pause after a full round, so that slow requests do not starve the rest of the service.
+            self._round_ends = time.monotonic() + self._timings.poll_interval

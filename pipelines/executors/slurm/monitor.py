@@ -1,0 +1,247 @@
+"""Tracks the live Slurm jobs. One squeue call and one batch of scancel calls serve all of them."""
+
+import logging
+import re
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+
+from pipelines.executors.base import ExecutorError, PolledState
+from pipelines.executors.slurm.client import RefusedError, SlurmClient, SqueueRow
+from pipelines.executors.slurm.final_report import end_reason, finalize
+from pipelines.executors.slurm.job_folder import FolderState, JobFolder, Submission
+from pipelines.executors.slurm.launcher import GRACE_SECONDS
+from pipelines.worker.error_lines import describe_seconds
+from pipelines.worker.protocol.model import STOPPED
+
+log = logging.getLogger(__name__)
+
+NAME_PREFIX = "stagebot-"
+
+# The pause between two squeue calls is a tenth of the time since the last change, within these bounds.
+MIN_PAUSE_SECONDS = 1.0
+MAX_PAUSE_SECONDS = 10.0
+# How long to wait after a Slurm command has failed.
+RETRY_SECONDS = 5.0
+# How long after an unanswered sbatch its job may still appear in the queue.
+SETTLE_SECONDS = 15.0
+# How long to wait for the launcher's exit record after Slurm says that the job has ended.
+SILENCE_SECONDS = 3.0
+# How long a job may stay COMPLETING, as it does when its epilog hangs.
+STUCK_SECONDS = 600.0
+
+# Pauses grow with slow commands and file systems, so that polling takes at most 10% of the time.
+_BUSY_SHARE = 0.1
+# Pending reasons that never go away.
+_NEVER_STARTS = re.compile(
+    r"PartitionTimeLimit|Invalid(Account|QOS)|(Account|QOS)NotAllowed|DependencyNever.*|\w+PerJob\w*"
+)
+
+
+@dataclass
+class _TrackedJob:
+    folder: JobFolder
+    seen: FolderState
+    # When Slurm first showed it as COMPLETING, and when it was last given to scancel.
+    completing: float | None = None
+    cancelled: float | None = None
+
+
+class JobMonitor:
+    """Reads each job's state from its folder, and marks it as ended there when it leaves Slurm's queue."""
+
+    def __init__(self, client: SlurmClient, folder_of: Callable[[str], JobFolder], *, queue_seconds: float):
+        self._client = client
+        self._folder_of = folder_of
+        self._queue_seconds = queue_seconds
+        self._jobs: dict[str, _TrackedJob] = {}
+        self._changed = time.monotonic()
+        self._next_read = 0.0
+        self._polled_at = self._poll_seconds = 0.0
+        self._failure: tuple[ExecutorError, float] | None = None
+
+    @property
+    def idle(self) -> bool:
+        return not self._jobs
+
+    def read_state(self, job: str) -> FolderState:
+        """Read a job's folder now, and track the job if it is live."""
+        tracked = self._jobs.get(job)
+        folder = tracked.folder if tracked else self._folder_of(job)
+        seen = folder.read_state(tracked.seen if tracked else None)
+        if tracked and seen.submission is None and not folder.path.parent.is_dir():
+            raise ExecutorError(f"{folder.path.parent} is gone: is the shared file system mounted?")
+        if seen.state in ("unknown", "ended"):
+            self._jobs.pop(job, None)
+        elif tracked is None or seen != tracked.seen:
+            self._jobs.setdefault(job, _TrackedJob(folder, seen)).seen = seen
+            self._changed = time.monotonic()
+        return seen
+
+    def states(self, jobs: Collection[str]) -> dict[str, PolledState]:
+        looks = {job: self.read_state(job) for job in jobs if job not in self._jobs}
+        if any(job in self._jobs for job in jobs):
+            self.poll_if_due()
+        return {job: self._latest(job, looks.get(job)).state for job in jobs}
+
+    def stop(self, job: str) -> None:
+        seen = self._latest(job)
+        # Even an unsent job is marked, in case its sbatch arrives after all.
+        if seen.submission and not (seen.stopped or seen.ended):
+            self._folder_of(job).stop(STOPPED, infrastructure=False)
+            self.read_state(job)
+
+    def note_failure(self, error: ExecutorError) -> None:
+        self._failure = (error, time.monotonic() + RETRY_SECONDS)
+
+    def raise_recent_failure(self) -> None:
+        if self._failure and time.monotonic() < self._failure[1]:
+            raise ExecutorError(str(self._failure[0]))
+
+    def poll_if_due(self) -> None:
+        self.raise_recent_failure()
+        now = time.monotonic()
+        if now >= self._next_read:
+            self._read_all()
+            self._next_read = now + (time.monotonic() - now) / _BUSY_SHARE
+        pause = min(max(MIN_PAUSE_SECONDS, (now - self._changed) / 10), MAX_PAUSE_SECONDS)
+        if self._failure or now >= self._polled_at + max(pause, self._poll_seconds / _BUSY_SHARE):
+            self._poll_queue()
+
+    def _latest(self, job: str, seen: FolderState | None = None) -> FolderState:
+        if job in self._jobs:
+            return self._jobs[job].seen
+        return seen if seen and seen.state in ("unknown", "ended") else self.read_state(job)
+
+    def _read_all(self) -> None:
+        for job in list(self._jobs):
+            self.read_state(job)
+
+    def _poll_queue(self) -> None:
+        # The folders were read first, so every job that they show as accepted was in the queue by now.
+        began, asked = time.monotonic(), time.time()
+        try:
+            rows = [row for row in self._client.queue() if row.name.startswith(NAME_PREFIX)]
+            answered = time.monotonic()
+            self._cancel(self._update_all(rows, asked))
+        except ExecutorError as error:
+            self.note_failure(error)
+            raise
+        self._failure = None
+        self._polled_at = time.monotonic()
+        # Cap it, so that one slow response does not stop the polling for minutes.
+        self._poll_seconds = min(answered - began, 3 * MAX_PAUSE_SECONDS * _BUSY_SHARE)
+
+    def _cancel(self, ids: Collection[int]) -> None:
+        try:
+            self._client.cancel(ids)
+        except RefusedError as error:
+            # scancel fails for a job that has just ended. Jobs that are still live are cancelled again.
+            log.warning("%s", error)
+
+    def _update_all(self, rows: Sequence[SqueueRow], asked: float) -> list[int]:
+        named = defaultdict(list)
+        first_running: dict[str, int] = {}
+        for row in sorted(rows, key=lambda row: row.id):
+            named[row.name].append(row)
+            if row.state == "RUNNING":
+                first_running.setdefault(row.partition, row.id)
+        unwanted = []
+        for name, job in list(self._jobs.items()):
+            submission = job.seen.submission
+            assert submission is not None
+            try:
+                if live := [row for row in named[submission.name] if row.live]:
+                    unwanted += self._update_live(job, submission, live, first_running)
+                else:
+                    self._update_gone(job, submission, named[submission.name], asked)
+            except OSError as error:
+                log.warning("the folder of job %s cannot be used: %s", name, error)
+            if job.seen.state in ("unknown", "ended"):
+                del self._jobs[name]
+        return unwanted
+
+    def _update_live(
+        self, job: _TrackedJob, submission: Submission, rows: list[SqueueRow], running: dict[str, int]
+    ) -> list[int]:
+        """Stop the job if it cannot go on, and return the ids that Slurm should cancel."""
+        seen, now = job.seen, time.monotonic()
+        if submission.status != "accepted":
+            self._save(job, replace(submission, status="accepted"))
+        elif not seen.stopped:
+            for row in rows:
+                self._stop_if_stuck(job, submission, row, running)
+        if any(row.state == "COMPLETING" for row in rows):
+            job.completing = job.completing or now
+            if now > job.completing + STUCK_SECONDS:
+                job.folder.stop("Slurm could not clean up after the job", infrastructure=True)
+                self._end(job, submission)
+        stop = job.folder.read_stop() if job.seen.stopped else None
+        # Use scancel only after the launcher has had 30 seconds to stop the worker cleanly.
+        forced = stop is not None and (not seen.started or time.time() > stop.at + 2 * GRACE_SECONDS)
+        unwanted = [
+            row.id
+            for row in rows
+            if row.state != "COMPLETING"
+            and (forced or (row.state == "PENDING" and seen.started) or row.state == "SUSPENDED")
+        ]
+        if not unwanted or (job.cancelled is not None and now < job.cancelled + RETRY_SECONDS):
+            return []
+        job.cancelled = self._changed = now
+        return unwanted
+
+    def _stop_if_stuck(
+        self, job: _TrackedJob, submission: Submission, row: SqueueRow, running: dict[str, int]
+    ) -> None:
+        if row.state == "SUSPENDED":
+            self._give_up(job, end_reason(row, started=True)[0])
+        if row.state not in ("PENDING", "REQUEUE_HOLD", "RESV_DEL_HOLD") or job.seen.started:
+            return
+        waited = time.time() - submission.since
+        if _NEVER_STARTS.fullmatch(row.reason):
+            self._give_up(job, f"Slurm will never start the job: {row.reason}")
+        elif any(running.get(partition, row.id) < row.id for partition in row.partition.split(",")):
+            # Time spent behind stagebot's own jobs does not count towards the queue time-out.
+            if waited > self._queue_seconds / 10:
+                self._save(job, replace(submission, since=time.time()))
+        elif waited > self._queue_seconds and not job.folder.read_state().started:
+            limit = describe_seconds(self._queue_seconds)
+            self._give_up(
+                job, f"the Slurm partition {row.partition} did not start the job in {limit}: {row.reason}"
+            )
+
+    def _update_gone(
+        self, job: _TrackedJob, submission: Submission, rows: list[SqueueRow], asked: float
+    ) -> None:
+        # A job that was accepted or started after the folder was read may be missing from these rows.
+        if submission.status == "sent" and not rows and not job.seen.started:
+            if asked > submission.since + SETTLE_SECONDS and job.folder.read_state() == job.seen:
+                self._save(job, replace(submission, status="unsent"))
+            return
+        seen = job.folder.read_state()
+        if seen.ended:
+            job.seen = seen
+            return
+        exit_record, start = job.folder.read_exit(), job.folder.read_start()
+        row = next((row for row in rows if start is None or row.id == start.id), None)
+        if exit_record is None or exit_record.signalled:
+            reason, infrastructure = end_reason(row, started=seen.started)
+            stop = job.folder.stop(reason, infrastructure=infrastructure)
+            silent = exit_record is None and (seen.started or not job.seen.stopped)
+            if silent and time.time() < stop.at + SILENCE_SECONDS:
+                job.seen, self._changed = seen, time.monotonic()
+                return
+        self._end(job, submission, node=row.node if row and row.node != "n/a" else "")
+
+    def _give_up(self, job: _TrackedJob, reason: str) -> None:
+        job.folder.stop(reason, infrastructure=True)
+        job.seen = replace(job.seen, stopped=True)
+
+    def _save(self, job: _TrackedJob, submission: Submission) -> None:
+        job.folder.write_submission(submission)
+        job.seen = replace(job.seen, submission=submission)
+
+    def _end(self, job: _TrackedJob, submission: Submission, *, node: str = "") -> None:
+        finalize(job.folder, submission, node=node)
+        job.seen = replace(job.seen, ended=True)

@@ -1,0 +1,161 @@
+"""Runs all of a job's entries, in as few pytest processes as possible."""
+
+import functools
+import posixpath
+from collections.abc import Callable, Hashable, Sequence
+
+from ..protocol.entry_options import targets_of, with_parents
+from ..protocol.matching import path_of
+from ..protocol.model import EntrySpec, JobSpec
+from ..protocol.outcomes import entry_report
+from ..protocol.pytest_messages import PytestRequest
+from ..workspace.clean_checkout import CleanCheckout
+from ..workspace.command_runner import CommandRunner
+from ..workspace.folder import Workspace
+from .batch_state import BatchState
+from .batches import Batch, Batcher
+from .flake_rules import FlakeRules
+from .merge_base_retries import retry_on_merge_base
+from .pytest_process import PytestProcess
+from .repeats import RepeatedEntries
+from .reporter import Reporter
+from .retry_policy import RetryPolicy
+from .retry_runner import RetryRunner
+
+
+class SuiteRunner:
+    def __init__(
+        self,
+        spec: JobSpec,
+        workspace: Workspace,
+        checkout: CleanCheckout,
+        commands: CommandRunner,
+        reporter: Reporter,
+    ):
+        self._spec = spec
+        self._workspace = workspace
+        self._checkout = checkout
+        self._commands = commands
+        self._reporter = reporter
+        self._tests_root = posixpath.normpath(spec.tests_root)
+        self._batcher = Batcher(workspace.checkout, self._tests_root)
+        self._flake_rules = FlakeRules(spec)
+        self._retry_runner = RetryRunner(spec.entries, checkout, commands.log, self._run_retry)
+        self._stop_after: tuple[str, ...] | None = None
+
+    def run(self) -> None:
+        """Run every test once."""
+        runnable = []
+        for index, entry in enumerate(self._spec.entries):
+            if obstacle := self._batcher.obstacle(entry):
+                self._commands.log.say(f"{entry.text}: {obstacle}")
+                self._reporter.record(index, entry_report(entry, [], error=obstacle))
+            else:
+                runnable.append((index, entry))
+        batches = self._batcher.batches(runnable)
+        needed = self._needed_on_merge_base(batches) if self._spec.is_base_trial else batches
+        for batch in needed:
+            if self._spec.is_base_trial and batch is needed[-1]:
+                self._stop_after = self._spec.stop_after
+            if self._spec.entries[batch.indexes[0]].repeat > 1:
+                self._run_rounds(batch)
+            else:
+                state = BatchState(
+                    self._spec.entries,
+                    batch.indexes,
+                    self._reporter.record,
+                    self._flake_rules.resume_earlier_failure,
+                )
+                self._run_group(batch, state, list(batch.indexes))
+        for index in (index for batch in batches[len(needed) :] for index in batch.indexes):
+            self._reporter.record(index, entry_report(self._spec.entries[index], []))
+
+    def retry(self, *, job_deadline: float) -> None:
+        """Retry the failed tests. On the merge base, retry the tests that failed with the change."""
+        if self._spec.is_base_trial or self._reporter.failed:
+            # Save the first results now, in case the worker dies during the retries.
+            self._reporter.write()
+        if self._spec.is_base_trial:
+            retry_on_merge_base(self._spec.compared, self._retry_runner, job_deadline)
+        elif self._reporter.failed:
+            RetryPolicy(self._flake_rules, self._retry_runner, self._flake_rules.deadline(job_deadline)).run()
+
+    def _needed_on_merge_base(self, batches: Sequence[Batch]) -> Sequence[Batch]:
+        """Return the batches up to the last one that may contain a test from `compared` or `stop_after`."""
+        asked = {path_of(name) for name in (*self._spec.stop_after, *(t.id for t in self._spec.compared))}
+        holders = {holder for path in asked for holder in with_parents(path)}
+        end = 0
+        for number, batch in enumerate(batches, 1):
+            paths = (path for index in batch.indexes for path in _paths(self._spec.entries[index]))
+            if any(path in holders or not asked.isdisjoint(with_parents(path)) for path in paths):
+                end = number
+        return batches[:end]
+
+    def _run_rounds(self, batch: Batch) -> None:
+        rounds = RepeatedEntries(self._spec.entries, self._reporter)
+        number = 0
+        while indexes := list(filter(rounds.wants_more, batch.indexes)):
+            self._commands.log.say(f"Round {number + 1} of {self._spec.entries[indexes[0]].repeat}")
+            state = BatchState(self._spec.entries, indexes, functools.partial(rounds.record, number))
+            self._run_group(batch, state, indexes)
+            number += 1
+
+    def _run_retry(self, request: PytestRequest, state: BatchState, deadline: float) -> None:
+        PytestProcess(request, state, self._commands, self._reporter).run(self._workspace, deadline)
+
+    def _run_group(self, batch: Batch, state: BatchState, indexes: list[int]) -> None:
+        """Start pytest until all entries have ended. If a process makes no progress, split the entries."""
+        while indexes := [index for index in indexes if index in state.open]:
+            progress, closed = state.progress, len(state.closed)
+            request = self._request(batch, state, indexes)
+            process = PytestProcess(request, state, self._commands, self._reporter)
+            after_leftovers = bool(self._retry_runner.processes) and not self._checkout.is_clean()
+            unexplained = process.run(self._workspace)
+            if all(a.entry.repeat <= 1 and not a.entry.probe for a in request.assignments):
+                self._retry_runner.record_process(
+                    request, state, process.collected, after_leftovers=after_leftovers
+                )
+            if state.progress > progress:
+                if unexplained:
+                    # The whole pytest session failed, so every entry that took part is an error.
+                    planned = [index for index in indexes if state.is_planned(index)]
+                    for index in planned if process.finished else state.closed[closed:]:
+                        state.fail_entry(index, unexplained.report.message)
+                continue
+            # If pytest died during start-up, the cause is a conftest file, so split by folder first.
+            groups = self._split(indexes, self._batcher.folders)
+            if len(groups) == 1 and process.started:
+                groups = self._split(indexes, _paths)
+            if len(groups) == 1:
+                message = (
+                    unexplained.report.message if unexplained else "pytest ended without running the tests"
+                )
+                for index in indexes:
+                    state.fail_entry(index, message)
+                return
+            for group in groups:
+                self._run_group(batch, state, group)
+
+    def _split(self, indexes: list[int], key: Callable[[EntrySpec], Hashable]) -> list[list[int]]:
+        groups: dict[Hashable, list[int]] = {}
+        for index in indexes:
+            groups.setdefault(key(self._spec.entries[index]), []).append(index)
+        return list(groups.values())
+
+    def _request(self, batch: Batch, state: BatchState, indexes: list[int]) -> PytestRequest:
+        return PytestRequest(
+            tests_root=self._tests_root,
+            working_tree=self._workspace.working_tree,
+            set_up_at=self._workspace.created_at if self._spec.setup else None,
+            arguments=batch.arguments,
+            assignments=state.assignments(indexes),
+            done=tuple(state.attempts),
+            fatal=tuple(state.fatal),
+            may_defer=len(self._split(indexes, _paths)) > 1,
+            stop_after=self._stop_after,
+            detailed_log=self._spec.detailed_log,
+        )
+
+
+def _paths(entry: EntrySpec) -> frozenset[str]:
+    return frozenset(map(path_of, targets_of(entry)))
