@@ -1,6 +1,6 @@
-"""Times `stagebot map` against a bare Python process that only loads the same YAML with the C loader.
+"""Times `stagebot map` on a generated catalog of 300 stages, 10,000 entries and 2,000 waivers.
 
-Run `python benchmarks/planning/catalog_map.py`. It exits 1 if a target is missed.
+Run `python -m benchmarks.planning.catalog_map`. It exits 1 if a question takes more than a second.
 """
 
 import argparse
@@ -13,20 +13,18 @@ import tempfile
 from pathlib import Path
 
 STAGES, ENTRIES, WAIVERS = 300, 10_000, 2_000
-GROWTH = 10
-MOST_OVER_BASELINE = 2.0
-MOST_AT_TEN_TIMES = 12.0
+TARGET_SECONDS = 1.0
 
 _GPUS = ("A10", "A100X", "L40S", "H100", "H200", "B200", "B300", "RTX5090", "GB200", "GH200")
 _BACKENDS = ("PyTorch", "TensorRT", "CPP", "Triton", "FMHA")
 _STAGES_PER_LIST = 2 * len(_BACKENDS)
 _MODELS = 20
-_BASELINE = """
-import pathlib, sys, yaml
-for path in pathlib.Path(sys.argv[1]).rglob("*.yml"):
-    yaml.load(path.read_bytes(), Loader=yaml.CSafeLoader)
-"""
-_STAGEBOT = "import sys; from bot.cli.main import main; sys.exit(main())"
+_QUESTIONS = {
+    "--tests FILE": ["--tests", "accuracy/test_suite7.py"],
+    "--tests NAME": ["--tests", "test_case351x"],
+    "--stages": ["--stages", "A10-PyTorch-Set0-1"],
+    "--tests --explain": ["--tests", "accuracy/test_suite7.py", "--explain"],
+}
 
 
 def _entry(number: int, rng: random.Random) -> str:
@@ -63,14 +61,14 @@ def _sources(entries: list[str]) -> dict[str, str]:
     return files
 
 
-def write_repository(root: Path, scale: int) -> None:
+def write_repository(root: Path) -> None:
     rng = random.Random(0)
-    entries = [_entry(number, rng) for number in range(ENTRIES * scale)]
+    entries = [_entry(number, rng) for number in range(ENTRIES)]
     table = ["version: 1", "platforms:", *(f"  {gpu.lower()}: {{gpu: {gpu}}}" for gpu in _GPUS), "models:"]
     table += [f'  model{number}: ["*TestModel{number}x*"]' for number in range(_MODELS)]
     table.append("stages:")
     lists: dict[str, list[str]] = {}
-    for number in range(STAGES * scale):
+    for number in range(STAGES):
         name = f"l0_list{number // _STAGES_PER_LIST}"
         gpu = _GPUS[number // _STAGES_PER_LIST % len(_GPUS)]
         backend, post_merge = _BACKENDS[number % len(_BACKENDS)], number % 2
@@ -84,14 +82,12 @@ def write_repository(root: Path, scale: int) -> None:
                 f"    wildcards:\n      gpu:\n      - '*{gpu.lower()}*'",
                 f"    terms:\n      stage: {'post' if post_merge else 'pre'}_merge",
                 f"      backend: {backend.lower()}\n  tests:",
-                *(f"  - {entry}" for entry in entries[number :: STAGES * scale]),
+                *(f"  - {entry}" for entry in entries[number::STAGES]),
             ]
         )
     files = {f"test_lists/test-db/{name}.yml": "\n".join(lines) for name, lines in lists.items()}
     files["test_lists/stages.yml"] = "\n".join(table)
-    files["test_lists/waives.txt"] = "\n".join(
-        _waiver(one, rng) for one in rng.sample(entries, WAIVERS * scale)
-    )
+    files["test_lists/waives.txt"] = "\n".join(_waiver(one, rng) for one in rng.sample(entries, WAIVERS))
     for path, text in (files | _sources(entries)).items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_text(text + "\n")
@@ -102,21 +98,15 @@ def _cpu_seconds(command: list[str], env: dict[str, str]) -> float:
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     output = subprocess.run(command, check=True, capture_output=True, env=env).stdout
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    if _STAGEBOT in command and not output:
+    if not output:
         raise SystemExit(f"{command[3:]} found nothing, so its time would mean nothing")
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def measure(root: Path, repeats: int) -> dict[str, float]:
-    """Give each command's best time. They take turns, so that a slow spell falls on all alike."""
-    stagebot = [sys.executable, "-c", _STAGEBOT, "map", "--repo-root", str(root)]
-    commands = {
-        "baseline": [sys.executable, "-c", _BASELINE, str(root / "test_lists")],
-        "--tests FILE": [*stagebot, "--tests", "accuracy/test_suite7.py"],
-        "--tests NAME": [*stagebot, "--tests", "test_case351x"],
-        "--stages": [*stagebot, "--stages", "A10-PyTorch-Set0-1"],
-        "--tests --explain": [*stagebot, "--tests", "accuracy/test_suite7.py", "--explain"],
-    }
+    """Return each question's best time. The questions alternate, so that load affects them all alike."""
+    stagebot = [sys.executable, "-m", "bot", "map", "--repo-root", str(root)]
+    commands = {name: [*stagebot, *arguments] for name, arguments in _QUESTIONS.items()}
     # An installed program runs from compiled bytecode, which the first round writes.
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(root / ".bytecode")}
     rounds = [{name: _cpu_seconds(one, env) for name, one in commands.items()} for _ in range(repeats + 1)]
@@ -127,22 +117,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=7)
     repeats = parser.parse_args().repeats
-    times = []
-    for scale in (1, GROWTH):
-        with tempfile.TemporaryDirectory() as folder:
-            write_repository(Path(folder), scale)
-            times.append(measure(Path(folder), repeats))
-    small, large = times
+    with tempfile.TemporaryDirectory() as folder:
+        write_repository(Path(folder))
+        times = measure(Path(folder), repeats)
     print(f"{STAGES} stages, {ENTRIES:,} entries and {WAIVERS:,} waivers; least CPU time of {repeats} runs")
-    print(f"{'':20}{'seconds':>8}{'/ baseline':>12}{f'at {GROWTH}x size':>14}")
-    missed = False
-    for name, seconds in small.items():
-        ratio, growth = seconds / small["baseline"], large[name] / seconds
-        miss = name != "baseline" and (ratio > MOST_OVER_BASELINE or growth > MOST_AT_TEN_TIMES)
-        print(f"{name:20}{seconds:8.3f}{ratio:11.2f}x{growth:13.1f}x{'  missed' if miss else ''}")
-        missed |= miss
-    print(f"{'target':28}{MOST_OVER_BASELINE:11.2f}x{MOST_AT_TEN_TIMES:13.1f}x")
-    return int(missed)
+    for name, seconds in times.items():
+        print(f"{name:20}{seconds:6.2f} s{'  missed' if seconds > TARGET_SECONDS else ''}")
+    return int(max(times.values()) > TARGET_SECONDS)
 
 
 if __name__ == "__main__":

@@ -3,19 +3,15 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
+from pipelines.catalog.findings import did_you_mean, quoted
 from pipelines.catalog.formats.lists import Block, TestList, query_of
-from pipelines.catalog.formats.text import did_you_mean, quoted
 from pipelines.catalog.model import Entry, Finding, Stage, StageTable, Waiver
 from pipelines.catalog.waivers.entry_overlap import WaiverIndex, wholly_in_model
-from pipelines.catalog.waivers.scopes import on_sm, scope_names
+from pipelines.catalog.waivers.scopes import in_scope
 from pipelines.errors import InputError
 from pipelines.worker.protocol.matching import covers
-
-# The protocol is imported where it is used, because `stagebot map` is held to a start-up time.
-if TYPE_CHECKING:
-    from pipelines.worker.protocol.model import EntrySpec, WaiverRule
+from pipelines.worker.protocol.model import EntrySpec, WaiverRule
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,10 +27,6 @@ class Catalog:
     findings: tuple[Finding, ...] = ()
 
     _entries: dict[Stage, tuple[Entry, ...]] = field(
-        default_factory=dict, init=False, repr=False, compare=False
-    )
-    _touching: dict[str, list[int]] = field(default_factory=dict, init=False, repr=False, compare=False)
-    _scopes: dict[tuple[str, int, bool], set[str]] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
 
@@ -67,32 +59,20 @@ class Catalog:
 
     def waivers_touching(self, entry: Entry) -> list[Waiver]:
         """Give the waivers that can touch the entry's tests, whatever their scope, in file order."""
-        if entry.text not in self._touching:
-            self._touching[entry.text] = self._index.touching(entry)
-        return [self.waivers[place] for place in self._touching[entry.text]]
+        return self._index.touching(entry)
 
     def waivers_on(self, stage: Stage, entry: Entry) -> tuple[Waiver, ...]:
         """Give the waivers in scope on the stage that can touch the entry's tests, in file order."""
-        if stage.run is not None or not self.waivers or not (touching := self.waivers_touching(entry)):
+        if stage.run is not None or not self.waivers:
             return ()
-        key = (stage.name, stage.shards, stage.numbered)
-        if key not in self._scopes:
-            self._scopes[key] = scope_names(stage)
-        names, sm = self._scopes[key], stage.platform.sm
-        return tuple(
-            waiver
-            for waiver in touching
-            if (waiver.scope is None or waiver.scope.lower() in names) and on_sm(waiver, sm)
-        )
+        return tuple(waiver for waiver in self.waivers_touching(entry) if in_scope(waiver, stage))
 
     def model_patterns(self, waiver: Waiver) -> tuple[str, ...] | None:
         """Give the patterns of the waiver's model, () if it names none, and None for an unknown one."""
         return self._index.model_patterns(waiver)
 
-    def rule(self, waiver: Waiver) -> "WaiverRule | None":
+    def rule(self, waiver: Waiver) -> WaiverRule | None:
         """Give the waiver as the matcher takes it; None for one of an unknown model, which waives nothing."""
-        from pipelines.worker.protocol.model import WaiverRule
-
         model_patterns = self.model_patterns(waiver)
         if model_patterns is None:
             return None
@@ -104,10 +84,8 @@ class Catalog:
             error=waiver.error,
         )
 
-    def spec(self, stage: Stage, entry: Entry) -> "EntrySpec":
+    def spec(self, stage: Stage, entry: Entry) -> EntrySpec:
         """Give the entry as a worker takes it."""
-        from pipelines.worker.protocol.model import EntrySpec
-
         return EntrySpec(
             text=entry.text,
             targets=entry.targets,

@@ -1,7 +1,6 @@
 """What is known of NVIDIA's GPUs by name."""
 
 import re
-from functools import lru_cache
 
 _NAMES_BY_SM = {
     70: "V100",
@@ -33,7 +32,6 @@ _BY_UPPER = {name.upper(): name for name in GPU_SMS}
 _MOST_WORDS = 3
 
 
-@lru_cache(maxsize=1024)
 def known_gpu(name: str) -> str | None:
     """Find the GPU in a name such as `DGX_B200`, `H20-3e` or `NVIDIA RTX PRO 6000 Blackwell`."""
     words = re.findall(r"[A-Z0-9]+", name.upper())

@@ -5,9 +5,11 @@ from contextlib import suppress
 
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.files import Files
+from pipelines.catalog.findings import CatalogError, error, warning
 from pipelines.catalog.formats.lists import TestList, parse_lists
 from pipelines.catalog.formats.stage_table import parse_table
-from pipelines.catalog.formats.text import MAX_FILE_BYTES, CatalogError, error, read_text, warning
+from pipelines.catalog.formats.text import MAX_FILE_BYTES, read_text
+from pipelines.catalog.formats.waiver_file import parse_waivers
 from pipelines.catalog.model import Finding, Source, StageTable, Waiver
 
 OUR_FOLDER = "test_lists"
@@ -103,9 +105,6 @@ def load_misplaced(files: Files) -> tuple[TestList, ...]:
 
 def load_waivers(files: Files) -> tuple[list[Waiver], list[Finding]]:
     """Give the waivers in file order, and what was found in reading them."""
-    # A plain `stagebot map` needs no waivers, and is held to a start-up time.
-    from pipelines.catalog.formats.waiver_file import parse_waivers
-
     path = waiver_path(files)
     try:
         waivers, findings = parse_waivers(read_text(files, path) or "", path)

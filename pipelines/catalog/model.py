@@ -5,16 +5,14 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal
 
-# As in the worker's protocol, whose import would slow every `stagebot map`.
-Marker = Literal["SKIP", "XFAIL", "UNSTABLE"]
+from pipelines.worker.protocol.model import Marker
+
 StageKind = Literal["build", "sanity", "test"]
 
 ENTRY_TIMEOUT_MINUTES = 60
 
 
-# Source, Entry and Waiver are never changed either. They are not `frozen` only because a catalog has tens of
-# thousands of them, and a frozen dataclass takes five times as long to make.
-@dataclass(unsafe_hash=True, slots=True)
+@dataclass(frozen=True)
 class Source:
     """A line of a file, named from the repository's root."""
 
@@ -110,7 +108,7 @@ class StageTable:
     multi_gpu_source: Source = field(default=Source("", 0), compare=False)
 
 
-@dataclass(unsafe_hash=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class Entry:
     """One line of a test list."""
 
@@ -126,7 +124,7 @@ class Entry:
     source: Source = field(default=Source("", 0), compare=False)
 
 
-@dataclass(unsafe_hash=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class Waiver:
     """One line of the waiver file. Two are equal when they excuse the same thing in the same way."""
 

@@ -4,7 +4,7 @@ import re
 from fnmatch import fnmatchcase
 from operator import eq, ge, gt, le, lt
 
-from pipelines.catalog.formats.text import quoted
+from pipelines.catalog.findings import quoted
 from pipelines.catalog.formats.yaml_nodes import Node, as_number
 from pipelines.catalog.model import Source
 

@@ -2,7 +2,8 @@
 
 import re
 
-from pipelines.catalog.formats.text import MAX_LINE_LENGTH, CatalogError, quoted
+from pipelines.catalog.findings import CatalogError, quoted
+from pipelines.catalog.formats.text import MAX_LINE_LENGTH
 from pipelines.catalog.model import ENTRY_TIMEOUT_MINUTES, Entry, Source
 from pipelines.worker.protocol.matching import holds, normal_id, path_of
 
@@ -21,13 +22,12 @@ _TAKE_NO_VALUE = re.compile(r"-[xsvql]+|--(?:verbose|quiet|exitfirst|doctest-mod
 
 def straighten(text: str) -> str:
     """Turn a word processor's quotes into plain ones."""
-    return text if text.isascii() else text.translate(_STRAIGHT)
+    return text.translate(_STRAIGHT)
 
 
 def words_of(text: str) -> list[str]:
     """Split at the blanks that are outside quotes and parameters."""
-    words = text.split()
-    return words if len(words) < 2 else _WORD.findall(text)
+    return _WORD.findall(text)
 
 
 def unquote(word: str) -> str:
@@ -84,7 +84,7 @@ def _sort_words(words: list[str], source: Source) -> tuple[list[str], list[str]]
     options: list[str] = []
     previous = ""
     for word in words:
-        bare = re.sub(ENCLOSED, "", word) if '"' in word or "'" in word else ""
+        bare = re.sub(ENCLOSED, "", word)
         if '"' in bare or "'" in bare:
             raise CatalogError.at(source, f"the quote in {quoted(word)} is never closed")
         if word == "-":
@@ -129,7 +129,7 @@ def _is_value(option: str, word: str) -> bool:
 
 
 def _target(word: str, source: Source) -> str:
-    if word.startswith("/") or (".." in word and ".." in path_of(word).split("/")):
+    if word.startswith("/") or ".." in path_of(word).split("/"):
         raise CatalogError.at(source, f"{quoted(word)} must be relative to the tests root, and inside it")
     return normal_id(word)
 
@@ -153,8 +153,6 @@ def option_values(entry: Entry, name: str) -> list[str]:
 
 def leaves_out(entry: Entry, node_id: str) -> bool:
     """Say whether the entry's `--ignore` or `--deselect` removes the node with all that it holds."""
-    if not entry.options:
-        return False
     # pytest collects what it is given by name even from an ignored folder.
     ignored = [
         path

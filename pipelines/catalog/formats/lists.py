@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from pipelines.catalog.findings import CatalogError, error
 from pipelines.catalog.formats.conditions import BOUNDS, Places, read_ranges, read_values
 from pipelines.catalog.formats.entries import begins_entry, parse_entry
-from pipelines.catalog.formats.text import MAX_LINE_LENGTH, CatalogError, error
-from pipelines.catalog.formats.yaml_nodes import Node, as_number, read_document
+from pipelines.catalog.formats.text import MAX_LINE_LENGTH
+from pipelines.catalog.formats.yaml_nodes import Node, as_number, parse_yaml
 from pipelines.catalog.gpus import reported_names
 from pipelines.catalog.model import Entry, Finding, Source, Stage
 from pipelines.catalog.stage_names import BACKENDS, has_tag
@@ -71,9 +72,8 @@ class TestList(NamedTuple):
 
 
 def _same_number(value: str, wanted: frozenset[str]) -> bool:
-    return (
-        value[:1].isdigit() and (number := as_number(value)) is not None and number in map(as_number, wanted)
-    )
+    number = as_number(value)
+    return value[:1].isdigit() and number is not None and number in map(as_number, wanted)
 
 
 def _within(value: str, bound: str, limit: float) -> bool:
@@ -113,19 +113,11 @@ def query_of(stage: Stage) -> Query:
 
 def parse_lists(text: str, path: str) -> tuple[list[TestList], list[Finding]]:
     """Give the file's lists, less the blocks and entries that are wrong, and an error for each of those."""
-    kept: list[TestList] = []
-
-    def build(root: Node) -> None:
-        wrong: list[Finding] = []
-        kept[:] = _lists(root, wrong)
-        if wrong:
-            raise CatalogError(*wrong)
-
+    wrong: list[Finding] = []
     try:
-        read_document(text, path, build)
+        return _lists(parse_yaml(text, path), wrong), wrong
     except CatalogError as problem:
-        return kept, list(problem.findings)
-    return kept, []
+        return [], list(problem.findings)
 
 
 def _lists(root: Node, wrong: list[Finding]) -> list[TestList]:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from pipelines.catalog.formats.text import CatalogError, did_you_mean, quoted
-from pipelines.catalog.formats.yaml_nodes import Node, as_number, read_document
+from pipelines.catalog.findings import CatalogError, did_you_mean, quoted
+from pipelines.catalog.formats.yaml_nodes import Node, as_number, parse_yaml
 from pipelines.catalog.gpus import sm_of
 from pipelines.catalog.model import Finding, InputRule, Platform, Stage, StageTable
 from pipelines.catalog.stage_names import MAX_SHARDS, NAME, NAME_RULE, implied_stage, runs_on_demand
@@ -23,10 +23,7 @@ _MAX_GPUS = 9999
 
 def parse_table(text: str, path: str) -> StageTable:
     """Raises CatalogError, with every wrong stage rather than only the first."""
-    return read_document(text, path, _table)
-
-
-def _table(root: Node) -> StageTable:
+    root = parse_yaml(text, path)
     # A later version may have other keys, so its number is the thing to complain of.
     version = root.mapping("the stage table").get("version")
     if version is not None and as_number(version.value) != TABLE_VERSION:
@@ -36,16 +33,15 @@ def _table(root: Node) -> StageTable:
     absent = Node(None, root.path, root.line)
     platforms = {name: _platform(name, node) for name, node in keys["platforms"].mapping("platforms").items()}
     defaults = {key: keys[key] for key in _DEFAULTS if key in keys}
+    models = keys.get("models", absent)
     return StageTable(
         tests_root=_tests_root(keys["tests_root"]) if "tests_root" in keys else "tests",
         platforms=platforms,
         stages=_stages(keys["stages"], platforms, defaults),
-        models=_models(keys.get("models", absent)),
+        models=_models(models),
         multi_gpu_paths=keys.get("multi_gpu_paths", absent).texts("multi_gpu_paths"),
         inputs=tuple(_input_rule(node) for node in keys.get("inputs", absent).sequence("inputs")),
-        model_sources={
-            name: node.source for name, node in keys.get("models", absent).mapping("models").items()
-        },
+        model_sources={name: node.source for name, node in models.mapping("models").items()},
         multi_gpu_source=keys.get("multi_gpu_paths", absent).source,
     )
 

@@ -4,16 +4,9 @@ import re
 from datetime import date
 from typing import Any
 
+from pipelines.catalog.findings import CatalogError, did_you_mean, error, note, quoted, warning
 from pipelines.catalog.formats.entries import ENCLOSED, split_markers, straighten, words_of
-from pipelines.catalog.formats.text import (
-    MAX_LINE_LENGTH,
-    CatalogError,
-    did_you_mean,
-    error,
-    note,
-    quoted,
-    warning,
-)
+from pipelines.catalog.formats.text import MAX_LINE_LENGTH
 from pipelines.catalog.model import Finding, Source, Waiver
 from pipelines.worker.protocol.matching import LITERAL, escape_id
 

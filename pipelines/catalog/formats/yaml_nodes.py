@@ -5,13 +5,14 @@ repeated key in silence, and would turn the GPU `5090` into a number and the nam
 """
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cached_property
-from typing import Any, TypeVar
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import yaml
 
-from pipelines.catalog.formats.text import CatalogError, did_you_mean, quoted
+from pipelines.catalog.findings import CatalogError, did_you_mean, quoted
 from pipelines.catalog.model import Source
 
 MAX_DEPTH = 32
@@ -20,22 +21,19 @@ MAX_ALIASED_VALUES = 100_000
 _CHARACTERS_PER_VALUE = 64
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+# The parser rejects a tab on an otherwise blank line, although nobody can see it there.
+_BLANK_LINE_WITH_TAB = re.compile(r"^ *\t[ \t]*$", re.MULTILINE)
 
-T = TypeVar("T")
 
-
+@dataclass(eq=False)
 class Node:
-    """A value and its place. Each accessor raises CatalogError for a value of another kind."""
+    """A value and its line. Each accessor raises CatalogError, naming `what`, for a value of another type."""
 
-    __slots__ = ("continuations", "line", "path", "value")
-
-    def __init__(self, value: "str | list[Node] | dict[str, Node] | None", path: str, line: int) -> None:
-        self.value = value
-        self.path = path
-        self.line = line
-        # The further lines that YAML joined into an unquoted text.
-        self.continuations: Sequence[Node] = ()
+    value: "str | list[Node] | dict[str, Node] | None"
+    path: str
+    line: int
+    # For an unquoted string over several lines: the lines after the first, which YAML joined into it.
+    continuations: Sequence["Node"] = ()
 
     @property
     def source(self) -> Source:
@@ -101,33 +99,21 @@ def as_number(value: object) -> float | None:
     return number if math.isfinite(number) else None
 
 
-def read_document(text: str, path: str, build: Callable[[Node], T]) -> T:
-    """Give what `build` makes of the YAML. Either may raise CatalogError.
-
-    YAML forbids indenting with tabs, and how wide the author's were is unknown, so the first usual width
-    at which `build` accepts the file is taken.
-    """
-    first: CatalogError | None = None
-    for candidate in _spellings(text):
-        try:
-            root = _parse(candidate, path)
-        except yaml.YAMLError as problem:
-            first = first or _syntax_error(problem, candidate, path)
-            continue
-        try:
-            return build(root)
-        except CatalogError as problem:
-            if candidate is text:
-                raise
-            first = problem
-    assert first is not None
-    raise first
-
-
-def _spellings(text: str) -> Iterator[str]:
-    yield text
-    if "\t" in text:
-        yield from (text.expandtabs(width) for width in (8, 4, 2))
+def parse_yaml(text: str, path: str) -> Node:
+    """Return the root of the file's only document. Raise CatalogError if it is invalid or over a limit."""
+    text = _BLANK_LINE_WITH_TAB.sub("", text)
+    loader = yaml.CSafeLoader(text)
+    builder = _TreeBuilder(loader.get_event, text, path)
+    documents = []
+    try:
+        while (event := loader.get_event()) is not None:
+            if isinstance(event, yaml.NodeEvent) and (root := builder.node(event, 0)).value is not None:
+                documents.append(root)
+    except yaml.YAMLError as problem:
+        raise _syntax_error(problem, text, path) from None
+    if len(documents) > 1:
+        raise documents[1].wrong("a second YAML document begins here; remove the `---` before it")
+    return documents[0] if documents else Node(None, path, 1)
 
 
 def _syntax_error(problem: yaml.YAMLError, text: str, path: str) -> CatalogError:
@@ -135,7 +121,9 @@ def _syntax_error(problem: yaml.YAMLError, text: str, path: str) -> CatalogError
         line, cause = problem.problem_mark.line + 1, str(problem.problem)
         if problem.context_mark is not None and problem.context_mark.line + 1 != line:
             cause += f", {problem.context} from line {problem.context_mark.line + 1}"
-        if "alias" in (problem.context or ""):
+        if text[problem.problem_mark.index :].startswith("\t"):
+            cause = "a tab is used as indentation; replace it with spaces"
+        elif "alias" in (problem.context or ""):
             cause += "; quote a text that begins with `*`"
     else:
         line = text.encode().count(b"\n", 0, getattr(problem, "position", 0)) + 1
@@ -143,22 +131,10 @@ def _syntax_error(problem: yaml.YAMLError, text: str, path: str) -> CatalogError
     return CatalogError.at(Source(path, line), f"this is not valid YAML: {cause}")
 
 
-def _parse(text: str, path: str) -> Node:
-    loader = _Loader(text)
-    builder = _Builder(loader.get_event, text, path)
-    documents = []
-    while (event := loader.get_event()) is not None:
-        if isinstance(event, yaml.NodeEvent) and (root := builder.node(event, 0)).value is not None:
-            documents.append(root)
-    if len(documents) > 1:
-        raise documents[1].wrong("a second YAML document begins here; remove the `---` before it")
-    return documents[0] if documents else Node(None, path, 1)
-
-
-class _Builder:
+class _TreeBuilder:
     def __init__(self, next_event: Callable[[], Any], text: str, path: str) -> None:
         self._next = next_event
-        self._text = text
+        self._lines = text.splitlines()
         self._path = path
         self._anchors: dict[str, tuple[Node, int]] = {}
         # The number of values so far with every alias written out, and the aliases' part in that.
@@ -192,10 +168,6 @@ class _Builder:
         if event.anchor is not None:
             self._anchors[event.anchor] = (node, size)
         return node
-
-    @cached_property
-    def _lines(self) -> list[str]:
-        return self._text.splitlines()
 
     def _continuations(self, first: int, end: Any) -> list[Node]:
         texts = [*self._lines[first : end.line], self._lines[end.line][: end.column]]
@@ -233,4 +205,4 @@ class _Builder:
                 # A block starts on the line after its key, and a mistake in the key is on the key's line.
                 value.line = key.line
                 own[name] = value
-        return merged | own if merged else own
+        return merged | own

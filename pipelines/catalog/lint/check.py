@@ -5,8 +5,8 @@ from datetime import date
 
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.files import Files
+from pipelines.catalog.findings import did_you_mean, error, note, quoted, warning
 from pipelines.catalog.formats.lists import query_of
-from pipelines.catalog.formats.text import did_you_mean, error, note, quoted, warning
 from pipelines.catalog.gpus import sm_of
 from pipelines.catalog.lint.conditions import check_conditions
 from pipelines.catalog.lint.input_rules import check_inputs

@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from pipelines.catalog.catalog import Catalog
+from pipelines.catalog.findings import did_you_mean, note, quoted, warning
 from pipelines.catalog.formats.entries import leaves_out, option_values
-from pipelines.catalog.formats.text import did_you_mean, note, quoted, warning
 from pipelines.catalog.model import Entry, Finding, Source, Waiver
 from pipelines.worker.protocol.matching import containers, holds, path_of, waiver_for
 

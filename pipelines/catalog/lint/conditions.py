@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from functools import cache
 
 from pipelines.catalog.catalog import Catalog
+from pipelines.catalog.findings import did_you_mean, error, quoted, warning
 from pipelines.catalog.formats.lists import CONDITION_KEYS, USUAL_VALUES, query_of
-from pipelines.catalog.formats.text import did_you_mean, error, quoted, warning
 from pipelines.catalog.model import Finding
 
 # Any key and any value is allowed, so only one this near to a known one is taken for a slip.

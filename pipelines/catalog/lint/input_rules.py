@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from pipelines.catalog.files import Files
-from pipelines.catalog.formats.text import note, quoted, warning
+from pipelines.catalog.findings import note, quoted, warning
 from pipelines.catalog.load import is_catalog_file
 from pipelines.catalog.model import Finding, StageTable
 from pipelines.catalog.patterns import matching

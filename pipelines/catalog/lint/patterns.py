@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.files import Files
-from pipelines.catalog.formats.text import quoted, warning
+from pipelines.catalog.findings import quoted, warning
 from pipelines.catalog.mapping.mapper import Mapper
 from pipelines.catalog.model import Finding
 from pipelines.catalog.patterns import matching

@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pipelines.catalog.catalog import Catalog
+from pipelines.catalog.findings import error, quoted
 from pipelines.catalog.formats.lists import Block, query_of
-from pipelines.catalog.formats.text import error, likeliest, quoted
 from pipelines.catalog.model import Entry, Finding, Stage, StageTable
+from pipelines.suggest import nearest
 
 _MAX_REASONS = 3
 
@@ -66,7 +67,7 @@ def check_new_entries(catalog: Catalog, *, before: Catalog, proposed: StageTable
 
 def _why(name: str, block: Block, stages: dict[str, list[Stage]]) -> str:
     if name not in stages:
-        near = likeliest(name, stages, cutoff=0.8)
+        near = nearest(name, stages, cutoff=0.8)
         return f"no stage has the list {name}" + (f" (did you mean {quoted(near)}?)" if near else "")
     queries = ((stage, query_of(stage)) for stage in stages[name][:_MAX_REASONS])
     reasons = (

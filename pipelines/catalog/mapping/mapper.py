@@ -48,29 +48,20 @@ class _Pattern:
         self.text = text
         path = path_of(text)
         self.unread_file = path if "." in path and not is_test_file(path) else None
-        self._pieces = text.lower().split()
-        self._clue = max(text.lower().replace("*", " ").split(), key=len, default="")
-        self._places = [
+        # Each way to cut a word of the pattern into a folder, file, class or function, and the rest.
+        self._cuts = [
             (holder.lower(), piece[len(holder) :], piece)
             for piece in map(normal_id, text.split())
             for holder in dict.fromkeys((*containers(piece)[:-1], piece.partition("[")[0]))
             if holder and holder != piece
         ]
-        self._ends = tuple(holder for holder, _, _ in self._places)
-
-    def in_text(self, text: str) -> bool:
-        return self._clue in text.lower() and mentions(self.text, text)
-
-    def may_be_in(self, target: str) -> bool:
-        """Rule out quickly most of the targets of which `place_in` would find nothing."""
-        return target == "." or target.lower().endswith(self._ends)
 
     def place_in(self, target: str) -> tuple[str, bool] | None:
         """Give the node inside the target that the pattern names, and whether it spells its whole path."""
         lowered = target.lower()
         if target == ".":
-            return (self.text, True) if len(self._pieces) == 1 and ".py" in self.text else None
-        for holder, rest, piece in self._places:
+            return (self.text, True) if len(self.text.split()) == 1 and ".py" in self.text else None
+        for holder, rest, piece in self._cuts:
             node = target + rest
             ends_here = lowered == holder or lowered.endswith((f"/{holder}", f"::{holder}"))
             if ends_here and mentions(self.text, f"{node} {piece}"):
@@ -97,10 +88,8 @@ class Mapper:
             piece = piece.removeprefix("./")
             for prefix in (f"{root}/", "tests/"):
                 rest = piece.removeprefix(prefix)
-                names_place = rest != piece and repository_path(root, path_of(rest)) == path_of(piece).rstrip(
-                    "/"
-                )
-                if names_place and rest and not self._listed(piece):
+                same_path = repository_path(root, path_of(rest)) == path_of(piece).rstrip("/")
+                if rest and rest != piece and same_path and not self._listed(piece):
                     piece = rest
                     break
             pieces.append(piece)
@@ -148,16 +137,11 @@ class Mapper:
                         yield Hit(stage, entry, given, match)
 
     def _match(self, entry: Entry, pattern: _Pattern) -> Match | None:
-        if not pattern.in_text(entry.written):
+        if not mentions(pattern.text, entry.written):
             if self._names_unread_file(entry, pattern):
                 return Match((pattern.text,), doubt=_NOT_A_TEST_FILE)
-            for target in entry.targets:
-                if not is_single(target) and (
-                    pattern.may_be_in(target) or self.sources.may_hold(path_of(target), pattern.text)
-                ):
-                    return self._inside(entry, pattern)
-            return None
-        named = tuple(target for target in entry.targets if pattern.in_text(target))
+            return self._inside(entry, pattern)
+        named = tuple(target for target in entry.targets if mentions(pattern.text, target))
         if len(named) == len(entry.targets):
             return Match(named, whole=True)
         if named:
@@ -181,7 +165,7 @@ class Mapper:
         """Judge a pattern that is in the entry's line, but in no single one of its targets."""
         whole = Match(entry.targets, whole=True)
         words = " ".join(entry.options).replace("(", " ").split()
-        if not pattern.in_text(entry.text):
+        if not mentions(pattern.text, entry.text):
             otherwise = Match(entry.targets, doubt=_IN_MARKERS, unlikely=True)
         elif " -" in pattern.text:
             return whole
@@ -212,8 +196,6 @@ class Mapper:
                     sure.append(node)
                 elif anchored:
                     refuted.append(node)
-        if not (sure or possible or refuted):
-            return None
         sure, possible, refuted = (_kept(entry, nodes) for nodes in (sure, possible, refuted))
         if sure or possible:
             return Match((*sure, *possible), doubt=_selector(entry) or (None if sure else _BY_PARAMETERS))

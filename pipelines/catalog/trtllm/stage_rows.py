@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
+from pipelines.catalog.findings import CatalogError, warning
 from pipelines.catalog.formats.stage_table import MAX_JOBS
-from pipelines.catalog.formats.text import CatalogError, warning
 from pipelines.catalog.model import Finding, Source
 from pipelines.catalog.stage_names import MAX_SHARDS, NAME, NAME_RULE
 from pipelines.catalog.trtllm.groovy import Code, NotConstant, Value

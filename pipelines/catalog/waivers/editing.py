@@ -1,12 +1,10 @@
 """Adds and removes lines of the waiver file, leaving every other byte as it was."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Collection
 
-from pipelines.catalog.formats.text import encoding_of
 from pipelines.catalog.model import Waiver
-
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
 def waiver_line(waiver: Waiver) -> str:
@@ -25,16 +23,15 @@ def waiver_line(waiver: Waiver) -> str:
 
 
 def with_line(data: bytes, line: str) -> bytes:
-    """Append a line, in the file's own encoding and with its own line ending."""
-    text = data.decode(encoding_of(data))
-    ending = found[0] if (found := re.search(r"\r\n|\r|\n", text)) else "\n"
-    if text and not text.endswith(("\r", "\n")):
-        text += ending
-    return (text + line + ending).encode(encoding_of(data))
+    """Append a line, with the line ending that the file already uses."""
+    ending = found[0] if (found := re.search(rb"\r\n|\r|\n", data)) else b"\n"
+    if data.removeprefix(BOM_UTF8) and not data.endswith((b"\r", b"\n")):
+        data += ending
+    return data + line.encode() + ending
 
 
 def without_lines(data: bytes, numbers: Collection[int]) -> bytes:
-    """Remove the lines with these numbers, counted from 1."""
-    lines = _LINE.findall(data.decode(encoding_of(data)))
-    kept = (line for number, line in enumerate(lines, start=1) if number not in numbers)
-    return "".join(kept).encode(encoding_of(data))
+    """Remove the lines with these numbers, counted from 1. A byte order mark stays."""
+    mark = BOM_UTF8 if data.startswith(BOM_UTF8) else b""
+    lines = data.removeprefix(mark).splitlines(keepends=True)
+    return mark + b"".join(line for number, line in enumerate(lines, start=1) if number not in numbers)

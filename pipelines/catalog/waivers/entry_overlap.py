@@ -5,7 +5,8 @@ would apply.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 
 from pipelines.catalog.formats.entries import is_single, leaves_out, words_of
 from pipelines.catalog.model import Entry, Waiver
@@ -45,6 +46,8 @@ def spelled_nodes(pattern: str) -> list[str]:
 
 def may_cover(pattern: str, target: str) -> bool:
     """Say whether a waiver's pattern could cover one of the target's tests."""
+    if pattern == "*":
+        return True
     head, *others = pieces = pattern_pieces(pattern)
     if not (target.startswith(head) or head.startswith(target) or "." in (head, target)):
         return False
@@ -76,95 +79,55 @@ def wholly_in_model(target: str, patterns: Sequence[str]) -> bool:
 
 def names_whole_entry(pattern: str) -> bool:
     """Say whether a waiver's pattern has options or several targets, and so fits only its identical entry."""
-    if " " not in pattern:
-        return False
-    *leading, last = words_of(pattern)
+    words = words_of(pattern)
     # A blank after neither a file nor a test, and before no option, may be part of a folder's name.
-    options = any(word.startswith("-") and word != "-" for word in (*leading, last))
-    return bool(leading) and (options or any(word.endswith(".py") or "::" in word for word in leading))
-
-
-def _clue(pattern: str) -> str:
-    """Give a text that every match contains: a quick way to rule most ids out."""
-    return "" if pattern == "." else max(pattern.split("*"), key=len)
-
-
-class _Lines:
-    """The places of the waivers that share a pattern, sorted by what their models ask of a node."""
-
-    def __init__(self) -> None:
-        self._without_model: list[int] = []
-        self._by_model: dict[tuple[str, ...], list[int]] = {}
-        self._clues: list[tuple[str, tuple[str, ...]]] = []
-        # A model whose pattern begins with `*` may have tests in any node that holds others.
-        self._floating: list[int] = []
-        self._anchored: list[tuple[str, ...]] = []
-
-    def add(self, place: int, model: tuple[str, ...]) -> None:
-        if not model:
-            self._without_model.append(place)
-            return
-        floating = any(pattern.startswith("*") for pattern in model)
-        if model not in self._by_model:
-            self._clues += [(_clue(pattern.lower()), model) for pattern in model]
-            self._anchored += [] if floating else [model]
-        self._by_model.setdefault(model, []).append(place)
-        self._floating += [place] if floating else []
-
-    def possible_in(self, node_id: str) -> list[int]:
-        if not self._by_model:
-            return self._without_model
-        if is_single(node_id):
-            lowered = node_id.lower()
-            found, models = [], [model for clue, model in self._clues if clue in lowered]
-        else:
-            found, models = self._floating, self._anchored
-        chosen = [
-            place for model in models if may_be_in_model(node_id, model) for place in self._by_model[model]
-        ]
-        return self._without_model + found + chosen
+    options = any(word.startswith("-") and word != "-" for word in words)
+    return len(words) > 1 and (options or any(word.endswith(".py") or "::" in word for word in words[:-1]))
 
 
 class WaiverIndex:
-    """Finds the waivers that can touch an entry without trying each in turn. It answers with their places."""
+    """Finds the waivers that can touch an entry, without comparing every entry with every waiver."""
 
     def __init__(self, waivers: Sequence[Waiver], models: Mapping[str, tuple[str, ...]]) -> None:
+        self._waivers = waivers
         self._models = {name.lower(): patterns for name, patterns in models.items()}
-        self._lines: dict[str, _Lines] = {}
-        # Patterns under the deepest node that they spell out in full, and under all that holds that node.
-        self._at: dict[str, list[tuple[str, str]]] = defaultdict(list)
-        self._below: dict[str, list[str]] = defaultdict(list)
-        for place, waiver in enumerate(waivers):
-            if (model := self.model_patterns(waiver)) is not None:
-                self._lines_of(waiver.entry).add(place, model)
+        # Each of these maps to positions in `waivers`. `_at` is keyed by the innermost node that a pattern
+        # spells out, and `_below` by every node that contains that one.
+        self._by_text: dict[str, list[int]] = defaultdict(list)
+        self._at: dict[str, list[int]] = defaultdict(list)
+        self._below: dict[str, list[int]] = defaultdict(list)
+        for position, waiver in enumerate(waivers):
+            self._by_text[waiver.entry].append(position)
+            if not names_whole_entry(waiver.entry):
+                *outer, innermost = [".", *spelled_nodes(waiver.entry)]
+                self._at[innermost].append(position)
+                for node in outer:
+                    self._below[node].append(position)
+        # Planning and linting ask about the same entry once for each stage that runs it.
+        self.touching = cache(self._find_touching)
 
     def model_patterns(self, waiver: Waiver) -> tuple[str, ...] | None:
-        """Give the patterns of the waiver's model, () if it names none, and None for an unknown one."""
+        """Return the patterns of the waiver's model: () if it names none, None if the model is unknown."""
         return () if waiver.model is None else self._models.get(waiver.model.lower())
 
-    def _lines_of(self, text: str) -> _Lines:
-        if text not in self._lines:
-            self._lines[text] = _Lines()
-            if not names_whole_entry(text):
-                chain = [".", *spelled_nodes(text)]
-                self._at[chain[-1]].append((text, _clue(unescaped(text))))
-                for holder in chain[:-1]:
-                    self._below[holder].append(text)
-        return self._lines[text]
+    def _find_touching(self, entry: Entry) -> list[Waiver]:
+        """Return the waivers that can touch the entry's tests on some stage, in file order."""
+        found = set()
+        for position, node in self._candidates(entry):
+            patterns = self.model_patterns(self._waivers[position])
+            if patterns is not None and may_be_in_model(node, patterns):
+                found.add(position)
+        return [self._waivers[position] for position in sorted(found)]
 
-    def touching(self, entry: Entry) -> list[int]:
-        """Give, in file order, the waivers that can touch the entry's tests on some stage."""
-        found: list[int] = []
-        identical = self._lines.get(entry.text)
+    def _candidates(self, entry: Entry) -> Iterator[tuple[int, str]]:
+        """Yield the position of each waiver whose pattern overlaps the entry, and the node where it does."""
         for target in entry.targets:
-            if identical:
-                found += identical.possible_in(target)
-            single = is_single(target)
-            for holder in (".", *containers(target)):
-                for text, clue in self._at.get(holder, ()):
-                    if text == "*" or ((not single or clue in target) and may_cover(text, target)):
-                        found += self._lines[text].possible_in(target)
-            for text in () if single else self._below.get(target, ()):
-                if not leaves_out(entry, unescaped(text)):
-                    found += self._lines[text].possible_in(named_id(text) or target)
-        return sorted(set(found))
+            yield from ((position, target) for position in self._by_text.get(entry.text, ()))
+            for node in (".", *containers(target)):
+                for position in self._at.get(node, ()):
+                    if may_cover(self._waivers[position].entry, target):
+                        yield position, target
+            for position in () if is_single(target) else self._below.get(target, ()):
+                pattern = self._waivers[position].entry
+                if not leaves_out(entry, unescaped(pattern)):
+                    yield position, named_id(pattern) or target

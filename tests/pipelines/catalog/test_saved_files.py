@@ -1,13 +1,15 @@
-"""Files as editors really save them, and files that are meant to hurt."""
+"""Files as editors really save them, and files that are too large or too deep."""
 
 import random
 import re
+from codecs import BOM_UTF8
 
 import pytest
 
 from pipelines.catalog.formats.text import MAX_FILE_BYTES, MAX_LINE_LENGTH
 from pipelines.catalog.load import load_table
 from pipelines.catalog.trtllm.stage_rows import read_rows
+from pipelines.catalog.waivers.editing import with_line, without_lines
 from pipelines.errors import InputError
 from tests.pipelines.catalog.repos import LIST, TABLE, WAIVES, MemoryFiles, opened, repository
 from tests.pipelines.catalog.test_upstream import PIPELINE
@@ -34,24 +36,16 @@ models -k "w4" XFAIL (bug) error="max"
 }
 
 
-def tabbed(width):
-    return lambda text: re.sub(r"(?m)^ +", lambda blanks: blanks[0].replace(" " * width, "\t"), text).encode()
-
-
 SAVED_AS = {
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "CR": lambda text: text.replace("\n", "\r").encode(),
     "BOM": lambda text: text.encode("utf-8-sig"),
-    "UTF-16": lambda text: text.encode("utf-16"),
     "no last line end": lambda text: text.rstrip().encode(),
     "trailing blanks": lambda text: text.replace("\n", " \t \n\n").encode(),
+    "blank lines": lambda text: ("\n" + text.replace("\n", "\n\n \n\t\n  \t\n")).encode(),
     "tabs between words": lambda text: re.sub(
         r"(?<=\S) (?=SKIP|XFAIL|TIME|ISO|[(#]|-k|own)", "\t", text
     ).encode(),
-    "tabs after dashes": lambda text: text.replace("  - ", "  -\t").encode(),
-    "tabs of 2": tabbed(2),
-    "tabs of 4": tabbed(4),
-    "tabs of 8": tabbed(8),
     "no-break spaces": lambda text: text.replace(" ", "\xa0").encode(),
     "lower-case markers": lambda text: re.sub(
         "SKIP|XFAIL|TIMEOUT|ISOLATION", lambda m: m[0].lower(), text
@@ -74,6 +68,55 @@ def test_a_file_saved_another_way_reads_as_the_clean_one(way):
     stages, *_, findings = clean = meaning(CLEAN)
     assert [len(spec.waivers) for _, spec in stages[-1][1]] == [1, 1] and not findings
     assert meaning({path: SAVED_AS[way](text) for path, text in CLEAN.items()}) == clean
+
+
+def only_error(path, content):
+    try:
+        catalog, _ = opened(CLEAN | {path: content})
+    except InputError as problem:
+        [finding] = problem.findings
+    else:
+        [finding] = catalog.findings
+    assert finding.severity == "error"
+    return str(finding)
+
+
+@pytest.mark.parametrize("path", CLEAN)
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_a_utf16_file_is_an_error_that_says_how_to_save_it(path, encoding):
+    message = only_error(path, CLEAN[path].encode(encoding))
+    assert re.fullmatch(rf"{path}:1: error: .*UTF-16.*; save the file as UTF-8", message)
+
+
+@pytest.mark.parametrize("start", [b"", BOM_UTF8])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("appended", ["\xe9".encode("latin-1"), "* SKIP\n".encode("utf-16-le")])
+def test_a_line_appended_in_another_encoding_is_named(start, ending, appended):
+    content = start + CLEAN[WAIVES].replace("\n", ending).encode() + appended
+    assert re.fullmatch(rf"{WAIVES}:3: error: .*; save the file as UTF-8", only_error(WAIVES, content))
+
+
+@pytest.mark.parametrize(
+    ("path", "spaces", "tab", "line"),
+    [
+        ("test_lists/stages.yml", "\n  ", "\n\t", 4),
+        ("test_lists/stages.yml", "  - ", "  -\t", 9),
+        (LIST, "\n        ", "\n\t", 7),
+        (LIST, "\n    ", "\n  \t", 5),
+        (LIST, "\n  - models", "\n\t- models", 12),
+    ],
+)
+def test_yaml_indented_with_a_tab_is_an_error_on_that_line(path, spaces, tab, line):
+    message = only_error(path, ("# caf\xe9\n" + CLEAN[path].replace(spaces, tab)).encode())
+    assert re.fullmatch(rf"{path}:{line}: error: .*a tab .*; replace it with spaces", message)
+
+
+@pytest.mark.parametrize("start", [b"", BOM_UTF8])
+def test_editing_keeps_the_byte_order_mark_and_each_lines_own_ending(start):
+    lines = "a SKIP\r\n# caf\xe9\u2028\xa0\rb SKIP\nc SKIP".encode()
+    assert without_lines(start + lines, {1, 3}) == start + "# caf\xe9\u2028\xa0\rc SKIP".encode()
+    assert with_line(start + lines, "d SKIP") == start + lines + b"\r\nd SKIP\r\n"
+    assert with_line(start, "d SKIP") == start + b"d SKIP\n"
 
 
 def bomb(merging=False):
