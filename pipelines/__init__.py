@@ -1,1 +1,1 @@
-"""Decides what runs, and runs it. Knows no pull request and no database."""
+"""Decides which tests to run, and runs them. Knows nothing of pull requests or the database."""

@@ -1,5 +1,5 @@
-"""The error that stands for a user's mistake rather than ours."""
+"""The base class of errors that the user can fix."""
 
 
 class InputError(Exception):
-    """A wrong call, file or setting. The message is whole: it names the place, the cause and the fix."""
+    """A wrong argument, file or setting. The message is shown as is, so it names the cause and the fix."""

@@ -49,7 +49,7 @@ def main() -> int:
 def _measure(
     scratch: Path, files: int, functions: int, work: int, *, rounds: int
 ) -> tuple[int, float, float, float]:
-    """Give the number of tests, and the median seconds of pytest, stagebot and pytest once more."""
+    """Return the number of tests, and the median seconds of pytest, stagebot and pytest once more."""
     root, tests = scratch / "project", files * functions
     _write_suite(root, files, functions, work)
     variables = {name: value for name, value in os.environ.items() if not name.startswith("STAGEBOT_")}

@@ -55,7 +55,7 @@ def main() -> int:
 
 
 def _run(checkout: Path, home: str, gate: str) -> tuple[float, int]:
-    """Give the CPU seconds of one run with all its jobs, and the number of failed tests."""
+    """Return the CPU seconds of one run with all its jobs, and the number of failed tests."""
     before = _cpu_seconds()
     variables = {**os.environ, "STAGEBOT_HOME": home, "PYTHONPATH": str(Path(__file__).parents[2])}
     command = [sys.executable, "-m", "bot", "run", "--json"]

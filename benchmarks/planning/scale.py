@@ -63,7 +63,7 @@ def files(entries: int) -> Iterator[tuple[str, str]]:
 
 
 def make_repository(path: Path, entries: int) -> tuple[str, str]:
-    """Give a base, and a pull request's head that changes one model."""
+    """Return a base, and a pull request's head that changes one model."""
     subprocess.run(["git", "init", "--quiet", "--bare", path], check=True)
     stream = []
     for changes in (files(entries), [("models/model_7/new.py", "")]):

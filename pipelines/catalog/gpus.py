@@ -1,4 +1,4 @@
-"""What is known of NVIDIA's GPUs by name."""
+"""NVIDIA GPU names and their SM numbers. The SM is the compute capability: 9.0 is SM 90."""
 
 import re
 
@@ -17,7 +17,7 @@ _NAMES_BY_SM = {
 }
 GPU_SMS = {name: sm for sm, names in _NAMES_BY_SM.items() for name in names.split()}
 
-# Boards before their release report the chip or an earlier name, and lists written then test for that.
+# Pre-release boards report a chip name or an older product name, and some lists' conditions use those.
 _ALSO_REPORTS = {
     "B200": ("B100",),
     "B300": ("GB110",),
@@ -26,17 +26,17 @@ _ALSO_REPORTS = {
     "RTX5090": ("GB202", "GeForce RTX 5090"),
     "RTXPro6000": ("RTX PRO 6000",),
 }
-# These come only with a Grace processor.
+# These GPUs ship only with a Grace (Arm) CPU.
 _ARM = frozenset(("GH200", "GB200", "GB300", "GB10"))
 _BY_UPPER = {name.upper(): name for name in GPU_SMS}
-_MOST_WORDS = 3
+_MAX_NAME_WORDS = 3
 
 
 def known_gpu(name: str) -> str | None:
-    """Find the GPU in a name such as `DGX_B200`, `H20-3e` or `NVIDIA RTX PRO 6000 Blackwell`."""
+    """Return the known GPU in a name such as `DGX_B200`, `H20-3e` or `NVIDIA RTX PRO 6000 Blackwell`."""
     words = re.findall(r"[A-Z0-9]+", name.upper())
     for start in range(len(words)):
-        for length in range(_MOST_WORDS, 0, -1):
+        for length in range(_MAX_NAME_WORDS, 0, -1):
             if found := _BY_UPPER.get("".join(words[start : start + length])):
                 return found
     return None
@@ -51,6 +51,6 @@ def has_arm_host(name: str) -> bool:
 
 
 def reported_names(name: str) -> tuple[str, ...]:
-    """List the names under which a list's `gpu` condition may know this GPU."""
+    """List the names that a list's `gpu` condition may use for this GPU."""
     known = known_gpu(name) or name
     return tuple(dict.fromkeys((name, name.replace("_", " "), known, *_ALSO_REPORTS.get(known, ()))))

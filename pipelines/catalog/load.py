@@ -1,4 +1,4 @@
-"""Finds a repository's stage table, lists and waivers."""
+"""Finds and loads a repository's stage table, test lists and waivers."""
 
 import posixpath
 from contextlib import suppress
@@ -21,8 +21,8 @@ OUR_WAIVERS = f"{OUR_FOLDER}/waives.txt"
 MAX_LISTS_BYTES = 8 * MAX_FILE_BYTES
 
 _MAX_MISPLACED = 100
-# Documents, and copies that were set aside on purpose.
-_NO_LIST = (".md", ".rst", ".bak", ".orig", ".old", ".disabled", "~")
+# Documentation and backup copies are not reported as misplaced lists.
+_IGNORED_SUFFIXES = (".md", ".rst", ".bak", ".orig", ".old", ".disabled", "~")
 
 
 def _is_list(path: str, folder: str) -> bool:
@@ -34,8 +34,8 @@ def _list_paths(files: Files, folder: str) -> list[str]:
 
 
 def is_catalog_file(path: str) -> bool:
-    """Say whether the path is the stage table, a list or the waiver file."""
-    # Every file of a repository is asked about, so most are turned away cheaply.
+    """Return whether the path is the stage table, a list or the waiver file."""
+    # Planning asks about every file in the repository, so reject most of them cheaply.
     if OUR_FOLDER not in path:
         return False
     return path == STAGE_TABLE or any(
@@ -44,7 +44,7 @@ def is_catalog_file(path: str) -> bool:
 
 
 def lists_folder(files: Files) -> str:
-    """Name the folder of `test-db/` and `waives.txt`: TensorRT-LLM's where only that one holds lists."""
+    """Return the folder of `test-db/` and `waives.txt`: ours, unless only TensorRT-LLM's has lists."""
     upstream_only = not _list_paths(files, OUR_FOLDER) and _list_paths(files, UPSTREAM_FOLDER)
     return UPSTREAM_FOLDER if upstream_only else OUR_FOLDER
 
@@ -54,13 +54,13 @@ def waiver_path(files: Files) -> str:
 
 
 def load_table(files: Files) -> StageTable | None:
-    """Give the stage table, or None where there is none. Raises CatalogError for an unusable one."""
+    """Return the stage table, or None if there is none. Raise CatalogError if it is invalid."""
     text = read_text(files, STAGE_TABLE)
     return None if text is None else parse_table(text, STAGE_TABLE)
 
 
 def load_lists(files: Files) -> tuple[dict[str, TestList], list[Finding]]:
-    """Give the lists by name, and an error for each part that had to be left out."""
+    """Return the lists by name, and an error for each part that had to be left out."""
     lists: dict[str, TestList] = {}
     findings: list[Finding] = []
     size = 0
@@ -74,10 +74,10 @@ def load_lists(files: Files) -> tuple[dict[str, TestList], list[Finding]]:
         if size > MAX_LISTS_BYTES:
             findings.append(error(Source(path, 1), f"the lists pass {MAX_LISTS_BYTES >> 20} MiB in all"))
             break
-        found, wrong = parse_lists(text, path)
-        findings += wrong
+        found, errors = parse_lists(text, path)
+        findings += errors
         for test_list in found:
-            # A name in several files is one list, so that no file's tests are lost.
+            # Merge lists of the same name from several files, so that no file's tests are lost.
             earlier = lists.get(test_list.name)
             merged = earlier._replace(blocks=earlier.blocks + test_list.blocks) if earlier else test_list
             lists[test_list.name] = merged
@@ -85,7 +85,7 @@ def load_lists(files: Files) -> tuple[dict[str, TestList], list[Finding]]:
 
 
 def load_misplaced(files: Files) -> tuple[TestList, ...]:
-    """Give the lists in files that lie near the test-db files and are not among them."""
+    """Return the lists in nearby files that are ignored because of their folder or extension."""
     folder = lists_folder(files)
     nearby = [*files.under(OUR_FOLDER), *files.under(f"{UPSTREAM_FOLDER}/test-db")]
     paths = [
@@ -93,7 +93,7 @@ def load_misplaced(files: Files) -> tuple[TestList, ...]:
         for path in nearby
         if not _is_list(path, folder)
         and path not in (STAGE_TABLE, OUR_WAIVERS)
-        and not path.endswith(_NO_LIST)
+        and not path.endswith(_IGNORED_SUFFIXES)
     ]
     found: list[TestList] = []
     for path in paths[:_MAX_MISPLACED]:
@@ -104,13 +104,13 @@ def load_misplaced(files: Files) -> tuple[TestList, ...]:
 
 
 def load_waivers(files: Files) -> tuple[list[Waiver], list[Finding]]:
-    """Give the waivers in file order, and what was found in reading them."""
+    """Return the waivers in file order, and the problems found in the file."""
     path = waiver_path(files)
     try:
         waivers, findings = parse_waivers(read_text(files, path) or "", path)
     except CatalogError as problem:
         return [], list(problem.findings)
-    # After `stagebot import` the table is in our folder, and it is natural to put waivers beside it.
+    # `stagebot import` writes the table to our folder, so users may wrongly put waivers there too.
     if path != OUR_WAIVERS and files.read(OUR_WAIVERS, limit=1):
         problem_text = f"this file is not read while the lists are in {UPSTREAM_FOLDER}/test-db/"
         findings.append(warning(Source(OUR_WAIVERS, 1), f"{problem_text}; move its lines to {path}"))
@@ -118,7 +118,7 @@ def load_waivers(files: Files) -> tuple[list[Waiver], list[Finding]]:
 
 
 def load_catalog(files: Files, table: StageTable) -> Catalog:
-    """Read the lists and the waivers. What is wrong in them becomes a finding, and the rest is kept."""
+    """Load the lists and the waivers. Invalid parts become findings, and the rest is kept."""
     lists, list_findings = load_lists(files)
     waivers, waiver_findings = load_waivers(files)
     findings = (*list_findings, *waiver_findings)

@@ -1,4 +1,4 @@
-"""The stage table, the lists' entries and the waivers, as data."""
+"""The catalog's data: platforms, stages, entries, waivers and findings."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ ENTRY_TIMEOUT_MINUTES = 60
 
 @dataclass(frozen=True)
 class Source:
-    """A line of a file, named from the repository's root."""
+    """A line of a file. The path is relative to the repository's root."""
 
     path: str
     line: int
@@ -35,7 +35,7 @@ class Platform:
     # Any text that changes when the platform's software does, such as an image digest.
     environment: str | None = None
     optional: bool = False
-    # The platform's further keys, which the conditions of lists can test.
+    # The platform's other keys. The conditions in test lists can test them.
     facts: Mapping[str, str | int | float | bool] = field(default_factory=dict, hash=False)
 
 
@@ -49,13 +49,13 @@ class Stage:
     list: str | None = None
     run: str | None = None
     shards: int = 1
-    # False for a stage that goes by its bare name, as every stage that runs a command does.
+    # Whether shard names end in `-1`, `-2` and so on. Always False for a stage that runs a command.
     numbered: bool = True
-    # In all, over `nodes`; 0 on a CPU platform, unless the stage's name or the table gives a count.
+    # The total over all `nodes`. On a CPU platform it is 0, unless the name or the table gives a count.
     gpus: int = 0
     nodes: int = 1
     post_merge: bool = False
-    # Runs only when it is named.
+    # Runs only when it is asked for by name.
     on_demand: bool = False
     # In lower case.
     backend: str | None = None
@@ -75,11 +75,11 @@ class Stage:
 
     @property
     def real_gpus(self) -> int:
-        """How many GPUs its jobs take; a CPU platform may stand in for several with processes."""
+        """The GPUs that a job occupies: 0 on a CPU platform, where processes stand in for `gpus`."""
         return self.gpus if self.platform.gpu or self.platform.sm else 0
 
     def shard_name(self, shard: int) -> str:
-        """Name a shard, counted from 1."""
+        """Return a shard's name. Shards are numbered from 1."""
         return f"{self.name}-{shard}" if self.numbered else self.name
 
     @property
@@ -126,7 +126,7 @@ class Entry:
 
 @dataclass(frozen=True, kw_only=True)
 class Waiver:
-    """One line of the waiver file. Two are equal when they excuse the same thing in the same way."""
+    """One line of the waiver file. Equality ignores the reason, the owner and the expiry date."""
 
     entry: str
     marker: Marker = "SKIP"
@@ -145,8 +145,11 @@ class Waiver:
 
     @property
     def skips(self) -> bool:
-        """Whether its tests are not run at all, rather than run and excused."""
+        """Whether its tests are skipped. Otherwise they run, and their failures are excused."""
         return self.marker == "SKIP" and self.error is None
+
+    def is_for_model(self, model: str) -> bool:
+        return self.model is not None and self.model.lower() == model.lower()
 
     def overdue(self, today: date) -> bool:
         return self.expires is not None and self.expires < today
@@ -154,7 +157,7 @@ class Waiver:
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    """Something wrong with the catalog. Only an error blocks a run."""
+    """A problem in the catalog. Only an error blocks a run."""
 
     severity: Literal["error", "warning", "note"]
     source: Source

@@ -1,4 +1,4 @@
-"""What a stage's name says about it, by TensorRT-LLM's conventions."""
+"""The defaults that a stage's name implies, by TensorRT-LLM's naming conventions."""
 
 import re
 
@@ -12,12 +12,12 @@ BACKENDS = ("PyTorch", "TensorRT", "CPP", "Triton", "FMHA", "AutoDeploy")
 
 
 def has_tag(name: str, tag: str) -> bool:
-    """Say whether the tag is one of the name's dash-separated words, after the first."""
+    """Return whether the tag is one of the name's dash-separated words, after the first."""
     return f"-{tag}-" in f"{name}-"
 
 
 def gpu_word(name: str) -> str:
-    """Give the name's first word, which `--gpu-type` and a waiver's scope know it by."""
+    """Return the name's first word, such as `H100`. `--gpu-type` and waiver scopes refer to it."""
     return name.partition("-")[0]
 
 
@@ -26,7 +26,7 @@ def runs_on_demand(name: str, *, post_merge: bool) -> bool:
 
 
 def implied_stage(name: str, platform: Platform) -> Stage:
-    """Give the stage as it is when nothing but its name and platform is stated."""
+    """Return a stage with only the settings that its name and platform imply."""
     post_merge = "Post-Merge" in name
     return Stage(
         name=name,

@@ -1,1 +1,1 @@
-"""Selection, fingerprints, reuse, shards and the gate. Nothing here does I/O."""
+"""Decides which stages and entries run, which results are reused, and what is green. Does no I/O."""

@@ -1,4 +1,7 @@
-"""Names the question that running an entry answers: the same fingerprint is the same question."""
+"""Computes an entry's fingerprint: a digest of everything that can change its outcome.
+
+A result can be reused for any entry with the same fingerprint.
+"""
 
 import json
 from collections.abc import Sequence
@@ -8,22 +11,23 @@ from typing import NamedTuple
 from pipelines.catalog.model import Stage
 from pipelines.worker.protocol.model import EntrySpec
 
-# Raise this when a fingerprint must cover more, or a worker's outcome changes meaning: it voids all results.
+# Increase this when a fingerprint must cover more, or an outcome changes meaning. It voids all results.
 SCHEME = 2
 
 
 class Fingerprint(NamedTuple):
-    """Three digests, kept apart so that two fingerprints show which kind of input changed."""
+    """Three separate digests, so that comparing two fingerprints shows which kind of input changed."""
 
     files: str
     waivers: str
+    # The stage's digest, with the entry's text, timeout and other options.
     setting: str
 
     def __str__(self) -> str:
         return ".".join(self)
 
-    def on(self, files: str) -> "Fingerprint":
-        """Give the same question, asked of other files."""
+    def with_files(self, files: str) -> "Fingerprint":
+        """Return a copy with another files digest."""
         return self._replace(files=files[:32])
 
     @classmethod
@@ -32,9 +36,9 @@ class Fingerprint(NamedTuple):
 
 
 def stage_digest(stage: Stage, *, tests_root: str, environment: str, builds: Sequence[Stage]) -> str:
-    """Digest how and where a stage runs. Its name is left out: two stages may ask the same question."""
-    given = sorted(json.dumps(_describe(build), sort_keys=True) for build in builds)
-    return _digest([SCHEME, tests_root, environment, _describe(stage), given])
+    """Digest how and where a stage runs. Its name is left out, so that equal stages share results."""
+    build_descriptions = sorted(json.dumps(_describe(build), sort_keys=True) for build in builds)
+    return _digest([SCHEME, tests_root, environment, _describe(stage), build_descriptions])
 
 
 def fingerprint(entry: EntrySpec, *, files: str, stage: str) -> Fingerprint:

@@ -1,20 +1,20 @@
-"""Which files can affect which entries."""
+"""Applies the stage table's `inputs` rules: which files can affect which entries."""
 
 import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from hashlib import sha256
 
 from pipelines.catalog.load import is_catalog_file
 from pipelines.catalog.model import Entry, InputRule, Stage, StageTable
-from pipelines.catalog.patterns import matching
+from pipelines.catalog.path_patterns import matching_paths
 from pipelines.planning.trees import SYMLINK_MODE, Tree, paths_under
 from pipelines.worker.protocol.matching import path_of
 from pipelines.worker.protocol.paths import entry_paths, repository_path
 
-# A set of input rules, by their places in the table.
+# A set of input rules, as indexes into the table's `inputs`.
 Rules = frozenset[int]
 
 # pytest loads these from every folder above a test file.
@@ -22,39 +22,41 @@ _LOADED_FROM_ABOVE = ("conftest.py", "__init__.py")
 
 
 @dataclass(frozen=True)
-class Reach:
-    """What affects an entry beside the files that affect them all."""
+class EntryInputs:
+    """The inputs of one entry, apart from the files that affect every entry."""
 
+    # The rules whose `paths` affect it.
     rules: Rules
-    # Its own test files and folders, from the repository's root.
+    # Its own test files and folders, relative to the repository's root.
     own: tuple[str, ...]
 
 
 class FileGroups:
-    """Paths, grouped by the rules that narrow them. The group with no rules affects every entry."""
+    """Paths, grouped by the set of rules that match them. The group with no rules affects every entry."""
 
-    def __init__(self, paths: Iterable[str], rules: Sequence[InputRule], idle: Rules) -> None:
-        # The catalog's own files count through their effect, which the fingerprint covers separately.
+    def __init__(self, paths: Iterable[str], rules: Sequence[InputRule], ignored_rules: Rules) -> None:
+        # Leave out the catalog's files: the other two parts of a fingerprint cover their effect.
         self.paths = sorted(path for path in paths if not is_catalog_file(path))
         self._present = set(self.paths)
         rules_of: dict[str, list[int]] = defaultdict(list)
         for number, rule in enumerate(rules):
-            for path in matching(rule.paths, self.paths):
+            for path in matching_paths(rule.paths, self.paths):
                 rules_of[path].append(number)
         self.groups: dict[Rules, list[str]] = defaultdict(list)
         for path in self.paths:
-            narrowing = frozenset(rules_of.get(path, ()))
-            self.groups[narrowing if narrowing.isdisjoint(idle) else frozenset()].append(path)
+            matched = frozenset(rules_of.get(path, ()))
+            self.groups[matched if matched.isdisjoint(ignored_rules) else frozenset()].append(path)
 
-    def groups_in(self, reach: Rules) -> list[Rules]:
-        return [group for group in self.groups if not group or not group.isdisjoint(reach)]
+    def groups_in(self, rules: Rules) -> list[Rules]:
+        """List the groups that affect an entry with these rules."""
+        return [group for group in self.groups if not group or not group.isdisjoint(rules)]
 
     def tests_at(self, target: str) -> Sequence[str]:
-        """List the files that pytest would look through for a target."""
+        """List the target itself if it is a file, or else the files under it."""
         return [target] if target in self._present else paths_under(self.paths, target)
 
     def own_files(self, target: str) -> list[str]:
-        """List a target's files, and those above it that it needs: conftest.py, a submodule or a link."""
+        """List a target's files, and any conftest.py, __init__.py, submodule or symlink above it."""
         above = []
         folder = target
         while folder.strip("/"):
@@ -62,78 +64,77 @@ class FileGroups:
             above += [folder, *(posixpath.join(folder, name) for name in _LOADED_FROM_ABOVE)]
         return [*self.tests_at(target), *(path for path in above if path in self._present)]
 
-    def affecting(self, reaches: Collection[Reach]) -> list[str]:
-        """List, sorted, the paths that affect any of some entries."""
-        if not reaches:
+    def affecting(self, entries: Collection[EntryInputs]) -> list[str]:
+        """Return the sorted paths that affect any of these entries."""
+        if not entries:
             return []
-        rules = frozenset[int]().union(*(reach.rules for reach in reaches))
-        targets = {target for reach in reaches for target in reach.own}
+        rules = frozenset[int]().union(*(entry_inputs.rules for entry_inputs in entries))
+        targets = {target for entry_inputs in entries for target in entry_inputs.own}
         shared = (path for group in self.groups_in(rules) for path in self.groups[group])
         return sorted({*shared, *(path for target in targets for path in self.own_files(target))})
 
-    def first_affecting(self, reach: Reach) -> str | None:
-        """Name one path that affects an entry, its own if there is one, without listing them all."""
-        own = (path for target in reach.own for path in self.own_files(target))
-        shared = (self.groups[group][0] for group in self.groups_in(reach.rules))
+    def first_affecting(self, entry_inputs: EntryInputs) -> str | None:
+        """Return one path that affects an entry, preferring its own files, or None if there is none."""
+        own = (path for target in entry_inputs.own for path in self.own_files(target))
+        shared = (self.groups[group][0] for group in self.groups_in(entry_inputs.rules))
         return next(own, None) or min(shared, default=None)
 
 
 class Inputs:
     """A commit's files under a table's `inputs` rules.
 
-    A file affects every entry unless a rule narrows it, and the targets of several rules add up.
+    A file that no rule matches affects every entry. A file that several rules match affects the tests of all
+    of them. `added` are the test files that the change adds.
     """
 
     def __init__(self, tree: Tree, table: StageTable, *, added: Collection[str] = ()) -> None:
         self._tree = tree
         self._rules = table.inputs
         self._root = posixpath.normpath(table.tests_root)
-        self._narrow = frozenset(number for number, rule in enumerate(self._rules) if rule.affects)
+        self._rules_with_affects = frozenset(
+            number for number, rule in enumerate(self._rules) if rule.affects
+        )
 
         tests = entry_paths(self._root, tree)
-        self._aimed_at: dict[str, set[int]] = defaultdict(set)
-        idle = set()
-        for number in self._narrow:
-            targets = matching(self._rules[number].affects, tests)
+        self._rules_by_test: dict[str, set[int]] = defaultdict(set)
+        ignored_rules = set()
+        for number in self._rules_with_affects:
+            targets = matching_paths(self._rules[number].affects, tests)
             if not targets:
-                # Its tests were renamed or mistyped; trusting it would let changes through untested.
-                idle.add(number)
+                # Its `affects` is stale or mistyped. Obeying the rule would let changes through untested.
+                ignored_rules.add(number)
             for test in targets:
-                self._aimed_at[repository_path(self._root, test)].add(number)
-        self._idle = frozenset(idle)
+                self._rules_by_test[repository_path(self._root, test)].add(number)
+        self._ignored_rules = frozenset(ignored_rules)
         for path in added:
-            # No rule was written with this test in mind.
-            self._aimed_at[path] = set(self._narrow)
+            # The rules predate this test file, so assume that every rule with an `affects` includes it.
+            self._rules_by_test[path] = set(self._rules_with_affects)
 
-        self._target_rules: dict[str, Rules] = {}
-        self._target_digests: dict[str, str] = {}
-        self._shared_digests: dict[Rules, str] = {}
+        # Thousands of entries share the same targets and rules.
+        self._target_rules = cache(self._find_target_rules)
+        self._target_digest = cache(lambda target: self._digest(self._files.own_files(target)))
+        self._shared_digest = cache(self._digest_groups)
 
     def group(self, paths: Iterable[str]) -> FileGroups:
-        """Group any paths, such as those that differ from another commit, under the same rules."""
-        return FileGroups(paths, self._rules, self._idle)
+        """Group other paths by the same rules, such as the paths that changed since some commit."""
+        return FileGroups(paths, self._rules, self._ignored_rules)
 
-    def reach(self, stage: Stage, entry: Entry) -> Reach:
+    def reach(self, stage: Stage, entry: Entry) -> EntryInputs:
+        """Return an entry's inputs. A command or a sanity test depends on every rule with an `affects`."""
         if stage.run is not None:
-            return Reach(self._narrow, ())
+            return EntryInputs(self._rules_with_affects, ())
         targets = [path_of(target) for target in entry.targets] or ["."]
         own = tuple(posixpath.normpath(repository_path(self._root, target)) for target in targets)
-        rules = frozenset[int]().union(*map(self._rules_for, own))
-        return Reach(rules if stage.kind == "test" else rules | self._narrow, own)
+        rules = frozenset[int]().union(*map(self._target_rules, own))
+        return EntryInputs(rules if stage.kind == "test" else rules | self._rules_with_affects, own)
 
-    def digest(self, reach: Reach) -> str:
+    def digest(self, entry_inputs: EntryInputs) -> str:
         """Digest the path, mode and content of every file that affects an entry."""
-        if reach.rules not in self._shared_digests:
-            digests = sorted(self._group_digests[group] for group in self._files.groups_in(reach.rules))
-            self._shared_digests[reach.rules] = sha256("".join(digests).encode()).hexdigest()
-        for target in reach.own:
-            if target not in self._target_digests:
-                self._target_digests[target] = self._digest(self._files.own_files(target))
-        own = "".join(self._target_digests[target] for target in reach.own)
-        return sha256((self._shared_digests[reach.rules] + own).encode()).hexdigest()
+        own = "".join(map(self._target_digest, entry_inputs.own))
+        return sha256((self._shared_digest(entry_inputs.rules) + own).encode()).hexdigest()
 
     def rules_matching(self, paths: Sequence[str]) -> list[InputRule]:
-        return [rule for rule in self._rules if matching(rule.paths, paths)]
+        return [rule for rule in self._rules if matching_paths(rule.paths, paths)]
 
     @cached_property
     def _files(self) -> FileGroups:
@@ -143,19 +144,18 @@ class Inputs:
     def _group_digests(self) -> dict[Rules, str]:
         return {group: self._digest(paths) for group, paths in self._files.groups.items()}
 
-    def _rules_for(self, target: str) -> Rules:
-        if target not in self._target_rules:
-            tests = self._files.tests_at(target)
-            if any(self._tree[path].startswith(SYMLINK_MODE) for path in self._files.own_files(target)):
-                # A link's content may be any file, even one that is said to affect nothing.
-                rules = frozenset(range(len(self._rules)))
-            elif not tests:
-                # The tests are in a submodule or generated, where no `affects` can name them.
-                rules = self._narrow
-            else:
-                rules = frozenset(number for test in tests for number in self._aimed_at.get(test, ()))
-            self._target_rules[target] = rules
-        return self._target_rules[target]
+    def _find_target_rules(self, target: str) -> Rules:
+        if any(self._tree[path].startswith(SYMLINK_MODE) for path in self._files.own_files(target)):
+            # A symlink may point to any file, even one that a rule says affects nothing.
+            return frozenset(range(len(self._rules)))
+        if not (tests := self._files.tests_at(target)):
+            # The tests are generated or in a submodule, so no `affects` can match them.
+            return self._rules_with_affects
+        return frozenset(number for test in tests for number in self._rules_by_test.get(test, ()))
+
+    def _digest_groups(self, rules: Rules) -> str:
+        digests = sorted(self._group_digests[group] for group in self._files.groups_in(rules))
+        return sha256("".join(digests).encode()).hexdigest()
 
     def _digest(self, paths: Iterable[str]) -> str:
         listing = "\0".join(f"{self._tree[path]}\t{path}" for path in paths)

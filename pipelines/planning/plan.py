@@ -1,4 +1,4 @@
-"""A plan, and the history that it is made from."""
+"""The planner's data: the plan that it returns, and the history that it reads."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from pipelines.catalog.model import Stage
 from pipelines.worker.protocol.model import EntryOutcome, EntrySpec, TestReport
 
 Action = Literal["run", "reused", "waived"]
-WhyKind = Literal[
+RunReasonKind = Literal[
     "new",
     "failed",
     "predecessor",
@@ -22,21 +22,21 @@ WhyKind = Literal[
     "audit",
 ]
 
-# From a stage's name to the shard that each of its entries was last dealt to.
+# The shard number that each entry last had, by stage name and entry text.
 Layout = Mapping[str, Mapping[str, int]]
 
 
 class Why(NamedTuple):
     """Why an entry has to run."""
 
-    kind: WhyKind
-    # For `file`, a changed file that affects it; for `failed`, the pipeline's number; for `predecessor`, the
-    # entry that failed after it.
+    kind: RunReasonKind
+    # For `file`, a changed file that affects the entry. For `failed`, the pipeline's number. For
+    # `predecessor`, the entry that failed after it.
     detail: str = ""
 
 
 class Evidence(NamedTuple):
-    """The newest eligible result with some fingerprint."""
+    """The newest result with a given fingerprint that this change is allowed to use."""
 
     result: int
     pipeline: int
@@ -47,7 +47,7 @@ class Evidence(NamedTuple):
 
 
 class LastRun(NamedTuple):
-    """An entry's latest result on a platform, whatever its fingerprint. It explains, and proves nothing."""
+    """An entry's latest result on a platform, with any fingerprint. Used only to explain a rerun."""
 
     fingerprint: str
     pipeline: int
@@ -56,14 +56,14 @@ class LastRun(NamedTuple):
 
 
 class OpenFailure(NamedTuple):
-    """An entry has failed for this change, and has not passed since."""
+    """An entry that failed for this change and has not passed since."""
 
     pipeline: int
-    # The tests whose trial goes on, because the entry's files are unchanged since they failed.
+    # The failed tests to keep retrying. Empty if the entry's files have changed since the failure.
     tests: tuple[TestReport, ...]
-    # The entry's newest result on those files.
+    # The id of the entry's newest result with those same files.
     newest_result: int | None
-    # The entries that its jobs held before it and after it.
+    # The entries that came before and after it in the jobs where it failed.
     before: tuple[str, ...]
     after: tuple[str, ...]
 
@@ -74,7 +74,7 @@ class BaseEntry:
 
     spec: EntrySpec
     fingerprint: str
-    # The change takes it off the stage's list.
+    # The change removes it from the stage's list.
     unlisted: bool = False
 
 
@@ -84,7 +84,7 @@ class RunningJob(NamedTuple):
 
 
 class History(Protocol):
-    """What earlier pipelines left behind. Keys that are pairs are a platform's name and an entry's text."""
+    """What the planner reads about earlier pipelines. A pair as a key is (platform name, entry text)."""
 
     def evidence(self, fingerprints: Collection[str]) -> Mapping[str, Evidence]: ...
 
@@ -93,17 +93,21 @@ class History(Protocol):
     def open_failure(
         self, stage: Stage, entry: EntrySpec, fingerprint: str, listed: Collection[str]
     ) -> OpenFailure | None:
-        """`listed` names the stage's entries. The failures of one that is gone stay with its files."""
+        """Return the entry's open failure, if it has one.
+
+        `listed` are all the stage's entries. If a failed entry is not among them, the entries that now hold
+        its files inherit the failure.
+        """
 
     def durations(self) -> Mapping[tuple[str, str], float]: ...
 
     def running(self) -> Mapping[str, RunningJob]:
-        """Give, by fingerprint, the jobs that may be adopted."""
+        """Return the running jobs whose results this plan may wait for, by fingerprint."""
 
     def layout(self) -> Layout: ...
 
     def changed_since(self, commit: str) -> Sequence[str] | None:
-        """List the paths that differ between that commit and the planned one; None if it is gone."""
+        """List the paths that differ between `commit` and the planned one; None if `commit` is gone."""
 
     def has_artifacts(self, job: str) -> bool: ...
 
@@ -116,16 +120,16 @@ class PlannedEntry:
     base_fingerprint: str | None = None
     action: Action = "run"
     why: Why | None = None
-    # The result that is reused, or that an audit puts to the test.
+    # The result that is reused, or that an audit checks.
     evidence: Evidence | None = None
-    # The running job that already answers this question.
+    # A job that is already running this fingerprint. Its result is used, and no new job starts.
     adopted: RunningJob | None = None
-    # Another stage of this plan asks the same question, and its job answers both.
+    # An earlier stage in this plan runs the same fingerprint, and its job serves both.
     twin: bool = False
-    # It must run in its own shard's job, because it failed after other entries or preceded one that failed.
+    # It must run in its own shard's job, together with the entries involved in an open failure.
     grouped: bool = False
     earlier_failures: tuple[TestReport, ...] = ()
-    # The entries that its job must import, because the job in which it failed did.
+    # Entries that its job must import without running, because the job in which it failed imported them.
     imports: tuple[EntrySpec, ...] = ()
     # How long it took when it last ran on this platform.
     seconds: float | None = None
@@ -146,24 +150,24 @@ class PlannedShard:
     # The build stages whose artifacts it gets.
     builds: tuple[str, ...] = ()
     # The digest of how and where its stage runs.
-    setting: str = ""
+    stage_digest: str = ""
     # The merge base's entries for it, if the change edits its stage's list or waivers.
     base_entries: tuple[BaseEntry, ...] | None = None
-    # Why it cannot run here. That keeps the gate pending.
+    # Why the executor cannot run it. This keeps the gate pending.
     obstacle: str | None = None
-    # Why it cannot pass anywhere.
+    # Why it cannot pass on any executor, such as a missing list.
     error: str | None = None
 
     @property
     def phase(self) -> int:
-        """Builds run first, then what needs at most one GPU, then the rest."""
-        if self.stage.kind == "build":
+        """The order of running: 0 for builds, 1 for shards with at most one GPU, 2 for the rest."""
+        if self.is_build:
             return 0
         return 2 if self.stage.multi_gpu else 1
 
     @property
     def is_build(self) -> bool:
-        return self.phase == 0
+        return self.stage.kind == "build"
 
     @property
     def gpus(self) -> int:
@@ -177,7 +181,7 @@ class Plan:
 
     @property
     def wanted(self) -> set[str]:
-        """The fingerprints that still need an answer."""
+        """The fingerprints that have no reusable result yet."""
         return {
             entry.fingerprint for shard in self.shards for entry in shard.entries if entry.action == "run"
         }

@@ -1,4 +1,4 @@
-"""From chosen stages to a plan: what runs, what is reused, and on which shard."""
+"""Turns the selected stages into a plan: which entries run, which are reused, and on which shard."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -8,10 +8,10 @@ from statistics import median
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.model import Entry, Stage
 from pipelines.planning.fingerprints import Fingerprint, fingerprint, stage_digest
-from pipelines.planning.inputs import Inputs, Reach
+from pipelines.planning.inputs import EntryInputs, Inputs
 from pipelines.planning.open_failures import reopen, share_shards
 from pipelines.planning.plan import BaseEntry, History, OpenFailure, Plan, PlannedEntry, PlannedShard, Why
-from pipelines.planning.reuse import Audit, Reuse
+from pipelines.planning.reuse import Audit, ReuseDecider
 from pipelines.planning.selection import Choice, builds_for
 from pipelines.planning.shards import balance
 from pipelines.worker.protocol.model import TestFilter
@@ -21,16 +21,17 @@ _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", "
 
 @dataclass(frozen=True, kw_only=True)
 class StageRequest:
-    """A chosen stage, with what is known of it before planning."""
+    """A selected stage, with the options for planning it."""
 
     choice: Choice
-    # The entries to consider, when not all of them; a filter narrows one to some of its tests.
+    # If set, plan only these entries. A filter reduces an entry to some of its tests.
     only: Sequence[tuple[Entry, TestFilter | None]] | None = None
-    # The executor's digest of the software there.
+    # The executor's digest of the software that the stage would run on.
     environment: str = ""
+    # See PlannedShard for these two.
     obstacle: str | None = None
     error: str | None = None
-    # Run it even where a result could be reused or a job adopted.
+    # Run every entry, even if it has a reusable result or a running job.
     afresh: bool = False
     repeat: int = 1
     # Reuse even an entry whose tests all skipped.
@@ -39,11 +40,13 @@ class StageRequest:
 
 @dataclass
 class _Draft:
+    """A stage's entries with their fingerprints, before reuse is decided and shards are assigned."""
+
     request: StageRequest
     builds: tuple[str, ...]
-    setting: str
-    entries: list[tuple[PlannedEntry, Reach]] = field(default_factory=list)
-    # By entry.
+    stage_digest: str
+    entries: list[tuple[PlannedEntry, EntryInputs]] = field(default_factory=list)
+    # By entry text.
     failures: dict[str, OpenFailure] = field(default_factory=dict)
 
 
@@ -53,51 +56,37 @@ def plan(
     """Plan one commit. Every requested entry lands on exactly one shard, and no shard is empty."""
     producers = [request.choice.stage for request in requests if _gives_artifacts(request)]
     drafts = [_draft_with_failures(request, producers, catalog, inputs, history) for request in requests]
-    reuse = Reuse(history, inputs, {entry.fingerprint for d in drafts for entry, _ in d.entries}, audit)
+    reuse = ReuseDecider(
+        history, inputs, {entry.fingerprint for d in drafts for entry, _ in d.entries}, audit
+    )
     durations = history.durations()
     layout = {**history.layout()}
 
     shards: list[PlannedShard] = []
-    asked: set[str] = set()
+    scheduled: set[str] = set()
     for draft in drafts:
         request, stage = draft.request, draft.request.choice.stage
-        platform = stage.platform.name
-        for entry, reach in draft.entries:
-            entry.seconds = durations.get((platform, entry.spec.text))
-            if entry.action == "waived" or request.obstacle or request.error:
-                continue
-            if request.afresh:
-                entry.why = Why("asked")
-            else:
-                reuse.settle(
-                    entry,
-                    reach,
-                    platform=platform,
-                    builds=bool(stage.artifacts),
-                    reuse_skipped=request.reuse_skipped,
-                )
-
+        _decide_reuse(draft, reuse, durations)
         entries = [entry for entry, _ in draft.entries]
         groups = reopen(entries, draft.failures)
         if request.only is not None and len(request.choice.shards) == 1:
-            # Tests that are picked for one shard run in one job, so that they can affect each other.
-            dealt = dict.fromkeys((entry.spec.text for entry in entries), min(request.choice.shards))
+            # Tests selected for a single shard run in one job, so that they can affect each other.
+            shard_of = dict.fromkeys((entry.spec.text for entry in entries), min(request.choice.shards))
         else:
-            dealt = _deal(entries, request.choice, layout.get(stage.name, {}))
-            share_shards(dealt, groups)
+            earlier = layout.get(stage.name, {})
+            shard_of = _assign_shards(entries, request.choice, earlier)
+            share_shards(shard_of, groups)
             if stage.shards > 1:
-                layout[stage.name] = (
-                    dealt if request.only is None else {**layout.get(stage.name, {}), **dealt}
-                )
-        for shard in _cut(draft, entries, dealt):
+                layout[stage.name] = shard_of if request.only is None else {**earlier, **shard_of}
+        for shard in _make_shards(draft, entries, shard_of):
             if not (shard.obstacle or shard.error):
-                _mark_twins(shard, asked)
+                _mark_duplicates(shard, scheduled)
             shards.append(shard)
     return Plan(shards=sorted(shards, key=lambda shard: shard.phase), layout=layout)
 
 
 def with_merge_base(planned: Plan, base_inputs: Inputs, *, catalog: Catalog, before: Catalog | None) -> Plan:
-    """Add the merge base's fingerprints and entries. `before` is its catalog, if the change edits that."""
+    """Add the merge base's fingerprints and entries. `before` is its catalog, if the change edits it."""
 
     def files(stage: Stage, entry: Entry) -> str:
         return base_inputs.digest(base_inputs.reach(stage, entry))
@@ -107,20 +96,18 @@ def with_merge_base(planned: Plan, base_inputs: Inputs, *, catalog: Catalog, bef
         stage = shard.stage
         listed = {entry.text: entry for entry in catalog.entries(stage)}
         for entry in shard.entries:
-            entry.base_fingerprint = str(
-                Fingerprint.parse(entry.fingerprint).on(files(stage, listed[entry.spec.text]))
-            )
+            base_files = files(stage, listed[entry.spec.text])
+            entry.base_fingerprint = str(Fingerprint.parse(entry.fingerprint).with_files(base_files))
         specs = {entry: before.spec(stage, entry) for entry in before.entries(stage)} if before else {}
-        if before is None or list(specs.values()) == [
-            catalog.spec(stage, entry) for entry in listed.values()
-        ]:
+        head_specs = (catalog.spec(stage, entry) for entry in listed.values())
+        if before is None or list(specs.values()) == list(head_specs):
             shards.append(shard)
             continue
         own = {entry.spec.text for entry in shard.entries}
         base_entries = tuple(
             BaseEntry(
                 spec=spec,
-                fingerprint=str(fingerprint(spec, files=files(stage, entry), stage=shard.setting)),
+                fingerprint=str(fingerprint(spec, files=files(stage, entry), stage=shard.stage_digest)),
                 unlisted=entry.text not in listed,
             )
             for entry, spec in specs.items()
@@ -131,7 +118,10 @@ def with_merge_base(planned: Plan, base_inputs: Inputs, *, catalog: Catalog, bef
 
 
 def borrow_from_the_change(planned: Plan, *, changed: Sequence[str]) -> tuple[str, ...]:
-    """Name the stages whose merge base would borrow binaries built from the change, and share its faults."""
+    """Return the stages with `borrow`, if the change edits compiled code.
+
+    A job for the merge base would borrow binaries built from the change, and so share its bugs.
+    """
     rebuilt = any(path.endswith(_COMPILED) for path in changed)
     return tuple(
         dict.fromkeys(shard.stage.name for shard in planned.shards if rebuilt and shard.stage.borrow)
@@ -146,14 +136,13 @@ def _gives_artifacts(request: StageRequest) -> bool:
 def _draft_with_failures(
     request: StageRequest, producers: Sequence[Stage], catalog: Catalog, inputs: Inputs, history: History
 ) -> _Draft:
-    """Draft a stage with its open failures. A partial run gains the entries that those failed with."""
+    """Draft a stage with its open failures. A partial run gains the entries that ran beside those."""
     stage = request.choice.stage
     draft = _draft(request, producers, catalog, inputs)
     listed = {entry.text for entry in catalog.entries(stage)}
-    # A build that passes has its artifacts to show for it.
-    for entry, _ in (
-        () if request.obstacle or request.error or (stage.artifacts and stage.run) else draft.entries
-    ):
+    # A command with artifacts is exempt: its artifacts show that it passed.
+    exempt = request.obstacle or request.error or (stage.artifacts and stage.run)
+    for entry, _ in () if exempt else draft.entries:
         whole = entry.action != "waived" and not entry.spec.is_narrowed
         if whole and (failure := history.open_failure(stage, entry.spec, entry.fingerprint, listed)):
             draft.failures[entry.spec.text] = failure
@@ -173,35 +162,51 @@ def _draft_with_failures(
 
 def _draft(request: StageRequest, producers: Sequence[Stage], catalog: Catalog, inputs: Inputs) -> _Draft:
     stage = request.choice.stage
-    # Leaving out the builds that only some runs have keeps a fingerprint the same under any flags.
+    # Leave out builds that only some runs include, so that fingerprints do not depend on a run's flags.
     builds = [build for build in producers if builds_for(build, stage)]
-    setting = stage_digest(
+    digest = stage_digest(
         stage, tests_root=catalog.table.tests_root, environment=request.environment, builds=builds
     )
-    draft = _Draft(request, tuple(build.name for build in builds), setting)
+    draft = _Draft(request, tuple(build.name for build in builds), digest)
     listed = [(entry, None) for entry in catalog.entries(stage)] if request.only is None else request.only
     for entry, only in listed:
         spec = catalog.spec(stage, entry)
         if only is not None or request.repeat > 1:
             spec = replace(spec, only=only, repeat=request.repeat)
-        reach = inputs.reach(stage, entry)
+        entry_inputs = inputs.reach(stage, entry)
         planned = PlannedEntry(
             spec=spec,
-            fingerprint=str(fingerprint(spec, files=inputs.digest(reach), stage=setting)),
+            fingerprint=str(fingerprint(spec, files=inputs.digest(entry_inputs), stage=digest)),
             action="waived" if spec.waivers and catalog.wholly_waived(stage, entry) else "run",
         )
-        draft.entries.append((planned, reach))
+        draft.entries.append((planned, entry_inputs))
     return draft
 
 
-def _deal(entries: Sequence[PlannedEntry], choice: Choice, earlier: Mapping[str, int]) -> dict[str, int]:
+def _decide_reuse(draft: _Draft, reuse: ReuseDecider, durations: Mapping[tuple[str, str], float]) -> None:
+    request, stage = draft.request, draft.request.choice.stage
+    for entry, entry_inputs in draft.entries:
+        entry.seconds = durations.get((stage.platform.name, entry.spec.text))
+        if entry.action == "waived" or request.obstacle or request.error:
+            continue
+        if request.afresh:
+            entry.why = Why("asked")
+        else:
+            reuse.decide(entry, entry_inputs, stage, reuse_skipped=request.reuse_skipped)
+
+
+def _assign_shards(
+    entries: Sequence[PlannedEntry], choice: Choice, earlier: Mapping[str, int]
+) -> dict[str, int]:
+    """Return each entry's shard number. Entries that run are balanced first; the rest keep their shard."""
     stage = choice.stage
     if stage.shards == 1:
         return {entry.spec.text: 1 for entry in entries}
     typical = median([entry.seconds for entry in entries if entry.seconds is not None] or [1.0])
     seconds = {entry.spec.text: typical if entry.seconds is None else entry.seconds for entry in entries}
     if not choice.whole:
-        # Someone who names a shard means the one that they saw, and runs of single shards must add up.
+        # Keep the last layout: a shard's name must mean what the user saw, and runs of single shards must
+        # together cover the stage.
         return balance(seconds, shards=stage.shards, pinned=earlier, earlier=earlier)
 
     numbers = {name: number for number, name in enumerate(stage.shard_names, 1)}
@@ -211,11 +216,13 @@ def _deal(entries: Sequence[PlannedEntry], choice: Choice, earlier: Mapping[str,
     return balance(seconds, shards=stage.shards, pinned={**earlier, **running}, earlier=earlier)
 
 
-def _cut(draft: _Draft, entries: Sequence[PlannedEntry], dealt: Mapping[str, int]) -> list[PlannedShard]:
+def _make_shards(
+    draft: _Draft, entries: Sequence[PlannedEntry], shard_of: Mapping[str, int]
+) -> list[PlannedShard]:
     request, stage = draft.request, draft.request.choice.stage
     by_shard: dict[int, list[PlannedEntry]] = defaultdict(list)
     for entry in entries:
-        by_shard[dealt[entry.spec.text]].append(entry)
+        by_shard[shard_of[entry.spec.text]].append(entry)
     numbers = sorted(request.choice.shards & by_shard.keys())
     if not entries and (request.error or request.obstacle):
         numbers = [min(request.choice.shards)]
@@ -226,7 +233,7 @@ def _cut(draft: _Draft, entries: Sequence[PlannedEntry], dealt: Mapping[str, int
             entries=by_shard[number],
             asked=request.choice.asked,
             builds=draft.builds,
-            setting=draft.setting,
+            stage_digest=draft.stage_digest,
             obstacle=request.obstacle,
             error=request.error,
         )
@@ -234,8 +241,9 @@ def _cut(draft: _Draft, entries: Sequence[PlannedEntry], dealt: Mapping[str, int
     ]
 
 
-def _mark_twins(shard: PlannedShard, asked: set[str]) -> None:
+def _mark_duplicates(shard: PlannedShard, scheduled: set[str]) -> None:
+    """Mark the entries whose fingerprints an earlier shard already runs, and add the rest to `scheduled`."""
     for entry in shard.entries:
         if entry.needs_job:
-            entry.twin = entry.fingerprint in asked and not entry.grouped
-            asked.add(entry.fingerprint)
+            entry.twin = entry.fingerprint in scheduled and not entry.grouped
+            scheduled.add(entry.fingerprint)

@@ -1,13 +1,13 @@
-"""Checks what a job reports against what it was told to do. A report is a claim, not yet evidence."""
+"""Validates a job's report against its spec, before any of it is stored as a result."""
 
 from dataclasses import replace
 
-from pipelines.planning.verdict import supported
+from pipelines.planning.verdict import verify_outcome
 from pipelines.worker.protocol.model import JobReport, JobSpec
 
 
 def checked(spec: JobSpec, report: JobReport | None, *, stopped: bool) -> JobReport:
-    """Give the part of a report that may be stored, with an `error` wherever it falls short of the plan."""
+    """Return the part of a report that may be stored, with `error` set if the job did not do all its work."""
     if report is None:
         return lost(spec, "the job ended without a report")
     if (report.job, report.commit) != (spec.id, spec.commit):
@@ -17,7 +17,7 @@ def checked(spec: JobSpec, report: JobReport | None, *, stopped: bool) -> JobRep
 
     planned = {entry.text: entry for entry in spec.entries}
     entries = {
-        entry.entry: supported(
+        entry.entry: verify_outcome(
             entry,
             is_command=spec.run is not None,
             narrowed=planned[entry.entry].is_narrowed or spec.is_base_trial,
@@ -27,7 +27,7 @@ def checked(spec: JobSpec, report: JobReport | None, *, stopped: bool) -> JobRep
     }
     error, infrastructure = report.error, report.infrastructure
     if error is not None and not stopped and len(entries) == len(planned):
-        # Were its passes kept, the next run would reuse them all and never meet the error again.
+        # Drop the passes. Otherwise the next run would reuse them all, and the job's error would vanish.
         entries = {text: entry for text, entry in entries.items() if entry.outcome in ("failed", "error")}
     elif error is None and not report.complete:
         error, infrastructure = "the job ended before its report was complete", True
@@ -37,5 +37,5 @@ def checked(spec: JobSpec, report: JobReport | None, *, stopped: bool) -> JobRep
 
 
 def lost(spec: JobSpec, error: str) -> JobReport:
-    """Stand in for a report that never came or cannot be believed."""
+    """Return an infrastructure error in place of a report that is missing or cannot be trusted."""
     return JobReport(job=spec.id, commit=spec.commit, error=error, infrastructure=True)

@@ -1,4 +1,8 @@
-"""The bar that a commit must clear, which its own pull request cannot lower."""
+"""Decides which stages and waivers apply to a pull request, which cannot weaken its own stage table.
+
+`base` is the tip of the base branch, and `head` is the pull request. Comparing each with the merge base
+separates the pull request's edits from those made on the base since.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -13,9 +17,9 @@ class RequiredStages:
     table: StageTable
     # The stages that the head adds.
     added: frozenset[str] = frozenset()
-    # Those of them on platforms that the base does not know. They cannot run.
+    # The added stages whose platforms are not in the base's table. They cannot run.
     foreign: frozenset[str] = frozenset()
-    # The parts of the table, such as "inputs" or a stage's name, whose edits wait for the merge.
+    # The parts of the table, such as "inputs" or a stage's name, whose edits apply only after the merge.
     deferred: tuple[str, ...] = ()
 
 
@@ -27,18 +31,15 @@ class WaiverChanges:
 
 
 def set_bar(*, base: StageTable, fork: StageTable | None, head: StageTable | None) -> RequiredStages:
-    """Take the base tip's table, plus the stages, models and multi-GPU paths that the head adds.
-
-    `fork` is the table at the merge base. It tells the head's edits from what the base has changed since.
-    """
+    """Return the base's table, plus the stages, models and multi-GPU paths that the head adds."""
     if head is None:
         return RequiredStages(table=base, deferred=("stages",) if fork else ())
     fork = fork or base
-    known = {stage.name for stage in (*base.stages, *fork.stages)}
+    existing = {stage.name for stage in (*base.stages, *fork.stages)}
     added = [
         replace(stage, platform=base.platforms.get(stage.platform.name, stage.platform))
         for stage in head.stages
-        if stage.name not in known
+        if stage.name not in existing
     ]
     models = {name: ids for name, ids in head.models.items() if name not in fork.models}
     paths = [
@@ -76,19 +77,22 @@ def _deferred(table: StageTable, fork: StageTable, head: StageTable) -> tuple[st
 def merge_waivers(
     *, base: tuple[Waiver, ...], fork: tuple[Waiver, ...], head: tuple[Waiver, ...]
 ) -> WaiverChanges:
-    """Take the head's waivers and the base tip's, minus those that the head removes."""
-    in_base, in_fork, in_head = set(base), set(fork), set(head)
+    """Combine the head's waivers with the base's, leaving out those that the head removes."""
+    in_base, in_merge_base, in_head = set(base), set(fork), set(head)
     return WaiverChanges(
-        in_force=(*head, *(waiver for waiver in base if waiver not in in_head and waiver not in in_fork)),
-        added=tuple(waiver for waiver in head if waiver not in in_fork and waiver not in in_base),
+        in_force=(
+            *head,
+            *(waiver for waiver in base if waiver not in in_head and waiver not in in_merge_base),
+        ),
+        added=tuple(waiver for waiver in head if waiver not in in_merge_base and waiver not in in_base),
         lifted=tuple(waiver for waiver in fork if waiver not in in_head),
     )
 
 
 def removed_entries(*, fork: Catalog, head: Catalog) -> list[tuple[str, str]]:
-    """List the stages and entries that the head's lists drop.
+    """List the (stage, entry) pairs that the head removes from its lists.
 
-    An entry that moves to another stage on the same GPUs is not dropped, unless that stage runs less often.
+    An entry that moves to another stage on the same GPUs is not removed, unless that stage runs less often.
     """
 
     def rarity(stage: Stage) -> int:

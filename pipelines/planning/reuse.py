@@ -1,18 +1,19 @@
-"""Decides whether an entry has to run, and why."""
+"""Decides whether an entry's stored result is reused, and if not, why the entry runs."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 from hashlib import sha256
 
+from pipelines.catalog.model import Stage
 from pipelines.planning.fingerprints import Fingerprint
-from pipelines.planning.inputs import FileGroups, Inputs, Reach
+from pipelines.planning.inputs import EntryInputs, FileGroups, Inputs
 from pipelines.planning.plan import Evidence, History, PlannedEntry, Why
 from pipelines.planning.verdict import REUSABLE
 
 
 @dataclass(frozen=True, kw_only=True)
 class Audit:
-    """The share of reusable entries that run anyway, in case an input rule is wrong."""
+    """Picks a share of the reusable entries to run anyway, to catch wrong `inputs` rules."""
 
     share: float = 0
     # Another seed picks other entries.
@@ -23,8 +24,8 @@ class Audit:
         return draw < self.share * 2**48
 
 
-class Reuse:
-    """Settles the entries of one plan against the history."""
+class ReuseDecider:
+    """Compares the entries of one plan with the history."""
 
     def __init__(self, history: History, inputs: Inputs, fingerprints: Collection[str], audit: Audit) -> None:
         self._history = history
@@ -35,16 +36,16 @@ class Reuse:
         self._last_runs = history.last_runs()
         self._changed: dict[str, FileGroups] = {}
 
-    def settle(
-        self, entry: PlannedEntry, reach: Reach, *, platform: str, builds: bool, reuse_skipped: bool
+    def decide(
+        self, entry: PlannedEntry, entry_inputs: EntryInputs, stage: Stage, *, reuse_skipped: bool
     ) -> None:
-        """Mark the entry as reused, or say why it runs and whether a running job is already on it."""
+        """Mark the entry as reused. Or else record why it runs, and any job that is already running it."""
         evidence = self._evidence.get(entry.fingerprint)
         if evidence is None or not (
             evidence.outcome in REUSABLE or (reuse_skipped and evidence.outcome == "skipped")
         ):
-            entry.why = self._why(entry, reach, platform)
-        elif builds and not self._history.has_artifacts(evidence.job):
+            entry.why = self._run_reason(entry, entry_inputs, stage.platform.name)
+        elif stage.artifacts and not self._history.has_artifacts(evidence.job):
             entry.why = Why("artifacts")
         elif self._audited(entry, evidence):
             entry.why, entry.evidence = Why("audit"), evidence
@@ -56,10 +57,10 @@ class Reuse:
     def _audited(self, entry: PlannedEntry, evidence: Evidence) -> bool:
         if not self._audit.share or not self._audit.picks(entry.fingerprint):
             return False
-        # On the very same files no rule was trusted, so there is nothing to audit.
+        # If no file has changed since the result, reuse relied on no rule, so there is nothing to audit.
         return bool(self._changed_since(evidence.commit).paths)
 
-    def _why(self, entry: PlannedEntry, reach: Reach, platform: str) -> Why:
+    def _run_reason(self, entry: PlannedEntry, entry_inputs: EntryInputs, platform: str) -> Why:
         last = self._last_runs.get((platform, entry.spec.text))
         if last is None:
             return Why("new")
@@ -69,7 +70,7 @@ class Reuse:
             return Why("skipped")
         then, now = Fingerprint.parse(last.fingerprint), Fingerprint.parse(entry.fingerprint)
         if then.files != now.files:
-            return Why("file", self._changed_since(last.commit).first_affecting(reach) or "")
+            return Why("file", self._changed_since(last.commit).first_affecting(entry_inputs) or "")
         if then.waivers != now.waivers:
             return Why("waivers")
         return Why("setting" if then.setting != now.setting else "ineligible")

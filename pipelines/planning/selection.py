@@ -1,17 +1,17 @@
-"""From a run's flags to its stages, by upstream's rules and in upstream's order."""
+"""Selects a run's stages from its flags, by the same rules as TensorRT-LLM's bot."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from pipelines.catalog.model import Stage, StageTable
-from pipelines.catalog.patterns import matching
+from pipelines.catalog.path_patterns import matching_paths
 from pipelines.catalog.stage_names import BACKENDS, gpu_word
 from pipelines.errors import InputError
 from pipelines.suggest import nearest
 from pipelines.worker.protocol.matching import wildcard_match
 
-_TURN = re.compile(r"-(\d{1,4})_of_([1-9]\d{0,3})(?:-|$)")
+_ROTATION = re.compile(r"-(\d{1,4})_of_([1-9]\d{0,3})(?:-|$)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,11 +37,11 @@ class Selection:
 
 @dataclass(frozen=True)
 class Choice:
-    """A stage that is to run, and which of its shards."""
+    """A selected stage, and which of its shards run."""
 
     stage: Stage
     shards: frozenset[int]
-    # It was asked for by name or GPU type, so it is a mistake if it cannot run.
+    # It was asked for by name or GPU type, so it is an error if it cannot run.
     asked: bool = False
 
     @property
@@ -50,7 +50,7 @@ class Choice:
 
     @property
     def names(self) -> list[str]:
-        """Name the choice as `--extra-stage` would."""
+        """The names that would select the same shards with `--extra-stage`."""
         return [self.stage.name] if self.whole else [self.stage.shard_name(n) for n in sorted(self.shards)]
 
 
@@ -76,19 +76,19 @@ def select(
     touched: Collection[str] = (),
     required: Collection[str] = (),
 ) -> list[Choice]:
-    """Choose stages, in the table's order. The builds come along with any selection.
+    """Return the selected stages in table order, with the builds that they need.
 
-    `changed` are the pull request's files, and `touched` the stages that are needed for the tests that it
-    touches. `required` are further stages or shards, as `Choice.names` gave them earlier; one that has left
-    the table since is passed over.
+    - `changed`: the files that the pull request changes.
+    - `touched`: the stages that run the tests that it adds or edits.
+    - `required`: more stages or shards, from an earlier `Choice.names`. Unknown ones are ignored.
     """
     _check_names(table, selection)
-    by_rules = [] if selection.stage_list else _by_rules(table, selection, changed, touched)
-    shards = {stage.name: _all_shards(stage) for stage in by_rules}
-    asked = {stage.name for stage in by_rules if gpu_word(stage.name) in selection.gpu_types}
+    by_flags = [] if selection.stage_list else _stages_by_flags(table, selection, changed, touched)
+    shards = {stage.name: _all_shards(stage) for stage in by_flags}
+    asked = {stage.name for stage in by_flags if gpu_word(stage.name) in selection.gpu_types}
 
     for pattern in (*selection.stage_list, *selection.extra_stages):
-        found = _named(table, pattern)
+        found = _shards_named(table, pattern)
         if not found:
             names = (name for stage in table.stages for name in (stage.name, *stage.shard_names))
             raise UnknownName("stage", pattern, names)
@@ -97,12 +97,12 @@ def select(
             asked.add(name)
 
     tests_exist = any(stage.kind == "test" for stage in table.stages)
-    has_tests = any(stage.kind == "test" or stage.name in asked for stage in by_rules)
+    has_tests = any(stage.kind == "test" or stage.name in asked for stage in by_flags)
     if not asked and not has_tests and tests_exist and not selection.skip_test:
         raise EmptySelection
 
     for pattern in required:
-        for name, numbers in _named(table, pattern).items():
+        for name, numbers in _shards_named(table, pattern).items():
             shards.setdefault(name, set()).update(numbers)
     chosen = [stage for stage in table.stages if stage.name in shards]
     for build in (stage for stage in table.stages if stage.kind == "build"):
@@ -119,15 +119,15 @@ def select(
 
 
 def after_merge(table: StageTable, *, turn: int) -> list[str]:
-    """Name the stages of a branch's `turn`-th post-merge pipeline.
+    """Return the names of the stages for a branch's post-merge pipeline. `turn` counts those from 1.
 
-    Unlike `--post-merge` on a pull request, it includes the PerfSanity stages, and a stage whose name has
-    `-k_of_N` in it runs only in the k-th of every N pipelines.
+    Unlike `--post-merge` on a pull request, this includes the PerfSanity stages. A stage with `-k_of_N` in
+    its name runs only in the k-th of every N pipelines.
     """
 
     def due(stage: Stage) -> bool:
-        share = _TURN.search(stage.name)
-        if share and (turn - int(share[1])) % int(share[2]):
+        rotation = _ROTATION.search(stage.name)
+        if rotation and (turn - int(rotation[1])) % int(rotation[2]):
             return False
         return not stage.on_demand or ("PerfSanity" in stage.name and "-OnDemand" not in stage.name)
 
@@ -135,7 +135,7 @@ def after_merge(table: StageTable, *, turn: int) -> list[str]:
 
 
 def builds_for(build: Stage, stage: Stage) -> bool:
-    """Say whether a stage gets a build's artifacts: it does unless the build runs less often than it."""
+    """Return whether a stage gets a build's artifacts. It does, unless the build runs less often than it."""
     return (
         stage.kind != "build"
         and (not build.platform.optional or build.platform.name == stage.platform.name)
@@ -151,21 +151,21 @@ def _all_shards(stage: Stage) -> set[int]:
 def _check_names(table: StageTable, selection: Selection) -> None:
     gpu_types = {gpu_word(stage.name) for stage in table.stages}
     backends = {*map(str.lower, BACKENDS), *(stage.backend for stage in table.stages if stage.backend)}
-    for kind, words, known in (
+    for kind, words, valid in (
         ("GPU type", selection.gpu_types, gpu_types),
         ("backend", selection.backends, backends),
     ):
         for word in words:
-            if word not in known:
-                raise UnknownName(kind, word, sorted(known))
+            if word not in valid:
+                raise UnknownName(kind, word, sorted(valid))
 
 
-def _by_rules(
+def _stages_by_flags(
     table: StageTable, selection: Selection, changed: Sequence[str], touched: Collection[str]
 ) -> list[Stage]:
-    # Someone who names tests wants them wherever they are listed.
+    # `--test` and `--model` search the post-merge and multi-GPU stages too.
     post_merge = selection.post_merge or selection.narrows_tests
-    multi_gpu = post_merge or bool(matching(table.multi_gpu_paths, changed))
+    multi_gpu = post_merge or bool(matching_paths(table.multi_gpu_paths, changed))
 
     def chosen(stage: Stage) -> bool:
         pre_merge_multi_gpu = stage.multi_gpu and not stage.post_merge
@@ -178,17 +178,20 @@ def _by_rules(
         if selection.skip_test and stage.kind == "test":
             return False
         usual = post_merge if stage.post_merge else multi_gpu or not stage.multi_gpu
-        return usual or stage.name in touched or bool(matching(stage.trigger_paths, changed))
+        return usual or stage.name in touched or bool(matching_paths(stage.trigger_paths, changed))
 
-    def kept(stage: Stage) -> bool:
+    def passes_filters(stage: Stage) -> bool:
         gpu_types = selection.gpu_types
         on_gpu = gpu_word(stage.name) in gpu_types if gpu_types else not stage.platform.optional
         return on_gpu and (not selection.backends or stage.backend in (None, *selection.backends))
 
-    return [stage for stage in table.stages if not stage.on_demand and chosen(stage) and kept(stage)]
+    return [
+        stage for stage in table.stages if not stage.on_demand and chosen(stage) and passes_filters(stage)
+    ]
 
 
-def _named(table: StageTable, pattern: str) -> dict[str, set[int]]:
+def _shards_named(table: StageTable, pattern: str) -> dict[str, set[int]]:
+    """Return the shard numbers that a name or a pattern selects, by stage name."""
     found = {}
     for stage in table.stages:
         if wildcard_match(pattern, stage.name):

@@ -1,4 +1,4 @@
-"""Deals a stage's entries to its shards."""
+"""Assigns a stage's entries to its shards."""
 
 from collections.abc import Mapping
 
@@ -6,11 +6,11 @@ from collections.abc import Mapping
 def balance(
     seconds: Mapping[str, float], *, shards: int, pinned: Mapping[str, int], earlier: Mapping[str, int]
 ) -> dict[str, int]:
-    """Give each entry a shard, counted from 1, so that the shards take about equally long.
+    """Return each entry's shard number, from 1, so that the shards take about equally long.
 
-    Pinned entries stay where they are, and the rest go longest first to the lightest shard. No shard gets a
-    second entry while another has none, and the answer does not depend on the order of `seconds`. Among
-    equally light shards, an entry keeps its `earlier` one.
+    Pinned entries stay where they are. The rest go, longest first, to the least loaded shard; in a tie, an
+    entry keeps its `earlier` shard. No shard gets a second entry while another is empty, and the result does
+    not depend on the order of `seconds`.
     """
     placed = {entry: pinned[entry] for entry in seconds if 1 <= pinned.get(entry, 0) <= shards}
     loads = dict.fromkeys(range(1, shards + 1), 0.0)

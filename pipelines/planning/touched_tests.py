@@ -1,6 +1,6 @@
-"""Finds the tests that a change adds, edits, unwaives or newly lists, and the stages that hold them.
+"""Finds the tests that a change adds, edits, unwaives or newly lists, and the stages that run them.
 
-The source is read, not run, so an entry's `-k` and `-m` count as including a test.
+The source is parsed, not run, so an entry's `-k` and `-m` are assumed to select every test.
 """
 
 from collections import defaultdict
@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.files import Files
-from pipelines.catalog.formats.entries import is_single, leaves_out
+from pipelines.catalog.formats.entries import excludes, is_single_test
 from pipelines.catalog.mapping.mapper import Mapper
 from pipelines.catalog.model import Entry, Stage, Waiver
+from pipelines.catalog.static_tests.finder import StaticTestFinder, is_test_file
 from pipelines.catalog.static_tests.static_test import StaticTest
-from pipelines.catalog.static_tests.targets import Sources, is_test_file
-from pipelines.worker.protocol.matching import containers
+from pipelines.worker.protocol.matching import containers, function_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,7 @@ class TouchedTest:
 
 
 # A stage, one of its entries, and a test of that entry.
-_Place = tuple[Stage, Entry, StaticTest]
+_Listing = tuple[Stage, Entry, StaticTest]
 
 
 def added_or_edited(
@@ -44,47 +44,47 @@ def added_or_edited(
     for stage in catalog.table.stages:
         for entry in catalog.entries(stage) if stage.run is None else ():
             for target in entry.targets:
-                listed[_function(target)].append((stage, entry, target))
+                listed[function_of(target)].append((stage, entry, target))
     listed_files = {target.partition("::")[0] for target in listed}
 
-    def places(test: StaticTest) -> Iterator[_Place]:
-        for holder in (".", *containers(_function(test.id))):
-            for stage, entry, target in listed.get(holder, ()):
-                if not leaves_out(entry, test.id):
-                    yield stage, entry, StaticTest(target) if is_single(target) else test
+    def listings(test: StaticTest) -> Iterator[_Listing]:
+        for container in (".", *containers(function_of(test.id))):
+            for stage, entry, target in listed.get(container, ()):
+                if not excludes(entry, test.id):
+                    yield stage, entry, StaticTest(target) if is_single_test(target) else test
 
-    before = Sources(merge_base, catalog.table.tests_root)
+    before = StaticTestFinder(merge_base, catalog.table.tests_root)
     touched = []
     for path in sources:
         if not is_test_file(path) and path not in listed_files:
             continue
         old = {test.id for test in before.tests_in(path)}
-        old_functions = set(map(_function, old))
+        old_functions = set(map(function_of, old))
         cases: dict[str, list[StaticTest]] = defaultdict(list)
         for test in mapper.sources.tests_in(path):
             if test.id not in old or not edited.isdisjoint(containers(test.id)):
-                cases[_function(test.id)].append(test)
+                cases[function_of(test.id)].append(test)
         for name, tests in cases.items():
-            found = _touched(mapper, name, [place for test in tests for place in places(test)])
+            found = _touched(mapper, name, [listing for test in tests for listing in listings(test)])
             touched.append(replace(found, is_new=name not in old_functions))
     return sorted(touched, key=lambda test: not test.is_new)
 
 
 def unwaived(mapper: Mapper, *, before: Catalog) -> list[TouchedTest]:
-    """Find the tests that the waivers which are gone excused, each in the stages where they did."""
+    """Find the tests whose waivers the change removes, with the stages where those waivers applied."""
     kept = set(mapper.catalog.waivers)
     lifted = replace(mapper.catalog, waivers=tuple(waiver for waiver in before.waivers if waiver not in kept))
-    places: dict[str, list[_Place]] = defaultdict(list)
+    listings: dict[str, list[_Listing]] = defaultdict(list)
     for stage in lifted.table.stages if lifted.waivers else ():
         for entry in lifted.entries(stage):
             for waiver in lifted.waivers_on(stage, entry):
                 for test in mapper.waived_tests(waiver, entry, entry.targets):
-                    places[_function(test.id)].append((stage, entry, test))
-    return [_touched(mapper, name, found) for name, found in places.items()]
+                    listings[function_of(test.id)].append((stage, entry, test))
+    return [_touched(mapper, name, found) for name, found in listings.items()]
 
 
 def newly_listed(head: Catalog, *, before: Catalog, new_stages: Collection[str]) -> list[TouchedTest]:
-    """Find the entries that a stage has now and did not have on the merge base."""
+    """Find the entries that a stage has at the head but not on the merge base."""
     stages: dict[str, list[Stage]] = defaultdict(list)
     waivers: dict[str, dict[Waiver, None]] = defaultdict(dict)
     for stage in head.table.stages:
@@ -102,23 +102,17 @@ def newly_listed(head: Catalog, *, before: Catalog, new_stages: Collection[str])
     ]
 
 
-def _touched(mapper: Mapper, name: str, places: Sequence[_Place]) -> TouchedTest:
+def _touched(mapper: Mapper, name: str, listings: Sequence[_Listing]) -> TouchedTest:
     stages: dict[str, Stage] = {}
     waivers: dict[Waiver, None] = {}
-    for stage, entry, test in places:
+    for stage, entry, test in listings:
         skipped = False
         for waiver in mapper.catalog.waivers_on(stage, entry):
             excused = mapper.excuses(waiver, entry, test)
             if excused is not False:
                 waivers[waiver] = None
-                # The last waiver decides. One that skips only some cases leaves the rest as they were.
+                # The last waiver wins. One that skips only some cases does not change the others.
                 skipped = waiver.skips and (skipped or bool(excused))
         if not skipped:
             stages[stage.name] = stage
     return TouchedTest(name=name, stages=tuple(stages.values()), waivers=tuple(waivers))
-
-
-def _function(node_id: str) -> str:
-    """Cut off a test's parameters. A bracket in a file's name stays."""
-    path, separator, rest = node_id.partition("::")
-    return path + separator + rest.partition("[")[0]

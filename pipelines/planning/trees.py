@@ -1,16 +1,16 @@
-"""A commit's files, as git's trees give them."""
+"""A commit's files as `git ls-tree` lists them."""
 
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 
-# From a path to git's "mode type id". It covers content, permissions, symlinks and submodules.
+# Git's "mode type id" for each path. It covers content, permissions, symlinks and submodules.
 Tree = Mapping[str, str]
 
 SYMLINK_MODE = "120000"
 
 
 def changed_paths(old: Tree, new: Tree) -> list[str]:
-    """List, sorted, what was added, removed or altered. A rename counts under both its names."""
+    """Return the sorted paths that were added, removed or changed. A rename counts under both names."""
     return sorted({path for path, _ in old.items() ^ new.items()})
 
 

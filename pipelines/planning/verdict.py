@@ -1,7 +1,14 @@
-"""Every rule for green, as pure functions: from a job's report up to a commit's gate.
+"""Every rule that decides whether a commit is green, as pure functions.
 
-Nothing passes for lack of news. The one rule applied elsewhere is how many fair passes excuse a failure: the
-worker counts those as it retries (`pipelines/worker/supervisor/trials.py`).
+The rules build on each other, and the file follows their order:
+
+1. An entry's outcome must be backed by its tests.
+2. Entries decide a shard's state, and shards decide the pipeline's.
+3. Tests that ran on the merge base must not silently stop running.
+4. The gate is green if the pipeline passed and nothing holds it.
+
+Missing information never counts as a pass. One rule lives elsewhere: the worker decides whether a failure is
+a flake while it retries the test (`pipelines/worker/supervisor/trials.py`).
 """
 
 from collections import Counter
@@ -14,64 +21,78 @@ from pipelines.worker.protocol.model import Cause, EntryOutcome, EntryReport, Te
 from pipelines.worker.protocol.signatures import same_error
 
 ShardState = Literal["planned", "running", "passed", "failed", "error", "aborted", "not_run"]
-# `incomplete`: nothing failed, but a stage could not run.
+# `incomplete` means that nothing failed, but a stage could not run.
 PipelineState = Literal["running", "success", "failure", "incomplete", "aborted"]
 GateState = Literal["success", "pending", "failure"]
-# What keeps the gate pending although the pipeline passed.
+# Why the gate stays pending although the pipeline passed. `voided` means that a result which the pipeline
+# relied on was invalidated later. `hold` explains the others.
 Hold = Literal["voided", "behind", "lost_tests", "not_compared", "needs_override"]
 GateReason = Literal["untested", "pipeline", "override", "retargeted", Hold]
 
 UNFINISHED: tuple[ShardState, ...] = ("planned", "running")
 BROKEN: tuple[ShardState, ...] = ("failed", "error")
-# An entry whose tests all skipped has proven nothing, so it is not here.
+# `skipped` is not reusable: an entry whose tests all skipped has proven nothing.
 REUSABLE: tuple[EntryOutcome, ...] = ("passed", "waived")
-# Losing a test that fails on the base gives up as much as waiving it.
+# `failed` counts as having run. Otherwise, dropping a test that fails on the base would be a silent waiver.
 _RAN: tuple[TestOutcome, ...] = ("passed", "flaky", "failed")
 
 
-# Entries
+# 1. Entries
 
 
-def supported(entry: EntryReport, *, is_command: bool, narrowed: bool) -> EntryReport:
-    """Give the entry the outcome that its tests support, whatever the job claims."""
+def verify_outcome(entry: EntryReport, *, is_command: bool, narrowed: bool) -> EntryReport:
+    """Return the entry with an outcome that its tests support, whatever the job reported.
+
+    A failed test fails the entry, and a claim without tests to back it becomes an error. `is_command` means
+    that the stage runs a command, which has no tests. `narrowed` means that a filter may deselect them all.
+    """
     outcomes = {test.outcome for test in entry.tests} - {"deselected"}
     if "failed" in outcomes:
         return replace(entry, outcome="failed")
-    shown = {
+    is_supported = {
         "passed": is_command or bool(outcomes & {"passed", "flaky"}),
         "waived": outcomes == {"waived"},
         "deselected": narrowed,
     }
-    if shown.get(entry.outcome, True):
+    if is_supported.get(entry.outcome, True):
         return entry
-    return replace(
-        entry, outcome="error", message=f"reported as {entry.outcome}, with no test to show for it"
-    )
+    message = f"reported as {entry.outcome}, with no test to show for it"
+    return replace(entry, outcome="error", message=message)
 
 
 def has_own_error(message: str, tests: Iterable[TestReport]) -> bool:
-    """Say whether pytest failed for more than a failed entry's tests. Its message is then no test's."""
+    """Return whether a failed entry has an error of pytest's own, on top of its failed tests.
+
+    Normally the entry's message repeats that of one of its tests.
+    """
     return bool(message) and all(test.message != message for test in tests)
 
 
 def base_may_excuse(failure: TestReport, *, edited: Collection[str]) -> bool:
-    """Say whether a flake on the merge base would excuse the failure. It must have passed a fair try."""
+    """Return whether the failure would be excused if the test were flaky on the merge base.
+
+    The test must have passed a fair retry here, and must not be in an `edited` file, class or function.
+    """
     return failure.trial.ever_passed and not any(name in edited for name in containers(failure.id))
 
 
 def excuse_base_flakes(
     entry: EntryReport, on_base: Mapping[str, TestReport | None], *, edited: Collection[str]
 ) -> EntryReport:
-    """Excuse the failures that flake on the merge base with the same error. `on_base` has the ids of here."""
+    """Mark as flaky each failure that flakes on the merge base with the same error.
 
-    def judged(test: TestReport) -> TestReport:
-        there = on_base.get(test.id)
-        flakes_there = there is not None and there.outcome == "flaky" and same_error(there, test)
-        if test.outcome == "failed" and flakes_there and base_may_excuse(test, edited=edited):
+    If no failure is left, the entry passes, unless it has an error of its own. `on_base` is keyed by the
+    tests' ids in this commit.
+    """
+
+    def excuse(test: TestReport) -> TestReport:
+        base = on_base.get(test.id)
+        flakes_on_base = base is not None and base.outcome == "flaky" and same_error(base, test)
+        if test.outcome == "failed" and flakes_on_base and base_may_excuse(test, edited=edited):
             return replace(test, outcome="flaky", cause=None)
         return test
 
-    tests = tuple(map(judged, entry.tests))
+    tests = tuple(map(excuse, entry.tests))
     if tests == entry.tests or any(test.outcome == "failed" for test in tests):
         return replace(entry, tests=tests)
     if has_own_error(entry.message, entry.tests):
@@ -80,46 +101,50 @@ def excuse_base_flakes(
 
 
 def is_tolerated(message: str, failures: Sequence[TestReport], blame: Mapping[str, Cause] | None) -> bool:
-    """Say whether a branch that tolerates its own failures lets an entry with these through."""
-    return (
-        bool(failures)
-        and not has_own_error(message, failures)
-        and all(
-            test.cause not in ("crash", "timeout") and (blame or {}).get(test.id) == "fails_on_base"
-            for test in failures
-        )
+    """Return whether a failed entry is let through, if the base branch's own failures are tolerated.
+
+    Every failure must also occur on the merge base. Crashes and timeouts are never tolerated.
+    """
+    if not failures or has_own_error(message, failures):
+        return False
+    return all(
+        test.cause not in ("crash", "timeout") and (blame or {}).get(test.id) == "fails_on_base"
+        for test in failures
     )
 
 
 def tolerated_outcome(tests: Iterable[TestReport], *, is_command: bool) -> EntryOutcome:
-    """Give what a tolerated entry counts as. If none of its files could be imported, no test has run."""
+    """Return what a tolerated entry counts as: `skipped` if its files all failed to import, else `passed`."""
     return "passed" if is_command or any("::" in test.id for test in tests) else "skipped"
 
 
-# Shards, stages and pipelines
+# 2. Shards, stages and pipelines
 
 
 def shard_state(outcomes: Collection[EntryOutcome | None]) -> ShardState:
-    """Judge a shard whose jobs have ended. None stands for an entry that no report speaks of."""
+    """Return the state of a shard whose jobs have ended. An outcome of None is an entry with no result."""
     if "failed" in outcomes:
         return "failed"
-    return "error" if not outcomes or None in outcomes or "error" in outcomes else "passed"
+    if not outcomes or None in outcomes or "error" in outcomes:
+        return "error"
+    return "passed"
 
 
 def proves_nothing(outcomes: Collection[EntryOutcome | None]) -> bool:
-    """Say whether no test of a stage passed, although some were neither waived nor filtered out."""
+    """Return whether no entry of a stage passed, although some were neither waived nor filtered out."""
     return "passed" not in outcomes and not {*outcomes} <= {"waived", "deselected"}
 
 
 def matched_nothing(outcomes: Collection[EntryOutcome | None]) -> bool:
-    """Say whether a filter left no test in the whole pipeline. It may leave none in a single stage."""
+    """Return whether a filter deselected every test in the pipeline. Emptying only some stages is fine."""
     return {*outcomes} == {"deselected"}
 
 
 def pipeline_state(shards: Iterable[tuple[ShardState, bool]], *, sets_gate: bool) -> PipelineState:
-    """Judge a pipeline from its shards' states, each with whether its platform is paused.
+    """Return a pipeline's state, given each shard's state and whether its platform is paused.
 
-    A pause excuses a shard from the gate. A partial run has no gate, and must not claim to have run it.
+    A run that sets the gate ignores paused shards. A partial run does not, or it could report success for a
+    stage that was asked for and never ran.
     """
     states = [state for state, paused in shards if not (paused and sets_gate)]
     if any(state in UNFINISHED for state in states):
@@ -131,20 +156,20 @@ def pipeline_state(shards: Iterable[tuple[ShardState, bool]], *, sets_gate: bool
     return "success" if states and "not_run" not in states else "incomplete"
 
 
-# Tests that no longer run
+# 3. Lost tests
 
 
 @dataclass(frozen=True, kw_only=True)
 class LostTests:
-    """The tests that ran on the merge base and do not run here, by their ids on the merge base."""
+    """The tests that ran on the merge base and do not run in this commit, by their ids on the merge base."""
 
     # The change touched neither their files nor their entries. These hold the gate.
     unexplained: tuple[str, ...] = ()
-    # They skip, or are left out, in a file that the change edits. That gives up as much as a new waiver.
+    # Skipped or missing in a file that the change edits. Like a new waiver, this needs an override.
     skipped: tuple[str, ...] = ()
-    # The change deleted, renamed or unlisted them.
+    # The change deleted or renamed them, or took them off a list.
     removed: tuple[str, ...] = ()
-    # Cases of a test that runs as many cases as before, under other ids.
+    # Their parameter ids changed, and their function runs at least as many cases as before.
     renamed: tuple[str, ...] = ()
 
     def __or__(self, other: "LostTests") -> "LostTests":
@@ -160,31 +185,33 @@ def lost_tests(
     touched_files: Collection[str],
     removed: Collection[str],
 ) -> LostTests:
-    """Compare one stage's tests with the merge base's.
+    """Compare one stage's test outcomes in this commit (`here`) with those on the merge base.
 
     `removed` names the tests, classes and files whose source or entries the change removes or rewrites.
-    A test that the merge base has only collected (`deselected`) counts as having run there.
+    A test that was only collected on the merge base is `deselected` there, and counts as having run.
     """
-    holders = {holder for test in here for holder in containers(test)[:-1]}
-    # A test that is a file on the merge base failed to import there, and now has tests of its own.
-    before = [test for test in on_base if on_base[test] in (*_RAN, "deselected") and test not in holders]
-    cases_before = Counter(map(function_of, before))
-    cases_now = Counter(function_of(test) for test in here if here[test] in (*_RAN, "waived"))
-    found: dict[str, list[str]] = {"unexplained": [], "skipped": [], "removed": [], "renamed": []}
-    for test in before:
-        # A file that fails or skips on import speaks for all its tests.
-        now = next((here[name] for name in reversed(containers(test)) if name in here), None)
-        explained = any(name in removed for name in containers(test))
-        if now is None and cases_now[function_of(test)] >= cases_before[function_of(test)]:
-            found["renamed"].append(test)
-        elif now is None and explained:
-            found["removed"].append(test)
-        elif now in (None, "skipped"):
-            found["skipped" if explained or path_of(test) in touched_files else "unexplained"].append(test)
-    return LostTests(**{name: tuple(tests) for name, tests in found.items()})
+    # A file that failed to import is reported under its own path. If it has tests here, it is not lost.
+    has_tests_here = {node for test in here for node in containers(test)[:-1]}
+    ran_on_base = [
+        test for test in on_base if on_base[test] in (*_RAN, "deselected") and test not in has_tests_here
+    ]
+    cases_on_base = Counter(map(function_of, ran_on_base))
+    cases_here = Counter(function_of(test) for test in here if here[test] in (*_RAN, "waived"))
+    lost: dict[str, list[str]] = {"unexplained": [], "skipped": [], "removed": [], "renamed": []}
+    for test in ran_on_base:
+        # If a file fails or skips on import, all its tests take its outcome.
+        outcome = next((here[node] for node in reversed(containers(test)) if node in here), None)
+        is_removed = any(node in removed for node in containers(test))
+        if outcome is None and cases_here[function_of(test)] >= cases_on_base[function_of(test)]:
+            lost["renamed"].append(test)
+        elif outcome is None and is_removed:
+            lost["removed"].append(test)
+        elif outcome in (None, "skipped"):
+            lost["skipped" if is_removed or path_of(test) in touched_files else "unexplained"].append(test)
+    return LostTests(**{kind: tuple(tests) for kind, tests in lost.items()})
 
 
-# Gates
+# 4. The gate
 
 
 def hold(
@@ -196,39 +223,55 @@ def hold(
     gives_up_coverage: bool,
     may_override: bool,
 ) -> Hold | None:
-    """Say what keeps a pipeline that passed from turning the gate green, if anything does."""
+    """Return why a pipeline that passed still leaves the gate pending, or None if it does not.
+
+    - `behind`: the branch must be up to date with its base, and the commit is not.
+    - `compared`: the merge base's tests were available, so `lost` is complete.
+    - `accepted`: the run had `--accept-lost-tests`.
+    - `gives_up_coverage`: the change tests less than its base, for example by adding a waiver.
+    - `may_override`: the person who asked for the run has the right to approve that.
+    """
     if behind:
         return "behind"
     if not compared and not accepted:
         return "not_compared"
     if lost.unexplained and not accepted:
         return "lost_tests"
-    return "needs_override" if gives_up_coverage and not may_override else None
+    if gives_up_coverage and not may_override:
+        return "needs_override"
+    return None
 
 
 class Deciding(NamedTuple):
-    """A commit's newest full run or override."""
+    """The pipeline that decides a commit's gate: its newest full run or override."""
 
     state: PipelineState
     is_override: bool
-    # The pull request has another base branch now.
+    # The pull request's base branch has changed since the pipeline ran.
     retargeted: bool
     rests_on_voided_result: bool
     hold: Hold | None
 
 
 def gate(pipeline: Deciding | None) -> tuple[GateState, GateReason]:
+    """Return a commit's gate and the reason for it. Only the last line makes it green."""
     if pipeline is None:
         return "pending", "untested"
     if pipeline.retargeted:
         return "pending", "retargeted"
     reason: GateReason = "override" if pipeline.is_override else "pipeline"
+    if pipeline.state == "failure":
+        return "failure", reason
     if pipeline.state != "success":
-        return "failure" if pipeline.state == "failure" else "pending", reason
-    held = "voided" if pipeline.rests_on_voided_result else pipeline.hold
-    return ("pending", held) if held else ("success", reason)
+        return "pending", reason
+    if pipeline.rests_on_voided_result:
+        return "pending", "voided"
+    if pipeline.hold:
+        return "pending", pipeline.hold
+    return "success", reason
 
 
 def worst(gates: Iterable[GateState]) -> GateState:
-    order: tuple[GateState, ...] = ("failure", "pending", "success")
-    return min(gates, key=order.index, default="pending")
+    """Combine the gates of all the pull requests that share a commit. No gate at all is pending."""
+    worst_first: tuple[GateState, ...] = ("failure", "pending", "success")
+    return min(gates, key=worst_first.index, default="pending")

@@ -1,1 +1,1 @@
-"""Why a test failed. Nothing here does I/O."""
+"""Explains failures: their causes, their groups, and the results of waiver probes. Does no I/O."""

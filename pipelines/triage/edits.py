@@ -1,4 +1,4 @@
-"""Which tests a pull request adds or edits, from their source."""
+"""Finds the tests that a pull request adds, edits or removes, by comparing syntax trees."""
 
 import ast
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +9,7 @@ from pipelines.triage.causes import id_on_base
 from pipelines.worker.protocol.paths import repository_path
 
 _MAX_SOURCE = 2 << 20
-# Each file costs two reads from git. Beyond this many, whole files count as edited.
+# Each file costs two reads from git. After the first 200, a changed file counts as wholly edited.
 _MAX_FILES = 200
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
@@ -17,21 +17,21 @@ _Edit = Literal["added", "edited", "removed"]
 
 
 class TestEdits(NamedTuple):
-    """Files, classes and functions, by their ids."""
+    """The ids of the changed files, classes and functions."""
 
     added: tuple[str, ...]
     edited: tuple[str, ...]
-    # By their ids on the merge base. Deleted files are not among them.
+    # Ids on the merge base. Deleted files are not included.
     removed: tuple[str, ...] = ()
 
 
 def edits_to_tests(
     *, head: Files, fork: Files, tests_root: str, changed: Sequence[str], moved: Mapping[str, str]
 ) -> TestEdits:
-    """Compare the changed files, named as in test ids. `moved` gives a moved file's path on the merge base.
+    """Compare the `changed` files, named as in test ids. `moved` maps moved files to their old paths.
 
-    A change to what a file's tests share, such as a fixture or a constant, is an edit of them all. Comments,
-    layout and additions beside them are not.
+    A change to something that a file's tests share, such as a fixture or a constant, edits all of them.
+    Comments, formatting and new definitions next to them do not.
     """
     found: dict[_Edit, list[str]] = {"added": [], "edited": [], "removed": []}
     sources = [path for path in changed if path.endswith(".py")]
@@ -54,29 +54,29 @@ def edits_to_tests(
     )
 
 
-def _compare(old: Sequence[ast.stmt], new: Sequence[ast.stmt], holder: str) -> Iterator[tuple[str, _Edit]]:
+def _compare(old: Sequence[ast.stmt], new: Sequence[ast.stmt], container: str) -> Iterator[tuple[str, _Edit]]:
     """Yield each changed node's id, and how it changed."""
     before, after = _tests(old), _tests(new)
-    # An edit of a class that others derive from is an edit of their tests too.
+    # Editing a base class also edits the tests of its subclasses.
     bases = {ast.unparse(base) for node in new if isinstance(node, ast.ClassDef) for base in node.bases}
     base_edited = any(
         name in after and ast.dump(after[name]) != ast.dump(before[name]) for name in bases & before.keys()
     )
-    if base_edited or not _shared(old) <= _shared(new):
-        yield holder, "edited"
-    yield from ((f"{holder}::{name}", "removed") for name in before if name not in after)
+    if base_edited or not _shared_code(old) <= _shared_code(new):
+        yield container, "edited"
+    yield from ((f"{container}::{name}", "removed") for name in before if name not in after)
     for name, node in after.items():
         earlier = before.get(name)
         if earlier is None:
-            yield f"{holder}::{name}", "added"
+            yield f"{container}::{name}", "added"
         elif (
             isinstance(node, ast.ClassDef)
             and isinstance(earlier, ast.ClassDef)
-            and _head(node) == _head(earlier)
+            and _class_header(node) == _class_header(earlier)
         ):
-            yield from _compare(earlier.body, node.body, f"{holder}::{name}")
+            yield from _compare(earlier.body, node.body, f"{container}::{name}")
         elif ast.dump(node) != ast.dump(earlier):
-            yield f"{holder}::{name}", "edited"
+            yield f"{container}::{name}", "edited"
 
 
 def _tests(body: Sequence[ast.stmt]) -> dict[str, ast.stmt]:
@@ -93,7 +93,7 @@ def _is_test(node: _Definition) -> bool:
     return named and not any("fixture" in ast.unparse(one).partition("(")[0] for one in node.decorator_list)
 
 
-def _shared(body: Sequence[ast.stmt]) -> set[str]:
+def _shared_code(body: Sequence[ast.stmt]) -> set[str]:
     tests = set(_tests(body).values())
     return {
         ast.dump(node)
@@ -102,5 +102,5 @@ def _shared(body: Sequence[ast.stmt]) -> set[str]:
     }
 
 
-def _head(node: ast.ClassDef) -> list[str]:
+def _class_header(node: ast.ClassDef) -> list[str]:
     return [ast.dump(part) for part in (*node.decorator_list, *node.bases)]

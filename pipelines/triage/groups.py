@@ -1,4 +1,4 @@
-"""Gathers failures that have one cause and one signature."""
+"""Groups the failures that have the same cause and the same error signature."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,28 +8,28 @@ from typing import Generic, TypeVar
 from pipelines.worker.protocol.model import Cause, TestReport
 from pipelines.worker.protocol.signatures import signature
 
-Place = TypeVar("Place")
+Location = TypeVar("Location")
 
-# What an author can act on comes first.
+# The causes that the author can act on come first.
 _ORDER: tuple[Cause, ...] = ("this_change", "crash", "timeout", "unknown", "fails_on_base", "infrastructure")
 
 
 @dataclass(frozen=True)
-class Group(Generic[Place]):
+class Group(Generic[Location]):
     cause: Cause
-    # Each failure with the place where it happened, in the order given.
-    failures: list[tuple[Place, TestReport]]
+    # Each failure with where it happened, such as its shard, in the original order.
+    failures: list[tuple[Location, TestReport]]
 
 
-def group_failures(failures: Iterable[tuple[Place, TestReport]]) -> list[Group[Place]]:
+def group_failures(failures: Iterable[tuple[Location, TestReport]]) -> list[Group[Location]]:
     """Group by cause and signature; within a cause, the largest group comes first."""
-    groups: dict[tuple[Cause, Cause | None, str], list[tuple[Place, TestReport]]] = defaultdict(list)
-    for place, test in failures:
-        groups[test.cause or "unknown", _blame(test), signature(test)].append((place, test))
+    groups: dict[tuple[Cause, Cause | None, str], list[tuple[Location, TestReport]]] = defaultdict(list)
+    for location, test in failures:
+        groups[test.cause or "unknown", _blame(test), signature(test)].append((location, test))
     found = [Group(cause, members) for (cause, *_), members in groups.items()]
     return sorted(found, key=lambda group: (_ORDER.index(group.cause), -len(group.failures)))
 
 
 def _blame(test: TestReport) -> Cause | None:
-    """Keep a crash that the merge base has too apart from one that the change brought."""
+    """Return the blame of a crash or timeout, so that old ones and new ones form separate groups."""
     return test.blame if test.cause in ("crash", "timeout") else None

@@ -1,4 +1,7 @@
-"""Reads from a probe's report how each waiver's tests did, model by model."""
+"""Reads a waiver probe's report: how the tests under each waiver did, for each model.
+
+A probe is a job that runs waived tests, to find out whether their waivers are still needed.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,10 +11,10 @@ from pipelines.worker.protocol.matching import holds, in_model, pattern_pieces, 
 from pipelines.worker.protocol.model import EntryReport, JobReport, JobSpec, TestReport, WaiverRule
 from pipelines.worker.protocol.selection import may_reach
 
-# `absent`: there turned out to be no test that the waiver covers.
+# `absent` means that the waiver covers no test.
 ProbeOutcome = Literal["passed", "failed", "skipped", "absent"]
-# What a waiver covers: its pattern, and those of its model.
-Subject = tuple[str, tuple[str, ...]]
+# Identifies a waiver by what it covers: its pattern and its model's patterns.
+WaiverKey = tuple[str, tuple[str, ...]]
 
 _WORST_FIRST = ("failed", "skipped", "passed")
 _OUTCOMES: dict[str, ProbeOutcome] = {"passed": "passed", "failed": "failed", "flaky": "failed"}
@@ -24,35 +27,35 @@ class Found(NamedTuple):
 
 def probe_outcomes(
     spec: JobSpec, report: JobReport, models: Mapping[str, Sequence[str]]
-) -> dict[Subject, dict[str | None, Found]]:
-    """Give the worst outcome of each model's tests, and under None that of the tests of no model.
+) -> dict[WaiverKey, dict[str | None, Found]]:
+    """Return the worst outcome for each waiver and model. Tests of no model are under None.
 
-    A waiver is left out if the job did not get through all its entries, unless one of its tests failed.
+    If the job did not finish all of a waiver's entries, only the waiver's failures are returned.
     """
     reported = {entry.entry: entry for entry in report.entries}
-    seen: dict[Subject, dict[str | None, list[Found]]] = defaultdict(lambda: defaultdict(list))
+    seen: dict[WaiverKey, dict[str | None, list[Found]]] = defaultdict(lambda: defaultdict(list))
     unfinished = set()
     for entry in spec.entries:
         for rule in entry.waivers:
-            subject = (rule.pattern, rule.model_patterns)
-            by_model = seen[subject]
+            key = (rule.pattern, rule.model_patterns)
+            by_model = seen[key]
             if entry.text not in reported:
-                unfinished.add(subject)
+                unfinished.add(key)
                 continue
-            for name, found in _under(rule, reported[entry.text]):
+            for name, found in _waived_results(rule, reported[entry.text]):
                 named: list[str | None] = [
-                    m for m, given in models.items() if given and in_model(name, given)
+                    model for model, patterns in models.items() if patterns and in_model(name, patterns)
                 ]
                 for model in named or [None]:
                     by_model[model].append(found)
 
-    outcomes: dict[Subject, dict[str | None, Found]] = {}
-    for subject, by_model in seen.items():
+    outcomes: dict[WaiverKey, dict[str | None, Found]] = {}
+    for key, by_model in seen.items():
         worst = {model: min(all_found, key=_rank) for model, all_found in by_model.items()}
-        if subject not in unfinished:
-            outcomes[subject] = worst or {None: Found("absent")}
+        if key not in unfinished:
+            outcomes[key] = worst or {None: Found("absent")}
         elif failures := {model: found for model, found in worst.items() if found.outcome == "failed"}:
-            outcomes[subject] = failures
+            outcomes[key] = failures
     return outcomes
 
 
@@ -60,16 +63,16 @@ def _rank(found: Found) -> int:
     return _WORST_FIRST.index(found.outcome)
 
 
-def _under(rule: WaiverRule, entry: EntryReport) -> Iterator[tuple[str, Found]]:
+def _waived_results(rule: WaiverRule, entry: EntryReport) -> Iterator[tuple[str, Found]]:
     if entry.outcome == "error":
         yield entry.entry, Found("failed", entry.message)
     for test in entry.tests:
-        if waiver_for(test.id, entry.entry, [rule]) or _hides(test, rule, entry.entry):
+        if waiver_for(test.id, entry.entry, [rule]) or _may_hide_tests(test, rule, entry.entry):
             yield test.id, Found(_OUTCOMES.get(test.outcome, "skipped"), test.message)
 
 
-def _hides(test: TestReport, rule: WaiverRule, entry: str) -> bool:
-    """Say whether this is a file or class that was not collected, in which the rule's tests may be."""
+def _may_hide_tests(test: TestReport, rule: WaiverRule, entry: str) -> bool:
+    """Return whether this is a file or class that was not collected, and may contain the waived tests."""
     if test.outcome == "passed":
         return False
     if "::" in test.id:

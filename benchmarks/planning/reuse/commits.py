@@ -48,7 +48,7 @@ def replay(commits: list[Commit], *, ours: bool) -> Tally:
 
 
 def count_misses(root: Path, tally: Tally) -> int:
-    """Run each reused CPU entry whose reach has changed since its result. Give how many fail only now."""
+    """Run each reused CPU entry whose code changed since its result. Return how many newly fail."""
     git = Git(root)
     suspects: dict[str, dict[EntrySpec, str]] = {}
     seen = set()

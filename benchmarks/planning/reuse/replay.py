@@ -1,4 +1,4 @@
-"""Runs pipelines on paper. The planner is the real one; the store and the GPUs are stand-ins.
+"""Simulates pipelines. The planner is the real one; the store and the GPUs are stand-ins.
 
 Upstream's policy is the same planner with these limits: results count only on the same commit, and a new run
 adopts nothing. A change to docs alone runs no GPU test, as there. Both policies stop at the first failure
@@ -71,7 +71,7 @@ class Tally:
 
 @dataclass
 class Replay:
-    """One policy's books. It is also the planner's `History`, for the run that is being planned."""
+    """One policy's results and costs. It is also the planner's `History` for the current run."""
 
     ours: bool
     # An entry's minutes on a platform; whether it is really broken on a tree; whether it flakes in a run.
@@ -91,7 +91,7 @@ class Replay:
     def run(
         self, owner: str, commit: Commit, now: float, *, label: str, again_after: float | None = None
     ) -> tuple[bool, float]:
-        """Run a full pipeline, and give whether it passed and its minutes.
+        """Run a full pipeline, and return whether it passed and its minutes.
 
         With `again_after`, someone comments `/bot run` once more after that share of its time.
         """

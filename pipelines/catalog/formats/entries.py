@@ -1,4 +1,4 @@
-"""Reads one entry of a test list: its targets, its options for pytest, TIMEOUT and ISOLATION."""
+"""Parses one entry of a test list: its targets, its pytest options, TIMEOUT and ISOLATION."""
 
 import re
 
@@ -7,7 +7,7 @@ from pipelines.catalog.formats.text import MAX_LINE_LENGTH
 from pipelines.catalog.model import ENTRY_TIMEOUT_MINUTES, Entry, Source
 from pipelines.worker.protocol.matching import holds, normal_id, path_of
 
-# Quotes, and a test's parameters in brackets: blanks, `#` and markers inside them are plain text.
+# Quoted text, or a test's parameters in brackets. Spaces, `#` and markers inside have no special meaning.
 ENCLOSED = r""""[^"]*"|'[^']*'|\[(?:[^\[\]]|\[[^\[\]]*\])*+\]"""
 _WORD = re.compile(rf"(?:{ENCLOSED}|\S)++")
 _QUOTES = re.compile(r""""([^"]*)"|'([^']*)'""")
@@ -20,13 +20,13 @@ _TAKE_A_VALUE = frozenset((*_EXCLUDING, "--ignore-glob", "--rootdir", "-k", "-m"
 _TAKE_NO_VALUE = re.compile(r"-[xsvql]+|--(?:verbose|quiet|exitfirst|doctest-modules|runxfail)")
 
 
-def straighten(text: str) -> str:
-    """Turn a word processor's quotes into plain ones."""
+def plain_quotes(text: str) -> str:
+    """Replace curly quotes with plain ones."""
     return text.translate(_STRAIGHT)
 
 
 def words_of(text: str) -> list[str]:
-    """Split at the blanks that are outside quotes and parameters."""
+    """Split at whitespace outside quotes and parameter brackets."""
     return _WORD.findall(text)
 
 
@@ -35,7 +35,7 @@ def unquote(word: str) -> str:
 
 
 def split_markers(text: str) -> tuple[str, dict[str, str]]:
-    """Cut TIMEOUT and ISOLATION off the end. They come back in order, each with its argument or ""."""
+    """Return the text without its trailing TIMEOUT and ISOLATION, and those markers with their arguments."""
     markers: dict[str, str] = {}
     while len(markers) < 2 and (found := _MARKER.search(text, max(len(text) - _LONGEST_MARKER, 0))):
         before = text[: found.start()].rstrip(" \t,")
@@ -47,14 +47,14 @@ def split_markers(text: str) -> tuple[str, dict[str, str]]:
 
 
 def parse_entry(line: str, source: Source) -> Entry:
-    """Raises CatalogError for a line that pytest could not be given."""
+    """Parse an entry. Raise CatalogError if it could not be passed to pytest."""
     if len(line) > MAX_LINE_LENGTH:
         raise CatalogError.at(source, f"the entry is longer than {MAX_LINE_LENGTH} characters")
-    if _is_plain(line):
+    if _is_plain_id(line):
         return Entry(text=line, targets=(line,), written=line, source=source)
-    rest, markers = split_markers(straighten(line))
+    rest, markers = split_markers(plain_quotes(line))
     words = words_of(rest)
-    targets, options = ([rest], []) if _is_plain(rest) else _sort_words(words, source)
+    targets, options = ([rest], []) if _is_plain_id(rest) else _targets_and_options(words, source)
     minutes = float(markers.get("TIMEOUT", ENTRY_TIMEOUT_MINUTES))
     if minutes == 0:
         raise CatalogError.at(source, "TIMEOUT must be a number of minutes above 0")
@@ -72,14 +72,15 @@ def parse_entry(line: str, source: Source) -> Entry:
     )
 
 
-def _is_plain(text: str) -> bool:
-    """Say whether the text is one node id in its normal form, as nearly every entry of a long list is."""
+def _is_plain_id(text: str) -> bool:
+    """Return whether the text is a single normalized node id. Such an entry is taken as written."""
     return (
         text[:1].isalnum() and " " not in text and ".." not in text and text[-1] != "/" and text.isprintable()
     )
 
 
-def _sort_words(words: list[str], source: Source) -> tuple[list[str], list[str]]:
+def _targets_and_options(words: list[str], source: Source) -> tuple[list[str], list[str]]:
+    """Split an entry's words into targets and pytest options."""
     targets: list[str] = []
     options: list[str] = []
     previous = ""
@@ -107,12 +108,12 @@ def _sort_words(words: list[str], source: Source) -> tuple[list[str], list[str]]
 
 
 def begins_entry(before: str, word: str) -> bool:
-    """Say whether a word that follows this text looks like the start of another entry."""
-    before, word = straighten(before), straighten(word)
+    """Return whether `word`, coming after the text `before`, looks like the start of another entry."""
+    before, word = plain_quotes(before), plain_quotes(word)
     if any(quote in re.sub(ENCLOSED, "", before) for quote in "\"'["):
         return False
     if word.startswith("-"):
-        # `-test_b.py` lacks only the blank after its dash.
+        # `-test_b.py` is an entry with the space after its dash missing.
         return word == "-" or (not word.startswith("--") and ".py" in word)
     previous = "".join(words_of(before)[-1:])
     is_marker = word.upper().partition("(")[0].rstrip(",") in ("TIMEOUT", "ISOLATION", "")
@@ -124,7 +125,7 @@ def _is_value(option: str, word: str) -> bool:
         return True
     if not option.startswith("-") or "=" in option or _TAKE_NO_VALUE.fullmatch(option):
         return False
-    # A plugin's option may or may not take a value, so the word's own look decides.
+    # An unknown option may or may not take a value. Assume that it does, unless the word looks like a path.
     return option[:2] not in _TAKE_A_VALUE and "/" not in word and ".py" not in word
 
 
@@ -134,13 +135,13 @@ def _target(word: str, source: Source) -> str:
     return normal_id(word)
 
 
-def is_single(node_id: str) -> bool:
-    """Say whether the id ends in parameters, and so is one test that holds no others."""
+def is_single_test(node_id: str) -> bool:
+    """Return whether the id ends in parameters, and so names exactly one test."""
     return node_id.endswith("]") and "::" in node_id
 
 
 def option_values(entry: Entry, name: str) -> list[str]:
-    """List what the entry gives to an option, as `-k x`, `-kx`, `--ignore x` or `--ignore=x`."""
+    """List an option's values, whether written as `-k x`, `-kx`, `--ignore x` or `--ignore=x`."""
     joined = f"{name}=" if name.startswith("--") else name
     values = []
     for option, following in zip(entry.options, (*entry.options[1:], ""), strict=False):
@@ -151,9 +152,9 @@ def option_values(entry: Entry, name: str) -> list[str]:
     return values
 
 
-def leaves_out(entry: Entry, node_id: str) -> bool:
-    """Say whether the entry's `--ignore` or `--deselect` removes the node with all that it holds."""
-    # pytest collects what it is given by name even from an ignored folder.
+def excludes(entry: Entry, node_id: str) -> bool:
+    """Return whether the entry's `--ignore` or `--deselect` excludes the whole node."""
+    # pytest still collects a target inside an ignored folder if the target is named explicitly.
     ignored = [
         path
         for path in option_values(entry, "--ignore")
@@ -163,11 +164,11 @@ def leaves_out(entry: Entry, node_id: str) -> bool:
 
 
 def selectors(entry: Entry) -> list[tuple[str, str]]:
-    """List the options and values that pick among the entry's tests in ways only pytest can follow."""
+    """List the `-k`, `-m` and `--ignore-glob` options, whose effect only pytest can evaluate."""
     return [(name, value) for name in ("-k", "-m", "--ignore-glob") for value in option_values(entry, name)]
 
 
 def runs_all_of(entry: Entry, node_id: str) -> bool:
-    """Say whether the entry's options certainly leave whole a node that one of its targets holds."""
+    """Return whether the entry's options certainly exclude no test in a node under one of its targets."""
     excluded = (path for name in _EXCLUDING for path in option_values(entry, name))
     return not selectors(entry) and not any(holds(path, node_id) or holds(node_id, path) for path in excluded)

@@ -1,14 +1,14 @@
-"""Reads test-db files, and says which of their blocks a stage gets."""
+"""Parses test lists (the files in `test-db/`), and evaluates their blocks' conditions for a stage."""
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from pipelines.catalog.findings import CatalogError, error
-from pipelines.catalog.formats.conditions import BOUNDS, Places, read_ranges, read_values
+from pipelines.catalog.formats.conditions import BOUNDS, ValueSources, read_ranges, read_values
 from pipelines.catalog.formats.entries import begins_entry, parse_entry
 from pipelines.catalog.formats.text import MAX_LINE_LENGTH
-from pipelines.catalog.formats.yaml_nodes import Node, as_number, parse_yaml
+from pipelines.catalog.formats.yaml_nodes import YamlNode, as_number, parse_yaml
 from pipelines.catalog.gpus import reported_names
 from pipelines.catalog.model import Entry, Finding, Source, Stage
 from pipelines.catalog.stage_names import BACKENDS, has_tag
@@ -17,25 +17,25 @@ LIST_VERSION = "0.0.1"
 
 _AUTO_TRIGGERS = {"DeepSeek": "deepseek", "GptOss": "gpt_oss"}
 
-# The keys that a stage may have here, and those that only TensorRT-LLM's machines report.
+# The keys that stagebot sets, then (last row) those that only TensorRT-LLM's machines report.
 CONDITION_KEYS = (
     *("stage", "backend", "system_gpu_count", "orchestrator", "auto_trigger", "gpu", "cpu", "is_aarch64"),
     *("sm", "compute_capability", "supports_fp8", "supports_tf32"),
     *("supports_int8", "gpu_memory", "linux_distribution_name", "linux_version"),
 )
-# The values that TensorRT-LLM's stages have, whether or not one of this table's does.
+# The values that TensorRT-LLM uses. They are never reported as typos, even if no stage has them.
 USUAL_VALUES = {
     "backend": (*map(str.lower, BACKENDS), "generic"),
     "orchestrator": ("mpi", "ray"),
     "auto_trigger": (*_AUTO_TRIGGERS.values(), "others"),
 }
 
-# What a stage is, in lower case. A key has several values where any of them may match.
-Query = Mapping[str, tuple[str, ...]]
+# A stage's value for each condition key, in lower case. If a key has several, any of them may match.
+StageFacts = Mapping[str, tuple[str, ...]]
 
 
 class Block(NamedTuple):
-    """Entries, and the condition under which a stage gets them. Its texts are in lower case."""
+    """Entries, and the condition under which a stage runs them. The condition is in lower case."""
 
     terms: tuple[tuple[str, frozenset[str]], ...]
     ranges: tuple[tuple[str, str, float], ...]
@@ -43,28 +43,28 @@ class Block(NamedTuple):
     entries: tuple[Entry, ...]
     source: Source
     # The line of each value of `terms` and `wildcards`.
-    places: Places
+    value_sources: ValueSources
 
     @property
     def condition_keys(self) -> list[str]:
         return [*dict(self.terms), *(key for key, _, _ in self.ranges), *dict(self.wildcards)]
 
-    def unmet(self, query: Query) -> str | None:
-        """Name a key on which the condition fails. A key that the query lacks counts as a match."""
+    def failing_key(self, facts: StageFacts) -> str | None:
+        """Return the first key that fails the condition, or None. A key that the stage lacks never fails."""
         for key, wanted in self.terms:
-            if key in query and wanted.isdisjoint(query[key]) and not _same_number(query[key][0], wanted):
+            if key in facts and wanted.isdisjoint(facts[key]) and not _same_number(facts[key][0], wanted):
                 return key
         for key, bound, limit in self.ranges:
-            if key in query and not _within(query[key][0], bound, limit):
+            if key in facts and not _within(facts[key][0], bound, limit):
                 return key
         for key, globs in self.wildcards:
-            if key in query and not any(fnmatchcase(value, glob) for value in query[key] for glob in globs):
+            if key in facts and not any(fnmatchcase(value, glob) for value in facts[key] for glob in globs):
                 return key
         return None
 
 
 class TestList(NamedTuple):
-    """What upstream calls a context: a name in a test-db file, and its blocks."""
+    """A top-level key of a test-db file, with its blocks. TensorRT-LLM calls it a context."""
 
     name: str
     blocks: tuple[Block, ...]
@@ -81,8 +81,8 @@ def _within(value: str, bound: str, limit: float) -> bool:
     return number is not None and bool(BOUNDS[bound](number, limit))
 
 
-def query_of(stage: Stage) -> Query:
-    """Describe a stage in the keys that conditions test."""
+def stage_facts(stage: Stage) -> StageFacts:
+    """Return the stage's values for the keys that conditions can test."""
     platform = stage.platform
     triggers = (value for tag, value in _AUTO_TRIGGERS.items() if has_tag(stage.name, tag))
     facts: dict[str, object] = {
@@ -103,51 +103,51 @@ def query_of(stage: Stage) -> Query:
     if stage.backend is not None:
         facts["backend"] = stage.backend
     elif has_tag(stage.name, "Generic"):
-        # Only the lists know this one: to `--test-backend` such a stage has no backend.
+        # `generic` exists only in conditions. For `--test-backend`, such a stage has no backend.
         facts["backend"] = "generic"
-    query: dict[str, tuple[str, ...]] = {key.lower(): (str(value).lower(),) for key, value in facts.items()}
+    lowered: dict[str, tuple[str, ...]] = {key.lower(): (str(value).lower(),) for key, value in facts.items()}
     if platform.gpu is not None:
-        query["gpu"] = tuple(name.lower() for name in reported_names(platform.gpu))
-    return query
+        lowered["gpu"] = tuple(name.lower() for name in reported_names(platform.gpu))
+    return lowered
 
 
 def parse_lists(text: str, path: str) -> tuple[list[TestList], list[Finding]]:
-    """Give the file's lists, less the blocks and entries that are wrong, and an error for each of those."""
-    wrong: list[Finding] = []
+    """Return the file's lists without their invalid blocks and entries, and an error for each of those."""
+    errors: list[Finding] = []
     try:
-        return _lists(parse_yaml(text, path), wrong), wrong
+        return _lists(parse_yaml(text, path), errors), errors
     except CatalogError as problem:
         return [], list(problem.findings)
 
 
-def _lists(root: Node, wrong: list[Finding]) -> list[TestList]:
+def _lists(root: YamlNode, errors: list[Finding]) -> list[TestList]:
     keys = dict(root.mapping("a test-db file"))
     version = keys.pop("version", None)
     if version is not None and version.value != LIST_VERSION:
-        raise version.wrong(f"this stagebot reads only `version: {LIST_VERSION}` of test-db files")
+        raise version.invalid(f"this stagebot reads only `version: {LIST_VERSION}` of test-db files")
     lists = []
     for name, node in keys.items():
         blocks = []
         if node.value is not None and not isinstance(node.value, list):
-            wrong.append(error(node.source, "a list must be blocks that begin `- condition:` or `- tests:`"))
+            errors.append(error(node.source, "a list must be blocks that begin `- condition:` or `- tests:`"))
         for item in node.value if isinstance(node.value, list) else ():
             try:
-                blocks.append(_block(item, wrong))
+                blocks.append(_block(item, errors))
             except CatalogError as problem:
-                wrong += problem.findings
+                errors += problem.findings
         lists.append(TestList(name, tuple(blocks), node.source))
     return lists
 
 
-def _block(node: Node, wrong: list[Finding]) -> Block:
-    absent = Node(None, node.path, node.line)
+def _block(node: YamlNode, errors: list[Finding]) -> Block:
+    absent = YamlNode(None, node.path, node.line)
     if isinstance(node.value, str):
-        raise node.wrong("an entry must stand under a block's `tests:`")
+        raise node.invalid("an entry must stand under a block's `tests:`")
     keys = node.mapping("a block", ("condition", "tests"))
     parts = keys.get("condition", absent).mapping("a condition", ("terms", "ranges", "wildcards"))
-    places: Places = {}
-    terms = read_values(parts.get("terms", absent), "terms", places)
-    wildcards = read_values(parts.get("wildcards", absent), "wildcards", places)
+    value_sources: ValueSources = {}
+    terms = read_values(parts.get("terms", absent), "terms", value_sources)
+    wildcards = read_values(parts.get("wildcards", absent), "wildcards", value_sources)
     ranges = read_ranges(parts.get("ranges", absent))
     entries = []
     for item in keys.get("tests", absent).sequence("tests"):
@@ -157,20 +157,20 @@ def _block(node: Node, wrong: list[Finding]) -> Block:
             if item.value is not None:
                 entries.append(parse_entry(item.text("an entry"), Source(item.path, item.line)))
         except CatalogError as problem:
-            wrong += problem.findings
+            errors += problem.findings
     wanted = tuple((key, frozenset(texts)) for key, texts in terms)
-    return Block(wanted, ranges, wildcards, tuple(entries), node.source, places)
+    return Block(wanted, ranges, wildcards, tuple(entries), node.source, value_sources)
 
 
-def _check_continuations(item: Node) -> None:
-    """Refuse an entry into which YAML has joined the next one. Options may go on over several lines."""
+def _check_continuations(item: YamlNode) -> None:
+    """Reject an entry that swallowed the next one through bad indentation. Options may span lines."""
     text = item.text("an entry")
     words = text.split()
-    # The lines' words are the text's last words.
+    # The continuation lines supply the last words of the text.
     start = len(words) - sum(len(line.text("an entry").split()) for line in item.continuations)
     for line in item.continuations if len(text) <= MAX_LINE_LENGTH else ():
         own = line.text("an entry").split()
         if begins_entry(" ".join(words[:start]), own[0]):
             fix = "line its dash up with the one above" if own[0] == "-" else "begin it with `- `"
-            raise line.wrong(f"YAML joins this line to the entry on line {item.line}; {fix}")
+            raise line.invalid(f"YAML joins this line to the entry on line {item.line}; {fix}")
         start += len(own)

@@ -3,7 +3,7 @@
 import re
 
 from pipelines.catalog.formats.entries import split_markers
-from pipelines.catalog.formats.yaml_nodes import Node, parse_yaml
+from pipelines.catalog.formats.yaml_nodes import YamlNode, parse_yaml
 
 
 def patterns_in(text: str, path: str) -> list[str]:
@@ -15,7 +15,7 @@ def patterns_in(text: str, path: str) -> list[str]:
     return [split_markers(line)[0] for line in lines if line]
 
 
-def _items(node: Node, *, in_list: bool) -> list[str]:
+def _items(node: YamlNode, *, in_list: bool) -> list[str]:
     if isinstance(node.value, dict):
         children = (child for key, child in node.value.items() if key != "condition")
         return [item for child in children for item in _items(child, in_list=False)]

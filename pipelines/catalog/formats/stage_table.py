@@ -1,4 +1,4 @@
-"""Reads the stage table, `stages.yml`."""
+"""Parses the stage table, `stages.yml`."""
 
 import posixpath
 from collections.abc import Callable, Mapping
@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from pipelines.catalog.findings import CatalogError, did_you_mean, quoted
-from pipelines.catalog.formats.yaml_nodes import Node, as_number, parse_yaml
+from pipelines.catalog.formats.yaml_nodes import YamlNode, as_number, parse_yaml
 from pipelines.catalog.gpus import sm_of
 from pipelines.catalog.model import Finding, InputRule, Platform, Stage, StageTable
 from pipelines.catalog.stage_names import MAX_SHARDS, NAME, NAME_RULE, implied_stage, runs_on_demand
@@ -22,15 +22,15 @@ _MAX_GPUS = 9999
 
 
 def parse_table(text: str, path: str) -> StageTable:
-    """Raises CatalogError, with every wrong stage rather than only the first."""
+    """Parse the table. Raise CatalogError, listing up to 20 invalid stages rather than only the first."""
     root = parse_yaml(text, path)
-    # A later version may have other keys, so its number is the thing to complain of.
+    # Check the version first, because a later version may have keys that this one would reject.
     version = root.mapping("the stage table").get("version")
     if version is not None and as_number(version.value) != TABLE_VERSION:
-        raise version.wrong(f"this stagebot reads only `version: {TABLE_VERSION}` of the stage table")
+        raise version.invalid(f"this stagebot reads only `version: {TABLE_VERSION}` of the stage table")
     keys = root.mapping("the stage table", _TABLE_KEYS)
     _require(root, "the stage table", *_REQUIRED)
-    absent = Node(None, root.path, root.line)
+    absent = YamlNode(None, root.path, root.line)
     platforms = {name: _platform(name, node) for name, node in keys["platforms"].mapping("platforms").items()}
     defaults = {key: keys[key] for key in _DEFAULTS if key in keys}
     models = keys.get("models", absent)
@@ -46,20 +46,20 @@ def parse_table(text: str, path: str) -> StageTable:
     )
 
 
-def _require(node: Node, what: str, *keys: str) -> None:
+def _require(node: YamlNode, what: str, *keys: str) -> None:
     for key in keys:
         if key not in node.mapping(what):
-            raise node.wrong(f"{what} needs the key `{key}`")
+            raise node.invalid(f"{what} needs the key `{key}`")
 
 
-def _tests_root(node: Node) -> str:
+def _tests_root(node: YamlNode) -> str:
     folder = posixpath.normpath(node.text("tests_root"))
     if folder.partition("/")[0] in ("", ".."):
-        raise node.wrong("tests_root must be a folder inside the repository, such as `tests`")
+        raise node.invalid("tests_root must be a folder inside the repository, such as `tests`")
     return folder
 
 
-def _platform(name: str, node: Node) -> Platform:
+def _platform(name: str, node: YamlNode) -> Platform:
     fields: dict[str, Any] = {}
     facts: dict[str, str | int | float | bool] = {}
     for key, value in node.mapping(f"the platform {quoted(name)}").items():
@@ -68,97 +68,99 @@ def _platform(name: str, node: Node) -> Platform:
         elif key == "optional":
             fields[key] = value.boolean(key)
         elif key == "sm":
-            digits = Node(value.text(key).lower().removeprefix("sm"), value.path, value.line)
+            digits = YamlNode(value.text(key).lower().removeprefix("sm"), value.path, value.line)
             fields[key] = digits.integer("sm, as in `sm: 90`,", 10, 999)
         elif isinstance(value.value, str):
-            # Any further key is allowed, but a list's condition can test only a single value.
+            # Any other key is allowed. Only single values are kept, since a condition can test nothing else.
             facts[key] = value.value
     if "gpu" in fields and "sm" not in fields:
         fields["sm"] = sm_of(fields["gpu"])
     return Platform(name=name, facts=facts, **fields)
 
 
-def _kind(node: Node, what: str) -> str:
+def _kind(node: YamlNode, what: str) -> str:
     kind = node.text(what).lower()
     if kind not in _KINDS:
-        raise node.wrong(f"kind must be test, build or sanity{did_you_mean(kind, _KINDS)}")
+        raise node.invalid(f"kind must be test, build or sanity{did_you_mean(kind, _KINDS)}")
     return kind
 
 
-def _minutes(node: Node, what: str) -> float:
+def _minutes(node: YamlNode, what: str) -> float:
     if (minutes := as_number(node.value)) is None or minutes <= 0:
-        raise node.wrong(f"{what} must be a number of minutes above 0")
+        raise node.invalid(f"{what} must be a number of minutes above 0")
     return minutes
 
 
-def _optional_text(node: Node, what: str) -> str | None:
+def _optional_text(node: YamlNode, what: str) -> str | None:
     return node.text(what) if node.value not in (None, "") else None
 
 
-def _inner_patterns(node: Node, what: str) -> tuple[str, ...]:
+def _patterns_in_repository(node: YamlNode, what: str) -> tuple[str, ...]:
     patterns = node.texts(what)
     for pattern in patterns:
         parts = pattern.split("/")
         if not parts[0] or ".." in parts or posixpath.normpath(pattern) == ".":
-            raise node.wrong(f"{what}: {quoted(pattern)} must name files inside the repository")
+            raise node.invalid(f"{what}: {quoted(pattern)} must name files inside the repository")
         if any("**" in part and part != "**" for part in parts):
-            raise node.wrong(f"{what}: in {quoted(pattern)}, `**` must stand alone between slashes")
+            raise node.invalid(f"{what}: in {quoted(pattern)}, `**` must stand alone between slashes")
     return patterns
 
 
-_STAGE_FIELDS: dict[str, Callable[[Node, str], object]] = {
+_STAGE_FIELDS: dict[str, Callable[[YamlNode, str], object]] = {
     "kind": _kind,
-    "list": Node.text,
-    "run": Node.text,
+    "list": YamlNode.text,
+    "run": YamlNode.text,
     "shards": lambda node, what: node.integer(what, 1, MAX_SHARDS),
-    "numbered": Node.boolean,
+    "numbered": YamlNode.boolean,
     "gpus": lambda node, what: node.integer(what, 0, _MAX_GPUS),
     "nodes": lambda node, what: node.integer(what, 1, _MAX_GPUS),
-    "post_merge": Node.boolean,
-    "on_demand": Node.boolean,
+    "post_merge": YamlNode.boolean,
+    "on_demand": YamlNode.boolean,
     "backend": lambda node, what: (_optional_text(node, what) or "").lower() or None,
-    "trigger_paths": Node.texts,
+    "trigger_paths": YamlNode.texts,
     "setup": _optional_text,
     "python": _optional_text,
-    "borrow": _inner_patterns,
-    "artifacts": Node.texts,
+    "borrow": _patterns_in_repository,
+    "artifacts": YamlNode.texts,
     "timeout": _minutes,
 }
 _STAGE_KEYS = ("name", "platform", *_STAGE_FIELDS)
-_MAX_WRONG_STAGES = 20
+_MAX_STAGE_ERRORS = 20
 
 
-def _stages(node: Node, platforms: Mapping[str, Platform], defaults: dict[str, Node]) -> tuple[Stage, ...]:
+def _stages(
+    node: YamlNode, platforms: Mapping[str, Platform], defaults: dict[str, YamlNode]
+) -> tuple[Stage, ...]:
     stages = []
-    wrong: list[Finding] = []
+    errors: list[Finding] = []
     taken: dict[str, Stage] = {}
     for item in node.sequence("stages"):
         try:
             stage = _stage(item, platforms, defaults)
             for name in (stage.name, *stage.shard_names):
                 if (owner := taken.setdefault(name, stage)) is not stage:
-                    raise item.wrong(f"the name {quoted(name)} is taken by line {owner.source.line}")
+                    raise item.invalid(f"the name {quoted(name)} is taken by line {owner.source.line}")
             stages.append(stage)
         except CatalogError as problem:
-            wrong += problem.findings
-            if len(wrong) >= _MAX_WRONG_STAGES:
+            errors += problem.findings
+            if len(errors) >= _MAX_STAGE_ERRORS:
                 break
         if len(taken) > MAX_JOBS:
-            raise item.wrong(f"the table has more than {MAX_JOBS:,} stages and shards")
-    if wrong:
-        raise CatalogError(*wrong)
+            raise item.invalid(f"the table has more than {MAX_JOBS:,} stages and shards")
+    if errors:
+        raise CatalogError(*errors)
     return tuple(stages)
 
 
-def _stage(node: Node, platforms: Mapping[str, Platform], defaults: dict[str, Node]) -> Stage:
+def _stage(node: YamlNode, platforms: Mapping[str, Platform], defaults: dict[str, YamlNode]) -> Stage:
     keys = defaults | node.mapping("a stage", _STAGE_KEYS)
     _require(node, "a stage", "name", "platform")
     name, platform = keys["name"].text("name"), keys["platform"].text("platform")
     if not NAME.fullmatch(name):
-        raise keys["name"].wrong(f"{quoted(name)} cannot be used: {NAME_RULE}")
+        raise keys["name"].invalid(f"{quoted(name)} cannot be used: {NAME_RULE}")
     if platform not in platforms:
         fix = did_you_mean(platform, platforms) or "; add it under `platforms`"
-        raise keys["platform"].wrong(f"unknown platform {quoted(platform)}{fix}")
+        raise keys["platform"].invalid(f"unknown platform {quoted(platform)}{fix}")
     fields: dict[str, Any] = {
         "timeout_minutes" if key == "timeout" else key: _STAGE_FIELDS[key](value, key)
         for key, value in keys.items()
@@ -169,7 +171,7 @@ def _stage(node: Node, platforms: Mapping[str, Platform], defaults: dict[str, No
         fields.setdefault("on_demand", runs_on_demand(name, post_merge=fields["post_merge"]))
     stage = replace(implied_stage(name, platforms[platform]), source=node.source, **fields)
     if problem := _contradiction(stage):
-        raise node.wrong(f"the stage {quoted(name)} {problem}")
+        raise node.invalid(f"the stage {quoted(name)} {problem}")
     return stage
 
 
@@ -187,28 +189,28 @@ def _contradiction(stage: Stage) -> str | None:
     return None
 
 
-def _models(node: Node) -> dict[str, tuple[str, ...]]:
+def _models(node: YamlNode) -> dict[str, tuple[str, ...]]:
     models = {}
     seen = set()
     for name, value in node.mapping("models").items():
         what = f"the model {quoted(name)}"
         if "/" in name or len(name.split()) > 1:
-            raise value.wrong(f"{what} could not be named in a waiver; use no `/` and no blank")
+            raise value.invalid(f"{what} could not be named in a waiver; use no `/` and no blank")
         if name.lower() in seen:
-            raise value.wrong(f"{what} is repeated in another letter case; keep one")
+            raise value.invalid(f"{what} is repeated in another letter case; keep one")
         seen.add(name.lower())
         models[name] = value.texts(what)
         if not models[name]:
-            raise value.wrong(f'{what} needs at least one pattern of test ids, such as "*llama*"')
+            raise value.invalid(f'{what} needs at least one pattern of test ids, such as "*llama*"')
     return models
 
 
-def _input_rule(node: Node) -> InputRule:
+def _input_rule(node: YamlNode) -> InputRule:
     what = "a rule under `inputs`"
     keys = node.mapping(what, ("paths", "affects"))
     _require(node, what, "paths", "affects")
-    # An empty list lets every result stand, which is too much to infer from a value left out.
+    # An empty list means that these paths never rerun a test. That is too risky to infer from no value.
     if keys["affects"].value is None:
-        raise keys["affects"].wrong("affects needs a list of patterns; write `[]` for no tests")
+        raise keys["affects"].invalid("affects needs a list of patterns; write `[]` for no tests")
     paths, affects = keys["paths"].texts("paths"), keys["affects"].texts("affects")
     return InputRule(paths=paths, affects=affects, source=node.source)

@@ -1,4 +1,4 @@
-"""Writes a repository's first stage table and list, with comments that show the next thing to add."""
+"""The stage table, list and waiver file that `stagebot init` writes."""
 
 import json
 import re
@@ -20,12 +20,12 @@ _PLAIN = re.compile(r"[\w.]*/[\w./-]*", re.ASCII)
 
 @dataclass(frozen=True, kw_only=True)
 class Starter:
-    """What is known of a repository and of the machine that it is on."""
+    """Generates the files from what `stagebot init` found in the repository and on this machine."""
 
     list_name: str
-    # What plain pytest looks through, from the repository's root.
+    # The paths that plain pytest collects, relative to the repository's root.
     targets: Sequence[str]
-    # The name that the driver reports, for each SM.
+    # The GPU name that the driver reports, by SM.
     gpus: Mapping[int, str]
     python: str | None = None
     setup: str | None = None
@@ -33,8 +33,8 @@ class Starter:
 
     @property
     def stages(self) -> dict[str, int | None]:
-        """Give each stage's SM. A CPU job sees no GPU, so a machine that has one gets no CPU stage."""
-        return {f"{self._word(sm)}-Tests": sm for sm in self.gpus} or {"CPU-Tests": None}
+        """Each stage's SM, by name. A machine with a GPU gets no CPU stage, whose jobs would see no GPU."""
+        return {f"{self._gpu_name(sm)}-Tests": sm for sm in self.gpus} or {"CPU-Tests": None}
 
     def table_text(self) -> str:
         lines = [f"version: {TABLE_VERSION}", "tests_root: .  # so test ids are pytest's own"]
@@ -69,11 +69,11 @@ class Starter:
             f"  - {_scalar(' '.join(map(_target, self.targets)))}\n"
         )
 
-    def _word(self, sm: int) -> str:
+    def _gpu_name(self, sm: int) -> str:
         return known_gpu(self.gpus[sm]) or f"SM{sm}"
 
     def _platform(self, sm: int | None) -> str:
-        return "cpu" if sm is None else self._word(sm).lower()
+        return "cpu" if sm is None else self._gpu_name(sm).lower()
 
 
 def _target(path: str) -> str:
@@ -83,5 +83,5 @@ def _target(path: str) -> str:
 
 
 def _scalar(text: str) -> str:
-    """Quote whatever YAML might read as something else."""
+    """Quote the text unless YAML is sure to read it as a string."""
     return text if _PLAIN.fullmatch(text) else json.dumps(text, ensure_ascii=False)

@@ -1,11 +1,11 @@
-"""Reads the waiver file."""
+"""Parses the waiver file, `waives.txt`."""
 
 import re
 from datetime import date
 from typing import Any
 
 from pipelines.catalog.findings import CatalogError, did_you_mean, error, note, quoted, warning
-from pipelines.catalog.formats.entries import ENCLOSED, split_markers, straighten, words_of
+from pipelines.catalog.formats.entries import ENCLOSED, plain_quotes, split_markers, words_of
 from pipelines.catalog.formats.text import MAX_LINE_LENGTH
 from pipelines.catalog.model import Finding, Source, Waiver
 from pipelines.worker.protocol.matching import LITERAL, escape_id
@@ -14,11 +14,11 @@ MARKERS = ("SKIP", "XFAIL", "UNSTABLE")
 MAX_WAIVER_LINES = 100_000
 WAIVERS_VERSION = 1
 
-# A comment, so that TensorRT-LLM's own reader passes over it.
+# The version is written as a comment, so that TensorRT-LLM's own parser ignores it.
 _VERSION = re.compile(r"\s*#\s*stagebot waivers version:\s*(\S+)", re.IGNORECASE)
 _KEYS = ("owner", "expires", "error")
 _MARKER = rf"(?<!\s-[km]) (?:{'|'.join(MARKERS)})(?=[\s(#]|$)"
-# Passes over the entry to its marker, or to a comment that comes first.
+# Matches from the start of a line through its marker, or up to a comment if that comes first.
 _TO_MARKER = re.compile(
     rf"(?:[^ #\"'\[]++|{ENCLOSED}|(?!{_MARKER})[^#])*+(?P<marker>{_MARKER})?", re.IGNORECASE
 )
@@ -29,7 +29,7 @@ _SETTING = re.compile(r"""\s*(\w+)=(?:"((?:[^"\\]|\\.)*+)"|'([^']*)'|([^\s"'#][^
 
 
 def parse_waivers(text: str, path: str) -> tuple[list[Waiver], list[Finding]]:
-    """Give the waivers in file order, less the lines that are wrong, and what was found in reading."""
+    """Return the valid waivers in file order, and the problems found in the file."""
     waivers: list[Waiver] = []
     findings: list[Finding] = []
     if text.count("\n") > MAX_WAIVER_LINES:
@@ -47,25 +47,28 @@ def parse_waivers(text: str, path: str) -> tuple[list[Waiver], list[Finding]]:
 
 
 def parse_waiver(line: str, source: Source, findings: list[Finding]) -> Waiver | None:
-    """Read one line, which may waive nothing. Doubts go to `findings`; a wrong line raises CatalogError."""
+    """Parse one line, or return None if it holds no waiver.
+
+    Warnings and notes are appended to `findings`. An invalid line raises CatalogError.
+    """
     line = line.strip().replace("\t", " ")
     if not line or line.startswith("#"):
         return None
     if len(line) > MAX_LINE_LENGTH:
         raise CatalogError.at(source, f"the line is longer than {MAX_LINE_LENGTH} characters")
-    plain = straighten(line)
+    plain = plain_quotes(line)
     found = _TO_MARKER.match(plain)
     assert found is not None
     if not found["marker"]:
-        findings.append(_waives_nothing(found[0], source))
+        findings.append(_missing_marker(found[0], source))
         return None
     fields = parse_subject(plain[: found.start("marker")], source)
     reason, end = _reason(line, found.end(), source)
     while setting := _SETTING.match(plain, end):
-        _apply(setting, fields, source, findings)
+        _apply_setting(setting, fields, source, findings)
         end = setting.end()
     if rest := line[end:].partition("#")[0].strip():
-        # Upstream ignores whatever follows a reason, so only what looks like a setting can be wrong there.
+        # TensorRT-LLM ignores text after a reason, so there only a malformed setting is an error.
         if not reason or rest.lower().startswith(_KEYS):
             forms = 'a (reason) in brackets, then owner=NAME, expires=YYYY-MM-DD or error="TEXT"'
             raise CatalogError.at(source, f"cannot read {quoted(rest)}: after the marker come {forms}")
@@ -75,7 +78,7 @@ def parse_waiver(line: str, source: Source, findings: list[Finding]) -> Waiver |
 
 
 def parse_subject(text: str, source: Source) -> dict[str, Any]:
-    """Read what stands before the marker, as fields of a Waiver: the scopes and the entry."""
+    """Parse the scopes and the entry that come before the marker, into keyword arguments for Waiver."""
     fields: dict[str, Any] = {}
     text = text.strip()
     while prefix := _PREFIX.match(text):
@@ -100,7 +103,7 @@ def parse_subject(text: str, source: Source) -> dict[str, Any]:
     return fields
 
 
-def _waives_nothing(text: str, source: Source) -> Finding:
+def _missing_marker(text: str, source: Source) -> Finding:
     if "TIMEOUT" in split_markers(text.rstrip())[1]:
         return warning(source, "TIMEOUT waives nothing and is ignored here; put it on the entry in its list")
     last = text.partition("(")[0].split()[-1:]
@@ -109,7 +112,7 @@ def _waives_nothing(text: str, source: Source) -> Finding:
 
 
 def _reason(line: str, start: int, source: Source) -> tuple[str, int]:
-    """Give the text in the brackets that follow `start`, if any do, and where they end."""
+    """Return the reason in parentheses that follows `start`, or "", and the position after it."""
     opening = len(line) - len(line[start:].lstrip())
     if not line.startswith("(", opening):
         return "", start
@@ -125,7 +128,9 @@ def _reason(line: str, start: int, source: Source) -> tuple[str, int]:
     return line[opening + 1 : end].strip(), end + 1
 
 
-def _apply(setting: re.Match[str], fields: dict[str, Any], source: Source, findings: list[Finding]) -> None:
+def _apply_setting(
+    setting: re.Match[str], fields: dict[str, Any], source: Source, findings: list[Finding]
+) -> None:
     key = setting[1].lower()
     value = re.sub(r'\\(["\\])', r"\1", setting[2]) if setting[2] else setting[3] or setting[4] or ""
     if key not in _KEYS:

@@ -1,7 +1,7 @@
-"""YAML as a tree that remembers its lines, within limits of depth and of what aliases may add.
+"""Parses YAML into a tree of strings with line numbers, within limits on depth and alias expansion.
 
-The tree is built from the C parser's events. PyYAML's own composer recurses without a limit, drops a
-repeated key in silence, and would turn the GPU `5090` into a number and the name `no` into false.
+The tree is built from the C parser's events. PyYAML's own loader recurses without a limit, silently drops a
+repeated key, and would turn the GPU `5090` into a number and the name `no` into false.
 """
 
 import math
@@ -17,7 +17,7 @@ from pipelines.catalog.model import Source
 
 MAX_DEPTH = 32
 MAX_ALIASED_VALUES = 100_000
-# An aliased text counts as one more value for each run of this many characters.
+# A long string counts as one more value for every 64 characters.
 _CHARACTERS_PER_VALUE = 64
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -26,72 +26,72 @@ _BLANK_LINE_WITH_TAB = re.compile(r"^ *\t[ \t]*$", re.MULTILINE)
 
 
 @dataclass(eq=False)
-class Node:
+class YamlNode:
     """A value and its line. Each accessor raises CatalogError, naming `what`, for a value of another type."""
 
-    value: "str | list[Node] | dict[str, Node] | None"
+    value: "str | list[YamlNode] | dict[str, YamlNode] | None"
     path: str
     line: int
     # For an unquoted string over several lines: the lines after the first, which YAML joined into it.
-    continuations: Sequence["Node"] = ()
+    continuations: Sequence["YamlNode"] = ()
 
     @property
     def source(self) -> Source:
         return Source(self.path, self.line)
 
-    def wrong(self, message: str) -> CatalogError:
+    def invalid(self, message: str) -> CatalogError:
         return CatalogError.at(self.source, message)
 
-    def mapping(self, what: str, keys: Collection[str] | None = None) -> "dict[str, Node]":
-        """Give the mapping, which may have only `keys`. No value at all is an empty one."""
+    def mapping(self, what: str, keys: Collection[str] | None = None) -> "dict[str, YamlNode]":
+        """Return the mapping, which may have only `keys`. A missing value counts as an empty mapping."""
         if self.value is None:
             return {}
         if not isinstance(self.value, dict):
-            raise self.wrong(f"{what} must be a mapping of `key: value`")
+            raise self.invalid(f"{what} must be a mapping of `key: value`")
         for key, child in self.value.items():
             if keys is not None and key not in keys:
                 fix = did_you_mean(key, keys) or f"; its keys are {', '.join(keys)}"
-                raise child.wrong(f"{what} has the unknown key {quoted(key)}{fix}")
+                raise child.invalid(f"{what} has the unknown key {quoted(key)}{fix}")
         return self.value
 
-    def sequence(self, what: str) -> "list[Node]":
-        """Give the items. No value at all is an empty list."""
+    def sequence(self, what: str) -> "list[YamlNode]":
+        """Return the items. A missing value counts as an empty list."""
         if self.value is not None and not isinstance(self.value, list):
-            raise self.wrong(f"{what} must be a list, each item after `- `")
+            raise self.invalid(f"{what} must be a list, each item after `- `")
         return self.value or []
 
     def text(self, what: str) -> str:
         if not isinstance(self.value, str) or not (text := self.value.strip()):
-            raise self.wrong(f"{what} must be a text that is not empty; quote one that holds `: `")
+            raise self.invalid(f"{what} must be a text that is not empty; quote one that holds `: `")
         if "\0" in text:
-            raise self.wrong(f"{what} cannot hold the character \\0")
+            raise self.invalid(f"{what} cannot hold the character \\0")
         return text
 
     def texts(self, what: str) -> tuple[str, ...]:
-        """Give a list of texts, for which a single text may stand."""
+        """Return a list of strings. A single string counts as a list of one."""
         items = [self] if isinstance(self.value, str) else self.sequence(what)
         return tuple(item.text(f"each item of {what}") for item in items)
 
     def number(self, what: str) -> float:
         number = as_number(self.value)
         if number is None:
-            raise self.wrong(f"{what} must be a number")
+            raise self.invalid(f"{what} must be a number")
         return number
 
     def integer(self, what: str, low: int, high: int) -> int:
         number = as_number(self.value)
         if number is None or not number.is_integer() or not low <= number <= high:
-            raise self.wrong(f"{what} must be a whole number from {low} to {high}")
+            raise self.invalid(f"{what} must be a whole number from {low} to {high}")
         return int(number)
 
     def boolean(self, what: str) -> bool:
         if not isinstance(self.value, str) or self.value.lower() not in _BOOLEANS:
-            raise self.wrong(f"{what} must be true or false")
+            raise self.invalid(f"{what} must be true or false")
         return _BOOLEANS[self.value.lower()]
 
 
 def as_number(value: object) -> float | None:
-    """Give the finite number that a value spells, if any."""
+    """Return the value as a finite number, or None if it is not one."""
     try:
         number = float(str(value)) if isinstance(value, str | int | float) else math.nan
     except ValueError:
@@ -99,7 +99,7 @@ def as_number(value: object) -> float | None:
     return number if math.isfinite(number) else None
 
 
-def parse_yaml(text: str, path: str) -> Node:
+def parse_yaml(text: str, path: str) -> YamlNode:
     """Return the root of the file's only document. Raise CatalogError if it is invalid or over a limit."""
     text = _BLANK_LINE_WITH_TAB.sub("", text)
     loader = yaml.CSafeLoader(text)
@@ -112,8 +112,8 @@ def parse_yaml(text: str, path: str) -> Node:
     except yaml.YAMLError as problem:
         raise _syntax_error(problem, text, path) from None
     if len(documents) > 1:
-        raise documents[1].wrong("a second YAML document begins here; remove the `---` before it")
-    return documents[0] if documents else Node(None, path, 1)
+        raise documents[1].invalid("a second YAML document begins here; remove the `---` before it")
+    return documents[0] if documents else YamlNode(None, path, 1)
 
 
 def _syntax_error(problem: yaml.YAMLError, text: str, path: str) -> CatalogError:
@@ -136,30 +136,30 @@ class _TreeBuilder:
         self._next = next_event
         self._lines = text.splitlines()
         self._path = path
-        self._anchors: dict[str, tuple[Node, int]] = {}
-        # The number of values so far with every alias written out, and the aliases' part in that.
+        self._anchors: dict[str, tuple[YamlNode, int]] = {}
+        # The number of values so far with all aliases expanded, and how many of them came from aliases.
         self._size = 0
         self._aliased = 0
 
-    def node(self, event: Any, depth: int) -> Node:
+    def node(self, event: Any, depth: int) -> YamlNode:
         kind, line = type(event), event.start_mark.line + 1
         if kind is yaml.ScalarEvent:
             value = event.value
             size = 1 + len(value) // _CHARACTERS_PER_VALUE
             self._size += size
-            node = Node(value if value not in _NULLS or event.style else None, self._path, line)
+            node = YamlNode(value if value not in _NULLS or event.style else None, self._path, line)
             if event.tag is not None and not value:
-                raise node.wrong(
+                raise node.invalid(
                     f"YAML reads {quoted(event.tag)} as a tag; quote a text that begins with `!`"
                 )
             if value and event.end_mark.line >= line and not event.style:
                 node.continuations = self._continuations(line, event.end_mark)
         else:
-            node = Node(None, self._path, line)
+            node = YamlNode(None, self._path, line)
             if kind is yaml.AliasEvent:
                 return self._alias(event.anchor, node)
             if depth >= MAX_DEPTH:
-                raise node.wrong(f"values are nested more than {MAX_DEPTH} deep")
+                raise node.invalid(f"values are nested more than {MAX_DEPTH} deep")
             before = self._size
             self._size += 1
             is_sequence = kind is yaml.SequenceStartEvent
@@ -169,30 +169,32 @@ class _TreeBuilder:
             self._anchors[event.anchor] = (node, size)
         return node
 
-    def _continuations(self, first: int, end: Any) -> list[Node]:
+    def _continuations(self, first: int, end: Any) -> list[YamlNode]:
         texts = [*self._lines[first : end.line], self._lines[end.line][: end.column]]
         lines = enumerate(map(str.strip, texts), start=first + 1)
-        return [Node(text, self._path, number) for number, text in lines if text]
+        return [YamlNode(text, self._path, number) for number, text in lines if text]
 
-    def _sequence(self, depth: int) -> list[Node]:
+    def _sequence(self, depth: int) -> list[YamlNode]:
         items = []
         while type(event := self._next()) is not yaml.SequenceEndEvent:
             items.append(self.node(event, depth))
         return items
 
-    def _alias(self, anchor: str, place: Node) -> Node:
+    def _alias(self, anchor: str, alias: YamlNode) -> YamlNode:
         if anchor not in self._anchors:
-            raise place.wrong(f"the alias {quoted(anchor)} has no anchor; quote a text that begins with `*`")
+            raise alias.invalid(
+                f"the alias {quoted(anchor)} has no anchor; quote a text that begins with `*`"
+            )
         node, size = self._anchors[anchor]
         self._size += size
         self._aliased += size
         if self._aliased > MAX_ALIASED_VALUES:
-            raise place.wrong(f"aliases expand to more than {MAX_ALIASED_VALUES:,} values")
-        return Node(node.value, place.path, place.line)
+            raise alias.invalid(f"aliases expand to more than {MAX_ALIASED_VALUES:,} values")
+        return YamlNode(node.value, alias.path, alias.line)
 
-    def _mapping(self, depth: int) -> dict[str, Node]:
-        own: dict[str, Node] = {}
-        merged: dict[str, Node] = {}
+    def _mapping(self, depth: int) -> dict[str, YamlNode]:
+        own: dict[str, YamlNode] = {}
+        merged: dict[str, YamlNode] = {}
         while type(event := self._next()) is not yaml.MappingEndEvent:
             key = self.node(event, depth)
             name, value = key.text("a key"), self.node(self._next(), depth)
@@ -200,9 +202,9 @@ class _TreeBuilder:
                 for other in value.value if isinstance(value.value, list) else [value]:
                     merged = other.mapping("what `<<` merges") | merged
             elif name in own:
-                raise key.wrong(f"the key {quoted(name)} is repeated from line {own[name].line}; keep one")
+                raise key.invalid(f"the key {quoted(name)} is repeated from line {own[name].line}; keep one")
             else:
-                # A block starts on the line after its key, and a mistake in the key is on the key's line.
+                # A nested block starts below its key, but errors about it should point at the key.
                 value.line = key.line
                 own[name] = value
         return merged | own

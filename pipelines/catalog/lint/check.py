@@ -1,4 +1,7 @@
-"""Lints a catalog without running anything. Only what makes a run meaningless is an error."""
+"""Runs the static checks, and holds those for platforms, stages and entries.
+
+Only a problem that would make a run meaningless is an error.
+"""
 
 from collections.abc import Iterator
 from datetime import date
@@ -6,7 +9,7 @@ from datetime import date
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.files import Files
 from pipelines.catalog.findings import did_you_mean, error, note, quoted, warning
-from pipelines.catalog.formats.lists import query_of
+from pipelines.catalog.formats.lists import stage_facts
 from pipelines.catalog.gpus import sm_of
 from pipelines.catalog.lint.conditions import check_conditions
 from pipelines.catalog.lint.input_rules import check_inputs
@@ -17,15 +20,15 @@ from pipelines.catalog.model import Finding, Source, Stage
 from pipelines.worker.protocol.matching import path_of
 from pipelines.worker.protocol.paths import repository_path
 
-# Finding the nearest of thousands of names is slow, and after this many the cause is seldom a typing slip.
+# Each suggestion searches thousands of names, and with more than 20 missing the cause is rarely a typo.
 _MAX_SUGGESTIONS = 20
 _PLATFORM_KEYS = ("label", "image", "environment", "optional")
-# Any key is allowed in a platform, so only one this near to a known key is a slip.
-_SLIP = 0.8
+# A platform may have any key, so only one this similar to a known key is reported as a typo.
+_TYPO_SIMILARITY = 0.8
 
 
 def check(catalog: Catalog, files: Files, *, today: date) -> list[Finding]:
-    """Give what reading the catalog found and what its parts say of each other, by file and line."""
+    """Return the findings from parsing and from cross-checking the catalog, sorted by file and line."""
     mapper = Mapper(catalog, files)
     findings = [
         *catalog.findings,
@@ -45,7 +48,7 @@ def _check_platforms(catalog: Catalog) -> Iterator[Finding]:
     for name, stage in first_stages.items():
         gpu, sm = stage.platform.gpu, stage.platform.sm
         for key in stage.platform.facts:
-            if fix := did_you_mean(key, _PLATFORM_KEYS, cutoff=_SLIP):
+            if fix := did_you_mean(key, _PLATFORM_KEYS, cutoff=_TYPO_SIMILARITY):
                 problem = f"the key {quoted(key)} of the platform {quoted(name)} is no setting"
                 yield warning(stage.source, problem + fix)
         if gpu is not None and sm is None:
@@ -69,11 +72,11 @@ def _check_stage(catalog: Catalog, stage: Stage) -> Iterator[Finding]:
             fix = f"; it may be in a file that has an error, such as {first.source.path}"
         yield error(stage.source, f"the stage {stage.name} has the unknown list {quoted(stage.list)}{fix}")
     elif not catalog.entries(stage):
-        query = query_of(stage)
+        facts = stage_facts(stage)
         unmet = (
-            f"{block.source} is not for {key} {query[key][0]}"
+            f"{block.source} is not for {key} {facts[key][0]}"
             for block in catalog.lists[stage.list].blocks
-            if block.entries and (key := block.unmet(query))
+            if block.entries and (key := block.failing_key(facts))
         )
         why = "; ".join(list(unmet)[:3]) or "it has no entries"
         yield warning(
@@ -108,7 +111,7 @@ def _check_targets(mapper: Mapper) -> Iterator[Finding]:
     fixes: dict[str, str] = {}
     for entry, path in missing:
         if path not in fixes:
-            known = mapper.sources.test_files(".") or []
-            fixes[path] = did_you_mean(path, known, cutoff=0.7) if len(fixes) < _MAX_SUGGESTIONS else ""
-        place = repository_path(table.tests_root, path)
-        yield warning(entry.source, f"there is no file or folder {quoted(place)}{fixes[path]}")
+            test_files = mapper.sources.test_files(".") or []
+            fixes[path] = did_you_mean(path, test_files, cutoff=0.7) if len(fixes) < _MAX_SUGGESTIONS else ""
+        full_path = repository_path(table.tests_root, path)
+        yield warning(entry.source, f"there is no file or folder {quoted(full_path)}{fixes[path]}")

@@ -1,4 +1,4 @@
-"""Compares the lists and the waivers with the tests that pytest really collects."""
+"""`stagebot check --collect`: compares the lists and waivers with the tests that pytest collects."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.findings import did_you_mean, note, quoted, warning
-from pipelines.catalog.formats.entries import leaves_out, option_values
+from pipelines.catalog.formats.entries import excludes, option_values
 from pipelines.catalog.model import Entry, Finding, Source, Waiver
 from pipelines.worker.protocol.matching import containers, holds, path_of, waiver_for
 
@@ -15,7 +15,7 @@ from pipelines.worker.protocol.matching import containers, holds, path_of, waive
 class Collected(NamedTuple):
     # Every test, by id, and where it is defined.
     tests: Mapping[str, Source]
-    # The ids that each selection keeps.
+    # The ids that each set of `-k` and `-m` options selects.
     selected: Mapping[tuple[str, ...], Collection[str]]
     # The error line of each file that could not be imported.
     failures: Mapping[str, str]
@@ -24,51 +24,55 @@ class Collected(NamedTuple):
 
 
 def selection_of(entry: Entry) -> tuple[str, ...]:
-    """Give the entry's options that only pytest can evaluate."""
+    """Return the entry's `-k` and `-m` options, which only pytest can evaluate."""
     return tuple(
         word for name in ("-k", "-m") for value in option_values(entry, name) for word in (name, value)
     )
 
 
 def check_collected(catalog: Catalog, collected: Collected) -> Iterator[Finding]:
-    by_holder: dict[str, list[str]] = defaultdict(list)
+    by_container: dict[str, list[str]] = defaultdict(list)
     for test_id in collected.tests:
-        for holder in (".", *containers(test_id)):
-            by_holder[holder].append(test_id)
+        for container in (".", *containers(test_id)):
+            by_container[container].append(test_id)
     entries = {
         entry.text: entry for stage in catalog.table.stages if stage.list for entry in catalog.entries(stage)
     }
     run: set[str] = set()
     matched: dict[Source, bool] = {}
     for entry in entries.values():
-        tests = _tests_of(entry, by_holder, collected)
+        tests = _tests_of(entry, by_container, collected)
         run.update(tests)
-        unseen = [file for file in (*collected.failures, *collected.skipped) if _overlaps(entry, file)]
-        yield from _entry_findings(entry, tests, unseen, by_holder, collected)
+        uncollected_files = [
+            file for file in (*collected.failures, *collected.skipped) if _overlaps(entry, file)
+        ]
+        yield from _entry_findings(entry, tests, uncollected_files, by_container, collected)
         for waiver in catalog.waivers_touching(entry):
-            hit = bool(unseen) or _excuses_any(catalog, waiver, entry, tests)
+            hit = bool(uncollected_files) or _excuses_any(catalog, waiver, entry, tests)
             matched[waiver.source] = matched.get(waiver.source, False) or hit
     for source, hit in matched.items():
         if not hit:
             yield warning(source, "the waiver matches no test that pytest collects; correct or remove it")
-    yield from _unlisted(collected, run)
+    yield from _tests_in_no_stage(collected, run)
 
 
-def _tests_of(entry: Entry, by_holder: Mapping[str, list[str]], collected: Collected) -> list[str]:
+def _tests_of(entry: Entry, by_container: Mapping[str, list[str]], collected: Collected) -> list[str]:
     kept = collected.selected.get(selection_of(entry), ())
     globs = option_values(entry, "--ignore-glob")
     return [
         test_id
         for target in entry.targets
-        for test_id in by_holder.get(target, ())
-        if test_id in kept and not leaves_out(entry, test_id)
-        if not any(fnmatchcase(holder, glob) for glob in globs for holder in containers(path_of(test_id)))
+        for test_id in by_container.get(target, ())
+        if test_id in kept and not excludes(entry, test_id)
+        if not any(
+            fnmatchcase(container, glob) for glob in globs for container in containers(path_of(test_id))
+        )
     ]
 
 
 def _overlaps(entry: Entry, file: str) -> bool:
     inside = any(holds(target, file) or holds(file, target) for target in entry.targets)
-    return inside and not leaves_out(entry, file)
+    return inside and not excludes(entry, file)
 
 
 def _excuses_any(catalog: Catalog, waiver: Waiver, entry: Entry, tests: list[str]) -> bool:
@@ -79,26 +83,32 @@ def _excuses_any(catalog: Catalog, waiver: Waiver, entry: Entry, tests: list[str
 def _entry_findings(
     entry: Entry,
     tests: list[str],
-    unseen: list[str],
-    by_holder: Mapping[str, list[str]],
+    uncollected_files: list[str],
+    by_container: Mapping[str, list[str]],
     collected: Collected,
 ) -> Iterator[Finding]:
-    for file in unseen:
+    for file in uncollected_files:
         if file in collected.failures:
             yield warning(entry.source, f"pytest cannot import {file}: {collected.failures[file]}")
         else:
             yield note(entry.source, f"{file} skips itself on this machine, so its tests are not checked")
-    missing = [target for target in entry.targets if target not in by_holder] if not unseen else []
+    missing = (
+        [target for target in entry.targets if target not in by_container] if not uncollected_files else []
+    )
     for target in missing:
-        nearby = (holder for test_id in by_holder.get(path_of(target), ()) for holder in containers(test_id))
+        nearby = (
+            container
+            for test_id in by_container.get(path_of(target), ())
+            for container in containers(test_id)
+        )
         yield warning(
             entry.source, f"pytest finds no {quoted(target)}{did_you_mean(target, nearby, cutoff=0.8)}"
         )
-    if not (tests or missing or unseen):
+    if not (tests or missing or uncollected_files):
         yield warning(entry.source, f"the options of {quoted(entry.text)} leave no test")
 
 
-def _unlisted(collected: Collected, run: set[str]) -> Iterator[Finding]:
+def _tests_in_no_stage(collected: Collected, run: set[str]) -> Iterator[Finding]:
     by_file: dict[str, list[str]] = defaultdict(list)
     for test_id in collected.tests:
         if test_id not in run:

@@ -1,4 +1,4 @@
-"""Finds the misspelt keys, values and names in the lists, by comparing them with the stage table."""
+"""Finds misspelled list names, condition keys and condition values, by comparing with the stage table."""
 
 import re
 import unicodedata
@@ -8,11 +8,11 @@ from functools import cache
 
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.findings import did_you_mean, error, quoted, warning
-from pipelines.catalog.formats.lists import CONDITION_KEYS, USUAL_VALUES, query_of
+from pipelines.catalog.formats.lists import CONDITION_KEYS, USUAL_VALUES, stage_facts
 from pipelines.catalog.model import Finding
 
-# Any key and any value is allowed, so only one this near to a known one is taken for a slip.
-_SLIP = 0.8
+# Any key or value is allowed, so only one this similar to a known one is reported as a typo.
+_TYPO_SIMILARITY = 0.8
 _MAX_SUGGESTIONS = 20
 
 
@@ -24,23 +24,23 @@ def check_conditions(catalog: Catalog) -> Iterator[Finding]:
 
 def _check_names(catalog: Catalog) -> Iterator[Finding]:
     used = {stage.list for stage in catalog.table.stages if stage.list}
-    by_letters = {_letters(name): name for name in used}
+    by_alphanumeric = {_alphanumeric(name): name for name in used}
     for name, test_list in catalog.lists.items():
-        if name not in used and (meant := by_letters.get(_letters(name))):
+        if name not in used and (meant := by_alphanumeric.get(_alphanumeric(name))):
             yield error(
                 test_list.source, f"no stage has the list {quoted(name)}; did you mean {quoted(meant)}?"
             )
 
 
 def _check_keys(catalog: Catalog) -> Iterator[Finding]:
-    """A misspelt key hides no test, since it holds for every stage. So it is only a warning."""
+    """Warn of misspelled keys. They hide no test, since an unknown key matches every stage."""
     facts = (key.lower() for platform in catalog.table.platforms.values() for key in platform.facts)
     known = {*CONDITION_KEYS, *facts}
     fixes: dict[str, str] = {}
     for block in (block for test_list in catalog.lists.values() for block in test_list.blocks):
         for key in block.condition_keys:
             if key not in known and key not in fixes and len(fixes) < _MAX_SUGGESTIONS:
-                fixes[key] = did_you_mean(key, known, cutoff=_SLIP)
+                fixes[key] = did_you_mean(key, known, cutoff=_TYPO_SIMILARITY)
             if fix := fixes.get(key):
                 yield warning(block.source, f"no stage has the key {quoted(key)}, so it holds for all{fix}")
 
@@ -48,7 +48,7 @@ def _check_keys(catalog: Catalog) -> Iterator[Finding]:
 def _check_values(catalog: Catalog) -> Iterator[Finding]:
     known: dict[str, set[str]] = defaultdict(set)
     for stage in catalog.table.stages:
-        for key, values in query_of(stage).items():
+        for key, values in stage_facts(stage).items():
             known[key].update(values, USUAL_VALUES.get(key, ()))
 
     @cache
@@ -59,19 +59,21 @@ def _check_values(catalog: Catalog) -> Iterator[Finding]:
         plain = [(key, glob) for key, globs in block.wildcards for glob in globs if not _is_glob(glob)]
         for key, value in (*((key, value) for key, values in block.terms for value in values), *plain):
             if fix := fix_for(key, value):
-                yield error(block.places[key, value], f"no stage has the {key} {quoted(value)}{fix}")
+                yield error(block.value_sources[key, value], f"no stage has the {key} {quoted(value)}{fix}")
 
 
 def _fix(key: str, value: str, known: set[str]) -> str:
-    """Say how to correct a value that no stage has. It is "" for one that a future stage may well have."""
+    """Suggest a fix for a value that no stage has, or return "" if a future stage might have it."""
     if _is_glob(value):
         return "; a pattern belongs under `wildcards`"
     if not known.isdisjoint(parts := re.split(r"\s*[,|]\s*|\s+or\s+", value)):
         return f"; write several values as [{', '.join(parts)}]"
     if key in USUAL_VALUES:
-        return did_you_mean(_letters(value), known, cutoff=_SLIP)
-    # GPUs and versions differ by a digit, so of these only the punctuation can be called a slip.
-    same = [one for one in sorted(known) if _letters(one) == _letters(value) and not one[:1].isdigit()]
+        return did_you_mean(_alphanumeric(value), known, cutoff=_TYPO_SIMILARITY)
+    # Real GPU names and versions differ by one digit, so here only different punctuation counts as a typo.
+    same = [
+        one for one in sorted(known) if _alphanumeric(one) == _alphanumeric(value) and not one[:1].isdigit()
+    ]
     return f"; did you mean {quoted(same[0])}?" if same else ""
 
 
@@ -79,5 +81,5 @@ def _is_glob(text: str) -> bool:
     return any(character in text for character in "*?[")
 
 
-def _letters(text: str) -> str:
+def _alphanumeric(text: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", text).lower())

@@ -1,6 +1,6 @@
-"""Finds the models and the paths that trigger stages that match nothing.
+"""Finds patterns under `models`, `multi_gpu_paths` and `trigger_paths` that match nothing.
 
-A run does not look for these, since a model's tests are found by reading the source.
+Only `stagebot check` runs this. A pipeline does not, because finding a model's tests means parsing them.
 """
 
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from pipelines.catalog.files import Files
 from pipelines.catalog.findings import quoted, warning
 from pipelines.catalog.mapping.mapper import Mapper
 from pipelines.catalog.model import Finding
-from pipelines.catalog.patterns import matching
+from pipelines.catalog.path_patterns import matching_paths
 
 
 def check_patterns(catalog: Catalog, files: Files) -> Iterator[Finding]:
@@ -26,5 +26,5 @@ def check_patterns(catalog: Catalog, files: Files) -> Iterator[Finding]:
     wanted = [(key, source, pattern) for key, source, patterns in triggers for pattern in patterns]
     paths = files.under("") if wanted else ()
     for key, source, pattern in wanted:
-        if not matching([pattern.removeprefix("!")], paths):
+        if not matching_paths([pattern.removeprefix("!")], paths):
             yield warning(source, f"{quoted(pattern)} under {key} matches no file; correct or remove it")

@@ -1,4 +1,4 @@
-"""Finds the waivers that do nothing, or not what their author thinks."""
+"""Finds waivers that do nothing, or that cover more than their author probably meant."""
 
 import re
 from collections import defaultdict
@@ -20,7 +20,7 @@ from pipelines.catalog.waivers.scopes import in_scope, scope_names
 from pipelines.worker.protocol.matching import containers, covers, escape_id, normal_id, path_of
 
 _MAX_SUGGESTIONS = 20
-_LIKE_SMS = re.compile(r"(?:sm|cc|compute)?[\W_]*(\d{1,2})\.?(\d)[af]?(?:[\W_]+(?:sm)?_?(\d{2,3})|(\+))?")
+_MISTYPED_SM = re.compile(r"(?:sm|cc|compute)?[\W_]*(\d{1,2})\.?(\d)[af]?(?:[\W_]+(?:sm)?_?(\d{2,3})|(\+))?")
 
 
 def check_waivers(mapper: Mapper, files: Files, *, today: date) -> Iterator[Finding]:
@@ -35,7 +35,11 @@ def check_waivers(mapper: Mapper, files: Files, *, today: date) -> Iterator[Find
             owner = f" (owner {waiver.owner})" if waiver.owner else ""
             problem = f"overdue: the waiver expired on {waiver.expires}{owner} and still applies"
             yield warning(waiver.source, f"{problem}; fix the test or move the date")
-        if finding := checker.model(waiver) or checker.scope(waiver) or checker.reach(waiver):
+        if (
+            finding := checker.check_model(waiver)
+            or checker.check_scope(waiver)
+            or checker.check_tests(waiver)
+        ):
             yield finding
 
 
@@ -47,34 +51,36 @@ class _Checker:
         self._scopes = {name for stage in self._stages for name in scope_names(stage)}
         self._sms = {stage.platform.sm for stage in self._stages if stage.platform.sm is not None}
         self._entries = {entry.text: entry for entry in catalog.listed()}
-        self._running: dict[str, list[Stage]] = defaultdict(list)
+        self._stages_of: dict[str, list[Stage]] = defaultdict(list)
         for stage in self._stages:
             for entry in catalog.entries(stage):
-                self._running[entry.text].append(stage)
-        self._touched: dict[int, list[Entry]] = defaultdict(list)
+                self._stages_of[entry.text].append(stage)
+        self._entries_of: dict[int, list[Entry]] = defaultdict(list)
         for entry in self._entries.values():
             for waiver in catalog.waivers_touching(entry):
-                self._touched[id(waiver)].append(entry)
-        self._qa = _qa_entries(files)
+                self._entries_of[id(waiver)].append(entry)
+        self._qa_entries = _read_qa_entries(files)
         self._suggestions = 0
 
-    def model(self, waiver: Waiver) -> Finding | None:
+    def check_model(self, waiver: Waiver) -> Finding | None:
         if waiver.model is None or self._catalog.rule(waiver) is not None:
             return None
         fix = did_you_mean(waiver.model, self._catalog.table.models) or "; add it under `models`"
         return warning(waiver.source, f"unknown model {quoted(waiver.model)}, so nothing is waived{fix}")
 
-    def scope(self, waiver: Waiver) -> Finding | None:
+    def check_scope(self, waiver: Waiver) -> Finding | None:
         if waiver.sms is not None and not any(waiver.sms[0] <= sm <= waiver.sms[1] for sm in self._sms):
             name = "-".join(f"sm{sm}" for sm in dict.fromkeys(waiver.sms))
             if any(waiver.sms[0] <= sm <= waiver.sms[1] for sm in GPU_SMS.values()):
-                return self._elsewhere(waiver, f"no stage runs on {name}")
-            known = ", ".join(f"sm{sm}" for sm in sorted(self._sms)) or "no GPU"
-            return warning(waiver.source, f"unknown scope {name}: no GPU has it; the stages run on {known}")
+                return self._for_unused_gpu(waiver, f"no stage runs on {name}")
+            stage_sms = ", ".join(f"sm{sm}" for sm in sorted(self._sms)) or "no GPU"
+            return warning(
+                waiver.source, f"unknown scope {name}: no GPU has it; the stages run on {stage_sms}"
+            )
         if (scope := waiver.scope) is None or scope.lower() in self._scopes:
             return None
         unknown = f"unknown scope {quoted(scope)}, so nothing is waived"
-        if like := _LIKE_SMS.fullmatch(scope.lower()):
+        if like := _MISTYPED_SM.fullmatch(scope.lower()):
             high = like[3] or (like[4] and max(GPU_SMS.values()))
             fix = f"sm{like[1]}{like[2]}" + (f"-sm{high}" if high else "")
             return warning(waiver.source, f"{unknown}; write full:{fix}/")
@@ -82,39 +88,42 @@ class _Checker:
         near = did_you_mean(scope, words, cutoff=0.8) if "-" in scope else ""
         if known_gpu(scope) and not near:
             by_sm = f"; full:sm{sm_of(scope)}/ would cover its whole SM" if sm_of(scope) in self._sms else ""
-            return self._elsewhere(waiver, f"no stage's name begins with {quoted(scope)}{by_sm}")
+            return self._for_unused_gpu(waiver, f"no stage's name begins with {quoted(scope)}{by_sm}")
         return warning(waiver.source, unknown + did_you_mean(scope, words | set(GPU_SMS)))
 
-    def _elsewhere(self, waiver: Waiver, why: str) -> Finding:
-        """A real GPU without a stage may serve runs outside the bot, so only a wrong test is a fault."""
-        # Upstream's runs on such GPUs have lists of their own, which are not all in its repository.
-        excused = waiver.scope is not None and waiver.source.path.startswith(UPSTREAM_FOLDER)
-        finding = None if excused or self._listed(waiver) else self._unmatched(waiver)
+    def _for_unused_gpu(self, waiver: Waiver, why: str) -> Finding:
+        """Report a waiver for a real GPU that no stage uses.
+
+        It may serve runs outside the bot, so it gets only a note, unless its test is not listed either.
+        """
+        # TensorRT-LLM tests such GPUs with other lists, and not all of those are in its repository.
+        may_be_unlisted = waiver.scope is not None and waiver.source.path.startswith(UPSTREAM_FOLDER)
+        finding = None if may_be_unlisted or self._listed_entry(waiver) else self._unmatched(waiver)
         return finding or note(waiver.source, f"the waiver applies nowhere here: {why}")
 
-    def _listed(self, waiver: Waiver) -> Entry | None:
-        touched = self._touched[id(waiver)]
+    def _listed_entry(self, waiver: Waiver) -> Entry | None:
+        touched = self._entries_of[id(waiver)]
         return next((entry for entry in touched if self._mapper.touches(waiver, entry, entry.targets)), None)
 
-    def reach(self, waiver: Waiver) -> Finding | None:
-        for entry in self._touched[id(waiver)]:
-            running = any(in_scope(waiver, stage) for stage in self._running[entry.text])
+    def check_tests(self, waiver: Waiver) -> Finding | None:
+        for entry in self._entries_of[id(waiver)]:
+            running = any(in_scope(waiver, stage) for stage in self._stages_of[entry.text])
             if running and self._mapper.touches(waiver, entry, entry.targets):
                 return self._wider_than_its_id(waiver) or self._wider_than_upstream(waiver)
-        if waiver.entry in self._qa or not (listed := self._listed(waiver)):
+        if waiver.entry in self._qa_entries or not (listed := self._listed_entry(waiver)):
             return self._unmatched(waiver)
-        names = ", ".join(stage.name for stage in self._running[listed.text][:3])
+        names = ", ".join(stage.name for stage in self._stages_of[listed.text][:3])
         where = f"only outside its scope, in {names}" if names else f"in no stage ({listed.source})"
         return warning(waiver.source, f"the waiver matches nothing that runs: its test runs {where}")
 
     def _unmatched(self, waiver: Waiver) -> Finding | None:
-        if waiver.entry in self._qa:
+        if waiver.entry in self._qa_entries:
             return None
         of_model = f" of the model {waiver.model}" if waiver.model else ""
         problem = f"the waiver matches no listed test{of_model}: {quoted(waiver.entry)}"
-        return warning(waiver.source, problem + (self._nearest(waiver.entry) or "; correct or remove it"))
+        return warning(waiver.source, problem + (self._suggest_fix(waiver.entry) or "; correct or remove it"))
 
-    def _nearest(self, pattern: str) -> str:
+    def _suggest_fix(self, pattern: str) -> str:
         root = f"{self._catalog.table.tests_root}/"
         if pattern.startswith(root):
             return f"; ids are relative to {root}, so write {quoted(pattern.removeprefix(root))}"
@@ -124,7 +133,7 @@ class _Checker:
         path = path_of(pattern)
         if "/" not in path and self._mapper.sources.test_files(path) is None:
             hits = self._mapper.hits(self._stages, [pattern])
-            nodes = (holder for hit in hits for node in hit.match.nodes for holder in containers(node))
+            nodes = (container for hit in hits for node in hit.match.nodes for container in containers(node))
             if whole := next((one for one in nodes if one.endswith((f"::{pattern}", f"/{pattern}"))), None):
                 return f"; a waiver needs the whole id, so write {quoted(whole)}"
         choices = [text for text in self._entries if text.startswith(path)]
@@ -146,16 +155,16 @@ class _Checker:
         if "*" in waiver.entry or waiver.model is not None or len(set(waiver.sms or ())) > 1:
             return None
         pattern = normal_id(waiver.entry)
-        # Inside its `unittest/` entries upstream too lets a file, class or function cover its tests.
+        # Under `unittest/`, TensorRT-LLM also lets a file, class or function cover its tests.
         if pattern.startswith("unittest/") and path_of(pattern).endswith(".py"):
             return None
         from_upstream = waiver.source.path.startswith(UPSTREAM_FOLDER)
         more = [
             entry
-            for entry in self._touched[id(waiver)]
+            for entry in self._entries_of[id(waiver)]
             if entry.text != waiver.entry
             and (from_upstream or any(covers(pattern, target) for target in entry.targets))
-            and any(in_scope(waiver, stage) for stage in self._running[entry.text])
+            and any(in_scope(waiver, stage) for stage in self._stages_of[entry.text])
         ]
         if not more:
             return None
@@ -166,8 +175,8 @@ class _Checker:
         )
 
 
-def _qa_entries(files: Files) -> set[str]:
-    """Read TensorRT-LLM's lists for runs outside its stages, which its waiver file serves too."""
+def _read_qa_entries(files: Files) -> set[str]:
+    """Read the entries of TensorRT-LLM's QA lists. No stage runs them, but they share the waiver file."""
     entries = set()
     for path in files.under(f"{UPSTREAM_FOLDER}/qa"):
         try:

@@ -1,1 +1,1 @@
-"""From tests to the stages that run them."""
+"""Answers `stagebot map` and `stagebot waivers`: which stages run a test, and under which waivers."""

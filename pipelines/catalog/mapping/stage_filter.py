@@ -1,4 +1,4 @@
-"""Cuts a stage down to the tests that `--test` and `--model` name."""
+"""Reduces a stage to the entries and tests that `--test` and `--model` select."""
 
 from collections.abc import Sequence
 
@@ -11,10 +11,10 @@ from pipelines.worker.protocol.model import TestFilter
 def narrow(
     mapper: Mapper, stage: Stage, *, patterns: Sequence[str], models: Sequence[str]
 ) -> list[tuple[Entry, TestFilter | None]]:
-    """Give the stage's entries that hold tests matching one of the patterns and one of the models.
+    """Return the stage's entries that have tests matching one of the patterns and one of the models.
 
-    Each comes with None when all of its tests are meant, and with a filter otherwise. Raises InputError for
-    an unknown model or an empty pattern.
+    Each comes with the filter to apply, or None if all its tests match. Raise InputError for an unknown model
+    or an empty pattern.
     """
     if not all(pattern.strip() for pattern in patterns):
         raise InputError("a test pattern is empty; give a part of the test's id, such as its name")
@@ -22,7 +22,7 @@ def narrow(
     model_patterns = tuple(one for name in models for one in catalog.table.models[catalog.model_named(name)])
     chosen: dict[str, TestFilter | None] = {}
     only = TestFilter(patterns=tuple(map(mapper.relative, patterns)), model_patterns=model_patterns)
-    # A pattern that names a whole entry by its options is in none of its tests' ids.
+    # A pattern that matches an entry through its options occurs in no test id, so it cannot be the filter.
     named_whole = {hit.entry.text for hit in mapper.hits([stage], patterns or ("",)) if hit.match.whole}
     for _, entry, _, match in mapper.hits([stage], patterns or ("",), model_patterns):
         if match.whole:

@@ -1,4 +1,4 @@
-"""Stages by the names that people type, and the nearest names when nothing matches."""
+"""Looks up stages by name, and suggests the nearest stage or test when nothing matches."""
 
 import re
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from pipelines.worker.protocol.matching import wildcard_match
 
 
 def stages_named(stages: Sequence[Stage], name: str) -> list[Stage]:
-    """Give the stages that a name, a shard's name or a pattern with `*` stands for."""
+    """Return the stages that match a stage's name, a shard's name, or a pattern with `*`."""
     name = name.replace("\\", "").strip()
     return [
         stage
@@ -25,7 +25,7 @@ def nearest_stage(stages: Sequence[Stage], name: str) -> str | None:
 
 
 def nearest_test(catalog: Catalog, pattern: str, known_ids: Sequence[str]) -> str | None:
-    """Give the listed entry, or the part of an entry or test id, that is most like the pattern."""
+    """Return the listed entry, or the part of an entry or test id, that is most like the pattern."""
     ids = {entry.text for stage in catalog.table.stages if stage.list for entry in catalog.entries(stage)}
     ids.update(known_ids)
     whole = "::" in pattern or "/" in pattern

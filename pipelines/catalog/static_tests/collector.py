@@ -1,4 +1,4 @@
-"""The tests that a file's source defines, by pytest's default rules, without importing it."""
+"""Collects a file's tests from its syntax tree, by pytest's default rules."""
 
 import ast
 from collections.abc import Iterator, Sequence
@@ -14,9 +14,10 @@ from pipelines.catalog.static_tests.modules import (
 from pipelines.catalog.static_tests.parameters import Function, Mark, fixture_options, parameters_of
 from pipelines.catalog.static_tests.static_test import StaticTest
 
-_HARMLESS_BASES = frozenset(("object", "TestCase", "IsolatedAsyncioTestCase", "ABC"))
-# Parameters that pass through one of these come from outside the source.
-_READS = frozenset(
+# Base classes from outside the repository that are known to add no tests.
+_BASES_WITHOUT_TESTS = frozenset(("object", "TestCase", "IsolatedAsyncioTestCase", "ABC"))
+# Parameters built with one of these come from files or the environment, so the source cannot show them.
+_EXTERNAL_INPUTS = frozenset(
     ("glob", "rglob", "iterdir", "listdir", "scandir", "environ", "getenv", "getoption", "open")
 )
 _MAX_CLASSES = 20
@@ -52,9 +53,9 @@ def _pytestmark(found: Definition | None) -> list[Mark]:
 
 
 class _Collector:
-    def __init__(self, modules: Modules, home: Module) -> None:
+    def __init__(self, modules: Modules, owner: Module) -> None:
         self._modules = modules
-        self._home = home
+        self._test_module = owner
 
     def tests(
         self,
@@ -71,9 +72,11 @@ class _Collector:
                 continue
             elif isinstance(node, Function):
                 own = [(module, decorator) for decorator in reversed(node.decorator_list)]
-                cases, words = parameters_of(self._modules, self._home, node, [*own, *marks], methods)
+                cases, words = parameters_of(self._modules, self._test_module, node, [*own, *marks], methods)
                 if words:
-                    yield StaticTest(node_id, "\n".join(words).lower(), computed=not words.isdisjoint(_READS))
+                    yield StaticTest(
+                        node_id, "\n".join(words).lower(), computed=not words.isdisjoint(_EXTERNAL_INPUTS)
+                    )
                 else:
                     yield from [StaticTest(f"{node_id}[{case}]") for case in cases] or [StaticTest(node_id)]
             elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Call | ast.Name | ast.Attribute):
@@ -88,24 +91,24 @@ class _Collector:
         methods: dict[str, Definition],
     ) -> Iterator[StaticTest]:
         lineage = [(module, node)]
-        outside = set()
-        for home, ancestor in lineage:
+        external_bases = set()
+        for owner, ancestor in lineage:
             for base in map(dotted_name, ancestor.bases if len(lineage) < _MAX_CLASSES else ()):
-                match self._modules.resolve(home, base):
+                match self._modules.resolve(owner, base):
                     case Definition(other, [*_, ast.ClassDef() as parent]):
                         lineage.append((other, parent))
                     case _:
-                        outside.add(base.rpartition(".")[2])
+                        external_bases.add(base.rpartition(".")[2])
         named = node_id.rpartition("::")[2].startswith("Test")
-        if not named and not any(base.endswith("TestCase") for base in outside):
+        if not named and not any(base.endswith("TestCase") for base in external_bases):
             return
         members: dict[str, Definition] = {}
         own: list[Mark] = []
-        for home, ancestor in reversed(lineage):
-            own += [(home, decorator) for decorator in reversed(ancestor.decorator_list)]
+        for owner, ancestor in reversed(lineage):
+            own += [(owner, decorator) for decorator in reversed(ancestor.decorator_list)]
             for statement in flattened(ancestor.body):
-                members |= dict.fromkeys(bound_names(statement), Definition(home, [statement]))
+                members |= dict.fromkeys(bound_names(statement), Definition(owner, [statement]))
         own += _pytestmark(members.get("pytestmark"))
         yield from self.tests(node_id, members, [*own, *marks], methods | members)
-        if outside - _HARMLESS_BASES:
+        if external_bases - _BASES_WITHOUT_TESTS:
             yield StaticTest(node_id, words="", unread=True)

@@ -1,4 +1,4 @@
-"""A repository's Python files as syntax trees, with names followed through imports. Nothing is run."""
+"""Parses a repository's Python files, and resolves names through their imports. Nothing is executed."""
 
 import ast
 import warnings
@@ -47,7 +47,7 @@ class Definition(NamedTuple):
 
 
 def flattened(body: Iterable[ast.AST]) -> Iterator[ast.stmt]:
-    """Yield a body's statements, with those under `if`, `try`, `with` and `for` in their place."""
+    """Yield a body's statements, including those nested in `if`, `try`, `with` and `for`."""
     for node in body:
         if isinstance(node, ast.If | ast.Try | ast.ExceptHandler | ast.With | ast.For):
             yield from flattened(ast.iter_child_nodes(node))
@@ -72,14 +72,14 @@ def bound_names(statement: ast.stmt) -> list[str]:
 
 
 class Modules:
-    """Parses each file once."""
+    """A repository's modules. Each file is parsed at most once."""
 
     def __init__(self, texts: SourceTexts) -> None:
         self.texts = texts
         self._modules: dict[str, Module | None] = {}
 
     def module(self, path: str) -> Module | None:
-        """Give None for a file that is missing, or that this Python cannot parse."""
+        """Return the parsed file, or None if it is missing, too large or not valid in this Python."""
         if path not in self._modules:
             self._modules[path] = None
             if (text := self.texts.text(path)) is not None and len(text) < MAX_SOURCE_BYTES:
@@ -101,14 +101,14 @@ class Modules:
         owner, _, attribute = name.rpartition(".")
         if depth >= _MAX_IMPORT_DEPTH:
             return None
-        if (link := module.imports.get(name)) and link.name:
-            places = [(link.level, link.module, link.name)]
-        elif link := module.imports.get(owner):
-            places = [(link.level, f"{link.module}.{link.name or ''}", attribute)]
+        if (imported := module.imports.get(name)) and imported.name:
+            candidates = [(imported.level, imported.module, imported.name)]
+        elif imported := module.imports.get(owner):
+            candidates = [(imported.level, f"{imported.module}.{imported.name or ''}", attribute)]
         else:
-            # Only one level of `import *` is followed, or files that import each other would multiply.
-            places = [(star.level, star.module, name) for star in module.star_imports if depth == 0]
-        for level, dotted, inner in places:
+            # Follow only one level of `import *`: files that import each other would take exponential time.
+            candidates = [(star.level, star.module, name) for star in module.star_imports if depth == 0]
+        for level, dotted, inner in candidates:
             other = self.imported(module, level, dotted)
             if other and (found := self.resolve(other, inner, depth + 1)):
                 return found
@@ -120,7 +120,7 @@ class Modules:
         seen: set[tuple[str, str]] = set()
         pending = [(module, node) for node in nodes]
         while pending and len(seen) < _MAX_FOLLOWED:
-            home, root = pending.pop()
+            owner_module, root = pending.pop()
             docstrings = set()
             for node in ast.walk(root):
                 if isinstance(node, ast.Expr):
@@ -129,21 +129,21 @@ class Modules:
                     words.add(spelling(node.value))
                 elif isinstance(node, ast.keyword) and node.arg:
                     words.add(node.arg)
-                elif (name := dotted_name(node)) and (home.path, name) not in seen:
-                    seen.add((home.path, name))
+                elif (name := dotted_name(node)) and (owner_module.path, name) not in seen:
+                    seen.add((owner_module.path, name))
                     words.add(name.rpartition(".")[2])
-                    if found := self.resolve(home, name):
+                    if found := self.resolve(owner_module, name):
                         pending += [(found.module, statement) for statement in found.statements]
         return words
 
 
 def spelling(value: object) -> str:
-    """Spell a constant, except a whole number so long that Python would refuse to."""
+    """Return `str(value)`, or "" for a huge integer, for which `str` could raise."""
     return "" if isinstance(value, int) and value.bit_length() > 256 else str(value)
 
 
 def dotted_name(node: ast.AST) -> str:
-    """Spell `a` or `a.b.c`, and `f().c` as `.c`; anything else gives ""."""
+    """Return the text of `a` or `a.b.c`, `.c` for `f().c`, and "" for anything else."""
     attributes = []
     while isinstance(node, ast.Attribute):
         attributes.append(node.attr)

@@ -1,4 +1,4 @@
-"""What a test function's source says about the parameters in its ids."""
+"""Works out a test's parameter ids from its `parametrize` marks and its fixtures."""
 
 import ast
 from collections.abc import Sequence
@@ -17,17 +17,21 @@ _MAX_CASES = 10_000
 
 
 class Parameters(NamedTuple):
-    """Either the exact texts between the brackets, or the words from which they are computed."""
+    """The exact parameter ids if they are literal, or else the source's words that they may be built from."""
 
     cases: Sequence[str] = ()
     words: frozenset[str] = frozenset()
 
 
 def parameters_of(
-    modules: Modules, home: Module, function: Function, marks: Sequence[Mark], methods: dict[str, Definition]
+    modules: Modules,
+    test_module: Module,
+    function: Function,
+    marks: Sequence[Mark],
+    methods: dict[str, Definition],
 ) -> Parameters:
-    """Read a test collected from `home`, given its marks, innermost first, and its classes' methods."""
-    fixture_words = _fixture_words(modules, home, function, marks, methods)
+    """Return a test's parameters, given its marks (innermost first) and its classes' methods."""
+    fixture_words = _fixture_words(modules, test_module, function, marks, methods)
     mark_words: set[str] = set()
     axes: list[list[str]] = []
     for module, mark in marks:
@@ -52,7 +56,7 @@ def _keywords(node: ast.expr) -> dict[str | None, ast.expr]:
 
 
 def fixture_options(statement: ast.stmt) -> dict[str | None, ast.expr] | None:
-    """Give the keywords of a function's `fixture` decorator, or None where it is no fixture."""
+    """Return the keyword arguments of a function's `fixture` decorator, or None if it is not a fixture."""
     for decorator in statement.decorator_list if isinstance(statement, Function) else ():
         if _callee(decorator).endswith("fixture"):
             return _keywords(decorator)
@@ -64,10 +68,14 @@ def _arguments(function: Function) -> list[str]:
 
 
 def _fixture_words(
-    modules: Modules, home: Module, function: Function, marks: Sequence[Mark], methods: dict[str, Definition]
+    modules: Modules,
+    test_module: Module,
+    function: Function,
+    marks: Sequence[Mark],
+    methods: dict[str, Definition],
 ) -> set[str]:
-    """Collect the words of the fixtures' `params`, and of a `pytest_generate_tests` that names one."""
-    scopes = [home, *filter(None, map(modules.module, modules.texts.conftests(home.path)))]
+    """Collect the words in the `params` of the test's fixtures, and in `pytest_generate_tests` for them."""
+    scopes = [test_module, *filter(None, map(modules.module, modules.texts.conftests(test_module.path)))]
     wanted = _arguments(function) + [name for scope in scopes for name in _autouse(scope)]
     for module, mark in marks:
         if _callee(mark).endswith("usefixtures"):
@@ -99,19 +107,19 @@ def _autouse(module: Module) -> list[str]:
 
 
 def _literal_cases(module: Module, mark: ast.expr) -> list[str]:
-    """Give the ids that one `parametrize` makes, or none unless they are plain to see."""
+    """Return the ids that one `parametrize` mark generates, or [] unless all of them are literal."""
     if not (
         isinstance(mark, ast.Call) and _callee(mark).endswith("mark.parametrize") and len(mark.args) == 2
     ):
         return []
     rows = _items(module, mark.args[1])
-    names = _items(module, mark.args[0]) or str(_plain(mark.args[0])).rstrip(", ").split(",")
+    names = _items(module, mark.args[0]) or str(_constant_id(mark.args[0])).rstrip(", ").split(",")
     given = _keywords(mark).get("ids")
     labels = [None] * len(rows) if given is None else _items(module, given)
     if len(labels) != len(rows):
         return []
     cases = [_case(row, label, len(names)) for row, label in zip(rows, labels, strict=True)]
-    # pytest numbers ids that repeat, in a way that differs between its releases.
+    # pytest adds a suffix to repeated ids, and its form differs between releases.
     return [] if None in cases or len(set(cases)) < len(cases) else [case for case in cases if case]
 
 
@@ -120,12 +128,12 @@ def _case(row: ast.expr, label: ast.expr | None, width: int) -> str | None:
         values, label = row.args, _keywords(row).get("id", label)
     else:
         values = row.elts if width > 1 and isinstance(row, ast.Tuple | ast.List) else [row]
-    parts = [_plain(value) for value in (values if label is None else [label])]
+    parts = [_constant_id(value) for value in (values if label is None else [label])]
     return "-".join(filter(None, parts)) if parts and all(parts) else None
 
 
 def _items(module: Module, node: ast.expr) -> Sequence[ast.expr]:
-    """Give the items of a list or tuple that is written in place, or assigned once to a name."""
+    """Return the items of a list or tuple that is written in place, or assigned once to a name."""
     if isinstance(node, ast.Name):
         match module.definitions.get(node.id):
             case [ast.Assign([ast.Name()], value)]:
@@ -133,8 +141,8 @@ def _items(module: Module, node: ast.expr) -> Sequence[ast.expr]:
     return node.elts if isinstance(node, ast.List | ast.Tuple) else ()
 
 
-def _plain(node: ast.expr) -> str | None:
-    """Give a constant as pytest spells it in an id, where that needs no escaping."""
+def _constant_id(node: ast.expr) -> str | None:
+    """Return a constant as pytest writes it in an id, or None if it is no constant or needs escaping."""
     if not isinstance(node, ast.Constant) or isinstance(node.value, bytes):
         return None
     text = spelling(node.value)

@@ -1,4 +1,4 @@
-"""The text of a repository's Python files, and which files each leans on."""
+"""Reads Python files as text, and finds their conftests and imports without parsing them."""
 
 import posixpath
 import re
@@ -12,7 +12,7 @@ _IMPORT = re.compile(r"\n(?:from|import) +(\.*)([\w.]*)(?: +import +(\w+))?")
 
 
 class SourceTexts:
-    """Reads each file once."""
+    """A repository's Python sources. Each file is read at most once."""
 
     def __init__(self, files: Files, tests_root: str) -> None:
         self._files = files

@@ -1,4 +1,4 @@
-"""A test as far as it is known without running pytest, and what can be said of it."""
+"""A test as its source shows it, and whether it matches a pattern, a model or a waiver."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -11,15 +11,15 @@ _TOKEN = re.compile(r"\w+")
 
 
 class StaticTest(NamedTuple):
-    """One exact test, or with `words` set, a node whose tests' whole ids only pytest knows.
+    """One exact test, or, if `words` is set, a node whose tests' full ids only pytest knows.
 
-    Questions are answered True for all of its tests, False for none, and None for perhaps some.
+    Its methods return True if all of its tests match, False if none does, and None if some may.
     """
 
     id: str
-    # In lower case, the source's words from which the rest of the ids is made.
+    # The words in the source that the rest of the ids may be built from, in lower case.
     words: str | None = None
-    # Not just the parameters are unknown: so are the tests inside.
+    # Even the names of the tests inside are unknown, as in a file that cannot be parsed.
     unread: bool = False
     # The parameters come from outside the source, such as a folder's listing.
     computed: bool = False
@@ -27,7 +27,7 @@ class StaticTest(NamedTuple):
     def mentioned_by(self, pattern: str) -> bool | None:
         if mentions(pattern, self.id):
             return True
-        return None if self._may_spell(pattern.lower().replace("*", " ").split()) else False
+        return None if self._may_contain_all(pattern.lower().replace("*", " ").split()) else False
 
     def in_model(self, patterns: Sequence[str]) -> bool | None:
         if self.words is None:
@@ -35,35 +35,40 @@ class StaticTest(NamedTuple):
         if wholly_in_model(self.id, patterns):
             return True
         possible = (pattern.lower() for pattern in patterns if may_be_in_model(self.id, [pattern]))
-        return None if any(self.computed or self._may_spell(one.split("*")) for one in possible) else False
+        return (
+            None if any(self.computed or self._may_contain_all(one.split("*")) for one in possible) else False
+        )
 
     def covered_by(self, pattern: str) -> bool | None:
         if covers(pattern, self.id):
             return True
         if self.words is None or not may_cover(pattern, self.id):
             return False
-        # A pattern that starts anywhere fits every open node in theory, so it needs the source's support.
+        # A pattern such as `*fp8*` could fit any unknown id, so count it only if its words are in the source.
         pieces = pattern_pieces(pattern)
-        floating = not pieces[0].startswith(self.id) and not self.computed
-        return False if floating and not self._may_spell(map(str.lower, pieces)) else None
+        unanchored = not pieces[0].startswith(self.id) and not self.computed
+        return False if unanchored and not self._may_contain_all(map(str.lower, pieces)) else None
 
-    def _may_spell(self, pieces: Iterable[str]) -> bool:
-        return self.words is not None and all(self._may_hold(piece, self.words) for piece in pieces)
+    def _may_contain_all(self, pieces: Iterable[str]) -> bool:
+        return self.words is not None and all(self._may_contain(piece, self.words) for piece in pieces)
 
-    def _may_hold(self, piece: str, words: str) -> bool:
+    def _may_contain(self, piece: str, words: str) -> bool:
         own = self.id.lower()
         if piece in own:
             return True
         head, bracket, _ = piece.partition("[")
         if head and not self.unread and (bracket or "::" in head or ".py" in head):
-            # Whoever names the function knows its parameters better than its source tells them.
+            # If the pattern names this function with parameters, trust that those parameters exist.
             return bool(bracket) and own.endswith(head)
         tokens = _TOKEN.findall(piece)
-        return all(token in own or spelled(token, words, alone=len(tokens) == 1) for token in tokens)
+        return all(token in own or can_be_built(token, words, alone=len(tokens) == 1) for token in tokens)
 
 
-def spelled(token: str, words: str, *, alone: bool = False) -> bool:
-    """Say whether a parameter's text could be put together from these words and from numbers."""
+def can_be_built(token: str, words: str, *, alone: bool = False) -> bool:
+    """Return whether a token of a parameter id could be built from these words and from numbers.
+
+    `alone` means that the token is the whole pattern. A bare number is then too weak a match.
+    """
     if token in words:
         return True
     if token.isdigit():
@@ -71,7 +76,7 @@ def spelled(token: str, words: str, *, alone: bool = False) -> bool:
     if token.startswith("test"):
         return False
     parts = [part for part in re.split(r"[_\d]+", token) if part]
-    # A letter or two beside a number, as in `20b` or `tp4`, is in any text and so is no evidence.
+    # One or two letters next to a number, as in `20b` or `tp4`, occur in any source, so they prove nothing.
     return any(len(part) > 2 for part in parts) and all(part in words for part in parts)
 
 

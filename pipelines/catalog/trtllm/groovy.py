@@ -1,4 +1,4 @@
-"""Just enough Groovy to read data out of a Jenkins pipeline: tokens, brackets and constant expressions."""
+"""A minimal Groovy reader for the data in a Jenkins pipeline: tokens, brackets and constant expressions."""
 
 import re
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 Value = str | int | bool
 
-# Every closing delimiter is optional, so that an unclosed one is passed once rather than tried again.
+# Closing delimiters are optional, so that an unclosed one cannot cause quadratic backtracking.
 _TOKEN = re.compile(
     r"""
     (?P<skip>\s+|//[^\n]*|/\*.*?(?:\*/|\Z))
@@ -33,11 +33,11 @@ class Token(NamedTuple):
 
 
 class NotConstant(Exception):
-    """An expression whose value only running the pipeline would give. The message says why."""
+    """An expression cannot be evaluated without running the pipeline. The message says why."""
 
 
-class Code:
-    """A file's tokens, without comments. Places are indexes, and a span is a `range` of them."""
+class GroovyCode:
+    """A file's tokens, without comments. An index refers to a token, and a span is a `range` of indexes."""
 
     def __init__(self, text: str) -> None:
         self.tokens: list[Token] = []
@@ -46,7 +46,7 @@ class Code:
         line = 1
         for found in _TOKEN.finditer(text):
             kind, word = found.lastgroup or "", found[0]
-            # A /pattern/ is told from a division by the sign before it, which is a token of its own.
+            # The sign before a /pattern/ tells it from a division. That sign is a separate token.
             parts = [("sign", word[0]), ("text", word[1:])] if kind == "pattern" else [(kind, word)]
             for kind, part in parts:
                 if kind == "sign" and part in _CLOSERS:
@@ -57,31 +57,32 @@ class Code:
                     self.tokens.append(Token(kind, part, line))
             line += word.count("\n")
 
-    def word(self, place: int) -> str:
-        return self.tokens[place].text if 0 <= place < len(self.tokens) else ""
+    def word(self, index: int) -> str:
+        return self.tokens[index].text if 0 <= index < len(self.tokens) else ""
 
-    def reads(self, place: int, *words: str) -> bool:
-        return all(self.word(place + offset) == word for offset, word in enumerate(words))
+    def reads(self, index: int, *words: str) -> bool:
+        """Return whether the tokens from `index` on are exactly these words."""
+        return all(self.word(index + offset) == word for offset, word in enumerate(words))
 
     def inside(self, opener: int) -> range:
-        """Give the span between a bracket and its partner. Raises NotConstant where it has none."""
+        """Return the span between a bracket and its partner. Raise NotConstant if it is never closed."""
         if opener not in self._closer:
             raise NotConstant(f"its `{self.word(opener)}` is never closed")
         return range(opener + 1, self._closer[opener])
 
     def split(self, span: range, *separators: str) -> list[range]:
-        """Cut a span at the separators that are outside brackets, dropping empty parts."""
+        """Split a span at the separators outside brackets, dropping empty parts."""
         parts = []
-        start = place = span.start
-        while place < span.stop:
-            if self.word(place) in separators:
-                parts.append(range(start, place))
-                start = place + 1
-            place = self._closer.get(place, place) + 1
+        start = index = span.start
+        while index < span.stop:
+            if self.word(index) in separators:
+                parts.append(range(start, index))
+                start = index + 1
+            index = self._closer.get(index, index) + 1
         return [part for part in (*parts, range(start, span.stop)) if part]
 
     def value(self, span: range, names: Mapping[str, Value]) -> Value:
-        """Evaluate literals and known names, joined by `+` and `-`. Raises NotConstant."""
+        """Evaluate literals and known names joined by `+` and `-`. Raise NotConstant for anything else."""
         total: Value | None = None
         for term in self.split(span, "+", "-"):
             one, minus = self._term(term, names), self.word(term.start - 1) == "-"
@@ -105,7 +106,7 @@ class Code:
             if kind == "string" and len(word) <= _MAX_TEXT:
                 inner = word[1:-1]
                 if word[0] == '"':
-                    inner = _PLACEHOLDER.sub(lambda found: _filled(found, names), inner)
+                    inner = _PLACEHOLDER.sub(lambda found: _interpolate(found, names), inner)
                 return inner[:_MAX_TEXT]
             if word in ("true", "false"):
                 return word == "true"
@@ -115,7 +116,7 @@ class Code:
         raise NotConstant(f"the value of `{spelled[:60]}` is not written in the file")
 
 
-def _filled(placeholder: re.Match[str], names: Mapping[str, Value]) -> str:
+def _interpolate(placeholder: re.Match[str], names: Mapping[str, Value]) -> str:
     name = placeholder[1] or placeholder[4]
     if name not in names or (placeholder[2] and not isinstance(names[name], int)):
         raise NotConstant(f"the value of `{name or '${...}'}` is not written in the file")

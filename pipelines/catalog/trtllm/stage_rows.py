@@ -1,4 +1,4 @@
-"""Finds the rows of TensorRT-LLM's stage table among the rest of `L0_Test.groovy`."""
+"""Extracts the stage definitions from TensorRT-LLM's `L0_Test.groovy`."""
 
 import re
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from pipelines.catalog.findings import CatalogError, warning
 from pipelines.catalog.formats.stage_table import MAX_JOBS
 from pipelines.catalog.model import Finding, Source
 from pipelines.catalog.stage_names import MAX_SHARDS, NAME, NAME_RULE
-from pipelines.catalog.trtllm.groovy import Code, NotConstant, Value
+from pipelines.catalog.trtllm.groovy import GroovyCode, NotConstant, Value
 
 SANITY_LIST = "l0_sanity_check"
 
@@ -15,14 +15,14 @@ _STAGE_MAP = re.compile(r"(?:x86|SBSA)\w*TestConfigs|multiNodes\w*Configs")
 _SANITY_MAP = re.compile(r"\w+SanityCheckConfigs")
 _ARM_MAP = re.compile(r"SBSA|aarch64")
 _HELPER = "buildStageConfigs"
-# Where the helper puts the shard's number, in a name such as `Stage-{split}_of_8`.
+# `buildStageConfigs` replaces this with the shard's number, as in `Stage-{split}_of_8`.
 _SHARD_SLOT = "{split}"
-_LONGEST_STATEMENT = 100
-# After one of these a variable no longer has the value that the file gave it.
-_CHANGES = ("++", "--", "-=", "*=")
+_MAX_STATEMENT_TOKENS = 100
+# After one of these operators, a variable is not a known constant.
+_MUTATIONS = ("++", "--", "-=", "*=")
 
 
-class Row(NamedTuple):
+class StageRow(NamedTuple):
     """One shard, as the pipeline lists it."""
 
     name: str
@@ -37,87 +37,87 @@ class Row(NamedTuple):
     source: Source
 
 
-def read_rows(text: str, path: str) -> tuple[list[Row], list[Finding]]:
-    """Give the live rows, and a warning for each stage definition that cannot be understood."""
-    reader = _Reader(Code(text), path)
+def read_rows(text: str, path: str) -> tuple[list[StageRow], list[Finding]]:
+    """Return the rows outside comments, and a warning for each stage definition that cannot be parsed."""
+    reader = _Reader(GroovyCode(text), path)
     reader.read()
     return reader.rows, list(reader.warnings.values())
 
 
 class _Reader:
-    def __init__(self, code: Code, path: str) -> None:
-        self.rows: list[Row] = []
+    def __init__(self, code: GroovyCode, path: str) -> None:
+        self.rows: list[StageRow] = []
         self.warnings: dict[int, Finding] = {}
         self._code = code
         self._path = path
         self._names: dict[str, Value] = {}
-        # The variable last assigned to, which is the only sign of what kind of map follows.
+        # The variable last assigned to. Its name is the only hint of what kind of map follows.
         self._variable = ""
 
     def read(self) -> None:
-        place = 0
-        while place < len(self._code.tokens):
+        index = 0
+        while index < len(self._code.tokens):
             try:
-                place = self._step(place) or place + 1
+                index = self._step(index) or index + 1
             except NotConstant as problem:
-                self._warn(place, problem)
-                place += 1
+                self._warn(index, problem)
+                index += 1
 
-    def _warn(self, place: int, problem: object) -> None:
-        source = self._source(place)
+    def _warn(self, index: int, problem: object) -> None:
+        source = self._source(index)
         message = f"cannot understand this stage definition, so it is left out: {problem}"
         self.warnings.setdefault(source.line, warning(source, message))
 
-    def _source(self, place: int) -> Source:
-        return Source(self._path, self._code.tokens[place].line)
+    def _source(self, index: int) -> Source:
+        return Source(self._path, self._code.tokens[index].line)
 
-    def _step(self, place: int) -> int | None:
-        """Read what begins here, and give the place after it if it has been read to its end."""
+    def _step(self, index: int) -> int | None:
+        """Parse the construct at `index`. Return the index to resume at, or None for the next token."""
         code = self._code
-        kind, word, _ = code.tokens[place]
-        if word == _HELPER and code.word(place + 1) == "(":
-            return self._helper(place)
-        if kind == "word" and code.word(place + 1) in ("=", "+="):
-            self._assignment(place)
-        elif kind == "word" and any(code.reads(place + 1, *signs) for signs in _CHANGES):
+        kind, word, _ = code.tokens[index]
+        if word == _HELPER and code.word(index + 1) == "(":
+            return self._helper(index)
+        if kind == "word" and code.word(index + 1) in ("=", "+="):
+            self._assignment(index)
+        elif kind == "word" and any(code.reads(index + 1, *signs) for signs in _MUTATIONS):
             self._names.pop(word, None)
-        elif word == "def" and code.word(place + 2) == "(":
-            self._forget_parameters(place + 2)
-        elif word == "(" and (loop := self._loop(place)):
+        elif word == "def" and code.word(index + 2) == "(":
+            self._forget_parameters(index + 2)
+        elif word == "(" and (loop := self._loop(index)):
             return loop
-        elif word == "[" and code.word(place - 1) in ("=", "+=") and _SANITY_MAP.fullmatch(self._variable):
-            return self._sanity_map(place)
-        elif word == "[" and self._is_stage_map(place):
-            return self._map(place)
-        elif kind == "string" and (row := self._row_after(place)) and self._names_a_list(row):
+        elif word == "[" and code.word(index - 1) in ("=", "+=") and _SANITY_MAP.fullmatch(self._variable):
+            return self._sanity_map(index)
+        elif word == "[" and self._is_stage_map(index):
+            return self._map(index)
+        elif kind == "string" and (row := self._row_after(index)) and self._names_a_list(row):
             try:
-                self._row(range(place, place + 1), row)
+                self._row(range(index, index + 1), row)
             except NotConstant as problem:
-                self._warn(place, problem)
+                self._warn(index, problem)
             return row + 1
-        elif word == "[" and self._names_a_list(place):
+        elif word == "[" and self._names_a_list(index):
             raise NotConstant("it has no quoted name before it")
         return None
 
-    def _assignment(self, place: int) -> None:
+    def _assignment(self, index: int) -> None:
         code = self._code
-        self._variable = name = code.word(place)
-        start = end = place + 2
-        while end < min(start + _LONGEST_STATEMENT, len(code.tokens)) and code.word(end) not in (";", "}"):
-            if code.tokens[end].line != code.tokens[place].line:
+        self._variable = name = code.word(index)
+        start = end = index + 2
+        while end < min(start + _MAX_STATEMENT_TOKENS, len(code.tokens)) and code.word(end) not in (";", "}"):
+            if code.tokens[end].line != code.tokens[index].line:
                 break
             end += 1
         try:
             value = code.value(range(start, end), self._names)
         except NotConstant:
             value = None
-        # A member, as in `pipeline.count`, is not the variable of that name.
-        if code.word(place - 1) != ".":
+        # An attribute, as in `pipeline.count`, is not the variable of that name.
+        if code.word(index - 1) != ".":
             self._names.pop(name, None)
-            if value is not None and code.word(place + 1) == "=":
+            if value is not None and code.word(index + 1) == "=":
                 self._names[name] = value
         head = code.word(start)
-        # Filtering or joining the known maps defines no new stage.
+        # Filtering or joining existing maps defines no new stage.
         joined = head.endswith("Configs") and code.word(start + 1) != "("
         understood = (
             head == "[" or joined or not {name, _HELPER}.isdisjoint(map(code.word, range(start, end)))
@@ -126,8 +126,8 @@ class _Reader:
             raise NotConstant(f"{name} is given something other than a map, a range or {_HELPER}")
 
     def _forget_parameters(self, opener: int) -> None:
-        """A function's parameter hides a constant of the same name."""
-        for word in map(self._code.word, range(opener, opener + _LONGEST_STATEMENT)):
+        """Drop the constants that a function's parameters shadow."""
+        for word in map(self._code.word, range(opener, opener + _MAX_STATEMENT_TOKENS)):
             if word == "{":
                 break
             self._names.pop(word, None)
@@ -171,14 +171,14 @@ class _Reader:
         return code.inside(opener).stop
 
     def _row_after(self, name: int) -> int | None:
-        """Find the row that a quoted name is paired with, as in `"a": [`, `"a", [` or `map["a"] = [`."""
+        """Return the index of the row after a quoted name, as in `"a": [`, `"a", [` or `map["a"] = [`."""
         code = self._code
-        place = name + (5 if code.reads(name + 1, ".", "toString") else 1)
-        place += code.word(place) in (")", "]")
-        return place + 1 if code.word(place) in (":", ",", "=") and code.word(place + 1) == "[" else None
+        index = name + (5 if code.reads(name + 1, ".", "toString") else 1)
+        index += code.word(index) in (")", "]")
+        return index + 1 if code.word(index) in (":", ",", "=") and code.word(index + 1) == "[" else None
 
     def _range(self, opener: int) -> list[range] | None:
-        """Give the two bounds of `(low..high)`."""
+        """Return the two bounds of `(low..high)`."""
         code = self._code
         if code.word(opener) != "(" or code.word(opener + 2) not in ("..", "..<"):
             return None
@@ -186,6 +186,7 @@ class _Reader:
         return bounds if len(bounds) == 2 else None
 
     def _loop(self, opener: int) -> int | None:
+        """Unroll `(low..high).each { ... }` or `.collectEntries { ... }` into rows."""
         code = self._code
         if not (bounds := self._range(opener)):
             return None
@@ -195,9 +196,9 @@ class _Reader:
         body = code.inside(brace)
         in_stage_map = _STAGE_MAP.fullmatch(code.word(opener - 2))
         pairs = [
-            (place, row)
-            for place in body[:_LONGEST_STATEMENT]
-            if code.tokens[place].kind == "string" and (row := self._row_after(place))
+            (index, row)
+            for index in body[:_MAX_STATEMENT_TOKENS]
+            if code.tokens[index].kind == "string" and (row := self._row_after(index))
             if in_stage_map or self._names_a_list(row)
         ]
         if not pairs and not in_stage_map:
@@ -209,16 +210,17 @@ class _Reader:
             counter = code.word(body.start) if code.word(body.start + 1) == "->" else "it"
             for number in range(low, high + (code.word(opener + 2) == "..")):
                 self._names[counter] = number
-                for place, row in pairs:
-                    self._row(range(place, place + 1), row)
+                for index, row in pairs:
+                    self._row(range(index, index + 1), row)
             self._names.pop(counter, None)
         except NotConstant as problem:
             self._warn(opener, problem)
         return body.stop
 
-    def _helper(self, place: int) -> int:
+    def _helper(self, index: int) -> int:
+        """Expand a call of `buildStageConfigs` into one row for each shard."""
         code = self._code
-        arguments = code.inside(place + 1)
+        arguments = code.inside(index + 1)
         if code.word(arguments.stop + 1) != "{":
             given = code.split(arguments, ",")[:6]
             if len(given) < 4:
@@ -229,7 +231,7 @@ class _Reader:
                 self._add(
                     template.replace(_SHARD_SLOT, str(shard)),
                     [platform, test_list, shard, count, *rest],
-                    place,
+                    index,
                 )
         return arguments.stop
 
@@ -251,11 +253,11 @@ class _Reader:
 
     def _row(self, name: range, opener: int) -> None:
         code = self._code
-        # What follows the node count only tells Jenkins how to launch the stage.
+        # Fields after the node count only tell Jenkins how to launch the stage.
         values = [code.value(field, self._names) for field in code.split(code.inside(opener), ",")[:6]]
         self._add(str(code.value(name, self._names)), values, name.start)
 
-    def _add(self, name: str, values: list[Value], place: int) -> None:
+    def _add(self, name: str, values: list[Value], index: int) -> None:
         if not NAME.fullmatch(name):
             raise NotConstant(NAME_RULE)
         match values:
@@ -264,11 +266,11 @@ class _Reader:
             case _:
                 raise NotConstant("a row is [platform, list, shard, shards], then perhaps GPUs and nodes")
         if len(self.rows) >= MAX_JOBS:
-            raise CatalogError.at(self._source(place), f"the table has more than {MAX_JOBS:,} shards")
+            raise CatalogError.at(self._source(index), f"the table has more than {MAX_JOBS:,} shards")
         gpus, nodes = (*sizes, None, None)[:2]
         numbers = _count(shard, "the shard", 1), _count(shards, "the shard count", 1)
         arm = _ARM_MAP.search(self._variable) is not None
-        self.rows.append(Row(name, platform, test_list, *numbers, gpus, nodes, arm, self._source(place)))
+        self.rows.append(StageRow(name, platform, test_list, *numbers, gpus, nodes, arm, self._source(index)))
 
 
 def _count(value: Value, what: str, least: int) -> int:

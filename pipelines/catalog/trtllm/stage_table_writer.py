@@ -10,7 +10,7 @@ _NEVER_WRAP = 10_000
 
 
 def table_text(table: StageTable) -> str:
-    """Give one line to each platform and stage, stating only what its name does not imply."""
+    """Return the YAML: one line for each platform and stage, without what a stage's name implies."""
     lines = [f"version: {TABLE_VERSION}", f"tests_root: {table.tests_root}", "platforms:"]
     for name, platform in table.platforms.items():
         lines.append(f"  {_flow({name: _platform_keys(platform)})[1:-1]}")

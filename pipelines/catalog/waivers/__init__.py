@@ -1,1 +1,1 @@
-"""Which waivers apply to which stages, entries and tests."""
+"""Which stages and entries a waiver applies to, and how the waiver file is edited."""

@@ -8,7 +8,7 @@ from pipelines.catalog.model import Waiver
 
 
 def waiver_line(waiver: Waiver) -> str:
-    """Spell a waiver as a line of the file."""
+    """Format a waiver as a line of the waiver file."""
     sms = waiver.sms and "-".join(f"sm{sm}" for sm in dict.fromkeys(waiver.sms))
     prefixes = (("full", waiver.scope), ("full", sms), ("model", waiver.model))
     words = ["".join(f"{kind}:{value}/" for kind, value in prefixes if value) + waiver.entry, waiver.marker]

@@ -1,20 +1,20 @@
-"""Which waivers can touch an entry's tests, judged from the two texts alone.
+"""Finds the waivers that may cover an entry's tests, from the text of the waiver and the entry alone.
 
-The answer may hold a waiver that turns out to match no test, and never lacks one that the worker's matcher
-would apply.
+The answer may include a waiver that turns out to match no test. It never omits one that the worker would
+apply.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
-from pipelines.catalog.formats.entries import is_single, leaves_out, words_of
+from pipelines.catalog.formats.entries import excludes, is_single_test, words_of
 from pipelines.catalog.model import Entry, Waiver
 from pipelines.worker.protocol.matching import containers, covers, in_model, pattern_pieces
 
 
-def stems(target: str) -> tuple[str, ...]:
-    """List how the ids of the tests inside a target begin. A test with its parameters holds no others."""
+def id_prefixes(target: str) -> tuple[str, ...]:
+    """List the prefixes that the ids of the tests inside a target can have. A single test has none."""
     if "::" not in target:
         if target == ".":
             return ("",)
@@ -27,49 +27,49 @@ def stems(target: str) -> tuple[str, ...]:
 
 
 def named_id(pattern: str) -> str | None:
-    """Give the id that a waiver's pattern names, or None if it has a wildcard."""
+    """Return the id that a waiver's pattern names, or None if it has a wildcard."""
     first, *others = pattern_pieces(pattern)
     return None if others else first
 
 
 def unescaped(pattern: str) -> str:
-    """Give a waiver's pattern as an id would spell it, for where a wildcard may pass for a character."""
+    """Return a waiver's pattern without `literal:`, to compare it as if it were a test id."""
     return "*".join(pattern_pieces(pattern))
 
 
-def spelled_nodes(pattern: str) -> list[str]:
-    """List the folders, file, classes and function that a waiver's pattern spells out in full."""
+def literal_nodes(pattern: str) -> list[str]:
+    """List the folders, file, classes and function that a waiver's pattern names before any wildcard."""
     head, *others = pattern_pieces(pattern)
-    # A head cut inside a name, or between two colons, fixes only what holds that name.
+    # The name just before a wildcard may be incomplete, so only the nodes around it are certain.
     return [] if head == "." and not others else containers(head)[: -1 if others else None]
 
 
 def may_cover(pattern: str, target: str) -> bool:
-    """Say whether a waiver's pattern could cover one of the target's tests."""
+    """Return whether a waiver's pattern could cover one of the target's tests."""
     if pattern == "*":
         return True
     head, *others = pieces = pattern_pieces(pattern)
     if not (target.startswith(head) or head.startswith(target) or "." in (head, target)):
         return False
     return covers(pattern, target) or any(
-        (head.startswith(stem) or bool(others and stem.startswith(head)))
-        and (not stem.endswith("[") or pieces[-1][-1:] in ("]", ""))
-        for stem in stems(target)
+        (head.startswith(prefix) or bool(others and prefix.startswith(head)))
+        and (not prefix.endswith("[") or pieces[-1][-1:] in ("]", ""))
+        for prefix in id_prefixes(target)
     )
 
 
 def may_be_in_model(target: str, patterns: Sequence[str]) -> bool:
-    """Say whether one of the target's tests could belong to the model."""
+    """Return whether one of the target's tests could belong to the model."""
     if in_model(target, patterns):
         return True
-    starts = [stem.lower() for stem in stems(target)]
+    starts = [prefix.lower() for prefix in id_prefixes(target)]
     heads = [pattern.lower().partition("*")[0] for pattern in patterns] if starts else []
     return any(start.startswith(head) or head.startswith(start) for head in heads for start in starts)
 
 
 def wholly_in_model(target: str, patterns: Sequence[str]) -> bool:
-    """Say whether every test of the target belongs to the model, whatever its name and parameters."""
-    if not patterns or not (starts := stems(target)):
+    """Return whether every test of the target belongs to the model, whatever its name and parameters."""
+    if not patterns or not (starts := id_prefixes(target)):
         return in_model(target, patterns)
     open_ended = [pattern for pattern in patterns if pattern.endswith("*")]
     # A function may have no parameters, and then its id is the target itself.
@@ -78,15 +78,15 @@ def wholly_in_model(target: str, patterns: Sequence[str]) -> bool:
 
 
 def names_whole_entry(pattern: str) -> bool:
-    """Say whether a waiver's pattern has options or several targets, and so fits only its identical entry."""
+    """Return whether a waiver's pattern has options or several targets, so that only an equal entry fits."""
     words = words_of(pattern)
-    # A blank after neither a file nor a test, and before no option, may be part of a folder's name.
+    # A space may be part of a folder's name, unless it follows a file or a test, or precedes an option.
     options = any(word.startswith("-") and word != "-" for word in words)
     return len(words) > 1 and (options or any(word.endswith(".py") or "::" in word for word in words[:-1]))
 
 
 class WaiverIndex:
-    """Finds the waivers that can touch an entry, without comparing every entry with every waiver."""
+    """Finds the waivers that may cover an entry, without comparing every entry with every waiver."""
 
     def __init__(self, waivers: Sequence[Waiver], models: Mapping[str, tuple[str, ...]]) -> None:
         self._waivers = waivers
@@ -99,7 +99,7 @@ class WaiverIndex:
         for position, waiver in enumerate(waivers):
             self._by_text[waiver.entry].append(position)
             if not names_whole_entry(waiver.entry):
-                *outer, innermost = [".", *spelled_nodes(waiver.entry)]
+                *outer, innermost = [".", *literal_nodes(waiver.entry)]
                 self._at[innermost].append(position)
                 for node in outer:
                     self._below[node].append(position)
@@ -111,7 +111,7 @@ class WaiverIndex:
         return () if waiver.model is None else self._models.get(waiver.model.lower())
 
     def _find_touching(self, entry: Entry) -> list[Waiver]:
-        """Return the waivers that can touch the entry's tests on some stage, in file order."""
+        """Return the waivers that may cover some of the entry's tests on any stage, in file order."""
         found = set()
         for position, node in self._candidates(entry):
             patterns = self.model_patterns(self._waivers[position])
@@ -127,7 +127,7 @@ class WaiverIndex:
                 for position in self._at.get(node, ()):
                     if may_cover(self._waivers[position].entry, target):
                         yield position, target
-            for position in () if is_single(target) else self._below.get(target, ()):
+            for position in () if is_single_test(target) else self._below.get(target, ()):
                 pattern = self._waivers[position].entry
-                if not leaves_out(entry, unescaped(pattern)):
+                if not excludes(entry, unescaped(pattern)):
                     yield position, named_id(pattern) or target

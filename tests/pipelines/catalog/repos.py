@@ -82,7 +82,7 @@ class MemoryFiles:
         return sorted(path for path in self.contents if not folder or path.startswith(f"{folder}/"))
 
 
-def opened(contents):
+def open_catalog(contents):
     files = MemoryFiles(contents)
     return load_catalog(files, load_table(files)), files
 

@@ -9,10 +9,10 @@ import pytest
 from pipelines.catalog.mapping.fewest_stages import smallest_hitting_set
 from pipelines.catalog.mapping.mapper import Mapper
 from pipelines.catalog.mapping.stage_filter import narrow
-from pipelines.catalog.static_tests.targets import Sources
+from pipelines.catalog.static_tests.finder import StaticTestFinder
 from pipelines.worker.protocol.matching import containers, covers, in_model, selected, waiver_for
 from pipelines.worker.protocol.model import TestFilter
-from tests.pipelines.catalog.repos import LIST, MemoryFiles, opened, repository, stagebot, write
+from tests.pipelines.catalog.repos import LIST, MemoryFiles, open_catalog, repository, stagebot, write
 from tests.pipelines.worker.bench import Bench
 
 MODULE = """\
@@ -77,14 +77,16 @@ def held_by(entry):
 
 
 def test_the_source_shows_the_ids_that_the_suite_has():
-    assert sorted(test.id for test in Sources(MemoryFiles(SUITE), "tests").tests_in(".")) == sorted(TESTS)
+    assert sorted(test.id for test in StaticTestFinder(MemoryFiles(SUITE), "tests").tests_in(".")) == sorted(
+        TESTS
+    )
 
 
 def test_the_index_loses_no_waiver_and_skips_whole_entries_only_rightly():
     rng = random.Random(1)
     waived = wholly = 0
     for _ in range(300):
-        catalog, _ = opened(random_repository(rng))
+        catalog, _ = open_catalog(random_repository(rng))
         stage = catalog.table.stages[1]
         in_scope = [
             one for one in catalog.waivers if one.scope in (None, "H100") and one.sms in (None, (90, 90))
@@ -106,7 +108,7 @@ def test_narrowing_keeps_exactly_the_entries_with_a_selected_test():
     rng = random.Random(2)
     words = ["run_long", "two llama", "test_w4", "moe", "8b]", "test_top.py::test_run", "unit/deep"]
     for _ in range(100):
-        catalog, files = opened(random_repository(rng))
+        catalog, files = open_catalog(random_repository(rng))
         stage = catalog.table.stages[1]
         patterns, models = rng.sample(words, rng.randint(1, 2)), rng.sample(["llama"], rng.randint(0, 1))
         wanted = TestFilter(patterns=tuple(patterns), model_patterns=("*llama*",) * len(models))
@@ -124,7 +126,7 @@ def test_narrowing_keeps_exactly_the_entries_with_a_selected_test():
 def test_mapping_agrees_in_both_directions(seed, tmp_path):
     rng = random.Random(seed)
     contents = random_repository(rng)
-    catalog, _ = opened(contents)
+    catalog, _ = open_catalog(contents)
     write(tmp_path, contents)
     listed = {}
     for stage in catalog.table.stages:
@@ -140,7 +142,7 @@ def test_mapping_agrees_in_both_directions(seed, tmp_path):
 def test_the_matrix_says_what_the_matcher_does(seed, tmp_path):
     contents = random_repository(random.Random(seed))
     contents[LIST] = contents[LIST].replace(' -k "run"', "")
-    catalog, _ = opened(contents)
+    catalog, _ = open_catalog(contents)
     for cell in stagebot(write(tmp_path, contents), "waivers", "--matrix", "--json").json:
         [stage] = [stage for stage in catalog.table.stages if stage.platform.sm == cell["sm"]]
         runs = {}
@@ -165,7 +167,7 @@ def test_the_worker_skips_exactly_what_waivers_shows(seeds, tmp_path, monkeypatc
             # Each test is in one entry, so that whether it ran is the doing of that entry's waivers.
             contents[LIST] = f"l0:\n- tests: {rng.choice([FILES, ['unit', FILES[0]], TESTS])}\n"
             bench.commit(contents)
-            catalog, _ = opened(contents)
+            catalog, _ = open_catalog(contents)
             stage = rng.choice(catalog.table.stages[1:])
             (bench.notes / "ran").write_text("")
             ended = bench.run(*(catalog.spec(stage, entry) for entry in catalog.entries(stage)))

@@ -6,7 +6,7 @@ import pytest
 from pathspec import PathSpec
 
 from pipelines.catalog.model import Entry, InputRule, Platform, Stage, StageTable
-from pipelines.catalog.patterns import matching
+from pipelines.catalog.path_patterns import matching_paths
 from pipelines.git import Git
 from pipelines.planning.inputs import Inputs
 
@@ -123,7 +123,7 @@ def test_patterns_match_as_pathspec_does_without_the_short_cut(seed):
             expected = set(PathSpec.from_lines("gitignore", patterns).match_files(paths))
         except ValueError:
             continue
-        assert matching(patterns, paths) == expected, patterns
+        assert matching_paths(patterns, paths) == expected, patterns
 
 
 def test_upstreams_unittest_files_are_their_entries_own_and_can_be_a_rules_targets():

@@ -5,7 +5,7 @@ from pipelines.catalog.mapping.stage_filter import narrow
 from pipelines.errors import InputError
 from pipelines.worker.protocol.matching import selected
 from pipelines.worker.protocol.model import TestFilter
-from tests.pipelines.catalog.repos import opened, repository, stage_of
+from tests.pipelines.catalog.repos import open_catalog, repository, stage_of
 
 INDIRECT = {
     "tests/families.py": "FAMILIES = {'flux2': 1}\nclass Suite:\n    def test_inherited(self): pass\n",
@@ -34,7 +34,7 @@ ENTRIES = [
 
 
 def narrowed(patterns=(), models=(), entries=ENTRIES, files=INDIRECT):
-    catalog, files = opened(repository(*entries, files=files))
+    catalog, files = open_catalog(repository(*entries, files=files))
     return narrow(Mapper(catalog, files), stage_of(catalog, "H100"), patterns=patterns, models=models)
 
 
@@ -97,6 +97,6 @@ def test_an_unknown_model_is_refused_with_the_nearest():
 )
 def test_a_word_beside_the_targets_does_not_run_the_whole_entry(entry, pattern, kept):
     source = {"tests/test_limits.py": "def test_timeout(): pass\ndef test_other(): pass\n"}
-    catalog, files = opened(repository(entry, files=source))
+    catalog, files = open_catalog(repository(entry, files=source))
     chosen = narrow(Mapper(catalog, files), stage_of(catalog, "H100"), patterns=[pattern], models=[])
     assert [only for _, only in chosen] == [TestFilter(patterns=(pattern,))] * kept

@@ -8,7 +8,7 @@ from pipelines.catalog.formats.waiver_file import parse_waivers
 from pipelines.worker.protocol.matching import containers, covers, escape_id, waiver_for
 from pipelines.worker.protocol.model import EntrySpec
 from pipelines.worker.protocol.selection import wants_test, wants_uncollected
-from tests.pipelines.catalog.repos import WAIVES, opened, repository, stage_of, stagebot, write
+from tests.pipelines.catalog.repos import WAIVES, open_catalog, repository, stage_of, stagebot, write
 
 STAR, PLUS = "test_ops.py::test_op[*]", "test_ops.py::test_op[+]"
 OPS = {
@@ -58,7 +58,7 @@ def test_without_the_prefix_a_star_is_a_wildcard_even_after_a_backslash(pattern,
 
 @pytest.mark.parametrize("entries", [["."], ["test_ops.py"], ["test_ops.py::test_op"], [STAR, PLUS]])
 def test_a_job_is_told_to_waive_that_test_alone(entries):
-    catalog, _ = opened(project(*entries, waives=WAIVED))
+    catalog, _ = open_catalog(project(*entries, waives=WAIVED))
     stage = stage_of(catalog, "H100")
     specs = [catalog.spec(stage, entry) for entry in catalog.entries(stage)]
     assert waiver_for(STAR, specs[0].text, specs[0].waivers)
@@ -69,7 +69,7 @@ def test_a_job_is_told_to_waive_that_test_alone(entries):
 
 
 def test_a_probe_wants_that_test_alone():
-    catalog, _ = opened(project(waives=WAIVED))
+    catalog, _ = open_catalog(project(waives=WAIVED))
     entry = EntrySpec(text=".", waivers=(catalog.rule(catalog.waivers[0]),), probe=True)
     assert (wants_test(entry, STAR), wants_test(entry, PLUS)) == (True, False)
     assert (wants_uncollected(entry, "test_ops.py"), wants_uncollected(entry, "b.py")) == (True, False)

@@ -1,4 +1,4 @@
-"""Gitignore-style patterns over many paths."""
+"""Matches paths against gitignore-style patterns."""
 
 import re
 from collections.abc import Sequence
@@ -8,11 +8,12 @@ from pathspec import PathSpec
 _NOT_LITERAL = re.compile(r"\[.*\]|\\.|[*?/!\s\[\]]")
 
 
-def matching(patterns: Sequence[str], paths: Sequence[str]) -> set[str]:
-    """Give the paths that the patterns match. A later `!pattern` takes back what an earlier one matched."""
+def matching_paths(patterns: Sequence[str], paths: Sequence[str]) -> set[str]:
+    """Return the paths that the patterns match. A later `!pattern` undoes an earlier match."""
     found: set[str] = set()
     for pattern in patterns:
-        # A substring test is some fifty times cheaper than the pattern's regular expression.
+        # Planning matches every rule against every file, and a substring test is about 50 times faster than
+        # the pattern's regular expression.
         literal = max(_NOT_LITERAL.split(pattern), key=len)
         candidates = [path for path in paths if literal in path]
         for compiled in PathSpec.from_lines("gitignore", [pattern]).patterns:

@@ -1,7 +1,8 @@
+"""The cause and the signature of a failure, and the groups that they form."""
+
 import pytest
 
 from pipelines.triage.causes import BaseTrial
-from pipelines.triage.edits import edits_to_tests
 from pipelines.triage.groups import group_failures
 from pipelines.worker.protocol.model import TestReport
 from pipelines.worker.protocol.signatures import signature
@@ -92,42 +93,3 @@ def test_failures_are_grouped_by_cause_and_signature_with_the_authors_first():
     failures = [report("A"), report("B"), report("B"), report("B", cause="this_change")]
     groups = group_failures(enumerate(failures))
     assert [[place for place, _ in group.failures] for group in groups] == [[3], [1, 2], [0]]
-
-
-class OneFile:
-    def __init__(self, text):
-        self._text = text
-
-    def read(self, path, *, limit):
-        return self._text and self._text.encode()
-
-
-SOURCE = "LIMIT = 1\n\ndef test_a():\n    assert 1\n\nclass TestB:\n    def test_c(self):\n        assert 2\n"
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "added", "edited"),
-    [
-        (None, SOURCE, ["t.py"], []),
-        (SOURCE, None, [], []),
-        (SOURCE, "import os  # Why.\r\n" + SOURCE.replace("assert 1", "assert (1)"), [], []),
-        (SOURCE, SOURCE + "    def test_d(self): pass\ndef helper(): pass\n", ["t.py::TestB::test_d"], []),
-        (SOURCE, SOURCE.replace("assert 2", "assert 3"), [], ["t.py::TestB::test_c"]),
-        (SOURCE, SOURCE.replace("def test_a", "@mark\ndef test_a"), [], ["t.py::test_a"]),
-        (SOURCE, SOURCE.replace("LIMIT = 1", "LIMIT = 2"), [], ["t.py"]),
-        (SOURCE, "def broken(", [], ["t.py"]),
-        (SOURCE, SOURCE + "class Queues(unittest.TestCase): pass\n", ["t.py::Queues"], []),
-        ("@fixture\ndef test_client(): 1", "@fixture\ndef test_client(): 2", [], ["t.py"]),
-        (
-            "class TestA: a = 1\nclass B(TestA): pass",
-            "class TestA: a = 2\nclass B(TestA): pass",
-            [],
-            ["t.py", "t.py::TestA"],
-        ),
-    ],
-)
-def test_which_tests_a_change_adds_or_edits(old, new, added, edited):
-    edits = edits_to_tests(
-        head=OneFile(new), fork=OneFile(old), tests_root="tests", changed=["t.py"], moved={}
-    )
-    assert (list(edits.added), list(edits.edited)) == (added, edited)

@@ -7,14 +7,23 @@ import pytest
 
 from pipelines.catalog.lint.check import check
 from pipelines.catalog.lint.unselected_entries import check_new_entries
-from tests.pipelines.catalog.repos import LIST, TABLE, list_of, opened, repository, stage_of, stagebot, write
+from tests.pipelines.catalog.repos import (
+    LIST,
+    TABLE,
+    list_of,
+    open_catalog,
+    repository,
+    stage_of,
+    stagebot,
+    write,
+)
 
 FIRST = "l0:\n- tests:\n  - test_attention.py\n"
 X86_TABLE = TABLE.replace("sm: 90}", "sm: 90, cpu: x86_64, cuda: '12.8'}")
 
 
 def errors_and_entries(text):
-    catalog, files = opened(repository(table=X86_TABLE, files={LIST: text}))
+    catalog, files = open_catalog(repository(table=X86_TABLE, files={LIST: text}))
     errors = [str(one) for one in check(catalog, files, today=date(2027, 1, 1)) if one.severity == "error"]
     return errors, [entry.text for entry in catalog.entries(stage_of(catalog, "H100"))]
 
@@ -127,7 +136,7 @@ def test_an_entry_may_go_on_over_several_lines(lines, entry):
 )
 def test_a_list_in_a_file_that_is_not_read_is_found(tmp_path, path):
     contents = repository(files={f"test_lists/{path}": list_of("new.py"), f"{LIST}.orig": list_of("old.py")})
-    catalog, before = opened(contents)[0], opened(repository())[0]
+    catalog, before = open_catalog(contents)[0], open_catalog(repository())[0]
     said = "'new.py' runs in no stage: this file is not read"
     (error,) = check_new_entries(catalog, before=before, proposed=catalog.table)
     assert str(error).startswith(f"test_lists/{path}:4: error: {said}")
@@ -141,13 +150,13 @@ def test_no_single_slip_of_the_hand_hides_an_entry_in_silence():
         '  tests:\n  - test_attention.py -k "sinks"\n  - models/test_moe.py\n'
         "- condition:\n    wildcards:\n      gpu: ['*h100*']\n  tests:\n  - models/test_accuracy.py\n"
     )
-    before = opened(repository(files={LIST: text}))[0]
+    before = open_catalog(repository(files={LIST: text}))[0]
     rng = random.Random(1)
     for _ in range(400):
         place = rng.randrange(len(text))
         typed = rng.choice(["", " ", "  ", "-", "\n", ":", ",", "x", "'", "\u201c", "\u200b", "\t", "!"])
         slipped = text[:place] + typed + text[place + rng.randrange(2) :]
-        catalog, files = opened(repository(files={LIST: slipped}))
+        catalog, files = open_catalog(repository(files={LIST: slipped}))
         findings = check(catalog, files, today=date(2027, 1, 1))
         findings += check_new_entries(catalog, before=before, proposed=catalog.table)
         entries = [entry for stage in catalog.table.stages[1:] for entry in catalog.entries(stage)]

@@ -3,11 +3,11 @@ from datetime import date
 import pytest
 
 from pipelines.catalog.lint.check import check
-from tests.pipelines.catalog.repos import LIST, TABLE, list_of, opened, repository, stagebot, write
+from tests.pipelines.catalog.repos import LIST, TABLE, list_of, open_catalog, repository, stagebot, write
 
 
 def findings(contents):
-    return [str(finding) for finding in check(*opened(contents), today=date(2027, 1, 1))]
+    return [str(finding) for finding in check(*open_catalog(contents), today=date(2027, 1, 1))]
 
 
 def test_a_sound_catalog_has_no_findings():
@@ -123,7 +123,7 @@ def test_upstreams_qa_lists_keep_a_waiver_from_being_unmatched():
 
 
 def test_only_the_test_files_that_waivers_point_into_are_read():
-    catalog, files = opened(repository(waives="models/test_moe.py::test_dense SKIP"))
+    catalog, files = open_catalog(repository(waives="models/test_moe.py::test_dense SKIP"))
     check(catalog, files, today=date(2027, 1, 1))
     assert [path for path in files.reads if path.endswith(".py")] == ["tests/models/test_moe.py"]
 

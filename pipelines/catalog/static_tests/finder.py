@@ -1,15 +1,15 @@
-"""Which tests a target holds, as far as the repository's source shows."""
+"""Finds the tests in a folder, file, class or function, as far as the source shows them."""
 
 import posixpath
 import re
 from functools import cache, cached_property
 
 from pipelines.catalog.files import Files
-from pipelines.catalog.formats.entries import is_single
+from pipelines.catalog.formats.entries import is_single_test
 from pipelines.catalog.static_tests.collector import collect
 from pipelines.catalog.static_tests.modules import Modules
 from pipelines.catalog.static_tests.source_texts import SourceTexts
-from pipelines.catalog.static_tests.static_test import StaticTest, spelled, tokens_of
+from pipelines.catalog.static_tests.static_test import StaticTest, can_be_built, tokens_of
 from pipelines.worker.protocol.matching import containers, path_of
 from pipelines.worker.protocol.paths import repository_path
 
@@ -21,8 +21,8 @@ def is_test_file(path: str) -> bool:
     return name.endswith("_test.py") or (name.startswith("test_") and name.endswith(".py"))
 
 
-class Sources:
-    """Reads test files only when asked, and each once."""
+class StaticTestFinder:
+    """Finds tests under the tests root. Files are parsed on demand, and at most once."""
 
     def __init__(self, files: Files, tests_root: str) -> None:
         self._files = files
@@ -35,7 +35,7 @@ class Sources:
 
     @cached_property
     def _listing(self) -> frozenset[str]:
-        # From a commit, reading each file to learn that it exists would cost a process apiece.
+        # Checking each file's existence in a commit would start one git process for each.
         return frozenset(self._files.under("" if self._tests_root == "." else self._tests_root))
 
     def names(self) -> list[str]:
@@ -57,59 +57,59 @@ class Sources:
         return found if inside else None
 
     def tests_in(self, node_id: str, *, pattern: str = "") -> list[StaticTest]:
-        """List the tests that the source shows in a node, leaving out files that cannot match `pattern`."""
+        """List the tests that the source shows in a node, skipping files that cannot match `pattern`."""
         found = []
         for file in self.test_files(path_of(node_id)) or ():
             if pattern and not self._may_match(file, pattern):
                 continue
-            by_holder = self._tests_by_container(file)
+            by_container = self._tests_by_container(file)
             node = node_id if "::" in node_id else file
-            if node in by_holder:
-                found += by_holder[node]
+            if node in by_container:
+                found += by_container[node]
             else:
-                # Where only pytest knows the ids inside a holder, the node may well be one of them.
-                open_ones = [
+                # The node may be inside a function or class whose ids only pytest knows.
+                unresolved = [
                     test
-                    for holder in containers(node)
-                    for test in by_holder.get(holder, ())
-                    if test.words is not None and test.id == holder
+                    for container in containers(node)
+                    for test in by_container.get(container, ())
+                    if test.words is not None and test.id == container
                 ]
-                found += [_inside(open_ones[-1], node)] if open_ones else []
+                found += [_narrowed_to(unresolved[-1], node)] if unresolved else []
         return found
 
-    def presumed_in(self, target: str) -> list[StaticTest]:
-        """List a target's tests, trusting whoever named it where the source is missing or shows none."""
-        if is_single(target):
+    def assumed_tests_in(self, target: str) -> list[StaticTest]:
+        """List a target's tests. If the source is missing or shows none, assume that the target has some."""
+        if is_single_test(target):
             return [StaticTest(target)]
         return self.tests_in(target) or [StaticTest(target, words="", unread=True)]
 
-    def refutes(self, node_id: str, *, within: str) -> bool:
-        """Say whether `within` is in the repository, and its source shows that it holds no such node."""
+    def is_absent(self, node_id: str, *, within: str) -> bool:
+        """Return whether `within` exists in the repository and its source shows no such node."""
         return self.test_files(path_of(within)) is not None and not self.tests_in(node_id)
 
     def _parse_tests(self, file: str) -> dict[str, list[StaticTest]]:
         """Return a file's tests under each node that contains them: the file, classes and functions."""
-        by_holder: dict[str, list[StaticTest]] = {}
+        by_container: dict[str, list[StaticTest]] = {}
         for test in collect(self._modules, repository_path(self._tests_root, file), file):
-            for holder in containers(test.id)[file.count("/") :]:
-                by_holder.setdefault(holder, []).append(test)
-        return by_holder
+            for container in containers(test.id)[file.count("/") :]:
+                by_container.setdefault(container, []).append(test)
+        return by_container
 
     def _text_may_match(self, file: str, pattern: str) -> bool:
         """Rule a file out by a text search, because parsing every file of a large suite takes seconds."""
-        file_name, tokens = _clues(pattern)
+        file_name, tokens = _search_terms(pattern)
         if file_name not in file.lower():
             return False
         paths = self._texts.with_imports(repository_path(self._tests_root, file))
         return all(
             token in file.lower()
-            or any(spelled(token, (self._texts.text(path) or "").lower()) for path in paths)
+            or any(can_be_built(token, (self._texts.text(path) or "").lower()) for path in paths)
             for token in tokens
         )
 
 
-def _clues(pattern: str) -> tuple[str, list[str]]:
-    """Give the end of the file name in a pattern, or else the words that a match must have nearby."""
+def _search_terms(pattern: str) -> tuple[str, list[str]]:
+    """Return the end of the file path in a pattern, or else the words that a matching source must contain."""
     heads = " ".join(piece.partition("[")[0] for piece in pattern.lower().replace("*", " ").split())
     for piece in heads.split():
         if ".py::" in piece or piece.endswith(".py"):
@@ -117,5 +117,5 @@ def _clues(pattern: str) -> tuple[str, list[str]]:
     return "", tokens_of(heads)
 
 
-def _inside(holder: StaticTest, node_id: str) -> StaticTest:
-    return StaticTest(node_id) if node_id.endswith("]") else holder._replace(id=node_id)
+def _narrowed_to(container: StaticTest, node_id: str) -> StaticTest:
+    return StaticTest(node_id) if node_id.endswith("]") else container._replace(id=node_id)

@@ -2,7 +2,7 @@ import pytest
 
 from pipelines.catalog.formats.entries import parse_entry
 from pipelines.catalog.model import Source
-from tests.pipelines.catalog.repos import LIST, list_of, opened, repository, stage_of
+from tests.pipelines.catalog.repos import LIST, list_of, open_catalog, repository, stage_of
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_an_entry_is_split_as_pytest_needs_it(line, targets, options, minutes, i
     ],
 )
 def test_a_wrong_entry_is_an_error_and_the_others_are_kept(line, cause):
-    catalog, _ = opened(repository("first.py", line, "last.py"))
+    catalog, _ = open_catalog(repository("first.py", line, "last.py"))
     [finding] = catalog.findings
     assert (finding.severity, finding.source) == ("error", Source(LIST, 5))
     assert cause in finding.message
@@ -66,13 +66,15 @@ def test_a_wrong_entry_is_an_error_and_the_others_are_kept(line, cause):
     ],
 )
 def test_a_stage_gets_the_blocks_whose_conditions_it_meets(condition, stages):
-    catalog, _ = opened(repository(files={LIST: f"l0:\n- condition: {{{condition}}}\n  tests: [a.py]\n"}))
+    catalog, _ = open_catalog(
+        repository(files={LIST: f"l0:\n- condition: {{{condition}}}\n  tests: [a.py]\n"})
+    )
     assert [one.name[:3] for one in catalog.table.stages[1:] if catalog.entries(one)] == stages.split()
 
 
 def test_a_list_is_named_by_its_key_and_gives_each_entry_once():
     other = {"test_lists/test-db/more.yml": list_of("c.py", "a.py TIMEOUT (5)") + "empty:\n"}
-    catalog, _ = opened(repository("b.py", "a.py", files=other))
+    catalog, _ = open_catalog(repository("b.py", "a.py", files=other))
     entries = catalog.entries(stage_of(catalog, "H100"))
     assert [(entry.text, entry.timeout_minutes) for entry in entries] == [
         ("b.py", 60),
@@ -94,5 +96,5 @@ def test_a_list_is_named_by_its_key_and_gives_each_entry_once():
     ],
 )
 def test_a_wrong_list_is_an_error_with_its_line(text, message):
-    catalog, _ = opened(repository(files={LIST: text}))
+    catalog, _ = open_catalog(repository(files={LIST: text}))
     assert str(catalog.findings[0]).startswith(LIST + message)

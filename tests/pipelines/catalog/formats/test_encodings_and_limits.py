@@ -11,7 +11,7 @@ from pipelines.catalog.load import load_table
 from pipelines.catalog.trtllm.stage_rows import read_rows
 from pipelines.catalog.waivers.editing import with_line, without_lines
 from pipelines.errors import InputError
-from tests.pipelines.catalog.repos import LIST, TABLE, WAIVES, MemoryFiles, opened, repository
+from tests.pipelines.catalog.repos import LIST, TABLE, WAIVES, MemoryFiles, open_catalog, repository
 from tests.pipelines.catalog.test_upstream import PIPELINE
 
 CLEAN = {
@@ -54,8 +54,8 @@ SAVED_AS = {
 }
 
 
-def meaning(contents):
-    catalog, _ = opened(contents)
+def parsed_catalog(contents):
+    catalog, _ = open_catalog(contents)
     stages = [
         (stage, [(entry.written, catalog.spec(stage, entry)) for entry in catalog.entries(stage)])
         for stage in catalog.table.stages
@@ -65,14 +65,14 @@ def meaning(contents):
 
 @pytest.mark.parametrize("way", SAVED_AS)
 def test_a_file_saved_another_way_reads_as_the_clean_one(way):
-    stages, *_, findings = clean = meaning(CLEAN)
+    stages, *_, findings = clean = parsed_catalog(CLEAN)
     assert [len(spec.waivers) for _, spec in stages[-1][1]] == [1, 1] and not findings
-    assert meaning({path: SAVED_AS[way](text) for path, text in CLEAN.items()}) == clean
+    assert parsed_catalog({path: SAVED_AS[way](text) for path, text in CLEAN.items()}) == clean
 
 
 def only_error(path, content):
     try:
-        catalog, _ = opened(CLEAN | {path: content})
+        catalog, _ = open_catalog(CLEAN | {path: content})
     except InputError as problem:
         [finding] = problem.findings
     else:
@@ -119,7 +119,7 @@ def test_editing_keeps_the_byte_order_mark_and_each_lines_own_ending(start):
     assert with_line(start, "d SKIP") == start + b"d SKIP\n"
 
 
-def bomb(merging=False):
+def nested_aliases(merging=False):
     wrap = "{{<<: [{}]}}" if merging else "[{}]"
     levels = (f"a{n + 1}: &a{n + 1} " + wrap.format(", ".join([f"*a{n}"] * 9)) for n in range(30))
     return "a0: &a0 {k: v}\n" + "\n".join(levels)
@@ -128,8 +128,8 @@ def bomb(merging=False):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (bomb(), "aliases expand"),
-        (bomb(merging=True), "aliases expand"),
+        (nested_aliases(), "aliases expand"),
+        (nested_aliases(merging=True), "aliases expand"),
         ("a: &a " + "x" * 100_000 + "\nb: [" + "*a, " * 1000 + "]", "aliases expand"),
         ("a: &a [*a]", "no anchor"),
         ("[" * 1_000_000, "nest"),
@@ -141,24 +141,24 @@ def bomb(merging=False):
 def test_a_file_past_a_limit_is_refused(content, cause):
     with pytest.raises(InputError, match=cause):
         load_table(MemoryFiles({"test_lists/stages.yml": content}))
-    [finding] = opened(repository(files={LIST: content}))[0].findings
+    [finding] = open_catalog(repository(files={LIST: content}))[0].findings
     assert finding.severity == "error" and cause in finding.message
 
 
 def test_an_oversized_waiver_file_waives_nothing():
-    catalog, _ = opened(repository(waives=b"* SKIP\n" * (MAX_FILE_BYTES // 4)))
+    catalog, _ = open_catalog(repository(waives=b"* SKIP\n" * (MAX_FILE_BYTES // 4)))
     assert not catalog.waivers and "larger than" in catalog.findings[0].message
 
 
 @pytest.mark.parametrize("unit", ["*a", "[", "[a[]", "'\"", " ", "(", "a/", "::", " -k", "full:a/"])
 def test_a_line_built_for_backtracking_is_read_to_its_end(unit):
     line = "x" + unit * (MAX_LINE_LENGTH // len(unit) - 20) + "b"
-    catalog, _ = opened(repository(f"{'a/' * 1000}a.py", waives=f"{line} SKIP\n* SKIP ({line}"))
+    catalog, _ = open_catalog(repository(f"{'a/' * 1000}a.py", waives=f"{line} SKIP\n* SKIP ({line}"))
     stage = catalog.table.stages[1]
     assert catalog.waivers_on(stage, catalog.entries(stage)[0]) == ()
 
 
-def mangled(text, rng):
+def with_random_edits(text, rng):
     for _ in range(rng.randint(1, 4)):
         place = rng.randrange(len(text))
         inserted = rng.choice([*"[]{}()\"'#:,-*&!|>\t\n\\/=.$ ", "", "", "\x07", "\u2028", "9" * 12])
@@ -172,7 +172,7 @@ def test_a_damaged_file_is_read_or_refused_with_a_line():
     for _ in range(600):
         path = rng.choice(list(CLEAN))
         try:
-            findings = meaning(CLEAN | {path: mangled(CLEAN[path], rng).encode()})[-1]
+            findings = parsed_catalog(CLEAN | {path: with_random_edits(CLEAN[path], rng).encode()})[-1]
         except InputError as problem:
             findings = problem.findings
         refused += bool(findings)
@@ -183,6 +183,6 @@ def test_a_damaged_file_is_read_or_refused_with_a_line():
 def test_a_damaged_pipeline_gives_only_rows_and_warnings():
     rng = random.Random(4)
     for _ in range(300):
-        rows, findings = read_rows(mangled(PIPELINE, rng), "L0_Test.groovy")
+        rows, findings = read_rows(with_random_edits(PIPELINE, rng), "L0_Test.groovy")
         assert all(row.shards >= 1 for row in rows)
         assert all(finding.severity == "warning" for finding in findings)

@@ -1,0 +1,25 @@
+"""Stored results are found by fingerprint, so its value may change only together with `SCHEME`."""
+
+from pipelines.catalog.model import Entry, InputRule, Platform, Stage, StageTable
+from pipelines.planning.fingerprints import fingerprint, stage_digest
+from pipelines.planning.inputs import Inputs
+from pipelines.worker.protocol.model import EntrySpec, WaiverRule
+
+
+def test_a_fingerprint_keeps_its_value():
+    platform = Platform(name="h100", gpu="H100", sm=90, facts={"cpu": "x86_64"})
+    stage = Stage(name="H100-Tests", platform=platform, list="l0", gpus=1, setup="make")
+    build = Stage(name="Build", kind="build", platform=platform, run="make", artifacts=("out/",))
+    rules = (InputRule(paths=("docs/",), affects=()), InputRule(paths=("a.py",), affects=("test_a.py",)))
+    paths = ["a.py", "core.py", "docs/x.md", "tests/conftest.py", "tests/test_a.py"]
+    tree = {path: f"100644 blob {number:040}" for number, path in enumerate(paths)}
+    inputs = Inputs(tree, StageTable(platforms={}, stages=(stage,), inputs=rules))
+    files = inputs.digest(inputs.reach(stage, Entry(text="test_a.py", targets=("test_a.py",))))
+    waivers = (WaiverRule(pattern="test_a.py::test_x", marker="XFAIL"),)
+    spec = EntrySpec(text="test_a.py", targets=("test_a.py",), timeout_seconds=3600, waivers=waivers)
+    digest = stage_digest(stage, tests_root="tests", environment="python 3.11", builds=[build])
+    assert fingerprint(spec, files=files, stage=digest) == (
+        "5701c14ff5a9c91c4d4a3305db579ca4",
+        "d148a81f8d5cc81c960e3065f7c94737",
+        "11c67840d494b5812f963d27024d1111",
+    )
