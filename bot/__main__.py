@@ -1,4 +1,4 @@
-"""`python -m bot` is `stagebot`."""
+"""Makes `python -m bot` run the `stagebot` command."""
 
 import sys
 

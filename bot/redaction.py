@@ -4,7 +4,6 @@ import dataclasses
 import os
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from datetime import datetime
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -17,7 +16,6 @@ Value = TypeVar("Value")
 
 # More than the longest log that a worker writes.
 _MAX_FILE_BYTES = 40 * 2**20
-_SCALAR_TYPES = frozenset((type(None), bool, int, float, datetime))
 
 
 def redactor_for(secrets: Collection[str] = ()) -> Redactor:
@@ -30,7 +28,7 @@ def redacted(text: str, secrets: Collection[str] = ()) -> str:
 
 
 def mask_file(redactor: Redactor, path: Path) -> None:
-    """Mask a finished job's file in place. The job may have left anything there, such as a link or a pipe."""
+    """Mask a finished job's file in place. A symlink is not followed, and a pipe does not block."""
     flags = os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK
     with suppress(OSError), os.fdopen(os.open(path, flags), "r+b") as file:
         data = file.read(_MAX_FILE_BYTES)
@@ -62,11 +60,7 @@ def _mapped(change: Callable[[str], str], value: Any) -> Any:
     if isinstance(value, dict):
         return {name: _mapped(change, item) for name, item in value.items()}
     if dataclasses.is_dataclass(kind := type(value)):
-        fields = {
-            name: field if type(field) in _SCALAR_TYPES else _mapped(change, field)
-            for name, field in vars(value).items()
-        }
-        return kind(**fields)
+        return kind(**_mapped(change, vars(value)))
     return value
 
 
@@ -76,5 +70,5 @@ def _redactor(secrets: tuple[str, ...], environment: tuple[tuple[str, str], ...]
     found = [*secrets, *credentials_in(variables)]
     # The setting holds either the key or the path of its file.
     with suppress(KeyError, OSError, ValueError, RuntimeError):
-        found.append(Path(variables["STAGEBOT_GITHUB_APP_KEY"].strip()).expanduser().read_text("utf-8"))
+        found.append(Path(variables["STAGEBOT_GITHUB_APP_KEY"].strip()).expanduser().read_text("utf-8-sig"))
     return Redactor(found)

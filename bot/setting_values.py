@@ -1,4 +1,4 @@
-"""The kinds of values that settings have, read as people type them."""
+"""Pydantic types for settings, which accept common spellings such as `@login` or a repository's URL."""
 
 import re
 from collections.abc import Callable
@@ -8,13 +8,13 @@ from pydantic import AfterValidator, BeforeValidator
 from pydantic_settings import NoDecode
 
 
-def _matching(pattern: str, complaint: str) -> Callable[[str], str]:
-    """Make a validator that gives the pattern's first group."""
+def _matching(pattern: str, error_message: str) -> Callable[[str], str]:
+    """Return a validator that extracts the pattern's first group."""
 
     def read(text: str) -> str:
         if found := re.fullmatch(pattern, text.strip(), re.IGNORECASE | re.ASCII):
             return found[1]
-        raise ValueError(complaint)
+        raise ValueError(error_message)
 
     return read
 
@@ -22,7 +22,7 @@ def _matching(pattern: str, complaint: str) -> Callable[[str], str]:
 def _split(value: object) -> object:
     if not isinstance(value, str):
         return value
-    # Some lists restrict a right only if they name someone, so a stray comma must not pass for an empty one.
+    # An empty list of users means "no restriction", so a lone comma must fail validation, not become empty.
     return value.replace(",", " ").split() or value.split()
 
 

@@ -16,7 +16,6 @@ from pydantic_settings import (
     SettingsError,
 )
 
-from bot.home import default_home, setting_text
 from bot.redaction import redacted
 from bot.setting_values import Branch, Branches, IssueNumber, Logins, Lowercase, Repositories, Url, Variables
 from pipelines.errors import InputError
@@ -25,22 +24,38 @@ from pipelines.worker.protocol.matching import wildcard_match
 
 PREFIX = "STAGEBOT_"
 
-# A hundred years. Times are added to dates, which overflow.
+# 100 years. Durations are added to dates, which a larger value could overflow.
 _MAX_DAYS = 36_500
 _MAX_MINUTES = _MAX_DAYS * 24 * 60
 _MAX_SHOWN = 200
 
 
+def _default_home() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "stagebot"
+
+
+def home_problem(folder: Path) -> str | None:
+    """Return why a home that was in use cannot be used any more, or None if it can."""
+    if not os.path.isdir(folder):  # noqa: PTH112, since Path.is_dir raises without permission
+        return f"STAGEBOT_HOME ({folder}) is gone. Put it back, or start stagebot again to begin a new one."
+    if not os.access(folder, os.W_OK | os.X_OK):
+        return f"STAGEBOT_HOME ({folder}) is read-only for this user. Make it writable, or name another."
+    return None
+
+
 class _Environment(EnvSettingsSource):
+    """Strips the whitespace and quotes that an environment file can leave around a value."""
+
     def prepare_field_value(
         self, field_name: str, field: FieldInfo, value: Any, value_is_complex: bool
     ) -> Any:
         if isinstance(value, str):
             # Quotes can be part of a secret, and have a meaning for Slurm's options.
             keeps_quotes = _is_secret(field) or field_name == "slurm_options"
-            # Quotes around nothing are no secret, though: anyone could guess them.
-            text = setting_text(value)
-            value = (value.strip() if keeps_quotes else text) if text else None
+            value = value.strip()
+            unquoted = value[1:-1].strip() if re.fullmatch(r"\"[^\"]*\"|'[^']*'", value) else value
+            # Empty quotes mean unset, even for a secret: anyone could guess that one.
+            value = (value if keeps_quotes else unquoted) if unquoted else None
         return super().prepare_field_value(field_name, field, value, value_is_complex)
 
 
@@ -74,7 +89,7 @@ class Settings(BaseSettings, BranchPolicy):
         env_prefix=PREFIX, env_ignore_empty=True, extra="ignore", hide_input_in_errors=True
     )
 
-    home: Path = Field(default_factory=default_home, description="Holds the database, mirrors and logs.")
+    home: Path = Field(default_factory=_default_home, description="Holds the database, mirrors and logs.")
     database_url: SecretStr | None = Field(
         default=None, description="SQLAlchemy's URL; SQLite in the home if unset."
     )
@@ -227,7 +242,7 @@ class Settings(BaseSettings, BranchPolicy):
     )
     @classmethod
     def _one_line(cls, value: object) -> object:
-        # systemd and Docker take a comment at the end of a line for part of the value.
+        # In their environment files, systemd and Docker read a trailing comment as part of the value.
         if re.search(r"[\r\n]|\s#\s", str(value)):
             raise ValueError("must be one line, with no comment after it")
         return value
@@ -252,7 +267,7 @@ class Settings(BaseSettings, BranchPolicy):
 
     @property
     def uses_github(self) -> bool:
-        """Whether anything about GitHub is set. Without, the service only shows pages."""
+        """Whether any GitHub setting is given. If none is, the service only serves the pages."""
         credentials = (self.github_token, self.github_app_id, self.github_app_key)
         return any((self.webhook_secret, self.repositories, *credentials))
 
@@ -263,12 +278,12 @@ class Settings(BaseSettings, BranchPolicy):
 
     @property
     def secrets(self) -> tuple[str, ...]:
-        """The values that must reach no job, log or reply."""
+        """The values to keep out of jobs, logs and replies."""
         found = [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
         return (*found, *(login for text in found for login in logins_in(text)))
 
     def policy(self, branch: str) -> BranchPolicy:
-        """Give a target branch's settings. Where several patterns match, the later one wins."""
+        """Return a target branch's settings. If several patterns match, the last one wins."""
         values = {name: getattr(self, name) for name in BranchPolicy.model_fields}
         for pattern, policy in self.branches.items():
             if wildcard_match(pattern, branch):
@@ -288,23 +303,23 @@ def load_settings() -> Settings:
         for problem in error.errors():
             name, *inner = problem["loc"]
             keys = "".join(f"{part!r}: " for part in inner if isinstance(part, str) and part != "[key]")
-            lines.append(_complaint(str(name), keys + problem["msg"].removeprefix("Value error, ")))
+            lines.append(_error_line(str(name), keys + problem["msg"].removeprefix("Value error, ")))
         raise InputError("\n".join(dict.fromkeys(lines))) from None
     except SettingsError as error:
         name = str(error).split('"')[1]
-        raise InputError(_complaint(name, f"is not valid JSON: {error.__cause__}")) from None
+        raise InputError(_error_line(name, f"is not valid JSON: {error.__cause__}")) from None
 
 
-def _complaint(field: str, reason: str) -> str:
+def _error_line(field: str, reason: str) -> str:
     name = PREFIX + field.upper()
     if _is_secret(Settings.model_fields[field]):
         return f"{name}: {reason}"
     value = next((value for other, value in os.environ.items() if other.upper() == name), "")
-    # A wrong value can hold a secret in a form that the redactor does not know: a NAME=VALUE that ended up
-    # in it, or a URL's login without the scheme.
+    # The message quotes the value, so mask secrets that the redactor would not recognize: a stray
+    # NAME=VALUE inside it, or the password of a URL that lacks its scheme.
     value = re.sub(r"(?s)=.*" if field == "pass_env" else r"(?s)(?<=[A-Z])=.*", "=***", value)
     if field == "pass_env":
-        # So can a variable's value that stands in place of its name.
+        # The user may have written a variable's value instead of its name.
         value = re.sub(r"[^\s,;]{16,}", lambda word: word[0] if word[0].isupper() else "***", value)
     if field.endswith("_url"):
         value = re.sub(r"(?s)[^/]*@", "***@", value)

@@ -1,4 +1,4 @@
-"""`stagebot check`: what is wrong in the stage table, the lists and the waivers."""
+"""`stagebot check`: lints the stage table, the test lists and the waivers."""
 
 import argparse
 from collections import Counter
@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 
-from bot.cli import SUMMARIES
-from bot.cli.common.collecting import collect
-from bot.cli.common.repository import new_parser, open_catalog, print_json, tell, working_tree
+from bot.cli.common.arguments import new_parser
+from bot.cli.common.collect_tests import collect
+from bot.cli.common.output import print_json, print_note
+from bot.cli.common.working_tree import open_catalog, working_tree
 from bot.replies.markup import count
 from pipelines.catalog.formats.text import CatalogError
 from pipelines.catalog.lint.check import check
@@ -19,7 +20,7 @@ from pipelines.catalog.model import Finding
 
 
 def main(argv: Sequence[str]) -> int:
-    parser = new_parser("check", SUMMARIES["check"])
+    parser = new_parser("check")
     parser.add_argument(
         "--collect",
         action="store_true",
@@ -36,7 +37,7 @@ def main(argv: Sequence[str]) -> int:
         print_json([_finding_json(finding) for finding in findings])
     else:
         print("".join(f"{finding}\n" for finding in findings), end="")
-    tell(", ".join(count(counts[severity], severity) for severity in ("error", "warning", "note")))
+    print_note(", ".join(count(counts[severity], severity) for severity in ("error", "warning", "note")))
     return 1 if counts["error"] or counts["warning"] else 0
 
 
@@ -50,9 +51,9 @@ def _findings(args: argparse.Namespace) -> list[Finding]:
     findings.sort(key=lambda finding: (finding.source.path, finding.source.line))
     if args.collect:
         found = check_collected(catalog, collect(catalog, files, python=args.python))
-        # The source alone has told why some of these entries and waivers find nothing.
-        told = {finding.source for finding in findings if finding.severity != "note"}
-        findings += (finding for finding in found if finding.source not in told)
+        # Skip the lines for which the static check has already given a reason.
+        reported = {finding.source for finding in findings if finding.severity != "note"}
+        findings += (finding for finding in found if finding.source not in reported)
     return findings
 
 

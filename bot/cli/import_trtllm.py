@@ -1,11 +1,11 @@
-"""`stagebot import`: our stage table from TensorRT-LLM's Jenkins pipeline."""
+"""`stagebot import`: writes stages.yml from TensorRT-LLM's Jenkins pipeline."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from bot.cli import SUMMARIES
-from bot.cli.common.repository import new_parser, tell, tell_findings, working_tree
-from bot.cli.common.saving import save
+from bot.cli.common.arguments import new_parser
+from bot.cli.common.output import print_findings, print_note
+from bot.cli.common.working_tree import save_file, working_tree
 from bot.replies.markup import count
 from pipelines.catalog.formats.stage_table import parse_table
 from pipelines.catalog.load import STAGE_TABLE, UPSTREAM_PIPELINE
@@ -15,7 +15,7 @@ from pipelines.errors import InputError
 
 
 def main(argv: Sequence[str]) -> int:
-    parser = new_parser("import", SUMMARIES["import"])
+    parser = new_parser("import")
     parser.add_argument(
         "--output", type=Path, metavar="FILE", help=f"default: the checkout's {STAGE_TABLE}; `-` prints it"
     )
@@ -27,7 +27,7 @@ def main(argv: Sequence[str]) -> int:
             f"{files.root} has no {UPSTREAM_PIPELINE}; give a TensorRT-LLM checkout as --repo-root"
         )
     table, findings = imported
-    tell_findings(findings)
+    print_findings(findings)
     text = table_text(table)
     if args.output == Path("-"):
         print(text, end="")
@@ -35,8 +35,8 @@ def main(argv: Sequence[str]) -> int:
     output = args.output or files.root / STAGE_TABLE
     if output.exists() and not args.force:
         raise InputError(f"{output} is already there; give --force to replace it, or another --output")
-    save(output, text.encode())
-    tell(f"wrote {count(len(table.stages), 'stage')} to {output}")
-    # Upstream accepts some rows that our table does not, and the user should hear of them now.
+    save_file(output, text.encode())
+    print_note(f"wrote {count(len(table.stages), 'stage')} to {output}")
+    # TensorRT-LLM accepts some rows that stages.yml does not. Parsing the result reports them right away.
     parse_table(text, str(output))
     return 0

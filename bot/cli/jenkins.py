@@ -12,7 +12,7 @@ from pipelines.executors.jenkins.client import Client
 from pipelines.executors.jenkins.definition import DEFAULT_AGENTS, config_xml, install
 from pipelines.executors.jenkins.labels import label_problem
 
-# A reused build's artifacts are copied from Jenkins, so it must outlive its result.
+# A reused build's artifacts are copied from Jenkins, so Jenkins must keep it longer than it can be reused.
 _SPARE_DAYS = 7
 
 
@@ -63,7 +63,7 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def jenkins_client(settings: Settings) -> Client:
-    url, user, token = jenkins_account(settings, complaint="set")
+    url, user, token = jenkins_account(settings, error_prefix="set")
     try:
         return Client(url=url, user=user, token=token, job=settings.jenkins_job)
     except ValueError as error:

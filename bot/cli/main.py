@@ -1,18 +1,30 @@
-"""Sends a command line to its command. Each is imported only when called, so the light ones start fast."""
+"""The entry point: hands the command line to its command, and turns errors into an exit status."""
 
+import json
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
+from importlib.metadata import version
 
 from bot.cli import COMMANDS, SUMMARIES
+from bot.commands.definitions import DEFINITIONS
+from bot.commands.mistakes import Mistake
+from bot.commands.model import HelpCommand
+from bot.commands.parsing import parse_arguments
+from bot.redaction import redacted
+from bot.replies import refusals
+from bot.replies.help import terminal_help
+from bot.replies.style import ReplyStyle
+from bot.settings import home_problem, load_settings
 from bot.store.errors import StoreUnavailable
 from pipelines.errors import InputError
 from pipelines.suggest import nearest
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Give 0 for success, 1 for failed tests or findings, and 2 for a wrong call or configuration."""
+    """Return 0 for success, 1 for failed tests or findings, and 2 for wrong usage or configuration."""
     arguments = list(sys.argv[1:] if argv is None else argv)
     try:
         status = _dispatch(arguments)
@@ -20,66 +32,44 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        # The reader has gone, as `head` does; Python would complain again when it flushes at exit.
+        # The reader, such as `head`, closed the pipe. Python would report it again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (InputError, StoreUnavailable, OSError) as error:
-        _explain(error, as_json="--json" in arguments)
+        message = redacted(_error_message(error))
+        print(f"stagebot: {message}", file=sys.stderr)
+        if "--json" in arguments:
+            print(json.dumps({"error": message}))
         return 2
     return status
 
 
-def _explain(error: Exception, *, as_json: bool) -> None:
-    import json
-
-    from bot.home import home, home_problem
-    from bot.redaction import redacted
-
-    message = str(error)
-    # A path in the home that cannot be used is seldom the cause itself.
-    if not isinstance(error, InputError) and str(folder := home().absolute()) in message:
-        message = home_problem(folder) or message
-    message = redacted(message)
-    print(f"stagebot: {message}", file=sys.stderr)
-    if as_json:
-        print(json.dumps({"error": message}))
+def _error_message(error: Exception) -> str:
+    """If a file in the home failed because the whole home is missing or read-only, report that instead."""
+    with suppress(InputError):
+        if not isinstance(error, InputError) and str(home := load_settings().home) in str(error):
+            return home_problem(home) or str(error)
+    return str(error)
 
 
 def _dispatch(arguments: list[str]) -> int:
+    # Only the chosen command is imported, so that `map` does not load the web server and the database.
     name = arguments[0] if arguments else "help"
     if name in COMMANDS:
         module, _ = COMMANDS[name]
-        status: int = import_module(f"bot.cli.{module}").main(arguments[1:])
-        return status
+        return int(import_module(f"bot.cli.{module}").main(arguments[1:]))
     if name == "--version":
-        from importlib.metadata import version
-
         print(f"stagebot {version('stagebot')}")
         return 0
-    return _pull_request_command(arguments)
-
-
-def _pull_request_command(arguments: list[str]) -> int:
-    from bot.commands.definitions import DEFINITIONS
-    from bot.commands.mistakes import Mistake
-    from bot.commands.model import HelpCommand
-    from bot.commands.parsing import parse_arguments
-    from bot.replies import refusals
-    from bot.replies.help import terminal_help
-    from bot.replies.style import ReplyStyle
-
     try:
         command, options = parse_arguments(arguments)
-    except Mistake as mistake:
-        if mistake.kind == "unknown_command":
-            mistake.likely = nearest(mistake.word, [*DEFINITIONS, *SUMMARIES], cutoff=0.7) or mistake.likely
-        raise InputError(refusals.mistake(ReplyStyle(terminal=True), mistake)) from None
+    except Mistake as error:
+        if error.kind == "unknown_command":
+            error.likely = nearest(error.word, [*DEFINITIONS, *SUMMARIES], cutoff=0.7) or error.likely
+        raise InputError(refusals.mistake(ReplyStyle(terminal=True), error)) from None
     if isinstance(command, HelpCommand):
         if arguments[1:2] and arguments[1] in SUMMARIES:
             return _dispatch([arguments[1], "--help"])
         print(terminal_help(command.topic, SUMMARIES))
         return 0
-
-    from bot.cli.run.command import obey
-
-    return obey(arguments, command, options)
+    return int(import_module("bot.cli.run.command").execute(arguments, command, options))

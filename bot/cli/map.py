@@ -1,22 +1,23 @@
-"""`stagebot map`: from tests to stages, and from stages to entries."""
+"""`stagebot map`: shows which stages run a test, or which entries a stage runs."""
 
 import argparse
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 
-from bot.cli import SUMMARIES
-from bot.cli.common.describing import stage_json, stage_words, waiver_json, waiver_words
-from bot.cli.common.repository import (
-    new_parser,
-    open_catalog,
+from bot.cli.common.arguments import new_parser, sm_number
+from bot.cli.common.output import (
+    print_findings,
     print_json,
-    sm_number,
-    tell,
-    tell_findings,
-    working_tree,
+    print_note,
+    stage_json,
+    stage_text,
+    waiver_json,
+    waiver_text,
 )
+from bot.cli.common.working_tree import open_catalog, working_tree
 from pipelines.catalog.formats.text import MAX_FILE_BYTES, decode
+from pipelines.catalog.mapping.fewest_stages import fewest_stages
 from pipelines.catalog.mapping.mapper import Hit, Mapper
 from pipelines.catalog.mapping.stage_lookup import nearest_stage, nearest_test, patterns_in, stages_named
 from pipelines.catalog.model import Stage
@@ -27,22 +28,22 @@ _MAX_NODES_SHOWN = 5
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = new_parser("map", SUMMARIES["map"])
-    question = parser.add_mutually_exclusive_group()
-    question.add_argument(
+    parser = new_parser("map")
+    query = parser.add_mutually_exclusive_group()
+    query.add_argument(
         "--tests",
         nargs="+",
         action="extend",
         metavar="PATTERN",
         help="list the stages that run a test whose id holds every word of a pattern, in any letter case",
     )
-    question.add_argument("--test-list", type=Path, metavar="FILE", help="as --tests, with a pattern a line")
-    question.add_argument("--stages", nargs="+", action="extend", metavar="STAGE", help="list their entries")
+    query.add_argument("--test-list", type=Path, metavar="FILE", help="as --tests, with a pattern a line")
+    query.add_argument("--stages", nargs="+", action="extend", metavar="STAGE", help="list their entries")
     parser.add_argument("--model", action="append", default=[], help="only the tests of this model")
     parser.add_argument("--sm", action="append", type=sm_number, help="only the stages on this SM")
-    form = parser.add_mutually_exclusive_group()
-    form.add_argument("--explain", action="store_true", help="give each hit's line, platform and waivers")
-    form.add_argument(
+    output = parser.add_mutually_exclusive_group()
+    output.add_argument("--explain", action="store_true", help="give each hit's line, platform and waivers")
+    output.add_argument(
         "--command", action="store_true", help="print the `/bot run` with the fewest stages for each SM"
     )
     parser.add_argument("--json", action="store_true", help="print one JSON value")
@@ -56,29 +57,29 @@ def main(argv: Sequence[str]) -> int:
         parser.error("give one of --tests, --test-list and --stages, or --model alone")
     files = working_tree(args.repo_root)
     catalog = open_catalog(files, with_waivers=args.explain or args.command or args.json)
-    status = tell_findings(catalog.findings)
+    status = print_findings(catalog.findings)
     mapper = Mapper(catalog, files)
     model_patterns = [one for name in args.model for one in catalog.table.models[catalog.model_named(name)]]
-    stages = _named(catalog.table.stages, args.stages) if args.stages else catalog.table.stages
+    stages = _select_stages(catalog.table.stages, args.stages) if args.stages else catalog.table.stages
     on_sm = [stage for stage in stages if not args.sm or stage.platform.sm in args.sm]
-    # An editor or a traceback gives a test's path in full.
+    # A path copied from an editor or a traceback is absolute.
     patterns = [pattern.removeprefix(f"{files.root.absolute()}/") for pattern in _patterns(args)]
     hits = list(mapper.hits(on_sm, patterns, model_patterns))
 
     if args.stages:
         for name in sorted({stage.name for stage in stages} - {hit.stage.name for hit in hits}):
-            tell(f"no tests mapped to: {name}")
+            print_note(f"no tests mapped to: {name}")
     else:
-        _tell_unmatched(mapper, patterns, hits, filters=_filter_words(args))
+        _report_unmatched(mapper, patterns, hits, filters=_filter_flags(args))
     if not args.explain:
-        _tell_doubts(hits)
+        _report_uncertain_hits(hits)
 
     if args.command:
         _print_command(mapper, hits, as_json=args.json)
     elif args.json:
-        print_json([_hit_json(mapper, hit) for hit in _in_order(hits)])
+        print_json([_hit_json(mapper, hit) for hit in _by_stage(hits)])
     elif args.explain:
-        _explain(mapper, _in_order(hits))
+        _print_explanation(mapper, _by_stage(hits))
     elif args.stages:
         _print_lines({hit.entry.written for hit in hits})
     else:
@@ -104,11 +105,11 @@ def _patterns(args: argparse.Namespace) -> list[str]:
         raise InputError(f"--test-list {args.test_list}: {problem.strerror}") from None
     patterns = list(dict.fromkeys(patterns_in(text, str(args.test_list))))
     if not patterns:
-        tell(f"{args.test_list} has no patterns")
+        print_note(f"{args.test_list} has no patterns")
     return patterns
 
 
-def _named(stages: Sequence[Stage], names: Sequence[str]) -> list[Stage]:
+def _select_stages(stages: Sequence[Stage], names: Sequence[str]) -> list[Stage]:
     found: dict[str, Stage] = {}
     parts = [name for given in names for part in given.split(",") if (name := part.strip())]
     if not parts:
@@ -117,50 +118,52 @@ def _named(stages: Sequence[Stage], names: Sequence[str]) -> list[Stage]:
         named = stages_named(stages, name)
         found |= {stage.name: stage for stage in named}
         if not named:
-            tell(f"unknown stage: {name}")
+            print_note(f"unknown stage: {name}")
             if near := nearest_stage(stages, name):
-                tell(f"  did you mean: {near}")
+                print_note(f"  did you mean: {near}")
     return list(found.values())
 
 
-def _filter_words(args: argparse.Namespace) -> str:
+def _filter_flags(args: argparse.Namespace) -> str:
     return " ".join([*(f"--model {name}" for name in args.model), *(f"--sm {sm}" for sm in args.sm or ())])
 
 
-def _tell_unmatched(mapper: Mapper, patterns: Sequence[str], hits: Sequence[Hit], *, filters: str) -> None:
+def _report_unmatched(mapper: Mapper, patterns: Sequence[str], hits: Sequence[Hit], *, filters: str) -> None:
     matched = {hit.pattern for hit in hits}
     for number, pattern in enumerate(pattern for pattern in patterns if pattern not in matched):
-        tell(f"no stage runs a test that matches: {' '.join(filter(None, (pattern, filters)))}")
+        print_note(f"no stage runs a test that matches: {' '.join(filter(None, (pattern, filters)))}")
         if pattern and number < _MAX_SUGGESTIONS and (hint := _hint(mapper, pattern, filters)):
-            tell(f"  {hint}")
+            print_note(f"  {hint}")
 
 
 def _hint(mapper: Mapper, pattern: str, filters: str) -> str | None:
     catalog = mapper.catalog
     if filters and (hit := next(mapper.hits(catalog.table.stages, [pattern]), None)):
-        return f"without {filters}, it runs in {stage_words(hit.stage)}"
+        return f"without {filters}, it runs in {stage_text(hit.stage)}"
     if entry := mapper.first_listed(pattern):
         return f"it is listed at {entry.source}, but no live stage gets that entry"
     near = nearest_test(catalog, mapper.relative(pattern), mapper.sources.names())
     return near and f"did you mean: {near}"
 
 
-def _tell_doubts(hits: Sequence[Hit]) -> None:
+def _report_uncertain_hits(hits: Sequence[Hit]) -> None:
     sure = {(hit.stage.name, hit.pattern) for hit in hits if not hit.match.doubt}
-    for hit in _in_order([hit for hit in hits if (hit.stage.name, hit.pattern) not in sure]):
-        tell(f"in doubt: {hit.stage.name} has {hit.entry.text} ({hit.entry.source}), but {hit.match.doubt}")
+    for hit in _by_stage([hit for hit in hits if (hit.stage.name, hit.pattern) not in sure]):
+        print_note(
+            f"in doubt: {hit.stage.name} has {hit.entry.text} ({hit.entry.source}), but {hit.match.doubt}"
+        )
 
 
-def _in_order(hits: Sequence[Hit]) -> list[Hit]:
+def _by_stage(hits: Sequence[Hit]) -> list[Hit]:
     return sorted(hits, key=lambda hit: hit.stage.name)
 
 
-def _explain(mapper: Mapper, hits: Sequence[Hit]) -> None:
+def _print_explanation(mapper: Mapper, hits: Sequence[Hit]) -> None:
     shown = None
     for hit in hits:
         if hit.stage is not shown:
             shown = hit.stage
-            print(stage_words(hit.stage))
+            print(stage_text(hit.stage))
         print(f"  {hit.entry.source}: {hit.entry.written}")
         if hit.pattern:
             print(f"    matches: {hit.pattern}")
@@ -172,7 +175,7 @@ def _explain(mapper: Mapper, hits: Sequence[Hit]) -> None:
             print(f"    in doubt: {hit.match.doubt}")
         for waiver in mapper.waivers(hit):
             whole = all(mapper.catalog.covers_whole(waiver, hit.entry, node) for node in hit.match.nodes)
-            print(f"    {'waived' if whole else 'partly waived'}: {waiver_words(waiver, date.today())}")
+            print(f"    {'waived' if whole else 'partly waived'}: {waiver_text(waiver, date.today())}")
 
 
 def _hit_json(mapper: Mapper, hit: Hit) -> dict[str, object]:
@@ -189,13 +192,11 @@ def _hit_json(mapper: Mapper, hit: Hit) -> dict[str, object]:
 
 
 def _print_command(mapper: Mapper, hits: Sequence[Hit], *, as_json: bool) -> None:
-    from pipelines.catalog.mapping.fewest_stages import fewest_stages
-
     stages = fewest_stages(mapper, hits)
     sms = {stage.platform.sm for stage in stages}
-    for hit in _in_order(hits):
+    for hit in _by_stage(hits):
         for waiver in mapper.waivers(hit) if hit.stage in stages or hit.stage.platform.sm not in sms else ():
-            tell(f"waived in {hit.stage.name}: {waiver_words(waiver, date.today())}")
+            print_note(f"waived in {hit.stage.name}: {waiver_text(waiver, date.today())}")
     shards = [shard for stage in stages for shard in stage.shard_names]
     command = f'/bot run --stage-list "{", ".join(shards)}"' if shards else None
     if as_json:

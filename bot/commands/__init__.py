@@ -1,1 +1,1 @@
-"""From the text of a comment to a typed command, and the help that comes from the same definition."""
+"""Defines the `/bot` commands, and parses a comment or a command line into one."""

@@ -1,9 +1,10 @@
-"""The one definition of the commands and their flags, for comments, the terminal and the help."""
+"""The commands and their flags. Comments, the terminal and the help text all use these definitions."""
 
 from dataclasses import dataclass
 from typing import Literal
 
-# `list` is split at commas; `texts` may be given again; `number` may be left out, and `count` may not.
+# A flag's value: `list` is comma-separated, `texts` collects a repeated flag, `number` is an optional
+# integer, and `count` is a required integer from 1 to MAX_COUNT.
 ValueKind = Literal["none", "list", "text", "texts", "number", "count"]
 MAX_COUNT = 1_000
 
@@ -11,12 +12,13 @@ MAX_COUNT = 1_000
 @dataclass(frozen=True)
 class Flag:
     name: str
-    # The field of the typed command that it sets.
+    # The field that it sets on the command, its `Selection` or the `TerminalOptions`.
     field: str
     help: str
     kind: ValueKind = "none"
     placeholder: str = ""
     aliases: tuple[str, ...] = ()
+    # It makes the run partial, and a partial run never sets the gate.
     partial: bool = False
     required: bool = False
     terminal_only: bool = False

@@ -1,4 +1,4 @@
-"""What can be wrong with a command's words. The sentences for them are in `bot.replies`."""
+"""The ways in which a command can be malformed. Their messages are in `bot.replies`."""
 
 from typing import Literal
 
@@ -32,7 +32,7 @@ MistakeKind = Literal[
 
 
 class Mistake(Exception):
-    """A command that cannot be understood, with the word at fault and what was likely meant."""
+    """A command that cannot be parsed. `word` is the offending word, and `likely` a suggested correction."""
 
     def __init__(self, kind: MistakeKind, word: str = "", likely: str | None = None) -> None:
         super().__init__(kind, word, likely)

@@ -1,4 +1,4 @@
-"""The commands, as types."""
+"""A dataclass for each parsed command."""
 
 from dataclasses import dataclass, field
 

@@ -1,4 +1,4 @@
-"""From a command's words to a typed command."""
+"""Parses a command's words into its dataclass, and validates the flags."""
 
 import re
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from dataclasses import fields
 from typing import Any
 
 from bot.commands.definitions import DEFINITIONS, MAX_COUNT, CommandDefinition, Flag
+from bot.commands.find_in_comment import find_command
 from bot.commands.mistakes import Mistake
 from bot.commands.model import (
     Command,
@@ -18,28 +19,25 @@ from bot.commands.model import (
     StatusCommand,
     TerminalOptions,
 )
-from bot.commands.words import Word
+from bot.commands.split_words import Word
 from pipelines.planning.selection import Selection
 from pipelines.suggest import nearest
 
 _HELP_FLAGS = ("-h", "--help")
 _FLAG = re.compile(r"--?[A-Za-z][^ ]*|--[A-Za-z-]+=.*", re.DOTALL)
 
-# A flag's value has the type of the field that it sets.
+# Flag values by field name. Each has the type of its field.
 Values = dict[str, Any]
 
 
 def parse_comment(comment: str) -> Command | None:
-    """Give a comment's command, or None when it has none. Raises `Mistake`."""
-    # Imported here, so that a terminal's command does not wait for the Markdown parser.
-    from bot.commands.comments import find_command
-
+    """Return a comment's command, or None if it has none. Raise `Mistake` if it is malformed."""
     words = find_command(comment)
     return None if words is None else _parse(words, terminal=False)[0]
 
 
 def parse_arguments(arguments: Sequence[str]) -> tuple[Command, TerminalOptions]:
-    """Read the words that a shell has split. Raises `Mistake`."""
+    """Parse a terminal's command line. Raise `Mistake` if it is malformed."""
     return _parse([Word(argument) for argument in arguments], terminal=True)
 
 
@@ -55,20 +53,20 @@ def _parse(words: Sequence[Word], *, terminal: bool) -> tuple[Command, TerminalO
 
     definition = DEFINITIONS[name]
     values: Values = {}
-    for written, following in _groups(words[1:]):
+    for written, following in _group_by_flag(words[1:]):
         if written is None:
-            raise _stray(following[0], definition)
-        flag = _flag(written, definition, terminal=terminal)
-        values[flag.field] = _value(flag, following, values.get(flag.field), definition)
+            raise _stray_word_error(following[0], definition)
+        flag = _find_flag(written, definition, terminal=terminal)
+        values[flag.field] = _parse_value(flag, following, values.get(flag.field), definition)
     for flag in definition.flags:
         if flag.required and flag.field not in values:
             raise Mistake("missing_flag", flag.name, f"{name} {flag.name} {flag.placeholder}")
-    options = TerminalOptions(**_take(values, TerminalOptions))
+    options = TerminalOptions(**_pop_fields(values, TerminalOptions))
     return _build(definition, values), options
 
 
-def _groups(words: Sequence[Word]) -> list[tuple[str | None, list[str]]]:
-    """Pair each flag with the words up to the next; words before any flag come under None."""
+def _group_by_flag(words: Sequence[Word]) -> list[tuple[str | None, list[str]]]:
+    """Pair each flag with the words that follow it. Words before the first flag are paired with None."""
     groups: list[tuple[str | None, list[str]]] = []
     for word in words:
         if not word.quoted and _FLAG.fullmatch(word.text):
@@ -81,31 +79,31 @@ def _groups(words: Sequence[Word]) -> list[tuple[str | None, list[str]]]:
     return groups
 
 
-def _spellings(definition: CommandDefinition, *, terminal: bool) -> dict[str, Flag]:
+def _flags_by_name(definition: CommandDefinition, *, terminal: bool) -> dict[str, Flag]:
     flags = [flag for flag in definition.flags if terminal or not flag.terminal_only]
     return {name: flag for flag in flags for name in (flag.name, *flag.aliases)}
 
 
-def _flag(written: str, definition: CommandDefinition, *, terminal: bool) -> Flag:
-    known = _spellings(definition, terminal=terminal)
+def _find_flag(written: str, definition: CommandDefinition, *, terminal: bool) -> Flag:
+    known = _flags_by_name(definition, terminal=terminal)
     name = written.lower()
     if name in known:
         return known[name]
     for other in DEFINITIONS.values():
-        if name in _spellings(other, terminal=terminal):
+        if name in _flags_by_name(other, terminal=terminal):
             raise Mistake("foreign_flag", written, f"{other.name} {name}")
-    glued = ["--" + part for part in name.split("--") if part]
-    if len(glued) > 1 and all(part in known for part in glued):
-        raise Mistake("unknown_flag", written, " ".join(glued))
+    joined = ["--" + part for part in name.split("--") if part]
+    if len(joined) > 1 and all(part in known for part in joined):
+        raise Mistake("unknown_flag", written, " ".join(joined))
     raise Mistake("unknown_flag", written, nearest(name, known))
 
 
-def _value(flag: Flag, words: list[str], earlier: Any, definition: CommandDefinition) -> Any:
+def _parse_value(flag: Flag, words: list[str], earlier: Any, definition: CommandDefinition) -> Any:
     if flag.kind == "none":
         if words and words[0].lower() in ("true", "false"):
             raise Mistake("unwanted_value", words[0], flag.name)
         if words:
-            raise _stray(words[0], definition)
+            raise _stray_word_error(words[0], definition)
         return True
     if flag.kind == "number":
         if words and not re.fullmatch(r"#?[0-9]{1,9}", " ".join(words)):
@@ -131,32 +129,32 @@ def _value(flag: Flag, words: list[str], earlier: Any, definition: CommandDefini
     )
 
 
-def _stray(word: str, definition: CommandDefinition) -> Mistake:
+def _stray_word_error(word: str, definition: CommandDefinition) -> Mistake:
     if word.lower() in DEFINITIONS:
         return Mistake("stray_command", word, word.lower())
     return Mistake(
-        "stray_word", word, nearest("--" + word, _spellings(definition, terminal=False), cutoff=0.7)
+        "stray_word", word, nearest("--" + word, _flags_by_name(definition, terminal=False), cutoff=0.7)
     )
 
 
 def _likely_command(name: str) -> str | None:
-    if name in _spellings(DEFINITIONS["run"], terminal=False):
+    if name in _flags_by_name(DEFINITIONS["run"], terminal=False):
         return f"run {name}"
     return nearest(name.lstrip("-"), DEFINITIONS) or next(
         (n for n in DEFINITIONS if name.startswith(n)), None
     )
 
 
-def _take(values: Values, kind: type[Selection | TerminalOptions]) -> Values:
+def _pop_fields(values: Values, kind: type[Selection | TerminalOptions]) -> Values:
     return {field.name: values.pop(field.name) for field in fields(kind) if field.name in values}
 
 
 def _build(definition: CommandDefinition, values: Values) -> Command:
     match definition.name:
         case "run":
-            return _run(definition, values)
+            return _build_run(definition, values)
         case "plan":
-            return PlanCommand(_run(definition, values))
+            return PlanCommand(_build_run(definition, values))
         case "skip":
             return SkipCommand(**values)
         case "reuse-pipeline":
@@ -167,7 +165,7 @@ def _build(definition: CommandDefinition, values: Values) -> Command:
             return StatusCommand()
 
 
-def _run(definition: CommandDefinition, values: Values) -> RunCommand:
+def _build_run(definition: CommandDefinition, values: Values) -> RunCommand:
     for one, other in (("reuse_from", "disable_reuse"), ("add_multi_gpu", "disable_multi_gpu")):
         if one in values and other in values:
             names = {flag.field: flag.name for flag in definition.flags}
@@ -177,5 +175,5 @@ def _run(definition: CommandDefinition, values: Values) -> RunCommand:
     if "repeat" in values and not {"tests", "models"} & values.keys():
         raise Mistake("needs_flag", "--repeat", "--test")
     partial = tuple(flag.name for flag in definition.flags if flag.partial and flag.field in values)
-    selection = Selection(**_take(values, Selection))
+    selection = Selection(**_pop_fields(values, Selection))
     return RunCommand(selection=selection, partial_flags=partial, **values)

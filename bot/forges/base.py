@@ -1,4 +1,4 @@
-"""What the bot needs from a place where changes live, and the events that come from there."""
+"""The interface that every forge implements, and its events. Events are stored, so keep their field names."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,15 +6,16 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal, Protocol, runtime_checkable
 
-from bot.forges.markers import Marker
+from bot.forges.markers import CommentMarker
 
 StatusState = Literal["pending", "success", "failure"]
-# Anyone with write permission can edit another's text, and a listed review does not show whether it was.
+# Why a command is not run. Anyone with write permission can edit another person's comment, so edited text is
+# not trusted. `maybe_edited` is for a review found by polling, where GitHub does not show edits.
 Objection = Literal["edited", "maybe_edited", "too_old"]
 
 
 class ForgeError(Exception):
-    """A call failed, before or after it took effect. The message holds no secret."""
+    """A call to the forge failed, though it may have taken effect. The message holds no secret."""
 
     def __init__(
         self,
@@ -26,9 +27,9 @@ class ForgeError(Exception):
         timed_out: bool = False,
     ) -> None:
         super().__init__(message)
-        # The HTTP status of the refusal, if there was one.
+        # The HTTP status, if there was a response.
         self.status = status
-        # The same call can never work, as when a name is invalid.
+        # Retrying cannot help, for example because a name is invalid.
         self.permanent = permanent
         # The seconds that a rate limit asks us to wait.
         self.retry_after = retry_after
@@ -37,16 +38,16 @@ class ForgeError(Exception):
 
     @property
     def refused(self) -> bool:
-        """Say whether the forge rejected the call, which therefore had no effect.
+        """Whether the forge rejected the call, which therefore had no effect.
 
-        That may pass: a suspended App, an IP allow list and a lagging replica give 403, 404 and 422.
+        It may be temporary: a suspended App, an IP allow list or a lagging replica causes 403, 404 or 422.
         """
         return self.status is not None and 300 <= self.status < 500 and self.retry_after is None
 
 
 @dataclass(frozen=True, kw_only=True)
 class PullRequest:
-    """A pull request as its forge sees it now. `number` is text, since a checkout's is a branch's name."""
+    """A pull request's current state. `number` is a string, since for a checkout it is the branch name."""
 
     repository: str
     number: str
@@ -67,7 +68,7 @@ class Commented:
     kind: Literal["commented"] = "commented"
     repository: str
     number: str
-    # A number. A review's begins with `review-`, and a line comment's with `line-`.
+    # GitHub's id, prefixed with `review-` for a review and with `line-` for a line comment.
     comment_id: str
     author: str
     body: str
@@ -76,15 +77,15 @@ class Commented:
     from_app: bool = False
     # The commit that a review was written about.
     reviewed: str | None = None
-    # Why a command in it is answered but not obeyed.
+    # If set, a command in it gets a refusal and is not run.
     objection: Objection | None = None
-    # From a terminal: the command's words as the shell split them, which are read in place of `body`.
+    # A terminal's command line, which is parsed instead of `body`.
     arguments: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class PullRequestChanged:
-    """A pull request was opened, pushed to, retargeted, closed or reopened, and had this head then."""
+    """A pull request was opened, pushed to, retargeted, closed or reopened. `head` is as of that moment."""
 
     kind: Literal["pull_request_changed"] = "pull_request_changed"
     repository: str
@@ -105,12 +106,12 @@ Event = Commented | PullRequestChanged | BranchPushed
 
 @dataclass(frozen=True, kw_only=True)
 class Fetched:
-    """A git repository on this machine that holds what was asked for."""
+    """A local git repository that holds the fetched commits."""
 
     path: Path
     # Holds no credentials.
     clone_url: str
-    # The branch's tip; None where there is no such branch.
+    # None if the branch does not exist.
     branch_tip: str | None
 
 
@@ -133,7 +134,7 @@ class Status:
 
 @dataclass(frozen=True, kw_only=True)
 class ShownStatus:
-    """The status that a commit has on the forge now."""
+    """A commit's status as read back from the forge."""
 
     state: str
     description: str
@@ -144,71 +145,71 @@ class ShownStatus:
 
 @dataclass(frozen=True, kw_only=True)
 class Reply:
-    """One of the bot's own comments, as it stands on the forge."""
+    """One of the bot's own comments, as read back from the forge."""
 
     comment_id: str
     body: str
-    marker: Marker
+    marker: CommentMarker
 
 
 class Forge(Protocol):
-    """Every method may be called from any thread, never retries or waits, and fails with `ForgeError`."""
+    """Every method is thread-safe, never retries or sleeps, and raises `ForgeError` on failure."""
 
     def login(self) -> str:
-        """Name the account that the bot's comments appear under."""
+        """Return the account that the bot's comments appear under."""
 
     def pull_request(self, repository: str, number: str) -> PullRequest: ...
 
     def can_write(self, repository: str, login: str) -> bool: ...
 
     def fetch(self, repository: str, *, branch: str, number: str | None = None) -> Fetched:
-        """Bring a branch, and a pull request's head, to this machine. Commits fetched earlier stay."""
+        """Fetch a branch and, with `number`, a pull request's head. Commits fetched earlier are kept."""
 
     def comments_since(self, repository: str, since: datetime) -> Sequence[Commented]:
-        """List, oldest first, others' pull request comments that were made or edited since then."""
+        """List pull request comments made or edited since then, oldest first, without the bot's own."""
 
     def pull_requests_since(self, repository: str, since: datetime) -> Sequence[PullRequest]:
         """List the pull requests, open or not, on which anything has happened since then."""
 
     def branch_tips(self, repository: str, prefix: str) -> Mapping[str, str]:
-        """Give the commit of each branch whose name begins like this."""
+        """Return the tip of each branch whose name starts with `prefix`."""
 
     def forget_commits(self, repository: str, *, keep: Collection[str]) -> None:
-        """Let go of the fetched commits that are neither recent nor in the history of one to keep."""
+        """Prune the fetched commits that are neither recent nor reachable from `keep`."""
 
-    def post_comment(self, thread: Thread, body: str) -> str:
-        """Post a comment and give its id."""
+    def post_comment(self, target: Thread, body: str) -> str:
+        """Post a comment and return its id."""
 
-    def edit_comment(self, thread: Thread, comment_id: str, body: str) -> None: ...
+    def edit_comment(self, target: Thread, comment_id: str, body: str) -> None: ...
 
-    def find_comment(self, thread: Thread, marker: str) -> str | None:
-        """Give the id of the bot's own comment that ends with `marker`."""
+    def find_comment(self, target: Thread, marker: str) -> str | None:
+        """Return the id of the bot's own comment that ends with `marker`."""
 
     def set_status(self, repository: str, commit: str, status: Status) -> None: ...
 
 
 @runtime_checkable
 class HostedForge(Forge, Protocol):
-    """A forge with a state of its own, which can come to differ from the database. A checkout has none."""
+    """A forge that stores comments and statuses, which can drift from the database. A checkout is not one."""
 
     def current_name(self, repository: str) -> str:
-        """Give the name that a repository has now, which differs after a rename or a transfer."""
+        """Return the repository's current name, which changes with a rename or a transfer."""
 
     def reviews_since(self, repository: str, number: str, since: datetime) -> Sequence[Commented]:
         """List a pull request's reviews and line comments that were submitted or edited since then."""
 
-    def replies(self, thread: Thread, *, since: datetime | None = None) -> Sequence[Reply]:
+    def replies(self, target: Thread, *, since: datetime | None = None) -> Sequence[Reply]:
         """List the bot's own comments, oldest first. `since` may leave out those not touched since then."""
 
-    def delete_comment(self, thread: Thread, comment_id: str) -> None: ...
+    def delete_comment(self, target: Thread, comment_id: str) -> None: ...
 
     def status(self, repository: str, commit: str, context: str) -> ShownStatus | None: ...
 
     def same_status(self, shown: ShownStatus, status: Status) -> bool:
-        """Say whether `shown` is what sending `status` leads to."""
+        """Return whether `shown` equals `status`, allowing for the forge's limits on text."""
 
     def same_body(self, reply: Reply, body: str) -> bool:
-        """Say whether `reply` is what sending `body` leads to."""
+        """Return whether `reply` has this body, allowing for the forge's limits on text."""
 
     def distrust_mirror(self, repository: str) -> None:
-        """Have the next fetch check every object of the local copy, and rebuild it if it is damaged."""
+        """Make the next fetch check every object of the local copy, and rebuild it if it is damaged."""

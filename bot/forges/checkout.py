@@ -16,7 +16,7 @@ from pipelines.git import Git, GitError
 from pipelines.worker.protocol.junit import is_report
 from pipelines.worker.workspace.folder import is_environment
 
-# With a fixed author and date, the same files on the same HEAD are always the same commit.
+# With a fixed author and date, the same files on the same HEAD always get the same commit hash.
 _SNAPSHOT_IDENTITY = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -26,17 +26,17 @@ _SNAPSHOT_IDENTITY = {
 
 @dataclass(frozen=True, kw_only=True)
 class CheckoutForge:
-    """The checkout as it was at one moment. The terminal prints the replies, so none is sent anywhere."""
+    """A snapshot of the checkout. Posting does nothing, since the terminal prints the replies itself."""
 
     root: Path
-    # The git folder, which a repository's work trees share.
+    # The path of the common git directory, so that all worktrees of a repository share their results.
     repository: str
     branch: str
     head: str
     base_branch: str
     base_tip: str | None
     user: str
-    # Their uncommitted changes are not in `head`: a commit can only name another commit there.
+    # Submodules with uncommitted changes. `head` lacks those changes, since it records only their commits.
     dirty_submodules: tuple[str, ...]
 
     @property
@@ -74,21 +74,21 @@ class CheckoutForge:
     def forget_commits(self, repository: str, *, keep: Collection[str]) -> None:
         pass
 
-    def post_comment(self, thread: Thread, body: str) -> str:
+    def post_comment(self, target: Thread, body: str) -> str:
         return "terminal"
 
-    def edit_comment(self, thread: Thread, comment_id: str, body: str) -> None:
+    def edit_comment(self, target: Thread, comment_id: str, body: str) -> None:
         pass
 
-    def find_comment(self, thread: Thread, marker: str) -> str | None:
+    def find_comment(self, target: Thread, marker: str) -> str | None:
         return None
 
     def set_status(self, repository: str, commit: str, status: Status) -> None:
         pass
 
 
-def open_checkout(folder: Path, *, base: str | None, leave_out: Sequence[Path] = ()) -> CheckoutForge:
-    """Look at the checkout around a folder. `leave_out` are our own outputs, which may lie inside it."""
+def open_checkout(folder: Path, *, base: str | None, exclude: Sequence[Path] = ()) -> CheckoutForge:
+    """Snapshot the checkout that contains `folder`. `exclude` lists stagebot's own output paths."""
     try:
         top = Git(folder).run("rev-parse", "--show-toplevel")
     except FileNotFoundError:
@@ -101,10 +101,10 @@ def open_checkout(folder: Path, *, base: str | None, leave_out: Sequence[Path] =
     git = Git(Path(top))
     committed = git.resolve("HEAD")
     named = git.ask("symbolic-ref", "--quiet", "HEAD")
-    # Detached commits have nothing to do with each other, so none may vouch for another.
+    # Each detached commit counts as its own branch, so that unrelated commits do not share a gate.
     branch = named.removeprefix("refs/heads/") if named else f"detached at {committed}"
-    base_branch, base_tip = _base(git, base) or (branch, committed)
-    head, dirty_submodules = _snapshot(git, committed, leave_out)
+    base_branch, base_tip = _find_base(git, base) or (branch, committed)
+    head, dirty_submodules = _snapshot(git, committed, exclude)
     return CheckoutForge(
         root=git.path,
         repository=str((git.path / git.run("rev-parse", "--git-common-dir")).resolve()),
@@ -117,8 +117,9 @@ def open_checkout(folder: Path, *, base: str | None, leave_out: Sequence[Path] =
     )
 
 
-def _base(git: Git, named: str | None) -> tuple[str, str] | None:
-    for reference in [named] if named else _likely_bases(git):
+def _find_base(git: Git, named: str | None) -> tuple[str, str] | None:
+    """Return the base branch's name and tip: those of `--base`, or of the first candidate that exists."""
+    for reference in [named] if named else _base_candidates(git):
         if tip := git.resolve(reference):
             full = (
                 git.ask("rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", reference) or tip
@@ -131,29 +132,29 @@ def _base(git: Git, named: str | None) -> tuple[str, str] | None:
     return None
 
 
-def _likely_bases(git: Git) -> Iterator[str]:
+def _base_candidates(git: Git) -> Iterator[str]:
     yield "refs/remotes/origin/HEAD"
     yield from (f"refs/heads/{name}" for name in ("main", "master", "trunk", "develop"))
-    # Git records no default branch for a repository that is no clone, but it knows which was left first.
+    # With no origin/HEAD and none of the usual names, use the first branch in the reflog.
     moves = git.ask("log", "--walk-reflogs", "--format=%gs", "HEAD", "--") or ""
     if left := re.findall(r"^checkout: moving from (\S+) to ", moves, re.MULTILINE):
         yield f"refs/heads/{left[-1]}"
 
 
-def _snapshot(git: Git, parent: str | None, leave_out: Sequence[Path]) -> tuple[str, tuple[str, ...]]:
+def _snapshot(git: Git, parent: str | None, exclude: Sequence[Path]) -> tuple[str, tuple[str, ...]]:
     """Make a commit of the working tree without touching the index, HEAD or any branch.
 
-    Give it with the submodules whose files differ from what it holds.
+    Return the commit, and the submodules that have uncommitted changes.
     """
     index = git.path / git.run("rev-parse", "--git-path", "index")
     with tempfile.TemporaryDirectory() as scratch:
         env = {"GIT_INDEX_FILE": f"{scratch}/index"}
         if index.exists():
-            # The copy keeps git's record of unchanged files, and the time by which git judges that record.
+            # Copying the index saves rehashing unchanged files. Git needs its mtime to spot racy edits.
             shutil.copy2(index, env["GIT_INDEX_FILE"])
         try:
             git.run("add", "--update", env=env)
-            if new := "".join(f"{path}\0" for path in _new_files(git, env, leave_out)):
+            if new := "".join(f"{path}\0" for path in _new_files(git, env, exclude)):
                 git.run("update-index", "--add", "--replace", "--remove", "-z", "--stdin", env=env, given=new)
         except GitError as error:
             raise InputError(f"the working tree cannot be read: {error}") from None
@@ -168,35 +169,35 @@ def _snapshot(git: Git, parent: str | None, leave_out: Sequence[Path]) -> tuple[
     return commit, dirty
 
 
-def _new_files(git: Git, env: Mapping[str, str], leave_out: Sequence[Path]) -> list[str]:
-    """List the untracked files, less those that nobody would commit and not every repository ignores."""
+def _new_files(git: Git, env: Mapping[str, str], exclude: Sequence[Path]) -> list[str]:
+    """List the untracked files, except bytecode, virtual environments, JUnit reports and `exclude`."""
     listing = git.run("ls-files", "-z", "--others", "--exclude-standard", "--exclude=__pycache__/", env=env)
     paths = listing.split("\0")[:-1]
     programs = (path.removesuffix("bin/python") for path in paths if path.endswith("/bin/python"))
     environments = [folder for folder in programs if is_environment(git.path / folder)]
-    ours = (os.path.relpath(path.resolve(), git.path) for path in leave_out)
+    ours = (os.path.relpath(path.resolve(), git.path) for path in exclude)
     unwanted = (*environments, *(f"{path}/" for path in ours))
     return [
         path
         for path in paths
-        # A closing slash marks another repository, of which no job gets anything.
+        # A trailing slash marks a nested repository, which jobs do not get.
         if not path.endswith("/") and not f"{path}/".startswith(unwanted) and not is_report(git.path / path)
     ]
 
 
 def _dirty_submodules(git: Git, env: Mapping[str, str]) -> tuple[str, ...]:
-    # A stray clone inside the checkout is no submodule, and no job gets any of it.
+    # Only paths in .gitmodules count. Jobs do not get other nested repositories at all.
     settings = git.ask("config", "--file", ".gitmodules", "-z", "--get-regexp", r"\.path$") or ""
     declared = {row.partition("\n")[2] for row in settings.split("\0")[:-1]}
     if not declared:
         return ()
     # Without optional locks, git leaves the submodules' own indexes alone.
-    untouched = {**env, "GIT_OPTIONAL_LOCKS": "0"}
-    differing = git.run("diff-files", "-z", "--name-only", "--ignore-submodules=none", env=untouched)
+    no_locks = {**env, "GIT_OPTIONAL_LOCKS": "0"}
+    differing = git.run("diff-files", "-z", "--name-only", "--ignore-submodules=none", env=no_locks)
     return tuple(path for path in differing.split("\0") if path in declared and _is_dirty(git.path / path))
 
 
 def _is_dirty(submodule: Path) -> bool:
-    """Importing a submodule's code leaves compiled files there, which are no change."""
-    words = ("status", "--porcelain", "--untracked-files=all", "--ignore-submodules=none")
-    return Git(submodule).ask("--no-optional-locks", *words, "--", ":(exclude,glob)**/__pycache__/**") != ""
+    """Return whether it has uncommitted changes, ignoring the bytecode that importing it leaves behind."""
+    options = ("status", "--porcelain", "--untracked-files=all", "--ignore-submodules=none")
+    return Git(submodule).ask("--no-optional-locks", *options, "--", ":(exclude,glob)**/__pycache__/**") != ""

@@ -1,7 +1,7 @@
 """The hidden last line of each of the bot's comments.
 
-It finds a comment whose posting was not acknowledged. It also names the command that the comment answers,
-so the forge still knows what was answered when the database has been restored from a backup.
+If posting a comment times out, the bot searches for the marker so as not to post it twice. The marker also
+names the command that was answered, so that none is run again after the database is restored from a backup.
 """
 
 import re
@@ -11,7 +11,7 @@ from typing import NamedTuple
 _MARKER = re.compile(r"<!-- stagebot:[0-9a-f]{16}(?: re:(\S+))? -->")
 
 
-class Marker(NamedTuple):
+class CommentMarker(NamedTuple):
     text: str
     # The id of the command's comment.
     answers: str | None
@@ -21,6 +21,6 @@ def new_marker(*, answers: str | None = None) -> str:
     return f"<!-- stagebot:{secrets.token_hex(8)}{f' re:{answers}' if answers else ''} -->"
 
 
-def read_marker(body: str) -> Marker | None:
+def read_marker(body: str) -> CommentMarker | None:
     match = _MARKER.fullmatch(body.rstrip().rpartition("\n")[2])
-    return Marker(match[0], match[1]) if match else None
+    return CommentMarker(match[0], match[1]) if match else None

@@ -3,7 +3,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from bot.home import home
 from bot.replies.style import ReplyStyle
 from bot.settings import load_settings
 from pipelines.errors import InputError
@@ -63,8 +62,7 @@ def test_no_setting_keeps_a_trailing_blank(load, monkeypatch, tmp_path, ending):
 
     assert settings == load(**values)
     assert (settings.webhook_secret.get_secret_value(), settings.page_token) == ('"quotes and all"', None)
-    monkeypatch.setenv("STAGEBOT_HOME", f"{tmp_path}{ending}")
-    assert home() == tmp_path
+    assert load(HOME=f"{tmp_path}{ending}").home == tmp_path
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Reads the settings that connect the service to GitHub. What is wrong with them is an `InputError`."""
+"""Checks the GitHub settings and builds the forge from them. A wrong setting raises `InputError`."""
 
 from pathlib import Path
 
@@ -8,7 +8,6 @@ from pipelines.errors import InputError
 
 
 def is_wanted(settings: Settings) -> bool:
-    """Say whether anything about GitHub is set. Without, the service only shows pages."""
     return settings.uses_github
 
 
@@ -25,7 +24,7 @@ def require_repositories(settings: Settings) -> None:
 
 
 def key_file(settings: Settings) -> str | None:
-    """Give the App's key as it is set, if that is a path."""
+    """Return STAGEBOT_GITHUB_APP_KEY if it is a file's path rather than the key itself."""
     key = settings.github_app_key.get_secret_value() if settings.github_app_key else ""
     return key if key and "PRIVATE KEY" not in key else None
 

@@ -1,17 +1,18 @@
-"""Builds the parts that the settings name."""
+"""Opens the database and builds the executor that the settings name."""
 
 import logging
 import shlex
 import shutil
 
-from bot.home import home_problem
 from bot.service import logs
 from bot.service.context import StoreContext
-from bot.settings import PREFIX, Settings, load_settings
+from bot.settings import PREFIX, Settings, home_problem, load_settings
 from bot.store.database import Database
 from pipelines.errors import InputError
 from pipelines.executors.base import Executor
+from pipelines.executors.jenkins import JenkinsExecutor
 from pipelines.executors.local import LocalExecutor
+from pipelines.executors.slurm import SlurmExecutor
 
 
 def open_database(settings: Settings) -> Database:
@@ -21,7 +22,7 @@ def open_database(settings: Settings) -> Database:
         raise InputError(f"STAGEBOT_HOME cannot be made: {error}") from None
     if settings.database_url is None and (problem := home_problem(settings.home)):
         raise InputError(problem)
-    # What a command's loops log goes here, unless it sets up a log of its own, as `serve` does.
+    # Commands that configure no logging, which is all but `serve`, still get warnings with secrets masked.
     logging.lastResort = logs.handler(
         settings.home, logs.Formatter(settings.secrets, "stagebot: %(message)s")
     )
@@ -35,7 +36,7 @@ def open_desk() -> StoreContext:
 
 
 def make_executor(settings: Settings, *, terminal: bool) -> Executor:
-    # A terminal's tests are its user's own, and get that user's environment as plain pytest would.
+    # In a terminal the tests are the user's own, so they get the whole environment, as with plain pytest.
     pass_env = None if terminal else settings.pass_env
     if settings.executor == "local":
         return LocalExecutor(
@@ -53,13 +54,13 @@ def make_executor(settings: Settings, *, terminal: bool) -> Executor:
         ) from None
 
 
-def jenkins_account(settings: Settings, *, complaint: str) -> tuple[str, str, str]:
-    """Give the URL, user and token, or refuse with `complaint` and the names of those that are unset."""
+def jenkins_account(settings: Settings, *, error_prefix: str) -> tuple[str, str, str]:
+    """Return the URL, user and token. If any is unset, raise `error_prefix` followed by the missing names."""
     url, user, token = settings.jenkins_url, settings.jenkins_user, settings.jenkins_token
     if not (url and user and token):
         values = {"URL": url, "USER": user, "TOKEN": token}
         unset = ", ".join(f"{PREFIX}JENKINS_{name}" for name, value in values.items() if not value)
-        raise InputError(f"{complaint} {unset}")
+        raise InputError(f"{error_prefix} {unset}")
     return url, user, token.get_secret_value()
 
 
@@ -69,10 +70,7 @@ def _jenkins(settings: Settings, *, terminal: bool) -> Executor:
             f"Jenkins's agents cannot reach the commits of this checkout: set {PREFIX}EXECUTOR=local, "
             "or push and comment /bot run"
         )
-    # Imported here, as is Slurm's, so that a command which runs locally starts fast.
-    from pipelines.executors.jenkins import JenkinsExecutor
-
-    url, user, token = jenkins_account(settings, complaint=f"{PREFIX}EXECUTOR is jenkins, which needs")
+    url, user, token = jenkins_account(settings, error_prefix=f"{PREFIX}EXECUTOR is jenkins, which needs")
     return JenkinsExecutor(
         settings.home,
         url=url,
@@ -85,8 +83,6 @@ def _jenkins(settings: Settings, *, terminal: bool) -> Executor:
 
 
 def _slurm(settings: Settings, pass_env: tuple[str, ...] | None) -> Executor:
-    from pipelines.executors.slurm import SlurmExecutor
-
     if not shutil.which("sbatch"):
         raise InputError(f"{PREFIX}EXECUTOR is slurm, and there is no sbatch on the PATH")
     return SlurmExecutor(

@@ -1,113 +1,96 @@
-"""The database, opened so that nothing is made or migrated."""
+"""Checks the database without creating or migrating it."""
 
 import os
 import sqlite3
 import time
-from contextlib import closing
 from pathlib import Path
 
-from sqlalchemy import Connection, inspect, make_url
+from sqlalchemy import URL, Connection
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from bot.cli.doctor.findings import CheckResult, Findings, error, ok, unverified, warning
+from bot.cli.common.read_only_database import connect_read_only, parse_url, schema_version, sqlite_file
+from bot.cli.doctor.check_result import CheckResult, CheckResults, error, ok, unverified, warning
 from bot.cli.doctor.machine import why_not_writable
 from bot.settings import Settings
-from bot.store.connection import cause_of, open_engine, shown_url
+from bot.store.connection import cause_of, shown_url
 from bot.store.database import SCHEMA_VERSION
 
-_VERSION = "SELECT version_num FROM alembic_version"
-# Less than the silence after which a check is given up.
+# Less than the 20 s time-out of a whole check.
 _INTEGRITY_SECONDS = 15
 _RESTORE = "Restore a backup, or move it away to start afresh."
 _URL_FIX = "Write STAGEBOT_DATABASE_URL as in docs/operate/deployment.md, with %40 for an @ in the password."
 
 
-def check(settings: Settings) -> Findings:
+def check(settings: Settings) -> CheckResults:
     try:
-        url = make_url(settings.database)
-    except (ArgumentError, ValueError):
-        url = None
-    # After a bare @ the rest of the password is read as the host or the name, which errors would quote.
-    if url is None or (url.host and "@" in f"{url.host}{url.database}"):
-        yield error("STAGEBOT_DATABASE_URL is not a URL that can be read", _URL_FIX)
-    elif url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
-        yield _sqlite(Path(str(url.database)).absolute())
-    else:
-        yield from _postgres(settings.database)
+        url = parse_url(settings.database)
+    except ArgumentError as problem:
+        yield error(str(problem), _URL_FIX)
+        return
+    yield _sqlite(url, path) if (path := sqlite_file(url)) else _postgres(url)
 
 
-def _sqlite(path: Path) -> CheckResult:
+def _sqlite(url: URL, path: Path) -> CheckResult:
     if reason := why_not_writable(path.parent):
         return error(f"SQLite cannot keep {path}: {reason}", "Give the folder to this user.")
     if not path.exists():
-        return _format(f"SQLite at {path}", None)
+        return _check_version(f"SQLite at {path}", None)
     if not os.access(path, os.R_OK | os.W_OK):
         return error(f"this user cannot write to {path}", "Give the file to this user.")
-    # Even a reader would leave the write-ahead log's files behind. Without them, nobody has it open.
-    mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
     try:
-        with closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)) as connection:
-            made = connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'").fetchone()
-            row = connection.execute(_VERSION).fetchone() if made else None
+        with connect_read_only(url) as connection:
+            version = schema_version(connection)
             deadline = time.monotonic() + _INTEGRITY_SECONDS
-            connection.set_progress_handler(lambda: time.monotonic() > deadline, 100)
-            [damage] = connection.execute("PRAGMA integrity_check(1)").fetchone()
-    except sqlite3.Error as problem:
-        if problem.sqlite_errorcode == sqlite3.SQLITE_INTERRUPT:
+            connection.connection.set_progress_handler(lambda: time.monotonic() > deadline, 100)
+            damage = connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar()
+    except DBAPIError as problem:
+        if getattr(problem.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_INTERRUPT:
             return unverified(
                 f"{path} is too large to be checked for damage in {_INTEGRITY_SECONDS} seconds",
                 "Run `PRAGMA integrity_check` on it with the sqlite3 program.",
             )
-        return error(f"{path} cannot be read: {problem}", _RESTORE)
+        return error(f"{path} cannot be read: {cause_of(problem)}", _RESTORE)
     if damage != "ok":
         return error(f"{path} is corrupt: {damage}", _RESTORE)
-    return _format(f"SQLite at {path}", row and row[0])
+    return _check_version(f"SQLite at {path}", version)
 
 
-def _postgres(url: str) -> Findings:
+def _postgres(url: URL) -> CheckResult:
+    name = shown_url(url.set(drivername="postgresql"))
     try:
-        engine = open_engine(url)
+        with connect_read_only(url) as connection:
+            return _postgres_state(connection, name)
     except ArgumentError as problem:
-        yield error(f"STAGEBOT_DATABASE_URL cannot be used: {problem}", "See docs/operate/deployment.md.")
-        return
-    name = shown_url(engine.url.set(drivername="postgresql"))
-    try:
-        with engine.connect() as connection:
-            yield from _postgres_state(connection, name)
+        return error(f"STAGEBOT_DATABASE_URL cannot be used: {problem}", "See docs/operate/deployment.md.")
     except DBAPIError as problem:
-        yield error(
+        return error(
             f"{name} cannot be opened: {cause_of(problem)}",
             "Check that the server is up and has the role and database. See docs/operate/deployment.md.",
         )
-    finally:
-        engine.dispose()
 
 
-def _postgres_state(connection: Connection, name: str) -> Findings:
+def _postgres_state(connection: Connection, name: str) -> CheckResult:
     encoding, read_only, may_create = connection.exec_driver_sql(
         "SELECT current_setting('server_encoding'), current_setting('transaction_read_only'),"
         " has_schema_privilege(current_schema(), 'CREATE')"
     ).one()
     if encoding != "UTF8":
-        yield error(
-            f"{name} is not in UTF-8", "Make it anew with `createdb --encoding=UTF8 --template=template0`."
+        return error(
+            f"{name} is not in UTF-8", "Recreate it with `createdb --encoding=UTF8 --template=template0`."
         )
-        return
-    made = inspect(connection).has_table("alembic_version")
-    version = connection.exec_driver_sql(_VERSION).scalar() if made else None
     if read_only == "on":
-        yield error(f"{name} is read-only", "Name the primary server, and a role that may write.")
-    elif not may_create:
-        complain = warning if version == SCHEMA_VERSION else error
-        yield complain(
+        return error(f"{name} is read-only", "Name the primary server, and a role that may write.")
+    version = schema_version(connection)
+    if not may_create:
+        report = warning if version == SCHEMA_VERSION else error
+        return report(
             f"the role may not make tables in {name}, as the first start and an upgrade do",
             "Make it the database's owner: ALTER DATABASE ... OWNER TO ....",
         )
-    else:
-        yield _format(name, version)
+    return _check_version(name, version)
 
 
-def _format(name: str, version: str | None) -> CheckResult:
+def _check_version(name: str, version: str | None) -> CheckResult:
     if version is None:
         return ok(f"{name} has no tables yet; stagebot makes them when it first needs them")
     if version > SCHEMA_VERSION:

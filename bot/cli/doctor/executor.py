@@ -1,13 +1,12 @@
-"""The executor: whether it answers, and which stages it can run."""
+"""Checks that the local or Slurm executor works, and which stages it can run. Jenkins has its own file."""
 
 import functools
 import shlex
 import shutil
 
-from bot.cli.common import github
 from bot.cli.common.wiring import make_executor
 from bot.cli.doctor import jenkins
-from bot.cli.doctor.findings import Findings, error, ok, unverified, warning
+from bot.cli.doctor.check_result import CheckResults, error, ok, unverified, warning
 from bot.cli.doctor.stages import Tables, check_support
 from bot.replies.markup import count
 from bot.settings import Settings
@@ -19,7 +18,7 @@ from pipelines.executors.slurm.survey import SlurmSurvey
 _SLURM_PROGRAMS = ("sbatch", "squeue", "scontrol", "scancel")
 
 
-def check(settings: Settings, tables: Tables) -> Findings:
+def check(settings: Settings, tables: Tables) -> CheckResults:
     try:
         executor = make_executor(settings, terminal=False)
     except InputError:
@@ -31,11 +30,11 @@ def check(settings: Settings, tables: Tables) -> Findings:
         yield from jenkins.check(settings, executor, tables)
     else:
         yield from _slurm(settings, tables)
-    if not tables and github.is_wanted(settings):
+    if not tables and settings.uses_github:
         yield unverified("which stages it can run", "No stage table could be read; see above.")
 
 
-def _local(settings: Settings, executor: Executor, tables: Tables) -> Findings:
+def _local(settings: Settings, executor: Executor, tables: Tables) -> CheckResults:
     if shutil.which("bash"):
         yield ok("local: jobs run on this machine, as this user")
     else:
@@ -44,11 +43,11 @@ def _local(settings: Settings, executor: Executor, tables: Tables) -> Findings:
         tables,
         lambda stage: executor.support(stage).obstacle,
         fix="Use a machine that has it, or mark the platform `optional`.",
-        serves=github.is_wanted(settings),
+        for_service=settings.uses_github,
     )
 
 
-def _slurm(settings: Settings, tables: Tables) -> Findings:
+def _slurm(settings: Settings, tables: Tables) -> CheckResults:
     if absent := [program for program in _SLURM_PROGRAMS if not shutil.which(program)]:
         yield error(f"there is no {', '.join(absent)} on the PATH", "Install all of Slurm's client commands.")
         return
@@ -69,19 +68,19 @@ def _slurm(settings: Settings, tables: Tables) -> Findings:
     )
 
 
-def _cluster(survey: SlurmSurvey, tables: Tables) -> Findings:
+def _cluster(survey: SlurmSurvey, tables: Tables) -> CheckResults:
     partitions = survey.layout().partitions
     yield ok(f"Slurm answers, and has {count(len(partitions), 'partition')}: {', '.join(partitions)}")
     fix = "Correct STAGEBOT_SLURM_OPTIONS, or the platform's `label`, which names its partition."
 
-    # Stages that ask for the same need one question between them.
+    # Cached, so that Slurm is asked once for all stages that request the same resources.
     @functools.cache
     def refusal(platform: Platform, gpus: int, nodes: int, minutes: float) -> str | None:
         stage = Stage(name="any", platform=platform, gpus=gpus, nodes=nodes, timeout_minutes=minutes)
         return survey.refusal(stage)
 
     yield from check_support(
-        tables, lambda s: refusal(s.platform, s.gpus, s.nodes, s.timeout_minutes), fix=fix, serves=True
+        tables, lambda s: refusal(s.platform, s.gpus, s.nodes, s.timeout_minutes), fix=fix, for_service=True
     )
     if not tables:
         reason = survey.refusal(Stage(name="any", platform=Platform(name="any")))

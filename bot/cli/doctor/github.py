@@ -1,13 +1,13 @@
-"""GitHub: who the bot is there, and what it may do in each repository."""
+"""Checks that the bot can sign in to GitHub and has the permissions that it needs in each repository."""
 
 from dataclasses import replace
 
 from bot.cli.common import github
-from bot.cli.doctor import gate, stuck, webhooks
-from bot.cli.doctor.findings import CheckResult, Findings, error, ok, unverified, warning
+from bot.cli.doctor import required_status, stuck, webhooks
+from bot.cli.doctor.check_result import CheckResult, CheckResults, error, ok, unverified, warning
 from bot.cli.doctor.stages import CHECK_FIX, Tables
 from bot.forges.base import ForgeError
-from bot.forges.github.installation_check import PERMISSIONS, Account, InstallationCheck, lacking
+from bot.forges.github.installation_check import PERMISSIONS, Account, InstallationCheck, missing_permissions
 from bot.forges.github.payloads import App, RepositoryDetails
 from bot.replies.markup import count
 from bot.settings import Settings
@@ -20,34 +20,34 @@ from pipelines.errors import InputError
 _UNREACHABLE = "See that STAGEBOT_GITHUB_API_URL can be reached from here. On Enterprise it ends in /api/v3."
 
 
-def check(settings: Settings, tables: Tables) -> Findings:
-    """Add each repository's stage table to `tables` on the way."""
-    if not github.is_wanted(settings):
+def check(settings: Settings, tables: Tables) -> CheckResults:
+    """Check GitHub, and add each repository's stage table to `tables`."""
+    if not settings.uses_github:
         yield ok("not set up, so it was not asked; the terminal's commands do not need it")
         return
     yield from stuck.check(settings)
     try:
-        survey = InstallationCheck(github.make_forge(settings).connection)
+        reader = InstallationCheck(github.make_forge(settings).client)
     except InputError:
         yield unverified("it was not asked", "Correct its settings first; see above.")
         return
     try:
-        bot = survey.app() if settings.github_app_id else survey.account()
+        bot = reader.app() if settings.github_app_id else reader.account()
     except ForgeError as problem:
         yield _not_signed_in(problem, as_app=bool(settings.github_app_id))
         return
     if isinstance(bot, App):
         yield ok(f"the key is that of the App {bot.slug}")
-        yield from webhooks.check_app(settings, survey, bot)
+        yield from webhooks.check_app(settings, reader, bot)
     else:
         yield ok(f"the token is {bot.login}'s")
     for name in settings.repositories:
         try:
-            for finding in _repository(settings, survey, bot, name, tables):
+            for finding in _repository(settings, reader, bot, name, tables):
                 yield replace(finding, message=f"{name}: {finding.message}")
         except ForgeError as problem:
             yield _failed(f"{name}: the rest was not checked", problem, _UNREACHABLE)
-            # Each of the others would be waited for in vain too.
+            # GitHub is unreachable or rate-limited, so the remaining repositories would fail too.
             if problem.status is None or problem.retry_after:
                 if rest := settings.repositories[settings.repositories.index(name) + 1 :]:
                     yield unverified(f"{', '.join(rest)}: not asked", "Run this again once GitHub answers.")
@@ -70,20 +70,20 @@ def _not_signed_in(problem: ForgeError, *, as_app: bool) -> CheckResult:
 
 
 def _repository(
-    settings: Settings, survey: InstallationCheck, bot: App | Account, name: str, tables: Tables
-) -> Findings:
+    settings: Settings, reader: InstallationCheck, bot: App | Account, name: str, tables: Tables
+) -> CheckResults:
     try:
         if isinstance(bot, App):
-            installation = survey.installation(name)
+            installation = reader.installation(name)
             if installation.suspended_at:
                 yield error(
                     "the App is suspended", "Unsuspend it in the owner's settings, under GitHub Apps."
                 )
                 return
-            yield _app_rights(bot, installation.permissions)
+            yield _app_permissions(bot, installation.permissions)
             yield from webhooks.check_installation(bot, installation)
             yield from _commit_comments(settings, installation.permissions)
-        details = survey.repository(name)
+        details = reader.repository(name)
     except ForgeError as problem:
         if not problem.refused:
             raise
@@ -100,27 +100,27 @@ def _repository(
     if details.archived:
         yield error("it is archived, so it takes no comment or status", "Unarchive it, or stop serving it.")
     if isinstance(bot, Account):
-        yield _account_rights(survey, bot, details)
-        yield from webhooks.check_repository(settings, survey, name)
-    yield _fetching(survey, details)
-    yield _stage_table(survey, details, tables)
-    yield gate.check(settings, survey, details, app_id=bot.id if isinstance(bot, App) else None)
+        yield _account_permissions(reader, bot, details)
+        yield from webhooks.check_repository(settings, reader, name)
+    yield _fetching(reader, details)
+    yield _stage_table(reader, details, tables)
+    yield required_status.check(settings, reader, details, app_id=bot.id if isinstance(bot, App) else None)
 
 
-def _listed(permissions: dict[str, str]) -> str:
+def _as_text(permissions: dict[str, str]) -> str:
     return ", ".join(f"{name} ({level})" for name, level in permissions.items())
 
 
-def _app_rights(app: App, granted: dict[str, str]) -> CheckResult:
-    if not (missing := lacking(granted)):
+def _app_permissions(app: App, granted: dict[str, str]) -> CheckResult:
+    if not (missing := missing_permissions(granted)):
         return ok("the App has the permissions that it needs")
     fix = "The repository's owner must accept the App's new permissions, in its settings under GitHub Apps."
-    if unasked := lacking(app.permissions):
-        fix = f"Add {_listed(unasked)} in the App's settings, under Permissions & events. {fix}"
-    return error(f"the App lacks {_listed(missing)}", fix)
+    if not_requested := missing_permissions(app.permissions):
+        fix = f"Add {_as_text(not_requested)} in the App's settings, under Permissions & events. {fix}"
+    return error(f"the App lacks {_as_text(missing)}", fix)
 
 
-def _commit_comments(settings: Settings, granted: dict[str, str]) -> Findings:
+def _commit_comments(settings: Settings, granted: dict[str, str]) -> CheckResults:
     if settings.post_merge_branches and not settings.failure_issue and granted.get("contents") == "read":
         yield unverified(
             "that post-merge failures can be reported on their commits, which may need contents (write)",
@@ -128,40 +128,43 @@ def _commit_comments(settings: Settings, granted: dict[str, str]) -> Findings:
         )
 
 
-def _account_rights(survey: InstallationCheck, account: Account, details: RepositoryDetails) -> CheckResult:
+def _account_permissions(
+    reader: InstallationCheck, account: Account, details: RepositoryDetails
+) -> CheckResult:
     if details.permissions is not None and not details.permissions.push:
         return error(f"{account.login} may not set statuses", "Give the account the Write role.")
     enough = {"repo"} if details.private else {"repo", "public_repo"}
     if account.scopes is not None and not account.scopes & enough:
         return error("the token lacks the scope repo", "Add it to the token, in the account's settings.")
     try:
-        survey.try_reading(details.full_name, login=account.login)
+        reader.try_reading(details.full_name, login=account.login)
     except ForgeError as problem:
         if not problem.refused:
             raise
         return error(
-            f"the token may not read all that it must: {problem}", f"Give it {_listed(PERMISSIONS)}."
+            f"the token may not read all that it must: {problem}",
+            f"Give it {_as_text(PERMISSIONS)}.",
         )
     if account.scopes is None or details.permissions is None:
         return unverified(
             "the token can read; whether it may write, GitHub does not tell",
-            f"See in the token's settings that it has {_listed(PERMISSIONS)}.",
+            f"See in the token's settings that it has {_as_text(PERMISSIONS)}.",
         )
     return ok(f"{account.login} may write, and the token's scopes allow it")
 
 
-def _fetching(survey: InstallationCheck, details: RepositoryDetails) -> CheckResult:
+def _fetching(reader: InstallationCheck, details: RepositoryDetails) -> CheckResult:
     try:
-        survey.try_fetching(details)
+        reader.try_fetching(details)
     except ForgeError as problem:
         return error(str(problem), "See that the bot may read contents, and that git can reach that address.")
     return ok(f"git can fetch {details.clone_url}")
 
 
-def _stage_table(survey: InstallationCheck, details: RepositoryDetails, tables: Tables) -> CheckResult:
+def _stage_table(reader: InstallationCheck, details: RepositoryDetails, tables: Tables) -> CheckResult:
     branch = details.default_branch
     try:
-        data = survey.file(details.full_name, STAGE_TABLE)
+        data = reader.file(details.full_name, STAGE_TABLE)
     except ForgeError as problem:
         return unverified(f"the stage table of {branch}: {problem}", CHECK_FIX)
     if data is None:
@@ -176,7 +179,7 @@ def _stage_table(survey: InstallationCheck, details: RepositoryDetails, tables: 
 
 
 def _working_tree_only(table: StageTable, branch: str) -> CheckResult | None:
-    """Find what works for `stagebot run` because the working tree holds it, and no commit does."""
+    """Warn of a stage that needs uncommitted files, which `stagebot run` has but the service does not."""
     for stage in table.stages:
         inside = stage.python and "/" in stage.python and not stage.python.startswith("/")
         if not stage.setup and (inside or stage.borrow):

@@ -1,10 +1,10 @@
-"""Jenkins: the account, the job, and the agents of each platform."""
+"""Checks the Jenkins account, the job, and that each platform has an agent."""
 
 import functools
 from typing import Any
 from urllib.parse import quote
 
-from bot.cli.doctor.findings import CheckResult, Findings, error, ok, unverified, warning
+from bot.cli.doctor.check_result import CheckResult, CheckResults, error, ok, unverified, warning
 from bot.cli.doctor.stages import Tables, check_support
 from bot.cli.jenkins import jenkins_client
 from bot.settings import Settings
@@ -17,13 +17,13 @@ _JOB_TREE = "buildable,property[parameterDefinitions[name,defaultParameterValue[
 _INSTALL = "Run `stagebot jenkins install`."
 
 
-def check(settings: Settings, executor: Executor, tables: Tables) -> Findings:
+def check(settings: Settings, executor: Executor, tables: Tables) -> CheckResults:
     client = jenkins_client(settings)
     try:
         client.read("queue/", "items[id]")
         yield ok(f"Jenkins at {client.url} accepts {settings.jenkins_user}")
         job = _read_job(client)
-        yield _judge_job(settings.jenkins_job, job)
+        yield _check_job(settings.jenkins_job, job)
         yield from _agents(client, executor, tables, allowed=_allowed_agents(job or {}))
     except JenkinsError as problem:
         fixes: dict[int | None, str] = {
@@ -49,7 +49,7 @@ def _read_job(client: Client) -> dict[str, Any] | None:
         raise
 
 
-def _judge_job(name: str, job: dict[str, Any] | None) -> CheckResult:
+def _check_job(name: str, job: dict[str, Any] | None) -> CheckResult:
     if job is None:
         return error(f"there is no job {name} that this account can see", _INSTALL)
     declared = declared_names(job)
@@ -63,16 +63,16 @@ def _judge_job(name: str, job: dict[str, Any] | None) -> CheckResult:
 
 
 def _allowed_agents(job: dict[str, Any]) -> str:
-    """Give the label that `stagebot jenkins install --agents` left in the job."""
+    """Return the label that `stagebot jenkins install --agents` stored in the job."""
     declared = (one for part in job.get("property", []) for one in part.get("parameterDefinitions", []))
     defaults = {one["name"]: (one.get("defaultParameterValue") or {}).get("value") for one in declared}
     return str(defaults.get(AGENTS) or "")
 
 
-def _agents(client: Client, executor: Executor, tables: Tables, *, allowed: str) -> Findings:
+def _agents(client: Client, executor: Executor, tables: Tables, *, allowed: str) -> CheckResults:
     @functools.cache
     def lack_of_agents(label: str | None) -> str | None:
-        # As the Jenkinsfile joins them.
+        # The same label expression as the Jenkinsfile builds.
         expression = " && ".join(f"({part})" for part in (allowed, label) if part)
         if not expression:
             return None
@@ -83,6 +83,6 @@ def _agents(client: Client, executor: Executor, tables: Tables, *, allowed: str)
         return executor.support(stage).obstacle or lack_of_agents(stage.platform.label)
 
     fix = "Add an agent, or correct the platform's `label` or `stagebot jenkins install --agents`."
-    yield from check_support(tables, obstacle, fix=fix, serves=True)
+    yield from check_support(tables, obstacle, fix=fix, for_service=True)
     if not tables and (reason := lack_of_agents(None)):
         yield warning(reason, fix)

@@ -1,4 +1,4 @@
-"""This machine: the home folder, git and the GPUs."""
+"""Checks this machine's home folder, git and GPUs."""
 
 import os
 import re
@@ -7,26 +7,27 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
-from bot.cli.doctor.findings import Findings, error, ok, unverified, warning
+from bot.cli.doctor.check_result import CheckResults, error, ok, unverified, warning
 from bot.settings import Settings
+from pipelines.git import Git, GitError
 from pipelines.worker.errors import InfrastructureError
 from pipelines.worker.workspace.gpus import visible_gpus
 
-# The first to take settings from the environment, which is how it gets the token.
+# The first version that reads configuration from the environment, which is how git gets the token.
 _OLDEST_GIT = (2, 31)
 _GIT_SECONDS = 10
 _LEAST_FREE_GB = 1
 
 
 def why_not_writable(folder: Path) -> str | None:
-    """Say why files could not be made in a folder that may not exist yet, without making one."""
+    """Return why files cannot be created in a folder, which need not exist yet. Nothing is created."""
     existing = _nearest_existing(folder)
-    if not os.path.isdir(existing):  # noqa: PTH112, since Path raises where it may not look
+    if not os.path.isdir(existing):  # noqa: PTH112, since Path.is_dir raises without permission
         return f"{existing} is not a folder"
     return None if os.access(existing, os.W_OK | os.X_OK) else f"this user cannot write to {existing}"
 
 
-def check_home(home: Path) -> Findings:
+def check_home(home: Path) -> CheckResults:
     if reason := why_not_writable(home):
         yield error(
             f"{home} cannot be used: {reason}", "Give it to this user, or set STAGEBOT_HOME to another."
@@ -44,34 +45,26 @@ def check_home(home: Path) -> Findings:
         )
 
 
-def check_git() -> Findings:
+def check_git() -> CheckResults:
     fix = "Install git {}.{} or later.".format(*_OLDEST_GIT)
     try:
-        said = subprocess.run(
-            ["git", "--version"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            check=True,
-            timeout=_GIT_SECONDS,
-        ).stdout.strip()
+        output = Git(Path("/"), timeout=_GIT_SECONDS).run("--version").strip()
     except FileNotFoundError:
         yield error("there is no git on the PATH", fix)
         return
-    except (OSError, subprocess.SubprocessError) as problem:
+    except (OSError, GitError, subprocess.TimeoutExpired) as problem:
         yield error(f"git does not run: {problem}", fix)
         return
-    version = re.search(r"(\d+)\.(\d+)", said)
+    version = re.search(r"(\d+)\.(\d+)", output)
     if version is None:
-        yield unverified(f"git gives no version that can be read: {said}", fix)
+        yield unverified(f"git gives no version that can be read: {output}", fix)
     elif (int(version[1]), int(version[2])) < _OLDEST_GIT:
-        yield error(f"{said} is too old", fix)
+        yield error(f"{output} is too old", fix)
     else:
-        yield ok(said)
+        yield ok(output)
 
 
-def check_gpus(settings: Settings) -> Findings:
+def check_gpus(settings: Settings) -> CheckResults:
     if settings.executor != "local":
         yield unverified(
             f"jobs use the GPUs of {settings.executor.title()}'s machines, which cannot be seen from here",

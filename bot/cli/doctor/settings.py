@@ -1,4 +1,4 @@
-"""The settings by themselves, before anything is asked."""
+"""Checks the STAGEBOT_* variables, without contacting any server."""
 
 import os
 import re
@@ -8,21 +8,21 @@ from urllib.parse import urlsplit
 
 from bot.cli.common import github
 from bot.cli.common.wiring import make_executor
-from bot.cli.doctor.findings import Findings, error, ok, warning
+from bot.cli.doctor.check_result import CheckResults, error, ok, warning
 from bot.replies.markup import count
 from bot.settings import PREFIX, Settings, load_settings
 from pipelines.errors import InputError
 from pipelines.suggest import nearest
 
-_KNOWN = [PREFIX + name.upper() for name in Settings.model_fields]
-# A Jenkins agent reads these, and may be this very machine.
-_AGENTS_OWN = (f"{PREFIX}DOCKER_OPTIONS", f"{PREFIX}GPU_LOCKS")
-_NAMED = re.compile(rf"^{PREFIX}\w+", re.MULTILINE)
+_SETTING_NAMES = [PREFIX + name.upper() for name in Settings.model_fields]
+# These are not settings, but a Jenkins agent on this machine reads them.
+_AGENT_VARIABLES = (f"{PREFIX}DOCKER_OPTIONS", f"{PREFIX}GPU_LOCKS")
+_NAME_IN_ERROR = re.compile(rf"^{PREFIX}\w+", re.MULTILINE)
 _REFERENCE = "docs/reference/settings.md lists the variables."
 
 
-def read_what_can_be() -> tuple[Settings, list[str]]:
-    """Give the settings with the default in place of each wrong one, and what is wrong with those."""
+def load_with_defaults() -> tuple[Settings, list[str]]:
+    """Load the settings, using the default for each invalid variable. Also return the error messages."""
     problems: list[str] = []
     set_aside: dict[str, str] = {}
     try:
@@ -30,7 +30,7 @@ def read_what_can_be() -> tuple[Settings, list[str]]:
             try:
                 return load_settings(), problems
             except InputError as problem:
-                named = _NAMED.findall(str(problem))
+                named = _NAME_IN_ERROR.findall(str(problem))
                 if not (wrong := [name for name in os.environ if name.upper() in named]):
                     raise
                 problems += str(problem).splitlines()
@@ -39,31 +39,31 @@ def read_what_can_be() -> tuple[Settings, list[str]]:
         os.environ.update(set_aside)
 
 
-def check(settings: Settings, unreadable: Sequence[str]) -> Findings:
+def check(settings: Settings, load_errors: Sequence[str]) -> CheckResults:
     findings = [
-        *(error(text, "Correct or unset it. The checks below go by its default.") for text in unreadable),
+        *(error(text, "Correct or unset it. The checks below go by its default.") for text in load_errors),
         *_unknown_names(),
-        *_refusals(settings),
+        *_startup_errors(settings),
         *_public_url(settings),
-        *_exposure(settings),
+        *_exposed_credentials(settings),
     ]
-    given = sum(name.upper() in _KNOWN for name, value in os.environ.items() if value)
+    given = sum(name.upper() in _SETTING_NAMES for name, value in os.environ.items() if value)
     yield from findings or [ok(f"{count(given, 'variable')} set" if given else "all are at their defaults")]
 
 
-def _unknown_names() -> Findings:
+def _unknown_names() -> CheckResults:
     for name in sorted(os.environ):
-        if name.upper().startswith(PREFIX) and name.upper() not in (*_KNOWN, *_AGENTS_OWN):
+        if name.upper().startswith(PREFIX) and name.upper() not in (*_SETTING_NAMES, *_AGENT_VARIABLES):
             # The prefix would make any two names look alike.
-            likely = nearest(name[len(PREFIX) :], [known.removeprefix(PREFIX) for known in _KNOWN])
+            likely = nearest(name[len(PREFIX) :], [known.removeprefix(PREFIX) for known in _SETTING_NAMES])
             fix = f"Did you mean {PREFIX}{likely}?" if likely else f"Unset it. {_REFERENCE}"
             yield warning(f"{name} is no setting, and is ignored", fix)
 
 
-def _refusals(settings: Settings) -> Findings:
-    """Give every reason for which `stagebot serve` would not start, where it stops at the first."""
+def _startup_errors(settings: Settings) -> CheckResults:
+    """Report every reason why `stagebot serve` would not start. `serve` itself stops at the first."""
     steps: list[Callable[[Settings], object]] = [partial(make_executor, terminal=False)]
-    if github.is_wanted(settings):
+    if settings.uses_github:
         steps += [github.webhook_secret, github.require_repositories, github.make_forge]
     for step in steps:
         try:
@@ -72,7 +72,7 @@ def _refusals(settings: Settings) -> Findings:
             yield error(str(problem), f"Until then `stagebot serve` does not start. {_REFERENCE}")
 
 
-def _public_url(settings: Settings) -> Findings:
+def _public_url(settings: Settings) -> CheckResults:
     if settings.public_url and urlsplit(settings.public_url).scheme == "http" and settings.page_token:
         yield warning(
             f"{PREFIX}PUBLIC_URL is plain HTTP, so the page token travels unencrypted",
@@ -84,9 +84,9 @@ def _is_root() -> bool:
     return os.geteuid() == 0
 
 
-def _exposure(settings: Settings) -> Findings:
-    """Name what would hand the bot's own credentials to a pull request's code."""
-    if not github.is_wanted(settings) or settings.executor == "jenkins":
+def _exposed_credentials(settings: Settings) -> CheckResults:
+    """Warn of a set-up that would let a pull request's code read the bot's credentials."""
+    if not settings.uses_github or settings.executor == "jenkins":
         return
     if _is_root():
         yield warning(

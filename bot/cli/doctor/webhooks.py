@@ -1,8 +1,8 @@
-"""Whether GitHub's webhooks reach the service. The poll finds what they miss, so nothing here is an error."""
+"""Checks that GitHub's webhooks reach the service. Problems are only warnings, since polling catches up."""
 
 from urllib.parse import urlsplit
 
-from bot.cli.doctor.findings import Findings, ok, unverified, warning
+from bot.cli.doctor.check_result import CheckResults, ok, unverified, warning
 from bot.forges.base import ForgeError
 from bot.forges.github.installation_check import Hook, InstallationCheck
 from bot.forges.github.payloads import App, Installation
@@ -12,16 +12,16 @@ from bot.settings import Settings
 _ROUTE = "/webhook"
 
 
-def check_app(settings: Settings, survey: InstallationCheck, app: App) -> Findings:
+def check_app(settings: Settings, reader: InstallationCheck, app: App) -> CheckResults:
     try:
-        hook = survey.app_hook(app)
+        hook = reader.app_hook(app)
     except ForgeError as problem:
         yield unverified(f"the App's webhook: {problem}", _how_to_add(settings, "the App's"))
     else:
-        yield from _judge(settings, hook, "the App's")
+        yield from _check_hook(settings, hook, "the App's")
 
 
-def check_installation(app: App, installation: Installation) -> Findings:
+def check_installation(app: App, installation: Installation) -> CheckResults:
     if waiting := [event for event in EVENTS if event in app.events and event not in installation.events]:
         yield warning(
             f"the installation does not send {', '.join(waiting)}",
@@ -29,10 +29,10 @@ def check_installation(app: App, installation: Installation) -> Findings:
         )
 
 
-def check_repository(settings: Settings, survey: InstallationCheck, name: str) -> Findings:
+def check_repository(settings: Settings, reader: InstallationCheck, name: str) -> CheckResults:
     fix = _how_to_add(settings, "the repository's")
     try:
-        hooks = survey.hooks(name)
+        hooks = reader.hooks(name)
     except ForgeError as problem:
         why = "only an administrator may list them" if problem.refused else problem
         yield unverified(f"its webhooks: {why}", fix)
@@ -40,7 +40,7 @@ def check_repository(settings: Settings, survey: InstallationCheck, name: str) -
     # Other services' webhooks are listed too, and may have the same path.
     candidates = [hook for hook in hooks if urlsplit(hook.config.url).path.endswith(_ROUTE)]
     if ours := [hook for hook in candidates if hook.config.url == _address(settings)] or candidates:
-        yield from _judge(settings, ours[0], "the repository's")
+        yield from _check_hook(settings, ours[0], "the repository's")
     else:
         yield unverified(f"none of its own webhooks leads to {_ROUTE}; its organization's are not shown", fix)
 
@@ -53,8 +53,8 @@ def _how_to_add(settings: Settings, whose: str) -> str:
     return f"In {whose} settings, an active webhook must send {', '.join(EVENTS)} to {_address(settings)}."
 
 
-def _judge(settings: Settings, hook: Hook, whose: str) -> Findings:
-    # The rest of an address may be another service's secret.
+def _check_hook(settings: Settings, hook: Hook, whose: str) -> CheckResults:
+    # Show only the host, because the rest of the URL may hold another service's secret.
     parts = urlsplit(hook.config.url)
     name, fix = f"the webhook to {parts.hostname or 'nowhere'}", _how_to_add(settings, whose)
     same_secret = f"Give it the value of STAGEBOT_WEBHOOK_SECRET as its secret, in {whose} settings."

@@ -1,4 +1,4 @@
-"""`stagebot init`: a first `test_lists/`, from the repository's tests and this machine's GPUs."""
+"""`stagebot init`: writes a first `test_lists/` from the repository's tests and this machine's GPUs."""
 
 import argparse
 import glob
@@ -9,10 +9,10 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bot.cli import SUMMARIES
-from bot.cli.common.repository import DiskFiles, new_parser, tell, working_tree
-from bot.cli.common.saving import save
-from bot.cli.init.find_tests import Survey, best_survey, survey
+from bot.cli.common.arguments import new_parser
+from bot.cli.common.output import print_note
+from bot.cli.common.working_tree import DiskFiles, save_file, working_tree
+from bot.cli.init.find_tests import FoundTests, find_tests, find_with_best_python
 from bot.cli.init.ignored_files import files_to_borrow
 from bot.replies.markup import count
 from pipelines.catalog.formats.starter_files import WAIVERS_TEXT, Starter
@@ -27,7 +27,7 @@ _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "pyte
 
 
 def main(argv: Sequence[str]) -> int:
-    parser = new_parser("init", SUMMARIES["init"])
+    parser = new_parser("init")
     parser.add_argument(
         "--python",
         metavar="PATH",
@@ -38,15 +38,15 @@ def main(argv: Sequence[str]) -> int:
     files = DiskFiles(working_tree(args.repo_root).root.resolve())
     root = files.root
     _require_no_table(root)
-    project = root if args.repo_root else _project(root)
-    found, python = _survey(root, project, args)
+    project = root if args.repo_root else _project_folder(root)
+    found, python = _find_tests(root, project, args)
     if not (found.tests or found.failures or args.setup):
         raise InputError(f"pytest finds no test in {project}; write one, or give --repo-root")
 
-    borrow, left = files_to_borrow(root, found)
+    borrow, unborrowed = files_to_borrow(root, found)
     if args.setup:
-        # It is taken to build such files, and might not if it found them there.
-        borrow, left = [], [*borrow, *left]
+        # Assume that the set-up builds these files. It might skip the build if they were already there.
+        borrow, unborrowed = [], [*borrow, *unborrowed]
     starter = Starter(
         list_name=_free_list_name(files),
         targets=_targets(root, found),
@@ -58,15 +58,15 @@ def main(argv: Sequence[str]) -> int:
     texts = {
         f"{OUR_FOLDER}/test-db/{starter.list_name}.yml": starter.list_text(),
         waiver_path(files): WAIVERS_TEXT,
-        # The table comes last: once it is there, the command will not run again.
+        # Written last, because `init` refuses to run again once the table exists.
         STAGE_TABLE: starter.table_text(),
     }
     for path, text in texts.items():
         if not os.path.lexists(root / path):
-            save(root / path, os.fsencode(text))
+            save_file(root / path, os.fsencode(text))
             print(f"Wrote {os.path.relpath(root / path)}")
-    cautions = _cautions(starter, found, root, left)
-    print(*_summary(starter, found), *cautions, "", _next_step(root), sep="\n")
+    warnings = _warnings(starter, found, root, unborrowed)
+    print(*_summary(starter, found), *warnings, "", _next_step(root), sep="\n")
     return 0
 
 
@@ -79,8 +79,8 @@ def _require_no_table(root: Path) -> None:
         )
 
 
-def _project(root: Path) -> Path:
-    """Give the folder whose tests are meant: the root, unless only a folder of it is a Python project."""
+def _project_folder(root: Path) -> Path:
+    """Return the outermost Python project between the root and the current folder; by default, the root."""
     here = Path.cwd()
     marked = [f for f in (here, *here.parents) if any(os.path.lexists(f / name) for name in _PROJECT_FILES)]
     if marked and root not in marked and not (root / ".git").exists():
@@ -90,26 +90,26 @@ def _project(root: Path) -> Path:
     return next((folder for folder in reversed(marked) if folder.is_relative_to(root)), root)
 
 
-def _survey(root: Path, project: Path, args: argparse.Namespace) -> tuple[Survey, str | None]:
-    """Give what pytest sees, and the interpreter as the table is to name it."""
+def _find_tests(root: Path, project: Path, args: argparse.Namespace) -> tuple[FoundTests, str | None]:
+    """Return the collected tests, and the value for `python` in the stage table."""
     if args.python is None:
-        found, lacks = best_survey(root, project)
-        for lack in lacks:
-            tell(f"Passed over: {lack}")
+        found, reasons = find_with_best_python(root, project)
+        for reason in reasons:
+            print_note(f"Passed over: {reason}")
         own = found.environment == Path(sys.prefix)
         return found, None if own else _from_root(found.python, root)
     named = shutil.which(args.python) or shutil.which(root / args.python)
     if named is None and args.setup and os.sep in args.python:
-        # The set-up is to create it, so all that can be learnt now is where the tests are.
-        return survey(root, project, Path(sys.executable)), _from_root(root / args.python, root)
+        # The set-up will create that interpreter, so use stagebot's own just to locate the tests.
+        return find_tests(root, project, Path(sys.executable)), _from_root(root / args.python, root)
     if named is None:
         raise InputError(f"--python {args.python}: there is no such program")
-    found = survey(root, project, Path(named).absolute())
+    found = find_tests(root, project, Path(named).absolute())
     return found, _from_root(found.python, root)
 
 
 def _from_root(python: Path, root: Path) -> str:
-    # The interpreter itself is a link to one that lacks the environment's packages.
+    # Resolve only the folder: a venv's python is a symlink to an interpreter without the venv's packages.
     place = python.parent.resolve() / python.name
     return str(place.relative_to(root) if place.is_relative_to(root) else python)
 
@@ -121,14 +121,14 @@ def _free_list_name(files: DiskFiles) -> str:
     return next(name for name in names if name not in taken and not os.path.lexists(folder / f"{name}.yml"))
 
 
-def _targets(root: Path, found: Survey) -> list[str]:
-    """Name what plain pytest looks through, so that a test file added later is run too."""
+def _targets(root: Path, found: FoundTests) -> list[str]:
+    """Return the paths that plain pytest searches, so that test files added later are run too."""
     places = (
         os.path.relpath(found.project / place, root)
         for named in found.named_paths
         for place in sorted(glob.iglob(named, root_dir=found.project, recursive=True))  # noqa: PTH207
     )
-    # Git keeps no empty folder, and a job would miss it.
+    # Leave out empty folders: git does not store them, so they would be missing in a job.
     targets = [
         place
         for place in dict.fromkeys(places)
@@ -141,11 +141,11 @@ def _gpus() -> dict[int, str]:
     try:
         return {gpu.sm: gpu.name for gpu in visible_gpus(os.environ)}
     except InfrastructureError as error:
-        tell(f"No GPU is used, since {error}")
+        print_note(f"No GPU is used, since {error}")
         return {}
 
 
-def _summary(starter: Starter, found: Survey) -> Iterator[str]:
+def _summary(starter: Starter, found: FoundTests) -> Iterator[str]:
     tests = f"{count(len(found.tests), 'test')} in {count(len(set(found.tests)), 'file')}"
     place = "" if starter.targets == ["."] else f" under {', '.join(starter.targets)}"
     yield f"  Tests:     {tests}, and any that you add{place}"
@@ -155,7 +155,7 @@ def _summary(starter: Starter, found: Survey) -> Iterator[str]:
         yield f"  Borrowed:  {', '.join(starter.borrow)} (git-ignored, so taken from your working tree)"
 
 
-def _cautions(starter: Starter, found: Survey, root: Path, unborrowed: Sequence[str]) -> Iterator[str]:
+def _warnings(starter: Starter, found: FoundTests, root: Path, unborrowed: Sequence[str]) -> Iterator[str]:
     if found.project != root:
         yield f"A job runs pytest from the repository's root, not from {found.project.relative_to(root)}."
     if unborrowed:

@@ -1,6 +1,6 @@
-"""Runs under an interpreter that may be the tests', from the repository's root. It may be an old one.
+"""Collects tests for `init` as plain pytest would, and writes the result as JSON to `sys.argv[1]`.
 
-It collects as plain pytest would, and writes what it saw to the file that its argument names.
+It runs in a candidate interpreter, which may be old or lack pytest, and starts in the repository's root.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ class _Recorder:
         self._answer = answer
 
     def pytest_load_initial_conftests(self, early_config: Any) -> None:
-        # These are known even if a conftest file cannot be imported.
+        # Read here, because a conftest file that cannot be imported stops pytest before the later hooks.
         self._answer["paths"] = early_config.getini("testpaths")
 
     def pytest_cmdline_main(self, config: Any) -> None:
@@ -31,17 +31,17 @@ class _Recorder:
 
     def pytest_collection_finish(self, session: Any) -> None:
         if session.config.option.pyargs:
-            self._answer["paths"] = [_place_of(name) for name in self._answer["paths"]]
+            self._answer["paths"] = [_module_path(name) for name in self._answer["paths"]]
         self._answer["tests"] = [str(item.path) for item in session.items]
         files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
         self._answer["imported"] = [file for file in files if isinstance(file, str)]
         _save(self._answer)
-        # Plugins would now write their reports over the user's own.
+        # Exit before plugins overwrite the user's report files.
         os._exit(0)
 
 
-def _place_of(name: str) -> str:
-    """Find the folder or file that a name stands for under `--pyargs`."""
+def _module_path(name: str) -> str:
+    """Return the folder or file of a module name given with `--pyargs`."""
     file = getattr(sys.modules.get(name), "__file__", None) or name
     return os.path.relpath(Path(file).parent if file.endswith("__init__.py") else file)
 
@@ -59,10 +59,10 @@ def main() -> None:
         "paths": [],
         "failures": {},
     }
-    question = json.load(sys.stdin)
+    request = json.load(sys.stdin)
     # A job imports from the repository's root, wherever the project is.
-    sys.path[:1] = [str(Path.cwd()), *question["import_roots"]]
-    os.chdir(question["project"])
+    sys.path[:1] = [str(Path.cwd()), *request["import_roots"]]
+    os.chdir(request["project"])
     # pytest-cov erases the data file as it starts.
     os.environ["COVERAGE_FILE"] = sys.argv[1] + ".coverage"
     with contextlib.suppress(ImportError):
@@ -71,8 +71,8 @@ def main() -> None:
         answer["pytest"] = pytest.__version__
         pytest.hookimpl(tryfirst=True)(_Recorder.pytest_load_initial_conftests)
         pytest.hookimpl(tryfirst=True)(_Recorder.pytest_cmdline_main)
-        elsewhere = ["-o", f"cache_dir={sys.argv[1]}.cache", "-o", f"log_file={os.devnull}"]
-        pytest.main(["--collect-only", "-qq", "--maxfail=0", *elsewhere], plugins=[_Recorder(answer)])
+        redirects = ["-o", f"cache_dir={sys.argv[1]}.cache", "-o", f"log_file={os.devnull}"]
+        pytest.main(["--collect-only", "-qq", "--maxfail=0", *redirects], plugins=[_Recorder(answer)])
     _save(answer)
 
 

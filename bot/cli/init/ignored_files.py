@@ -7,26 +7,29 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
-from bot.cli.init.find_tests import Survey
+from bot.cli.init.find_tests import FoundTests
 from pipelines.errors import InputError
 from pipelines.git import Git, GitError
 from pipelines.worker.protocol.matching import containers
 from pipelines.worker.workspace.borrowed_files import borrowed_files
 from pipelines.worker.workspace.folder import is_environment
 
-# Every run reads what is borrowed, and every job copies it. Modules are worth that at any size.
+# Every run hashes the borrowed files and every job copies them, so data is capped. Modules are not.
 MAX_DATA_BYTES = 100 * 2**20
 
 _MODULES = (".py", ".so")
-_LITTER = re.compile(r"(^|/)(\.|__pycache__|node_modules)|(\.(py[co]|log|o|c|cpp|orig|bak|egg-info)|~)$")
-# What follows a compiled module's name differs from one Python and machine to the next.
+_CLUTTER = re.compile(r"(^|/)(\.|__pycache__|node_modules)|(\.(py[co]|log|o|c|cpp|orig|bak|egg-info)|~)$")
+# A compiled module's suffix depends on the Python version and the machine.
 _BUILD_TAG = re.compile(r"\.(cpython|pypy)[\w-]+\.so$")
-_MANY = 3
+_MIN_FILES_FOR_WILDCARD = 3
 
 
-def files_to_borrow(root: Path, found: Survey) -> tuple[list[str], list[str]]:
-    """Give patterns for what is imported or lies in a package or among tests; then for what is too large."""
-    imported = {holder for file in found.imported for holder in containers(file)}
+def files_to_borrow(root: Path, found: FoundTests) -> tuple[list[str], list[str]]:
+    """Return patterns for ignored files that are imported or lie in a package or a test folder.
+
+    The first list is to be borrowed. The second is data too large to borrow without asking.
+    """
+    imported = {folder for file in found.imported for folder in containers(file)}
     test_folders = {PurePosixPath(file).parent for file in set(found.tests)}
     modules: list[str] = []
     data: dict[str, list[str]] = defaultdict(list)
@@ -35,36 +38,38 @@ def files_to_borrow(root: Path, found: Survey) -> tuple[list[str], list[str]]:
         if any(is_environment(root / place) for place in containers(name)):
             continue
         above = reversed(path.parents[:-1])
-        home = next((f for f in above if f in test_folders or (root / f / "__init__.py").exists()), None)
-        if name in imported or (home and name.endswith(_MODULES)):
+        owner = next((f for f in above if f in test_folders or (root / f / "__init__.py").exists()), None)
+        if name in imported or (owner and name.endswith(_MODULES)):
             modules.append(_BUILD_TAG.sub(".*.so", glob.escape(name)))
-        elif home and not _LITTER.search(name):
-            data[f"{glob.escape(str(home))}/**/*{glob.escape(path.suffix)}"].append(name)
+        elif owner and not _CLUTTER.search(name):
+            data[f"{glob.escape(str(owner))}/**/*{glob.escape(path.suffix)}"].append(name)
 
     small: list[str] = []
     large: list[str] = []
-    for wide, names in data.items():
-        alike = len(names) >= _MANY and borrowed_files(root, [wide]) == sorted(names)
-        for pattern in [wide] if alike else map(glob.escape, names):
+    for wildcard, names in data.items():
+        use_wildcard = len(names) >= _MIN_FILES_FOR_WILDCARD and borrowed_files(root, [wildcard]) == sorted(
+            names
+        )
+        for pattern in [wildcard] if use_wildcard else map(glob.escape, names):
             size = sum((root / file).stat().st_size for file in borrowed_files(root, [pattern]))
             (large if size > MAX_DATA_BYTES else small).append(pattern)
     return sorted({*modules, *small}), large
 
 
 def _ignored(root: Path) -> list[str]:
-    """List what git ignores, or would once the folder is a repository. A folder stands for all in it."""
-    words = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    """List what git ignores, or would ignore after `git init`. An ignored folder is listed as one path."""
+    options = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
     git = Git(root)
     try:
         with tempfile.TemporaryDirectory() as scratch:
             env = {} if (root / ".git").exists() else {"GIT_DIR": scratch, "GIT_WORK_TREE": str(root)}
             if env:
                 git.run("init", "--quiet", "--bare", scratch)
-            paths = sorted(git.run(*words, env=env).split("\0")[:-1])
+            paths = sorted(git.run(*options, env=env).split("\0")[:-1])
     except FileNotFoundError:
         raise InputError("git is not installed, and stagebot needs it") from None
     except GitError as error:
         raise InputError(f"{root} cannot be read by git: {error}") from None
-    # Git also names a folder that is not ignored itself, if all that it holds is.
+    # Git also lists a folder that is not ignored itself when all its files are. Drop such folders.
     pairs = itertools.pairwise([*paths, ""])
     return [path.rstrip("/") for path, after in pairs if not (path.endswith("/") and after.startswith(path))]

@@ -1,1 +1,1 @@
-"""`stagebot run` and the other pull request commands, on a local checkout."""
+"""The pull request commands (`run`, `plan`, `status`, `kill`, `skip`, `reuse-pipeline`) in a terminal."""

@@ -1,6 +1,5 @@
-"""The pull request commands on a checkout: the same inbox, handlers and loops as a comment goes through."""
+"""Runs a pull request command on the checkout, through the same inbox, handlers and loops as a comment."""
 
-import fcntl
 import json
 import signal
 import sys
@@ -10,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock
 from sqlalchemy import select, update
 
 from bot.cli.common.wiring import make_executor, open_database
@@ -35,7 +35,7 @@ from bot.service.handlers.event_context import CommandResult, reply_key
 from bot.service.progress.finish import end_key
 from bot.service.progress.gates import gate_of
 from bot.service.progress.reconciler import reconcile
-from bot.settings import load_settings
+from bot.settings import home_problem, load_settings
 from bot.store.changes import ensure_change, live_jobs
 from bot.store.models import Change, ChangeKind, InboxEvent, Message, Pipeline
 from bot.store.results import has_moved, pipeline_view
@@ -45,43 +45,46 @@ from pipelines.executors.base import ExecutorError
 from pipelines.git import GitError
 
 _TICK_SECONDS = 0.03
-# Looking at running jobs takes time from them, so the pause grows to this share of the pipeline's age.
+# Polling takes CPU time from the jobs, so the pause between polls grows to 1% of the pipeline's age.
 _PAUSE_SHARE = 0.01
 _LONGEST_PAUSE_SECONDS = 0.1
+# While no job changes state, the loops run only this often.
 _STEP_SECONDS = 0.5
 _STOP_SECONDS = 30
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-def obey(arguments: Sequence[str], command: Command, options: TerminalOptions) -> int:
-    """Carry out a command, print what came of it, and give the exit status."""
+def execute(arguments: Sequence[str], command: Command, options: TerminalOptions) -> int:
+    """Run a command, print its result, and return the exit status."""
     try:
         terminal = _Terminal(options, starts_jobs=isinstance(command, RunCommand))
-        # Closing it folds SQLite's log into the file, which the process's exit would not.
+        # Closing merges SQLite's write-ahead log into the database file; exiting alone would not.
         with closing(terminal.context.database):
-            return _obey(terminal, arguments, command, options)
+            return _execute(terminal, arguments, command, options)
     except (GitError, ExecutorError) as error:
         raise InputError(str(error)) from None
 
 
-def _obey(terminal: "_Terminal", arguments: Sequence[str], command: Command, options: TerminalOptions) -> int:
-    if terminal.forge.dirty_submodules and _is_about_the_working_tree(command):
+def _execute(
+    terminal: "_Terminal", arguments: Sequence[str], command: Command, options: TerminalOptions
+) -> int:
+    if terminal.forge.dirty_submodules and _uses_working_tree(command):
         raise InputError(refusals.dirty_submodules(terminal.forge.dirty_submodules))
     junit = reports.junit_path(options.junit)
-    with _noting_signals() as signals:
-        answer, reply = terminal.give(arguments)
-        if answer.refused:
+    with _recording_signals() as signals:
+        result, reply = terminal.send(arguments)
+        if result.refused:
             raise InputError(reply)
         if isinstance(command, RunCommand):
-            assert answer.pipeline is not None
-            terminal.follow(answer.pipeline, signals, stream_logs=command.detailed_log)
+            assert result.pipeline is not None
+            terminal.follow(result.pipeline, signals, stream_logs=command.detailed_log)
     terminal.wait_for_stopping_jobs()
 
-    view = answer.plan or terminal.view(answer.pipeline)
+    view = result.plan or terminal.view(result.pipeline)
     gate = terminal.gate(
         view.commit if view and not isinstance(command, StatusCommand) else terminal.forge.head
     )
-    text = reply or terminal.said(end_key(answer.pipeline or 0))
+    text = reply or terminal.message(end_key(result.pipeline or 0))
     print(text, file=sys.stderr if options.json else sys.stdout)
     if view is not None:
         reports.print_logs(view, terminal.context.executor)
@@ -109,22 +112,22 @@ def _explain_missing_base(forge: CheckoutForge, commit: str) -> None:
         )
 
 
-def _is_about_the_working_tree(command: Command) -> bool:
-    meant = command.run if isinstance(command, PlanCommand) else command
+def _uses_working_tree(command: Command) -> bool:
+    inner = command.run if isinstance(command, PlanCommand) else command
     return (
-        meant.commit is None
-        if isinstance(meant, RunCommand | SkipCommand | ReusePipelineCommand)
-        else isinstance(meant, StatusCommand)
+        inner.commit is None
+        if isinstance(inner, RunCommand | SkipCommand | ReusePipelineCommand)
+        else isinstance(inner, StatusCommand)
     )
 
 
 @contextmanager
-def _noting_signals() -> Iterator[list[int]]:
-    """Turn Ctrl-C into a note, so that it cannot cut a step in half and leave a job unaccounted for."""
+def _recording_signals() -> Iterator[list[int]]:
+    """Record signals instead of raising, so that Ctrl-C cannot interrupt a step and leave a job untracked."""
     received: list[int] = []
-    # One that the caller ignores, as nohup does, stays ignored.
-    heeded = [number for number in _SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
-    earlier = {number: signal.signal(number, lambda got, _: received.append(got)) for number in heeded}
+    # A signal that the parent process ignores, as nohup does, stays ignored.
+    handled = [number for number in _SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+    earlier = {number: signal.signal(number, lambda got, _: received.append(got)) for number in handled}
     try:
         yield received
     finally:
@@ -133,15 +136,15 @@ def _noting_signals() -> Iterator[list[int]]:
 
 
 class _Terminal:
-    """One process's hold on the checkout's branch. Several may work on it at once, a step at a time."""
+    """Runs the service's loops for the checkout's branch. A lock lets several terminals take turns."""
 
     def __init__(self, options: TerminalOptions, *, starts_jobs: bool) -> None:
         settings = load_settings()
         if settings.executor == "jenkins" and not starts_jobs:
-            # Jenkins cannot run a checkout's jobs, so any that there are to look at are local.
+            # Jenkins cannot run a checkout's jobs, so any existing jobs of this branch ran locally.
             settings = settings.model_copy(update={"executor": "local"})
         outputs = [settings.home, *([Path(options.junit)] if options.junit else [])]
-        self.forge: CheckoutForge = open_checkout(Path.cwd(), base=options.base, leave_out=outputs)
+        self.forge: CheckoutForge = open_checkout(Path.cwd(), base=options.base, exclude=outputs)
         database = open_database(settings)
         with database.write() as session:
             kind: ChangeKind = "branch" if self.forge.on_base else "pull_request"
@@ -153,12 +156,11 @@ class _Terminal:
             executor=make_executor(settings, terminal=True),
             terminal_change=self._change,
         )
-        self._lock_file = settings.home / "terminals" / f"{self._change}.lock"
-        self._lock_file.parent.mkdir(exist_ok=True)
+        self._file_lock = FileLock(settings.home / "terminals" / f"{self._change}.lock")
         retention.sweep(self.context)
 
-    def give(self, arguments: Sequence[str]) -> tuple[CommandResult, str]:
-        """Put a command through the inbox, and give what came of it with its reply, if it has one yet."""
+    def send(self, arguments: Sequence[str]) -> tuple[CommandResult, str]:
+        """Store a command in the inbox and handle it. Return its result and its reply, which may be empty."""
         context, now = self.context, self.context.now()
         comment = Commented(
             repository=self.forge.repository,
@@ -169,48 +171,48 @@ class _Terminal:
             arguments=tuple(arguments),
             created_at=now,
         )
-        # The lock is held until it is handled, so it is handled here, with this process's view of the files.
-        with self._turn():
+        # Keep the lock until the command is handled. Another terminal would use a different snapshot.
+        with self._lock():
             with context.database.write() as session:
-                # What a terminal that died has left unhandled is wanted by nobody.
-                left = update(InboxEvent).filter_by(change_id=self._change, handled_at=None)
-                session.execute(left.values(handled_at=now))
+                # Discard commands that a crashed terminal left unhandled.
+                unhandled = update(InboxEvent).filter_by(change_id=self._change, handled_at=None)
+                session.execute(unhandled.values(handled_at=now))
                 change = session.get_one(Change, self._change)
                 event = inbox.store(session, change, comment, key=f"terminal:{comment.comment_id}", now=now)
             assert event is not None
             while True:
-                self._take_in()
-                if (answer := processor.handle_next(context, self._change)) is not None:
-                    return answer, self.said(reply_key(event.id))
+                self._collect_results()
+                if (result := processor.handle_next(context, self._change)) is not None:
+                    return result, self.message(reply_key(event.id))
                 time.sleep(_TICK_SECONDS)
 
     def follow(self, pipeline: int, signals: Sequence[int], *, stream_logs: bool) -> None:
-        """Run the loops until the pipeline ends. A signal kills it."""
+        """Run the loops until the pipeline ends. Kill the pipeline if a signal arrives."""
         view = self.view(pipeline)
         assert view is not None
         began = time.monotonic()
         with Progress(self.context, view, stream_logs=stream_logs) as progress:
             while view.state == "running":
                 if signals:
-                    self.give(["kill"])
-                with self._turn():
-                    self._take_in()
+                    self.send(["kill"])
+                with self._lock():
+                    self._collect_results()
                     dispatcher.submit(self.context)
                     processor.step_lane(self.context, self._change)
                 view = self.view(pipeline, unless_unchanged=view) or view
                 progress.show(view)
                 if view.state == "running":
                     pause = max(_TICK_SECONDS, _PAUSE_SHARE * (time.monotonic() - began))
-                    self._wait_for_news(signals, min(pause, _LONGEST_PAUSE_SECONDS))
+                    self._wait_for_a_job(signals, min(pause, _LONGEST_PAUSE_SECONDS))
 
-    def _wait_for_news(self, signals: Sequence[int], pause: float) -> None:
-        """Ask only the executor for a while: stepping the loops at every tick takes a fifth of a core."""
+    def _wait_for_a_job(self, signals: Sequence[int], pause: float) -> None:
+        """Poll only the executor until a job ends. Running all loops at every tick takes 20% of a core."""
         with self.context.database.read() as session:
             live = live_jobs(session, session.get_one(Change, self._change))
         jobs = [job.id for job in live if job.state == "submitted"]
         deadline = time.monotonic() + _STEP_SECONDS
         time.sleep(pause)
-        # The next step meets the same error, and deals with it.
+        # The next step of the loops gets the same error and handles it.
         with suppress(ExecutorError):
             while jobs and not signals and time.monotonic() < deadline:
                 if not {"queued", "running"}.issuperset(self.context.executor.poll(jobs).values()):
@@ -220,8 +222,8 @@ class _Terminal:
     def wait_for_stopping_jobs(self) -> None:
         deadline = time.monotonic() + _STOP_SECONDS
         while time.monotonic() < deadline:
-            with self._turn():
-                self._take_in()
+            with self._lock():
+                self._collect_results()
             with self.context.database.read() as session:
                 jobs = live_jobs(session, session.get_one(Change, self._change))
             if not any(job.stop_requested_at for job in jobs):
@@ -241,16 +243,16 @@ class _Terminal:
         with self.context.database.read() as session:
             return gate_of(self.context, session, session.get_one(Change, self._change), commit)
 
-    def said(self, key: str) -> str:
+    def message(self, key: str) -> str:
         with self.context.database.read() as session:
             return session.scalar(select(Message.body).filter_by(key=key)) or ""
 
-    def _take_in(self) -> None:
+    def _collect_results(self) -> None:
         dispatcher.collect(self.context)
         reconcile(self.context, self._change)
 
-    @contextmanager
-    def _turn(self) -> Iterator[None]:
-        with self._lock_file.open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
+    def _lock(self) -> FileLock:
+        # filelock creates missing folders, so it would replace a home that is gone with an empty one.
+        if problem := home_problem(self.context.settings.home):
+            raise InputError(problem)
+        return self._file_lock

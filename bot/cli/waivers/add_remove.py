@@ -6,9 +6,9 @@ from dataclasses import replace
 from datetime import date
 from typing import Any
 
-from bot.cli.common.describing import waiver_words
-from bot.cli.common.repository import DiskFiles, new_parser, open_catalog, sm_number, tell, working_tree
-from bot.cli.common.saving import save
+from bot.cli.common.arguments import new_parser, sm_number
+from bot.cli.common.output import print_note, waiver_text
+from bot.cli.common.working_tree import DiskFiles, open_catalog, save_file, working_tree
 from pipelines.catalog.formats.text import MAX_FILE_BYTES, CatalogError, decode, did_you_mean
 from pipelines.catalog.formats.waiver_file import MARKERS, parse_subject, parse_waiver, parse_waivers
 from pipelines.catalog.lint.waivers import check_waivers
@@ -19,7 +19,7 @@ from pipelines.catalog.waivers.editing import waiver_line, with_line, without_li
 from pipelines.errors import InputError
 from pipelines.worker.protocol.matching import LITERAL, escape_id
 
-_TYPED = Source("the command line", 1)
+_COMMAND_LINE = Source("the command line", 1)
 _FIELDS = ("scope", "model", "reason", "marker", "owner", "expires", "error")
 _TEST_HELP = "a test id, an entry or a pattern; or a whole line as the file has it"
 
@@ -33,12 +33,12 @@ def edit(action: str, argv: Sequence[str]) -> int:
     files = working_tree(args.repo_root)
     path = waiver_path(files)
     data = files.read(path, limit=MAX_FILE_BYTES + 1) or b""
-    # A file that cannot be read as text is refused before anything is made of it.
+    # Refuse a file that is not valid text before editing it.
     decode(data, path)
     edited, changed = (_add if action == "add" else _remove)(args, files, path, data)
-    save(files.root / path, edited)
+    save_file(files.root / path, edited)
     for waiver in changed:
-        print(f"{'added' if action == 'add' else 'removed'} {waiver_words(waiver, date.today())}")
+        print(f"{'added' if action == 'add' else 'removed'} {waiver_text(waiver, date.today())}")
     return 0
 
 
@@ -48,7 +48,9 @@ def _add_parser() -> argparse.ArgumentParser:
     parser.add_argument("--reason", help="why, such as a link to the bug")
     parser.add_argument("--marker", type=str.upper, choices=MARKERS, help="default: SKIP")
     parser.add_argument("--owner", help="who will lift it")
-    parser.add_argument("--expires", type=_day, metavar="YYYY-MM-DD", help="after this day it is overdue")
+    parser.add_argument(
+        "--expires", type=_iso_date, metavar="YYYY-MM-DD", help="after this day it is overdue"
+    )
     parser.add_argument(
         "--error", metavar="TEXT", help="run the test, and excuse only an error with this text"
     )
@@ -72,37 +74,37 @@ def _sm_range(text: str) -> tuple[int, int]:
     return sm_number(low), sm_number(high if dash else low)
 
 
-def _day(text: str) -> date:
+def _iso_date(text: str) -> date:
     try:
         return date.fromisoformat(text)
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not a date as YYYY-MM-DD") from None
 
 
-def _described(args: argparse.Namespace) -> Waiver:
-    """Read the test argument, with whatever scopes and marker it has, and lay the flags over it."""
+def _waiver_from_arguments(args: argparse.Namespace) -> Waiver:
+    """Parse the test argument, which may be a whole waiver line. Flags override its fields."""
     text = args.test or "*"
     if not all(str(value).isprintable() for value in vars(args).values()):
         raise InputError(
             "a waiver is one line of plain text, so no part of it can hold a line break or a tab"
         )
     findings: list[Finding] = []
-    waiver = parse_waiver(text, _TYPED, findings)
+    waiver = parse_waiver(text, _COMMAND_LINE, findings)
     if waiver is not None and findings:
         raise CatalogError(*findings)
     flags = {key: getattr(args, key, None) for key in _FIELDS} | {"sms": args.sm}
     given: dict[str, Any] = {key: value for key, value in flags.items() if value is not None}
-    return replace(waiver or Waiver(**parse_subject(text, _TYPED)), **given)
+    return replace(waiver or Waiver(**parse_subject(text, _COMMAND_LINE)), **given)
 
 
 def _relative(mapper: Mapper, entry: str) -> str:
-    """Take the tests root off the front of an id or a pattern."""
+    """Strip the tests root from the start of an id or a pattern."""
     relative = mapper.relative(entry.removeprefix(LITERAL))
     return escape_id(relative) if entry.startswith(LITERAL) else relative
 
 
 def _add(args: argparse.Namespace, files: DiskFiles, path: str, data: bytes) -> tuple[bytes, list[Waiver]]:
-    wanted = _described(args)
+    wanted = _waiver_from_arguments(args)
     if args.test is None and wanted.model is None:
         raise InputError("name the test to waive, or a --model")
     if not wanted.reason.strip():
@@ -111,11 +113,11 @@ def _add(args: argparse.Namespace, files: DiskFiles, path: str, data: bytes) -> 
     mapper = Mapper(catalog, files)
     entry = _relative(mapper, wanted.entry)
     if not args.pattern and not entry.startswith(LITERAL) and mapper.is_test_id(entry) is not False:
-        tell("The `*` is taken as part of one test's id; --pattern makes it a wildcard.")
+        print_note("The `*` is taken as part of one test's id; --pattern makes it a wildcard.")
         entry = escape_id(entry)
     wanted = replace(wanted, entry=entry, reason=wanted.reason.strip())
     line = waiver_line(wanted)
-    written = parse_waiver(line, _TYPED, [])
+    written = parse_waiver(line, _COMMAND_LINE, [])
     if written is None or written != wanted or written.reason != wanted.reason:
         raise InputError(f"this line would not read back as given; check its brackets and quotes: {line}")
     edited = with_line(data, line)
@@ -124,12 +126,12 @@ def _add(args: argparse.Namespace, files: DiskFiles, path: str, data: bytes) -> 
         raise InputError(f"{path} has too many lines to take another")
     *earlier, added = waivers
     if added in earlier:
-        raise InputError(f"already waived by {waiver_words(earlier[earlier.index(added)], date.today())}")
+        raise InputError(f"already waived by {waiver_text(earlier[earlier.index(added)], date.today())}")
     alone = Mapper(replace(catalog, waivers=(added,)), files)
     for finding in check_waivers(alone, files, today=date.today()):
         if finding.severity != "note" and not args.force:
             raise InputError(f"{finding.message}\nNothing was added; --force adds it all the same.")
-        tell(finding)
+        print_note(finding)
     return edited, [added]
 
 
@@ -142,12 +144,12 @@ def _remove(args: argparse.Namespace, files: DiskFiles, path: str, data: bytes) 
         if not found:
             raise InputError(f"{path}:{args.line}: there is no waiver on this line")
     elif args.test or args.model:
-        wanted = _described(args)
+        wanted = _waiver_from_arguments(args)
         if all(waiver.entry != wanted.entry for waiver in waivers):
             entry = _relative(Mapper(open_catalog(files), files), wanted.entry)
             escaped = any(waiver.entry == escape_id(entry) for waiver in waivers)
             wanted = replace(wanted, entry=escape_id(entry) if escaped else entry)
-        found = _fitting(wanted, waivers, path, every=args.all)
+        found = _matching(wanted, waivers, path, every=args.all)
     else:
         raise InputError("name the waiver to remove by its test, its --model or its --line")
     return without_lines(data, {waiver.source.line for waiver in found}), found
@@ -157,18 +159,19 @@ def _scopes(waiver: Waiver) -> tuple[object, ...]:
     return (waiver.scope and waiver.scope.lower(), waiver.sms, waiver.model and waiver.model.lower())
 
 
-def _fitting(wanted: Waiver, waivers: Sequence[Waiver], path: str, *, every: bool) -> list[Waiver]:
+def _matching(wanted: Waiver, waivers: Sequence[Waiver], path: str, *, every: bool) -> list[Waiver]:
+    """Select the waivers to remove. An ambiguous match is an error unless `every` is set."""
     same_test = [waiver for waiver in waivers if waiver.entry == wanted.entry]
     if not same_test:
         fix = did_you_mean(wanted.entry, (waiver.entry for waiver in waivers), cutoff=0.8)
         raise InputError(f"{path} has no waiver of {wanted.entry!r}{fix}")
-    fitting = [
+    matching = [
         waiver
         for waiver in same_test
         if all(given in (None, own) for given, own in zip(_scopes(wanted), _scopes(waiver), strict=True))
     ]
-    exact = [waiver for waiver in fitting if _scopes(waiver) == _scopes(wanted)]
-    if fitting and (every or exact or len(fitting) == 1):
-        return fitting if every else exact or fitting
-    lines = "\n".join(waiver_words(waiver, date.today()) for waiver in fitting or same_test)
+    exact = [waiver for waiver in matching if _scopes(waiver) == _scopes(wanted)]
+    if matching and (every or exact or len(matching) == 1):
+        return matching if every else exact or matching
+    lines = "\n".join(waiver_text(waiver, date.today()) for waiver in matching or same_test)
     raise InputError(f"say which of these to remove, by its scope or --line, or give --all:\n{lines}")

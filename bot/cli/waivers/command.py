@@ -1,22 +1,23 @@
-"""`stagebot waivers`: which are in force where, how they differ from a branch's, and what they leave."""
+"""`stagebot waivers`: lists the waivers, compares them with a branch's, or shows the model-by-SM matrix."""
 
 import argparse
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 
-from bot.cli import SUMMARIES
-from bot.cli.common.describing import sm_name, stage_words, waiver_effect, waiver_json, waiver_words
-from bot.cli.common.repository import (
-    DiskFiles,
-    new_parser,
-    open_catalog,
+from bot.cli.common.arguments import new_parser, sm_number
+from bot.cli.common.output import (
+    print_findings,
     print_json,
-    sm_number,
-    tell,
-    tell_findings,
-    working_tree,
+    print_note,
+    sm_name,
+    stage_text,
+    waiver_effect,
+    waiver_json,
+    waiver_text,
 )
+from bot.cli.common.working_tree import DiskFiles, open_catalog, working_tree
+from bot.cli.waivers.add_remove import edit
 from bot.cli.waivers.history import WaiverHistory
 from pipelines.catalog.formats.text import CatalogError
 from pipelines.catalog.load import load_waivers
@@ -25,12 +26,13 @@ from pipelines.catalog.mapping.stage_lookup import nearest_stage, stages_named
 from pipelines.catalog.model import Stage, Waiver
 from pipelines.catalog.waivers.in_force import InForce, matrix
 from pipelines.errors import InputError
+from pipelines.git import Git
 
 _EDITS = ("add", "remove")
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = new_parser("waivers", SUMMARIES["waivers"])
+    parser = new_parser("waivers")
     parser.epilog = (
         "To edit the file, see `stagebot waivers add --help` and `stagebot waivers remove --help`."
     )
@@ -39,27 +41,26 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--stage", help="only those that touch this stage's tests")
     parser.add_argument("--test", metavar="ID", help="only those that touch this test, class, file or folder")
     parser.add_argument("--explain", action="store_true", help="say what each does, and in which stages")
-    form = parser.add_mutually_exclusive_group()
-    form.add_argument("--diff", metavar="REF", help="show those added, lifted or changed since this branch")
-    form.add_argument("--matrix", action="store_true", help="show how far each model is tested on each SM")
+    output = parser.add_mutually_exclusive_group()
+    output.add_argument("--diff", metavar="REF", help="show those added, lifted or changed since this branch")
+    output.add_argument("--matrix", action="store_true", help="show how far each model is tested on each SM")
     parser.add_argument("--json", action="store_true", help="print one JSON list")
     return parser
 
 
 def main(argv: Sequence[str]) -> int:
+    # `add` or `remove` is the first word, or follows `--repo-root`.
     first = argv[0] if argv else ""
-    place = 2 if first == "--repo-root" else int(first.startswith("--repo-root="))
-    if place < len(argv) and argv[place] in _EDITS:
-        from bot.cli.waivers.add_remove import edit
-
-        return edit(argv[place], [*argv[:place], *argv[place + 1 :]])
+    index = 2 if first == "--repo-root" else int(first.startswith("--repo-root="))
+    if index < len(argv) and argv[index] in _EDITS:
+        return edit(argv[index], [*argv[:index], *argv[index + 1 :]])
     parser = _parser()
     args = parser.parse_args(argv)
     if args.matrix and args.test:
         parser.error("--matrix shows whole models, so it takes no --test")
     files = working_tree(args.repo_root)
     mapper = Mapper(open_catalog(files), files)
-    status = tell_findings(mapper.catalog.findings)
+    status = print_findings(mapper.catalog.findings)
     if args.matrix:
         _print_matrix(mapper, args)
     elif args.diff:
@@ -95,31 +96,28 @@ def _print_list(mapper: Mapper, files: DiskFiles, args: argparse.Namespace) -> N
     waivers = in_force.waivers()
     history = WaiverHistory(files.root, mapper.catalog.waivers, today)
     if not waivers:
-        tell("no waiver is in force there")
+        print_note("no waiver is in force there")
     if args.json:
-        stages = ([stage.name for stage in in_force.stages_of(waiver)] for waiver in waivers)
         print_json(
             [
-                waiver_json(one, today) | {"stages": names} | history.json(one)
-                for one, names in zip(waivers, stages, strict=True)
+                waiver_json(waiver, today)
+                | {"stages": [stage.name for stage in in_force.stages_of(waiver)]}
+                | history.json(waiver)
+                for waiver in waivers
             ]
         )
         return
     for waiver in waivers:
-        print(waiver_words(waiver, today) + history.words(waiver))
+        print(waiver_text(waiver, today) + history.summary(waiver))
         if args.explain:
             print(f"  a test that it covers {waiver_effect(waiver)}, unless a later line covers it too")
-            for words in map(stage_words, in_force.stages_of(waiver)):
-                print(f"  in {words}")
-            if not in_force.stages_of(waiver):
-                print("  in no stage")
-            for words in history.explanation(waiver):
-                print(f"  {words}")
+            for stage in [*map(stage_text, in_force.stages_of(waiver))] or ["no stage"]:
+                print(f"  in {stage}")
+            for line in history.probe_lines(waiver):
+                print(f"  {line}")
 
 
 def _waivers_at(files: DiskFiles, ref: str) -> tuple[Waiver, ...]:
-    from pipelines.git import Git
-
     git = Git(files.root)
     if git.ask("rev-parse", "--show-prefix") != "":
         raise InputError(f"--diff needs {files.root} to be the root of a git checkout")
@@ -134,6 +132,7 @@ def _waivers_at(files: DiskFiles, ref: str) -> tuple[Waiver, ...]:
 def _print_diff(mapper: Mapper, files: DiskFiles, args: argparse.Namespace) -> None:
     today = date.today()
     earlier = Mapper(replace(mapper.catalog, waivers=_waivers_at(files, args.diff)), files)
+    # Waivers are equal if only their reason, owner or date differs. Of equal ones, the first is kept.
     old, new = (
         {waiver: waiver for waiver in _in_force(one, args).waivers()[::-1]} for one in (earlier, mapper)
     )
@@ -144,11 +143,11 @@ def _print_diff(mapper: Mapper, files: DiskFiles, args: argparse.Namespace) -> N
         elif (before.reason, before.owner, before.expires) != (waiver.reason, waiver.owner, waiver.expires):
             changes.append(("changed", waiver))
     if not changes:
-        tell(f"the waivers are the same as at {args.diff}")
+        print_note(f"the waivers are the same as at {args.diff}")
     if args.json:
         print_json([{"change": change} | waiver_json(waiver, today) for change, waiver in changes])
     else:
-        print("".join(f"{change:8}{waiver_words(waiver, today)}\n" for change, waiver in changes), end="")
+        print("".join(f"{change:8}{waiver_text(waiver, today)}\n" for change, waiver in changes), end="")
 
 
 def _print_matrix(mapper: Mapper, args: argparse.Namespace) -> None:
@@ -160,7 +159,7 @@ def _print_matrix(mapper: Mapper, args: argparse.Namespace) -> None:
     columns = sorted(sms, key=lambda sm: sm or 0)
     cells = matrix(mapper, models, columns, stages)
     if not models:
-        tell("the stage table names no models; add them under `models`")
+        print_note("the stage table names no models; add them under `models`")
     if args.json:
         print_json(
             [
@@ -182,4 +181,4 @@ def _print_matrix(mapper: Mapper, args: argparse.Namespace) -> None:
             print("  ".join(map(str.ljust, row, widths)).rstrip())
         for cell in cells:
             for waiver in (one for one in cell.waivers if args.explain or one.overdue(today)):
-                print(f"{cell.model} on {sm_name(cell.sm)}: {waiver_words(waiver, today)}")
+                print(f"{cell.model} on {sm_name(cell.sm)}: {waiver_text(waiver, today)}")

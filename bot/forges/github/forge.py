@@ -8,15 +8,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import quote
 
-from pydantic import BaseModel, RootModel
+from pydantic import BaseModel
 
 from bot.forges.base import Commented, Fetched, ForgeError, PullRequest, Reply, ShownStatus, Status, Thread
 from bot.forges.github import payloads
-from bot.forges.github.api import Api
-from bot.forges.github.connection import Connection, repository_name
 from bot.forges.github.credentials import choose_credentials
-from bot.forges.github.limits import fit_comment, fit_description
 from bot.forges.github.mirror import fetch_into, forget_commits
+from bot.forges.github.repository_client import RepositoryClient, repository_name
+from bot.forges.github.rest_client import RestClient
+from bot.forges.github.text_limits import fit_comment, fit_description
 from bot.forges.markers import read_marker
 
 # In a repository's list of comments, only this link tells a pull request's from an issue's.
@@ -27,10 +27,6 @@ class _Permission(BaseModel):
     permission: str
 
 
-class _Created(BaseModel):
-    id: payloads.Id
-
-
 class _Status(BaseModel):
     context: str
     state: str
@@ -39,33 +35,13 @@ class _Status(BaseModel):
     created_at: payloads.Time | None = None
 
 
-class _Statuses(RootModel[list[_Status]]):
-    pass
-
-
-class _Reviews(RootModel[list[payloads.Review]]):
-    pass
-
-
-class _Comments(RootModel[list[payloads.Comment]]):
-    pass
-
-
-class _PullRequests(RootModel[list[payloads.PullRequestPayload]]):
-    pass
-
-
 class _Ref(BaseModel):
     ref: payloads.Name
     object: payloads.PullRequestHead
 
 
-class _Refs(RootModel[list[_Ref]]):
-    pass
-
-
 class GitHubForge:
-    """Acts with a token, or as the App with this id and PEM key.
+    """Authenticates with `token`, or as the App with `app_id` and the PEM key `app_key`.
 
     Construction makes no request, and raises `ValueError` for a setting that cannot work.
     """
@@ -80,39 +56,36 @@ class GitHubForge:
         app_key: str | None = None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        api = Api(api_url, clock=clock)
-        self.connection = Connection(
-            api, choose_credentials(api, token=token, app_id=app_id, app_key=app_key)
-        )
+        rest = RestClient(api_url, clock=clock)
+        credentials = choose_credentials(rest, token=token, app_id=app_id, app_key=app_key)
+        self.client = RepositoryClient(rest, credentials)
         self._mirrors = mirrors.absolute()
         self._login: str | None = None
-        self._distrusted: set[str] = set()
+        self._mirrors_to_verify: set[str] = set()
 
     def login(self) -> str:
         if self._login is None:
-            self._login = self.connection.credentials.login()
+            self._login = self.client.credentials.login()
         return self._login
 
     def current_name(self, repository: str) -> str:
-        return self.connection.current_name(repository)
+        return self.client.current_name(repository)
 
     def pull_request(self, repository: str, number: str) -> PullRequest:
-        found = self.connection.send("GET", repository, f"/pulls/{_number(number)}").read(
-            payloads.PullRequestPayload
-        )
-        return _pull_request(repository, found)
+        response = self.client.send("GET", repository, f"/pulls/{_number(number)}")
+        return _pull_request(repository, response.read(payloads.PullRequestPayload))
 
     def pull_requests_since(self, repository: str, since: datetime) -> Sequence[PullRequest]:
         since = since.replace(microsecond=0)
         query = {"state": "all", "sort": "updated", "direction": "desc"}
-        listed = self.connection.pages(repository, "/pulls", query, _PullRequests)
+        listed = self.client.pages(repository, "/pulls", payloads.PullRequestPayload, **query)
         recent = itertools.takewhile(lambda found: found.updated_at >= since, listed)
         return [_pull_request(repository, found) for found in recent]
 
     def branch_tips(self, repository: str, prefix: str) -> Mapping[str, str]:
-        # This list comes whole, not in pages. Dots are cut off, since they could lead to another path.
+        # This list is not paginated. The prefix is cut at its first dot, since `..` would change the path.
         path = f"/git/matching-refs/heads/{quote(prefix.partition('.')[0])}"
-        refs = self.connection.send("GET", repository, path).read(_Refs).root
+        refs = self.client.send("GET", repository, path).read_list(_Ref)
         wanted = (ref for ref in refs if ref.ref.startswith(f"refs/heads/{prefix}"))
         return {ref.ref.removeprefix("refs/heads/"): ref.object.sha for ref in wanted}
 
@@ -120,37 +93,37 @@ class GitHubForge:
         forget_commits(self._mirrors / f"{repository_name(repository)}.git", keep=keep)
 
     def can_write(self, repository: str, login: str) -> bool:
-        answer = self.connection.send("GET", repository, f"/collaborators/{_segment(login)}/permission")
-        # Any other 404 may be a passing fault, and must not count as a lack of rights.
-        if answer.status == 404 and (login.endswith("[bot]") or "is not a user" in answer.reason):
+        response = self.client.send("GET", repository, f"/collaborators/{_segment(login)}/permission")
+        # Any other 404 may be temporary, so it raises instead of denying permission.
+        if response.status == 404 and (login.endswith("[bot]") or "is not a user" in response.reason):
             return False
         # GitHub reports the maintain role as write, and triage as read.
-        return answer.read(_Permission).permission in ("admin", "write")
+        return response.read(_Permission).permission in ("admin", "write")
 
     def fetch(self, repository: str, *, branch: str, number: str | None = None) -> Fetched:
         name = repository_name(repository)
-        # Asking each time also replaces a revoked token before git gets it.
-        url = self.connection.send("GET", name, "").read(payloads.RepositoryDetails).clone_url
+        # Requesting the URL each time also replaces a revoked token before git uses it.
+        url = self.client.send("GET", name, "").read(payloads.RepositoryDetails).clone_url
         path = self._mirrors / f"{name}.git"
         tip = fetch_into(
             path,
             url=url,
-            token=self.connection.credentials.access(name).token,
+            token=self.client.credentials.token_for(name).value,
             branch=branch,
             number=None if number is None else _number(number),
-            check_all=name in self._distrusted,
+            check_all=name in self._mirrors_to_verify,
         )
-        self._distrusted.discard(name)
+        self._mirrors_to_verify.discard(name)
         return Fetched(path=path, clone_url=url, branch_tip=tip)
 
     def distrust_mirror(self, repository: str) -> None:
-        self._distrusted.add(repository_name(repository))
+        self._mirrors_to_verify.add(repository_name(repository))
 
     def comments_since(self, repository: str, since: datetime) -> Sequence[Commented]:
         events: dict[int, Commented] = {}
         for comment in self._comments(repository, "/issues/comments", since, sort="created", direction="asc"):
             link = _PULL_REQUEST_COMMENT_URL.search(comment.html_url or "")
-            if link and (event := self._listed_event(repository, link[1], comment)):
+            if link and (event := self._polled_event(repository, link[1], comment)):
                 events[comment.id] = event
         return sorted(events.values(), key=lambda event: (event.created_at, int(event.comment_id)))
 
@@ -158,45 +131,44 @@ class GitHubForge:
         name, path = repository_name(repository), f"/pulls/{_number(number)}"
         events = [
             review.as_event(name, number, at=review.submitted_at, objection="maybe_edited")
-            for review in self.connection.pages(name, f"{path}/reviews", {}, _Reviews)
+            for review in self.client.pages(name, f"{path}/reviews", payloads.Review)
             if review.submitted_at and review.submitted_at >= since.replace(microsecond=0)
         ]
         events += [
-            self._listed_event(name, number, comment, prefix=payloads.LINE_PREFIX)
+            self._polled_event(name, number, comment, prefix=payloads.LINE_PREFIX)
             for comment in self._comments(name, f"{path}/comments", since)
         ]
         return [event for event in events if event]
 
-    def replies(self, thread: Thread, *, since: datetime | None = None) -> Sequence[Reply]:
+    def replies(self, target: Thread, *, since: datetime | None = None) -> Sequence[Reply]:
         # A commit's comments cannot be filtered by time.
-        listed = self._comments(thread.repository, _comments_path(thread), since if thread.number else None)
+        listed = self._comments(target.repository, _comments_path(target), since if target.number else None)
         return [
             Reply(comment_id=str(comment.id), body=comment.body, marker=marker)
             for comment in listed
             if (marker := read_marker(comment.body)) and self._is_ours(comment.user)
         ]
 
-    def post_comment(self, thread: Thread, body: str) -> str:
-        answer = self.connection.send(
-            "POST", thread.repository, _comments_path(thread), body={"body": fit_comment(body)}
+    def post_comment(self, target: Thread, body: str) -> str:
+        response = self.client.send(
+            "POST", target.repository, _comments_path(target), body={"body": fit_comment(body)}
         )
-        return str(answer.read(_Created).id)
+        return str(response.read(payloads.WithId).id)
 
-    def edit_comment(self, thread: Thread, comment_id: str, body: str) -> None:
-        path = _comment_path(thread, comment_id)
-        # The answer to each write is read, since a proxy's sign-in page also comes with a 200.
-        self.connection.send("PATCH", thread.repository, path, body={"body": fit_comment(body)}).read(
-            _Created
-        )
+    def edit_comment(self, target: Thread, comment_id: str, body: str) -> None:
+        path = _comment_path(target, comment_id)
+        response = self.client.send("PATCH", target.repository, path, body={"body": fit_comment(body)})
+        # Parse the response of every write, since a proxy's sign-in page also has status 200.
+        response.read(payloads.WithId)
 
-    def delete_comment(self, thread: Thread, comment_id: str) -> None:
-        self.connection.send("DELETE", thread.repository, _comment_path(thread, comment_id)).check()
+    def delete_comment(self, target: Thread, comment_id: str) -> None:
+        self.client.send("DELETE", target.repository, _comment_path(target, comment_id)).check()
 
     def same_body(self, reply: Reply, body: str) -> bool:
         return reply.body.split() == fit_comment(body).split()
 
-    def find_comment(self, thread: Thread, marker: str) -> str | None:
-        for comment in self.connection.pages(thread.repository, _comments_path(thread), {}, _Comments):
+    def find_comment(self, target: Thread, marker: str) -> str | None:
+        for comment in self._comments(target.repository, _comments_path(target), since=None):
             if comment.body.rstrip().endswith(marker.rstrip()) and self._is_ours(comment.user):
                 return str(comment.id)
         return None
@@ -209,13 +181,11 @@ class GitHubForge:
         }
         if status.url is not None:
             body["target_url"] = status.url
-        self.connection.send("POST", repository, f"/statuses/{_segment(commit)}", body=body).read(_Status)
+        self.client.send("POST", repository, f"/statuses/{_segment(commit)}", body=body).read(_Status)
 
     def status(self, repository: str, commit: str, context: str) -> ShownStatus | None:
         # They are listed newest first.
-        for found in self.connection.pages(
-            repository, f"/commits/{_segment(commit)}/statuses", {}, _Statuses
-        ):
+        for found in self.client.pages(repository, f"/commits/{_segment(commit)}/statuses", _Status):
             if found.context.lower() == context.lower():
                 return ShownStatus(
                     state=found.state,
@@ -233,16 +203,16 @@ class GitHubForge:
     ) -> Iterator[payloads.Comment]:
         """List the comments that were made or edited since then."""
         if since is not None:
-            # GitHub drops the fraction, so a comment made just after `since` can seem older than it.
+            # GitHub's times are whole seconds, so a comment made just after `since` could seem older.
             since = since.astimezone(UTC).replace(microsecond=0)
-            # An ETag belongs to one URL, so the URL changes only every quarter of an hour.
+            # Round down to 15 minutes, so that repeated polls use the same URL and its ETag.
             rounded = since.replace(minute=since.minute // 15 * 15, second=0)
             query["since"] = rounded.strftime("%Y-%m-%dT%H:%M:%SZ")
-        for comment in self.connection.pages(repository, path, query, _Comments):
+        for comment in self.client.pages(repository, path, payloads.Comment, **query):
             if since is None or (comment.updated_at or comment.created_at) >= since:
                 yield comment
 
-    def _listed_event(
+    def _polled_event(
         self, repository: str, number: str, comment: payloads.Comment, *, prefix: str = ""
     ) -> Commented | None:
         if self._is_ours(comment.user):
@@ -268,14 +238,14 @@ def _pull_request(repository: str, found: payloads.PullRequestPayload) -> PullRe
     )
 
 
-def _comments_path(thread: Thread) -> str:
-    if thread.number is not None:
-        return f"/issues/{_number(thread.number)}/comments"
-    return f"/commits/{_segment(thread.commit or '')}/comments"
+def _comments_path(target: Thread) -> str:
+    if target.number is not None:
+        return f"/issues/{_number(target.number)}/comments"
+    return f"/commits/{_segment(target.commit or '')}/comments"
 
 
-def _comment_path(thread: Thread, comment_id: str) -> str:
-    return f"{'/comments' if thread.number is None else '/issues/comments'}/{_number(comment_id)}"
+def _comment_path(target: Thread, comment_id: str) -> str:
+    return f"{'/comments' if target.number is None else '/issues/comments'}/{_number(comment_id)}"
 
 
 def _number(text: str) -> str:
@@ -285,7 +255,7 @@ def _number(text: str) -> str:
 
 
 def _segment(text: str) -> str:
-    # Quoting leaves dots alone, and these would lead to another path.
+    # `quote` does not escape dots, and these values would change the URL's path.
     if text in ("", ".", ".."):
         raise ForgeError(f"{text!r} is not a login or a commit", permanent=True)
     return quote(text, safe="")

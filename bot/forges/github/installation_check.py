@@ -1,18 +1,18 @@
-"""How GitHub is set up for the bot. It only reads, and fails with `ForgeError`."""
+"""Reads the bot's permissions, webhooks and required checks on GitHub, for `stagebot doctor`."""
 
 import base64
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated
 from urllib.parse import quote
 
-from pydantic import BaseModel, Field, RootModel
+from pydantic import AfterValidator, AliasChoices, BaseModel, Field
 
 from bot.forges.base import ForgeError
 from bot.forges.github import payloads
-from bot.forges.github.connection import Connection, repository_name
 from bot.forges.github.mirror import try_fetching
+from bot.forges.github.repository_client import RepositoryClient, repository_name
 
-# What the forge's requests and the webhook's events need of an App or a fine-grained token.
+# The permissions that an App or a fine-grained token needs.
 PERMISSIONS = {
     "contents": "read",
     "issues": "write",
@@ -22,10 +22,12 @@ PERMISSIONS = {
 }
 _LEVELS = ("read", "write", "admin")
 _GIT_SECONDS = 15
+# GitHub writes "any App" as null or as -1.
+_AppId = Annotated[int | None, AfterValidator(lambda number: number if number and number > 0 else None)]
 
 
-def lacking(granted: dict[str, str]) -> dict[str, str]:
-    """Give the permissions that are needed and not among those granted."""
+def missing_permissions(granted: dict[str, str]) -> dict[str, str]:
+    """Return the needed permissions that `granted` lacks."""
     return {
         name: level
         for name, level in PERMISSIONS.items()
@@ -36,20 +38,19 @@ def lacking(granted: dict[str, str]) -> dict[str, str]:
 @dataclass(frozen=True)
 class Account:
     login: str
-    # Only a classic token tells them.
+    # None unless it is a classic token.
     scopes: frozenset[str] | None
 
 
-@dataclass(frozen=True)
-class RequiredCheck:
+class RequiredCheck(BaseModel):
     context: str
-    # The only App that may set it, if the branch names one.
-    app_id: int | None
+    # The only App that may set it, or None for any. Rulesets call it `integration_id`.
+    app_id: _AppId = Field(default=None, validation_alias=AliasChoices("app_id", "integration_id"))
 
 
 class HookTarget(BaseModel):
     url: str = ""
-    # Asterisks, where there is one.
+    # GitHub shows asterisks if a secret is set.
     secret: str | None = Field(default=None, repr=False)
 
 
@@ -69,14 +70,9 @@ class _Delivery(BaseModel):
     status_code: int
 
 
-class _Check(BaseModel):
-    context: str
-    app_id: int | None = None
-
-
 class _Checks(BaseModel):
     contexts: list[str] = []
-    checks: list[_Check] = []
+    checks: list[RequiredCheck] = []
 
 
 class _Protection(BaseModel):
@@ -88,13 +84,8 @@ class _Branch(BaseModel):
     protection: _Protection = _Protection()
 
 
-class _RuleCheck(BaseModel):
-    context: str
-    integration_id: int | None = None
-
-
 class _RuleParameters(BaseModel):
-    required_status_checks: list[_RuleCheck] = []
+    required_status_checks: list[RequiredCheck] = []
 
 
 class _Rule(BaseModel):
@@ -107,13 +98,15 @@ class _File(BaseModel):
 
 
 class InstallationCheck:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._credentials = connection.credentials
+    """Every method only reads, and raises `ForgeError` on failure."""
+
+    def __init__(self, client: RepositoryClient) -> None:
+        self._client = client
+        self._credentials = client.credentials
 
     def account(self) -> Account:
-        answer = self._credentials.get("/user")
-        login, scopes = answer.read(payloads.User).login, answer.headers.get("x-oauth-scopes")
+        response = self._credentials.get("/user")
+        login, scopes = response.read(payloads.User).login, response.headers.get("x-oauth-scopes")
         return Account(login, None if scopes is None else frozenset(scopes.replace(",", " ").split()))
 
     def app(self) -> payloads.App:
@@ -121,7 +114,7 @@ class InstallationCheck:
 
     def app_hook(self, app: payloads.App) -> Hook:
         target = self._credentials.get("/app/hook/config").read(HookTarget)
-        newest = self._credentials.get("/app/hook/deliveries").read(RootModel[list[_Delivery]]).root[:1]
+        newest = self._credentials.get("/app/hook/deliveries").read_list(_Delivery)[:1]
         last = _LastResponse(code=newest[0].status_code if newest else None)
         return Hook(events=app.events, config=target, last_response=last)
 
@@ -130,53 +123,43 @@ class InstallationCheck:
         return self._credentials.get(path).read(payloads.Installation)
 
     def repository(self, repository: str) -> payloads.RepositoryDetails:
-        return self._connection.send("GET", repository, "").read(payloads.RepositoryDetails)
+        return self._client.send("GET", repository, "").read(payloads.RepositoryDetails)
 
     def hooks(self, repository: str) -> list[Hook]:
-        """List the repository's own webhooks, which only its administrators may."""
-        return list(self._connection.pages(repository, "/hooks", {}, RootModel[list[Hook]]))
+        """List the repository's own webhooks. This needs admin permission."""
+        return list(self._client.pages(repository, "/hooks", Hook))
 
     def try_reading(self, repository: str, *, login: str) -> None:
-        """Ask for what each command and each poll ask for."""
+        """Send the read requests that commands and polls depend on."""
         for path in ("/pulls", "/issues/comments"):
-            self._connection.send("GET", repository, path, query={"per_page": 1}).read(RootModel[list[Any]])
-        self._connection.send("GET", repository, f"/collaborators/{quote(login, safe='')}/permission").check()
+            self._client.send("GET", repository, path, query={"per_page": 1}).read_list(object)
+        self._client.send("GET", repository, f"/collaborators/{quote(login, safe='')}/permission").check()
 
     def try_fetching(self, details: payloads.RepositoryDetails) -> None:
-        token = self._credentials.access(details.full_name).token
+        token = self._credentials.token_for(details.full_name).value
         try_fetching(details.clone_url, token=token, seconds=_GIT_SECONDS)
 
     def file(self, repository: str, path: str) -> bytes | None:
-        """Give a file of the default branch, or None where there is none."""
-        answer = self._connection.send("GET", repository, f"/contents/{quote(path)}")
-        if answer.status == 404:
+        """Return a file of the default branch, or None if it does not exist."""
+        response = self._client.send("GET", repository, f"/contents/{quote(path)}")
+        if response.status == 404:
             return None
-        file = answer.read(_File)
+        file = response.read(_File)
         if file.encoding != "base64":
             raise ForgeError(f"{path} is too large for GitHub's API to show")
         return base64.b64decode(file.content)
 
     def checks_by_protection(self, repository: str, branch: str) -> list[RequiredCheck]:
-        found = self._connection.send("GET", repository, f"/branches/{quote(branch, safe='')}").read(_Branch)
+        found = self._client.send("GET", repository, f"/branches/{quote(branch, safe='')}").read(_Branch)
         required = found.protection.required_status_checks
         if required is None and found.protected:
             raise ForgeError(f"GitHub does not show how {branch} is protected")
         if required is None:
             return []
-        apps = {check.context: check.app_id for check in required.checks}
-        return [
-            RequiredCheck(name, _app(apps.get(name))) for name in dict.fromkeys([*required.contexts, *apps])
-        ]
+        # `contexts` is the older form of `checks`, and names no App.
+        older = {name: RequiredCheck(context=name) for name in required.contexts}
+        return list((older | {check.context: check for check in required.checks}).values())
 
     def checks_by_rulesets(self, repository: str, branch: str) -> list[RequiredCheck]:
-        path = f"/rules/branches/{quote(branch, safe='')}"
-        return [
-            RequiredCheck(check.context, _app(check.integration_id))
-            for rule in self._connection.pages(repository, path, {}, RootModel[list[_Rule]])
-            for check in rule.parameters.required_status_checks
-        ]
-
-
-def _app(number: int | None) -> int | None:
-    # -1 stands for any source.
-    return number if number and number > 0 else None
+        rules = self._client.pages(repository, f"/rules/branches/{quote(branch, safe='')}", _Rule)
+        return [check for rule in rules for check in rule.parameters.required_status_checks]

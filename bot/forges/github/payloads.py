@@ -1,4 +1,4 @@
-"""The parts of GitHub's JSON that the bot reads, in webhooks and in the API's answers alike."""
+"""Models of the JSON that the bot reads from GitHub's webhooks and API responses."""
 
 import re
 from dataclasses import replace
@@ -31,6 +31,12 @@ Sha = Annotated[str, StringConstraints(pattern=r"^(?:[0-9a-f]{40}|[0-9a-f]{64})$
 Name = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]+$", max_length=1024)]
 
 
+class WithId(BaseModel):
+    """Any object of which only the id is needed."""
+
+    id: Id
+
+
 class User(BaseModel):
     login: Name
     type: str = "User"
@@ -39,13 +45,13 @@ class User(BaseModel):
 class App(BaseModel):
     id: Id
     slug: str
-    # By name, `read`, `write` or `admin`.
+    # Each permission's level: `read`, `write` or `admin`.
     permissions: dict[str, str] = {}
     events: list[str] = []
 
 
 class Installation(BaseModel):
-    """An App in one account, with what that account has accepted."""
+    """An App's installation in one account, with the permissions and events that the account accepted."""
 
     id: Id
     permissions: dict[str, str] = {}
@@ -54,11 +60,11 @@ class Installation(BaseModel):
 
 
 class Repository(BaseModel):
-    # GitHub ignores the case of names, so one repository must not become two.
+    # Lower-cased, since GitHub ignores case and two spellings must not count as two repositories.
     full_name: Annotated[str, StringConstraints(pattern=f"^{REPOSITORY_NAME}$", to_lower=True)]
 
 
-class Rights(BaseModel):
+class AccountPermissions(BaseModel):
     push: bool = False
 
 
@@ -67,8 +73,8 @@ class RepositoryDetails(Repository):
     default_branch: str = "main"
     private: bool = True
     archived: bool = False
-    # The account's own, which a token may narrow.
-    permissions: Rights | None = None
+    # The account's permissions. Its token may have fewer.
+    permissions: AccountPermissions | None = None
 
 
 class PullRequestHead(BaseModel):
@@ -105,7 +111,7 @@ class Comment(BaseModel):
     def as_event(
         self, repository: str, number: str, *, prefix: str = "", objection: Objection | None = None
     ) -> Commented | None:
-        """Give None for a deleted account's comment."""
+        """Return None if the author's account was deleted."""
         if self.user is None:
             return None
         return Commented(
@@ -141,7 +147,7 @@ class Review(BaseModel):
 
 
 def first_problem(error: ValidationError) -> str:
-    """Name the first wrong field without quoting its value, which may be a token."""
+    """Describe the first invalid field without quoting its value, which may be a token."""
     problem = error.errors(include_input=False)[0]
     field = ".".join(str(part) for part in problem["loc"])
     return f"{field}: {problem['msg']}" if field else problem["msg"]

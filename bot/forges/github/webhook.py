@@ -1,4 +1,4 @@
-"""From a webhook's bytes to an event. Does no I/O."""
+"""Verifies a webhook's signature and parses its body into an event. Does no I/O."""
 
 import hmac
 from collections.abc import Callable
@@ -22,7 +22,7 @@ class MalformedWebhook(ValueError):
     """The body is not something that GitHub would send."""
 
 
-class _Action(BaseModel):
+class _Envelope(BaseModel):
     action: JsonValue = None
     changes: JsonValue = None
 
@@ -61,19 +61,18 @@ class _Push(BaseModel):
 
 
 def is_signed(secret: str, body: bytes, signature: str | None) -> bool:
-    """Say whether `signature`, the value of X-Hub-Signature-256, is that of `body`."""
+    """Return whether `signature`, the value of X-Hub-Signature-256, matches `body`."""
     expected = "sha256=" + hmac.digest(secret.encode(), body, "sha256").hex()
     # As bytes, because compare_digest raises on text that is not ASCII.
     return hmac.compare_digest(expected.encode(), (signature or "").encode(errors="replace"))
 
 
 def parse_event(name: str, body: bytes) -> Event | None:
-    """Read a JSON or form body whose X-GitHub-Event is `name`; None if it is of no interest to the bot."""
+    """Parse a JSON or form body whose X-GitHub-Event is `name`. Return None if the bot ignores the event."""
     try:
         # pydantic's parser, unlike the standard one, bounds nesting and refuses text that cannot be stored.
-        # It builds only what a model names, so reading the text twice is quicker than one dict of it all.
         text = _json_text(body)
-        action = _Action.model_validate_json(text)
+        action = _Envelope.model_validate_json(text)
         reader = _READERS.get(name)
         return reader(action, text) if reader else None
     except ValidationError as error:
@@ -81,48 +80,47 @@ def parse_event(name: str, body: bytes) -> Event | None:
 
 
 def _json_text(body: bytes) -> bytes | str:
-    # The body decides, since the signature does not cover Content-Type.
+    # Detect the format from the body, since the signature does not cover Content-Type.
     if not body.startswith(b"payload="):
         return body.removeprefix(b"\xef\xbb\xbf")
     try:
-        return parse_qs(body.decode(), keep_blank_values=True, errors="strict", max_num_fields=8)["payload"][
-            0
-        ]
+        form = parse_qs(body.decode(), keep_blank_values=True, errors="strict", max_num_fields=8)
+        return form["payload"][0]
     except ValueError:
         raise MalformedWebhook("the form is not UTF-8, or has too many fields") from None
 
 
-def _read_comment(what: _Action, text: bytes | str) -> Event | None:
-    if what.action not in ("created", "edited"):
+def _read_comment(envelope: _Envelope, text: bytes | str) -> Event | None:
+    if envelope.action not in ("created", "edited"):
         return None
     sent = _CommentAction.model_validate_json(text)
     if sent.issue.pull_request is None:
         return None
     event = sent.comment.as_event(sent.repository.full_name, str(sent.issue.number))
-    return _as_edit(event, sent.sender) if what.action == "edited" else event
+    return _as_edit(event, sent.sender) if envelope.action == "edited" else event
 
 
-def _read_line_comment(what: _Action, text: bytes | str) -> Event | None:
-    if what.action not in ("created", "edited"):
+def _read_line_comment(envelope: _Envelope, text: bytes | str) -> Event | None:
+    if envelope.action not in ("created", "edited"):
         return None
     sent = _LineCommentAction.model_validate_json(text)
     number = str(sent.pull_request.number)
     event = sent.comment.as_event(sent.repository.full_name, number, prefix=payloads.LINE_PREFIX)
-    return _as_edit(event, sent.sender) if what.action == "edited" else event
+    return _as_edit(event, sent.sender) if envelope.action == "edited" else event
 
 
-def _read_review(what: _Action, text: bytes | str) -> Event | None:
+def _read_review(envelope: _Envelope, text: bytes | str) -> Event | None:
     # Submitting a review also sends `edited`, with no changes.
-    if what.action != "submitted" and not (what.action == "edited" and what.changes):
+    if envelope.action != "submitted" and not (envelope.action == "edited" and envelope.changes):
         return None
     sent = _ReviewAction.model_validate_json(text)
     at = sent.review.submitted_at or datetime.now(UTC)
     event = sent.review.as_event(sent.repository.full_name, str(sent.pull_request.number), at=at)
-    return _as_edit(event, sent.sender) if what.action == "edited" else event
+    return _as_edit(event, sent.sender) if envelope.action == "edited" else event
 
 
 def _as_edit(event: Commented | None, editor: payloads.User | None) -> Commented | None:
-    """Attribute the new text to its editor. The bot's edits of its own replies are of no interest."""
+    """Attribute the new text to its editor. Ignore edits of the bot's own replies."""
     if event is None or read_marker(event.body):
         return None
     if editor is not None:
@@ -130,8 +128,8 @@ def _as_edit(event: Commented | None, editor: payloads.User | None) -> Commented
     return replace(event, objection="edited")
 
 
-def _read_pull_request(what: _Action, text: bytes | str) -> Event | None:
-    action, changes = what.action, what.changes
+def _read_pull_request(envelope: _Envelope, text: bytes | str) -> Event | None:
+    action, changes = envelope.action, envelope.changes
     retargeted = action == "edited" and isinstance(changes, dict) and "base" in changes
     if action not in _HEAD_OR_STATE_ACTIONS and not retargeted:
         return None
@@ -144,14 +142,14 @@ def _read_pull_request(what: _Action, text: bytes | str) -> Event | None:
     )
 
 
-def _read_push(_what: _Action, text: bytes | str) -> Event | None:
+def _read_push(_envelope: _Envelope, text: bytes | str) -> Event | None:
     push = _Push.model_validate_json(text)
     if push.deleted or not push.ref.startswith("refs/heads/"):
         return None
     return BranchPushed(repository=push.repository.full_name, branch=push.ref.removeprefix("refs/heads/"))
 
 
-_READERS: dict[str, Callable[[_Action, bytes | str], Event | None]] = {
+_READERS: dict[str, Callable[[_Envelope, bytes | str], Event | None]] = {
     "issue_comment": _read_comment,
     "pull_request": _read_pull_request,
     "pull_request_review": _read_review,

@@ -11,7 +11,7 @@ from bot.service import logs
 from bot.store.database import Database
 from bot.store.errors import StoreUnavailable
 from tests.bot.cli.checkout import Checkout
-from tests.bot.cli.test_secrets import FILES
+from tests.bot.cli.run.test_secrets import FILES
 from tests.bot.cli.test_serve import serving
 from tests.bot.rig import REPOSITORY, wait_until
 from tests.fakes.github import FakeGitHub
@@ -26,6 +26,7 @@ def test_a_run_whose_home_vanishes_says_so(tmp_path):
 
     assert done.returncode == 2
     assert done.stderr.splitlines()[-1].startswith(f"stagebot: STAGEBOT_HOME ({checkout.home}) is gone.")
+    assert not checkout.home.exists()
 
 
 @pytest.mark.parametrize("words", ["run", "status", "admin queue", "invalidate --node a", "serve --port 0"])
@@ -43,13 +44,13 @@ def test_every_command_names_a_read_only_home(tmp_path, monkeypatch, capsys, wor
 
 def test_nothing_is_written_to_a_database_that_is_gone_and_work_goes_on_when_it_is_back(tmp_path):
     database = Database(f"sqlite:///{tmp_path}/home/stagebot.db")
-    database.directly(lambda connection: None)
+    assert database.answers()
     (tmp_path / "home").rename(tmp_path / "away")
     (tmp_path / "home").mkdir()
 
     assert not database.answers()
-    with pytest.raises(StoreUnavailable, match="is gone"):
-        database.directly(lambda connection: None)
+    with pytest.raises(StoreUnavailable, match="is gone"), database.write() as session:
+        session.connection()
     with pytest.raises(StoreUnavailable, match="is gone"):
         database.engine.pool.recreate().connect()
     assert list((tmp_path / "home").iterdir()) == []

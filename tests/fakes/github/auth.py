@@ -1,4 +1,4 @@
-"""Who a request comes from: the account's token, the App's JWT, or an installation's token."""
+"""Authenticates a request by the account's token, the App's JWT, or an installation's token."""
 
 import base64
 import functools
@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.fakes.github.server import Refusal
 
-# The permissions of which an App or a fine-grained token needs one, by GitHub's list of them. Comments on
-# commits are left out, since the list's editions differ on them.
+# For each operation, an App or a fine-grained token needs one of these permissions. Commit comments are
+# left out, since versions of GitHub's documentation disagree about them.
 _NEEDS = {
     "git": ("read", "contents"),
     "git/list-matching-refs": ("read", "contents"),
@@ -55,7 +55,7 @@ def app_key():
 @dataclass(frozen=True, kw_only=True)
 class Caller:
     login: str
-    # An installation's token sees these repositories alone, and ends.
+    # An installation's token is limited to these repositories, and expires.
     repositories: frozenset | None = None
     expires_at: datetime | None = None
     owner: str | None = None
@@ -102,7 +102,7 @@ def require_permission(github, caller, repo, operation):
 
 
 def require_app(github, request):
-    """Check the JWT by real time, since that is what the client signs with."""
+    """Check the JWT against the real clock, which the client also uses to sign it."""
     token = request.headers.get("authorization", "").removeprefix("Bearer ")
     try:
         claims = jwt.decode(

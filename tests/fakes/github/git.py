@@ -22,7 +22,7 @@ class BareRepository:
         self.run("init", "--quiet", "--bare", "--template=", "--initial-branch=main")
 
     def run(self, *arguments, stdin=b"", **variables):
-        """Run git here, untouched by the user's configuration, and give its output as bytes."""
+        """Run git here, untouched by the user's configuration, and return its output as bytes."""
         environment = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1", "GIT_DIR": str(self.path)}
         done = subprocess.run(
             ["git", *arguments], input=stdin, capture_output=True, env=environment | variables

@@ -1,4 +1,4 @@
-"""The fake as a whole: its accounts, its repositories, and the faults that a test asks for."""
+"""The fake's main class: accounts, repositories, and injected faults."""
 
 import hashlib
 import itertools
@@ -19,7 +19,7 @@ from tests.fakes.github.webhooks import Hook, Webhooks
 
 @dataclass(kw_only=True)
 class Fault:
-    """The answer that a request gets in place of its own. None ends the connection without one."""
+    """A response that replaces the normal one. None closes the connection without a response."""
 
     response: Response | None
     # The request takes effect first.
@@ -62,7 +62,7 @@ class FakeGitHub(Webhooks):
         self.repositories = {}
         # Every request so far, with its response.
         self.requests = []
-        # Called with each request. It may give a `Fault`.
+        # Called with each request. It may return a `Fault`.
         self.mischief = lambda request: None
         self.lock = threading.RLock()
         self.next_id = itertools.count(1001).__next__

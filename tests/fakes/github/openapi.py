@@ -30,12 +30,12 @@ def _load(package):
 
 
 def _with_null(schema):
-    """Say OpenAPI 3.0's `nullable` in JSON Schema."""
+    """Translate OpenAPI 3.0's `nullable` to JSON Schema."""
     return {"if": {"type": "null"}, "else": schema} if schema.get("nullable") is True else schema
 
 
 class Description:
-    """Each check gives a list of problems, which is empty when all is as described."""
+    """Each check returns a list of problems, which is empty if the message matches the description."""
 
     def __init__(self):
         self._rest, self._webhooks = _load(REST), _load(WEBHOOKS)

@@ -145,7 +145,7 @@ def _side(repo, owner, ref, sha):
 
 
 def _issue_fields(repo, number):
-    """Give what an issue and a pull request share."""
+    """Return the fields that an issue and a pull request share."""
     pull = repo.pull_requests.get(number)
     author = (pull.author or "ghost") if pull else "maintainer"
     return {
@@ -225,7 +225,7 @@ def comment(repo, comment):
 
 
 def _remark(pull, remark, anchor):
-    """Give what a review and a line comment share."""
+    """Return the fields that a review and a line comment share."""
     repo = pull.repository
     html_url, pull_url = (
         f"{_web(repo)}/pull/{pull.number}#{anchor}{remark.id}",

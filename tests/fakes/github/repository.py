@@ -114,7 +114,7 @@ class Repository:
 
     @action
     def push(self, branch, files):
-        """Commit to a branch, which starts from main if it is new, and give the commit."""
+        """Commit to a branch, which starts from main if it is new, and return the commit."""
         return self.move_branch(branch, self.git.commit(files, self.tip(branch) or self.tip()))
 
     @action
@@ -131,7 +131,7 @@ class Repository:
 
     @action
     def open_pull_request(self, files=None, *, head=None, author="maintainer", base="main"):
-        """Propose `files` on top of the base, or the commit `head`. Only a writer's has a branch here."""
+        """Open a pull request with `files` or the commit `head`. An outsider's has no branch here."""
         self.last_number += 1
         head = head or self.git.commit(files or {}, self.tip(base))
         pull = PullRequest(self, self.last_number, head=head, author=author, base=base)
@@ -267,7 +267,7 @@ class PullRequest:
 
     @action
     def merge(self):
-        """Merge into the base, and give the merge commit."""
+        """Merge into the base, and return the merge commit."""
         self.merge_commit = self.repository.git.replay(
             self.head, onto=self.repository.tip(self.base), merge=True
         )
@@ -277,7 +277,7 @@ class PullRequest:
 
     @action
     def comment(self, body, *, author="maintainer"):
-        """Comment and give the `Comment`. A login that ends in `[bot]` is an App's."""
+        """Comment and return the `Comment`. A login that ends in `[bot]` is an App's."""
         return self.repository.add_comment(body, author=author, number=self.number)
 
     @action
@@ -286,7 +286,7 @@ class PullRequest:
 
     @action
     def review(self, body, *, author="maintainer", commit=None):
-        """Submit a review of the head, or of an earlier commit, and give it."""
+        """Submit a review of the head, or of an earlier commit, and return it."""
         self.reviews.append(review := self._remark(body, author, commit))
         self.github.queue_webhook("pull_request_review", payloads.review_event(self, review, "submitted"))
         return review

@@ -26,7 +26,7 @@ def route(method, path, operation):
 
 
 def resolve(github, request):
-    """Name the request's operation, and give a function that carries it out."""
+    """Identify the request's operation, and return a function that performs it."""
     if match := _GIT.fullmatch(request.path):
         request.operation = "git"
         return lambda: _upload_pack(Call(github, request, match["repo"]))

@@ -80,7 +80,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class LoopbackServer(ThreadingHTTPServer):
-    """Answers with `respond(request)`, and hangs up where that gives None."""
+    """Answers with `respond(request)`, and closes the connection if that returns None."""
 
     request_queue_size = 128
 

@@ -29,7 +29,7 @@ class Hook:
     events: list = field(default_factory=lambda: list(_EVENTS))
     has_secret: bool = True
     active: bool = True
-    # The answers to its deliveries, oldest first; 0 stands for none.
+    # The HTTP status of each delivery, oldest first; 0 means no response.
     answers: list = field(default_factory=lambda: [202])
 
 
@@ -83,7 +83,7 @@ class Webhooks:
             self.deliver(*self.encode(replace(delivery, id=str(uuid.uuid4())) if new_id else delivery))
 
     def encode(self, delivery):
-        """Give a delivery's headers and body."""
+        """Return a delivery's headers and body."""
         text, content_type = json.dumps(delivery.payload, ensure_ascii=False), "application/json"
         if self.form_encoded:
             text, content_type = urlencode({"payload": text}), "application/x-www-form-urlencoded"

@@ -23,8 +23,8 @@ class Report:
     def __init__(self, status, findings):
         self.status, self.findings = status, findings
 
-    def said(self, state, check=None):
-        """Give each finding of this state as its message and its fix."""
+    def with_state(self, state, check=None):
+        """Return each result with this state, as "message -> fix"."""
         return [
             f"{found['message']} -> {found['fix']}"
             for found in self.findings
@@ -33,7 +33,7 @@ class Report:
 
     @property
     def faults(self):
-        return self.said("error") + self.said("warning")
+        return self.with_state("error") + self.with_state("warning")
 
 
 @pytest.fixture
@@ -108,5 +108,5 @@ def closed_port():
 
 
 @pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr("bot.cli.doctor.SILENCE_SECONDS", 1)
+def short_timeout(monkeypatch):
+    monkeypatch.setattr("bot.cli.doctor.command._TIMEOUT_SECONDS", 1)

@@ -25,7 +25,7 @@ def test_an_empty_database_is_not_migrated(doctor, configure, tmp_path, backend)
     execute(url)
     configure(DATABASE_URL=url)
 
-    assert "has no tables yet" in doctor().said("ok", "database")[0]
+    assert "has no tables yet" in doctor().with_state("ok", "database")[0]
     assert execute(url) == []
 
 
@@ -45,7 +45,7 @@ def test_another_releases_format_is_named_and_kept(
     )
     configure(DATABASE_URL=url)
 
-    assert expected in doctor().said(state, "database")[0]
+    assert expected in doctor().with_state(state, "database")[0]
     assert execute(url) == ["alembic_version"]
 
 
@@ -53,11 +53,11 @@ def test_sqlite_is_read_whether_or_not_it_is_in_use_and_no_file_is_touched(docto
     home = tmp_path / "a home #1"
     configure(HOME=home)
     database = Database(f"sqlite:///{home}/stagebot.db")
-    assert "has this release's format" in doctor().said("ok", "database")[0]
+    assert "has this release's format" in doctor().with_state("ok", "database")[0]
 
     database.close()
     before = {path: path.read_bytes() for path in home.iterdir()}
-    assert "has this release's format" in doctor().said("ok", "database")[0]
+    assert "has this release's format" in doctor().with_state("ok", "database")[0]
     assert {path: path.read_bytes() for path in home.iterdir()} == before
 
 
@@ -65,7 +65,7 @@ def test_a_file_that_is_no_database_is_an_error(doctor, configure, tmp_path):
     (tmp_path / "stagebot.db").write_text("text " * 100)
     configure(HOME=tmp_path)
 
-    assert "not a database -> Restore a backup" in doctor().said("error", "database")[0]
+    assert "not a database -> Restore a backup" in doctor().with_state("error", "database")[0]
 
 
 @pytest.mark.parametrize(
@@ -83,16 +83,16 @@ def test_a_url_that_fails_is_named_without_its_password(doctor, configure, close
     configure(DATABASE_URL=url.format(closed_port))
     report = doctor()
 
-    assert expected in report.said("error", "database")[0]
+    assert expected in report.with_state("error", "database")[0]
     assert "hush" not in str(report.findings)
 
 
-def test_a_silent_server_is_given_up(doctor, configure, silent_server, impatient):
+def test_a_silent_server_is_given_up(doctor, configure, silent_server, short_timeout):
     configure(DATABASE_URL=f"postgresql://ci@{silent_server}/ci")
     report = doctor()
 
-    assert "no answer for 1 seconds" in report.said("error", "database")[0]
-    assert report.said("ok", "executor")
+    assert "no answer for 1 seconds" in report.with_state("error", "database")[0]
+    assert report.with_state("ok", "executor")
 
 
 @pytest.mark.slow
@@ -105,7 +105,7 @@ def test_postgresql_must_let_the_role_write(doctor, configure, tmp_path, options
     execute(url.render_as_string(hide_password=False), "REVOKE CREATE ON SCHEMA public FROM PUBLIC")
     configure(DATABASE_URL=url.update_query_dict({"options": options}).render_as_string(hide_password=False))
 
-    assert expected in doctor().said("error", "database")[0]
+    assert expected in doctor().with_state("error", "database")[0]
 
 
 @pytest.mark.slow
@@ -119,7 +119,7 @@ def test_postgresql_must_be_in_utf_8(doctor, configure, tmp_path, encoding):
     )
     configure(DATABASE_URL=url)
 
-    assert "is not in UTF-8" in doctor().said("error", "database")[0]
+    assert "is not in UTF-8" in doctor().with_state("error", "database")[0]
 
 
 @pytest.mark.parametrize("filling", [b"\0", b"\xa5"])
@@ -135,7 +135,7 @@ def test_a_corrupt_page_is_found_although_the_database_opens(doctor, configure, 
     Database(url).close()
     configure(DATABASE_URL=url)
 
-    assert "Restore a backup" in doctor().said("error", "database")[0]
+    assert "Restore a backup" in doctor().with_state("error", "database")[0]
 
 
 def test_a_database_too_large_to_check_is_not_called_sound(doctor, configure, tmp_path, monkeypatch):
@@ -144,4 +144,4 @@ def test_a_database_too_large_to_check_is_not_called_sound(doctor, configure, tm
     configure(DATABASE_URL=url)
     monkeypatch.setattr("bot.cli.doctor.database._INTEGRITY_SECONDS", 0)
 
-    assert "integrity_check" in doctor().said("unverified", "database")[0]
+    assert "integrity_check" in doctor().with_state("unverified", "database")[0]

@@ -41,27 +41,27 @@ def the_one(texts):
 def test_a_sound_app_passes_and_nothing_is_written_or_given_away(doctor, github, repo, as_app, tmp_path):
     report = doctor()
 
-    assert (report.status, report.faults, report.said("unverified")) == (0, [], [])
+    assert (report.status, report.faults, report.with_state("unverified")) == (0, [], [])
     assert {
         (r.method, r.operation) for r in github.requests if r.method != "GET" and r.operation != "git"
     } == {("POST", "apps/create-installation-access-token")}
     assert not (tmp_path / "state").exists()
     for secret in (github.secret, github.app_key.splitlines()[1], *github.installation_tokens):
         assert secret not in str(report.findings)
-    assert f"{NAME}: 2 of 3 stages can run" in report.said("ok", "executor")[1]
+    assert f"{NAME}: 2 of 3 stages can run" in report.with_state("ok", "executor")[1]
 
 
 def test_a_classic_token_passes_but_for_the_webhook_that_it_cannot_see(doctor, github, with_token):
     report = doctor()
 
     assert (report.status, report.faults) == (0, [])
-    assert "only an administrator" in the_one(report.said("unverified"))
+    assert "only an administrator" in the_one(report.with_state("unverified"))
     assert {r.method for r in github.requests if r.operation != "git"} == {"GET"}
 
 
 def test_a_fine_grained_tokens_writing_is_not_vouched_for(doctor, github, with_token):
     github.token_permissions = dict.fromkeys(PERMISSIONS, "read")
-    assert "whether it may write, GitHub does not tell" in doctor().said("unverified")[0]
+    assert "whether it may write, GitHub does not tell" in doctor().with_state("unverified")[0]
 
     del github.token_permissions["pull_requests"]
     assert "403 to GET /repos/org/project/pulls" in the_one(doctor().faults)
@@ -123,7 +123,7 @@ def test_a_renamed_repository_is_named_and_still_checked(request, doctor, repo, 
     report = doctor()
 
     assert "it is now org/renamed" in the_one(report.faults)
-    assert any("main requires `stagebot`" in text for text in report.said("ok"))
+    assert any("main requires `stagebot`" in text for text in report.with_state("ok"))
 
 
 @pytest.mark.parametrize("way", ["protections", "rulesets"])
@@ -133,7 +133,7 @@ def test_the_required_check_is_found_in_either_place_by_its_set_name(
     configure(STATUS_CONTEXT="Blossom-CI")
     setattr(repo, way, {"main": {"blossom-ci": int(github.app_id)}})
 
-    assert "main requires `Blossom-CI`, from this App alone" in doctor().said("ok", "github")[-1]
+    assert "main requires `Blossom-CI`, from this App alone" in doctor().with_state("ok", "github")[-1]
 
 
 def test_rules_that_cannot_be_read_are_not_taken_for_none(doctor, github, as_app):
@@ -141,7 +141,7 @@ def test_rules_that_cannot_be_read_are_not_taken_for_none(doctor, github, as_app
     report = doctor()
 
     assert report.faults == []
-    assert "whether main requires `stagebot`" in the_one(report.said("unverified"))
+    assert "whether main requires `stagebot`" in the_one(report.with_state("unverified"))
 
 
 @pytest.mark.parametrize(
@@ -161,7 +161,7 @@ def test_a_webhook_that_does_not_arrive(doctor, github, repo, request, credentia
     repo.permissions[github.bot_login] = "admin"
     github.app_hook, repo.hooks = hook, [Hook(url="https://chat.example.org/key"), hook]
 
-    assert expected in the_one(doctor().said(state))
+    assert expected in the_one(doctor().with_state(state))
 
 
 def test_the_apps_webhook_must_be_on_and_lead_to_the_route(doctor, github, as_app, configure):
@@ -170,7 +170,7 @@ def test_the_apps_webhook_must_be_on_and_lead_to_the_route(doctor, github, as_ap
     assert "to https://ci.example.org/bot/webhook." in the_one(doctor().faults)
 
     github.app_hook.active = False
-    assert "an active webhook must send" in the_one(doctor().said("unverified"))
+    assert "an active webhook must send" in the_one(doctor().with_state("unverified"))
 
 
 @pytest.mark.parametrize(
@@ -189,7 +189,7 @@ def test_the_apps_webhook_must_be_on_and_lead_to_the_route(doctor, github, as_ap
 def test_the_default_branch_needs_a_stage_table(doctor, repo, as_app, table, state, expected):
     repo.push("main", {"test_lists/stages.yml": table})
 
-    assert expected in "\n".join(doctor().said(state, "github"))
+    assert expected in "\n".join(doctor().with_state(state, "github"))
 
 
 def test_a_required_stage_that_the_service_cannot_host_is_a_warning(doctor, as_app, gpus, monkeypatch):
@@ -207,14 +207,14 @@ def test_one_repository_that_fails_does_not_hide_the_next(doctor, github, with_t
     typo, flaky = report.faults
     assert typo.startswith("org/typo: cannot be seen") and "give ci-account and its token access" in typo
     assert flaky.startswith("org/flaky: the rest was not checked: GitHub answered 502")
-    assert report.said("ok", "github")[-1].startswith(f"{NAME}: main requires")
+    assert report.with_state("ok", "github")[-1].startswith(f"{NAME}: main requires")
 
 
 def test_once_github_stops_answering_the_other_repositories_are_left(doctor, github, with_token, configure):
     github.fail("GET", "/repos/", status=None, times=9)
     configure(REPOSITORIES=f"{NAME},org/a,org/b")
 
-    assert doctor().said("unverified", "github")[0].startswith("org/a, org/b: not asked")
+    assert doctor().with_state("unverified", "github")[0].startswith("org/a, org/b: not asked")
 
 
 def test_git_that_cannot_fetch_is_an_error(doctor, github, with_token):
@@ -241,12 +241,12 @@ def test_each_reason_for_not_signing_in_has_its_own_fix(doctor, github, with_tok
     assert "id and key belong together" in the_one(doctor().faults)
 
 
-def test_a_silent_github_is_given_up(doctor, with_token, configure, silent_server, impatient):
+def test_a_silent_github_is_given_up(doctor, with_token, configure, silent_server, short_timeout):
     configure(GITHUB_API_URL=f"http://{silent_server}")
     report = doctor()
 
     assert "no answer for 1 seconds" in the_one(report.faults)
-    assert report.said("ok", "executor") and "which stages" in the_one(report.said("unverified"))
+    assert report.with_state("ok", "executor") and "which stages" in the_one(report.with_state("unverified"))
 
 
 def test_credentials_within_reach_of_jobs_are_warned_of(
@@ -255,14 +255,14 @@ def test_credentials_within_reach_of_jobs_are_warned_of(
     (tmp_path / "app.pem").write_text(github.app_key)
     configure(GITHUB_APP_KEY=tmp_path / "app.pem")
     monkeypatch.setattr("bot.cli.doctor.settings._is_root", lambda: True)
-    root, key = doctor().said("warning", "settings")
+    root, key = doctor().with_state("warning", "settings")
 
     assert "as root" in root and "jobs can read" in key
 
 
 def test_comments_on_commits_are_not_vouched_for(doctor, as_app, configure):
     configure(POST_MERGE_BRANCHES="main")
-    assert "STAGEBOT_FAILURE_ISSUE" in the_one(doctor().said("unverified"))
+    assert "STAGEBOT_FAILURE_ISSUE" in the_one(doctor().with_state("unverified"))
 
     configure(FAILURE_ISSUE="1")
-    assert doctor().said("unverified") == []
+    assert doctor().with_state("unverified") == []

@@ -20,7 +20,7 @@ def test_without_settings_all_is_well_and_nothing_is_contacted_or_made(doctor, c
     assert sorted(tmp_path.rglob("*")) == before
     checks = ["settings", "home", "database", "git", "gpus", "github", "checkout", "executor"]
     assert [found["check"] for found in report.findings] == checks
-    assert "stagebot init" in report.said("ok", "checkout")[0]
+    assert "stagebot init" in report.with_state("ok", "checkout")[0]
 
 
 def test_the_text_gives_each_fix_under_its_finding_and_counts_them(doctor, configure, capsys):
@@ -42,9 +42,9 @@ def test_every_wrong_setting_is_named_and_the_checks_go_on(doctor, configure):
     report = doctor()
 
     assert report.status == 2
-    named = {text.split()[0].rstrip(":") for text in report.said("error", "settings")}
+    named = {text.split()[0].rstrip(":") for text in report.with_state("error", "settings")}
     assert named == {f"STAGEBOT_{name}" for name in ("MAX_JOBS", "BRANCHES", "EXECUTOR", "PUBLIC_URL")}
-    assert report.said("ok", "executor")
+    assert report.with_state("ok", "executor")
     assert os.environ["STAGEBOT_MAX_JOBS"] == "many"
 
 
@@ -52,11 +52,11 @@ def test_all_that_keeps_the_service_from_starting_is_named_at_once(doctor, confi
     configure(GITHUB_APP_ID="1", GITHUB_API_URL=f"http://{closed_port}", EXECUTOR="jenkins")
     report = doctor()
 
-    errors = "\n".join(report.said("error", "settings"))
+    errors = "\n".join(report.with_state("error", "settings"))
     for expected in ("JENKINS_URL", "WEBHOOK_SECRET", "REPOSITORIES", "App's id and its private key"):
         assert expected in errors
     assert (report.status, contacted) == (2, [])
-    assert report.said("unverified", "github") and report.said("unverified", "executor")
+    assert report.with_state("unverified", "github") and report.with_state("unverified", "executor")
 
 
 def test_a_home_that_cannot_be_made_is_an_error(doctor, configure, tmp_path):
@@ -65,8 +65,8 @@ def test_a_home_that_cannot_be_made_is_an_error(doctor, configure, tmp_path):
     report = doctor()
 
     assert report.status == 1
-    assert "file is not a folder" in report.said("error", "home")[0]
-    assert "file is not a folder" in report.said("error", "database")[0]
+    assert "file is not a folder" in report.with_state("error", "home")[0]
+    assert "file is not a folder" in report.with_state("error", "database")[0]
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_git_must_be_new_enough(doctor, tmp_path, script, state, expected):
     (tmp_path / "bin/git").write_text(f"#!/bin/sh\n{script}\n")
     (tmp_path / "bin/git").chmod(0o755)
 
-    assert expected in doctor().said(state, "git")[0]
+    assert expected in doctor().with_state(state, "git")[0]
 
 
 def test_missing_programs_are_named_and_a_missing_gpu_is_no_fault(doctor, tmp_path, monkeypatch):
@@ -94,7 +94,7 @@ def test_missing_programs_are_named_and_a_missing_gpu_is_no_fault(doctor, tmp_pa
         "there is no git",
         "there is no bash",
     ]
-    assert "only CPU stages" in report.said("ok", "gpus")[0]
+    assert "only CPU stages" in report.with_state("ok", "gpus")[0]
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_the_usable_gpus_are_listed(doctor, gpus, monkeypatch, visible, state, e
     if visible is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
 
-    assert expected in doctor().said(state, "gpus")[0]
+    assert expected in doctor().with_state(state, "gpus")[0]
 
 
 def test_a_broken_driver_is_an_error(doctor, gpus):
@@ -119,7 +119,7 @@ def test_a_broken_driver_is_an_error(doctor, gpus):
     report = doctor()
 
     assert report.status == 1
-    assert "version mismatch -> Repair" in report.said("error", "gpus")[0]
+    assert "version mismatch -> Repair" in report.with_state("error", "gpus")[0]
 
 
 def test_a_checkouts_stages_that_cannot_run_here_are_named_but_no_fault(doctor, checkout):
@@ -127,21 +127,21 @@ def test_a_checkouts_stages_that_cannot_run_here_are_named_but_no_fault(doctor, 
     report = doctor()
 
     assert report.status == 0
-    assert "2 of 3 stages can run" in report.said("ok", "executor")[1]
-    assert "B200-Tests cannot run: this machine has no SM 100 GPU" in report.said("ok", "executor")[2]
+    assert "2 of 3 stages can run" in report.with_state("ok", "executor")[1]
+    assert "B200-Tests cannot run: this machine has no SM 100 GPU" in report.with_state("ok", "executor")[2]
 
 
 def test_a_broken_stage_table_is_named_with_its_line(doctor, checkout):
     (checkout / "test_lists/stages.yml").write_text(TABLE.replace("platform: cpu", "platform: cup"))
 
-    assert "stages.yml:7: unknown platform 'cup'" in doctor().said("error", "checkout")[0]
+    assert "stages.yml:7: unknown platform 'cup'" in doctor().with_state("error", "checkout")[0]
 
 
 def test_a_list_or_waiver_that_would_block_a_run_is_named(doctor, checkout):
     files = {"stages.yml": TABLE, "test-db/a.yml": "a: [", "waives.txt": "a.py SKIP expires=soon"}
     write(checkout / "test_lists", files)
 
-    in_list, in_waivers = doctor().said("error", "checkout")
+    in_list, in_waivers = doctor().with_state("error", "checkout")
     assert "test-db/a.yml:" in in_list and "waives.txt:1" in in_waivers
 
 
@@ -162,7 +162,7 @@ def test_a_stages_interpreter_is_tried(doctor, checkout, monkeypatch, keys, stat
     table = TABLE.replace('cpu, run: "true"', f"cpu, list: l0, {keys}")
     (checkout / "test_lists/stages.yml").write_text(table)
 
-    assert text in doctor().said(state, "checkout")[-1]
+    assert text in doctor().with_state(state, "checkout")[-1]
 
 
 def test_a_check_that_breaks_hides_secrets_and_stops_no_other(doctor, configure, monkeypatch, capsys):

@@ -131,7 +131,7 @@ def test_a_page_of_html_acknowledges_no_write(forge, github, pr):
 
 
 def test_a_request_that_times_out_may_still_land(forge, github, pr, monkeypatch):
-    monkeypatch.setattr("bot.forges.github.api._TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr("bot.forges.github.rest_client._TIMEOUT_SECONDS", 1)
     with github.lock:
         assert failure(forge.post_comment, THREAD, "Done").timed_out
 

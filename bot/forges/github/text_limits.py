@@ -1,4 +1,4 @@
-"""Cutting text down to what GitHub accepts."""
+"""Shortens comments and status descriptions to GitHub's limits."""
 
 import re
 
@@ -10,13 +10,13 @@ _FOUR_BYTE_OR_SURROGATE = re.compile("[\ud800-\udfff\U00010000-\U0010ffff]")
 
 
 def fit_description(text: str) -> str:
-    """Give one line that is valid as a status's description."""
+    """Return a valid status description: one line, with no character that takes 4 bytes in UTF-8."""
     line = " ".join(_FOUR_BYTE_OR_SURROGATE.sub("?", text).split())
     return line if len(line) <= MAX_DESCRIPTION_CHARACTERS else line[: MAX_DESCRIPTION_CHARACTERS - 1] + "…"
 
 
 def fit_comment(body: str) -> str:
-    """Give a valid comment with the same last line, which is the marker that finds it again."""
+    """Return a valid comment body. The last line is always kept, because it is the marker."""
     # A test's output can hold lone surrogates, which are not valid in JSON.
     body = body.encode(errors="replace").decode()
     if len(body) <= MAX_COMMENT_CHARACTERS:

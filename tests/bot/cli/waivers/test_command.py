@@ -83,7 +83,7 @@ def test_diff_names_what_was_added_lifted_and_changed_but_not_what_moved(root):
     assert stagebot(root, "waivers", "--diff=--output=x").status == 2
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_adding_and_removing_leave_every_other_byte(root, encoding):
     before = LINES.replace("\n", "\r\n")
     (root / WAIVES).write_bytes(before.encode(encoding))
@@ -158,3 +158,22 @@ def test_remove_takes_the_path_that_add_took(tmp_path):
     assert stagebot(root, "waivers", "add", test, "--reason", "bug").status == 0
     assert stagebot(root, "waivers", "remove", test).status == 0
     assert (root / WAIVES).read_text() == ""
+
+
+def test_an_edited_file_keeps_its_mode_and_stays_a_link(root):
+    real = (root / WAIVES).rename(root / "waives.txt")
+    real.chmod(0o640)
+    (root / WAIVES).symlink_to(real)
+    before = set(root.iterdir())
+
+    assert stagebot(root, "waivers", "add", "test_attention.py::test_plain", "--reason", "new").status == 0
+    assert (root / WAIVES).is_symlink() and real.read_text().endswith("(new)\n")
+    assert (real.stat().st_mode & 0o777, set(root.iterdir())) == (0o640, before)
+
+
+def test_a_file_in_utf_16_is_refused_and_left_alone(root):
+    (root / WAIVES).write_bytes(LINES.encode("utf-16"))
+    answer = stagebot(root, "waivers", "remove", "--line", "2")
+
+    assert answer.status == 2 and f"{WAIVES}:1" in answer.err and "UTF-8" in answer.err
+    assert (root / WAIVES).read_bytes() == LINES.encode("utf-16")

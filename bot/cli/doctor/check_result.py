@@ -1,4 +1,4 @@
-"""What a check says."""
+"""The result of a check: ok, unverified, warning or error."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,11 +11,11 @@ State = Literal["ok", "unverified", "warning", "error"]
 class CheckResult:
     state: State
     message: str
-    # What to do about it; for what is unverified, how to see for yourself.
+    # How to fix it or, if it is unverified, how to check it by hand.
     fix: str | None = None
 
 
-Findings = Iterator[CheckResult]
+CheckResults = Iterator[CheckResult]
 
 
 def ok(message: str) -> CheckResult:
@@ -27,7 +27,7 @@ def unverified(message: str, fix: str) -> CheckResult:
 
 
 def warning(message: str, fix: str) -> CheckResult:
-    """stagebot would work, but not as it should."""
+    """Report a problem that does not stop stagebot from working."""
     return CheckResult("warning", message, fix)
 
 

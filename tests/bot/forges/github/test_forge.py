@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from bot.forges.base import Commented, ForgeError, PullRequest, Status, Thread
 from bot.forges.github.forge import GitHubForge
 from bot.forges.github.installation_check import PERMISSIONS
-from bot.forges.github.limits import fit_description
+from bot.forges.github.text_limits import fit_description
 from tests.fakes.github import FakeGitHub
 
 NAME = "org/project"
@@ -179,7 +179,7 @@ def test_catching_up_reads_every_page_oldest_first(forge, github, pr, clock):
 
 
 def test_a_page_after_an_unchanged_full_one_is_read(forge, github, pr, clock, monkeypatch):
-    monkeypatch.setattr("bot.forges.github.connection._PAGE_SIZE", 2)
+    monkeypatch.setattr("bot.forges.github.repository_client._PAGE_SIZE", 2)
     pr.comment("One")
     pr.comment("Two")
     forge.comments_since(NAME, clock.now)
@@ -193,7 +193,8 @@ def test_the_answers_kept_for_their_etags_are_bounded(forge, github, repo, pr, m
     other = repo.open_pull_request()
     forge.pull_request(NAME, "1")
     monkeypatch.setattr(
-        "bot.forges.github.cache._MAX_CHARACTERS", 1.5 * len(json.dumps(github.requests[0].response.body))
+        "bot.forges.github.etag_cache._MAX_CHARACTERS",
+        1.5 * len(json.dumps(github.requests[0].response.body)),
     )
 
     for each in (other, other, pr):
@@ -254,7 +255,7 @@ def test_a_name_cannot_lead_to_another_path(forge, github, call):
 def test_only_recent_pull_requests_are_listed_and_older_pages_are_not_read(
     forge, github, repo, clock, monkeypatch
 ):
-    monkeypatch.setattr("bot.forges.github.connection._PAGE_SIZE", 2)
+    monkeypatch.setattr("bot.forges.github.repository_client._PAGE_SIZE", 2)
     pulls = [repo.open_pull_request(head=repo.tip(), author="outsider") for _ in range(7)]
     clock.advance(60)
     pulls[0].close()

@@ -5,7 +5,7 @@ import py_compile
 import pytest
 
 from tests.bot.cli.checkout import Checkout, actions_of, outcomes_of
-from tests.bot.cli.test_init_and_run import BLAMED, BROKEN, FINDER, GOOD, TEST, make_environment
+from tests.bot.cli.init.test_first_run import BLAMED, BROKEN, FINDER, GOOD, TEST, make_environment
 from tests.bot.project import TABLE, listing
 
 pytestmark = pytest.mark.slow

@@ -23,8 +23,8 @@ def test_a_sound_jenkins_passes_is_only_read_and_what_needs_a_build_is_said(doct
 
     assert (report.status, report.faults) == (0, [])
     assert {method for method, _, _ in jenkins.requests} == {"GET"}
-    assert "2 of 3 stages can run" in report.said("ok", "executor")[2]
-    assert "the right to build" in report.said("unverified", "executor")[0]
+    assert "2 of 3 stages can run" in report.with_state("ok", "executor")[2]
+    assert "the right to build" in report.with_state("unverified", "executor")[0]
     assert jenkins.token not in str(report.findings)
 
 
@@ -49,7 +49,7 @@ def test_a_jenkins_job_that_cannot_serve(doctor, jenkins, job, expected):
 
 
 def test_a_jenkins_that_refuses_is_down_or_is_silent(
-    doctor, jenkins, configure, closed_port, silent_server, impatient
+    doctor, jenkins, configure, closed_port, silent_server, short_timeout
 ):
     configure(JENKINS_TOKEN="mistyped")
     assert "Correct STAGEBOT_JENKINS_USER or STAGEBOT_JENKINS_TOKEN" in doctor().faults[0]
@@ -72,7 +72,7 @@ def test_a_jenkins_that_refuses_is_down_or_is_silent(
     ],
 )
 def test_a_slurm_that_is_down_or_silent(
-    doctor, configure, tmp_path, monkeypatch, impatient, script, expected
+    doctor, configure, tmp_path, monkeypatch, short_timeout, script, expected
 ):
     tap = Tap(tmp_path / "tap", monkeypatch)
     tap.set("squeue", script)
@@ -89,8 +89,8 @@ def test_a_real_slurm_is_asked_about_each_stage_and_given_no_job(doctor, configu
         monkeypatch.setenv("SLURM_CONF", str(cluster.conf))
         configure(EXECUTOR="slurm")
         report = doctor()
-        assert report.faults == [] and "would accept a CPU job" in report.said("ok", "executor")[1]
-        assert "that the nodes see" in report.said("unverified", "executor")[0]
+        assert report.faults == [] and "would accept a CPU job" in report.with_state("ok", "executor")[1]
+        assert "that the nodes see" in report.with_state("unverified", "executor")[0]
 
         (checkout / "test_lists/stages.yml").write_text(TABLE)
         (fault,) = doctor().faults

@@ -1,16 +1,36 @@
-"""Stages and waivers as the commands show them, in words and in JSON."""
+"""Prints messages, and formats stages and waivers as text and as JSON."""
 
+import json
+import sys
+from collections.abc import Sequence
 from datetime import date
 
 from bot.replies.markup import count
-from pipelines.catalog.model import Stage, Waiver
+from pipelines.catalog.model import Finding, Stage, Waiver
+
+
+def print_note(message: object) -> None:
+    """Print to standard error, so that standard output holds only what a script would parse."""
+    print(message, file=sys.stderr)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_findings(findings: Sequence[Finding]) -> int:
+    """Print errors and warnings. Return exit status 2 if an error may leave the output incomplete, else 0."""
+    for finding in findings:
+        if finding.severity != "note":
+            print_note(finding)
+    return 2 if any(finding.severity == "error" for finding in findings) else 0
 
 
 def sm_name(sm: int | None) -> str:
     return "no SM" if sm is None else f"sm{sm}"
 
 
-def stage_words(stage: Stage) -> str:
+def stage_text(stage: Stage) -> str:
     facts = [
         f"platform {stage.platform.name}",
         sm_name(stage.platform.sm),
@@ -35,7 +55,7 @@ def stage_json(stage: Stage) -> dict[str, object]:
     }
 
 
-def waiver_words(waiver: Waiver, today: date) -> str:
+def waiver_text(waiver: Waiver, today: date) -> str:
     overdue = f"  [overdue since {waiver.expires}]" if waiver.overdue(today) else ""
     return f"{waiver.source}: {waiver.text}{overdue}"
 

@@ -1,12 +1,12 @@
-"""Finds where a comment that was sent by email begins to repeat the message that it answers."""
+"""Finds the original message inside an email reply, so that a command in it is not run again."""
 
 import re
 from collections.abc import Sequence
 
-# A longer line is no separator, and the limit keeps the patterns quick.
+# No separator is longer than this, and cutting lines keeps the patterns fast.
 _LONGEST_LINE = 300
 
-# Outlook's rule, the banners of other clients, and the first line of GitHub's own notification.
+# Outlook's row of underscores, other clients' banners, and the first line of GitHub's notification.
 # Some phones join the original's first line to the banner, or to the attribution below.
 _BANNER = re.compile(
     r"_{10,}|begin forwarded message:"
@@ -31,22 +31,26 @@ _ATTRIBUTION = re.compile(
 _FOOTER = "Reply to this email directly"
 
 
-def start_of_original(lines: Sequence[str]) -> int:
-    """Give the index of the line at which an unquoted original begins, or the number of lines if none does.
+def start_of_quoted_email(lines: Sequence[str]) -> int:
+    """Return the index of the line where the original message begins, or `len(lines)` if there is none.
 
-    An original that is quoted with `>` does not count, since its reader may have answered below it.
+    An original marked with `>` does not count, since the reply may continue below it.
     """
-    filled = [(index, line.strip()[:_LONGEST_LINE]) for index, line in enumerate(lines) if line.strip()]
-    for (index, line), (_, following) in zip(filled, [*filled[1:], (0, "")], strict=False):
+    nonblank = [(index, line.strip()[:_LONGEST_LINE]) for index, line in enumerate(lines) if line.strip()]
+    for (index, line), (_, following) in zip(nonblank, [*nonblank[1:], (0, "")], strict=False):
         if line.lstrip("\u2014- ").startswith(_FOOTER):
-            # There is an original, under a separator that we do not know. Any line may belong to it.
+            # GitHub's footer shows an original under an unknown separator, so any line may be part of it.
             return 0
-        if not line.startswith((">", "/")) and not following.startswith(">") and _separates(line, following):
+        if (
+            not line.startswith((">", "/"))
+            and not following.startswith(">")
+            and _is_separator(line, following)
+        ):
             return index
     return len(lines)
 
 
-def _separates(line: str, following: str) -> bool:
+def _is_separator(line: str, following: str) -> bool:
     if _SENDER.match(line) and ("@" in line or _HEADER.match(following)):
         return True
     return bool(_BANNER.fullmatch(line) or _SUBJECT.match(line) or _ATTRIBUTION.search(line))

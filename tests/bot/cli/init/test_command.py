@@ -7,7 +7,7 @@ import venv
 
 import pytest
 
-from bot.cli.common.repository import DiskFiles, open_catalog
+from bot.cli.common.working_tree import DiskFiles, open_catalog
 from bot.cli.init.ignored_files import MAX_DATA_BYTES
 from bot.cli.main import main
 from tests.fakes.gpus import B200, H100, FakeGpus

@@ -1,6 +1,6 @@
-"""Whether GitHub holds a merge back until the gate is green."""
+"""Checks that the default branch requires the gate's status before a merge."""
 
-from bot.cli.doctor.findings import CheckResult, error, ok, unverified, warning
+from bot.cli.doctor.check_result import CheckResult, error, ok, unverified, warning
 from bot.forges.base import ForgeError
 from bot.forges.github.installation_check import InstallationCheck, RequiredCheck
 from bot.forges.github.payloads import RepositoryDetails
@@ -8,20 +8,20 @@ from bot.settings import Settings
 
 
 def check(
-    settings: Settings, survey: InstallationCheck, details: RepositoryDetails, *, app_id: int | None
+    settings: Settings, reader: InstallationCheck, details: RepositoryDetails, *, app_id: int | None
 ) -> CheckResult:
     context, branch = settings.status_context, details.default_branch
     required: list[RequiredCheck] = []
-    hidden: ForgeError | None = None
-    for ask in (survey.checks_by_protection, survey.checks_by_rulesets):
+    unreadable: ForgeError | None = None
+    for read_checks in (reader.checks_by_protection, reader.checks_by_rulesets):
         try:
-            required += ask(details.full_name, branch)
+            required += read_checks(details.full_name, branch)
         except ForgeError as problem:
-            hidden = problem
+            unreadable = problem
     sources = {one.app_id for one in required if one.context.lower() == context.lower()}
     fix = f"In the repository's rulesets or branch protection, require the status `{context}` on {branch}."
-    if not sources and hidden:
-        return unverified(f"whether {branch} requires `{context}`: {hidden}", fix)
+    if not sources and unreadable:
+        return unverified(f"whether {branch} requires `{context}`: {unreadable}", fix)
     if not sources:
         return warning(f"{branch} does not require `{context}`, so the gate stops no merge", fix)
     if others := sources - {None, app_id}:

@@ -34,7 +34,7 @@ def github(tmp_path_factory):
             clock = itertools.count(step=3600).__next__
             forge = GitHubForge(api_url=github.api_url, mirrors=root / "mirrors", clock=clock, **credentials)
             act_as_the_bot(forge, repo)
-            act_as_the_doctor(InstallationCheck(forge.connection), repo, as_app="app_id" in credentials)
+            act_as_the_doctor(InstallationCheck(forge.client), repo, as_app="app_id" in credentials)
             be_refused(forge, github)
             github.installation_tokens.clear()
         repo.rename("org/renamed")
@@ -84,21 +84,21 @@ def act_as_the_bot(forge, repo):
     forge.status(NAME, repo.tip(), "stagebot")
 
 
-def act_as_the_doctor(survey, repo, *, as_app):
+def act_as_the_doctor(reader, repo, *, as_app):
     repo.permissions[repo.github.bot_login] = "admin"
     repo.hooks = [Hook(), Hook(answers=[], has_secret=False)]
     repo.protections["main"] = repo.rulesets["main"] = {"stagebot": 4242, "lint": None}
     if as_app:
-        survey.app_hook(survey.app())
-        survey.installation(NAME)
+        reader.app_hook(reader.app())
+        reader.installation(NAME)
     else:
-        survey.try_reading(NAME, login=survey.account().login)
-        survey.hooks(NAME)
+        reader.try_reading(NAME, login=reader.account().login)
+        reader.hooks(NAME)
     for path in ("test_lists/stages.yml", "absent"):
-        survey.file(NAME, path)
+        reader.file(NAME, path)
     for branch in ("main", "release"):
-        survey.checks_by_protection(NAME, branch)
-        survey.checks_by_rulesets(NAME, branch)
+        reader.checks_by_protection(NAME, branch)
+        reader.checks_by_rulesets(NAME, branch)
 
 
 def be_refused(forge, github):

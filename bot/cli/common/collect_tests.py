@@ -1,4 +1,4 @@
-"""Asks pytest, in a process of its own, which tests a repository has."""
+"""Runs pytest's collection in a subprocess, for `check --collect` and `init`."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from bot.cli.common.repository import DiskFiles
+from bot.cli.common.working_tree import DiskFiles
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.lint.collected_tests import Collected, selection_of
 from pipelines.catalog.model import Source
@@ -19,28 +19,30 @@ from pipelines.worker.protocol.paths import repository_path
 from pipelines.worker.workspace.folder import source_folder
 
 _TIMEOUT_MINUTES = 30
-_SHOWN_OF_FAILURE = 2000
+_MAX_OUTPUT_BYTES = 2000
 
 
 def collect(catalog: Catalog, files: DiskFiles, *, python: str | None) -> Collected:
-    """Collect the tests root, then the listed files under each `-k` and `-m` that they are listed with."""
+    """Collect the whole tests root, then the listed files once for each distinct `-k` and `-m` selection."""
     root = catalog.table.tests_root
-    wanted: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    paths_by_options: dict[tuple[str, ...], set[str]] = defaultdict(set)
     for stage in catalog.table.stages:
         for entry in catalog.entries(stage):
-            wanted[selection_of(entry)].update(repository_path(root, path_of(one)) for one in entry.targets)
-    # The root has a run of its own, since pytest would drop it in favour of the files named inside it.
+            paths_by_options[selection_of(entry)].update(
+                repository_path(root, path_of(one)) for one in entry.targets
+            )
+    # The root needs a separate run: given a folder and files inside it, pytest collects only the files.
     runs = [
         (options, paths)
-        for options, places in [((), {root}), *wanted.items()]
-        if (paths := sorted(place for place in places if (files.root / place).exists()))
+        for options, candidates in [((), {root}), *paths_by_options.items()]
+        if (paths := sorted(path for path in candidates if (files.root / path).exists()))
     ]
     folders = {repository_path(root, "unittest"): "unittest", root: "."}
-    # Any stage's will do that is on this machine; joining leaves an absolute path as it is.
+    # Default to the first stage interpreter that exists here. Joining leaves an absolute path unchanged.
     named = (files.root / stage.python for stage in catalog.table.stages if stage.list and stage.python)
     python = python or str(next(filter(Path.exists, named), sys.executable))
-    answer, _ = ask_pytest(
-        Path(__file__).with_name("collecting_script.py"),
+    answer, _ = run_collection_script(
+        Path(__file__).with_name("collect_tests_script.py"),
         python,
         files.root,
         {"runs": runs, "folders": folders},
@@ -52,19 +54,21 @@ def collect(catalog: Catalog, files: DiskFiles, *, python: str | None) -> Collec
     return Collected(tests, selected, answer["failures"], answer["skipped"])
 
 
-def ask_pytest(script_file: Path, python: str, root: Path, question: dict[str, object]) -> tuple[Any, str]:
-    """Run a script under the tests' interpreter. Give its answer, and what it printed."""
-    # Given as text, the script leaves the repository's root first on the path, as it is for a job.
-    script = script_file.read_text()
+def run_collection_script(
+    script_file: Path, python: str, root: Path, request: dict[str, object]
+) -> tuple[Any, str]:
+    """Run a script with the tests' interpreter. Return the JSON that it wrote, and the end of its output."""
+    # With `-c`, the repository's root comes first on sys.path, as it does in a job.
+    script = script_file.read_text(encoding="utf-8")
     program = Path(python).absolute() if os.sep in python else python
     source = source_folder(root.absolute())
-    question = {**question, "import_roots": [str(source)] if source else []}
+    request = {**request, "import_roots": [str(source)] if source else []}
     with tempfile.TemporaryDirectory() as folder:
         answer = Path(folder, "answer.json")
         try:
             done = subprocess.run(
                 [program, "-B", "-c", script, answer],
-                input=json.dumps(question).encode(),
+                input=json.dumps(request).encode(),
                 cwd=root,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -74,7 +78,7 @@ def ask_pytest(script_file: Path, python: str, root: Path, question: dict[str, o
             raise InputError(f"{python} cannot be run: {problem.strerror}") from None
         except subprocess.TimeoutExpired:
             raise InputError(f"pytest did not finish collecting in {_TIMEOUT_MINUTES} minutes") from None
-        output = done.stdout[-_SHOWN_OF_FAILURE:].decode(errors="replace").strip()
+        output = done.stdout[-_MAX_OUTPUT_BYTES:].decode(errors="replace").strip()
         if not answer.exists():
             raise InputError(f"pytest could not collect the tests:\n{output}")
         return json.loads(answer.read_text()), output

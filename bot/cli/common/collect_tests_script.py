@@ -1,6 +1,6 @@
-"""Runs under the tests' interpreter, from the repository's root, and imports nothing of stagebot.
+"""Collects tests for `check --collect`. It runs in the tests' interpreter, so it cannot import stagebot.
 
-It reads its requests as JSON on standard input, and writes its answer to the file that its argument names.
+It starts in the repository's root, reads a JSON request on standard input, and writes JSON to `sys.argv[1]`.
 """
 
 import json
@@ -22,20 +22,20 @@ class _Recorder:
         self.skipped: list[str] = []
         self.selected: list[str] = []
 
-    def _place(self, path: Path) -> str:
+    def _relative(self, path: Path) -> str:
         return Path(os.path.relpath(path, self._root)).as_posix()
 
     def _id(self, node: Any) -> str:
-        place = Path(self._place(node.path))
+        path = Path(self._relative(node.path))
         _, separator, rest = str(node.nodeid).partition("::")
         for folder, name in self._folders.items():
-            if place.is_relative_to(folder):
-                place = name / place.relative_to(folder)
+            if path.is_relative_to(folder):
+                path = name / path.relative_to(folder)
                 break
-        return place.as_posix() + separator + rest
+        return path.as_posix() + separator + rest
 
     def pytest_itemcollected(self, item: Any) -> None:
-        self.tests[self._id(item)] = (self._place(item.path), (item.location[1] or 0) + 1)
+        self.tests[self._id(item)] = (self._relative(item.path), (item.location[1] or 0) + 1)
 
     def pytest_exception_interact(self, node: Any, report: Any) -> None:
         lines = str(report.longrepr).strip().splitlines() or [""]
@@ -54,14 +54,14 @@ class _Recorder:
 
 
 def main() -> None:
-    question = json.load(sys.stdin)
-    sys.path[1:1] = question["import_roots"]
-    recorder = _Recorder(question["folders"])
+    request = json.load(sys.stdin)
+    sys.path[1:1] = request["import_roots"]
+    recorder = _Recorder(request["folders"])
     selected = []
-    for options, paths in question["runs"]:
+    for options, paths in request["runs"]:
         recorder.selected = []
-        words = ["--collect-only", "-qq", "-p", "no:cacheprovider", "--continue-on-collection-errors"]
-        status = pytest.main([*words, *options, *paths], plugins=[recorder])
+        flags = ["--collect-only", "-qq", "-p", "no:cacheprovider", "--continue-on-collection-errors"]
+        status = pytest.main([*flags, *options, *paths], plugins=[recorder])
         if not options and status in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR):
             return
         selected.append((options, recorder.selected))

@@ -1,4 +1,4 @@
-"""Splits a command into words, forgiving what keyboards and editors do."""
+"""Splits a command into words. It accepts curly quotes, long dashes and commands that span lines."""
 
 import re
 from typing import NamedTuple
@@ -12,8 +12,8 @@ _FLAG_BEFORE_QUOTE = re.compile(f"([-\u2012-\u2015\u2212][-A-Za-z]+)=?(?=[{''.jo
 _AFTER_VALUE = re.compile(f" +(?:[-\u2012-\u2015\u2212{_QUOTES[1]}\n]|<!--|$)")
 _BARE_WORD = re.compile(r"([^ \n]+)")
 _FLAG_NAMES = "|".join(flag.name[2:] for definition in DEFINITIONS.values() for flag in definition.flags)
-# A line that ends in a comma or a backslash goes on. So does one that a flag follows; but a single or long
-# dash also begins a signature, and counts only before a flag's name.
+# A command continues on the next line after a comma or a backslash, or if that line starts with a flag.
+# A single or long dash can also start an email signature, so it counts only before a known flag's name.
 _CONTINUATION = re.compile(
     r"(?: *\\ *\n|(?<=,) *\n(?! */bot)"
     rf"| *\n[ \n]*(?=--[a-z]|[-\u2012-\u2015\u2212]{{1,2}}(?:{_FLAG_NAMES})\b))? *",
@@ -28,7 +28,7 @@ class Word(NamedTuple):
 
 
 def split_words(text: str, position: int) -> tuple[list[Word], int]:
-    """Give the words of the command that goes on at `position`, and where it ends."""
+    """Return the words of the command that starts at `position`, and the position where it ends."""
     words: list[Word] = []
     while True:
         gap = _CONTINUATION.match(text, position)
@@ -53,13 +53,13 @@ def _quote_marks(character: str) -> str | None:
 
 
 def _quoted(text: str, start: int, marks: str) -> tuple[str, int]:
-    """Read to the mark that closes a quote: one that ends a word, and that no inner quote accounts for."""
+    """Return a quoted value and its end. The closing mark is the first to end a word outside inner quotes."""
     inner = 0
     for position in range(start + 1, len(text)):
         if text[position] not in marks or text[position - 1] == "\\":
             continue
         following = text[position + 1 : position + 2]
-        # In `'the authors' docs'` only a flag, or the end of the line, shows which mark is the last.
+        # A `'` may be an apostrophe, as in `'the authors' docs'`. It closes only before a flag or a line end.
         ends = text[position] not in _QUOTES[1] or _AFTER_VALUE.match(text, position + 1)
         if following in ("", "\n") or (following == " " and inner == 0 and ends):
             return text[start + 1 : position].replace('\\"', '"'), position + 1

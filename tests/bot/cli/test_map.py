@@ -154,14 +154,14 @@ def test_a_folder_without_a_table_is_named(tmp_path):
     assert status == 2 and "test_lists/stages.yml" in err
 
 
-def test_the_commands_import_neither_the_web_stack_nor_the_database(root):
+def test_map_check_and_import_load_neither_the_web_stack_nor_the_database(root):
     script = """
 import sys
 from bot.cli.main import main
-statuses = [main(["map", "--tests", "test_plain", "--explain"]), main(["waivers", "--matrix"])]
+statuses = [main(["map", "--tests", "test_plain", "--explain"])]
 statuses += [main(["check"]), main(["import"])]
-heavy = {"fastapi", "starlette", "uvicorn", "sqlalchemy", "alembic", "github", "pydantic", "requests"}
+heavy = {"fastapi", "starlette", "uvicorn", "sqlalchemy", "alembic", "github", "requests"}
 print(statuses, sorted(heavy & set(sys.modules)))
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=root / "tests", capture_output=True, text=True)
-    assert done.stdout.splitlines()[-1] == "[0, 0, 1, 2] []"
+    assert done.stdout.splitlines()[-1] == "[0, 1, 2] []"

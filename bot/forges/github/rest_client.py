@@ -1,4 +1,4 @@
-"""Single requests to GitHub's REST API through PyGithub, with every failure turned into a `ForgeError`."""
+"""Sends single requests to GitHub's REST API, and handles redirects, time-outs and rate limits."""
 
 import json
 import logging
@@ -16,7 +16,7 @@ from urllib.parse import urljoin, urlsplit
 import requests
 from github import Github
 from github.Requester import Requester
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, RootModel, ValidationError
 from requests.adapters import Retry
 
 from bot.forges.base import ForgeError
@@ -28,13 +28,14 @@ _TIMEOUT_SECONDS = 15
 # A renamed repository answers a write with 307. PyGithub itself follows only 301.
 _REDIRECTS = (302, 307, 308)
 _MAX_REDIRECTS = 3
-# What GitHub asks for when a limit names no time.
+# GitHub's documented wait for a rate limit that gives no reset time.
 _DEFAULT_WAIT_SECONDS = 60.0
 # Limits are counted by the hour, so a longer wait can only be a wrong header.
 _LONGEST_WAIT_SECONDS = 3600.0
 _RATE_LIMIT_WORDS = re.compile(r"rate limit|abuse detection|submitted too quickly", re.IGNORECASE)
 
 Model = TypeVar("Model", bound=BaseModel)
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +45,7 @@ class ApiResponse:
     # Names are in lower case.
     headers: Mapping[str, str]
     text: str
-    # GitHub answered 304, and this is the earlier answer.
+    # GitHub answered 304, and this response comes from the cache.
     cached: bool = False
 
     @property
@@ -52,31 +53,45 @@ class ApiResponse:
         return 'rel="next"' in self.headers.get("link", "")
 
     @property
-    def wait(self) -> float | None:
-        """The seconds for which a refusal asks us to stay away."""
-        return None if 200 <= self.status < 300 else self._wait(self.reason)
+    def retry_after(self) -> float | None:
+        """The seconds to wait if this response is a rate limit, else None."""
+        if 200 <= self.status < 300:
+            return None
+        try:
+            if "retry-after" in self.headers:
+                seconds = int(self.headers["retry-after"])
+            elif self.status in (403, 429) and self.headers.get("x-ratelimit-remaining") == "0":
+                seconds = int(self.headers["x-ratelimit-reset"]) - self._sent_at()
+            else:
+                limited = self.status == 429 or _RATE_LIMIT_WORDS.search(self.reason)
+                return _DEFAULT_WAIT_SECONDS if limited else None
+        except (KeyError, ValueError):
+            return _DEFAULT_WAIT_SECONDS
+        return float(min(max(seconds, 1), _LONGEST_WAIT_SECONDS))
 
     def check(self) -> None:
         """Raise `ForgeError` unless the request succeeded."""
         if 200 <= self.status < 300:
             return
-        reason, wait = self.reason, self.wait
         raise ForgeError(
-            f"GitHub answered {self.status} to {self.request}" + (f": {reason}" if reason else ""),
+            f"GitHub answered {self.status} to {self.request}" + (f": {self.reason}" if self.reason else ""),
             status=self.status,
             permanent=self.status == 410,
-            retry_after=wait,
+            retry_after=self.retry_after,
             timed_out=self.status == 504,
         )
 
     def read(self, model: type[Model]) -> Model:
-        """Check the answer and give its body as `model`."""
+        """Raise `ForgeError` unless the request succeeded, then parse the body as `model`."""
         self.check()
         try:
             return model.model_validate_json(self.text)
         except ValidationError as error:
             problem = first_problem(error)
             raise ForgeError(f"GitHub's answer to {self.request} cannot be read: {problem}") from None
+
+    def read_list(self, model: type[Item]) -> list[Item]:
+        return self.read(RootModel[list[model]]).root  # type: ignore[valid-type]
 
     @property
     def reason(self) -> str:
@@ -90,19 +105,6 @@ class ApiResponse:
         except (ValueError, AttributeError, TypeError, RecursionError):
             return ""
 
-    def _wait(self, reason: str) -> float | None:
-        try:
-            if "retry-after" in self.headers:
-                seconds = int(self.headers["retry-after"])
-            elif self.status in (403, 429) and self.headers.get("x-ratelimit-remaining") == "0":
-                seconds = int(self.headers["x-ratelimit-reset"]) - self._sent_at()
-            else:
-                limited = self.status == 429 or _RATE_LIMIT_WORDS.search(reason)
-                return _DEFAULT_WAIT_SECONDS if limited else None
-        except (KeyError, ValueError):
-            return _DEFAULT_WAIT_SECONDS
-        return float(min(max(seconds, 1), _LONGEST_WAIT_SECONDS))
-
     def _sent_at(self) -> int:
         # The reset time is by GitHub's clock, from which ours may differ.
         with suppress(KeyError, ValueError):
@@ -110,11 +112,11 @@ class ApiResponse:
         return int(time.time())
 
 
-class Api:
-    """Safe to share between threads. Never sleeps, and repeats a request only to follow a redirect.
+class RestClient:
+    """Thread-safe. It never sleeps, and repeats a request only to follow a redirect.
 
-    After a rate limit it sends nothing on that quota for as long as it was asked to: GitHub bans those who
-    go on. An account, an App and each of the App's installations have a quota of their own.
+    After a rate limit, requests on that quota fail without being sent until the wait is over, since GitHub
+    bans clients that keep sending. An account, an App and each installation of an App have separate quotas.
     """
 
     def __init__(self, url: str, *, clock: Callable[[], float]) -> None:
@@ -126,7 +128,7 @@ class Api:
         self._url = url.rstrip("/")
         self._local = threading.local()
         self._clock = clock
-        self._quiet_until: dict[str, float] = {}
+        self._blocked_until: dict[str, float] = {}
         # At the debug level PyGithub logs headers and answers, tokens included.
         logging.getLogger("github.Requester").setLevel(logging.WARNING)
 
@@ -141,9 +143,9 @@ class Api:
         body: Mapping[str, object] | None = None,
         etag: str | None = None,
     ) -> ApiResponse:
-        """Give whatever GitHub answers; raise `ForgeError` only when no answer comes."""
+        """Return GitHub's response, whatever its status. Raise `ForgeError` only if there is none."""
         request = f"{verb} {path}"
-        if (left := self._quiet_until.get(quota, -math.inf) - self._clock()) > 0:
+        if (left := self._blocked_until.get(quota, -math.inf) - self._clock()) > 0:
             raise ForgeError(f"GitHub's rate limit holds {request} back for {left:.0f} s", retry_after=left)
         headers = {
             "Authorization": f"Bearer {token}",
@@ -153,10 +155,10 @@ class Api:
         }
         try:
             for _ in range(1 + _MAX_REDIRECTS):
-                status, answered, text = self._requester().requestJson(
+                status, response_headers, text = self._requester().requestJson(
                     verb, path, dict(query or {}), headers, body
                 )
-                path = urljoin(self._url, answered.get("location", ""))
+                path = urljoin(self._url, response_headers.get("location", ""))
                 if status not in _REDIRECTS or not self._is_in_api(path):
                     break
         except (requests.RequestException, RuntimeError, ValueError) as error:
@@ -164,10 +166,10 @@ class Api:
             cause = f"{type(error).__name__}: {error}".replace(token, "***")
             timed_out = isinstance(error, requests.ReadTimeout)
             raise ForgeError(f"GitHub gave no answer to {request}: {cause}", timed_out=timed_out) from None
-        answer = ApiResponse(request=request, status=status, headers=answered, text=text)
-        if (wait := answer.wait) is not None:
-            self._quiet_until[quota] = max(self._quiet_until.get(quota, -math.inf), self._clock() + wait)
-        return answer
+        response = ApiResponse(request=request, status=status, headers=response_headers, text=text)
+        if (wait := response.retry_after) is not None:
+            self._blocked_until[quota] = max(self._blocked_until.get(quota, -math.inf), self._clock() + wait)
+        return response
 
     def _is_in_api(self, url: str) -> bool:
         # The port is not compared: it can differ behind a proxy, and PyGithub uses only the path.
@@ -181,8 +183,8 @@ class Api:
                 base_url=self._url,
                 timeout=_TIMEOUT_SECONDS,
                 user_agent="stagebot",
-                # PyGithub's default repeats POSTs, which doubles comments. Counting 202 as a failure keeps it
-                # from repeating such a GET without end.
+                # By default PyGithub retries POSTs, which would duplicate comments. It also repeats a GET
+                # forever while the status is 202, unless 202 counts as a failure.
                 retry=Retry(total=0, read=False, status_forcelist=[202]),
                 seconds_between_requests=None,
                 seconds_between_writes=None,
