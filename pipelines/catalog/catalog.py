@@ -34,9 +34,12 @@ class Catalog:
     def _index(self) -> WaiverIndex:
         return WaiverIndex(self.waivers, self.table.models)
 
+    def all_blocks(self) -> Iterator[Block]:
+        return (block for test_list in self.lists.values() for block in test_list.blocks)
+
     def listed(self) -> Iterator[Entry]:
         """Yield every entry of every list, whether or not a stage runs it."""
-        return (entry for one in self.lists.values() for block in one.blocks for entry in block.entries)
+        return (entry for block in self.all_blocks() for entry in block.entries)
 
     def blocks(self, stage: Stage) -> list[Block]:
         """Return the blocks of the stage's list whose conditions it meets."""

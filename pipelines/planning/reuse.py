@@ -2,11 +2,12 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cache
 from hashlib import sha256
 
 from pipelines.catalog.model import Stage
 from pipelines.planning.fingerprints import Fingerprint
-from pipelines.planning.inputs import EntryInputs, FileGroups, Inputs
+from pipelines.planning.inputs import EntryInputs, Inputs
 from pipelines.planning.plan import Evidence, History, PlannedEntry, Why
 from pipelines.planning.verdict import REUSABLE
 
@@ -29,12 +30,11 @@ class ReuseDecider:
 
     def __init__(self, history: History, inputs: Inputs, fingerprints: Collection[str], audit: Audit) -> None:
         self._history = history
-        self._inputs = inputs
         self._audit = audit
         self._evidence = history.evidence(fingerprints)
         self._running = history.running()
         self._last_runs = history.last_runs()
-        self._changed: dict[str, FileGroups] = {}
+        self._changed_since = cache(lambda commit: inputs.group(history.changed_since(commit) or ()))
 
     def decide(
         self, entry: PlannedEntry, entry_inputs: EntryInputs, stage: Stage, *, reuse_skipped: bool
@@ -74,8 +74,3 @@ class ReuseDecider:
         if then.waivers != now.waivers:
             return Why("waivers")
         return Why("setting" if then.setting != now.setting else "ineligible")
-
-    def _changed_since(self, commit: str) -> FileGroups:
-        if commit not in self._changed:
-            self._changed[commit] = self._inputs.group(self._history.changed_since(commit) or ())
-        return self._changed[commit]

@@ -87,7 +87,7 @@ def _check_stage(catalog: Catalog, stage: Stage) -> Iterator[Finding]:
 def _check_blocks(catalog: Catalog) -> Iterator[Finding]:
     for one in unselected_entries(catalog):
         yield warning(one.entry.source, one.message)
-    for block in (block for test_list in catalog.lists.values() for block in test_list.blocks):
+    for block in catalog.all_blocks():
         seen: dict[str, Source] = {}
         for entry in block.entries:
             if (first := seen.setdefault(entry.text, entry.source)) is not entry.source:

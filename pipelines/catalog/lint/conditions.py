@@ -37,7 +37,7 @@ def _check_keys(catalog: Catalog) -> Iterator[Finding]:
     facts = (key.lower() for platform in catalog.table.platforms.values() for key in platform.facts)
     known = {*CONDITION_KEYS, *facts}
     fixes: dict[str, str] = {}
-    for block in (block for test_list in catalog.lists.values() for block in test_list.blocks):
+    for block in catalog.all_blocks():
         for key in block.condition_keys:
             if key not in known and key not in fixes and len(fixes) < _MAX_SUGGESTIONS:
                 fixes[key] = did_you_mean(key, known, cutoff=_TYPO_SIMILARITY)
@@ -55,7 +55,7 @@ def _check_values(catalog: Catalog) -> Iterator[Finding]:
     def fix_for(key: str, value: str) -> str:
         return "" if key not in known or value in known[key] else _fix(key, value, known[key])
 
-    for block in (block for test_list in catalog.lists.values() for block in test_list.blocks):
+    for block in catalog.all_blocks():
         plain = [(key, glob) for key, globs in block.wildcards for glob in globs if not _is_glob(glob)]
         for key, value in (*((key, value) for key, values in block.terms for value in values), *plain):
             if fix := fix_for(key, value):

@@ -139,9 +139,8 @@ class _Checker:
         choices = [text for text in self._entries if text.startswith(path)]
         choices += [node for test in self._mapper.sources.tests_in(path) for node in containers(test.id)]
         if not choices:
-            files = {path_of(text) for text in self._entries} | set(
-                self._mapper.sources.test_files(".") or ()
-            )
+            listed = {path_of(text) for text in self._entries}
+            files = listed.union(self._mapper.sources.test_files(".") or ())
             return did_you_mean(path, files - {path}, cutoff=0.9)
         return did_you_mean(pattern, set(choices) - {pattern}, cutoff=0.9)
 

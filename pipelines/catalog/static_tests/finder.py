@@ -32,6 +32,10 @@ class StaticTestFinder:
         self.test_files = cache(self._find_test_files)
         self._tests_by_container = cache(self._parse_tests)
         self._may_match = cache(self._text_may_match)
+        # Many test files share one large conftest and its imports.
+        self._has_token = cache(
+            lambda path, token: can_be_built(token, (self._texts.text(path) or "").lower())
+        )
 
     @cached_property
     def _listing(self) -> frozenset[str]:
@@ -102,9 +106,7 @@ class StaticTestFinder:
             return False
         paths = self._texts.with_imports(repository_path(self._tests_root, file))
         return all(
-            token in file.lower()
-            or any(can_be_built(token, (self._texts.text(path) or "").lower()) for path in paths)
-            for token in tokens
+            token in file.lower() or any(self._has_token(path, token) for path in paths) for token in tokens
         )
 
 

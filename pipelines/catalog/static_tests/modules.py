@@ -3,6 +3,7 @@
 import ast
 import warnings
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 from pipelines.catalog.static_tests.source_texts import MAX_SOURCE_BYTES, SourceTexts
@@ -76,19 +77,17 @@ class Modules:
 
     def __init__(self, texts: SourceTexts) -> None:
         self.texts = texts
-        self._modules: dict[str, Module | None] = {}
+        self.module = cache(self._parse)
 
-    def module(self, path: str) -> Module | None:
+    def _parse(self, path: str) -> Module | None:
         """Return the parsed file, or None if it is missing, too large or not valid in this Python."""
-        if path not in self._modules:
-            self._modules[path] = None
-            if (text := self.texts.text(path)) is not None and len(text) < MAX_SOURCE_BYTES:
-                try:
-                    with warnings.catch_warnings(action="ignore"):
-                        self._modules[path] = Module(path, ast.parse(text))
-                except (SyntaxError, ValueError, RecursionError, MemoryError):
-                    pass
-        return self._modules[path]
+        if (text := self.texts.text(path)) is None or len(text) >= MAX_SOURCE_BYTES:
+            return None
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return Module(path, ast.parse(text))
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return None
 
     def imported(self, importer: Module, level: int, module: str) -> Module | None:
         path = self.texts.locate(importer.path, level, module)

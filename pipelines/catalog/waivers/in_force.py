@@ -53,15 +53,11 @@ class InForce:
     def _uses(self) -> dict[int, list[tuple[Stage, Entry]]]:
         """The stages and entries in which each waiver covers a queried test, by the waiver's line."""
         uses = defaultdict(list)
-        touches: dict[tuple[int, str], bool] = {}
         for stage in self._stages:
             for entry in self._mapper.catalog.entries(stage):
                 nodes = self._nodes(entry)
                 for waiver in self._mapper.catalog.waivers_on(stage, entry) if nodes else ():
-                    key = (waiver.source.line, entry.text)
-                    if key not in touches:
-                        touches[key] = self._mapper.touches(waiver, entry, nodes)
-                    if touches[key]:
+                    if self._mapper.touches(waiver, entry, nodes):
                         uses[waiver.source.line].append((stage, entry))
         return uses
 
@@ -69,11 +65,9 @@ class InForce:
     def _by_pattern(self) -> dict[Entry, tuple[str, ...]] | None:
         """The nodes that `test` matches in each entry if it is a pattern, or None if it is an id."""
         catalog, path = self._mapper.catalog, path_of(self._test or ".")
-        known_paths = {
-            path_of(target) for entry in catalog.listed() for target in (entry.text, *entry.targets)
-        }
-        known_paths.update(path_of(named) for waiver in catalog.waivers if (named := named_id(waiver.entry)))
-        if any(holds(path, one) or holds(one, path) for one in known_paths - {"."}):
+        paths = {path_of(target) for entry in catalog.listed() for target in (entry.text, *entry.targets)}
+        paths.update(path_of(named) for waiver in catalog.waivers if (named := named_id(waiver.entry)))
+        if any(holds(path, one) or holds(one, path) for one in paths - {"."}):
             return None
         if self._test is None or self._mapper.sources.test_files(path) is not None:
             return None
@@ -128,11 +122,8 @@ class InForce:
     def _concerns_model(self, waiver: Waiver, model: str) -> bool:
         mapper = self._mapper
         patterns = mapper.catalog.table.models[model]
-        if waiver.is_for_model(model) or (
-            waiver.model is None and in_model(unescaped(waiver.entry), patterns)
-        ):
-            return True
-        if waiver.model is None and waiver.entry == "*":
+        names_model = waiver.entry == "*" or in_model(unescaped(waiver.entry), patterns)
+        if waiver.is_for_model(model) or (waiver.model is None and names_model):
             return True
         return any(
             test.in_model(patterns) is not False
