@@ -54,7 +54,7 @@ class Canceller:
         except JenkinsError as error:
             log.warning("%s %s was not stopped: %s", *key, error)
             self._progress[key] = (accepted, time.monotonic() + 2 * self._timings.poll_interval)
-            if error.late:
+            if error.timed_out:
                 self._requests_left = 0
         else:
             self._progress[key] = (accepted + 1, time.monotonic() + self._timings.stop)

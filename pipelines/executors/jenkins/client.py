@@ -33,12 +33,12 @@ _ADVICE = {
 
 
 class JenkinsError(ExecutorError):
-    """A request failed. `status` is None without a response. If `late`, it may still take effect."""
+    """A request failed. `status` is None without a response. One that `timed_out` may still take effect."""
 
-    def __init__(self, message: str, *, status: int | None = None, late: bool = False):
+    def __init__(self, message: str, *, status: int | None = None, timed_out: bool = False):
         super().__init__(message)
         self.status = status
-        self.late = late or status == 504
+        self.timed_out = timed_out or status == 504
 
 
 class Client:
@@ -110,9 +110,9 @@ class Client:
         try:
             yield self._threads.requester
         except requests.RequestException as error:
-            late = isinstance(error, requests.ReadTimeout)
+            timed_out = isinstance(error, requests.ReadTimeout)
             message = f"Jenkins at {self.url} did not answer {request}: {type(error).__name__}"
-            raise JenkinsError(message, late=late) from error
+            raise JenkinsError(message, timed_out=timed_out) from error
         # jenkinsapi calls eval on the crumb response, and puts a whole error page in its message.
         except (JenkinsAPIException, RuntimeError, SyntaxError, ValueError, KeyError, TypeError) as error:
             raise JenkinsError(f"Jenkins gave no usable answer to {request}") from error

@@ -169,7 +169,7 @@ class JenkinsExecutor:
             location = self._client.post(path, {"delay": "0sec"}, form=form, expect=(201, 303))
         except JenkinsError as error:
             if error.status is None or error.status >= 500:
-                grace = self._timings.trigger_timeout if error.late else self._timings.settle
+                grace = self._timings.trigger_timeout if error.timed_out else self._timings.settle
                 self._cache.expect(spec.id, spec.commit, item=None, grace=grace)
             raise
         item = _ITEM.search(location)

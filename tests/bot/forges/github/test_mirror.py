@@ -194,6 +194,20 @@ def test_the_token_is_in_no_argument_file_or_trace(forge, github, private, tmp_p
     assert base64.b64encode(f"x-access-token:{github.token}".encode()) not in written
 
 
+def test_git_inherits_the_mirrors_lock_so_that_it_outlives_a_killed_service(
+    forge, repo, tmp_path, monkeypatch
+):
+    spy = tmp_path / "bin/git"
+    spy.parent.mkdir()
+    spy.write_text(f'#!/bin/sh\nls -l /proc/$$/fd >> "{tmp_path}/open"\nexec "{shutil.which("git")}" "$@"\n')
+    spy.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{spy.parent}{os.pathsep}{os.environ['PATH']}")
+
+    forge.fetch(NAME, branch="main")
+
+    assert "org/project.git.lock" in (tmp_path / "open").read_text()
+
+
 def test_credentials_in_a_clone_url_are_dropped(forge, private):
     clean = private.clone_url
     private.clone_url = clean.replace("://", "://user:password@")
