@@ -1,4 +1,4 @@
-"""The links that replies and statuses carry."""
+"""Signed links to a pipeline's page, for replies and commit statuses."""
 
 import hmac
 
@@ -8,7 +8,7 @@ _SIGNATURE_DIGITS = 32
 
 
 def pipeline_url(settings: Settings, pipeline: int) -> str | None:
-    """Link to a pipeline's page, signed for that one pipeline; None where no address is set."""
+    """Return a link that opens this pipeline's page and no other, or None without `STAGEBOT_PUBLIC_URL`."""
     if settings.public_url is None:
         return None
     url = f"{settings.public_url.rstrip('/')}/pipelines/{pipeline}"
@@ -21,8 +21,8 @@ def pipeline_signature(settings: Settings, pipeline: int) -> str | None:
 
 
 def sign(settings: Settings, claim: str) -> str | None:
-    """Vouch for a claim until the page token or the webhook secret changes; None without either."""
-    # Links are published. With both secrets in the key, they do not help to guess a weak one.
+    """Return an HMAC of `claim`, keyed by the page token and the webhook secret; None if neither is set."""
+    # Signatures are public. With both secrets in the key, one weak secret cannot be guessed from them.
     secrets = [
         secret.get_secret_value() for secret in (settings.page_token, settings.webhook_secret) if secret
     ]

@@ -1,24 +1,24 @@
-"""What there is to say about a pipeline or a plan, as plain data for replies and JSON."""
+"""A pipeline or a plan as plain data. Replies, the terminal, `--json` and the pages all read this.
+
+`bot.store.pipeline_view` loads it from the database.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from pipelines.catalog.load import OUR_WAIVERS
+from bot.pipeline_notes import AuditTrail as AuditTrail
+from bot.pipeline_notes import LeftOut as LeftOut
+from bot.pipeline_notes import Miss as Miss
+from bot.pipeline_notes import Notes as Notes
+from bot.pipeline_notes import PauseNote as PauseNote
+from bot.pipeline_notes import StageEntry as StageEntry
+from bot.pipeline_notes import StopReason as StopReason
 from pipelines.planning.plan import Action, Why
-from pipelines.planning.verdict import (
-    BROKEN,
-    GateReason,
-    GateState,
-    LostTests,
-    PipelineState,
-    ShardState,
-    has_own_error,
-)
+from pipelines.planning.verdict import BROKEN, GateReason, GateState, PipelineState, ShardState, has_own_error
 from pipelines.worker.protocol.model import EntryOutcome, TestReport
 
 CommandName = Literal["run", "post-merge", "kill", "skip", "reuse-pipeline"]
-StopReason = Literal["superseded", "killed", "overridden", "closed", "pushed"]
 
 
 class Gate(NamedTuple):
@@ -29,136 +29,61 @@ class Gate(NamedTuple):
     url: str | None = None
 
 
-class StageEntry(NamedTuple):
-    """An entry of a stage."""
-
-    stage: str
-    entry: str
-
-
-class PauseNote(NamedTuple):
-    platform: str
-    who: str
-    reason: str
-    until: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class AuditTrail:
-    """What changed since a reusable result's commit, and the input rules that said it did not matter."""
-
-    files: tuple[str, ...]
-    rules: tuple[str, ...]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Miss:
-    """A result that was reusable although its entry now fails."""
-
-    entry: StageEntry
-    since: str
-    trail: AuditTrail
-
-
-@dataclass(frozen=True, kw_only=True)
-class LeftOut:
-    """Tests that a change touches, a stage that holds them, and why the run does not have that stage."""
-
-    tests: tuple[str, ...] = ()
-    stage: str = ""
-    reason: Literal["post_merge", "on_request", "restricted", "no_machine"] = "on_request"
-    # What the executor lacks, for `no_machine`.
-    obstacle: str = ""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Notes:
-    """What a pipeline's replies mention beside its stages. It is stored, so a new field needs a default."""
-
-    partial_flags: tuple[str, ...] = ()
-    # The full pipeline that this partial one ended.
-    ended_full: int | None = None
-    # After this partial run, a plain one would reuse everything.
-    nothing_left: bool = False
-    behind: int = 0
-    deferred: tuple[str, ...] = ()
-    # The waiver file that is read, from the repository's root.
-    waiver_file: str = OUR_WAIVERS
-    waivers_added: tuple[str, ...] = ()
-    waivers_lifted: tuple[str, ...] = ()
-    waivers_overdue: tuple[str, ...] = ()
-    entries_removed: tuple[StageEntry, ...] = ()
-    # The test files that the pull request edits, relative to the tests root.
-    edited_files: tuple[str, ...] = ()
-    # The test files that it deletes. One that it moves is not among them.
-    deleted_files: tuple[str, ...] = ()
-    # For each test file that it moves, the path on the merge base.
-    moved_tests: dict[str, str] = field(default_factory=dict)
-    # The tests, classes and files that it adds, and those that it edits.
-    tests_added: tuple[str, ...] = ()
-    tests_edited: tuple[str, ...] = ()
-    # Those that it removes, by their ids on the merge base.
-    tests_removed: tuple[str, ...] = ()
-    # The stages whose failures the merge base cannot be asked about.
-    stages_without_base: tuple[str, ...] = ()
-    lost: LostTests = field(default_factory=LostTests)
-    # Who gave `--accept-lost-tests`.
-    lost_accepted_by: str = ""
-    # The stages whose tests were not compared with the merge base's: its machine failed, or it cannot run.
-    base_unavailable: tuple[str, ...] = ()
-    base_broken: tuple[str, ...] = ()
-    tolerated: tuple[str, ...] = ()
-    pauses: tuple[PauseNote, ...] = ()
-    # For each test that passed only on a retry here, how often it has done so on that SM.
-    flakes: dict[str, int] = field(default_factory=dict)
-    models: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    # On a branch, the commits since its last pipeline, each with its subject.
-    suspects: tuple[str, ...] = ()
-    # The tests that skip in a file that it edits, and that run on the merge base.
-    now_skipped: tuple[str, ...] = ()
-    # The tests that it adds, edits, unwaives or newly lists, and that no stage of the run holds.
-    tests_left_out: tuple[LeftOut, ...] = ()
-    # Those that a stage of the run holds, with another stage that does, if any. The results show if they ran.
-    tests_to_confirm: tuple[LeftOut, ...] = ()
-    # Those that a waiver from before the change excuses, and these waivers.
-    tests_waived: tuple[str, ...] = ()
-    excusing_waivers: tuple[str, ...] = ()
-    new_tests_nowhere: tuple[str, ...] = ()
-    edited_tests_nowhere: tuple[str, ...] = ()
-    # The entries that no stage selects, each after its file and line.
-    entries_nowhere: tuple[str, ...] = ()
-    # Only in pipelines that were stored before `tests_left_out` existed.
-    new_tests_after_merge: tuple[str, ...] = ()
-    # By the commit of the audited result.
-    audit_trails: dict[str, AuditTrail] = field(default_factory=dict)
-    misses: tuple[Miss, ...] = ()
-    stop_reason: StopReason | None = None
-    # The pipeline that stopped it, or the commit that was pushed.
-    stopped_by: str = ""
-
-    @property
-    def given_up(self) -> list[str]:
-        """The coverage that the pull request gives up, which only an override can accept."""
-        removed = (f"{stage}: {entry}" for stage, entry in self.entries_removed)
-        return [*self.waivers_added, *removed, *self.now_skipped, *self.tolerated]
-
-
 @dataclass(frozen=True, kw_only=True, slots=True)
 class EntryView:
     entry: str
     action: Action
     why: Why | None = None
-    # None while it has not run.
+    # None until it has run.
     outcome: EntryOutcome | None = None
     message: str = ""
-    # Measured, or in a plan expected.
+    # In a plan, the expected time.
     seconds: float | None = None
-    # The pipeline that a reused result comes from.
+    # The number of the pipeline that a reused result comes from.
     source: int | None = None
+    # True if an earlier pipeline started its job.
     adopted: bool = False
     tests: Sequence[TestReport] = ()
-    # For a failed entry, the `--test` patterns that select all that its job held.
+    # For a failed entry, the `--test` patterns that select everything in its job.
     ran_with: Sequence[str] = ()
+    # A plan leaves the fields from here on empty.
+    id: int = 0
+    shard: str = ""
+    fingerprint: str = ""
+    job: str | None = None
+    void_reason: str | None = None
+
+
+def distinct_tests(entries: Sequence[EntryView]) -> list[TestReport]:
+    """Return each test once, even if several entries contain it. A failure wins over any other outcome."""
+    by_id: dict[str, TestReport] = {}
+    for entry in entries:
+        for test in entry.tests:
+            if test.id not in by_id or test.outcome == "failed":
+                by_id[test.id] = test
+    return list(by_id.values())
+
+
+class EntryFailure(NamedTuple):
+    """A failed test, or else an error of the entry as a whole, reported under the entry's text."""
+
+    entry: EntryView
+    report: TestReport
+    is_test: bool
+
+
+def failures_in(entries: Sequence[EntryView]) -> list[EntryFailure]:
+    """Return each failed test once for each shard, and then the errors that no failed test explains."""
+    tests: dict[tuple[str, str], EntryFailure] = {}
+    errors = []
+    for entry in entries:
+        failed = [test for test in entry.tests if test.outcome == "failed"]
+        tests |= {(entry.shard, test.id): EntryFailure(entry, test, is_test=True) for test in failed}
+        unexplained = entry.outcome == "failed" and (not failed or has_own_error(entry.message, failed))
+        if entry.outcome == "error" or unexplained:
+            report = TestReport(id=entry.entry, outcome="failed", message=entry.message)
+            errors.append(EntryFailure(entry, report, is_test=False))
+    return [*tests.values(), *errors]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,23 +106,34 @@ class ShardView:
         return self.phase == 0
 
     @property
-    def tests(self) -> Iterator[TestReport]:
-        """Each of its tests once, although entries may overlap."""
-        by_id: dict[str, TestReport] = {}
-        for entry in self.entries:
-            for test in entry.tests:
-                if test.id not in by_id or test.outcome == "failed":
-                    by_id[test.id] = test
-        return iter(by_id.values())
+    def tests(self) -> list[TestReport]:
+        return distinct_tests(self.entries)
+
+    def problems(self) -> Iterator[TestReport]:
+        """Yield the failures of the entries, and the shard's own error as a failure under its name."""
+        failures = failures_in(self.entries)
+        yield from (failure.report for failure in failures)
+        already_told = any(failure.is_test and failure.report.message == self.note for failure in failures)
+        if self.note and self.state in BROKEN and not already_told:
+            yield TestReport(id=self.name, outcome="failed", message=self.note)
+
+    def names_test(self, problem: TestReport) -> bool:
+        """Say whether a problem's id is a test or a test file, and not a whole stage or the tests root."""
+        return problem.id not in (self.name, self.stage, ".")
+
+    def is_error(self, problem: TestReport) -> bool:
+        """Say whether a problem is an error of an entry or of the shard, and not a failed test or command."""
+        return all(problem is not test for entry in self.entries for test in entry.tests)
 
 
 class Estimate(NamedTuple):
-    """What the entries that have to run took last time."""
+    """The cost of the entries that have to run, going by their last durations."""
 
     entries: int
+    # How many of them have no stored duration.
     unmeasured: int
     gpu_minutes: float
-    # With every shard of a phase running at once.
+    # Elapsed time, if all shards of a phase run at once.
     seconds: float
 
 
@@ -211,7 +147,7 @@ class PipelineView:
     state: PipelineState = "running"
     requested_by: str = ""
     invocation_url: str | None = None
-    # Its page.
+    # The address of its page.
     url: str | None = None
     gpu_seconds_spent: float = 0
     gpu_seconds_saved: float = 0
@@ -219,17 +155,7 @@ class PipelineView:
     notes: Notes = field(default_factory=Notes)
 
     def problems(self) -> Iterator[tuple[ShardView, TestReport]]:
-        """Give each failed test, and in the same form each entry and shard in error."""
-        for shard in self.shards:
-            failed = [test for test in shard.tests if test.outcome == "failed"]
-            yield from ((shard, test) for test in failed)
-            for entry in shard.entries:
-                own = [test for test in entry.tests if test.outcome == "failed"]
-                unexplained = entry.outcome == "failed" and (not own or has_own_error(entry.message, own))
-                if entry.outcome == "error" or unexplained:
-                    yield shard, TestReport(id=entry.entry, outcome="failed", message=entry.message)
-            if shard.note and shard.state in BROKEN and all(test.message != shard.note for test in failed):
-                yield shard, TestReport(id=shard.name, outcome="failed", message=shard.note)
+        return ((shard, report) for shard in self.shards for report in shard.problems())
 
     def estimate(self) -> Estimate:
         times: list[float | None] = []

@@ -1,4 +1,4 @@
-"""Times every page and API list over a million results, and weighs the server while it sends a 1 GB log.
+"""Times every page and API list over a million results, and the server's memory for a 1 GB log.
 
 Each figure has a baseline from the same run: a second `stagebot serve`, whose database holds the same recent
 pipelines and a hundredth of the history, and whose log is a hundredth of the size.
@@ -30,8 +30,8 @@ RESULTS = 1_000_000
 LOG_BYTES = 10**9
 SMALLER = 100
 REQUESTS = 9
-MOST_MILLISECONDS = 200
-MOST_MEMORY_OVER_BASELINE = 1.1
+MAX_MILLISECONDS = 200
+MAX_MEMORY_OVER_BASELINE = 1.1
 
 _SECRET = "a-secret-that-the-log-holds"
 
@@ -95,7 +95,7 @@ def _answers(server: Server) -> bool:
 
 
 def _addresses(server: Server) -> dict[str, str]:
-    """Name the worst case of each page and list, with the API's largest pages."""
+    """Return the worst case of each page and list, with the API's largest pages."""
     large = f"/pipelines/{history.LARGE}"
     failed = json.load(server.get(f"/api/v1{large}/failures"))["items"][0]["failures"][0]
     test = urlencode({"repository": history.REPOSITORY, "test": f"{history.entry_name(0)}[0]"})
@@ -131,8 +131,8 @@ def _addresses(server: Server) -> dict[str, str]:
     }
 
 
-def _weigh(server: Server, size: int) -> float:
-    """Leave a log of this size with the job that the pages show, download it, and give the peak memory."""
+def _peak_for_log(server: Server, size: int) -> float:
+    """Write a log of this size for a job, download it, and return the server's peak memory in MiB."""
     log = server.home / "jobs" / history.FAILED_JOB / "job.log"
     log.parent.mkdir(parents=True, exist_ok=True)
     block = (
@@ -154,9 +154,9 @@ def _weigh(server: Server, size: int) -> float:
 
 
 def _measure(large: Server, small: Server) -> bool:
-    # Before the pages, whose own peak could hide the log's.
-    memory = _weigh(large, LOG_BYTES) / _weigh(small, LOG_BYTES // SMALLER)
-    print(f"memory over the baseline: {memory:.2f} (at most {MOST_MEMORY_OVER_BASELINE})\n")
+    # Measured first, because the pages' own peak memory could hide the log's.
+    memory = _peak_for_log(large, LOG_BYTES) / _peak_for_log(small, LOG_BYTES // SMALLER)
+    print(f"memory over the baseline: {memory:.2f} (at most {MAX_MEMORY_OVER_BASELINE})\n")
     print(f"The median of {REQUESTS} requests, and the server's mean CPU time, which load affects less:")
     print(f"{'':<28}{'ms':>7}{'baseline':>10}{'ratio':>7}{'CPU ms':>8}")
     slowest = 0.0
@@ -167,9 +167,9 @@ def _measure(large: Server, small: Server) -> bool:
         ours, theirs = map(statistics.median, zip(*pairs, strict=True))
         print(f"{name:<28}{ours:>7.0f}{theirs:>10.0f}{ours / theirs:>7.2f}{cpu:>8.0f}")
         slowest = max(slowest, ours)
-    print(f"\nslowest: {slowest:.0f} ms (the target is under {MOST_MILLISECONDS})")
+    print(f"\nslowest: {slowest:.0f} ms (the target is under {MAX_MILLISECONDS})")
     print(f"load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
-    return slowest < MOST_MILLISECONDS and memory <= MOST_MEMORY_OVER_BASELINE
+    return slowest < MAX_MILLISECONDS and memory <= MAX_MEMORY_OVER_BASELINE
 
 
 def main() -> int:

@@ -12,11 +12,11 @@ from typing import Any
 from sqlalchemy import insert, literal, select
 from sqlalchemy.orm import Session
 
+from bot.pipeline_notes import StageEntry
 from bot.store import models
 from bot.store.database import Database
 from bot.store.models import Change, Job, Pipeline, Result, Shard, ShardEntry, TestRun
 from bot.store.models.waivers import GridCell, WaiverFacts
-from bot.views import StageEntry
 from pipelines.planning.plan import Why
 from pipelines.worker.protocol.model import JobSpec, TestReport
 
@@ -60,7 +60,7 @@ def fill(database: Database, *, results: int) -> None:
         _derive_from_results(session)
         _store(session, _overrides_and_flakes(count, now, rng))
         _store(session, _waivers(now, rng))
-    # PostgreSQL does this by itself in time, and would otherwise be at it while it is measured.
+    # Otherwise PostgreSQL's autovacuum would do this during the measurement.
     if database.engine.dialect.name == "postgresql":
         database.directly(lambda connection: connection.execute("VACUUM ANALYZE"))
 
@@ -108,8 +108,8 @@ def _pipeline(number: int, at: datetime, state: str, stages: int, entries: int, 
             | {"spec": _SPEC, "fingerprints": {}, "state": job_state, "submitted_at": shard_state and start}
             | {"ended_at": None if running else start + timedelta(minutes=rng.uniform(5, 40))}
         )
-        for turn, entry in enumerate(map(entry_name, range(stage, entries, stages))):
-            tests = _tests(entry, failed=failed and turn < 10)
+        for position, entry in enumerate(map(entry_name, range(stage, entries, stages))):
+            tests = _tests(entry, failed=failed and position < 10)
             rows[Result].append(
                 own
                 | place
@@ -131,14 +131,14 @@ def _tests(entry: str, *, failed: bool) -> tuple[TestReport, ...]:
 
 
 def _derive_from_results(session: Session) -> None:
-    need = {"shard_id": Shard.id, "entry": Result.entry, "fingerprint": Result.fingerprint}
-    need |= {"action": literal("run"), "why": literal(Why("file", "runtime/cache.py"), ShardEntry.why.type)}
-    need |= {"job_id": Job.id, "result_id": Result.id}
+    entry = {"shard_id": Shard.id, "entry": Result.entry, "fingerprint": Result.fingerprint}
+    entry |= {"action": literal("run"), "why": literal(Why("file", "runtime/cache.py"), ShardEntry.why.type)}
+    entry |= {"job_id": Job.id, "result_id": Result.id}
     of_its_job = (Shard.pipeline_id == Job.pipeline_id) & (Shard.name == Job.shard)
-    needs = (
-        select(*need.values()).select_from(Job).join(Shard, of_its_job).join(Result, Result.job_id == Job.id)
+    entries = (
+        select(*entry.values()).select_from(Job).join(Shard, of_its_job).join(Result, Result.job_id == Job.id)
     )
-    session.execute(insert(ShardEntry).from_select(list(need), needs))
+    session.execute(insert(ShardEntry).from_select(list(entry), entries))
     run = {"result_id": Result.id, "repository": literal(REPOSITORY), "test": Result.entry + "[0]"}
     run |= {"sm": literal(80), "outcome": Result.outcome, "seconds": Result.seconds}
     session.execute(insert(TestRun).from_select(list(run), select(*run.values()).order_by(Result.id)))

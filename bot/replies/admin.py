@@ -1,4 +1,4 @@
-"""What is said on a pull request about the orders of whoever is on CI duty."""
+"""What the bot says on a pull request when an administrator uses `stagebot admin rerun`."""
 
 from bot.replies.markup import code
 from bot.replies.style import ReplyStyle

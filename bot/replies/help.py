@@ -1,4 +1,4 @@
-"""The help, made from the commands' definitions."""
+"""The help text, for comments and for the terminal, built from the commands' definitions."""
 
 import textwrap
 from collections.abc import Mapping
@@ -23,25 +23,6 @@ _DIFFERENCES = (
     ),
 )
 
-# By the kind of mistake: why a command was not obeyed where it stood, and how to write it.
-MISPLACED = {
-    "indented": "The command is indented like a block of code. To give it, leave out the indent.",
-    "under_quote": "The command continues the quote above it. To give it, put an empty line before it.",
-    "between_backticks": (
-        "The command stands between two backticks, so Markdown shows it as code. To give it, put an empty "
-        "line before it."
-    ),
-    "in_open_fence": (
-        "The code block above the command is still open. To close it, put three backticks on a line of their "
-        "own."
-    ),
-    "in_email": (
-        "The command seems to be part of an email that this comment repeats. To give it, send it in a "
-        "comment of its own."
-    ),
-    "not_at_line_start": "A command must begin its line, with no bullet, emphasis or mention before it.",
-}
-
 
 def comment_help(style: ReplyStyle, topic: str | None) -> str:
     if topic is not None:
@@ -64,7 +45,7 @@ def terminal_help(topic: str | None, other_commands: Mapping[str, str]) -> str:
         return paragraphs(
             f"usage: stagebot {topic}{' [FLAGS]' if flags else ''}",
             DEFINITIONS[topic].help,
-            _columns({_spelled(flag): _described(flag) for flag in flags}),
+            _columns({_flag_usage(flag): _flag_help(flag) for flag in flags}),
             _PARTIAL if any(flag.partial for flag in flags) else None,
         )
     commands = {name: definition.help for name, definition in DEFINITIONS.items()}
@@ -83,21 +64,23 @@ def _usage(definition: CommandDefinition) -> str:
     flags = [flag for flag in definition.flags if not flag.terminal_only]
     if len(flags) > 2:
         return f"{definition.name} [FLAGS]"
-    return " ".join([definition.name, *(_spelled(f) if f.required else f"[{_spelled(f)}]" for f in flags)])
+    return " ".join(
+        [definition.name, *(_flag_usage(f) if f.required else f"[{_flag_usage(f)}]" for f in flags)]
+    )
 
 
 def _flag_table(definition: CommandDefinition) -> str | None:
     flags = [flag for flag in definition.flags if not flag.terminal_only]
-    rows = [(code(_spelled(flag)), _described(flag)) for flag in flags]
+    rows = [(code(_flag_usage(flag)), _flag_help(flag)) for flag in flags]
     legend = _PARTIAL if any(flag.partial for flag in flags) else None
     return paragraphs(table((f"Flag of `{definition.name}`", "Does"), rows), legend) if flags else None
 
 
-def _spelled(flag: Flag) -> str:
+def _flag_usage(flag: Flag) -> str:
     return f"{', '.join((flag.name, *flag.aliases))} {flag.placeholder}".strip()
 
 
-def _described(flag: Flag) -> str:
+def _flag_help(flag: Flag) -> str:
     return f"(partial) {flag.help}" if flag.partial else flag.help
 
 

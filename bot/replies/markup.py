@@ -1,20 +1,20 @@
-"""Markdown that also reads well as plain text, and in which other people's text stays text."""
+"""Markdown helpers. The output also reads well in a terminal, and quoted text cannot inject formatting."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
 
-# Under GitHub's 65,536, with room for the outbox's marker.
+from pipelines.worker.printable import printable
+
+# GitHub allows 65,536 characters in a comment, and the outbox adds a marker.
 MAX_REPLY = 60_000
 _MAX_LINE = 300
 _MAX_NAMED = 8
-
-ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]+")
+_LINE_BREAKS = re.compile("[\t\n\r\u2028\u2029]+")
 
 
 def one_line(text: str, *, limit: int = _MAX_LINE) -> str:
     """Flatten text to one printable line of bounded length."""
-    flat = _UNPRINTABLE.sub(" ", ESCAPE_SEQUENCE.sub("", text[: limit * 4])).strip()
+    flat = _LINE_BREAKS.sub(" ", printable(text[: limit * 4], replacement="\n")).strip()
     return flat if len(flat) <= limit else flat[: limit - 3] + "..."
 
 
@@ -27,14 +27,14 @@ def code(text: str, *, limit: int = _MAX_LINE) -> str:
 
 
 def block(lines: Iterable[str]) -> str:
-    """Fence lines that are already flat."""
+    """Return a code block. Each line must have been through `one_line`."""
     body = "\n".join(lines)
     fence = "`" * max(3, _longest_ticks(body) + 1)
     return f"{fence}\n{body}\n{fence}"
 
 
 def named(items: Collection[str]) -> str:
-    """Quote the first few items, and count the rest."""
+    """Quote the first 8 items, and count the rest."""
     shown = ", ".join(code(item) for item, _ in zip(items, range(_MAX_NAMED), strict=False))
     return shown if len(items) <= _MAX_NAMED else f"{shown} and {len(items) - _MAX_NAMED:,} more"
 
@@ -52,7 +52,7 @@ def bullets(items: Iterable[str | None]) -> str:
 
 
 def paragraphs(*parts: str | None) -> str:
-    """Join the parts that are not empty. One that would not fit is left out whole, so no fence is cut."""
+    """Join the parts that are not empty. One that does not fit is dropped whole, never cut mid-fence."""
     kept: list[str] = []
     room = MAX_REPLY
     for part in filter(None, parts):

@@ -1,36 +1,37 @@
-"""A run's two comments, and the answers to `status` and `kill`."""
+"""The comments about a run: progress, verdict, new failures on a branch, `status` and `kill`."""
 
 from collections.abc import Sequence
 
-from bot.replies import notes
 from bot.replies.failures import Problem, failure_report
+from bot.replies.lost_tests import lost_tests
 from bot.replies.markup import block, code, duration, one_line, paragraphs, short
-from bot.replies.stages import stage_table
+from bot.replies.remarks import partial_run, remarks
+from bot.replies.stage_table import stage_table
 from bot.replies.style import ReplyStyle
 from bot.views import Gate, PipelineView, ShardView
 
 
 def progress(style: ReplyStyle, view: PipelineView) -> str:
-    """Write the first comment, which is edited as the stages move."""
+    """Return the first comment of a run, which is edited whenever a stage changes state."""
     return paragraphs(
-        style.triggered(view), notes.partial_run(style, view), stage_table(view.shards), _report_link(view)
+        style.triggered(view), partial_run(style, view), stage_table(view.shards), _report_link(view)
     )
 
 
 def verdict(style: ReplyStyle, view: PipelineView, gate: Gate | None, *, debug_seconds: float) -> str:
-    """Write the last comment. `gate` is None for a pipeline that sets none."""
+    """Return the last comment of a run. `gate` is None if the pipeline does not set the gate."""
     stopped = view.state == "aborted"
     given_up = view.notes.given_up and gate is not None and gate.state == "success"
     return paragraphs(
         style.completed_with_status(view),
         _why_stopped(style, view) if stopped else None,
-        notes.partial_run(style, view),
+        partial_run(style, view),
         failure_report(style, view),
-        notes.lost_tests(style, view),
+        lost_tests(style, view),
         # Most of an aborted pipeline's table would say "aborted".
         None if stopped else stage_table(view.shards),
         _debugging(view.shards, debug_seconds),
-        None if stopped else notes.remarks(view),
+        None if stopped else remarks(view),
         f"The coverage given up is stored as an override by {code(view.requested_by)}." if given_up else None,
         None if gate is None or stopped else gate_line(gate),
         _report_link(view),
@@ -46,17 +47,10 @@ def status(style: ReplyStyle, commit: str, gate: Gate, view: PipelineView | None
         f"The latest pipeline is {style.pipeline(view.number)} [ {view.command} ], on {short(view.commit)}, "
         f"asked for by {code(view.requested_by)}: {view.state.upper()}."
     )
-    details = (
-        [
-            failure_report(style, view),
-            notes.lost_tests(style, view),
-            stage_table(view.shards),
-            notes.remarks(view),
-        ]
-        if view.shards
-        else []
+    details = (failure_report(style, view), lost_tests(style, view), stage_table(view.shards), remarks(view))
+    return paragraphs(
+        opening, latest, partial_run(style, view), *(details if view.shards else ()), _report_link(view)
     )
-    return paragraphs(opening, latest, notes.partial_run(style, view), *details, _report_link(view))
 
 
 def killed(style: ReplyStyle, view: PipelineView, *, anything_ran: bool) -> str:
@@ -69,14 +63,14 @@ def gate_line(gate: Gate) -> str:
 
 
 def new_failures(style: ReplyStyle, view: PipelineView, problems: Sequence[Problem]) -> str:
-    """Tell of what has begun to fail on a branch, with the commits that may have done it."""
+    """Report what has begun to fail on a branch, with the commits that may have caused it."""
     suspects = [one_line(subject, limit=150) for subject in view.notes.suspects]
     return paragraphs(
         style.completed_with_status(view),
         f"New on {code(view.base_branch)}. Each failure is reported once, until it passes again.",
         failure_report(style, view, problems),
         paragraphs("Suspect commits:", block(suspects)) if suspects else None,
-        notes.remarks(view),
+        remarks(view),
         _report_link(view),
     )
 
@@ -96,13 +90,13 @@ def _why_stopped(style: ReplyStyle, view: PipelineView) -> str | None:
     by = view.notes.stopped_by
     reasons = {
         "superseded": f"{style.pipeline(by)} takes its place.",
-        "killed": f"{code(by)} stopped it from CI duty."
+        "killed": f"{code(by)} stopped it with `stagebot admin`."
         if by
         else f"It was stopped by {style.command('kill')}.",
         "overridden": f"{style.pipeline(by)} overrides the gate.",
         "closed": "The pull request was closed.",
         "pushed": (
-            f"{short(by)} was pushed, and changes what it was testing. That needs {style.command('run')}."
+            f"{short(by)} was pushed, and changes what it was testing. Test it with {style.command('run')}."
         ),
     }
     return view.notes.stop_reason and f"{reasons[view.notes.stop_reason]} What has passed stays reusable."

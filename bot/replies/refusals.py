@@ -1,11 +1,10 @@
-"""Why a command is not obeyed. Nothing has started or stopped when one of these is said."""
+"""The replies that refuse a command. Nothing has been started or stopped when one of these is sent."""
 
 from collections.abc import Collection, Sequence
 
 from bot.commands.definitions import MAX_COUNT
 from bot.commands.mistakes import MAX_COMMENT, MAX_WORDS, Mistake
 from bot.forges.base import Objection
-from bot.replies.help import MISPLACED
 from bot.replies.markup import block, code, named, one_line, paragraphs, short
 from bot.replies.style import ReplyStyle
 from pipelines.catalog.load import STAGE_TABLE
@@ -42,7 +41,21 @@ def mistake(style: ReplyStyle, wrong: Mistake) -> str:
         "too_long": (
             f"The comment has over {MAX_COMMENT:,} characters, or its command over {MAX_WORDS:,} words."
         ),
-        **MISPLACED,
+        "indented": "The command is indented like a block of code. To give it, leave out the indent.",
+        "under_quote": "The command continues the quote above it. To give it, put an empty line before it.",
+        "between_backticks": (
+            "The command stands between two backticks, so Markdown shows it as code. To give it, put an "
+            "empty line before it."
+        ),
+        "in_open_fence": (
+            "The code block above the command is still open. To close it, put three backticks on a line of "
+            "their own."
+        ),
+        "in_email": (
+            "The command seems to be part of an email that this comment repeats. To give it, send it in a "
+            "comment of its own."
+        ),
+        "not_at_line_start": "A command must begin its line, with no bullet, emphasis or mention before it.",
     }[wrong.kind]
 
 
@@ -90,7 +103,7 @@ def closed() -> str:
 
 
 def head_moved(style: ReplyStyle, command: str, *, known: str | None, head: str, outsider: bool) -> str:
-    """Refuse a head that the commenter may not have seen."""
+    """Refuse a command because the head may have been pushed after the commenter last looked."""
     then = f"was {short(known)}" if known else "is not known"
     why = "The author has no write permission" if outsider else "An override is for the commit that you saw"
     text = (
@@ -107,7 +120,7 @@ def unknown_commit(commit: str, head: str) -> str:
 def needs_full_sha(commit: str) -> str:
     return (
         f"Please give {code(commit)} in full. The author has no write permission, the commit was not known "
-        "before the comment, and a short name can be imitated."
+        "before the comment, and another commit can be made to match a short SHA."
     )
 
 
@@ -161,7 +174,7 @@ def dirty_submodules(paths: Sequence[str]) -> str:
 def objection(kind: Objection, url: str | None) -> str:
     why = {
         "edited": "its text was edited, and anyone with write permission can edit another person's text",
-        "maybe_edited": "its review's webhook did not arrive, and only that shows who wrote a review's text",
+        "maybe_edited": "its review's webhook did not arrive, so the bot cannot tell who wrote the text",
         "too_old": "it was found too late, after more than `STAGEBOT_CATCH_UP_MINUTES`",
     }[kind]
     return f"{_command_at(url)} was not obeyed: {why}. Please give it again in a new comment."

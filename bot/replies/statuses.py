@@ -1,4 +1,4 @@
-"""The one line of a commit status."""
+"""The one-line description of a commit status."""
 
 from collections import Counter
 
@@ -7,11 +7,12 @@ from bot.replies.style import ReplyStyle
 from bot.views import CommandName, PipelineView
 from pipelines.planning.verdict import BROKEN, GateReason
 
+# GitHub's limit.
 _MAX_DESCRIPTION = 140
 
 
 def summary(view: PipelineView) -> str:
-    """Put a finished run in a few words: its counts, and the first thing that went wrong."""
+    """Summarize a finished run: its test counts, and the first thing that went wrong."""
     tests = [test for shard in view.shards for test in shard.tests]
     outcomes = Counter[str](test.outcome for test in tests)
     shown = ("passed", "failed", "skipped", *(rare for rare in ("flaky", "waived") if outcomes[rare]))
@@ -49,7 +50,7 @@ def description(
 
 
 def shared(pull_request: str, its_description: str) -> str:
-    """Describe a gate that is another pull request's, because that one is worse."""
+    """Describe the gate of a commit that is also the head of another pull request, whose gate is worse."""
     return one_line(f"As head of #{pull_request}: {its_description}", limit=_MAX_DESCRIPTION)
 
 

@@ -1,4 +1,4 @@
-"""How the bot names itself and its commands, and the opening lines that people's scripts read."""
+"""The opening lines of replies, which people's scripts parse, and how replies name pipelines and commands."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from bot.replies.markup import code, short
 from bot.views import PipelineView
 
-# Markdown leaves such a name alone, so scripts can read it as it is. Any other could mention, link or format.
+# Branch names that are safe without quoting. Markdown could turn any other into a mention, link or format.
 _PLAIN_BRANCH = re.compile(r"(?!.*(?:www\.|gh-\d))[a-z0-9]+(?:[./_-][a-z0-9]+)*", re.IGNORECASE | re.ASCII)
 
 
@@ -37,7 +37,7 @@ class ReplyStyle:
         return f"{opening} completed with state {view.state.upper()}. Commit: {short(view.commit)}"
 
     def completed_with_status(self, view: PipelineView) -> str:
-        """Give both lines of a verdict from one state, so that they cannot disagree."""
+        """Return the "state" line and the "status" line of a verdict together, so that they always agree."""
         if view.state == "aborted":
             return self.completed(view)
         name = self.pipeline_name.replace("{branch}", view.base_branch.replace("/", "-"))

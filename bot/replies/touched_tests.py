@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from bot.pipeline_notes import LeftOut
 from bot.replies.markup import code, count, named
-from bot.views import LeftOut, PipelineView
+from bot.views import PipelineView
 from pipelines.worker.protocol.matching import containers
 
 _TOUCHED = "Tests that this change touches and that"
@@ -17,11 +18,9 @@ def touched_test_lines(view: PipelineView) -> list[str]:
         f"{_TOUCHED} {_why(group)}: {named(group.tests)}.{_how_to_run(group)}"
         for group in notes.tests_left_out
     ]
-    if (
-        notes.tests_to_confirm
-        and (view.command, view.state) == ("run", "success")
-        and not notes.partial_flags
-    ):
+    full_pass = (view.command, view.state) == ("run", "success") and not notes.partial_flags
+    # A view loaded without its entries cannot show which tests ran.
+    if notes.tests_to_confirm and full_pass and any(shard.entries for shard in view.shards):
         lines += _unconfirmed(view)
     if len(lines) > _MAX_LINES:
         lines[_MAX_LINES:] = [f"And {count(len(lines) - _MAX_LINES, 'more group')} of such tests."]
@@ -44,7 +43,7 @@ def _unconfirmed(view: PipelineView) -> Iterator[str]:
 
 
 def _ran(view: PipelineView) -> set[str]:
-    """Give the entries, files, classes and functions of which a test ran."""
+    """Return the entries, files, classes and functions in which at least one test ran."""
     entries = [entry for shard in view.shards for entry in shard.entries]
     tests = (test for entry in entries for test in entry.tests if test.outcome in _RAN)
     return {

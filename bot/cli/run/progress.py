@@ -1,30 +1,26 @@
-"""Shows a running pipeline on standard error: a live table on a terminal, a line for each move elsewhere."""
+"""Shows a running pipeline on standard error: a live table on a terminal, or else a line per state change."""
 
 import codecs
-import os
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
 
 from bot.redaction import redactor_for
 from bot.replies.markup import duration
-from bot.replies.stages import details_of, state_of
+from bot.replies.stage_table import details_of, state_of
 from bot.service.context import ServiceContext
 from bot.views import PipelineView, ShardView
 from pipelines.worker.protocol.codec import ReportError, read_report
 from pipelines.worker.protocol.model import LOG_FILE
 from pipelines.worker.redaction import MaskedStream, Redactor
 
-# rich is imported only where there is something to draw on, so that a script's command starts fast.
-if TYPE_CHECKING:
-    from rich.live import Live
-    from rich.table import Table
-
 _REDRAW_SECONDS = 0.5
-# With one of these, rich may take a pipe for a terminal.
-_RICH_OVERRIDES = {"FORCE_COLOR", "TTY_COMPATIBLE"}
 _COLOURS = {"passed": "green", "failed": "red", "error": "red", "running": "cyan"}
 
 
@@ -37,7 +33,9 @@ class Progress:
         self._started: dict[str, float] = {}
         self._logs: dict[str, _FollowedLog] = {}
         self._drawn = 0.0
-        self._live = None if stream_logs else _live_display()
+        console = Console(stderr=True)
+        use_table = console.is_terminal and not stream_logs
+        self._live = Live(console=console, auto_refresh=False, transient=True) if use_table else None
         _write(context.style.triggered(view) + "\n")
 
     def __enter__(self) -> "Progress":
@@ -69,10 +67,7 @@ class Progress:
             with suppress(OSError):
                 self._live.update(self._table(view), refresh=True)
 
-    def _table(self, view: PipelineView) -> "Table":
-        from rich.table import Table
-        from rich.text import Text
-
+    def _table(self, view: PipelineView) -> Table:
         table = Table.grid(padding=(0, 2))
         for shard in view.shards:
             state = Text(state_of(shard), style=_COLOURS.get(shard.state, "dim"))
@@ -103,7 +98,7 @@ class _FollowedLog:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     def copy(self, *, final: bool = False) -> None:
-        """Show what the log has gained since the last call."""
+        """Print what was appended to the log since the last call."""
         with suppress(FileNotFoundError), self._path.open("rb") as log:
             log.seek(self._offset)
             while chunk := log.read(1 << 16):
@@ -111,16 +106,6 @@ class _FollowedLog:
             self._offset = log.tell()
         if final:
             _write(self._decoder.decode(self._stream.feed(b"", final=True), final=True))
-
-
-def _live_display() -> "Live | None":
-    if not (os.isatty(2) or os.environ.keys() & _RICH_OVERRIDES):
-        return None
-    from rich.console import Console
-    from rich.live import Live
-
-    console = Console(stderr=True)
-    return Live(console=console, auto_refresh=False, transient=True) if console.is_terminal else None
 
 
 def _write(text: str) -> None:

@@ -1,11 +1,11 @@
-"""A pipeline for other programs: JSON and JUnit XML, and where its logs are."""
+"""Writes a pipeline as `--json` and `--junit` output, and prints the paths of its failed jobs' logs."""
 
 import os
 import sys
 from pathlib import Path
 
 from bot.redaction import map_strings, redactor_for
-from bot.replies.stages import why_runs
+from bot.replies.stage_table import why_runs
 from bot.views import EntryView, Gate, PipelineView, ShardView
 from pipelines.errors import InputError
 from pipelines.executors.base import Executor
@@ -30,7 +30,7 @@ def as_json(view: PipelineView | None, gate: Gate) -> dict[str, object]:
 
 
 def junit_path(text: str | None) -> Path | None:
-    """Make sure now that the report can be written, not after hours of tests."""
+    """Check before the run that the report can be written, so that a bad path does not waste hours."""
     if text is None:
         return None
     path = Path(text)
@@ -89,14 +89,15 @@ def _entry(entry: EntryView) -> dict[str, object]:
 
 
 def _junit_cases(shard: ShardView) -> list[TestReport]:
-    """Add a case for whatever has no test to speak for it, so that no reader takes silence for a pass."""
-    cases = list(shard.tests)
-    for entry in shard.entries:
-        if entry.outcome == "error":
-            cases.append(TestReport(id=entry.entry, outcome="failed", message=entry.message))
-        elif entry.outcome == "passed" and not entry.tests:
-            cases.append(TestReport(id=entry.entry, outcome="passed", seconds=entry.seconds or 0))
-    if shard.state in ("error", "aborted") and shard.note:
+    """Return the shard's tests, plus a case for each error or unfinished shard, which must not look green."""
+    cases = [test for test in shard.tests if test.outcome != "failed"]
+    cases += shard.problems()
+    cases += [
+        TestReport(id=entry.entry, outcome="passed", seconds=entry.seconds or 0)
+        for entry in shard.entries
+        if entry.outcome == "passed" and not entry.tests
+    ]
+    if shard.state == "aborted" and shard.note:
         cases.append(TestReport(id=shard.name, outcome="failed", message=shard.note))
     elif shard.state in ("not_run", "planned", "running"):
         cases.append(TestReport(id=shard.name, outcome="skipped", message=shard.note or "not finished"))

@@ -1,4 +1,4 @@
-"""Where a pull request or a branch stands."""
+"""A pull request or a branch, with its gate."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from bot.store.change_name import ChangeName, change_name
 from bot.store.models import Change, Pipeline
 from bot.views import Gate
-from bot.web.api.pipelines import ChangeName, change_name
 from pipelines.planning.verdict import GateState
 
 

@@ -1,19 +1,20 @@
 """What failed in a pipeline, grouped as in its reply."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
-from sqlalchemy import Row, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from bot.store.models import Result, Shard, ShardEntry
-from bot.web.api.entries import cause_of, entry_ids
-from bot.web.api.paging import Page, Window, after
+from bot.store.pipeline_view import entry_views
+from bot.views import EntryFailure, EntryView, failures_in
+from bot.web.api.entries import entry_ids
+from bot.web.common.paging import Page, PageRequest, encode_key
 from pipelines.triage.groups import group_failures
-from pipelines.worker.protocol.model import Cause, TestReport
+from pipelines.worker.protocol.model import Cause
 
-# A page ends with the entry that brings it to this many, since each failure has a traceback to read.
+# Each failure has a traceback to load, so a page ends with the entry that brings it to 500 failures.
 ENOUGH_FAILURES = 500
 _ENTRIES_AT_ONCE = 20
 
@@ -39,21 +40,23 @@ class FailureGroup:
     failures: list[Failure]
 
 
-def failure_groups(session: Session, window: Window, pipeline: int) -> Page[FailureGroup]:
+def failure_groups(session: Session, paging: PageRequest, pipeline: int) -> Page[FailureGroup]:
     """Group the failures of one page of failed entries."""
     failed = (
         select(ShardEntry.id)
         .join(Shard)
         .join(Result, ShardEntry.result_id == Result.id)
         .where(Shard.pipeline_id == pipeline, Result.outcome.in_(("failed", "error")))
-        # In a stage that passed, a failure is a tolerated one, and has its causes. Most results go unread.
+        # This saves reading most results. A failure in a passed shard is tolerated, so it has causes.
         .where((Shard.state != "passed") | ShardEntry.causes.is_not(None))
     )
-    ids = entry_ids(session, window, failed)
-    found: list[tuple[Failure, TestReport]] = []
-    for row in _rows(session, ids[: window.limit]):
-        found += _failures(row)
-        if len(found) >= ENOUGH_FAILURES:
+    ids = entry_ids(session, paging, failed)
+    entries: list[EntryView] = []
+    failure_count = 0
+    for entry in _in_batches(session, ids[: paging.limit]):
+        entries.append(entry)
+        failure_count += len(failures_in([entry]))
+        if failure_count >= ENOUGH_FAILURES:
             break
     groups = [
         FailureGroup(
@@ -62,35 +65,18 @@ def failure_groups(session: Session, window: Window, pipeline: int) -> Page[Fail
             details=group.failures[0][1].details,
             failures=[failure for failure, _ in group.failures],
         )
-        for group in group_failures(found)
+        for group in group_failures((_failure(found), found.report) for found in failures_in(entries))
     ]
-    last = found[-1][0].entry if found else None
-    return Page(groups, after(last) if found and last != ids[-1] else None)
+    return Page(groups, encode_key(entries[-1].id) if entries and entries[-1].id != ids[-1] else None)
 
 
-def _rows(session: Session, ids: Sequence[int]) -> Iterator[Row[*tuple[Any, ...]]]:
-    """Fetch a few at a time: with their tracebacks they are large, and the page may soon be full."""
-    query = (
-        select(
-            ShardEntry.id,
-            ShardEntry.entry,
-            ShardEntry.causes,
-            Shard.name,
-            Result.job_id,
-            Result.message,
-            Result.tests,
-        )
-        .select_from(ShardEntry)
-        .join(Shard)
-        .join(Result, ShardEntry.result_id == Result.id)
-        .order_by(ShardEntry.id)
-    )
+def _in_batches(session: Session, ids: Sequence[int]) -> Iterator[EntryView]:
+    """Load a few entries at a time: their tracebacks are large, and the page may be full after the first."""
     for start in range(0, len(ids), _ENTRIES_AT_ONCE):
-        yield from session.execute(query.where(ShardEntry.id.in_(ids[start : start + _ENTRIES_AT_ONCE])))
+        batch = ids[start : start + _ENTRIES_AT_ONCE]
+        yield from entry_views(session, ShardEntry.id.in_(batch), with_tests=True)
 
 
-def _failures(row: Row[*tuple[Any, ...]]) -> Iterator[tuple[Failure, TestReport]]:
-    tests = [test for test in row.tests if test.outcome == "failed"]
-    for test in tests or [TestReport(id=row.entry, outcome="failed", message=row.message)]:
-        failure = Failure(name=test.id, is_test=bool(tests), stage=row.name, entry=row.id, job=row.job_id)
-        yield failure, replace(test, cause=cause_of(test, row.causes))
+def _failure(found: EntryFailure) -> Failure:
+    entry, report, is_test = found
+    return Failure(name=report.id, is_test=is_test, stage=entry.shard, entry=entry.id, job=entry.job or "")

@@ -20,7 +20,7 @@ class GpuDay:
 
 
 def gpu_days(session: Session, *, days: int, now: datetime) -> list[GpuDay]:
-    """Give every one of the last days, oldest first."""
+    """Return the last `days` days, oldest first, including those on which no pipeline ended."""
     first = now.astimezone(UTC).date() - timedelta(days=days - 1)
     ended = func.date(Pipeline.ended_at, type_=Date)
     query = (

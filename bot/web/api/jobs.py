@@ -11,10 +11,11 @@ from sqlalchemy.orm import Session, undefer
 from bot.store.models import Job, Shard, ShardEntry
 from bot.store.models.pipelines import LIVE_STATES, JobState, Purpose
 from bot.store.pauses import active_pauses
-from bot.web.api.paging import Name, Number, Page, Window
+from bot.web.api.copying import from_attributes
+from bot.web.common.paging import Name, Number, Page, PageRequest
 
 _QUEUE_KEY = TypeAdapter(tuple[Number, Number, Name])
-# An idle platform is listed if one of this many newest shards used it.
+# A platform with no live job is still listed if one of the newest 3,000 shards used it.
 _RECENT_SHARDS = 3_000
 
 
@@ -72,29 +73,13 @@ class PlatformQueue:
 
 
 def job_summary(job: Job) -> JobSummary:
-    return JobSummary(
-        id=job.id,
-        pipeline=job.pipeline_id,
-        stage=job.shard,
-        purpose=job.purpose,
-        platform=job.platform,
-        gpus=job.gpus,
-        commit=job.commit,
-        state=job.state,
-        attempt=job.attempt,
-        high_priority=job.high_priority,
-        node=job.node,
-        error=job.error,
-        created_at=job.created_at,
-        submitted_at=job.submitted_at,
-        ended_at=job.ended_at,
-    )
+    return from_attributes(JobSummary, job, pipeline=job.pipeline_id, stage=job.shard)
 
 
 def job_detail(session: Session, pipeline: int, job_id: str) -> JobDetail | None:
-    """Give a job only if this pipeline started or adopted it, since a signed link opens no more."""
+    """Return a job only if this pipeline started or adopted it: a signed link must open no other job."""
     job = session.get(Job, job_id, options=[undefer(Job.machine), undefer(Job.artifacts)])
-    if job is None or (job.pipeline_id != pipeline and session.scalar(_waiting_for(job, pipeline)) is None):
+    if job is None or (job.pipeline_id != pipeline and session.scalar(_entry_using(job, pipeline)) is None):
         return None
     return JobDetail(
         job=job_summary(job),
@@ -105,35 +90,35 @@ def job_detail(session: Session, pipeline: int, job_id: str) -> JobDetail | None
     )
 
 
-def queued_jobs(session: Session, window: Window, *, platform: str | None = None) -> Page[JobSummary]:
+def queued_jobs(session: Session, paging: PageRequest, *, platform: str | None = None) -> Page[JobSummary]:
     """List the jobs that have not ended, oldest pipeline first."""
     order = (Job.pipeline_id, Job.position, Job.id)
     query = select(Job).where(Job.state.in_(LIVE_STATES))
     if platform is not None:
         query = query.where(Job.platform == platform)
-    if key := window.key(_QUEUE_KEY):
+    if key := paging.key(_QUEUE_KEY):
         query = query.where(tuple_(*order) > tuple_(*map(literal, key)))
-    # Sorting by the bare column would tempt SQLite to walk that index through every job there ever was.
-    jobs = session.scalars(query.order_by(Job.pipeline_id + 0, *order[1:]).limit(window.rows)).all()
-    return window.page(jobs, key=lambda job: (job.pipeline_id, job.position, job.id), item=job_summary)
+    # "+ 0" keeps SQLite from using the index on `pipeline_id`, which would scan all ended jobs too.
+    jobs = session.scalars(query.order_by(Job.pipeline_id + 0, *order[1:]).limit(paging.rows)).all()
+    return paging.page(jobs, key=lambda job: (job.pipeline_id, job.position, job.id), item=job_summary)
 
 
 def platform_queues(session: Session, *, now: datetime) -> list[PlatformQueue]:
     counts: dict[tuple[str, JobState], int] = defaultdict(int)
     gpus: dict[str, int] = {}
     oldest: dict[str, datetime] = {}
-    for platform, state, count, held, since in session.execute(
+    for platform, state, count, gpu_count, since in session.execute(
         select(Job.platform, Job.state, func.count(), func.sum(Job.gpus), func.min(Job.created_at))
         .where(Job.state.in_(LIVE_STATES))
         .group_by(Job.platform, Job.state)
     ):
         counts[platform, state] = count
         if state == "submitted":
-            gpus[platform] = held
+            gpus[platform] = gpu_count
         elif state == "ready":
             oldest[platform] = since
     pauses = {
-        pause.platform: PlatformPause(who=pause.who, reason=pause.reason, expires_at=pause.expires_at)
+        pause.platform: from_attributes(PlatformPause, pause)
         for pause in active_pauses(session, now).values()
     }
     recent = select(Shard.platform).order_by(Shard.id.desc()).limit(_RECENT_SHARDS).subquery()
@@ -152,6 +137,6 @@ def platform_queues(session: Session, *, now: datetime) -> list[PlatformQueue]:
     ]
 
 
-def _waiting_for(job: Job, pipeline: int) -> Select[int]:
+def _entry_using(job: Job, pipeline: int) -> Select[int]:
     waits = or_(ShardEntry.job_id == job.id, ShardEntry.base_job_id == job.id)
     return select(ShardEntry.id).join(Shard).where(waits, Shard.pipeline_id == pipeline).limit(1)

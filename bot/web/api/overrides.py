@@ -10,16 +10,17 @@ from typing import Literal
 from sqlalchemy import Text, select, type_coerce
 from sqlalchemy.orm import Session, defer, selectinload
 
+from bot.store.change_name import ChangeName, change_name
 from bot.store.models import Override, Pipeline, Result, Shard, ShardEntry
-from bot.web.api.paging import NUMBER_KEY, Page, Window
-from bot.web.api.pipelines import ChangeName, change_name
+from bot.web.api.copying import from_attributes
+from bot.web.common.paging import NUMBER_KEY, Page, PageRequest
 from pipelines.planning.verdict import PipelineState
 from pipelines.worker.protocol.model import EntryOutcome
 
 Debt = Literal["none", "not_merged", "owed", "running", "ran"]
 
-# An override may leave ten thousand entries unproven. As plain JSON they cost a tenth of the typed column.
-_OVERRIDES = select(Override, type_coerce(Override.unproven, Text).label("listed")).options(
+# An override may leave 10,000 entries unproven. `json.loads` reads them 10 times as fast as the typed column.
+_OVERRIDES = select(Override, type_coerce(Override.unproven, Text).label("unproven_json")).options(
     defer(Override.unproven),
     selectinload(Override.pipeline).defer(Pipeline.notes).joinedload(Pipeline.change),
 )
@@ -27,7 +28,7 @@ _OVERRIDES = select(Override, type_coerce(Override.unproven, Text).label("listed
 
 @dataclass(frozen=True, kw_only=True)
 class OverrideSummary:
-    """An override. Its `debt` falls due at the merge, and pipeline `paid_by` runs the unproven entries."""
+    """An override. Pipeline `paid_by` runs its unproven entries after the merge; `debt` tracks that."""
 
     id: int
     pipeline: int
@@ -62,26 +63,26 @@ class OverrideDetail:
 
 
 def list_overrides(
-    session: Session, window: Window, *, pipeline: int | None = None, owed: bool = False
+    session: Session, paging: PageRequest, *, pipeline: int | None = None, owed: bool = False
 ) -> Page[OverrideSummary]:
-    """List overrides, newest first; with `owed`, the merged ones that no pipeline has taken up."""
+    """List overrides, newest first; with `owed`, only merged ones whose entries have yet to start."""
     query = _OVERRIDES
     if pipeline is not None:
         query = query.where(Override.pipeline_id == pipeline)
     if owed:
         query = query.where(Override.owed_on_id.is_not(None), Override.paid_by_id.is_(None))
-    if key := window.key(NUMBER_KEY):
+    if key := paging.key(NUMBER_KEY):
         query = query.where(Override.id < key[0])
-    rows = session.execute(query.order_by(Override.id.desc()).limit(window.rows))
-    summaries = _summarize(session, {override: len(json.loads(listed)) for override, listed in rows})
-    return window.page(summaries, key=lambda row: (row.id,), item=lambda row: row)
+    rows = session.execute(query.order_by(Override.id.desc()).limit(paging.rows))
+    summaries = _summarize(session, {override: len(json.loads(text)) for override, text in rows})
+    return paging.page(summaries, key=lambda row: (row.id,), item=lambda row: row)
 
 
-def override_detail(session: Session, window: Window, override_id: int) -> OverrideDetail | None:
+def override_detail(session: Session, paging: PageRequest, override_id: int) -> OverrideDetail | None:
     row = session.execute(_OVERRIDES.where(Override.id == override_id)).one_or_none()
     if row is None:
         return None
-    override, listed = row[0], [(stage, entry) for stage, entry in json.loads(row[1])]
+    override, unproven = row[0], [(stage, entry) for stage, entry in json.loads(row[1])]
     query = (
         select(Shard.stage, ShardEntry.entry, Result.outcome)
         .select_from(Shard)
@@ -93,33 +94,26 @@ def override_detail(session: Session, window: Window, override_id: int) -> Overr
         (stage, entry): outcome for stage, entry, outcome in session.connection().execute(query).all()
     }
 
-    def unproven(pair: tuple[int, tuple[str, str]]) -> Unproven:
-        return Unproven(stage=pair[1][0], entry=pair[1][1], outcome=outcomes.get(pair[1]))
+    def item(key: tuple[str, str]) -> Unproven:
+        return Unproven(stage=key[0], entry=key[1], outcome=outcomes.get(key))
 
-    # The list never changes, so a position in it is a key.
-    (start,) = window.key(NUMBER_KEY) or (0,)
-    numbered = list(enumerate(listed[start : start + window.rows], start + 1))
     return OverrideDetail(
-        override=_summarize(session, {override: len(listed)})[0],
-        outcomes=dict(Counter(outcomes[key] for key in listed if key in outcomes)),
-        unproven=window.page(numbered, key=lambda pair: pair[:1], item=unproven),
+        override=_summarize(session, {override: len(unproven)})[0],
+        outcomes=dict(Counter(outcomes[key] for key in unproven if key in outcomes)),
+        unproven=paging.page_by_position(unproven, item=item),
     )
 
 
 def _summarize(session: Session, overrides: Mapping[Override, int]) -> list[OverrideSummary]:
-    """Each override comes with the number of its unproven entries."""
-    payers = select(Pipeline.id, Pipeline.state).where(Pipeline.id.in_({o.paid_by_id for o in overrides}))
-    states = {row.id: row.state for row in session.execute(payers)}
+    """`overrides` maps each override to the number of its unproven entries."""
+    follow_ups = select(Pipeline.id, Pipeline.state).where(Pipeline.id.in_({o.paid_by_id for o in overrides}))
+    states = {row.id: row.state for row in session.execute(follow_ups)}
     return [
-        OverrideSummary(
-            id=override.id,
+        from_attributes(
+            OverrideSummary,
+            override,
             pipeline=override.pipeline_id,
             change=change_name(override.pipeline.change),
-            kind=override.kind,
-            who=override.who,
-            reason=override.reason,
-            commit=override.commit,
-            created_at=override.created_at,
             unproven=unproven,
             debt=_debt(override, states.get(override.paid_by_id)) if unproven else "none",
             paid_by=override.paid_by_id,
@@ -129,7 +123,7 @@ def _summarize(session: Session, overrides: Mapping[Override, int]) -> list[Over
     ]
 
 
-def _debt(override: Override, payer: PipelineState | None) -> Debt:
-    if payer is not None:
-        return "running" if payer == "running" else "ran"
+def _debt(override: Override, follow_up: PipelineState | None) -> Debt:
+    if follow_up is not None:
+        return "running" if follow_up == "running" else "ran"
     return "not_merged" if override.owed_on_id is None else "owed"

@@ -1,4 +1,4 @@
-"""The JSON API. The pages are made from these same answers, and the docstrings appear in OpenAPI."""
+"""The JSON API's routes. The pages call these same functions, and the docstrings appear in OpenAPI."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -12,14 +12,14 @@ from bot.web.api.failures import FailureGroup, failure_groups
 from bot.web.api.gpu_time import GpuDay, gpu_days
 from bot.web.api.jobs import JobDetail, JobSummary, PlatformQueue, job_detail, platform_queues, queued_jobs
 from bot.web.api.overrides import OverrideDetail, OverrideSummary, list_overrides, override_detail
-from bot.web.api.paging import Page
+from bot.web.api.past_runs import FlakyTest, PastRun, flaky_tests, past_runs
+from bot.web.api.pipeline_detail import PipelineDetail, pipeline_detail
 from bot.web.api.pipelines import PipelineSummary, list_pipelines
-from bot.web.api.stages import PipelineDetail, pipeline_detail
-from bot.web.api.tests import FlakyTest, PastRun, flaky_tests, past_runs
 from bot.web.api.waivers import WaiverBoard, WaiverDetail, waiver_board, waiver_detail
-from bot.web.pages.logs import LogPart
-from bot.web.pages.parameters import BigId, Days, Id, JobId, OptionalId, OptionalText, Paging, Sm, Text
-from bot.web.pages.site import ThisSite
+from bot.web.common.context import ThisContext
+from bot.web.common.job_logs import LogPart
+from bot.web.common.paging import Page
+from bot.web.common.parameters import BigId, Days, Id, JobId, OptionalId, OptionalText, Paging, Sm, Text
 from pipelines.planning.plan import Action
 from pipelines.planning.verdict import PipelineState
 
@@ -42,131 +42,137 @@ router = APIRouter(
 
 @router.get("/openapi.json", include_in_schema=False)
 def openapi(request: Request) -> dict[str, Any]:
-    # Relative, so that it holds behind any proxy.
+    # A relative server URL stays right under any proxy's prefix.
     return {**request.app.openapi(), "servers": [{"url": "../.."}]}
 
 
 @router.get("/pipelines")
 def pipelines(
-    site: ThisSite, window: Paging, change: OptionalId = None, state: PipelineState | None = None
+    context: ThisContext, paging: Paging, change: OptionalId = None, state: PipelineState | None = None
 ) -> Page[PipelineSummary]:
     """Pipelines, newest first."""
-    return site.read(list_pipelines, window, change=change, state=state)
+    return context.read(list_pipelines, paging, change=change, state=state)
 
 
 @router.get("/pipelines/{pipeline}")
-def pipeline(site: ThisSite, pipeline: Id) -> PipelineDetail:
+def pipeline(context: ThisContext, pipeline: Id) -> PipelineDetail:
     """A pipeline with its stages, their jobs, and what was reused."""
-    return site.read(pipeline_detail, pipeline)
+    return context.read(pipeline_detail, pipeline)
 
 
 @router.get("/pipelines/{pipeline}/failures")
-def failures(site: ThisSite, window: Paging, pipeline: Id) -> Page[FailureGroup]:
-    """Failures by cause and signature. A page is some failed entries, so a group may go on over pages."""
-    return site.read(failure_groups, window, pipeline)
+def failures(context: ThisContext, paging: Paging, pipeline: Id) -> Page[FailureGroup]:
+    """Failures by cause and signature. `limit` counts failed entries, so a group may span pages."""
+    return context.read(failure_groups, paging, pipeline)
 
 
 @router.get("/pipelines/{pipeline}/entries")
 def entries(
-    site: ThisSite, window: Paging, pipeline: Id, stage: OptionalText = None, action: Action | None = None
+    context: ThisContext,
+    paging: Paging,
+    pipeline: Id,
+    stage: OptionalText = None,
+    action: Action | None = None,
 ) -> Page[EntrySummary]:
     """The pipeline's entries, each with why it ran or where it was reused from."""
-    return site.read(list_entries, window, pipeline, stage=stage, action=action)
+    return context.read(list_entries, paging, pipeline, stage=stage, action=action)
 
 
 @router.get("/pipelines/{pipeline}/entries/{entry}")
-def entry(site: ThisSite, pipeline: Id, entry: BigId) -> EntrySummary:
+def entry(context: ThisContext, pipeline: Id, entry: BigId) -> EntrySummary:
     """One entry."""
-    return site.read(entry_summary, pipeline, entry)
+    return context.read(entry_summary, pipeline, entry)
 
 
 @router.get("/pipelines/{pipeline}/entries/{entry}/tests")
-def tests(site: ThisSite, window: Paging, pipeline: Id, entry: BigId) -> Page[EntryTest]:
+def tests(context: ThisContext, paging: Paging, pipeline: Id, entry: BigId) -> Page[EntryTest]:
     """An entry's tests: the failed, then the flaky, then the rest in the order that they ran."""
-    return site.read(entry_tests, window, pipeline, entry)
+    return context.read(entry_tests, paging, pipeline, entry)
 
 
 @router.get("/pipelines/{pipeline}/jobs/{job}")
-def job(site: ThisSite, pipeline: Id, job: JobId) -> JobDetail:
+def job(context: ThisContext, pipeline: Id, job: JobId) -> JobDetail:
     """A job that the pipeline started or adopted."""
-    return site.read(job_detail, pipeline, job)
+    return context.read(job_detail, pipeline, job)
 
 
 @router.get("/pipelines/{pipeline}/jobs/{job}/log")
-def log(site: ThisSite, pipeline: Id, job: JobId, start: LogStart = None) -> LogPart:
+def log(context: ThisContext, pipeline: Id, job: JobId, start: LogStart = None) -> LogPart:
     """Up to 128 KiB of a job's log, also while it runs."""
-    return site.logs.part(site.read(job_detail, pipeline, job).job, start)
+    return context.logs.part(job, context.read(job_detail, pipeline, job).job.state, start)
 
 
 @router.get("/changes/{change}")
-def change(site: ThisSite, change: Id) -> ChangeDetail:
+def change(context: ThisContext, change: Id) -> ChangeDetail:
     """A pull request or a branch, and its gate."""
-    return site.read(change_detail, change, gate_of=site.gate)
+    return context.read(change_detail, change, gate_of=context.gate)
 
 
 @router.get("/platforms")
-def platforms(site: ThisSite) -> list[PlatformQueue]:
+def platforms(context: ThisContext) -> list[PlatformQueue]:
     """The length of each platform's queue, and its pause."""
-    return site.read(platform_queues, now=site.clock())
+    return context.read(platform_queues, now=context.clock())
 
 
 @router.get("/stuck")
-def stuck(site: ThisSite) -> list[Stuck]:
+def stuck(context: ThisContext) -> list[Stuck]:
     """The events, comments, statuses and polls that failed at their last try, oldest first."""
-    return site.read(list_stuck, site.settings.repositories)
+    return context.read(list_stuck, context.settings.repositories)
 
 
 @router.get("/queue")
-def queue(site: ThisSite, window: Paging, platform: OptionalText = None) -> Page[JobSummary]:
+def queue(context: ThisContext, paging: Paging, platform: OptionalText = None) -> Page[JobSummary]:
     """The jobs that have not ended, oldest pipeline first."""
-    return site.read(queued_jobs, window, platform=platform)
+    return context.read(queued_jobs, paging, platform=platform)
 
 
 @router.get("/test-runs")
-def runs(site: ThisSite, window: Paging, repository: Text, test: Text) -> Page[PastRun]:
+def runs(context: ThisContext, paging: Paging, repository: Text, test: Text) -> Page[PastRun]:
     """A test's history, newest first."""
-    return site.read(past_runs, window, repository, test)
+    return context.read(past_runs, paging, repository, test)
 
 
 @router.get("/flakes")
-def flakes(site: ThisSite, window: Paging) -> Page[FlakyTest]:
+def flakes(context: ThisContext, paging: Paging) -> Page[FlakyTest]:
     """Flaky tests by SM, the most frequent first."""
-    return site.read(flaky_tests, window)
+    return context.read(flaky_tests, paging)
 
 
 @router.get("/waivers")
 def waivers(
-    site: ThisSite,
-    window: Paging,
+    context: ThisContext,
+    paging: Paging,
     change: OptionalId = None,
     model: OptionalText = None,
     sm: Sm = None,
     ready: bool = False,
 ) -> WaiverBoard:
     """A branch's model-by-SM grid, and a page of its waivers: all, one cell's, or those ready to lift."""
-    needed = site.settings.probe_passes
-    return site.read(waiver_board, window, needed=needed, change=change, model=model, sm=sm, ready=ready)
+    passes = context.settings.probe_passes
+    return context.read(
+        waiver_board, paging, passes_needed=passes, change=change, model=model, sm=sm, ready=ready
+    )
 
 
 @router.get("/waivers/{waiver}")
-def waiver(site: ThisSite, waiver: BigId) -> WaiverDetail:
+def waiver(context: ThisContext, waiver: BigId) -> WaiverDetail:
     """A waiver in force, and what its probes have found, newest first."""
-    return site.read(waiver_detail, waiver, needed=site.settings.probe_passes)
+    return context.read(waiver_detail, waiver, passes_needed=context.settings.probe_passes)
 
 
 @router.get("/overrides")
-def overrides(site: ThisSite, window: Paging, owed: bool = False) -> Page[OverrideSummary]:
-    """Overrides, newest first; with `owed`, the merged ones whose debt no pipeline has taken up."""
-    return site.read(list_overrides, window, owed=owed)
+def overrides(context: ThisContext, paging: Paging, owed: bool = False) -> Page[OverrideSummary]:
+    """Overrides, newest first; with `owed`, only merged ones whose unproven entries have yet to start."""
+    return context.read(list_overrides, paging, owed=owed)
 
 
 @router.get("/overrides/{override}")
-def override(site: ThisSite, window: Paging, override: Id) -> OverrideDetail:
+def override(context: ThisContext, paging: Paging, override: Id) -> OverrideDetail:
     """An override, and a page of the entries that it left unproven."""
-    return site.read(override_detail, window, override)
+    return context.read(override_detail, paging, override)
 
 
 @router.get("/gpu-time")
-def gpu_time(site: ThisSite, days: Days = 30) -> list[GpuDay]:
+def gpu_time(context: ThisContext, days: Days = 30) -> list[GpuDay]:
     """GPU time spent and saved on each day, oldest first."""
-    return site.read(gpu_days, days=days, now=site.clock())
+    return context.read(gpu_days, days=days, now=context.clock())

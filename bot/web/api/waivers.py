@@ -6,10 +6,11 @@ from datetime import date, datetime
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from bot.store.change_name import ChangeName, change_name
 from bot.store.models import Change, WaiverGrid, WaiverRecord
 from bot.store.waivers import Streak, WaiverView, branch_waivers, waiver_history, waiver_view
-from bot.web.api.paging import NUMBER_KEY, Page, Window
-from bot.web.api.pipelines import ChangeName, change_name
+from bot.web.api.copying import from_attributes
+from bot.web.common.paging import NUMBER_KEY, Page, PageRequest
 from pipelines.catalog.waivers.in_force import State
 from pipelines.triage.probes import ProbeOutcome
 from pipelines.worker.protocol.model import Marker
@@ -17,7 +18,7 @@ from pipelines.worker.protocol.model import Marker
 
 @dataclass(frozen=True, kw_only=True)
 class Coverage:
-    """How far a model is tested on an SM, and how many waivers are the reason. `sm` is 0 for the CPU."""
+    """A cell of the grid: whether a model is tested on an SM, and its waivers there. `sm` is 0 for CPU."""
 
     model: str
     sm: int
@@ -27,7 +28,7 @@ class Coverage:
 
 @dataclass(frozen=True, kw_only=True)
 class WaiverSummary:
-    """A waiver. `passes` counts the probes passed in a row, in the place that has fewest."""
+    """A waiver. `passes` is the lowest number of probes passed in a row, over its stages and models."""
 
     id: int
     line: int
@@ -61,7 +62,7 @@ class WaiverBoard:
 
 @dataclass(frozen=True, kw_only=True)
 class Probes:
-    """`count` probes in a row, of one model's tests in a stage, had this outcome."""
+    """A streak: `count` probes in a row with the same outcome, for one model's tests in one stage."""
 
     stage: str
     sm: int
@@ -76,7 +77,7 @@ class Probes:
 
 @dataclass(frozen=True, kw_only=True)
 class WaiverDetail:
-    """A waiver, its latest probes in each place, and the newest 200 runs of like probes."""
+    """A waiver. `standings` has the current streak of each stage and model, `history` the newest 200."""
 
     waiver: WaiverSummary
     branch: ChangeName
@@ -87,25 +88,25 @@ class WaiverDetail:
 
 def waiver_board(
     session: Session,
-    window: Window,
+    paging: PageRequest,
     *,
-    needed: int,
+    passes_needed: int,
     change: int | None = None,
     model: str | None = None,
     sm: int | None = None,
     ready: bool = False,
 ) -> WaiverBoard | None:
-    """Show the given branch, or else the one that was tested last."""
+    """Return the waivers of branch `change`, or without it of the branch that was tested last."""
     query = select(Change).join(WaiverGrid).order_by(WaiverGrid.seen_at.desc(), Change.id)
     branches = [change_name(branch) for branch in session.scalars(query)]
     if not branches and change is None:
-        return WaiverBoard(branches=[], passes_needed=needed, grid=[], waivers=Page([], None))
+        return WaiverBoard(branches=[], passes_needed=passes_needed, grid=[], waivers=Page([], None))
     branch = next((branch for branch in branches if change in (None, branch.id)), None)
     if branch is None:
         return None
 
-    (found,) = branch_waivers(session, needed=needed, change_id=branch.id)
-    (after,) = window.key(NUMBER_KEY) or (0,)
+    (found,) = branch_waivers(session, needed=passes_needed, change_id=branch.id)
+    (after,) = paging.key(NUMBER_KEY) or (0,)
     chosen = [waiver for waiver in found.waivers if waiver.line > after and (waiver.ready or not ready)]
     if model is not None or sm is not None:
         cells = (cell for cell in found.cells if model in (None, cell.model) and sm in (None, cell.sm or 0))
@@ -116,58 +117,35 @@ def waiver_board(
         branch=branch,
         commit=found.commit,
         seen_at=found.seen_at,
-        passes_needed=needed,
+        passes_needed=passes_needed,
         total=len(found.waivers),
         ready=sum(waiver.ready for waiver in found.waivers),
         grid=[
             Coverage(model=cell.model, sm=cell.sm or 0, state=cell.state, waivers=len(cell.lines))
             for cell in found.cells
         ],
-        waivers=window.page(chosen, key=lambda waiver: (waiver.line,), item=_summary),
+        waivers=paging.page(chosen, key=lambda waiver: (waiver.line,), item=_summary),
     )
 
 
-def waiver_detail(session: Session, waiver_id: int, *, needed: int) -> WaiverDetail | None:
-    waiver = waiver_view(session, waiver_id, needed=needed)
+def waiver_detail(session: Session, waiver_id: int, *, passes_needed: int) -> WaiverDetail | None:
+    waiver = waiver_view(session, waiver_id, needed=passes_needed)
     if waiver is None:
         return None
     branch = session.scalars(select(Change).join(WaiverRecord).where(WaiverRecord.id == waiver_id)).one()
     return WaiverDetail(
         waiver=_summary(waiver),
         branch=change_name(branch),
-        passes_needed=needed,
+        passes_needed=passes_needed,
         standings=[_probes(streak) for streak in waiver.standings],
         history=[_probes(streak) for streak in waiver_history(session, waiver_id)],
     )
 
 
 def _summary(waiver: WaiverView) -> WaiverSummary:
-    return WaiverSummary(
-        id=waiver.id,
-        line=waiver.line,
-        text=waiver.text,
-        entry=waiver.entry,
-        marker=waiver.marker,
-        reason=waiver.reason,
-        owner=waiver.owner,
-        expires=waiver.expires,
-        first_seen_at=waiver.first_seen_at,
-        passes=waiver.passes,
-        failing=any(streak.outcome == "failed" for streak in waiver.standings),
-        ready=waiver.ready,
-        unprobed=list(waiver.unprobed),
-    )
+    failing = any(streak.outcome == "failed" for streak in waiver.standings)
+    return from_attributes(WaiverSummary, waiver, failing=failing, unprobed=list(waiver.unprobed))
 
 
 def _probes(streak: Streak) -> Probes:
-    return Probes(
-        stage=streak.stage,
-        sm=streak.sm or 0,
-        model=streak.model,
-        outcome=streak.outcome,
-        count=streak.count,
-        message=streak.message,
-        commit=streak.commit,
-        first_at=streak.first_at,
-        last_at=streak.last_at,
-    )
+    return from_attributes(Probes, streak, sm=streak.sm or 0)

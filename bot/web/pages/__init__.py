@@ -1,3 +1,3 @@
-"""The pages and the JSON API. They only read."""
+"""The HTML pages, rendered from the answers of the JSON API."""
 
 from bot.web.pages.app import mount_pages as mount_pages

@@ -1,8 +1,7 @@
-"""Puts the pages together: routes, headers and errors."""
+"""Mounts the pages and the JSON API on the service's app, with their security headers and error pages."""
 
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from pathlib import Path
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -16,10 +15,12 @@ from bot.service.context import real_time
 from bot.settings import Settings
 from bot.store.database import Database
 from bot.store.errors import StoreUnavailable
+from bot.web.api import downloads
 from bot.web.api import routes as api
-from bot.web.pages import access, downloads, routes
+from bot.web.common import access
+from bot.web.common.context import WebContext, path_of
+from bot.web.pages import routes
 from bot.web.pages.rendering import render
-from bot.web.pages.site import Site, path_of
 from pipelines.errors import InputError
 from pipelines.executors.base import Executor
 
@@ -45,22 +46,22 @@ def mount_pages(
     executor: Executor,
     clock: Callable[[], datetime] = real_time,
 ) -> None:
-    """Answer every path that `app` has no route for yet; so call this last."""
+    """Add the pages and the API to `app`. Call this last: they take every path that has no route yet."""
     pages = FastAPI(
         title="stagebot",
         version="1",
         description="Pipelines, their results and their logs. Every route only reads.",
         openapi_url=None,
-        # Such a redirect is built from the Host header, and would leave a proxy's prefix behind.
+        # A trailing-slash redirect is built from the Host header, and would lose a proxy's path prefix.
         redirect_slashes=False,
     )
-    pages.state.site = Site(settings=settings, database=database, executor=executor, clock=clock)
+    pages.state.context = WebContext(settings=settings, database=database, executor=executor, clock=clock)
     for router in (api.router, routes.router, downloads.router):
-        pages.include_router(router, dependencies=[Depends(access.admit)])
+        pages.include_router(router, dependencies=[Depends(access.require_access)])
     pages.include_router(access.router)
-    pages.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
+    pages.mount("/static", StaticFiles(packages=[("bot.web.pages", "static")]))
     for error in (HTTPException, RequestValidationError, InputError, StoreUnavailable):
-        pages.add_exception_handler(error, _explain)
+        pages.add_exception_handler(error, _error_response)
     app.mount("/", _with_headers(pages))
 
 
@@ -73,13 +74,14 @@ def _with_headers(app: ASGIApp) -> ASGIApp:
                     headers.setdefault(name, value)
             await send(message)
 
-        # A mount changes the scope in place, and an error under /static would then be linked from there.
+        # Save `root_path` for `path_of`: the /static mount extends it in place, which would break the links
+        # on an error page there.
         await app({**scope, "pages_root": scope.get("root_path", "")}, receive, add)
 
     return call
 
 
-def _explain(request: Request, error: Exception) -> Response:
+def _error_response(request: Request, error: Exception) -> Response:
     status, detail = 400, str(error)
     headers: Mapping[str, str] = {}
     if isinstance(error, HTTPException):

@@ -1,4 +1,4 @@
-"""The geometry of the timeline and of the GPU plot, in per cent, so that they fit any width."""
+"""Positions and sizes for the stage timeline and the GPU time plot, in percent so that they fit any width."""
 
 import math
 from collections.abc import Sequence
@@ -8,10 +8,10 @@ from typing import NamedTuple, Self
 
 from bot.web.api.gpu_time import GpuDay
 from bot.web.api.jobs import JobSummary
-from bot.web.api.stages import PipelineDetail
+from bot.web.api.pipeline_detail import PipelineDetail
 
-# A job of a second must still be seen in a pipeline of hours.
-_THINNEST = 0.8
+# In percent. It keeps a job of one second visible in a pipeline that took hours.
+_MIN_BAR_WIDTH = 0.8
 
 
 class Span(NamedTuple):
@@ -27,7 +27,7 @@ class Timeline:
 
     @classmethod
     def of(cls, detail: PipelineDetail, *, now: datetime) -> Self:
-        """Cover the pipeline, and the jobs that it adopted from before its start."""
+        """Span the whole pipeline, starting earlier if it adopted a job that was already running."""
         starts = [job.submitted_at for stage in detail.stages for job in stage.jobs if job.submitted_at]
         return cls(min([detail.pipeline.created_at, *starts]), detail.pipeline.ended_at or now)
 
@@ -36,11 +36,11 @@ class Timeline:
         return max(0, (self.end - self.start).total_seconds())
 
     def span(self, job: JobSummary) -> Span:
-        """Place a job. One that outlives its pipeline is cut off there."""
+        """Return the position of a job's bar, cut off at the end of the pipeline."""
         start = min(job.submitted_at or self.end, self.end)
         seconds = max(0, (min(job.ended_at or self.end, self.end) - start).total_seconds())
         scale = 100 / (self.seconds or 1)
-        width = max(_THINNEST, seconds * scale)
+        width = max(_MIN_BAR_WIDTH, seconds * scale)
         x = min((start - self.start).total_seconds() * scale, 100 - width)
         return Span(round(x, 2), round(width, 2), seconds)
 

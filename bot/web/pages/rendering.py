@@ -1,11 +1,11 @@
-"""Fills the templates. Every value is escaped, and every link is relative, so that any prefix works."""
+"""Renders the templates. Every value is escaped, and links are relative, so they work under any prefix."""
 
 import re
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from pathlib import PurePosixPath
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, urlencode
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse
@@ -13,16 +13,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from bot.replies.markup import count, duration, short
+from bot.replies.stage_table import state_label
+from bot.store.change_name import ChangeName
 from bot.store.models.changes import is_checkout
 from bot.store.stuck import list_stuck
-from bot.web.api.pipelines import ChangeName
-from bot.web.pages.site import path_of, site_of
+from bot.web.common.context import context_of, path_of
 
 # A code span as `bot.replies.markup.code` writes it, or bold text.
 _INLINE = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)|\*\*([^*`]+)\*\*")
-# A page can hold thousands of links, and most of their parts need no quoting.
-_PLAIN_PATH, _PLAIN_VALUE = re.compile(r"[\w./-]*", re.ASCII), re.compile(r"[\w.-]*", re.ASCII)
-# The parameters that a page's links to itself keep. Whatever else was in its address is not repeated.
+# The query parameters that `Links.here` keeps. Any other parameter of the request is dropped.
 _FILTERS = (
     *("state", "platform", "stage", "action", "repository", "test", "owed"),
     *("change", "model", "sm", "ready", "limit", "after"),
@@ -31,51 +30,43 @@ _FILTERS = (
 
 @dataclass(frozen=True, kw_only=True)
 class Links:
-    """Makes the addresses for one answer."""
+    """Builds the URLs on one page."""
 
-    # From this page to the first one.
+    # The relative path from this page to the overview, such as "../../".
     root: str
     path: str
     query: dict[str, str]
-    # The key of the signed link that let the reader in, which opens one pipeline and nothing else.
+    # Set if the reader came by a signed link. It is added to every URL.
     key: str | None
 
     def to(self, *parts: object, **query: object) -> str:
-        path = "/".join(map(str, parts))
-        address = self.root + (path if _PLAIN_PATH.fullmatch(path) else quote(path))
-        if not query and self.key is None:
-            return address
-        pairs = (query | {"key": self.key}).items()
-        given = "&".join([f"{name}={_in_query(str(value))}" for name, value in pairs if value is not None])
-        return f"{address}?{given}" if given else address
+        address = self.root + quote("/".join(map(str, parts)))
+        given = {name: value for name, value in (query | {"key": self.key}).items() if value is not None}
+        return f"{address}?{urlencode(given)}" if given else address
 
     def here(self, **changes: object) -> str:
-        """Link to this page with other parameters, from the beginning of its list unless told otherwise."""
+        """Link to this page with changed parameters. Unless `after` is among them, its list starts over."""
         return self.to(self.path, **self.query | {"after": None} | changes)
 
 
 def render(request: Request, template: str, **values: object) -> HTMLResponse:
     path = path_of(request)
-    site = site_of(request)
+    context = context_of(request)
     links = Links(
         root="../" * path.count("/") or "./",
         path=path,
         query={name: request.query_params[name] for name in _FILTERS if name in request.query_params},
         key=getattr(request.state, "key", None),
     )
-    stuck = partial(site.read, list_stuck, site.settings.repositories)
+    stuck = partial(context.read, list_stuck, context.settings.repositories)
     page = _ENVIRONMENT.get_template(f"{template}.html").render(
-        values, links=links, now=site.clock(), read_stuck=stuck
+        values, links=links, now=context.clock(), read_stuck=stuck
     )
     return HTMLResponse(page)
 
 
-def _in_query(value: str) -> str:
-    return value if _PLAIN_VALUE.fullmatch(value) else quote_plus(value)
-
-
 def _inline(text: str) -> Markup:
-    """Turn the bot's own Markdown into HTML. Other people's text in it is always in a code span."""
+    """Turn the code spans and bold text of the bot's own Markdown into HTML, and escape the rest."""
     parts: list[str] = []
     position = 0
     for match in _INLINE.finditer(text):
@@ -86,7 +77,7 @@ def _inline(text: str) -> Markup:
 
 
 def _repository_label(repository: str) -> str:
-    """A local run's repository is the path of a git folder, of which the project's name says enough."""
+    """Return `owner/name` as it is. For a local run, shorten the git folder's path to the project's name."""
     if not is_checkout(repository):
         return repository
     path = PurePosixPath(repository)
@@ -133,6 +124,7 @@ _ENVIRONMENT.filters |= {
     "counted": count,
     "grouped": "{:,}".format,
     "short": short,
+    "state_label": lambda stage: state_label(stage.state, stage.entry_counts),
     # `selectattr` is several times slower, and this runs for each of hundreds of stages.
-    "verdicts": lambda jobs: [job for job in jobs if job.purpose == "verdict"],
+    "verdict_jobs": lambda jobs: [job for job in jobs if job.purpose == "verdict"],
 }

@@ -1,14 +1,14 @@
-// Keeps an open page current. Every page is complete without it.
+// Refreshes an open page and follows a running job's log. The pages also work without it.
 "use strict";
 
 const PAGE_MS = 5000;
 const LOG_MS = 1000;
-// A browser slows down on a longer text; the whole log is a link away.
-const MOST_LOG_CHARACTERS = 2_000_000;
+// Browsers slow down on longer text. The page links to the whole log.
+const MAX_LOG_CHARACTERS = 2_000_000;
 
 const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));
 
-// Gives null when the server is away, so that the caller tries again later.
+// Returns null if the request fails, so that the caller tries again later.
 async function get(address, how) {
   try {
     const response = await fetch(address);
@@ -18,7 +18,7 @@ async function get(address, how) {
   }
 }
 
-async function fresh() {
+async function fetchPage() {
   const html = await get(location.href, "text");
   return html && new DOMParser().parseFromString(html, "text/html");
 }
@@ -27,9 +27,9 @@ async function refreshPage() {
   let shown = document.querySelector("main").outerHTML;
   while (document.querySelector("main[data-refresh]")) {
     await pause(PAGE_MS);
-    // Replacing the page would take away what its reader is copying or has tabbed to.
+    // Replacing the page would lose the reader's selection or keyboard focus.
     if (document.hidden || !getSelection().isCollapsed || document.querySelector("main a:focus-visible")) continue;
-    const page = await fresh();
+    const page = await fetchPage();
     const main = page?.querySelector("main");
     if (!main || main.outerHTML === shown) continue;
     shown = main.outerHTML;
@@ -50,8 +50,8 @@ async function followLog(log) {
     if (part?.text) {
       const atBottom = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
       log.append(part.text);
-      if (log.textContent.length > MOST_LOG_CHARACTERS) {
-        log.textContent = log.textContent.slice(-MOST_LOG_CHARACTERS / 2);
+      if (log.textContent.length > MAX_LOG_CHARACTERS) {
+        log.textContent = log.textContent.slice(-MAX_LOG_CHARACTERS / 2);
       }
       if (atBottom) log.scrollTop = log.scrollHeight;
     }
@@ -61,7 +61,7 @@ async function followLog(log) {
     if (!behind) await pause(LOG_MS);
   }
   delete log.dataset.follow;
-  const job = (await fresh())?.getElementById("job");
+  const job = (await fetchPage())?.getElementById("job");
   if (job) document.getElementById("job").replaceWith(job);
 }
 

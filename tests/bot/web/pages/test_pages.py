@@ -11,8 +11,8 @@ from bot.store.models import Change, Pause, Pipeline
 from bot.web.pages import routes
 from tests.bot.rig import REPOSITORY
 from tests.bot.web.pages import scene as story
-from tests.bot.web.pages.conftest import connect
 from tests.bot.web.pages.crawl import Document, crawl
+from tests.bot.web.pages.fixtures import connect
 from tests.bot.web.pages.scene import FAILED, FAILING, FIXED, FLAKY, MARKUP, SECRET, Scene
 
 LISTS = ("/", "/queue", "/flakes", "/waivers", "/overrides", "/gpu-time")

@@ -3,63 +3,11 @@
 import re
 from dataclasses import replace
 
-import pytest
-
 from bot.store.errors import StoreUnavailable
 from bot.store.models import Shard
-from bot.web.api import failures
-from pipelines.worker.protocol.model import EntryReport, TestReport
-from tests.bot.web.pages.conftest import ELSEWHERE, connect
 from tests.bot.web.pages.crawl import Document
-from tests.bot.web.pages.scene import TOKEN, Scene
-
-
-@pytest.fixture
-def live(bot, executor):
-    return Scene(bot.context.database, executor, bot.context.settings.home, bot.clock())
-
-
-def walk(client, path, **params):
-    pages = [client.get(path, params=params).json()]
-    while pages[-1]["next"]:
-        pages.append(client.get(path, params=params | {"after": pages[-1]["next"]}).json())
-    return [page["items"] for page in pages]
-
-
-def test_a_tolerated_failure_is_listed_although_its_stage_passed(pr, bot, live, executor):
-    bot.configure(tolerate_base_failures=True)
-    executor.outcomes["test_core.py"] = executor.base_outcomes["test_core.py"] = "failed"
-    pr.comment("/bot run")
-
-    assert pr.status.state == "success"
-    ((group,),) = walk(connect(live.app()), "/api/v1/pipelines/1/failures")
-    assert group["cause"] == "fails_on_base"
-
-
-def test_failures_and_flakes_come_in_pages_that_lose_none(pr, live, executor, monkeypatch):
-    def mixed(spec, entry):
-        outcomes = {"a": "failed", "b": "failed", "c": "flaky"}
-        tests = tuple(TestReport(id=f"{entry.text}::{n}", outcome=outcome) for n, outcome in outcomes.items())
-        return EntryReport(entry=entry.text, outcome="failed", tests=tests)
-
-    files = ["test_core.py", "test_llama.py", "test_moe.py"]
-    executor.outcomes |= dict.fromkeys(files, mixed) | {"test_kernel.py": "error"}
-    pr.comment("/bot run --disable-fail-fast")
-    pr.comment("/bot run --disable-fail-fast --test test_moe.py")
-    client = connect(live.app())
-
-    def names(**params):
-        pages = walk(client, "/api/v1/pipelines/1/failures", **params)
-        return len(pages), sorted(f["name"] for page in pages for group in page for f in group["failures"])
-
-    everything = sorted(["test_kernel.py", *(f"{file}::{name}" for file in files for name in "ab")])
-    assert names() == (1, everything)
-    assert names(limit=1) == (4, everything)
-    monkeypatch.setattr(failures, "ENOUGH_FAILURES", 3)
-    assert names() == (2, everything)
-
-    flakes = [(flake["test"], flake["count"]) for (flake,) in walk(client, "/api/v1/flakes", limit=1)]
-    assert flakes == [("test_moe.py::c", 2), ("test_core.py::c", 1), ("test_llama.py::c", 1)]
+from tests.bot.web.pages.fixtures import ELSEWHERE, connect
+from tests.bot.web.pages.scene import TOKEN
 
 
 def test_an_adopted_job_belongs_to_both_pipelines_and_a_lost_one_keeps_its_log(pr, bot, live, executor):

@@ -1,4 +1,4 @@
-"""Jobs' logs, also while they are written."""
+"""Reads a job's log in parts, also while the job is running."""
 
 import codecs
 import logging
@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from bot.redaction import displayable
-from bot.web.api.jobs import JobSummary
-from bot.web.pages.job_files import JobFile
+from bot.store.models.pipelines import JobState
+from bot.web.common.job_files import JobFile
 from pipelines.executors.base import Executor, ExecutorError
 from pipelines.worker.protocol.model import LOG_FILE
 from pipelines.worker.redaction import Redactor
@@ -32,7 +32,7 @@ class LogPart:
     live: bool
 
 
-class Logs:
+class JobLogs:
     def __init__(self, *, executor: Executor, redactor: Redactor, clock: Callable[[], datetime]) -> None:
         self._executor = executor
         self._redactor = redactor
@@ -40,17 +40,17 @@ class Logs:
         self._fetched: dict[str, datetime] = {}
         self._fetching = threading.Lock()
 
-    def open(self, job: JobSummary) -> JobFile:
-        """Give the log as it stands now; raise `OSError` if there is none."""
-        if job.state == "submitted":
-            self._fetch(job.id)
-        return JobFile(self._executor.output(job.id), LOG_FILE, self._redactor, growing=job.state != "ended")
+    def open(self, job: str, state: JobState) -> JobFile:
+        """Open the log as far as it has been written. Raise `OSError` if there is none."""
+        if state == "submitted":
+            self._fetch(job)
+        return JobFile(self._executor.output(job), LOG_FILE, self._redactor, growing=state != "ended")
 
-    def part(self, job: JobSummary, start: int | None) -> LogPart:
-        """Give a bounded part from `start`, or else the last whole lines. A missing log is an empty one."""
-        live = job.state != "ended"
+    def part(self, job: str, state: JobState, start: int | None) -> LogPart:
+        """Return up to 128 KiB from `start`, or without it the last whole lines. A missing log is empty."""
+        live = state != "ended"
         try:
-            file = self.open(job)
+            file = self.open(job, state)
         except OSError:
             return LogPart(text="", start=0, end=0, size=0, live=live)
         with file:
@@ -60,14 +60,14 @@ class Logs:
         if start is None and first:
             data = data.partition(b"\n")[2] or data.lstrip(_CONTINUATION_BYTES)
             first = end - len(data)
-        # A character that the end cuts in two is left for the next part.
+        # An incomplete UTF-8 character at the end is left for the next part.
         text, used = codecs.utf_8_decode(data, "replace", end == file.size and not live)
         return LogPart(
             text=displayable(self._redactor, text), start=first, end=first + used, size=file.size, live=live
         )
 
     def _fetch(self, job: str) -> None:
-        """Ask the executor, but no more often for many readers than for one, and never wait for another."""
+        """Fetch the log from the executor, at most every 2 seconds. Skip it if another fetch is under way."""
         if not self._fetching.acquire(blocking=False):
             return
         try:

@@ -1,11 +1,10 @@
-"""Reads a job's output. A pull request's code could write there, so nothing in it is trusted."""
+"""Reads files in a job's output folder. A pull request's code can write there, so nothing is trusted."""
 
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from types import TracebackType
 from typing import Self
 
 from pipelines.worker.redaction import Redactor
@@ -18,14 +17,15 @@ _FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 class JobFile:
-    """A plain file inside a job's folder, as long as it was when it was opened, with its secrets masked."""
+    """A regular file in a job's folder, with secrets masked. Bytes appended after opening are not read."""
 
     def __init__(self, folder: Path, name: str, redactor: Redactor, *, growing: bool = False) -> None:
-        """Raise `OSError` if there is no such file, or if the way to it leads through a link."""
+        """Raise `OSError` if there is no such file, or if any part of its path is a symbolic link."""
         self._file = os.fdopen(_open(folder, name), "rb", buffering=0)
         self._redactor = redactor
         self._stored = self.size = os.fstat(self._file.fileno()).st_size
         if growing:
+            # Hold back the last bytes if they could be the start of a secret.
             self.size -= redactor.unsettled(self._raw(max(0, self.size - redactor.margin), self.size))
 
     @property
@@ -33,13 +33,13 @@ class JobFile:
         return b"\0" in self._raw(0, _SAMPLE_BYTES)
 
     def read(self, start: int, end: int) -> bytes:
-        """Give a range. A secret that its edge cuts is masked too."""
+        """Return a range of bytes. A secret that lies only partly inside the range is masked too."""
         first = max(0, start - self._redactor.margin)
         data = self._redactor.mask(self._raw(first, min(end + self._redactor.margin, self._stored)))
         return data[start - first : end - first]
 
     def chunks(self, *, masked: bool = True) -> Iterator[bytes]:
-        """Give the whole file, and close it."""
+        """Yield the whole file, and close it."""
         with self:
             for start in range(0, self.size, CHUNK_BYTES):
                 yield (self.read if masked else self._raw)(start, min(start + CHUNK_BYTES, self.size))
@@ -47,9 +47,7 @@ class JobFile:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self._file.close()
 
     def _raw(self, start: int, end: int) -> bytes:
@@ -57,7 +55,7 @@ class JobFile:
 
 
 def _open(folder: Path, name: str) -> int:
-    """Open each step from the one before, so that swapping in a link after a check gains nothing."""
+    """Open each part of the path relative to the one before, so that none can be swapped for a link."""
     parts = name.split("/")
     if {"", ".", ".."} & {*parts}:
         raise FileNotFoundError(name)

@@ -1,4 +1,4 @@
-"""What every route works with."""
+"""The settings, database, executor and clock that every route gets."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,8 +17,8 @@ from bot.store.database import Database
 from bot.store.models import Change
 from bot.store.models.changes import is_checkout
 from bot.views import Gate
-from bot.web.pages.logs import Logs
-from bot.web.pages.sign_in_limit import Guesses
+from bot.web.common.job_logs import JobLogs
+from bot.web.common.wrong_token_limit import WrongTokenLimit
 from pipelines.executors.base import Executor
 from pipelines.worker.redaction import Redactor
 
@@ -27,7 +27,7 @@ Found = TypeVar("Found")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Site:
+class WebContext:
     settings: Settings
     database: Database
     executor: Executor
@@ -38,12 +38,12 @@ class Site:
         return redactor_for(self.settings.secrets)
 
     @cached_property
-    def logs(self) -> Logs:
-        return Logs(executor=self.executor, redactor=self.redactor, clock=self.clock)
+    def logs(self) -> JobLogs:
+        return JobLogs(executor=self.executor, redactor=self.redactor, clock=self.clock)
 
     @cached_property
-    def guesses(self) -> Guesses:
-        return Guesses(self.clock)
+    def wrong_tokens(self) -> WrongTokenLimit:
+        return WrongTokenLimit(self.clock)
 
     def read(
         self,
@@ -51,7 +51,7 @@ class Site:
         *arguments: Arguments.args,
         **options: Arguments.kwargs,
     ) -> Found:
-        """Run a query and make its answer fit to show. Finding nothing is a 404."""
+        """Run a query, and hide secrets and unprintable text in its answer. An answer of None is a 404."""
         with self.database.read() as session:
             found = query(session, *arguments, **options)
         if found is None:
@@ -60,23 +60,19 @@ class Site:
 
     def gate(self, session: Session, change: Change, commit: str) -> Gate:
         local = change.id if is_checkout(change.repository) else None
-        desk = StoreContext(settings=self.settings, database=self.database, terminal_change=local)
-        return gate_of(desk, session, change, commit)
+        store = StoreContext(settings=self.settings, database=self.database, terminal_change=local)
+        return gate_of(store, session, change, commit)
 
 
-def site_of(request: Request) -> Site:
-    site: Site = request.app.state.site
-    return site
+def context_of(request: Request) -> WebContext:
+    context: WebContext = request.app.state.context
+    return context
 
 
 def path_of(request: Request) -> str:
-    """Give the path from the first page, without a leading slash, wherever the pages are mounted."""
+    """Return the request's path relative to where the pages are mounted, without a leading slash."""
     path: str = request.scope["path"]
     return path.removeprefix(request.scope["pages_root"]).removeprefix("/")
 
 
-async def _site(request: Request) -> Site:
-    return site_of(request)
-
-
-ThisSite = Annotated[Site, Depends(_site)]
+ThisContext = Annotated[WebContext, Depends(context_of)]

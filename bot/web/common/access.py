@@ -1,4 +1,4 @@
-"""Who may look: anyone, the holder of the token or of one pipeline's link, or a local run's user."""
+"""Who may read the pages and the API: by token, session cookie, signed link, or from this machine."""
 
 import hmac
 import ipaddress
@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 
 from bot.links import pipeline_signature, sign
 from bot.settings import Settings
-from bot.web.pages.site import Site, ThisSite, path_of
+from bot.web.common.context import ThisContext, WebContext, path_of
 
 COOKIE = "stagebot_session"
 SESSION_TIME = timedelta(days=30)
@@ -38,24 +38,28 @@ class SignInNeeded(HTTPException):
         self.back = back
 
 
-async def admit(
+async def require_access(
     request: Request,
-    site: ThisSite,
+    context: ThisContext,
     bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)],
     key: Annotated[str | None, Depends(_key)],
 ) -> None:
-    """Refuse the request unless it may be answered. One let in by a link has `request.state.key` set."""
-    settings = site.settings
+    """Raise 401 or 403 unless the request has access. For a signed link, set `request.state.key`."""
+    settings = context.settings
     if settings.public_pages or _from_this_machine(request, settings):
         return
     # Headers arrive decoded as Latin-1, whatever they hold.
-    if _signed_in(request, site) or (
-        bearer and _is_token(request, site, bearer.credentials.encode("latin-1"))
+    if _signed_in(request, context) or (
+        bearer and _is_token(request, context, bearer.credentials.encode("latin-1"))
     ):
         return
-    # Only routes that keep to one pipeline may give a path parameter this name.
+    # A signed link opens every route with a `{pipeline}` parameter, so those must show only that pipeline.
     number = request.path_params.get("pipeline", "")
-    if key and re.fullmatch("[0-9]{1,10}", number) and _same(key, pipeline_signature(settings, int(number))):
+    if (
+        key
+        and re.fullmatch("[0-9]{1,10}", number)
+        and _signature_matches(key, pipeline_signature(settings, int(number)))
+    ):
         request.state.key = key
         return
     if not _token(settings):
@@ -68,19 +72,19 @@ async def admit(
 
 
 @router.post("/sign-in")
-async def sign_in(request: Request, site: ThisSite) -> Response:
-    """Exchange the token for a cookie that does not hold it, so that it is in no address and no browser."""
+async def sign_in(request: Request, context: ThisContext) -> Response:
+    """Exchange the token for a signed cookie, so that the token is kept in no URL and no browser."""
     form = await _read_form(request)
     back = form.get("back", "")
-    if not _is_token(request, site, form.get("token", "").encode()):
-        raise SignInNeeded("That is not the token.", back=back)
-    # Whatever follows "./" stays on this host.
+    if not _is_token(request, context, form.get("token", "").encode()):
+        raise SignInNeeded("That token is wrong.", back=back)
+    # After "./", `back` cannot name another host.
     response = RedirectResponse(f"./{back}", 303)
-    expiry = int((site.clock() + SESSION_TIME).timestamp())
-    address = urlsplit(site.settings.public_url or "")
+    expiry = int((context.clock() + SESSION_TIME).timestamp())
+    address = urlsplit(context.settings.public_url or "")
     response.set_cookie(
         COOKIE,
-        f"{expiry}.{sign(site.settings, f'session:{expiry}')}",
+        f"{expiry}.{sign(context.settings, f'session:{expiry}')}",
         max_age=int(SESSION_TIME.total_seconds()),
         # Without a path, a browser takes this route's folder, which is right under any prefix.
         path=None,
@@ -92,14 +96,14 @@ async def sign_in(request: Request, site: ThisSite) -> Response:
 
 
 def _from_this_machine(request: Request, settings: Settings) -> bool:
-    """Admit a local browser to the pages of local runs.
+    """Say whether this is a browser on the same machine as a `stagebot serve` that only shows local runs.
 
-    A proxy's clients all come from loopback, and some proxies leave no trace. So loopback counts for nothing
-    once any setting suggests a shared service, and until then any sign of a proxy counts against a request.
+    All requests through a local proxy come from loopback, and some proxies add no header. So loopback is not
+    trusted if any setting suggests a shared service, or if the request shows any sign of a proxy.
     """
     if settings.uses_github or _token(settings) or settings.public_url:
         return False
-    # Left unconfigured, nginx adds no header and rewrites Host; it does speak HTTP/1.0, as no browser does.
+    # By default nginx adds no header and rewrites Host, but it uses HTTP/1.0, which no browser does.
     if request.scope.get("http_version") == "1.0":
         return False
     if request.client is None or any(map(_PROXY_HEADER.fullmatch, request.headers)):
@@ -122,19 +126,21 @@ def _token(settings: Settings) -> bytes:
     return token.get_secret_value().strip().encode(errors="surrogateescape") if token else b""
 
 
-def _is_token(request: Request, site: Site, given: bytes) -> bool:
-    token, address = _token(site.settings), request.client.host if request.client else ""
-    return bool(token) and site.guesses.judge(address, right=hmac.compare_digest(given.strip(), token))
+def _is_token(request: Request, context: WebContext, given: bytes) -> bool:
+    token, address = _token(context.settings), request.client.host if request.client else ""
+    return bool(token) and context.wrong_tokens.check(
+        address, right=hmac.compare_digest(given.strip(), token)
+    )
 
 
-def _signed_in(request: Request, site: Site) -> bool:
+def _signed_in(request: Request, context: WebContext) -> bool:
     cookie = re.fullmatch(r"([0-9]{1,12})\.(.*)", request.cookies.get(COOKIE, ""))
-    if cookie is None or int(cookie[1]) <= site.clock().timestamp():
+    if cookie is None or int(cookie[1]) <= context.clock().timestamp():
         return False
-    return _same(cookie[2], sign(site.settings, f"session:{cookie[1]}"))
+    return _signature_matches(cookie[2], sign(context.settings, f"session:{cookie[1]}"))
 
 
-def _same(given: str, signature: str | None) -> bool:
+def _signature_matches(given: str, signature: str | None) -> bool:
     return signature is not None and given.isascii() and hmac.compare_digest(given, signature)
 
 

@@ -1,4 +1,4 @@
-"""Lists in pages. A page begins after a key, so the last page costs what the first does."""
+"""Keyset pagination: a page starts after the sort key of the last item before it, so no page is slower."""
 
 import base64
 import json
@@ -13,7 +13,7 @@ from pipelines.errors import InputError
 Item = TypeVar("Item")
 Source = TypeVar("Source")
 
-# What every database takes as a parameter.
+# The parts of a key, limited to values that both SQLite and PostgreSQL accept.
 Number = Annotated[int, Field(ge=0, lt=2**31)]
 BigNumber = Annotated[int, Field(ge=0, lt=2**63)]
 Name = Annotated[str, Field(pattern=r"^[^\x00]*$")]
@@ -22,8 +22,8 @@ NUMBER_KEY = TypeAdapter(tuple[Number])
 BIG_NUMBER_KEY = TypeAdapter(tuple[BigNumber])
 
 
-def after(*key: object) -> str:
-    """Spell a key as a page's `next`."""
+def encode_key(*key: object) -> str:
+    """Return a sort key in the form of a page's `next`."""
     return base64.urlsafe_b64encode(json.dumps(key).encode()).decode().rstrip("=")
 
 
@@ -36,14 +36,14 @@ class Page(Generic[Item]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Window:
-    """Which part of a list is wanted."""
+class PageRequest:
+    """The `after` and `limit` parameters of a request."""
 
     after: str | None = None
     limit: int = 50
 
     def key(self, shape: TypeAdapter[Item]) -> Item | None:
-        """Read the key that the page follows; raise `InputError` for one that no page of this list gave."""
+        """Return the sort key in `after`, if any. Raise `InputError` if it does not have this shape."""
         if not self.after:
             return None
         try:
@@ -53,7 +53,7 @@ class Window:
 
     @property
     def rows(self) -> int:
-        """How many rows to fetch: the one too many shows that there is a next page."""
+        """How many rows to fetch: one more than the limit, to learn whether there is a next page."""
         return self.limit + 1
 
     def page(
@@ -63,6 +63,13 @@ class Window:
         key: Callable[[Source], tuple[Any, ...]],
         item: Callable[[Source], Item],
     ) -> Page[Item]:
+        """Make a page of the rows that follow `after`. `item` turns a row into what the API returns."""
         shown = rows[: self.limit]
-        following = after(*key(shown[-1])) if len(rows) > self.limit else None
+        following = encode_key(*key(shown[-1])) if len(rows) > self.limit else None
         return Page([item(row) for row in shown], following)
+
+    def page_by_position(self, rows: Sequence[Source], *, item: Callable[[Source], Item]) -> Page[Item]:
+        """Cut a page from a whole list that never changes, in which a position can serve as the key."""
+        (start,) = self.key(NUMBER_KEY) or (0,)
+        end = start + self.limit
+        return Page([item(row) for row in rows[start:end]], encode_key(end) if end < len(rows) else None)

@@ -8,12 +8,13 @@ from fastapi import FastAPI
 
 from bot.links import pipeline_url
 from bot.settings import Settings
+from bot.web.api import downloads
 from bot.web.api import routes as api_routes
-from bot.web.pages import downloads, mount_pages, routes
-from bot.web.pages.access import COOKIE
+from bot.web.common.access import COOKIE
+from bot.web.pages import mount_pages, routes
 from tests.bot.rig import Clock
-from tests.bot.web.pages.conftest import ELSEWHERE, connect
 from tests.bot.web.pages.crawl import Document, crawl
+from tests.bot.web.pages.fixtures import ELSEWHERE, connect
 from tests.bot.web.pages.scene import FAILED, FIXED, TOKEN
 
 ADDRESS = "https://ci.example.org"

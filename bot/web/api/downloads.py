@@ -1,4 +1,4 @@
-"""A job's files. They are a pull request's bytes, so no browser may take one for a page."""
+"""Routes for a job's files. A pull request's code wrote them, so a browser must never render one as HTML."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,12 +8,12 @@ from fastapi import APIRouter, HTTPException
 from fastapi.responses import StreamingResponse
 
 from bot.web.api.jobs import job_detail
-from bot.web.pages.job_files import JobFile
-from bot.web.pages.parameters import Id, JobId
-from bot.web.pages.site import ThisSite
+from bot.web.common.context import ThisContext
+from bot.web.common.job_files import JobFile
+from bot.web.common.parameters import Id, JobId
 from pipelines.worker.protocol.model import ARTIFACTS_FOLDER, JUNIT_FILE
 
-_NOTHING_RUNS = {"Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'; sandbox"}
+_SANDBOX_HEADERS = {"Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'; sandbox"}
 
 router = APIRouter(
     prefix="/pipelines/{pipeline}/jobs/{job}", tags=["files"], default_response_class=StreamingResponse
@@ -21,38 +21,38 @@ router = APIRouter(
 
 
 @router.get("/log.txt")
-def whole_log(site: ThisSite, pipeline: Id, job: JobId) -> StreamingResponse:
+def whole_log(context: ThisContext, pipeline: Id, job: JobId) -> StreamingResponse:
     """The whole log so far, as plain text."""
-    found = site.read(job_detail, pipeline, job)
-    with _or_missing("log"):
-        file = site.logs.open(found.job)
-    headers = {**_NOTHING_RUNS, "Content-Length": str(file.size)}
+    found = context.read(job_detail, pipeline, job)
+    with _or_404("log"):
+        file = context.logs.open(job, found.job.state)
+    headers = {**_SANDBOX_HEADERS, "Content-Length": str(file.size)}
     return StreamingResponse(file.chunks(), media_type="text/plain; charset=utf-8", headers=headers)
 
 
 @router.get("/junit.xml")
-def junit(site: ThisSite, pipeline: Id, job: JobId) -> StreamingResponse:
+def junit(context: ThisContext, pipeline: Id, job: JobId) -> StreamingResponse:
     """The job's JUnit report, as a download."""
-    found = site.read(job_detail, pipeline, job)
-    with _or_missing("JUnit report"):
-        file = JobFile(site.executor.output(job), JUNIT_FILE, site.redactor)
+    found = context.read(job_detail, pipeline, job)
+    with _or_404("JUnit report"):
+        file = JobFile(context.executor.output(job), JUNIT_FILE, context.redactor)
     return _download(file, f"{found.job.stage}.xml", masked=True)
 
 
 @router.get("/artifacts/{name:path}")
-def artifact(site: ThisSite, pipeline: Id, job: JobId, name: str) -> StreamingResponse:
+def artifact(context: ThisContext, pipeline: Id, job: JobId, name: str) -> StreamingResponse:
     """One of the artifacts that the job reported, as a download."""
-    found = site.read(job_detail, pipeline, job)
-    with _or_missing("such artifact"):
+    found = context.read(job_detail, pipeline, job)
+    with _or_404("such artifact"):
         if name not in found.artifacts:
             raise FileNotFoundError(name)
-        file = JobFile(site.executor.output(job), f"{ARTIFACTS_FOLDER}/{name}", site.redactor)
-    # Masking would break a wheel's checksums, and could not see into it anyway.
+        file = JobFile(context.executor.output(job), f"{ARTIFACTS_FOLDER}/{name}", context.redactor)
+    # Masking a binary file such as a wheel would break its checksums, and cannot find compressed secrets.
     return _download(file, name.rpartition("/")[2], masked=not file.binary)
 
 
 @contextmanager
-def _or_missing(what: str) -> Iterator[None]:
+def _or_404(what: str) -> Iterator[None]:
     try:
         yield
     except OSError:
@@ -61,7 +61,7 @@ def _or_missing(what: str) -> Iterator[None]:
 
 def _download(file: JobFile, name: str, *, masked: bool) -> StreamingResponse:
     headers = {
-        **_NOTHING_RUNS,
+        **_SANDBOX_HEADERS,
         "Content-Length": str(file.size),
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}",
     }

@@ -1,12 +1,17 @@
 """The JSON API: its data, its paging and its description."""
 
 import base64
+import json
 import random
+from collections import Counter
+from pathlib import Path
 from urllib.parse import quote
 
 import jsonschema
 import pytest
 
+from bot.store.models import Pipeline
+from bot.store.pipeline_view import pipeline_view
 from tests.bot.rig import REPOSITORY
 from tests.bot.web.pages import scene as story
 from tests.bot.web.pages.scene import FAILED, FAILING, FIXED, SECRET
@@ -43,6 +48,26 @@ def test_every_answer_fits_the_description_and_holds_no_secret(client, api, oper
             schema = operation["responses"]["200"]["content"]["application/json"]["schema"]
             assert "$ref" in str(schema)
             jsonschema.Draft202012Validator(schema | {"components": components}).validate(response.json())
+
+
+def test_every_released_field_is_still_there(api):
+    released = json.loads(Path(__file__).with_name("released_fields.json").read_text())
+    schemas = api("/openapi.json")["components"]["schemas"]
+    assert [
+        (name, f) for name in released for f in released[name] if f not in schemas[name]["properties"]
+    ] == []
+
+
+def test_the_counts_of_each_stage_agree_with_the_view_that_replies_use(api, scene):
+    for summary in api("/pipelines")["items"]:
+        with scene.database.read() as session:
+            view = pipeline_view(session, session.get_one(Pipeline, summary["number"]))
+        stages = api(f"/pipelines/{view.number}")["stages"]
+        assert {stage["name"]: (stage["state"], stage["entry_counts"]) for stage in stages} == {
+            shard.name: (shard.state, Counter(entry.action for entry in shard.entries))
+            for shard in view.shards
+        }
+        assert summary["stage_counts"] == Counter(shard.state for shard in view.shards)
 
 
 def test_nothing_can_be_changed(client, api):

@@ -1,12 +1,12 @@
-"""The parameters that routes share, bounded so that no value can upset a database."""
+"""The parameters that routes share, limited to values that both SQLite and PostgreSQL accept."""
 
 from typing import Annotated
 
 from fastapi import Depends, Path, Query
 
-from bot.web.api.paging import Window
+from bot.web.common.paging import PageRequest
 
-MOST_PER_PAGE = 200
+MAX_PER_PAGE = 200
 _NO_NUL = r"^[^\x00]*$"
 
 Id = Annotated[int, Path(ge=1, lt=2**31)]
@@ -20,11 +20,13 @@ Sm = Annotated[int | None, Query(ge=0, lt=2**31, description="Such as 90; 0 is t
 Days = Annotated[int, Query(ge=1, le=366, description="How many days, ending today.")]
 
 
-async def _window(
+async def _page_request(
     after: Annotated[str | None, Query(max_length=32_000, description="The previous page's `next`.")] = None,
-    limit: Annotated[int, Query(ge=1, le=MOST_PER_PAGE, description="The size of a page.")] = Window.limit,
-) -> Window:
-    return Window(after=after, limit=limit)
+    limit: Annotated[
+        int, Query(ge=1, le=MAX_PER_PAGE, description="The size of a page.")
+    ] = PageRequest.limit,
+) -> PageRequest:
+    return PageRequest(after=after, limit=limit)
 
 
-Paging = Annotated[Window, Depends(_window)]
+Paging = Annotated[PageRequest, Depends(_page_request)]

@@ -1,24 +1,27 @@
-"""One pipeline's stages. The database counts the entries: a pipeline may have ten thousand."""
+"""One pipeline with its stages. It may have 10,000 entries, so they are counted in SQL and not loaded."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from sqlalchemy import func, or_, select
 from sqlalchemy.orm import Session
 
-from bot.replies.notes import remarks
-from bot.replies.stages import why_runs
+from bot.pipeline_notes import StopReason
+from bot.replies.remarks import remark_lines
+from bot.replies.stage_table import why_runs
 from bot.store.models import Job, Pipeline, Result, Shard, ShardEntry
-from bot.views import PipelineView, StopReason
+from bot.store.pipeline_view import pipeline_view
+from bot.views import PipelineView
+from bot.web.api.copying import from_attributes
 from bot.web.api.jobs import JobSummary, job_summary
 from bot.web.api.overrides import OverrideSummary, list_overrides
-from bot.web.api.paging import Window
 from bot.web.api.pipelines import PipelineSummary, summarize
+from bot.web.common.paging import PageRequest
 from pipelines.planning.plan import Action
 from pipelines.planning.verdict import ShardState
 
-_MOST_REASONS = 12
-_MOST_ARTIFACTS = 20
+_MAX_REASONS = 12
+_MAX_ARTIFACTS = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +73,7 @@ class Artifact:
 
 @dataclass(frozen=True, kw_only=True)
 class PipelineDetail:
-    """A pipeline. `reasons` are the commonest, `artifacts` the first, and `remarks` are Markdown."""
+    """A pipeline, with its 12 commonest `reasons` and its first 20 `artifacts`. `remarks` are Markdown."""
 
     pipeline: PipelineSummary
     invocation_url: str | None
@@ -91,50 +94,50 @@ def pipeline_detail(session: Session, number: int) -> PipelineDetail | None:
     pipeline = session.get(Pipeline, number)
     if pipeline is None:
         return None
-    notes = replace(pipeline.notes, flakes={})
-    view = PipelineView(number=number, commit=pipeline.commit, base_branch=pipeline.base_branch, notes=notes)
+    view = pipeline_view(session, pipeline, with_entries=False)
+    notes = view.notes
     probes = select(Job).filter_by(pipeline_id=number, purpose="probe").where(Job.submitted_at.is_not(None))
     return PipelineDetail(
         pipeline=summarize(session, [pipeline])[0],
         invocation_url=pipeline.invocation_url,
         merge_base=pipeline.merge_base,
-        partial_flags=list(pipeline.notes.partial_flags),
-        stop_reason=pipeline.notes.stop_reason,
-        remarks=[line.removeprefix("- ") for line in remarks(view).splitlines()],
-        flaky=[Retried(test=test, flakes=count) for test, count in pipeline.notes.flakes.items()],
-        stages=_stages(session, number),
+        partial_flags=list(notes.partial_flags),
+        stop_reason=notes.stop_reason,
+        remarks=remark_lines(view, with_flakes=False),
+        flaky=[Retried(test=test, flakes=count) for test, count in notes.flakes.items()],
+        stages=_stages(session, view),
         probes=[job_summary(job) for job in session.scalars(probes.order_by(Job.position))],
         reused=_reused(session, number),
         reasons=_reasons(session, number),
         artifacts=_artifacts(session, number),
-        overrides=list_overrides(session, Window(), pipeline=number).items,
+        overrides=list_overrides(session, PageRequest(), pipeline=number).items,
     )
 
 
-def _stages(session: Session, number: int) -> list[StageSummary]:
+def _stages(session: Session, view: PipelineView) -> list[StageSummary]:
     counts: dict[str, Counter[Action]] = defaultdict(Counter)
-    awaited: dict[str, set[str]] = defaultdict(set)
+    shards_of_job: dict[str, set[str]] = defaultdict(set)
     for name, action, job_id, count in session.execute(
         select(Shard.name, ShardEntry.action, ShardEntry.job_id, func.count())
         .join(ShardEntry)
-        .where(Shard.pipeline_id == number)
+        .where(Shard.pipeline_id == view.number)
         .group_by(Shard.name, ShardEntry.action, ShardEntry.job_id)
     ):
         counts[name][action] += count
         if job_id is not None:
-            awaited[job_id].add(name)
+            shards_of_job[job_id].add(name)
 
     jobs: dict[str, list[JobSummary]] = defaultdict(list)
-    ours = select(Job).where(or_(Job.pipeline_id == number, Job.id.in_(awaited)), Job.purpose != "probe")
-    for job in session.scalars(ours.where(Job.submitted_at.is_not(None)).order_by(Job.submitted_at, Job.id)):
-        # No entry waits any longer for a job that was tried again.
-        for name in awaited.get(job.id) or [job.shard]:
+    started_or_adopted = or_(Job.pipeline_id == view.number, Job.id.in_(shards_of_job))
+    query = select(Job).where(started_or_adopted, Job.purpose != "probe", Job.submitted_at.is_not(None))
+    for job in session.scalars(query.order_by(Job.submitted_at, Job.id)):
+        # No entry points at a job that was retried or ran on the merge base. It goes under its own shard.
+        for name in shards_of_job.get(job.id) or [job.shard]:
             jobs[name].append(job_summary(job))
 
-    shards = select(Shard.name, Shard.platform, Shard.gpus, Shard.phase, Shard.state, Shard.note)
     return [
-        StageSummary(**shard._asdict(), entry_counts=dict(counts[shard.name]), jobs=jobs[shard.name])
-        for shard in session.execute(shards.filter_by(pipeline_id=number).order_by(Shard.phase, Shard.id))
+        from_attributes(StageSummary, shard, entry_counts=dict(counts[shard.name]), jobs=jobs[shard.name])
+        for shard in sorted(view.shards, key=lambda shard: shard.phase)
     ]
 
 
@@ -162,12 +165,12 @@ def _reasons(session: Session, number: int) -> list[Reason]:
         .where(Shard.pipeline_id == number, ShardEntry.action == "run", ShardEntry.why.is_not(None))
         .group_by(ShardEntry.why)
         .order_by(func.count().desc(), ShardEntry.why)
-        .limit(_MOST_REASONS)
+        .limit(_MAX_REASONS)
     )
     return [Reason(why=why_runs(why), entries=count) for why, count in session.execute(query) if why]
 
 
 def _artifacts(session: Session, number: int) -> list[Artifact]:
     query = select(Job.id, Job.artifacts).where(Job.pipeline_id == number, Job.artifacts != ())
-    rows = session.execute(query.order_by(Job.position).limit(_MOST_ARTIFACTS))
-    return [Artifact(job=job, name=name) for job, names in rows for name in names][:_MOST_ARTIFACTS]
+    rows = session.execute(query.order_by(Job.position).limit(_MAX_ARTIFACTS))
+    return [Artifact(job=job, name=name) for job, names in rows for name in names][:_MAX_ARTIFACTS]

@@ -1,12 +1,11 @@
-"""What a reader should know about a commit beside its results."""
+"""The remarks under a stage table (waivers, flakes, pauses, audits), and the notice of a partial run."""
 
-from bot.replies.markup import block, bullets, code, count, named, one_line, paragraphs, short
+from bot.pipeline_notes import Miss, PauseNote
+from bot.replies.markup import bullets, code, count, named, short
 from bot.replies.style import ReplyStyle
 from bot.replies.touched_tests import touched_test_lines
-from bot.views import Miss, PauseNote, PipelineView
+from bot.views import PipelineView
 from pipelines.catalog.load import STAGE_TABLE
-
-_MAX_LOST = 100
 
 
 def partial_run(style: ReplyStyle, view: PipelineView) -> str | None:
@@ -26,33 +25,14 @@ def partial_run(style: ReplyStyle, view: PipelineView) -> str | None:
     return text
 
 
-def lost_tests(style: ReplyStyle, view: PipelineView) -> str | None:
-    """Name the tests that vanished without the change touching them, and say how to go on."""
-    notes, accept = view.notes, style.command("run --accept-lost-tests")
-    lost = notes.lost.unexplained
-    accepted = notes.lost_accepted_by and f"{code(notes.lost_accepted_by)} has accepted that, as an override."
-    if view.state != "success":
-        accepted = ""
-    unavailable = (
-        f"**The tests were not compared with the base's.** The merge base's job was lost in "
-        f"{named(notes.base_unavailable)}. {accepted or style.command('run') + ' tries that again.'}"
-    )
-    advice = (
-        "This change did not touch their files or entries, so look for a cause such as a `conftest.py`, "
-        "pytest's options or a missing package. If it is intended, someone who may override can give "
-        f"{accept}, which runs nothing again."
-    )
-    lines = [one_line(test, limit=200) for test in lost[:_MAX_LOST]]
-    lines += [f"and {len(lost) - _MAX_LOST:,} more"] if len(lost) > _MAX_LOST else []
-    heading = f"**Tests that run on the merge base no longer run here** ({count(len(lost), 'test')})"
-    return paragraphs(
-        unavailable if notes.base_unavailable else None,
-        paragraphs(heading, block(lines), accepted or advice) if lost else None,
-    )
-
-
 def remarks(view: PipelineView) -> str:
+    return bullets(remark_lines(view))
+
+
+def remark_lines(view: PipelineView, *, with_flakes: bool = True) -> list[str]:
+    """Return the remarks in Markdown. A page has its own list of flaky tests, and leaves them out here."""
     notes = view.notes
+    flakes = [f"{test} ({count(times, 'time')} so far)" for test, times in notes.flakes.items()]
     skipped = [entry.entry for shard in view.shards for entry in shard.entries if entry.outcome == "skipped"]
     labelled = (
         (f"These edits to `{STAGE_TABLE}` take effect after the merge", notes.deferred),
@@ -68,10 +48,7 @@ def remarks(view: PipelineView) -> str:
         ("Cases that now run under other ids", notes.lost.renamed),
         ("Stages that cannot run on the merge base, so their tests were not compared", notes.base_broken),
         ("Failures let through because the base has them too", notes.tolerated),
-        (
-            "Flaky, passed only on a retry",
-            [f"{test} ({count(n, 'time')} so far)" for test, n in notes.flakes.items()],
-        ),
+        ("Flaky, passed only on a retry", flakes if with_flakes else ()),
         ("Entries whose tests all skipped, which prove nothing", list(dict.fromkeys(skipped))),
         ("New tests that run only after the merge", notes.new_tests_after_merge),
         ("New tests that no stage runs", notes.new_tests_nowhere),
@@ -82,15 +59,13 @@ def remarks(view: PipelineView) -> str:
         f"This commit is {count(notes.behind, 'commit')} behind {code(view.base_branch)}; the merge "
         "is untested."
     )
-    return bullets(
-        [
-            behind if notes.behind else None,
-            *(f"{label}: {named(items)}." for label, items in labelled if items),
-            *touched_test_lines(view),
-            *map(_pause, notes.pauses),
-            *map(_miss, notes.misses[:10]),
-        ]
-    )
+    return [
+        *([behind] if notes.behind else []),
+        *(f"{label}: {named(items)}." for label, items in labelled if items),
+        *touched_test_lines(view),
+        *map(_pause, notes.pauses),
+        *map(_miss, notes.misses[:10]),
+    ]
 
 
 def _pause(pause: PauseNote) -> str:

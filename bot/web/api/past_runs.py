@@ -7,9 +7,10 @@ from pydantic import TypeAdapter
 from sqlalchemy import literal, select, tuple_
 from sqlalchemy.orm import Session
 
+from bot.store.change_name import ChangeName, change_name
 from bot.store.models import Change, Flake, Result, TestRun
-from bot.web.api.paging import BIG_NUMBER_KEY, Name, Number, Page, Window
-from bot.web.api.pipelines import ChangeName, change_name
+from bot.web.api.copying import from_attributes
+from bot.web.common.paging import BIG_NUMBER_KEY, Name, Number, Page, PageRequest
 from pipelines.worker.protocol.model import TestOutcome
 
 _FLAKE_KEY = TypeAdapter(tuple[Number, Name, Name, Number])
@@ -17,7 +18,7 @@ _FLAKE_KEY = TypeAdapter(tuple[Number, Name, Name, Number])
 
 @dataclass(frozen=True, kw_only=True)
 class PastRun:
-    """One run of a test. `sm` is 0 without a GPU."""
+    """One run of a test. `sm` is the GPU's compute capability, such as 90, or 0 without a GPU."""
 
     pipeline: int
     job: str
@@ -42,7 +43,7 @@ class FlakyTest:
     last_pipeline: int
 
 
-def past_runs(session: Session, window: Window, repository: str, test: str) -> Page[PastRun]:
+def past_runs(session: Session, paging: PageRequest, repository: str, test: str) -> Page[PastRun]:
     """List a test's runs, newest first."""
     query = (
         select(TestRun, Result, Change)
@@ -50,20 +51,20 @@ def past_runs(session: Session, window: Window, repository: str, test: str) -> P
         .join(Change, Result.change_id == Change.id)
         .where(TestRun.repository == repository, TestRun.test == test)
     )
-    if key := window.key(BIG_NUMBER_KEY):
+    if key := paging.key(BIG_NUMBER_KEY):
         query = query.where(TestRun.id < key[0])
-    rows = session.execute(query.order_by(TestRun.id.desc()).limit(window.rows)).all()
-    return window.page(rows, key=lambda row: (row[0].id,), item=lambda row: _past_run(*row))
+    rows = session.execute(query.order_by(TestRun.id.desc()).limit(paging.rows)).all()
+    return paging.page(rows, key=lambda row: (row[0].id,), item=lambda row: _past_run(*row))
 
 
-def flaky_tests(session: Session, window: Window) -> Page[FlakyTest]:
+def flaky_tests(session: Session, paging: PageRequest) -> Page[FlakyTest]:
     """List the flakes, the most frequent first."""
     order = (-Flake.count, Flake.repository, Flake.test, Flake.sm)
     query = select(Flake)
-    if key := window.key(_FLAKE_KEY):
+    if key := paging.key(_FLAKE_KEY):
         query = query.where(tuple_(*order) > tuple_(*map(literal, (-key[0], *key[1:]))))
-    flakes = session.scalars(query.order_by(*order).limit(window.rows)).all()
-    return window.page(flakes, key=lambda f: (f.count, f.repository, f.test, f.sm), item=_flaky_test)
+    flakes = session.scalars(query.order_by(*order).limit(paging.rows)).all()
+    return paging.page(flakes, key=lambda f: (f.count, f.repository, f.test, f.sm), item=_flaky_test)
 
 
 def _past_run(run: TestRun, result: Result, change: Change) -> PastRun:
@@ -81,11 +82,4 @@ def _past_run(run: TestRun, result: Result, change: Change) -> PastRun:
 
 
 def _flaky_test(flake: Flake) -> FlakyTest:
-    return FlakyTest(
-        repository=flake.repository,
-        test=flake.test,
-        sm=flake.sm,
-        count=flake.count,
-        last_at=flake.last_at,
-        last_pipeline=flake.last_pipeline_id,
-    )
+    return from_attributes(FlakyTest, flake, last_pipeline=flake.last_pipeline_id)

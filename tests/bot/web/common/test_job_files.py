@@ -9,20 +9,20 @@ from xml.etree import ElementTree
 import pytest
 
 from bot.redaction import displayable_copy
-from bot.web.pages import job_files
-from bot.web.pages.job_files import JobFile
-from bot.web.pages.logs import PART_BYTES
+from bot.web.common import job_files
+from bot.web.common.job_files import JobFile
+from bot.web.common.job_logs import PART_BYTES
 from pipelines.executors.base import ExecutorError
 from pipelines.worker.protocol.model import TestReport
 from pipelines.worker.redaction import Redactor
-from tests.bot.web.pages.conftest import connect
+from tests.bot.web.pages.fixtures import connect
 from tests.bot.web.pages.scene import FAILED, LOG, MARKUP, RUNNING, SECRET
 from tests.fakes.executor import FakeExecutor
 
 STARS = "*" * len(SECRET)
 
 
-class Desk:
+class JobFolders:
     """The scene's database with job folders of the test's own."""
 
     def __init__(self, scene):
@@ -44,14 +44,14 @@ class Desk:
 
 
 @pytest.fixture(scope="module")
-def shared_desk(scene):
-    return Desk(scene)
+def shared_folders(scene):
+    return JobFolders(scene)
 
 
 @pytest.fixture
-def desk(shared_desk, tmp_path):
-    shared_desk.reset(tmp_path / "jobs")
-    return shared_desk
+def folders(shared_folders, tmp_path):
+    shared_folders.reset(tmp_path / "jobs")
+    return shared_folders
 
 
 def test_a_log_is_plain_text_and_the_other_files_are_downloads(client, scene):
@@ -75,21 +75,21 @@ def test_a_part_of_a_log_has_no_colours_and_no_secret(api, scene):
 
 
 @pytest.mark.parametrize(("prefix", "hidden"), [(b"text ", True), (b"PK\0 ", False)])
-def test_a_text_artifact_is_masked_and_a_binary_one_is_left_whole(desk, prefix, hidden):
-    path, folder = desk.job()
+def test_a_text_artifact_is_masked_and_a_binary_one_is_left_whole(folders, prefix, hidden):
+    path, folder = folders.job()
     (folder / "artifacts/dist/x.whl").write_bytes(prefix + SECRET.encode())
     expected = prefix + (STARS if hidden else SECRET).encode()
-    assert desk.client.get(f"{path}/artifacts/dist/x.whl").content == expected
+    assert folders.client.get(f"{path}/artifacts/dist/x.whl").content == expected
 
 
 @pytest.mark.parametrize(
     "name", ["dist/other.whl", "%2e%2e/spec.json", "dist/%2e%2e%2f%2e%2e%2fspec.json", "dist"]
 )
-def test_only_reported_artifacts_are_served(desk, name):
-    path, folder = desk.job()
+def test_only_reported_artifacts_are_served(folders, name):
+    path, folder = folders.job()
     for planted in ("artifacts/dist/other.whl", "spec.json"):
         (folder / planted).write_text("private")
-    assert desk.client.get(f"{path}/artifacts/{name}").status_code == 404
+    assert folders.client.get(f"{path}/artifacts/{name}").status_code == 404
 
 
 @pytest.mark.parametrize("name", ["../private", "a/../../private", "/private", "", "a//b"])
@@ -111,22 +111,22 @@ def test_a_reported_name_cannot_leave_the_folder(tmp_path, name):
         ("", "log.txt"),
     ],
 )
-def test_no_link_is_followed(desk, tmp_path, linked, address):
-    path, folder = desk.job()
+def test_no_link_is_followed(folders, tmp_path, linked, address):
+    path, folder = folders.job()
     for name in ("job.log", "junit.xml", "artifacts/dist/x.whl"):
         (folder / name).write_text("private")
-    assert desk.client.get(f"{path}/{address}").text == "private"
+    assert folders.client.get(f"{path}/{address}").text == "private"
     (folder / linked).rename(tmp_path / "outside")
     (folder / linked).symlink_to(tmp_path / "outside")
-    assert desk.client.get(f"{path}/{address}").status_code == 404
+    assert folders.client.get(f"{path}/{address}").status_code == 404
 
 
-def test_a_log_that_is_gone_or_a_pipe_is_said_to_be_missing(desk):
-    path, folder = desk.job()
-    assert "This job has no log" in desk.client.get(path).text
+def test_a_log_that_is_gone_or_a_pipe_is_said_to_be_missing(folders):
+    path, folder = folders.job()
+    assert "This job has no log" in folders.client.get(path).text
     os.mkfifo(folder / "job.log")
-    assert desk.client.get(f"{path}/log.txt").status_code == 404
-    assert desk.part(path)["size"] == 0
+    assert folders.client.get(f"{path}/log.txt").status_code == 404
+    assert folders.part(path)["size"] == 0
 
 
 def test_no_cut_of_a_file_shows_part_of_a_secret(tmp_path, monkeypatch):
@@ -145,13 +145,13 @@ def test_no_cut_of_a_file_shows_part_of_a_secret(tmp_path, monkeypatch):
         assert b"".join(file.chunks()) == expected
 
 
-def test_a_growing_log_gives_each_character_once_and_never_half_a_secret(desk):
-    path, folder = desk.job(RUNNING, "H100-PyTorch-1")
+def test_a_growing_log_gives_each_character_once_and_never_half_a_secret(folders):
+    path, folder = folders.job(RUNNING, "H100-PyTorch-1")
     written = f"\u20ac {SECRET} jenk \u00e9\n".encode()
     text, end = "", 0
     for length in range(len(written) + 1):
         (folder / "job.log").write_bytes(written[:length])
-        part = desk.part(path, start=end)
+        part = folders.part(path, start=end)
         text, end = text + part["text"], part["end"]
         assert part["live"]
     assert text == f"\u20ac {STARS} jenk \u00e9\n"
@@ -175,19 +175,19 @@ def test_text_shaped_like_a_token_is_hidden_however_it_is_cut(tmp_path, monkeypa
     )
 
 
-def test_a_long_log_comes_in_bounded_parts_and_opens_at_its_last_lines(desk):
-    path, folder = desk.job()
+def test_a_long_log_comes_in_bounded_parts_and_opens_at_its_last_lines(folders):
+    path, folder = folders.job()
     whole = "".join(f"line \u20ac {number}\n" for number in range(25_000))
     (folder / "job.log").write_text(whole, encoding="utf-8")
-    tail = desk.part(path)
+    tail = folders.part(path)
     assert tail["text"].startswith("line ") and whole.endswith(tail["text"])
     assert PART_BYTES - 20 < tail["end"] - tail["start"] <= PART_BYTES
 
-    parts = [desk.part(path, start=0)]
+    parts = [folders.part(path, start=0)]
     while parts[-1]["end"] < parts[-1]["size"]:
-        parts.append(desk.part(path, start=parts[-1]["end"]))
+        parts.append(folders.part(path, start=parts[-1]["end"]))
     assert (len(parts), "".join(part["text"] for part in parts)) == (3, whole)
-    assert desk.part(path, start=10**30)["text"] == ""
+    assert folders.part(path, start=10**30)["text"] == ""
 
 
 def test_a_whole_log_is_never_held_in_memory(tmp_path):
@@ -202,26 +202,26 @@ def test_a_whole_log_is_never_held_in_memory(tmp_path):
     assert (size, peak < 8 * 2**20) == (64 * 2**20, True)
 
 
-def test_many_readers_of_a_running_job_cost_the_executor_one_request(desk):
-    path, folder = desk.job(RUNNING, "H100-PyTorch-1")
+def test_many_readers_of_a_running_job_cost_the_executor_one_request(folders):
+    path, folder = folders.job(RUNNING, "H100-PyTorch-1")
     fetches = []
 
     def fetch(job):
         fetches.append(job)
         (folder / "job.log").write_text(f"fetch {len(fetches)}\n")
 
-    desk.fetch_log = fetch
-    assert [desk.part(path)["text"] for _ in range(3)] == ["fetch 1\n"] * 3
-    desk.now += timedelta(seconds=2)
-    desk.part(desk.job()[0])
-    assert (desk.part(path)["text"], fetches) == ("fetch 2\n", [folder.name] * 2)
+    folders.fetch_log = fetch
+    assert [folders.part(path)["text"] for _ in range(3)] == ["fetch 1\n"] * 3
+    folders.now += timedelta(seconds=2)
+    folders.part(folders.job()[0])
+    assert (folders.part(path)["text"], fetches) == ("fetch 2\n", [folder.name] * 2)
 
 
-def test_what_there_is_of_a_log_is_shown_while_the_executor_is_down(desk):
+def test_what_there_is_of_a_log_is_shown_while_the_executor_is_down(folders):
     def fail(job):
         raise ExecutorError("it is down")
 
-    path, folder = desk.job(RUNNING, "H100-PyTorch-1")
+    path, folder = folders.job(RUNNING, "H100-PyTorch-1")
     (folder / "job.log").write_text("so far\n")
-    desk.fetch_log = fail
-    assert desk.part(path)["text"] == "so far\n"
+    folders.fetch_log = fail
+    assert folders.part(path)["text"] == "so far\n"

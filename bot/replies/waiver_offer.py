@@ -1,0 +1,76 @@
+"""The waiver lines that a reply offers for failures that the change did not cause."""
+
+from collections.abc import Iterable, Sequence
+
+from bot.replies.markup import block, code, one_line, paragraphs
+from bot.views import PipelineView, ShardView
+from pipelines.catalog.formats.text import CatalogError
+from pipelines.catalog.formats.waiver_file import parse_waiver
+from pipelines.catalog.model import Source, Waiver
+from pipelines.catalog.stage_names import gpu_word
+from pipelines.catalog.waivers.editing import waiver_line
+from pipelines.triage.groups import Group
+from pipelines.worker.protocol.matching import escape_id, in_model
+from pipelines.worker.protocol.model import Cause, TestReport
+
+_MAX_WAIVERS = 4
+_MAX_LINE = 600
+
+
+def waiver_offer(view: PipelineView, group: Group[ShardView]) -> str | None:
+    if len({test.id for _, test in group.failures}) > _MAX_WAIVERS:
+        return None
+    tests = [(s, test) for s, test in group.failures if s.names_test(test) and not s.is_error(test)]
+    waivers = _waivers(view, tests, group.cause)
+    if waivers is None:
+        return None
+    file = code(view.notes.waiver_file)
+    # A stage in which every import or fixture fails has a broken environment, whatever the other stages do.
+    broken = {shard.stage for shard, test in tests if "::" not in test.id or test.in_fixture}
+    test_shards = [s for s in view.shards if not s.is_build and any(e.entry != s.stage for e in s.entries)]
+    if not _any_test_may_pass(test_shards) or not all(
+        _any_test_may_pass(shard for shard in test_shards if shard.stage == stage) for stage in broken
+    ):
+        return f"To waive it in {file} would leave no test that passes here, so no waiver is offered."
+    return paragraphs(f"To waive it, add to {file}:", waivers)
+
+
+def _any_test_may_pass(shards: Iterable[ShardView]) -> bool:
+    """Say whether any test has passed, or still could because its entry has no result."""
+    return any(
+        entry.outcome in (None, "passed") or any(test.outcome in ("passed", "flaky") for test in entry.tests)
+        for shard in shards
+        for entry in shard.entries
+    )
+
+
+def _waivers(
+    view: PipelineView, failures: Sequence[tuple[ShardView, TestReport]], cause: Cause
+) -> str | None:
+    """Return a waiver line for each test, limited to its model and to the GPU on which it failed."""
+    lines = []
+    for shard, test in failures:
+        model = next(
+            (name for name, ids in view.notes.models.items() if ids and in_model(test.id, ids)), None
+        )
+        waiver = Waiver(
+            entry=escape_id(test.id),
+            sms=(shard.sm, shard.sm) if shard.sm else None,
+            scope=None if shard.sm else gpu_word(shard.stage),
+            model=model,
+            reason=f"{cause.replace('_', ' ')} in pipeline {view.number}",
+        )
+        if (line := waiver_line(waiver)) == one_line(line, limit=_MAX_LINE) and _parses_as_meant(line, test):
+            lines.append(line)
+    distinct = list(dict.fromkeys(lines))
+    # Waiving a few of many failures would not help, and nobody should paste hundreds of lines unread.
+    return block(distinct) if 0 < len(distinct) <= _MAX_WAIVERS else None
+
+
+def _parses_as_meant(line: str, test: TestReport) -> bool:
+    """Check the line: a test id may contain text that the waiver file reads as a comment or marker."""
+    try:
+        waiver = parse_waiver(line, Source("", 1), [])
+    except CatalogError:
+        return False
+    return waiver is not None and waiver.entry == escape_id(test.id)
