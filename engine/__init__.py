@@ -1,6 +1,6 @@
 """A quantized inference engine for PyTorch.
 
-Names load on first use, so that importing the package, or asking the command for help, needs no torch.
+`LLM` is imported on first use, so that `stagebot-engine --help` and `info` work without torch.
 """
 
 from typing import TYPE_CHECKING, Any

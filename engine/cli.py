@@ -1,4 +1,4 @@
-"""The `stagebot-engine` command. Each handler imports torch for itself, so that help works without it."""
+"""The `stagebot-engine` command. Handlers import torch themselves, so that `--help` works without it."""
 
 import argparse
 import os
@@ -12,7 +12,7 @@ from typing import Any
 from engine.errors import EngineError
 from engine.kernels.support import SMS, describe_table
 from engine.quant.algo import QuantAlgo
-from engine.runtime.request import DEFAULT_NEW_TOKENS, RequestOptions, read_request
+from engine.runtime.sampling_params import DEFAULT_NEW_TOKENS, SamplingOptions, SamplingParams
 from engine.visual import cli as visual_cli
 
 _DTYPES = ("bfloat16", "float16", "float32")
@@ -25,7 +25,7 @@ _PLAN_OPTIONS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
-    # As an exception, a kill lets a half-written output be cleared away.
+    # Turn SIGTERM into an exception, so that a half-written output is removed.
     previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
         return int(args.handler(args))
@@ -40,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:
-        # Python flushes standard output once more as it exits.
+        # Python flushes stdout again at exit, which would raise a second time.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     finally:
@@ -49,14 +49,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 class _Parser(argparse.ArgumentParser):
-    """Takes no abbreviated flags, since one that works today would break when a flag is added."""
+    """Refuses abbreviated flags, which could become ambiguous when a flag is added."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)
 
 
 class _Version(argparse.Action):
-    """Looks only when asked, since a checkout that is not installed has no version."""
+    """Looks the version up only for `--version`: a checkout that is not installed has none."""
 
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         print(f"{parser.prog} {version('stagebot')}")
@@ -133,9 +133,9 @@ def _convert(args: argparse.Namespace) -> int:
 
 def _build(args: argparse.Namespace) -> int:
     from engine.runtime.build import build
-    from engine.runtime.plan import Options
+    from engine.runtime.kernel_plan import PlanOptions
 
-    options = Options(**{name: getattr(args, name) for name in _PLAN_OPTIONS})
+    options = PlanOptions(**{name: getattr(args, name) for name in _PLAN_OPTIONS})
     plan = build(args.checkpoint_dir, args.output_dir, sm=args.sm, options=options)
     print(f"{plan.describe()}\nWrote the engine to {args.output_dir}")
     return 0
@@ -146,23 +146,23 @@ def _run(args: argparse.Namespace) -> int:
 
     if args.streaming and (len(args.input_text) > 1 or args.tensor_parallel):
         raise EngineError("--streaming takes one prompt, in one process")
-    options = RequestOptions(
+    options = SamplingOptions(
         max_new_tokens=args.max_output_len,
         temperature=args.temperature,
         top_k=args.top_k,
         top_p=args.top_p,
         seed=args.seed,
     )
-    # The options and the tokenizer are refused before the weights take minutes.
-    read_request(options)
+    # Check the options and the tokenizer first, since loading the weights takes minutes.
+    SamplingParams.parse(options)
     tokenizer = args.tokenizer_dir or args.engine_dir
     llm = LLM(args.engine_dir, args.device, tokenizer=tokenizer, tensor_parallel=args.tensor_parallel)
-    # Every process must take every step, but only the first speaks.
-    speaks = not args.tensor_parallel or os.environ.get("RANK", "0") == "0"
+    # Every process must run the model, but only rank 0 prints.
+    prints = not args.tensor_parallel or os.environ.get("RANK", "0") == "0"
     prompts: list[Prompt] = [
         [{"role": "user", "content": text}] if args.chat else text for text in args.input_text
     ]
-    if speaks:
+    if prints:
         for fallback in llm.plan.fallbacks:
             print(f"Fallback: {fallback}", file=sys.stderr)
     if args.streaming:
@@ -172,7 +172,7 @@ def _run(args: argparse.Namespace) -> int:
         return 0
     completions = llm.generate(prompts, **options)
     for index, (text, completion) in enumerate(zip(args.input_text, completions, strict=True)):
-        if speaks:
+        if prints:
             print(f'Input [Text {index}]: "{text}"\nOutput [Text {index}]: "{completion.text}"')
     return 0
 

@@ -1,4 +1,4 @@
-"""The one exception that the engine raises for something that its user can put right."""
+"""The exception for errors that the user can fix."""
 
 
 class EngineError(ValueError):

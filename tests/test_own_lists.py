@@ -18,7 +18,7 @@ FILES = [
 ]
 # The package check is a sanity stage, which every rule with a target reaches.
 SUITES = sorted(p for p in FILES if "/test_" in p and p != "tests/engine/test_package.py")
-CHECKPOINTS = [path.name for path in (ROOT / "tests/engine/checkpoints").iterdir()]
+CHECKPOINTS = [path.name for path in (ROOT / "tests/engine/sample_checkpoints").iterdir()]
 
 
 def model_of(checkpoint):
@@ -56,8 +56,8 @@ def test_a_suite_is_listed_and_affected_by_what_it_imports_and_the_models_that_i
     assert used - affecting(suite) == set()
 
 
-def test_a_new_suite_is_affected_by_every_model_layer_and_kernel():
-    suite = "tests/engine/test_new.py"
+@pytest.mark.parametrize("suite", ["tests/engine/test_new.py", "tests/engine/models/test_new.py"])
+def test_a_new_suite_is_affected_by_every_model_layer_and_kernel(suite):
     wanted = {path for path in FILES if path.startswith("engine/") and "/visual/" not in path}
     assert wanted - affecting(suite, [*FILES, suite]) == set()
 
@@ -65,4 +65,4 @@ def test_a_new_suite_is_affected_by_every_model_layer_and_kernel():
 def test_a_model_affects_its_own_suite_and_not_the_others():
     models = set(map(model_of, CHECKPOINTS))
     for model in models:
-        assert affecting(model.replace("engine/models/", "tests/engine/test_")) & models == {model}
+        assert affecting(model.replace("engine/models/", "tests/engine/models/test_")) & models == {model}

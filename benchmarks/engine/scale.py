@@ -1,4 +1,4 @@
-"""How large the speed benchmark is: as published on a GPU, or tiny for a rehearsal on the CPU."""
+"""The sizes of the speed benchmark: as published on a GPU, or tiny for a rehearsal on the CPU."""
 
 import json
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ class Scale:
     # Sequences, prompt tokens and new tokens.
     requests: dict[str, tuple[int, int, int]]
     attention_tokens: int
-    # One attention kernel takes less time than a clock on the host can tell.
+    # One attention call is too short to time from the host.
     attention_calls: int
     copy_bytes: int
 
@@ -24,7 +24,7 @@ class Scale:
         return self.device == "cpu"
 
 
-# The prefill's one new token is its 4,096th, the last that Nemotron has a position for.
+# 4,095 tokens and one new one fill Nemotron's 4,096 positions.
 PUBLISHED = Scale(
     device="cuda",
     shapes=SHAPES,

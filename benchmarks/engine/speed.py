@@ -1,4 +1,4 @@
-"""Measures the engine against its speed and memory targets, and exits 1 if it misses one or a work fails.
+"""Measures the engine against its speed and memory targets, and exits 1 if it misses one or fails.
 
     python -m benchmarks.engine.speed [ROW_GLOB ...] [--rehearse]
 
@@ -19,19 +19,19 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.engine import contestants
-from benchmarks.engine.contestants import Works
-from benchmarks.engine.rounds import Contestant, Measurement, run_round
+from benchmarks.engine import workloads
+from benchmarks.engine.processes import Measurement, WorkloadProcess, run_round
 from benchmarks.engine.scale import PUBLISHED, Scale, rehearsal
 from benchmarks.engine.targets import COPY, LARGE, NEMOTRON, SMALL, Row, rows_of
+from benchmarks.engine.workloads import Workloads
 
-# The contestants of one round fit into 80 GB together.
-ROUNDS: list[dict[str, Callable[[Scale], Works]]] = [
-    {"card": contestants.card},
-    {f"engine {model}": partial(contestants.engine_model, model) for model in (NEMOTRON, SMALL)}
-    | {"attention": contestants.attention},
-    {f"engine {LARGE}": partial(contestants.engine_model, LARGE)},
-    {f"transformers {model}": partial(contestants.transformers_model, model) for model in (NEMOTRON, SMALL)},
+# The processes of one round fit into 80 GB together.
+ROUNDS: list[dict[str, Callable[[Scale], Workloads]]] = [
+    {"card": workloads.memory_copy},
+    {f"engine {model}": partial(workloads.engine_model, model) for model in (NEMOTRON, SMALL)}
+    | {"attention": workloads.attention},
+    {f"engine {LARGE}": partial(workloads.engine_model, LARGE)},
+    {f"transformers {model}": partial(workloads.transformers_model, model) for model in (NEMOTRON, SMALL)},
 ]
 
 
@@ -42,7 +42,7 @@ def measure(rows: list[Row], scale: Scale) -> Iterator[tuple[str, str, Measureme
         works = {name: [work for who, work in needs if who == name] for name in makers}
         yield from run_round(
             [
-                Contestant(name, partial(make, scale), works[name])
+                WorkloadProcess(name, partial(make, scale), works[name])
                 for name, make in makers.items()
                 if works[name]
             ]
@@ -50,10 +50,10 @@ def measure(rows: list[Row], scale: Scale) -> Iterator[tuple[str, str, Measureme
 
 
 def report(rows: list[Row], scale: Scale) -> bool:
-    """Print the table, and return whether all was measured and no target that binds was missed."""
-    start, known, sound = time.monotonic(), {}, True
+    """Print the table, and return whether every row was measured and every enforced target was met."""
+    start, measured, passed = time.monotonic(), {}, True
     for who, work, measurement in measure(rows, scale):
-        known[who, work] = measurement
+        measured[who, work] = measurement
         outcome = f"{measurement.seconds * 1e3:.2f} ms" if measurement else "FAILED"
         print(f"[{time.monotonic() - start:.0f} s] {who}, {work}: {outcome}", file=sys.stderr, flush=True)
         if (who, work) == COPY:
@@ -65,17 +65,19 @@ def report(rows: list[Row], scale: Scale) -> bool:
                 "| Row | Engine | Baseline | Result | Target | Met |\n|---|---|---|---|---|---|", flush=True
             )
         for row in rows:
-            if (who, work) in row.needs and known.keys() >= set(row.needs):
-                sound &= _print_row(row, [known[need] for need in row.needs], binds=not scale.is_rehearsal)
-    return sound
+            if (who, work) in row.needs and measured.keys() >= set(row.needs):
+                passed &= _print_row(
+                    row, [measured[need] for need in row.needs], enforce=not scale.is_rehearsal
+                )
+    return passed
 
 
-def _print_row(row: Row, measurements: list[Measurement | None], *, binds: bool) -> bool:
+def _print_row(row: Row, measurements: list[Measurement | None], *, enforce: bool) -> bool:
     if not all(measurements):
         print(f"| {row.name} | | | | | FAILED |", flush=True)
         return False
     *cells, met = row.judge(*measurements)
-    met = met if binds else None
+    met = met if enforce else None
     print("|", " | ".join([row.name, *cells, {True: "yes", False: "NO", None: "-"}[met]]), "|", flush=True)
     return met is not False
 
@@ -86,7 +88,9 @@ def main(argv: list[str] | None = None) -> int:
     )
     names = [row.name for row in rows_of(PUBLISHED)]
     parser.add_argument("globs", nargs="*", default=["*"], metavar="ROW_GLOB", help=f"of: {', '.join(names)}")
-    parser.add_argument("--rehearse", action="store_true", help="on the CPU at tiny shapes; no target binds")
+    parser.add_argument(
+        "--rehearse", action="store_true", help="on the CPU at tiny shapes; no target is enforced"
+    )
     args = parser.parse_args(argv)
     for glob in args.globs:
         if not any(fnmatchcase(name, glob) for name in names):

@@ -1,21 +1,21 @@
-"""The rows of the speed table: what each needs measured, and the target that it is held to."""
+"""The rows of the speed table: the measurements that each needs, and its target."""
 
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from benchmarks.engine.contestants import WINDOWS
-from benchmarks.engine.rounds import Measurement
+from benchmarks.engine.processes import Measurement
 from benchmarks.engine.scale import Scale
-from engine.checkpoints.folder import Checkpoint
-from engine.checkpoints.layout import FLOATS, modules_of
-from engine.runtime.runner import capacity_for
+from benchmarks.engine.workloads import WINDOWS
+from engine.checkpoints.checkpoint import Checkpoint
+from engine.checkpoints.tensor_specs import FLOATS, module_specs
+from engine.runtime.generation_loop import capacity_for
 
 NEMOTRON, SMALL, LARGE = "nemotron-mini-4b", "gpt-oss-20b", "gpt-oss-120b"
 # The bytes that one token reads, and the share of the card's copy bandwidth that batch 1 must reach.
 BANDWIDTH = {NEMOTRON: (4.19e9, 0.55), SMALL: (3.71e9, 0.42), LARGE: (5.0e9, 0.35)}
-# Times as fast as transformers. Those for batch 1 were set on an H200, and bind only there.
+# Speedups over transformers. Those for batch 1 were set on an H200, and are enforced only there.
 BATCH_1_RATIOS = {NEMOTRON: 2.7, SMALL: 4.5}
 BATCH_RATIO, ATTENTION_RATIO = 1.3, 1.15
 MOST_BYTES = 75e9
@@ -28,13 +28,13 @@ class Verdict(NamedTuple):
     baseline: str
     result: str
     target: str
-    # None where the target does not bind.
+    # None where the target is not enforced.
     met: bool | None
 
 
 class Row(NamedTuple):
     name: str
-    # Pairs of contestant and work. `judge` takes their measurements, in this order.
+    # Pairs of process name and workload. `judge` takes their measurements, in this order.
     needs: tuple[tuple[str, str], ...]
     judge: Callable[..., Verdict]
 
@@ -45,7 +45,7 @@ def rows_of(scale: Scale) -> Iterator[Row]:
         yield Row(f"{model}:bandwidth", (ours["batch-1"], COPY), partial(_bandwidth, model, scale))
         yield Row(f"{model}:memory", tuple(ours.values()), partial(_memory, model, scale))
         if model in BATCH_1_RATIOS:
-            # Batch 32 compiles last, since a run that is cut off then loses the least.
+            # Batch 32 goes last, so that an interrupted run loses the fewest rows.
             for work, kinds in (
                 ("batch-1", ["compiled"]),
                 ("prefill", ["eager"]),
@@ -69,7 +69,9 @@ def _bandwidth(model: str, scale: Scale, ours: Measurement, copy: Measurement) -
 def _memory(model: str, scale: Scale, *ours: Measurement) -> Verdict:
     """The limit is 1.1 times the checkpoint's weights, plus the largest cache of the requests and 1 GB."""
     source = Checkpoint.open(scale.shapes / model)
-    specs = [spec for module in modules_of(source.config, source.quant) for spec in module.published.values()]
+    specs = [
+        spec for module in module_specs(source.config, source.quant) for spec in module.published.values()
+    ]
     weights = sum(math.prod(spec.shape) * (2 if spec.types == FLOATS else 1) for spec in specs)
     tokens = max(sequences * capacity_for(length + new) for sequences, length, new in scale.requests.values())
     width = 2 * source.config.layers * source.config.kv_heads * source.config.head_size

@@ -21,14 +21,14 @@ import torch
 from torch import Tensor
 
 from benchmarks.engine.timing import SHAPES, gpu_seconds
-from engine.checkpoints.folder import Checkpoint
+from engine.checkpoints.checkpoint import Checkpoint
 from engine.kernels import tiles
-from engine.kernels.tiles import Site, Tile
-from engine.layers.step import Span, Step
+from engine.kernels.forward_batch import ForwardBatch, Span
+from engine.kernels.tiles import Tile, TileKey
 from engine.runtime.devices import resolve_device, sm_of
+from engine.runtime.kernel_plan import PlanOptions, make_plan
 from engine.runtime.loader import load_decoder
-from engine.runtime.parallel import Ranks
-from engine.runtime.plan import Options, make_plan
+from engine.runtime.tensor_parallel import TensorParallel
 
 # Enough that no layer finds its weights still in the L2 cache.
 LAYERS = 4
@@ -40,23 +40,23 @@ CASES = [
 ]
 
 
-class Table(dict[Site, Tile]):
-    """The engine's table, noting the tile that each site gets."""
+class Table(dict[TileKey, Tile]):
+    """The engine's table of tiles, which also records the tile returned for each key."""
 
     def __init__(self) -> None:
         super().__init__(tiles.TUNED)
-        self.asked: dict[Site, Tile] = {}
+        self.used: dict[TileKey, Tile] = {}
 
-    def get(self, site: Site, rule: Tile) -> Tile:
-        self.asked[site] = super().get(site, rule)
-        return self.asked[site]
+    def get(self, key: TileKey, default: Tile) -> Tile:
+        self.used[key] = super().get(key, default)
+        return self.used[key]
 
 
 TABLE = tiles.TUNED = Table()
 
 
-def candidates(site: Site) -> Iterator[Tile]:
-    kernel, tokens, _, _ = site
+def candidates(key: TileKey) -> Iterator[Tile]:
+    kernel, tokens, _, _ = key
     size = 1 if kernel == "fp8" else 2
     if kernel == "prefill":
         for (m, warps), n, stages in product(((64, 4), (128, 8)), (32, 64, 128), (2, 3)):
@@ -97,40 +97,40 @@ def step_of(case: str) -> Callable[[], Tensor]:
     source = replace(
         source, config=replace(source.config, windows=source.config.windows[:LAYERS], vocab_size=4096)
     )
-    plan = make_plan(source.quant, sm_of(device), Options())
-    decoder = load_decoder(source, plan, source.dtype, device, Ranks(), random_weights=True)
+    plan = make_plan(source.quant, sm_of(device), PlanOptions())
+    decoder = load_decoder(source, plan, source.dtype, device, TensorParallel(), random_weights=True)
     tokens = torch.arange(count, device=device)
     if work.startswith("prefill"):
-        step, cache = Step.of_spans([Span(0, 0, count, 0)], device), decoder.new_cache(1, count)
+        batch, cache = ForwardBatch.from_spans([Span(0, 0, count, 0)], device), decoder.new_cache(1, count)
     else:
-        step, cache = Step(torch.full_like(tokens, CONTEXT), tokens), decoder.new_cache(count, 256)
-    return lambda: decoder(tokens, step, cache)
+        batch, cache = ForwardBatch(torch.full_like(tokens, CONTEXT), tokens), decoder.new_cache(count, 256)
+    return lambda: decoder(tokens, batch, cache)
 
 
-def sites_of(case: str) -> dict[Site, Tile]:
-    TABLE.asked = {}
+def keys_of(case: str) -> dict[TileKey, Tile]:
+    TABLE.used = {}
     step_of(case)()
-    return TABLE.asked
+    return TABLE.used
 
 
-def objection(case: str, site: Site, tile: Tile) -> str | None:
-    """Compile a candidate into Triton's cache, and say what is wrong with it."""
+def check_candidate(case: str, key: TileKey, tile: Tile) -> str | None:
+    """Compile a candidate into Triton's cache, and return what is wrong with it, or None."""
     before = dict(TABLE)
     try:
         want = step_of(case)().float()
-        TABLE[site] = tile
+        TABLE[key] = tile
         error = ((step_of(case)().float() - want).norm() / want.norm()).item()
-    except Exception as failure:  # Whatever stops one candidate must not stop the others.
+    except Exception as failure:  # One failed candidate must not stop the others.
         return f"{type(failure).__name__}: {str(failure)[-120:]}"
     finally:
         TABLE.clear()
         TABLE.update(before)
-    # Another order of summing flips FP8 codes and routes, so only a gross error shows. The tests are finer.
+    # A different summation order changes FP8 rounding and routing, so only gross errors are caught here.
     return None if error < 0.3 else f"differs from the table's tile by {error:.2g}"
 
 
-def time_with(case: str, site: Site, tile: Tile) -> float:
-    TABLE[site] = tile
+def time_with(case: str, key: TileKey, tile: Tile) -> float:
+    TABLE[key] = tile
     return round(gpu_seconds(step_of(case)) / LAYERS * 1e6, 2)
 
 
@@ -139,7 +139,9 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("globs", nargs="*", default=["*"], help=f"of: {', '.join(CASES)}")
-    parser.add_argument("--json", type=Path, help="write every time, and every objection, here")
+    parser.add_argument(
+        "--json", type=Path, help="write every time, and why each candidate was refused, here"
+    )
     args = parser.parse_args()
     cases = [case for case in CASES if any(fnmatchcase(case, glob) for glob in args.globs)]
     if not cases:
@@ -147,21 +149,23 @@ def main() -> None:
     with ProcessPoolExecutor(
         min(multiprocessing.cpu_count(), 12), multiprocessing.get_context("fork")
     ) as pool:
-        sites = dict(zip(cases, pool.map(sites_of, cases), strict=True))
-        jobs = [(case, site, tile) for case in cases for site in sites[case] for tile in candidates(site)]
-        objections = dict(zip(jobs, pool.map(objection, *zip(*jobs, strict=True), chunksize=2), strict=True))
+        keys_by_case = dict(zip(cases, pool.map(keys_of, cases), strict=True))
+        jobs = [(case, key, tile) for case in cases for key in keys_by_case[case] for tile in candidates(key)]
+        problems = dict(
+            zip(jobs, pool.map(check_candidate, *zip(*jobs, strict=True), chunksize=2), strict=True)
+        )
 
     results = {}
     for case in cases:
         print(f"{case}, microseconds a layer:")
-        for site, current in sites[case].items():
-            sound = [tile for tile in candidates(site) if objections[case, site, tile] is None]
-            before = time_with(case, site, current)
-            times = sorted([(before, current)] + [(time_with(case, site, tile), tile) for tile in sound])
-            TABLE[site] = times[0][1]
-            print(f"  {site}: Tile{tuple(times[0][1])},  # {before} -> {times[0][0]}", flush=True)
-            refused = [(why, job[2]) for job, why in objections.items() if why and job[:2] == (case, site)]
-            results[f"{case} {site}"] = {"before": before, "times": times, "refused": refused}
+        for key, current in keys_by_case[case].items():
+            valid = [tile for tile in candidates(key) if problems[case, key, tile] is None]
+            before = time_with(case, key, current)
+            times = sorted([(before, current)] + [(time_with(case, key, tile), tile) for tile in valid])
+            TABLE[key] = times[0][1]
+            print(f"  {key}: Tile{tuple(times[0][1])},  # {before} -> {times[0][0]}", flush=True)
+            refused = [(why, job[2]) for job, why in problems.items() if why and job[:2] == (case, key)]
+            results[f"{case} {key}"] = {"before": before, "times": times, "refused": refused}
             if args.json:
                 args.json.write_text(json.dumps(results))
 

@@ -11,15 +11,15 @@ import sys
 
 import torch
 
-from benchmarks.visual import launches, layers, steps
+from benchmarks.visual import denoising, launches, layers
 
 PARTS = {
     "launches": launches.run,
-    "flux": steps.run_flux,
+    "flux": denoising.run_flux,
     "layers": layers.run,
-    "flux-compiled": steps.run_flux_compiled,
-    "wan": steps.run_wan,
-    "flux-host": steps.run_flux_host,
+    "flux-compiled": denoising.run_flux_compiled,
+    "wan": denoising.run_wan,
+    "flux-host": denoising.run_flux_host,
 }
 
 

@@ -1,12 +1,12 @@
-"""The host's time to launch a layer and its parts, at a size that the GPU finishes sooner than that."""
+"""The host's time to launch a layer and its parts, at a size so small that the GPU always waits for it."""
 
 import torch
 from torch import nn
 
-from benchmarks.visual.contest import Target, race
-from engine.kernels.rowwise import rowwise_product
-from engine.layers.rowwise_linear import RowwiseLinear
+from benchmarks.visual.timing import Target, time_interleaved
+from engine.kernels.rowwise import rowwise_matmul
 from engine.quant import quantize_fp8_rowwise
+from engine.visual.rowwise_linear import RowwiseLinear
 
 SIZE = 256
 
@@ -23,12 +23,12 @@ def run() -> list[Target]:
         "A bfloat16 layer": lambda: linear(x),
         "The engine's layer": lambda: ours(x),
         "Its quantization": lambda: ours.quantize(x),
-        "Its product": lambda: rowwise_product(codes, scales, weight, weight_scale, bias, torch.bfloat16),
-        "torch's share of the product": lambda: torch._scaled_mm(
+        "Its matmul": lambda: rowwise_matmul(codes, scales, weight, weight_scale, bias, torch.bfloat16),
+        "torch's share of the matmul": lambda: torch._scaled_mm(
             codes, *views, bias, out_dtype=torch.bfloat16, use_fast_accum=True
         ),
     }
     print("\n| Time to launch | Microseconds |\n|---|---|")
-    for name, milliseconds in race(calls, calls=500, rounds=9).items():
+    for name, milliseconds in time_interleaved(calls, calls=500, rounds=9).items():
         print(f"| {name} | {milliseconds * 1000:.1f} |")
     return []

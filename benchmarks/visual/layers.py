@@ -8,10 +8,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from benchmarks.visual.contest import Target, race, with_torchao
-from engine.kernels.rowwise import rowwise_product
-from engine.layers.rowwise_linear import RowwiseLinear
+from benchmarks.visual.timing import Target, time_interleaved, with_torchao
+from engine.kernels.rowwise import rowwise_matmul
 from engine.quant import quantize_fp8_rowwise
+from engine.visual.rowwise_linear import RowwiseLinear
 
 SHAPES = [
     (4608, 3072, 3072),
@@ -20,14 +20,14 @@ SHAPES = [
     (4608, 6144, 18432),
     (32760, 1536, 8960),
 ]
-# Inputs take turns, so that none is still in the L2 cache when its turn comes again.
+# Cycle through several inputs, so that none is still in the L2 cache when it is used again.
 INPUTS = 4
-FLOP_PER_TURN = 4e13
+FLOP_PER_ROUND = 4e13
 
 
 def run() -> list[Target]:
     print(
-        "\n| M x K x N (microseconds) | bfloat16 | torchao | torchao, compiled | engine | its product alone |"
+        "\n| M x K x N (microseconds) | bfloat16 | torchao | torchao, compiled | engine | its matmul alone |"
     )
     print("|---|---|---|---|---|---|")
     rows = []
@@ -50,20 +50,22 @@ def measure(m: int, k: int, n: int) -> dict[str, float]:
     peer = with_torchao(nn.Sequential(copy.deepcopy(linear)), {"0"})
     tokens = itertools.cycle([ours.quantize(x) for x in inputs])
 
-    def fed(layer: Callable[[Tensor], Tensor]) -> Callable[[], Tensor]:
+    def with_inputs(layer: Callable[[Tensor], Tensor]) -> Callable[[], Tensor]:
         cosine = torch.cosine_similarity(layer(inputs[0]).float(), linear(inputs[0]).float()).min()
         if not cosine > 0.999:
-            raise SystemExit(f"{m} x {k} x {n}: a rival is wrong, with a cosine of {cosine:.4f} to bfloat16")
-        turns = itertools.cycle(inputs)
-        return lambda: layer(next(turns))
+            raise SystemExit(
+                f"{m} x {k} x {n}: a variant is wrong, with a cosine of {cosine:.4f} to bfloat16"
+            )
+        cycle = itertools.cycle(inputs)
+        return lambda: layer(next(cycle))
 
-    rivals = {
-        "bfloat16": fed(linear),
-        "torchao": fed(peer),
-        "compiled": fed(torch.compile(peer, fullgraph=True, dynamic=False)),
-        "engine": fed(ours),
-        "product": lambda: rowwise_product(
+    variants = {
+        "bfloat16": with_inputs(linear),
+        "torchao": with_inputs(peer),
+        "compiled": with_inputs(torch.compile(peer, fullgraph=True, dynamic=False)),
+        "engine": with_inputs(ours),
+        "matmul": lambda: rowwise_matmul(
             *next(tokens), ours.weight, ours.weight_scale, ours.bias, torch.bfloat16
         ),
     }
-    return race(rivals, calls=round(FLOP_PER_TURN / (2 * m * k * n)), rounds=9)
+    return time_interleaved(variants, calls=round(FLOP_PER_ROUND / (2 * m * k * n)), rounds=9)

@@ -1,1 +1,1 @@
-"""Checkpoint folders: their configuration, their tensors, and the conversion between kinds."""
+"""Reading, checking, converting and writing checkpoint folders."""

@@ -1,24 +1,24 @@
-"""Finds the folder behind a path or a hub name."""
+"""Resolves a path or a Hugging Face hub name to a local folder."""
 
 import os
 import re
 from pathlib import Path
 
-from engine.checkpoints.fields import Fields
 from engine.checkpoints.shards import INDEX_FILE, SINGLE_FILE, shard_names
+from engine.config.fields import Fields
 from engine.errors import EngineError
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
 def hub_name(source: str | os.PathLike[str]) -> str | None:
-    """Return `source` if it names a model on the hub. One that may be a mistyped folder does not."""
+    """Return `source` if it is a hub name: `owner/model`, where `owner` is not a local folder."""
     name = str(source)
     return name if _HUB_NAME.fullmatch(name) and not Path(name).parent.is_dir() else None
 
 
 def resolve_folder(source: str | os.PathLike[str]) -> Path:
-    """Return `source` if it is a folder, or else download all but the weights of that hub model."""
+    """Return the local folder. For a hub name, download everything but the weights."""
     try:
         if name := hub_name(source):
             return _download(name, ["*.json", "*.jinja"])
@@ -31,8 +31,8 @@ def resolve_folder(source: str | os.PathLike[str]) -> Path:
 
 
 def download_weights(name: str, folder: Path) -> Path:
-    """Return the folder with the weights of the hub model whose other files are in `folder`."""
-    # By name, since a repository may hold the same weights again in other layouts.
+    """Download the weights of the hub model whose other files are in `folder`, and return their folder."""
+    # Fetch only the listed files: a repository may hold the same weights again in other formats.
     sharded = (folder / INDEX_FILE).exists()
     return _download(name, list(shard_names(Fields.read(folder / INDEX_FILE))) if sharded else [SINGLE_FILE])
 
@@ -42,6 +42,6 @@ def _download(name: str, patterns: list[str]) -> Path:
 
     try:
         return Path(snapshot_download(name, allow_patterns=patterns))
-    except Exception as error:  # The hub's errors and its HTTP client's share no narrower base.
+    except Exception as error:  # The hub and its HTTP client have no common exception class.
         cause = str(error).strip().partition("\n")[0]
-        raise EngineError(f"{name}: no such folder, and the hub did not give it: {cause}") from error
+        raise EngineError(f"{name}: no such folder, and the hub download failed: {cause}") from error

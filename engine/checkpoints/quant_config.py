@@ -1,32 +1,32 @@
-"""How a checkpoint says that it is quantized, in each producer's dialect."""
+"""Reads how a checkpoint is quantized, as ModelOpt, compressed-tensors and GPT-OSS each record it."""
 
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from engine.checkpoints.fields import Fields
+from engine.config.fields import Fields
 from engine.quant.algo import QuantAlgo
 
 _DENSE_ALGOS = (QuantAlgo.FP8, QuantAlgo.FP8_PER_CHANNEL_PER_TOKEN, QuantAlgo.NVFP4)
 
 
 @dataclass(frozen=True)
-class QuantConfig:
+class CheckpointQuant:
     algo: QuantAlgo | None = None
-    # Whether the checkpoint holds scales for an FP8 cache.
+    # Whether the checkpoint holds scales for an FP8 KV cache.
     fp8_kv_cache: bool = False
-    # Modules left unquantized, with all that is in them: globs, or regular expressions after "re:".
+    # Modules left unquantized, with their submodules: globs, or regular expressions after "re:".
     exclude: tuple[str, ...] = ()
 
     def algo_of(self, module: str) -> QuantAlgo | None:
-        """Return how the dense linear called `module` is stored. Embeddings and `lm_head` are never asked."""
-        if self.algo not in _DENSE_ALGOS or any(_covers(pattern, module) for pattern in self.exclude):
+        """Return how the dense linear layer `module` is stored. Not for the embeddings or `lm_head`."""
+        if self.algo not in _DENSE_ALGOS or any(_matches(pattern, module) for pattern in self.exclude):
             return None
         return self.algo
 
 
-def read_quant_config(config: Fields, modelopt_file: Fields) -> QuantConfig:
-    """Read `config.json` and ModelOpt's `hf_quant_config.json`. Either may say nothing; both must agree."""
+def read_quant_config(config: Fields, modelopt_file: Fields) -> CheckpointQuant:
+    """Read `config.json` and ModelOpt's `hf_quant_config.json`. If both name an algorithm, it must match."""
     inline = _read_inline(config.section("quantization_config"))
     if not modelopt_file.values:
         return inline
@@ -38,33 +38,33 @@ def read_quant_config(config: Fields, modelopt_file: Fields) -> QuantConfig:
     return separate
 
 
-def _read_inline(fields: Fields) -> QuantConfig:
+def _read_inline(fields: Fields) -> CheckpointQuant:
     if not fields.values:
-        return QuantConfig()
-    guess = "modelopt" if "quant_algo" in fields else None
-    method = fields.choice("quant_method", ("modelopt", "compressed-tensors", "mxfp4"), guess)
+        return CheckpointQuant()
+    default = "modelopt" if "quant_algo" in fields else None
+    method = fields.choice("quant_method", ("modelopt", "compressed-tensors", "mxfp4"), default)
     if method == "mxfp4":
-        return QuantConfig(QuantAlgo.W4A16_MXFP4)
+        return CheckpointQuant(QuantAlgo.W4A16_MXFP4)
     return _read_modelopt(fields) if method == "modelopt" else _read_compressed_tensors(fields)
 
 
-def _read_modelopt(fields: Fields) -> QuantConfig:
+def _read_modelopt(fields: Fields) -> CheckpointQuant:
     cache_key = fields.first_of("kv_cache_quant_algo", "kv_cache_scheme")
     if isinstance(fields.values.get(cache_key), dict):
         _require_fp8(fields.section(cache_key))
     elif cache_key in fields:
         fields.choice(cache_key, ("FP8",))
-    # An export may quantize the cache and nothing else.
+    # An export may quantize only the KV cache.
     only_cache = cache_key in fields and "quant_algo" not in fields
     algo = None if only_cache else QuantAlgo(fields.choice("quant_algo", _DENSE_ALGOS))
     if algo is QuantAlgo.NVFP4 and fields.count("group_size", 16) != 16:
         fields.refuse("group_size", "must be 16")
-    return QuantConfig(
+    return CheckpointQuant(
         algo, cache_key in fields, _patterns(fields, fields.first_of("exclude_modules", "ignore"))
     )
 
 
-def _read_compressed_tensors(fields: Fields) -> QuantConfig:
+def _read_compressed_tensors(fields: Fields) -> CheckpointQuant:
     fields.choice("format", ("float-quantized",))
     if "kv_cache_scheme" in fields:
         fields.refuse("kv_cache_scheme", "is not supported in a compressed-tensors checkpoint")
@@ -80,7 +80,7 @@ def _read_compressed_tensors(fields: Fields) -> QuantConfig:
     if inputs.flag("dynamic", False) != rowwise:
         inputs.refuse("dynamic", "must be true with scales by token, and false with one scale a tensor")
     algo = QuantAlgo.FP8_PER_CHANNEL_PER_TOKEN if rowwise else QuantAlgo.FP8
-    return QuantConfig(algo, exclude=_patterns(fields, "ignore"))
+    return CheckpointQuant(algo, exclude=_patterns(fields, "ignore"))
 
 
 def _require_fp8(scheme: Fields) -> None:
@@ -90,16 +90,16 @@ def _require_fp8(scheme: Fields) -> None:
 
 
 def _patterns(fields: Fields, key: str) -> tuple[str, ...]:
-    patterns = fields.texts(key)
+    patterns: tuple[str, ...] = fields.get(key, tuple[str, ...], ())
     for pattern in patterns:
         try:
-            _covers(pattern, "")
+            _matches(pattern, "")
         except re.error as error:
-            fields.refuse(key, f"holds {pattern!r}, which is no regular expression: {error}")
+            fields.refuse(key, f"holds {pattern!r}, which is not a regular expression: {error}")
     return patterns
 
 
-def _covers(pattern: str, module: str) -> bool:
+def _matches(pattern: str, module: str) -> bool:
     if pattern.startswith("re:"):
         return re.match(pattern[3:], module) is not None
     return fnmatchcase(module, pattern) or fnmatchcase(module, f"{pattern}.*")

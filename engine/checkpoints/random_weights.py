@@ -1,12 +1,12 @@
-"""Seeded random weights, made on the device, for measuring a model whose checkpoint is not at hand.
+"""Seeded random weights, for benchmarking a model without its checkpoint.
 
-They keep activations near 1, as trained weights do: zeros and NaNs would not be timed fairly.
+They keep activations near 1, as trained weights do, since zeros or NaNs would distort the timings.
 """
 
 import torch
 from torch import Tensor
 
-from engine.checkpoints.layout import BYTES, FP8, Module
+from engine.checkpoints.tensor_specs import BYTES, FP8, ModuleSpec
 from engine.quant.fp4 import E8M0_BIAS
 from engine.quant.fp8 import FP8_DTYPE, FP8_MAX
 
@@ -15,7 +15,7 @@ _FP4_SPREAD = 3.0
 _LARGEST_ACTIVATION = 32.0
 
 
-def random_tensors(module: Module, dtype: torch.dtype, generator: torch.Generator) -> dict[str, Tensor]:
+def random_tensors(module: ModuleSpec, dtype: torch.dtype, generator: torch.Generator) -> dict[str, Tensor]:
     """Return the tensors of `module` in the packed layout, on the generator's device."""
     device = generator.device
 
@@ -36,7 +36,7 @@ def random_tensors(module: Module, dtype: torch.dtype, generator: torch.Generato
         elif key == "weight":
             tensor = normal(spec.shape, 0, 1 if "embed" in module.name else spec.shape[1] ** -0.5)
         elif key == "group_scales":
-            # Up to 1: as an exponent for experts, and as an FP8 code for a dense NVFP4 weight.
+            # Scales of at most 1: an E8M0 exponent for experts, and an FP8 value for a dense NVFP4 weight.
             one = E8M0_BIAS if len(spec.shape) == 3 else 0x38
             tensor = uniform_bytes(spec.shape, one - 1, one + 1)
         elif key == "weight_scale":

@@ -7,7 +7,7 @@ from engine.quant.fp4 import repack_mxfp4, repack_nvfp4
 
 
 def repack(algo: QuantAlgo | None, published: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Return the module as `Module.packed` describes it. Every quantized weight gets a scale for each row."""
+    """Return the tensors as `ModuleSpec.packed` describes them, with a scale for each quantized row."""
     packed = dict(published)
     if algo is QuantAlgo.FP8:
         # q, k and v have different scales, so their fused weight needs one for each row.

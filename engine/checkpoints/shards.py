@@ -8,7 +8,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from engine.checkpoints.fields import MAX_FILE_BYTES, Fields
+from engine.config.fields import MAX_FILE_BYTES, Fields
 from engine.errors import EngineError
 
 SINGLE_FILE = "model.safetensors"
@@ -21,7 +21,7 @@ class Shards:
 
     def __init__(self, folder: Path, stem: str = "model") -> None:
         self._paths: dict[str, Path] = {}
-        # Each tensor's safetensors type and its shape.
+        # Each tensor's safetensors dtype and shape.
         self.headers: dict[str, tuple[str, tuple[int, ...]]] = {}
         paths = _shard_paths(folder, stem)
         for path in paths:
@@ -29,7 +29,7 @@ class Shards:
         self.largest_bytes = max(path.stat().st_size for path in paths)
 
     def read(self, name: str) -> Tensor:
-        """Return a tensor that maps its file. Each has a mapping of its own, whose pages go when it does."""
+        """Return a memory-mapped tensor. The mapping is its own, so dropping the tensor frees the pages."""
         with safe_open(self._paths[name], "pt") as file:
             tensor: Tensor = file.get_tensor(name)
         return tensor
@@ -49,40 +49,42 @@ class Shards:
 
 
 def shard_names(index: Fields) -> dict[str, str]:
-    """Return each file that an index lists, with one of the tensors in it."""
-    files = index.section("weight_map")
-    if not files.values:
+    """Map each file that an index lists to one of the tensors in it."""
+    files: dict[str, str] = index.get("weight_map", dict[str, str], {})
+    if not files:
         index.refuse("weight_map", "is missing or empty")
-    names = {files.text(tensor): tensor for tensor in files.values}
+    names = {name: tensor for tensor, name in files.items()}
     for name, tensor in names.items():
         if Path(name).name != name or not name.endswith(".safetensors"):
-            files.refuse(tensor, f"must name a safetensors file beside the index, not {name!r}")
+            index.refuse(
+                f"weight_map.{tensor}", f"must name a safetensors file beside the index, not {name!r}"
+            )
     return names
 
 
 def write_shards(tensors: Iterable[tuple[str, Tensor]], folder: Path, shard_bytes: int) -> None:
-    """Write `tensors` and their index, holding no more than `shard_bytes` and one tensor at a time."""
+    """Write `tensors` and their index, keeping at most `shard_bytes` plus one tensor in memory."""
     files: dict[str, str] = {}
-    held: dict[str, Tensor] = {}
-    held_bytes = 0
+    pending: dict[str, Tensor] = {}
+    pending_bytes = 0
 
     def flush() -> None:
         name = f"model-{len(set(files.values())) + 1:05}.safetensors"
         try:
-            save_file(held, folder / name, metadata={"format": "pt"})
+            save_file(pending, folder / name, metadata={"format": "pt"})
         except SafetensorError as error:
             raise EngineError(f"{folder / name}: cannot be written: {error}") from None
-        # The library writes through a private temporary file, whatever the umask says.
+        # safetensors creates the file with mode 0600, whatever the umask.
         (folder / name).chmod(folder.stat().st_mode & 0o666)
-        files.update(dict.fromkeys(held, name))
-        held.clear()
+        files.update(dict.fromkeys(pending, name))
+        pending.clear()
 
     for name, tensor in tensors:
-        if held and held_bytes + tensor.nbytes > shard_bytes:
+        if pending and pending_bytes + tensor.nbytes > shard_bytes:
             flush()
-            held_bytes = 0
-        held[name] = tensor.contiguous()
-        held_bytes += tensor.nbytes
+            pending_bytes = 0
+        pending[name] = tensor.contiguous()
+        pending_bytes += tensor.nbytes
     flush()
     (folder / INDEX_FILE).write_text(json.dumps({"metadata": {}, "weight_map": files}, indent=1))
 
@@ -101,7 +103,7 @@ def _shard_paths(folder: Path, stem: str) -> list[Path]:
 
 
 def _diagnose(path: Path) -> str | None:
-    """Name the tensor at which a file was cut short, which the library's own error does not."""
+    """Explain an unreadable file better than safetensors does: a Git LFS pointer, or a truncated file."""
     with path.open("rb") as file:
         start = file.read(8)
         if start == b"version ":

@@ -1,4 +1,4 @@
-"""Triton kernels. Each module names the plain-torch reference that it must equal.
+"""Triton kernels. Each module names the plain-torch reference that its results must match.
 
-Importing a kernel's module imports Triton, so layers do it only once they run on a GPU.
+A CPU build of torch has no Triton, so layers import a kernel's module only when they run on a GPU.
 """

@@ -1,4 +1,4 @@
-"""An MLP's nonlinearity and static FP8 quantization, as a product's last step or as a kernel of their own.
+"""An MLP's activation and static FP8 quantization, as a matmul's epilogue or as a kernel of their own.
 
 The references are `engine.layers.activation.reference_activation` and `engine.quant.fp8.to_fp8`.
 """
@@ -10,9 +10,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from engine.config.model import SWIGLU_ALPHA, SWIGLU_LIMIT, Activation
 from engine.kernels.primitives import launch_options, store_result, wait_for_inputs
 from engine.kernels.tiles import Tile
-from engine.models.config import SWIGLU_ALPHA, SWIGLU_LIMIT, Activation
 from engine.quant.fp8 import FP8_DTYPE
 
 _LIMIT, _ALPHA = tl.constexpr(SWIGLU_LIMIT), tl.constexpr(SWIGLU_ALPHA)
@@ -21,7 +21,7 @@ _TILE = Tile(n=2048, warps=4)
 
 @triton.jit
 def store_activated(out, values, rows, inside, first, out_scale, N: tl.constexpr, ACTIVATION: tl.constexpr):
-    """Store the activation of a float32 tile that starts at column `first` of `N`, in the `rows` inside."""
+    """Store the activation of a float32 tile that starts at column `first` of `N`. `inside` masks `rows`."""
     GATED: tl.constexpr = ACTIVATION == "swiglu" or ACTIVATION == "clamped_swiglu"
     if GATED:
         gate, up = tl.split(tl.reshape(values, (values.shape[0], values.shape[1] // 2, 2)))

@@ -1,4 +1,4 @@
-"""Attention for one new token of each sequence, with a long cache split among several programs.
+"""Decode attention: one new token for each sequence, with a long KV cache split among several programs.
 
 Lengths are read on the device, so that one CUDA graph serves every step. The reference is
 `engine.layers.attention.reference_attention`.
@@ -11,11 +11,11 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from engine.kernels.forward_batch import ForwardBatch
+from engine.kernels.kv_cache import LayerKVCache
 from engine.kernels.primitives import launch_options, narrow, store_result, wait_for_inputs
 from engine.kernels.softmax import LOG2_E, NO_SCORE, attend, begin_softmax
 from engine.kernels.tiles import Tile, decode_tile, power_of_two
-from engine.layers.cache import LayerCache
-from engine.layers.step import Step
 from engine.quant.fp8 import FP8_DTYPE
 
 _PROGRAMS_TO_FILL_GPU = 512
@@ -48,14 +48,14 @@ def _decode_attention(
 ):
     stream, split, splits = tl.program_id(0).to(tl.int64), tl.program_id(1), tl.num_programs(1)
     members, d = tl.arange(0, BLOCK_G), tl.arange(0, BLOCK_D)[None, :]
-    # Only the first split counts the sink, so that the merge meets it once.
+    # Only the first split includes the sink, so that the merge counts it once.
     top, total = begin_softmax(sinks, stream % KV_HEADS * GROUP + members % GROUP, split == 0)
     wait_for_inputs(EARLY)
 
     heads, inside = stream * GROUP + members, (members[:, None] < GROUP) & (d < D)
     q = tl.load(queries + heads[:, None] * D + d, mask=inside, other=0.0)
     if keys.dtype.element_ty == tl.float8e4nv and q.dtype == tl.bfloat16:
-        # One instruction widens two FP8 codes to float16; bfloat16 takes five times as long.
+        # One instruction converts two FP8 values to float16. Converting to bfloat16 takes five times as long.
         q = tl.clamp(q.to(tl.float32), -_FLOAT16_MAX, _FLOAT16_MAX).to(tl.float16)
     length = tl.load(positions + stream // KV_HEADS).to(tl.int32) + 1
     oldest = tl.maximum(length - WINDOW, 0) if WINDOW > 0 else 0
@@ -104,8 +104,8 @@ def _merge_splits(
 
 def decode_attention(
     queries: Tensor,
-    cache: LayerCache,
-    step: Step,
+    cache: LayerKVCache,
+    batch: ForwardBatch,
     *,
     sm: int,
     sinks: Tensor | None = None,
@@ -114,22 +114,22 @@ def decode_attention(
     splits: int | None = None,
 ) -> Tensor:
     """Attend from `queries[i]`, `[heads, head size]`, to row `i` of the cache, up to its own position."""
-    batch, heads, size = queries.shape
+    sequences, heads, size = queries.shape
     _, kv_heads, capacity, _ = cache.keys.shape
-    tile = decode_tile(batch, size, window, queries.element_size(), sm)
+    tile = decode_tile(sequences, size, window, queries.element_size(), sm)
     if splits is None:
         worthwhile = triton.cdiv(min(window or capacity, capacity), tile.k)
-        splits = min(worthwhile, triton.cdiv(_PROGRAMS_TO_FILL_GPU, batch * kv_heads), _MAX_SPLITS)
+        splits = min(worthwhile, triton.cdiv(_PROGRAMS_TO_FILL_GPU, sequences * kv_heads), _MAX_SPLITS)
     group, width = heads // kv_heads, power_of_two(size, 16)
     out = torch.empty_like(queries, dtype=queries.dtype if out_scale is None else FP8_DTYPE)
     outputs: tuple[Tensor | float | None, ...] = (out, out_scale, None, None)
     if splits > 1:
-        results = queries.new_empty((batch, heads, splits, size), dtype=torch.float32)
+        results = queries.new_empty((sequences, heads, splits, size), dtype=torch.float32)
         tops, totals = results.new_empty(results.shape[:3]), results.new_empty(results.shape[:3])
         outputs = (results, None, tops, totals)
     scales = (size**-0.5 * LOG2_E * cache.key_scale, cache.value_scale)
-    operands = (queries, cache.keys, cache.values, sinks, step.positions, *outputs, *scales, capacity)
-    _decode_attention[batch * kv_heads, splits](
+    operands = (queries, cache.keys, cache.values, sinks, batch.positions, *outputs, *scales, capacity)
+    _decode_attention[sequences * kv_heads, splits](
         *operands,
         kv_heads,
         group,
@@ -141,7 +141,7 @@ def decode_attention(
         **launch_options(sm, tile),
     )
     if splits > 1:
-        _merge_splits[(batch * heads,)](
+        _merge_splits[(sequences * heads,)](
             results,
             tops,
             totals,

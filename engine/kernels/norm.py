@@ -1,6 +1,6 @@
-"""The residual sum, the norm and the next product's FP8 quantization, in one kernel.
+"""The residual addition, the norm and the FP8 quantization for the next matmul, in one kernel.
 
-The reference is the plain path of `engine.layers.norm.Norm`.
+The reference is the CPU path of `engine.layers.norm.Norm`.
 """
 
 # mypy: disable-error-code="no-untyped-def, untyped-decorator"

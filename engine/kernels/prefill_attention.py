@@ -1,7 +1,7 @@
-"""Causal flash attention with sinks and a sliding window, for runs of new tokens of unequal length.
+"""Prefill attention: causal flash attention with sinks and a sliding window, for prompts of unequal length.
 
-A tile's rows are pairs of token and query head that share a KV head. So a tile spans few tokens, and wastes
-little on the diagonal or outside a window. The reference is `engine.layers.attention.reference_attention`.
+A tile's rows are (token, query head) pairs that share a KV head. It therefore spans few tokens, and little of
+it is masked. The reference is `engine.layers.attention.reference_attention`.
 """
 
 # mypy: disable-error-code="no-untyped-def, untyped-decorator"
@@ -12,11 +12,11 @@ import triton.language as tl
 from torch import Tensor
 from triton.tools.tensor_descriptor import TensorDescriptor
 
+from engine.kernels.forward_batch import ForwardBatch
+from engine.kernels.kv_cache import LayerKVCache
 from engine.kernels.primitives import launch_options, store_result, wait_for_inputs
 from engine.kernels.softmax import LOG2_E, attend, begin_softmax
 from engine.kernels.tiles import power_of_two, prefill_tile
-from engine.layers.cache import LayerCache
-from engine.layers.step import Step
 from engine.quant.fp8 import FP8_DTYPE
 
 
@@ -45,7 +45,7 @@ def _prefill_attention(
     wait_for_inputs(EARLY, SMALL=False)
     kv_head, span = tl.program_id(0) % KV_HEADS, spans + tl.program_id(1) * 4
     row, offset, count, past = tl.load(span), tl.load(span + 1), tl.load(span + 2), tl.load(span + 3)
-    # The last tiles have the most keys, so they go first.
+    # The last tiles have the most keys, so schedule them first.
     first = (tl.num_programs(0) - 1 - tl.program_id(0)) // KV_HEADS * BLOCK_M
     if first >= count * GROUP:
         return
@@ -77,8 +77,8 @@ def _prefill_attention(
 
 def prefill_attention(
     queries: Tensor,
-    cache: LayerCache,
-    step: Step,
+    cache: LayerKVCache,
+    batch: ForwardBatch,
     *,
     sm: int,
     sinks: Tensor | None = None,
@@ -87,14 +87,14 @@ def prefill_attention(
 ) -> Tensor:
     """Attend from `queries`, `[tokens, heads, head size]`, to the cache, which already holds their keys.
 
-    Whole blocks of the cache are read, so what lies past a sequence's end must be finite.
+    Whole blocks of the cache are read, so the values past a sequence's end must be finite.
     """
     _, heads, size = queries.shape
     keys, values, first_row = cache.keys, cache.values, 0
     if keys.dtype == FP8_DTYPE:
-        # Widened once here, not once for each tile of queries. The codes are exact in any wider type.
-        first_row, end = step.spans[0].row, max(span.past + span.length for span in step.spans)
-        used = (slice(first_row, step.spans[-1].row + 1), slice(None), slice(end))
+        # Convert the FP8 cache once here, not once for each tile of queries. The conversion is exact.
+        first_row, end = batch.spans[0].row, max(span.past + span.length for span in batch.spans)
+        used = (slice(first_row, batch.spans[-1].row + 1), slice(None), slice(end))
         keys, values = (
             t[used].to(queries.dtype, memory_format=torch.contiguous_format) for t in (keys, values)
         )
@@ -104,9 +104,9 @@ def prefill_attention(
     blocks = [TensorDescriptor.from_tensor(t.view(-1, size), [tile.n, width]) for t in (keys, values)]
     out = torch.empty_like(queries, dtype=queries.dtype if out_scale is None else FP8_DTYPE)
     scales = (size**-0.5 * LOG2_E * cache.key_scale, cache.value_scale)
-    operands = (queries, *blocks, sinks, step.span_table, out, out_scale, *scales, capacity, first_row)
-    tiles = triton.cdiv(max(span.length for span in step.spans) * group, tile.m)
-    _prefill_attention[tiles * kv_heads, len(step.spans)](
+    operands = (queries, *blocks, sinks, batch.span_table, out, out_scale, *scales, capacity, first_row)
+    tiles = triton.cdiv(max(span.length for span in batch.spans) * group, tile.m)
+    _prefill_attention[tiles * kv_heads, len(batch.spans)](
         *operands, kv_heads, group, size, window, tile.m, tile.n, width, **launch_options(sm, tile)
     )
     return out

@@ -1,7 +1,7 @@
-"""What the kernels share: products, rounding and early launch.
+"""Helpers that the kernels share: dot products, rounding, and programmatic dependent launch (PDL).
 
-Triton's interpreter gets bfloat16 arithmetic and narrowing casts wrong without saying so. The functions here
-give it another way to the same values, so that every kernel can be checked on a CPU.
+Triton's interpreter silently gets bfloat16 arithmetic and narrowing casts wrong. The `INTERPRETED` branches
+compute the same values another way, so that every kernel can be tested on a CPU.
 """
 
 # mypy: disable-error-code="no-untyped-def, untyped-decorator"
@@ -15,15 +15,15 @@ from engine.quant import fp8
 
 INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 FP8_MAX = tl.constexpr(fp8.FP8_MAX)
-# Hopper keeps about 14 bits of a running FP8 sum, so it is moved to float32 after this many terms.
+# Hopper accumulates FP8 products with about 14 bits, so add into float32 after this many terms.
 _IMPRECISE_TERMS = tl.constexpr(128)
 
 
 def launch_options(sm: int, tile: Tile) -> dict[str, int]:
-    """Return the keyword arguments for launching a kernel that takes `EARLY`.
+    """Return the keyword arguments for launching a kernel that takes `EARLY`, which turns PDL on.
 
-    Such a kernel may start while the one before it still runs. It must call `wait_for_inputs` before it
-    reads anything but weights, writes anything, or returns.
+    Such a kernel may start while the previous one still runs. It must call `wait_for_inputs` before it reads
+    anything but weights, writes anything, or returns.
     """
     early = kernel_for(Feature.EARLY_LAUNCH, sm) is not None and not INTERPRETED
     return {"EARLY": early, "launch_pdl": early, "num_warps": tile.warps, "num_stages": tile.stages}
@@ -31,10 +31,10 @@ def launch_options(sm: int, tile: Tile) -> dict[str, int]:
 
 @triton.jit
 def wait_for_inputs(EARLY: tl.constexpr, SMALL: tl.constexpr = True):
-    """Wait for the kernel before, and let the next one start.
+    """Wait for the previous kernel to finish, and allow the next one to launch.
 
-    A small kernel lets it start at once, and a large one only when its own turn has come. So one product is
-    always waiting, with its weights on their way, and never more than one takes up room.
+    A small kernel allows that before it waits, and a large one after. So exactly one matmul is queued at a
+    time, already fetching its weights, and queued matmuls never crowd the GPU.
     """
     if EARLY:
         if SMALL:
@@ -46,7 +46,7 @@ def wait_for_inputs(EARLY: tl.constexpr, SMALL: tl.constexpr = True):
 
 @triton.jit
 def prefetch(start, size):
-    """Have one thread ask the L2 cache for `size` bytes. Both are multiples of 16. From SM 90."""
+    """Prefetch `size` bytes into the L2 cache. `start` and `size` are multiples of 16. Needs SM 90."""
     tl.inline_asm_elementwise(
         """{ .reg .pred first; .reg .u32 thread;
         mov.u32 thread, %tid.x;
@@ -74,7 +74,7 @@ def dot(a, b, total):
 
 @triton.jit
 def round_to_grid(x, FRACTION_BITS: tl.constexpr, SMALLEST_NORMAL: tl.constexpr):
-    """Round float32 to a shorter format's values, ties to even, by adding and taking away a large number."""
+    """Round float32 to a narrower format, ties to even, by adding and subtracting a large number."""
     binade = (x.to(tl.int32, bitcast=True) & 0x7F800000).to(tl.float32, bitcast=True)
     shift = tl.maximum(binade, SMALLEST_NORMAL) * (1.5 * 2 ** (23 - FRACTION_BITS))
     return (x + shift) - shift
@@ -88,7 +88,7 @@ def round_to_fp8(x):
 
 @triton.jit
 def narrow(x, dtype: tl.constexpr):
-    """Cast to `dtype`, to the nearest. FP8 saturates."""
+    """Cast to `dtype`, rounding to nearest. FP8 saturates."""
     if INTERPRETED:
         x = x.to(tl.float32)
         if dtype == tl.float8e4nv:
@@ -100,7 +100,7 @@ def narrow(x, dtype: tl.constexpr):
 
 @triton.jit
 def divide(x, divisor):
-    """Divide many values by one, rounding as IEEE division does, in a fifth of its instructions."""
+    """Divide many values by one divisor, with IEEE rounding, in a fifth of the instructions."""
     if INTERPRETED:
         quotient = x / divisor
     else:
@@ -112,7 +112,7 @@ def divide(x, divisor):
 
 @triton.jit
 def store_result(pointers, values, mask, out_scale):
-    """Store float32 values; with an `out_scale`, as the FP8 codes that the next product takes."""
+    """Store float32 values. With an `out_scale`, quantize them to FP8 for the next matmul."""
     if out_scale is not None:
         values = divide(values, out_scale)
     tl.store(pointers, narrow(values, pointers.dtype.element_ty), mask=mask)

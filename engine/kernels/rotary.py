@@ -1,4 +1,4 @@
-"""Rotates queries and keys, and writes keys and values to the cache, as FP8 if it is, in one kernel.
+"""Applies RoPE to queries and keys, and writes keys and values to the KV cache, in one kernel.
 
 The reference is `engine.layers.rotary.reference_rotate_and_cache`.
 """
@@ -9,10 +9,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from engine.kernels.forward_batch import ForwardBatch
+from engine.kernels.kv_cache import LayerKVCache
 from engine.kernels.primitives import divide, launch_options, narrow, wait_for_inputs
 from engine.kernels.tiles import Tile, power_of_two
-from engine.layers.cache import LayerCache
-from engine.layers.step import Step
 
 _TILE = Tile(m=8, warps=2)
 
@@ -39,7 +39,7 @@ def _rotate_and_cache(
 ):
     wait_for_inputs(EARLY)
     token = tl.program_id(0).to(tl.int64)
-    # Query, key and value heads are numbered in turn, as they lie in `qkv`.
+    # Heads are numbered as in `qkv`: queries, then keys, then values.
     heads = tl.program_id(1) * BLOCK_H + tl.arange(0, BLOCK_H)[:, None]
     d = tl.arange(0, BLOCK_D)[None, :]
     inside = (heads < HEADS + 2 * KV_HEADS) & (d < D)
@@ -65,14 +65,14 @@ def _rotate_and_cache(
 
 
 def rotate_and_cache(
-    qkv: Tensor, rotation: Tensor, pairs: int, step: Step, cache: LayerCache, sm: int
+    qkv: Tensor, rotation: Tensor, pairs: int, batch: ForwardBatch, cache: LayerKVCache, sm: int
 ) -> Tensor:
     """Return the rotated queries, `[tokens, heads, head size]`."""
     _, kv_heads, capacity, size = cache.keys.shape
     tokens, all_heads = qkv.shape[0], qkv.shape[1] // size
     heads = all_heads - 2 * kv_heads
     queries = qkv.new_empty((tokens, heads, size))
-    operands = (qkv, rotation, step.positions, step.rows, queries, *cache, capacity)
+    operands = (qkv, rotation, batch.positions, batch.rows, queries, *cache, capacity)
     _rotate_and_cache[tokens, triton.cdiv(all_heads, _TILE.m)](
         *operands, heads, kv_heads, size, pairs, _TILE.m, power_of_two(size), **launch_options(sm, _TILE)
     )

@@ -1,7 +1,7 @@
 """Chooses each token's experts and lists each expert's tokens, in one kernel and with no host sync.
 
-Every expert's program ranks all the tokens for itself. That repeats a little arithmetic, and saves a sort,
-atomics and zeroed counters. The reference is `engine.layers.experts.reference_routing`.
+Each expert's program computes the top-k of every token. That repeats a little arithmetic, but needs no sort,
+atomics or zeroed counters. The reference is `engine.layers.experts.reference_routing`.
 """
 
 # mypy: disable-error-code="no-untyped-def, untyped-decorator"
@@ -11,7 +11,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from engine.kernels.fp4_product import Routes
+from engine.kernels.fp4_matmul import Routes
 from engine.kernels.primitives import launch_options, wait_for_inputs
 from engine.kernels.tiles import Tile, power_of_two
 
@@ -26,7 +26,7 @@ def _route(
     shares,
     tokens,
     E: tl.constexpr,
-    CHOSEN: tl.constexpr,
+    TOP_K: tl.constexpr,
     BLOCK_E: tl.constexpr,
     BLOCK_M: tl.constexpr,
     EARLY: tl.constexpr,
@@ -42,7 +42,7 @@ def _route(
         best = tl.max(scores, 1)
         choice = tl.full((BLOCK_M,), -1, tl.int32)
         share, total = tl.zeros((BLOCK_M,), tl.float32), tl.zeros((BLOCK_M,), tl.float32)
-        for rank in tl.static_range(CHOSEN):
+        for rank in tl.static_range(TOP_K):
             score, winner = tl.max(scores, 1, return_indices=True)
             weight = tl.exp(score - best)
             total += weight
@@ -52,25 +52,25 @@ def _route(
             )
             scores = tl.where(experts == winner[:, None], -float("inf"), scores)
         mine = (choice >= 0) & (rows < tokens)
-        pairs = rows * CHOSEN + choice
+        pairs = rows * TOP_K + choice
         tl.store(members + expert * tokens + count + tl.cumsum(mine.to(tl.int32)) - 1, pairs, mask=mine)
         tl.store(shares + pairs, share / total, mask=mine)
         count += tl.sum(mine.to(tl.int32))
     tl.store(counts + expert, count)
 
 
-def route(logits: Tensor, chosen: int, sm: int) -> Routes:
-    """Route by the `chosen` largest of `logits`, `[tokens, E]`. A tie goes to the lower expert."""
+def route(logits: Tensor, top_k: int, sm: int) -> Routes:
+    """Route each token to its `top_k` experts by `logits`, `[tokens, E]`. A tie goes to the lower index."""
     tokens, experts = logits.shape
     routes = Routes(
         logits.new_empty(experts, dtype=torch.int32),
         logits.new_empty((experts, tokens), dtype=torch.int32),
-        logits.new_empty((tokens, chosen), dtype=torch.float32),
+        logits.new_empty((tokens, top_k), dtype=torch.float32),
     )
     width = power_of_two(experts)
     most = min(32, _LOGITS_PER_STEP // width) if tokens <= 64 else _LOGITS_PER_STEP // max(width, 32)
     tile = Tile(m=1, warps=1) if tokens == 1 else Tile(m=most, warps=8)
     _route[(experts,)](
-        logits.contiguous(), *routes, tokens, experts, chosen, width, tile.m, **launch_options(sm, tile)
+        logits.contiguous(), *routes, tokens, experts, top_k, width, tile.m, **launch_options(sm, tile)
     )
     return routes

@@ -13,13 +13,13 @@ from engine.kernels.primitives import FP8_MAX, INTERPRETED, divide, narrow
 from engine.quant import fp8
 
 _MIN_SCALE = tl.constexpr(fp8.MIN_SCALE)
-# A token up to this wide stays in registers between finding its scale and dividing by it.
+# A token up to this wide is read once, and stays in registers while its scale is computed.
 _MAX_BLOCK = 32768
-# By block; narrower ones take one warp. Few warps with many loads in flight come nearest to copy speed.
+# Warps by block size, and 1 for smaller blocks. Few warps with many loads each come closest to copy speed.
 _WARPS = {4096: 2, 8192: 4, 16384: 4, 32768: 8}
 _ALIGNMENT = 16
 
-# Kernels for contiguous, aligned inputs. Triton's own look-up takes the host longer than most of these run.
+# Compiled kernels for contiguous, aligned inputs. Triton's own lookup takes longer than most of them run.
 _compiled: dict[tuple[int, torch.dtype, int, bool], Any] = {}
 
 
@@ -41,7 +41,7 @@ def _store(codes, columns, values, scale, K: tl.constexpr):
 def _quantize_tokens(
     x, given_scale, codes, scales, row_stride, column_stride, K: tl.constexpr, BLOCK: tl.constexpr
 ):
-    # Last row first: the kernel before left those in the L2 cache, and the product starts with the first.
+    # Go backwards: the last rows are still in the L2 cache, and the next matmul starts with the first rows.
     row = (tl.num_programs(0) - 1 - tl.program_id(0)).to(tl.int64)
     x += row * row_stride
     codes += row * K
@@ -73,7 +73,7 @@ def triton_quantize_tokens(x: Tensor, scale: Tensor | None = None) -> tuple[Tens
 
     k = x.shape[-1]
     m = x.numel() // k
-    # A contiguous input needs no view of it as a matrix.
+    # Skip the reshape for a contiguous input, to save launch time.
     if x.is_contiguous():
         strides: tuple[int, ...] = (k, 1)
     else:
@@ -97,10 +97,10 @@ def triton_quantize_tokens(x: Tensor, scale: Tensor | None = None) -> tuple[Tens
 
 
 def _launch(kernel: Any, device_index: int, programs: int, *arguments: Any) -> None:
-    """`kernel[programs, 1, 1](*arguments)`, less its look-up of the device and its calls of empty hooks."""
+    """Launch as `kernel[programs, 1, 1](*arguments)` does, skipping its device lookup and empty hooks."""
     hooks = triton.knobs.runtime
     enter, leave = hooks.launch_enter_hook, hooks.launch_exit_hook
-    # A profiler may have added to a chain of hooks, or have put a function in its place.
+    # A profiler may have added a hook to the chain, or replaced the chain with a function.
     if getattr(enter, "calls", enter) or getattr(leave, "calls", leave):
         kernel[programs, 1, 1](*arguments)
         return

@@ -1,4 +1,4 @@
-"""The running softmax that both attention kernels keep, in base 2."""
+"""The online softmax of both attention kernels, in base 2."""
 
 # mypy: disable-error-code="no-untyped-def, untyped-decorator"
 
@@ -11,13 +11,13 @@ from engine.kernels.primitives import dot, narrow
 
 LOG2_E = math.log2(math.e)
 _LOG2_E = tl.constexpr(LOG2_E)
-# Below any score, and finite, so that a row that has seen no key yet subtracts no infinity from another.
+# Lower than any score, but finite, so that a row with no visible key yet does not compute inf - inf.
 NO_SCORE = tl.constexpr(-1e30)
 
 
 @triton.jit
 def begin_softmax(sinks, heads, counts_sink):
-    """Return each row's largest score and its sum of weights before any key: a sink is a valueless key."""
+    """Return each row's initial maximum and sum. A sink counts as a key that has no value vector."""
     top, total = tl.full(heads.shape, NO_SCORE, tl.float32), tl.zeros(heads.shape, tl.float32)
     if sinks is not None:
         top = tl.where(counts_sink, tl.load(sinks + heads).to(tl.float32) * _LOG2_E, top)
@@ -27,7 +27,7 @@ def begin_softmax(sinks, heads, counts_sink):
 
 @triton.jit
 def attend(q, k, v, visible, scale, top, total, out):
-    """Take one more block of keys into the running softmax. `visible` is None if every row sees them all."""
+    """Add one block of keys to the online softmax. `visible` is the mask, or None for no mask."""
     scores = dot(q, k.T, tl.zeros((q.shape[0], k.shape[0]), tl.float32))
     if visible is not None:
         scores = tl.where(visible, scores, -float("inf"))

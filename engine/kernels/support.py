@@ -1,6 +1,6 @@
-"""Which kernel serves which feature on which SM. `build`, `info` and the tests' skips all read this table.
+"""Which kernel implements each feature on each SM (CUDA compute capability). `build` and `info` read this.
 
-It is a table and not a threshold because a later SM need not have all that an earlier one has.
+It is a table and not a minimum SM, because a newer GPU does not always have an older one's features.
 """
 
 from enum import StrEnum
@@ -9,7 +9,7 @@ from engine.errors import EngineError
 
 SMS = (80, 86, 89, 90, 100, 103, 120, 121)
 
-# The most shared memory that one block may ask for.
+# The most shared memory that one thread block can use.
 SHARED_MEMORY_KB = {80: 163, 86: 99, 89: 99, 90: 227, 100: 227, 103: 227, 120: 99, 121: 99}
 
 
@@ -27,9 +27,9 @@ class Feature(StrEnum):
 
 class Kernel(StrEnum):
     REFERENCE = "reference"  # plain torch
-    SKINNY = "skinny"  # `skinny_product` for a few tokens, and cuBLAS for many
+    SKINNY = "skinny"  # `skinny_matmul` for a few tokens, and cuBLAS for many
     CUBLAS = "cublas"
-    FP4 = "fp4"  # `fp4_product`
+    FP4 = "fp4"  # `fp4_matmul`
     FLASH = "flash"  # `prefill_attention` and `decode_attention`
     PDL = "pdl"  # programmatic dependent launch: a kernel starts while the one before it ends
 
@@ -50,7 +50,8 @@ _TABLE: dict[Feature, tuple[Kernel | None, ...]] = {
 }
 # fmt: on
 
-# What happens where the table has a gap, unless the feature was asked for by name.
+# What happens where the table has no kernel. A feature that the user explicitly asked for is an error
+# instead.
 FALLBACKS = {
     Feature.FP8: "weights are widened to the model's dtype",
     Feature.FP8_ROWWISE: "weights are widened to the model's dtype",
@@ -61,7 +62,7 @@ FALLBACKS = {
 
 
 def kernel_for(feature: Feature, sm: int | None) -> Kernel | None:
-    """Return what serves `feature` on `sm`, or None if nothing does. An `sm` of None is the CPU."""
+    """Return the kernel for `feature` on `sm`, or None if there is none. An `sm` of None is the CPU."""
     if sm is None:
         return Kernel.REFERENCE
     if sm not in SMS:
@@ -69,7 +70,7 @@ def kernel_for(feature: Feature, sm: int | None) -> Kernel | None:
     return _TABLE[feature][SMS.index(sm)]
 
 
-def why_missing(feature: Feature, sm: int) -> str:
+def why_unsupported(feature: Feature, sm: int) -> str:
     """Say why `sm` lacks `feature`, and which SMs have it."""
     cause = "dependent launch" if feature is Feature.EARLY_LAUNCH else "FP8 arithmetic"
     having = tuple(other for other in SMS if kernel_for(feature, other))

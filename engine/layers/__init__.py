@@ -1,1 +1,1 @@
-"""The parts of a decoder. Each has a plain-torch reference path, and a tuned path for the GPU."""
+"""The layers of a decoder. Each runs plain torch when its `sm` is None, and GPU kernels otherwise."""

@@ -1,13 +1,13 @@
-"""An MLP's nonlinearity."""
+"""An MLP's activation function."""
 
 import torch
 from torch import Tensor
 
-from engine.models.config import SWIGLU_ALPHA, SWIGLU_LIMIT, Activation
+from engine.config.model import SWIGLU_ALPHA, SWIGLU_LIMIT, Activation
 
 
 def apply_activation(x: Tensor, activation: Activation, out_scale: float | None, sm: int | None) -> Tensor:
-    """For a product that could not fuse it. An `out_scale`, which only kernels ask for, gives FP8 codes."""
+    """Run the activation on its own, after a matmul that did not fuse it. `out_scale` gives FP8 output."""
     if activation is Activation.NONE and out_scale is None:
         return x
     if sm is None:

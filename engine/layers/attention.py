@@ -1,16 +1,16 @@
-"""Grouped-query attention over a cache, with optional sinks and a sliding window."""
+"""Grouped-query attention over the KV cache, with optional attention sinks and a sliding window."""
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from engine.layers.cache import LayerCache
+from engine.kernels.forward_batch import ForwardBatch, Span
+from engine.kernels.kv_cache import LayerKVCache
 from engine.layers.linear import Linear
 from engine.layers.rotary import reference_rotate_and_cache
-from engine.layers.step import Span, Step
 
-# The reference holds the scores of this many queries at a time.
+# The reference computes scores for this many queries at a time, to bound its memory.
 _REFERENCE_BLOCK = 256
 
 
@@ -25,37 +25,37 @@ class Attention:
     value_scale: float
     sm: int | None
 
-    def __call__(self, x: Tensor, step: Step, cache: LayerCache, rotation: Tensor) -> Tensor:
+    def __call__(self, x: Tensor, batch: ForwardBatch, cache: LayerKVCache, rotation: Tensor) -> Tensor:
         qkv = self.qkv(x)
         if self.sm is None:
-            queries = reference_rotate_and_cache(qkv, rotation, self.rotated_pairs, step, cache)
-            return self.out(reference_attention(queries, cache, step, self.sinks, self.window).flatten(1))
+            queries = reference_rotate_and_cache(qkv, rotation, self.rotated_pairs, batch, cache)
+            return self.out(reference_attention(queries, cache, batch, self.sinks, self.window).flatten(1))
 
         from engine.kernels.decode_attention import decode_attention
         from engine.kernels.prefill_attention import prefill_attention
         from engine.kernels.rotary import rotate_and_cache
 
-        queries = rotate_and_cache(qkv, rotation, self.rotated_pairs, step, cache, self.sm)
-        attend = prefill_attention if step.spans else decode_attention
-        mixed = attend(
+        queries = rotate_and_cache(qkv, rotation, self.rotated_pairs, batch, cache, self.sm)
+        attend = prefill_attention if batch.spans else decode_attention
+        attended = attend(
             queries,
             cache,
-            step,
+            batch,
             sm=self.sm,
             sinks=self.sinks,
             window=self.window,
-            out_scale=self.out.code_scale,
+            out_scale=self.out.fp8_input_scale,
         )
-        return self.out(mixed.flatten(1))
+        return self.out(attended.flatten(1))
 
 
 def reference_attention(
-    queries: Tensor, cache: LayerCache, step: Step, sinks: Tensor | None, window: int
+    queries: Tensor, cache: LayerKVCache, batch: ForwardBatch, sinks: Tensor | None, window: int
 ) -> Tensor:
     """Attend from `queries`, `[tokens, heads, head size]`, to the cache, which already holds their keys."""
     kv_heads, size = cache.keys.shape[1], queries.shape[2]
     wide = torch.promote_types(queries.dtype, torch.float32)
-    spans = step.spans or [Span(row, row, 1, past) for row, past in enumerate(step.positions.tolist())]
+    spans = batch.spans or [Span(row, row, 1, past) for row, past in enumerate(batch.positions.tolist())]
     results = []
     for row, offset, length, past in spans:
         keys = cache.keys[row, :, None, : past + length].to(wide) * cache.key_scale
@@ -64,9 +64,9 @@ def reference_attention(
             torch.arange(offset, offset + length, device=queries.device), _REFERENCE_BLOCK
         ):
             q = queries[block].to(wide).transpose(0, 1).reshape(kv_heads, -1, len(block), size)
-            distance = step.positions[block, None] - torch.arange(past + length, device=queries.device)
-            hidden = (distance < 0) | (distance >= window) if window else distance < 0
-            scores = (q @ keys.mT * size**-0.5).masked_fill(hidden, -torch.inf)
+            distance = batch.positions[block, None] - torch.arange(past + length, device=queries.device)
+            masked = (distance < 0) | (distance >= window) if window else distance < 0
+            scores = (q @ keys.mT * size**-0.5).masked_fill(masked, -torch.inf)
             total = scores.logsumexp(-1, keepdim=True)
             if sinks is not None:
                 total = torch.logaddexp(total, sinks.to(wide).view(kv_heads, -1, 1, 1))

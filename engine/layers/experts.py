@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from engine.config.model import Activation
 from engine.kernels.rowwise import quantize_tokens
 from engine.layers.activation import reference_activation
 from engine.layers.linear import Linear
-from engine.models.config import Activation
 from engine.quant.fp4 import unpack_fp4
 from engine.quant.rowwise import quantize_rows
 
@@ -17,26 +17,26 @@ class Experts:
     router: Linear
     gate_up: dict[str, Tensor]
     down: dict[str, Tensor]
-    chosen: int
+    top_k: int
     activation: Activation
-    # W4A8: each expert's inputs are rounded to FP8, with a scale for each token.
+    # True for W4A8, which rounds each expert's inputs to FP8 with a scale for each token.
     fp8_inputs: bool
     sm: int | None
-    code_scale: None = None
+    fp8_input_scale: None = None
 
     def __call__(self, x: Tensor) -> Tensor:
-        """Return `[tokens, chosen, hidden]`: each chosen expert's output, times its share."""
+        """Return `[tokens, top_k, hidden]`: each chosen expert's output, times its routing weight."""
         logits = self.router(x)
         if self.sm is None:
             return self._reference(x, logits)
 
-        from engine.kernels.fp4_product import fp4_product
+        from engine.kernels.fp4_matmul import fp4_matmul
         from engine.kernels.routing import route
 
-        routes, y = route(logits, self.chosen, self.sm), x
+        routes, y = route(logits, self.top_k, self.sm), x
         for weights, activation in ((self.gate_up, self.activation), (self.down, Activation.NONE)):
             inputs, scales = quantize_tokens(y) if self.fp8_inputs else (y, None)
-            y = fp4_product(
+            y = fp4_matmul(
                 inputs,
                 weights,
                 sm=self.sm,
@@ -46,10 +46,10 @@ class Experts:
                 apply_shares=weights is self.down,
                 activation=activation,
             )
-        return y.view(len(x), self.chosen, -1)
+        return y.view(len(x), self.top_k, -1)
 
     def _reference(self, x: Tensor, logits: Tensor) -> Tensor:
-        experts, shares = reference_routing(logits, self.chosen)
+        experts, shares = reference_routing(logits, self.top_k)
         out = x.new_empty((*experts.shape, x.shape[1]))
         for expert in range(logits.shape[1]):
             tokens, choices = (experts == expert).nonzero(as_tuple=True)
@@ -67,7 +67,7 @@ class Experts:
         return x.float() @ weight.T * weights["weight_scale"][expert] + weights["bias"][expert]
 
 
-def reference_routing(logits: Tensor, chosen: int) -> tuple[Tensor, Tensor]:
-    """Return each token's experts, best first, and a softmax over just their logits."""
+def reference_routing(logits: Tensor, top_k: int) -> tuple[Tensor, Tensor]:
+    """Return each token's experts, best first, and their routing weights: a softmax over their logits."""
     best, experts = logits.float().sort(dim=-1, descending=True, stable=True)
-    return experts[:, :chosen], best[:, :chosen].softmax(-1)
+    return experts[:, :top_k], best[:, :top_k].softmax(-1)

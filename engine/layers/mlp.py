@@ -4,21 +4,21 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from engine.config.model import Activation
 from engine.layers.linear import Linear
-from engine.models.config import Activation
 
 
 @dataclass(frozen=True)
 class Mlp:
-    # If the activation is gated, `up` holds the gate too.
+    # With a gated activation, `up` is the gate and up projections, interleaved.
     up: Linear
     down: Linear
     activation: Activation
 
     @property
-    def code_scale(self) -> float | None:
-        return self.up.code_scale
+    def fp8_input_scale(self) -> float | None:
+        return self.up.fp8_input_scale
 
     def __call__(self, x: Tensor) -> Tensor:
-        """Return `[tokens, 1, hidden]`, as the next norm takes it."""
-        return self.down(self.up(x, self.activation, self.down.code_scale)).unsqueeze(1)
+        """Return `[tokens, 1, hidden]`, the shape that `Norm` takes as its `update`."""
+        return self.down(self.up(x, self.activation, self.down.fp8_input_scale)).unsqueeze(1)

@@ -1,4 +1,4 @@
-"""The norm before each block, with the residual sum that feeds it."""
+"""The norm before attention and before the MLP, fused with the residual addition."""
 
 from dataclasses import dataclass
 
@@ -18,9 +18,9 @@ class Norm:
     def __call__(
         self, residual: Tensor, update: Tensor | None, out_scale: float | None
     ) -> tuple[Tensor, Tensor]:
-        """Return the new residual and its norm, which an `out_scale` turns into FP8 codes.
+        """Return the new residual and its norm. With an `out_scale`, the norm is quantized to FP8.
 
-        `update` is `[tokens, parts, hidden]`: a token's experts are summed here, which saves them a kernel.
+        `update` is `[tokens, parts, hidden]`: summing a token's expert outputs here saves a kernel launch.
         """
         if self.sm is not None:
             from engine.kernels.norm import add_and_norm

@@ -1,1 +1,1 @@
-"""The model families, each a description of the one shared decoder."""
+"""The shared decoder, and one file for each model family that maps its `config.json` onto it."""

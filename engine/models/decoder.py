@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from engine.config.model import ModelConfig
+from engine.kernels.forward_batch import ForwardBatch
+from engine.kernels.kv_cache import KVCache, LayerKVCache
 from engine.layers.attention import Attention
-from engine.layers.cache import Cache, LayerCache
 from engine.layers.experts import Experts
 from engine.layers.linear import Linear
 from engine.layers.mlp import Mlp
 from engine.layers.norm import Norm
 from engine.layers.rotary import rotation_table
-from engine.layers.step import Step
-from engine.models.config import ModelConfig
 
 
 @dataclass(frozen=True)
@@ -33,27 +33,27 @@ class Decoder:
     blocks: list[Block]
     final_norm: Norm
     head: Linear
-    # This process's share of the KV heads, and how its partial results are summed with the others'.
+    # Under tensor parallelism: this process's number of KV heads, and the sum over all processes.
     kv_heads: int
     all_reduce: Callable[[Tensor], Tensor]
     cache_dtype: torch.dtype
 
-    def new_cache(self, sequences: int, capacity: int) -> Cache:
+    def new_cache(self, sequences: int, capacity: int) -> KVCache:
         device, size = self.embedding.device, self.config.head_size
         shape = (len(self.blocks), 2, sequences, self.kv_heads, capacity, size)
         memory = torch.zeros(shape, dtype=self.cache_dtype, device=device)
         layers = [
-            LayerCache(keys, values, block.attention.key_scale, block.attention.value_scale)
+            LayerKVCache(keys, values, block.attention.key_scale, block.attention.value_scale)
             for (keys, values), block in zip(memory, self.blocks, strict=True)
         ]
-        return Cache(layers, rotation_table(self.config.rope, size, capacity, device), memory)
+        return KVCache(layers, rotation_table(self.config.rope, size, capacity, device), memory)
 
-    def __call__(self, tokens: Tensor, step: Step, cache: Cache) -> Tensor:
+    def __call__(self, tokens: Tensor, batch: ForwardBatch, cache: KVCache) -> Tensor:
         """Add `tokens` to the cache and return their final hidden states, which `head` turns into logits."""
         residual, update = functional.embedding(tokens, self.embedding), None
         for block, layer_cache in zip(self.blocks, cache.layers, strict=True):
-            residual, x = block.attention_norm(residual, update, block.attention.qkv.code_scale)
-            update = self.all_reduce(block.attention(x, step, layer_cache, cache.rotation).unsqueeze(1))
-            residual, x = block.mlp_norm(residual, update, block.mlp.code_scale)
+            residual, x = block.attention_norm(residual, update, block.attention.qkv.fp8_input_scale)
+            update = self.all_reduce(block.attention(x, batch, layer_cache, cache.rotation).unsqueeze(1))
+            residual, x = block.mlp_norm(residual, update, block.mlp.fp8_input_scale)
             update = self.all_reduce(block.mlp(x))
         return self.final_norm(residual, update, None)[1]

@@ -1,10 +1,10 @@
-"""The model families, by the `model_type` of their `config.json`."""
+"""The supported model families, by the `model_type` in their `config.json`."""
 
-from engine.checkpoints.fields import Fields
+from engine.config.fields import Fields
+from engine.config.model import ModelConfig
 from engine.models import gpt_oss, llama, nemotron
-from engine.models.config import ModelConfig
 
-_FAMILIES = {"gpt_oss": gpt_oss.describe, "llama": llama.describe, "nemotron": nemotron.describe}
+_FAMILIES = {"gpt_oss": gpt_oss.read_config, "llama": llama.read_config, "nemotron": nemotron.read_config}
 
 
 def read_model_config(fields: Fields) -> ModelConfig:

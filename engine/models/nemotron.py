@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from engine.checkpoints.fields import Fields
-from engine.models.config import Activation, ModelConfig, read_decoder
+from engine.config.fields import Fields
+from engine.config.model import Activation, ModelConfig, read_decoder
 
 
-def describe(fields: Fields) -> ModelConfig:
+def read_config(fields: Fields) -> ModelConfig:
     fields.choice("hidden_act", ("relu2",), "relu2")
-    config = read_decoder(fields, activation=Activation.RELU2, eps_key="norm_eps", rotary_share=0.5)
+    config = read_decoder(fields, activation=Activation.RELU2, eps_key="norm_eps", rotary_factor=0.5)
     return replace(config, centered_norm=True)

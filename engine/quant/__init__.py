@@ -11,7 +11,7 @@ __all__ = ["QuantAlgo", "quantize_fp8_rowwise"]
 
 
 def __getattr__(name: str) -> Any:
-    # Loaded on first use: the command's help names the algorithms, and must work without torch.
+    # Imported on first use: `--help` imports this package, and must work without torch.
     if name == "quantize_fp8_rowwise":
         from engine.quant.rowwise import quantize_fp8_rowwise
 

@@ -1,12 +1,12 @@
 """The FP4 (E2M1) number formats, and the layout in which the engine keeps FP4 weights.
 
-A published weight pairs neighbours in a byte, the even one in the low nibble. `repack_*` turn it into three
-tensors that suit the kernel, with the same number of bytes but for one float a row:
+A published weight packs two neighbouring values into a byte, the even one in the low nibble. `repack_*` turn
+it into three tensors that suit the kernel, and add only one float per row:
 
-- `codes` `[..., N, K/2]`: byte `j` of a group pairs value `j` with value `j + group/2`, so that the low and
-  the high nibbles each meet a contiguous piece of the input;
+- `codes` `[..., N, K/2]`: byte `j` of a group holds values `j` and `j + group/2`, so that the low and the
+  high nibbles each multiply a contiguous slice of the input;
 - `group_scales` `[..., K/group, N]`, one byte each, transposed so that a tile's scales are aligned;
-- `row_scale` `[..., N]`, float32, which multiplies the product.
+- `row_scale` `[..., N]`, float32, which multiplies the matmul's result.
 """
 
 import torch
@@ -19,7 +19,7 @@ MXFP4_GROUP = 32
 NVFP4_GROUP = 16
 E8M0_BIAS = 127
 E8M0_NAN = 255
-# W4A8 multiplies a row's weights by this as it turns them into FP8, which puts the largest at 384.
+# W4A8 multiplies weights by this before it casts them to FP8, so that the largest, 6, becomes 384.
 W4A8_GAIN = 64.0
 
 _MAGNITUDES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
@@ -34,7 +34,7 @@ def repack_mxfp4(blocks: Tensor, exponents: Tensor) -> tuple[Tensor, Tensor, Ten
     relative = E8M0_BIAS - (largest - exponents).clamp_max(E8M0_BIAS)
     row_scale = (largest.squeeze(-1).float() - E8M0_BIAS).exp2()
     codes = torch.empty_like(blocks)
-    # An expert at a time, since a whole layer's temporaries would take gigabytes.
+    # One expert at a time, since temporaries for a whole layer would take gigabytes.
     for expert, expert_blocks in enumerate(blocks):
         codes[expert] = _pair_halves(expert_blocks)
     return codes.flatten(-2), relative.mT.contiguous(), row_scale
@@ -48,7 +48,7 @@ def repack_nvfp4(weight: Tensor, scales: Tensor, outer_scale: Tensor) -> tuple[T
 
 
 def unpack_fp4(codes: Tensor, group_scales: Tensor) -> Tensor:
-    """Return a repacked weight as float32 `[..., N, K]`, still without its row scale."""
+    """Return a repacked weight as float32 `[..., N, K]`, not yet multiplied by its row scale."""
     groups = torch.unflatten(codes, -1, (group_scales.shape[-2], -1))
     magnitudes = torch.tensor(_MAGNITUDES, device=codes.device)
     values = torch.cat([magnitudes, -magnitudes])[torch.cat([groups & 15, groups >> 4], -1).int()]

@@ -1,4 +1,4 @@
-"""The FP8 number format. A stored scale multiplies: value = code * scale."""
+"""The FP8 (E4M3) number format. A "code" is the stored FP8 number: value = code * scale."""
 
 import torch
 from torch import Tensor

@@ -8,7 +8,7 @@ from torch import Tensor
 from engine.errors import EngineError
 from engine.quant.fp8 import FP8_DTYPE, fp8_scale, to_fp8
 
-# Values in a block of `row_blocks`.
+# The number of values in each block of `row_blocks`.
 _CPU_BLOCK, _GPU_BLOCK = 1 << 17, 1 << 24
 
 
@@ -36,10 +36,10 @@ def quantize_fp8_rowwise(weight: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def row_blocks(weight: Tensor) -> Iterator[slice]:
-    """Cut a weight into runs of rows, to be quantized one after another.
+    """Split a weight into blocks of rows, to be quantized one at a time.
 
-    Whole weights in float32 would take many times their codes' room, and on a CPU the holes that they leave
-    in the heap, layer after layer, add up to more than the unquantized model.
+    A float32 copy of a whole weight is four times the size of the result. On a CPU, such copies also fragment
+    the heap until it is larger than the unquantized model.
     """
     step = max((_GPU_BLOCK if weight.is_cuda else _CPU_BLOCK) // weight.shape[1], 1)
     return (slice(start, start + step) for start in range(0, len(weight), step))

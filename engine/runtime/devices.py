@@ -1,4 +1,4 @@
-"""The device that a model runs on, and its SM."""
+"""The device that a model runs on, and its SM: the CUDA compute capability, such as 90 for an H100."""
 
 import importlib.util
 

@@ -1,5 +1,6 @@
-"""`engine.LLM`, the face of the language models."""
+"""`engine.LLM`, the public interface to the language models."""
 
+import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
@@ -11,16 +12,16 @@ from typing import Any, Literal, Unpack, overload
 import torch
 from torch import Tensor
 
-from engine.checkpoints.folder import Checkpoint, parse_dtype
+from engine.checkpoints.checkpoint import Checkpoint, parse_dtype
 from engine.checkpoints.hub import resolve_folder
 from engine.errors import EngineError
-from engine.runtime.chat import Messages
+from engine.runtime.chat_template import Messages
 from engine.runtime.devices import resolve_device, sm_of
+from engine.runtime.generation_loop import GenerationLoop
+from engine.runtime.kernel_plan import PlanOptions, plan_for
 from engine.runtime.loader import load_decoder
-from engine.runtime.parallel import Ranks, device_of_rank
-from engine.runtime.plan import Options, plan_for
-from engine.runtime.request import Request, RequestOptions, read_request, token_ids
-from engine.runtime.runner import Runner
+from engine.runtime.sampling_params import SamplingOptions, SamplingParams
+from engine.runtime.tensor_parallel import TensorParallel, device_of_rank
 from engine.runtime.tokenizer import TOKENIZER_FILE, Tokenizer
 
 # Text, token ids, or a conversation for the chat template.
@@ -29,7 +30,7 @@ Prompt = str | Sequence[int] | Messages
 
 @dataclass(frozen=True)
 class Completion:
-    """What followed one prompt, without the token that stopped it. With no tokenizer there is no text."""
+    """One prompt's output, without the stop token. `text` is empty if the model has no tokenizer."""
 
     text: str
     token_ids: list[int]
@@ -39,9 +40,8 @@ class Completion:
 class LLM:
     """A language model from a published checkpoint, a converted one, a built engine or a hub name.
 
-    `device` defaults to the GPU if there is one, and `dtype` to the checkpoint's.
-    `docs/engine/language-models.md` describes
-    the other options. Whatever is wrong with the folder or the options raises `EngineError`.
+    `device` defaults to the GPU if there is one, and `dtype` to the checkpoint's. A bad folder or option
+    raises `EngineError`. `docs/engine/language-models.md` describes the other options.
     """
 
     def __init__(
@@ -60,47 +60,53 @@ class LLM:
         self.device = resolve_device(device_of_rank(device) if tensor_parallel else device)
         checkpoint = Checkpoint.open(model)
         self.dtype = checkpoint.dtype if dtype is None else parse_dtype(dtype)
-        options = Options(quantize_activations, fp8_kv_cache, use_custom_cublas_mm)
+        options = PlanOptions.parse(
+            {
+                "quantize_activations": quantize_activations,
+                "fp8_kv_cache": fp8_kv_cache,
+                "use_custom_cublas_mm": use_custom_cublas_mm,
+            }
+        )
         self.plan = plan_for(checkpoint, sm_of(self.device), options)
         self._config, self._stop_token_ids = checkpoint.config, frozenset(checkpoint.stop_token_ids)
         self._folder = checkpoint.folder
         if tokenizer is not None:
-            # Read at once, so that a wrong one is refused before the weights take minutes.
+            # Read it first, so that a wrong tokenizer fails before the weights take minutes to load.
             self._tokenizer = Tokenizer(resolve_folder(tokenizer))
-        self._has_text = tokenizer is not None or (self._folder / TOKENIZER_FILE).exists()
-        ranks = Ranks.join(self.device) if tensor_parallel else Ranks()
+        self._has_tokenizer = tokenizer is not None or (self._folder / TOKENIZER_FILE).exists()
+        parallel = TensorParallel.join(self.device) if tensor_parallel else TensorParallel()
         try:
             decoder = load_decoder(
-                checkpoint, self.plan, self.dtype, self.device, ranks, random_weights=random_weights
+                checkpoint, self.plan, self.dtype, self.device, parallel, random_weights=random_weights
             )
         except torch.OutOfMemoryError as error:
             raise EngineError(f"{model}: the weights do not fit on {self.device}. {error}") from None
-        self._runner = Runner(decoder, ranks)
+        self._loop = GenerationLoop(decoder, parallel)
 
     def logits(self, input_ids: Tensor | Sequence[Sequence[int]]) -> Tensor:
         """Return float32 `[batch, length, vocabulary]`, on the model's device, for ids `[batch, length]`."""
         rows = _as_list(input_ids)
         if not rows or not all(_is_list(row) and len(row) == len(rows[0]) for row in rows):
             raise EngineError("input_ids must have the shape [batch, length]")
-        logits = self._runner.logits([self._checked(row, 0) for row in rows])
+        logits = self._loop.logits([self._check_prompt(row, 0) for row in rows])
         return logits.view(len(rows), -1, logits.shape[1])
 
     @overload
-    def generate(self, prompt: Prompt, **options: Unpack[RequestOptions]) -> Completion: ...  # type: ignore[overload-overlap]
+    def generate(self, prompt: Prompt, **options: Unpack[SamplingOptions]) -> Completion: ...  # type: ignore[overload-overlap]
     @overload
-    def generate(self, prompt: Sequence[Prompt], **options: Unpack[RequestOptions]) -> list[Completion]: ...
-    def generate(self, prompt: Any, **options: Unpack[RequestOptions]) -> Completion | list[Completion]:
+    def generate(self, prompt: Sequence[Prompt], **options: Unpack[SamplingOptions]) -> list[Completion]: ...
+    def generate(self, prompt: Any, **options: Unpack[SamplingOptions]) -> Completion | list[Completion]:
         """Continue one prompt, or a list of them as one batch. Greedy unless the options say otherwise."""
         items = [prompt] if isinstance(prompt, str) else _as_list(prompt)
         is_batch = not isinstance(prompt, str) and all(isinstance(i, str) or _is_list(i) for i in items)
-        request = read_request(options)
-        stops = self._stops(request)
-        batch = [self._encode(each, request.max_new_tokens) for each in (items if is_batch else [prompt])]
+        params = SamplingParams.parse(options)
+        stops = self._stop_tokens(params)
+        batch = [self._encode(each, params.max_new_tokens) for each in (items if is_batch else [prompt])]
         if not batch:
             return []
         outputs: list[list[int]] = [[] for _ in batch]
         running = set(range(len(batch)))
-        with closing(self._runner.tokens(batch, request)) as steps:
+        with closing(self._loop.tokens(batch, params)) as steps:
             for tokens in steps:
                 running = {row for row in running if tokens[row] not in stops}
                 if not running:
@@ -113,12 +119,12 @@ class LLM:
         ]
         return completions if is_batch else completions[0]
 
-    def stream(self, prompt: Prompt, **options: Unpack[RequestOptions]) -> Iterator[str]:
+    def stream(self, prompt: Prompt, **options: Unpack[SamplingOptions]) -> Iterator[str]:
         """Yield the text that `generate` would give for one prompt, piece by piece."""
-        request = read_request(options)
-        stops = self._stops(request)
-        steps = self._runner.tokens([self._encode(prompt, request.max_new_tokens)], request)
-        return self._tokenizer.pieces(
+        params = SamplingParams.parse(options)
+        stops = self._stop_tokens(params)
+        steps = self._loop.tokens([self._encode(prompt, params.max_new_tokens)], params)
+        return self._tokenizer.decode_stream(
             takewhile(lambda token: token not in stops, (step[0] for step in steps))
         )
 
@@ -127,28 +133,31 @@ class LLM:
         return Tokenizer(self._folder)
 
     def _text(self, ids: list[int]) -> str:
-        return self._tokenizer.decode(ids) if self._has_text else ""
+        return self._tokenizer.decode(ids) if self._has_tokenizer else ""
 
-    def _stops(self, request: Request) -> frozenset[int]:
-        return self._stop_token_ids if request.stop_token_ids is None else request.stop_token_ids
+    def _stop_tokens(self, params: SamplingParams) -> frozenset[int]:
+        return self._stop_token_ids if params.stop_token_ids is None else params.stop_token_ids
 
     def _encode(self, prompt: Any, new_tokens: int) -> list[int]:
         if isinstance(prompt, str):
-            return self._checked(self._tokenizer.encode(prompt), new_tokens)
+            return self._check_prompt(self._tokenizer.encode(prompt), new_tokens)
         items = _as_list(prompt)
         is_chat = bool(items) and isinstance(items[0], Mapping)
-        return self._checked(self._tokenizer.encode_chat(items) if is_chat else items, new_tokens)
+        return self._check_prompt(self._tokenizer.encode_chat(items) if is_chat else items, new_tokens)
 
-    def _checked(self, prompt: Sequence[Any], new_tokens: int) -> list[int]:
+    def _check_prompt(self, prompt: Sequence[Any], new_tokens: int) -> list[int]:
         limit, vocabulary = self._config.max_positions, self._config.vocab_size
         if len(prompt) + new_tokens > limit:
             raise EngineError(
                 f"{len(prompt)} prompt tokens and {new_tokens} new ones exceed the model's {limit} positions"
             )
-        ids = token_ids(prompt)
+        try:
+            ids = list(map(operator.index, prompt))
+        except TypeError as error:
+            raise EngineError(f"token ids must be a list of whole numbers: {error}") from None
         if not ids:
             raise EngineError("a prompt is empty")
-        # On a GPU, a token outside the table would end the CUDA context.
+        # On a GPU, an index outside the embedding table would break the CUDA context for good.
         for token in (min(ids), max(ids)):
             if not 0 <= token < vocabulary:
                 raise EngineError(f"token {token} is outside the model's vocabulary of {vocabulary}")

@@ -1,4 +1,4 @@
-"""Assembles a decoder from packed modules, as a plan says."""
+"""Loads a checkpoint's weights into a decoder, with the kernels that the plan chose."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,61 +6,61 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from engine.checkpoints.folder import Checkpoint
-from engine.checkpoints.layout import OUTPUT_DIMS, Module, modules_of
+from engine.checkpoints.checkpoint import Checkpoint
 from engine.checkpoints.random_weights import random_tensors
 from engine.checkpoints.repack import repack
+from engine.checkpoints.tensor_specs import OUTPUT_DIMS, ModuleSpec, module_specs
+from engine.config.model import ModelConfig
 from engine.kernels.support import Feature
 from engine.layers.attention import Attention
 from engine.layers.experts import Experts
-from engine.layers.linear import DenseLinear, Fp8Linear, JoinedLinear, Linear, Nvfp4Linear, join
+from engine.layers.linear import DenseLinear, Fp8Linear, Linear, Nvfp4Linear, UnfusedLinear, join
 from engine.layers.mlp import Mlp
 from engine.layers.norm import Norm
-from engine.models.config import ModelConfig
 from engine.models.decoder import Block, Decoder
 from engine.quant.algo import QuantAlgo
 from engine.quant.fp8 import FP8_DTYPE
-from engine.runtime.parallel import Ranks
-from engine.runtime.plan import Plan
+from engine.runtime.kernel_plan import KernelPlan
+from engine.runtime.tensor_parallel import TensorParallel
 
 Tensors = dict[str, Tensor]
 
 
 def load_decoder(
     checkpoint: Checkpoint,
-    plan: Plan,
+    plan: KernelPlan,
     dtype: torch.dtype,
     device: torch.device,
-    ranks: Ranks,
+    parallel: TensorParallel,
     *,
     random_weights: bool = False,
 ) -> Decoder:
-    """Load a module at a time, so that memory never holds much more than the finished model."""
-    ranks.check(checkpoint.config, checkpoint.quant)
+    """Load one module at a time, so that peak memory stays close to the size of the loaded model."""
+    parallel.check(checkpoint.config, checkpoint.quant)
     generator = torch.Generator(device).manual_seed(0)
-    listed = modules_of(checkpoint.config, checkpoint.quant) if random_weights else checkpoint.modules
+    listed = module_specs(checkpoint.config, checkpoint.quant) if random_weights else checkpoint.modules
 
-    def read(module: Module) -> Tensors:
+    def read(module: ModuleSpec) -> Tensors:
         if random_weights:
             tensors = random_tensors(module, dtype, generator)
         else:
             tensors = checkpoint.read(module, dtype, device)
             tensors = tensors if checkpoint.packed else repack(module.algo, tensors)
-        return ranks.share(module.name, tensors)
+        return parallel.split(module.name, tensors)
 
     modules = {module.name: module for module in listed}
-    return Assembler(checkpoint.config, plan, dtype, modules, read).decoder(ranks)
+    return DecoderBuilder(checkpoint.config, plan, dtype, modules, read).decoder(parallel)
 
 
 @dataclass(frozen=True)
-class Assembler:
+class DecoderBuilder:
     config: ModelConfig
-    plan: Plan
+    plan: KernelPlan
     dtype: torch.dtype
-    modules: dict[str, Module]
-    read: Callable[[Module], Tensors]
+    modules: dict[str, ModuleSpec]
+    read: Callable[[ModuleSpec], Tensors]
 
-    def decoder(self, ranks: Ranks) -> Decoder:
+    def decoder(self, parallel: TensorParallel) -> Decoder:
         embedding = self._tensors("model.embed_tokens.")
         head = self._tensors("lm_head.") if "lm_head." in self.modules else embedding
         return Decoder(
@@ -71,14 +71,14 @@ class Assembler:
             ],
             final_norm=self._norm("model.norm."),
             head=self._layer(None, head),
-            kv_heads=self.config.kv_heads // ranks.size,
-            all_reduce=ranks.all_reduce,
+            kv_heads=self.config.kv_heads // parallel.size,
+            all_reduce=parallel.all_reduce,
             cache_dtype=FP8_DTYPE if Feature.FP8_KV_CACHE in self.plan.kernels else self.dtype,
         )
 
     def _block(self, prefix: str, window: int) -> Block:
         extras = self._tensors(f"{prefix}self_attn.")
-        # A checkpoint with no scales for its cache gets 1, which keeps values from 0.002 to 448.
+        # With no stored KV cache scales, use 1, for which FP8 covers 0.002 to 448.
         scales = extras if Feature.FP8_KV_CACHE in self.plan.kernels else {}
         attention = Attention(
             qkv=self._linear([f"{prefix}self_attn.{name}_proj." for name in "qkv"]),
@@ -103,7 +103,7 @@ class Assembler:
                 router=self._linear([f"{prefix}router."]),
                 gate_up=self._tensors(f"{prefix}experts.gate_up_proj_"),
                 down=self._tensors(f"{prefix}experts.down_proj_"),
-                chosen=self.config.experts_per_token,
+                top_k=self.config.experts_per_token,
                 activation=activation,
                 fp8_inputs=self.plan.quantize_activations,
                 sm=self.plan.sm,
@@ -118,12 +118,12 @@ class Assembler:
         return Norm(gain, tensors.get("bias"), self.config.norm_eps, self.plan.sm)
 
     def _linear(self, names: Sequence[str], interleave: bool = False) -> Linear:
-        """Join layers that read one input: into one product, if they quantize it alike."""
+        """Fuse layers that read the same input into one matmul, if they are quantized the same way."""
         algos, parts = [self.modules[name].algo for name in names], [self._tensors(name) for name in names]
         if len(parts) == 1:
             return self._layer(algos[0], parts[0])
         if len(set(algos)) > 1 or len({float(part.get("input_scale", 1)) for part in parts}) > 1:
-            return JoinedLinear(list(map(self._layer, algos, parts)), interleave, self.plan.sm)
+            return UnfusedLinear(list(map(self._layer, algos, parts)), interleave, self.plan.sm)
         fused = dict(parts[0])
         for key in OUTPUT_DIMS.keys() & fused.keys():
             fused[key] = join([part[key] for part in parts], OUTPUT_DIMS[key], interleave)

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import tokenizers
+from tokenizers.decoders import DecodeStream
 
-from engine.checkpoints.fields import read_text
+from engine.config.fields import read_text
 from engine.errors import EngineError
-from engine.runtime.chat import Messages, render_chat
+from engine.runtime.chat_template import Messages, render_chat
 
 TOKENIZER_FILE = "tokenizer.json"
 
@@ -22,9 +23,9 @@ class Tokenizer:
         text = read_text(path)
         try:
             self._tokenizer = tokenizers.Tokenizer.from_str(text)
-        except Exception as error:  # The library raises nothing narrower.
+        except Exception as error:  # tokenizers raises plain Exception.
             raise EngineError(f"{path}: not a tokenizer: {error}") from None
-        # Settings left in the file from training would cut or pad a prompt without a word.
+        # The file may keep training settings that would silently truncate or pad a prompt.
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
 
@@ -38,23 +39,21 @@ class Tokenizer:
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self._tokenizer.decode(list(tokens)))
 
-    def pieces(self, tokens: Iterable[int]) -> Iterator[str]:
+    def decode_stream(self, tokens: Iterable[int]) -> Iterator[str]:
         """Yield text as `tokens` arrive, holding back a character until all of its bytes are there."""
-        seen: list[int] = []
-        # Some tokenizers write a token differently at the start, so each is decoded after the last piece.
-        context = shown = 0
-
-        def fresh() -> str:
-            return self.decode(seen[context:])[len(self.decode(seen[context:shown])) :]
-
+        stream, seen, length = DecodeStream(skip_special_tokens=True), [], 0
         for token in tokens:
             seen.append(token)
-            piece = fresh()
-            if piece and not piece.endswith("\ufffd"):
-                context, shown = shown, len(seen)
+            try:
+                piece = stream.step(self._tokenizer, token)
+            except Exception:  # An invalid byte changed earlier text. The rest is yielded at the end.
+                continue
+            if piece:
+                length += len(piece)
                 yield piece
-        if piece := fresh():
-            yield piece
+        # DecodeStream has no flush, and keeps a last character that was never completed.
+        if rest := self.decode(seen)[length:]:
+            yield rest
 
     def encode_chat(self, messages: Messages) -> list[int]:
         """Return the tokens of a conversation, up to where the assistant's answer begins."""

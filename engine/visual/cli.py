@@ -2,14 +2,15 @@
 
 import argparse
 import json
-import math
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
+from pydantic import Field, FiniteFloat, PositiveInt, TypeAdapter, ValidationError
+
+from engine.config.validation import explain
 from engine.errors import EngineError
 from engine.quant.algo import QuantAlgo
 from engine.visual.config import ALGORITHMS, QuantConfig
@@ -18,7 +19,7 @@ from engine.visual.families import family_named
 if TYPE_CHECKING:
     from engine.visual.generation import Request
 
-# Options that every family's pipeline takes under the same name, if it takes them at all.
+# Options that have the same name in every pipeline that supports them.
 _PIPELINE_OPTIONS = (
     "negative_prompt",
     "height",
@@ -75,7 +76,7 @@ def _add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentPar
         choices=("model", "sequential"),
         help="keep components, or layers, on the CPU until they run",
     )
-    parser.add_argument("--seed", type=_seed, default=0)
+    parser.add_argument("--seed", type=_number(Annotated[int, Field(ge=0, lt=1 << 64)]), default=0)
     parser.add_argument(
         "--two_stage", action="store_true", help="LTX-2: draft at half size, upsample and refine"
     )
@@ -83,8 +84,8 @@ def _add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentPar
     group = parser.add_argument_group("pipeline options", "Each defaults to the pipeline's own value.")
     group.add_argument("--negative_prompt")
     for option in ("height", "width", "num_frames", "num_inference_steps"):
-        group.add_argument(f"--{option}", type=_count, metavar="N")
-    group.add_argument("--guidance_scale", type=_finite)
+        group.add_argument(f"--{option}", type=_number(PositiveInt), metavar="N")
+    group.add_argument("--guidance_scale", type=_number(FiniteFloat))
     group.add_argument(
         "--set",
         type=_setting,
@@ -114,7 +115,7 @@ def _generate(args: argparse.Namespace) -> Path:
 
     fields = next(iter(transformer_folders(args.model_dir).values()))
     request = _request(args, args.prompt)
-    video = family_named(fields.text("_class_name")).video and request.options.get("num_frames") != 1
+    video = family_named(fields.get("_class_name", str)).video and request.options.get("num_frames") != 1
     check_output(args.output, video=video)
     config = _quant_config(args, saved_algo(fields))
     save(generate(_load(args, config), request), args.output)
@@ -144,7 +145,8 @@ def _load(args: argparse.Namespace, config: QuantConfig | None) -> Any:
 
     device = resolve_device(args.device)
     if args.offload is None:
-        return load_pipeline(args.model_dir, config, device=device)
+        # The command runs no other thread on the GPU, so a CUDA graph is safe.
+        return load_pipeline(args.model_dir, config, device=device, cuda_graph=True)
     if device.type != "cuda":
         raise EngineError("--offload needs a GPU to run on")
     pipeline = load_pipeline(args.model_dir, config)
@@ -173,33 +175,27 @@ def _request(args: argparse.Namespace, prompt: str) -> "Request":
 
 
 def _path(text: str) -> Path:
-    # A shell leaves the tilde of `--output=~/a.png` alone. Unlike pathlib's, this one cannot raise.
+    # A shell does not expand the tilde in `--output=~/a.png`. Unlike pathlib's, this function never raises.
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
-def _finite(text: str) -> float:
-    with suppress(ValueError):
-        if math.isfinite(number := float(text)):
-            return number
-    raise argparse.ArgumentTypeError(f"expected a finite number, not {text[:80]!r}")
+def _number(kind: Any) -> Callable[[str], Any]:
+    """Return an argparse type that validates its text as the pydantic type `kind`."""
 
+    def parse(text: str) -> Any:
+        try:
+            return TypeAdapter(kind).validate_python(text)
+        except ValidationError as errors:
+            raise argparse.ArgumentTypeError(explain(errors, "the value")) from None
 
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
-    return int(text)
-
-
-def _seed(text: str) -> int:
-    if not text.isdecimal() or int(text) >= 1 << 64:
-        raise argparse.ArgumentTypeError(f"expected a whole number from 0 to 2**64 - 1, not {text!r}")
-    return int(text)
+    return parse
 
 
 def _setting(text: str) -> tuple[str, Any]:
     name, _, value = text.partition("=")
+    finite = _number(FiniteFloat)
     try:
-        return name.strip(), json.loads(value, parse_float=_finite, parse_constant=_finite)
+        return name.strip(), json.loads(value, parse_float=finite, parse_constant=finite)
     except (ValueError, RecursionError):
         raise argparse.ArgumentTypeError(
             f"""expected NAME=JSON, such as frame_rate=24 or 'prompt_2="a cat"', not {text[:80]!r}"""

@@ -1,4 +1,4 @@
-"""The same prompts in bfloat16 and quantized, and the report on both."""
+"""`visual compare`: generates each prompt in bfloat16 and quantized, and writes a report."""
 
 import gc
 import json
@@ -10,10 +10,11 @@ from typing import Any
 import jinja2
 import torch
 
+from engine.atomic_write import atomic_write
 from engine.visual.config import QuantConfig
 from engine.visual.generation import Request, generate
-from engine.visual.measuring import Run, measure, quality
-from engine.visual.media import prepare_folder, save, side_by_side, writing
+from engine.visual.media import prepare_folder, save, side_by_side
+from engine.visual.metrics import TimedRun, measure, quality
 
 _REPORT_VERSION = 1
 # Enough to load every kernel that the timed run will use.
@@ -71,10 +72,10 @@ def compare(
 ) -> None:
     """Write `report.html`, `report.json` and the outputs into `folder`.
 
-    `load` gives the pipeline for a config, and in bfloat16 for None. One is in memory at a time.
+    `load` returns the pipeline for a config, or in bfloat16 for None. Only one is in memory at a time.
     """
     prepare_folder(folder)
-    # Quantized first: a wrong config then fails before any time is spent.
+    # Run the quantized model first, so that a wrong config fails at once.
     model, quantized = _run_all(load(config), requests, device)
     gc.collect()
     _, baseline = _run_all(load(None), requests, device)
@@ -94,18 +95,20 @@ def compare(
     page = jinja2.Template(_PAGE, autoescape=True, undefined=jinja2.StrictUndefined).render(
         report, costs=_COSTS
     )
-    with writing(folder):
-        (folder / "report.json").write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
-        (folder / "report.html").write_text(page, encoding="utf-8")
+    for name, text in (("report.json", json.dumps(report, indent=2) + "\n"), ("report.html", page)):
+        with atomic_write(folder / name) as draft:
+            draft.write_text(text, encoding="utf-8")
 
 
-def _run_all(pipeline: Any, requests: Sequence[Request], device: torch.device) -> tuple[str, list[Run]]:
+def _run_all(pipeline: Any, requests: Sequence[Request], device: torch.device) -> tuple[str, list[TimedRun]]:
     first = requests[0]
     generate(pipeline, replace(first, options={**first.options, "num_inference_steps": _WARM_UP_STEPS}))
     return str(pipeline.name_or_path), [measure(pipeline, request, device) for request in requests]
 
 
-def _result(number: int, request: Request, baseline: Run, quantized: Run, folder: Path) -> dict[str, Any]:
+def _result(
+    number: int, request: Request, baseline: TimedRun, quantized: TimedRun, folder: Path
+) -> dict[str, Any]:
     suffix = ".webp" if len(baseline.media.frames) > 1 else ".png"
     outputs = {
         "bfloat16": baseline.media,

@@ -7,23 +7,23 @@ from engine.errors import EngineError
 
 @dataclass(frozen=True)
 class Family:
-    """One transformer class.
+    """One diffusers transformer class.
 
-    Only linear layers inside `blocks` are quantized, less those that match `kept`. What lies outside
-    (embedders, the output projection) is little of the work, and every token passes through it. diffusers
-    also casts activations to the type of those modules' parameters, which must therefore not be FP8.
+    The linear layers inside `blocks` are quantized, except those that match `excluded`. The embedders and the
+    output projection are not: they do little of the work, and their error would reach every token. diffusers
+    also casts activations to their parameters' dtype, which must therefore not be FP8.
 
-    Each of `shared_inputs` names layers of one block that read the same tensor.
+    Each entry of `shared_inputs` names layers of one block that read the same tensor.
 
-    `replayed` is for a class whose step can be a CUDA graph, and has so many small kernels that it pays.
+    `supports_cuda_graph` is set if a step can be captured, and has enough small kernels to gain from it.
     """
 
     class_name: str
     blocks: tuple[str, ...]
     shared_inputs: tuple[tuple[str, ...], ...]
-    kept: tuple[str, ...] = ()
+    excluded: tuple[str, ...] = ()
     video: bool = False
-    replayed: bool = False
+    supports_cuda_graph: bool = False
 
 
 def _qkv(attention: str) -> tuple[str, ...]:
@@ -43,8 +43,8 @@ FLUX1 = Family(
     blocks=("transformer_blocks", "single_transformer_blocks"),
     shared_inputs=(("proj_mlp", *_qkv("attn")), _added_qkv("attn")),
     # An IP-Adapter's projections live in the attention processor.
-    kept=("*.processor",),
-    replayed=True,
+    excluded=("*.processor",),
+    supports_cuda_graph=True,
 )
 FLUX2 = Family(
     "Flux2Transformer2DModel",
@@ -61,8 +61,8 @@ LTX2 = Family(
         *map(_qkv, ("attn1", "audio_attn1")),
         *map(_kv, ("attn2", "audio_attn2", "audio_to_video_attn", "video_to_audio_attn")),
     ),
-    # One output a head: nothing to gain, and its error would scale the whole head.
-    kept=("*.to_gate_logits",),
+    # It has one output for each head: quantizing gains nothing, and its error would scale the whole head.
+    excluded=("*.to_gate_logits",),
     video=True,
 )
 COSMOS3 = Family(

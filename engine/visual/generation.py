@@ -1,4 +1,4 @@
-"""One prompt through a diffusers pipeline of any supported family."""
+"""Runs one prompt through a diffusers pipeline of any supported family."""
 
 import inspect
 import math
@@ -15,10 +15,10 @@ from engine.errors import EngineError
 from engine.visual.media import Media
 
 _UPSAMPLER = "latent_upsampler"
-# Wan's pipeline takes no frame rate: this is the one that it was trained at.
+# Wan's pipeline has no frame rate argument. It was trained at 16 frames a second.
 _DEFAULT_FPS = 16
 _RATE_ARGUMENTS = ("frame_rate", "fps")
-# These make a request one prompt with one result.
+# Users cannot set these: a request always has one prompt and one result.
 _OWN_ARGUMENTS = (
     "prompt",
     "generator",
@@ -48,7 +48,7 @@ class Request:
 
 
 def check_request(request: Request, pipeline_class: Any) -> None:
-    """Raise EngineError for what can be known to be wrong before any weight is read."""
+    """Raise EngineError for the mistakes that can be found before any weight is read."""
     known = [name for name in _defaults(pipeline_class) if name not in _OWN_ARGUMENTS]
     for name, value in request.options.items():
         if name not in known:
@@ -73,7 +73,7 @@ def generate(pipeline: Any, request: Request) -> Media:
     except (EngineError, torch.OutOfMemoryError):
         raise
     except (ValueError, TypeError, AttributeError, ArithmeticError, RuntimeError) as error:
-        # A pipeline checks few of its arguments, and the rest fail wherever they are first used.
+        # A pipeline validates few of its arguments. A wrong one can raise any of these where it is used.
         given = ", ".join(f"{name}={value!r}" for name, value in request.options.items()) or "its defaults"
         raise EngineError(f"{type(pipeline).__name__} failed with {given}: {error}") from error
     settings = defaults | arguments

@@ -1,4 +1,4 @@
-"""Reading a diffusers folder, and quantizing each weight as it is read."""
+"""Loads a diffusers folder, quantizing each weight as it is read."""
 
 import os
 import re
@@ -13,19 +13,19 @@ from accelerate import init_empty_weights
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from engine.checkpoints.fields import Fields
-from engine.checkpoints.folder import check_scale, parse_dtype
-from engine.checkpoints.layout import FP8, Module, Spec, check_tensors
+from engine.checkpoints.checkpoint import check_scale, parse_dtype
 from engine.checkpoints.shards import Shards
+from engine.checkpoints.tensor_specs import FP8, ModuleSpec, TensorSpec, check_tensors
+from engine.config.fields import Fields
 from engine.errors import EngineError
-from engine.layers.rowwise_linear import RowwiseLinear
 from engine.quant.algo import QuantAlgo
 from engine.runtime.devices import resolve_device
 from engine.visual import saved_format
 from engine.visual.config import QuantConfig
 from engine.visual.families import FAMILIES, family_named
 from engine.visual.per_tensor_linear import PerTensorLinear
-from engine.visual.swapping import chosen_layers, finish, quantized_layer
+from engine.visual.quantization import finish_quantizing, layers_to_quantize, quantized_layer
+from engine.visual.rowwise_linear import RowwiseLinear
 
 _WEIGHTS_STEM = "diffusion_pytorch_model"
 _PIPELINE_INDEX = "model_index.json"
@@ -39,34 +39,35 @@ def load_transformer(
     *,
     device: str | torch.device = "cpu",
     dtype: str | torch.dtype = torch.bfloat16,
+    cuda_graph: bool = False,
 ) -> Any:
-    """Return the transformer in `folder`, which is its own or its pipeline's, quantized on `device`.
+    """Load the transformer from its own folder or its pipeline's, quantized on `device`.
 
-    Only one unquantized weight is in memory at a time. Without `quant_config`, the transformer is as it was
-    saved, quantized or not.
+    Only one unquantized weight is in memory at a time. Without `quant_config`, the transformer is loaded as
+    it was saved, quantized or not. See `quantize` for `cuda_graph`.
     """
-    path = _existing(folder)
+    path = _existing_folder(folder)
     if (path / _PIPELINE_INDEX).exists():
         path /= "transformer"
     fields = Fields.read(path / "config.json")
-    config, stored = _resolve_config(path, fields, quant_config)
+    config, prequantized = _resolve_config(path, fields, quant_config)
     shards = Shards(path, stem=_WEIGHTS_STEM)
     model = _empty_model(path, fields, shards)
-    reader = _Reader(path, shards, model, resolve_device(device), parse_dtype(dtype))
-    chosen = set(chosen_layers(model, config)) if config else set()
-    reader.check(config.quant_algo if config and stored else None)
+    reader = _WeightReader(path, shards, model, resolve_device(device), parse_dtype(dtype))
+    chosen = set(layers_to_quantize(model, config)) if config else set()
+    reader.check(config.quant_algo if config and prequantized else None)
 
     for name, module in list(model.named_modules()):
-        if config and name in chosen and name in reader.coded:
-            model.set_submodule(name, reader.coded_layer(name, module))
-        elif config and name in chosen and not stored:
-            model.set_submodule(name, reader.quantizing(name, module, config.quant_algo))
+        if config and name in chosen and name in reader.fp8_layers:
+            model.set_submodule(name, reader.load_fp8_layer(name, module))
+        elif config and name in chosen and not prequantized:
+            model.set_submodule(name, reader.load_and_quantize(name, module, config.quant_algo))
         else:
             module.load_state_dict(reader.tensors(name, module), strict=False, assign=True)
     if config:
-        # What a checkpoint left unquantized stays on record when the model is saved again.
-        left = sorted(chosen - reader.coded) if stored else []
-        finish(model, replace(config, ignore=(*config.ignore, *left)))
+        # Add the layers that the checkpoint left unquantized to `ignore`, for when it is saved again.
+        skipped = sorted(chosen - reader.fp8_layers) if prequantized else []
+        finish_quantizing(model, replace(config, ignore=(*config.ignore, *skipped)), cuda_graph=cuda_graph)
     return model.to(reader.device).eval()
 
 
@@ -76,17 +77,20 @@ def load_pipeline(
     *,
     device: str | torch.device = "cpu",
     dtype: str | torch.dtype = torch.bfloat16,
+    cuda_graph: bool = False,
     **components: Any,
 ) -> Any:
     """Return the ordinary diffusers pipeline in `folder`, with its transformers from `load_transformer`.
 
     Further arguments go to the pipeline's `from_pretrained`.
     """
-    path = _existing(folder)
+    path = _existing_folder(folder)
     cls = pipeline_class(path)
     for name in transformer_folders(path):
         if name not in components:
-            components[name] = load_transformer(path / name, quant_config, device=device, dtype=dtype)
+            components[name] = load_transformer(
+                path / name, quant_config, device=device, dtype=dtype, cuda_graph=cuda_graph
+            )
     try:
         pipeline = cls.from_pretrained(
             str(path), dtype=parse_dtype(dtype), use_safetensors=True, **components
@@ -101,7 +105,7 @@ def load_pipeline(
 
 def transformer_folders(folder: str | os.PathLike[str]) -> dict[str, Fields]:
     """Return the config of each transformer of a pipeline, by the name of its folder. Wan 2.2 has two."""
-    path = _existing(folder)
+    path = _existing_folder(folder)
     names = [name for name, class_name in _components(path).items() if class_name in FAMILIES]
     if not names:
         raise EngineError(f"{path / _PIPELINE_INDEX}: has none of these transformers: {', '.join(FAMILIES)}")
@@ -110,10 +114,10 @@ def transformer_folders(folder: str | os.PathLike[str]) -> dict[str, Fields]:
 
 def pipeline_class(folder: str | os.PathLike[str]) -> Any:
     """Return the diffusers class of the pipeline in `folder`."""
-    # DiffusionPipeline.from_pretrained would find the class too, but it silently drops a component that
-    # it is given if the class calls that one optional, as Wan's does its transformer.
-    index = Fields.read(_existing(folder) / _PIPELINE_INDEX)
-    cls = getattr(diffusers, index.text("_class_name"), None)
+    # DiffusionPipeline.from_pretrained finds the class too, but silently drops a component passed to it if
+    # the class lists that component as optional, as Wan does its transformer.
+    index = Fields.read(_existing_folder(folder) / _PIPELINE_INDEX)
+    cls = getattr(diffusers, index.get("_class_name", str), None)
     if not isinstance(cls, type) or not issubclass(cls, diffusers.DiffusionPipeline):
         index.refuse("_class_name", f"names no pipeline of diffusers {diffusers.__version__}")
     return cls
@@ -128,7 +132,7 @@ def _components(path: Path) -> dict[str, str]:
     }
 
 
-def _existing(folder: str | os.PathLike[str]) -> Path:
+def _existing_folder(folder: str | os.PathLike[str]) -> Path:
     path = Path(folder).expanduser()
     if not path.is_dir():
         raise EngineError(f"{folder}: no such folder; `hf download NAME --local-dir FOLDER` fetches a model")
@@ -138,7 +142,7 @@ def _existing(folder: str | os.PathLike[str]) -> Path:
 def _resolve_config(
     path: Path, fields: Fields, quant_config: Mapping[str, Any] | QuantConfig | None
 ) -> tuple[QuantConfig | None, bool]:
-    """Return the config to load with, and whether the files hold codes already."""
+    """Return the config to load with, and whether the stored weights are already FP8."""
     asked = None if quant_config is None else QuantConfig.parse(quant_config)
     algo = saved_format.saved_algo(fields)
     if algo is None:
@@ -160,8 +164,8 @@ def _empty_model(path: Path, fields: Fields, shards: Shards) -> Any:
         raise EngineError(f"{path / 'config.json'}: {error}") from error
 
 
-class _Reader:
-    """A transformer's tensors, checked against the model and then copied to the device module by module."""
+class _WeightReader:
+    """Checks a transformer's stored tensors against the model, and copies them to the device by module."""
 
     def __init__(
         self, folder: Path, shards: Shards, model: Any, device: torch.device, dtype: torch.dtype
@@ -173,61 +177,60 @@ class _Reader:
         for name in model.state_dict():
             self._keys.setdefault(name.rpartition(".")[0], []).append(name)
         self._algo: QuantAlgo | None = None
-        # The linear layers whose weights are stored as FP8 codes.
-        self.coded = {
+        # The linear layers whose stored weights are FP8.
+        self.fp8_layers = {
             name
             for name, module in model.named_modules()
             if isinstance(module, nn.Linear) and self._shards.headers.get(f"{name}.weight", ("",))[0] in FP8
         }
 
     def check(self, algo: QuantAlgo | None) -> None:
-        """Raise unless the files hold just the model's tensors. `algo` is how they claim to be stored."""
-        if algo and not self.coded:
+        """Raise unless the files hold exactly the model's tensors, quantized with `algo`."""
+        if algo and not self.fp8_layers:
             raise EngineError(
                 f"{self._folder}: holds no FP8 weights; to quantize it, `dynamic` must be true, "
                 f"and config.json must have no {saved_format.KEY}"
             )
-        if self.coded and not algo:
+        if self.fp8_layers and not algo:
             raise EngineError(
-                f"{self._folder}: {min(self.coded)}.weight is FP8 already, and config.json does not say how: "
-                "give its quant_algo, with `dynamic` false"
+                f"{self._folder}: {min(self.fp8_layers)}.weight is FP8 already, and config.json does not say "
+                "how: give its quant_algo, with `dynamic` false"
             )
         self._algo = algo
-        specs = {name: Spec(tuple(tensor.shape)) for name, tensor in self._model.state_dict().items()}
-        for name in self.coded:
+        specs = {name: TensorSpec(tuple(tensor.shape)) for name, tensor in self._model.state_dict().items()}
+        for name in self.fp8_layers:
             shape = specs[f"{name}.weight"].shape
-            specs[f"{name}.weight"] = Spec(shape, FP8)
-            specs[f"{name}.weight_scale"] = Spec(() if algo == QuantAlgo.FP8 else shape[:1])
+            specs[f"{name}.weight"] = TensorSpec(shape, FP8)
+            specs[f"{name}.weight_scale"] = TensorSpec(() if algo == QuantAlgo.FP8 else shape[:1])
             if algo == QuantAlgo.FP8 and f"{name}.input_scale" in self._shards.headers:
-                specs[f"{name}.input_scale"] = Spec(())
+                specs[f"{name}.input_scale"] = TensorSpec(())
         obsolete = self._model._keys_to_ignore_on_load_unexpected or ()
         found = {
             name: header
             for name, header in self._shards.headers.items()
             if name in specs or not any(re.search(pattern, name) for pattern in obsolete)
         }
-        check_tensors(found, [Module("", specs, specs)], False, self._folder)
+        check_tensors(found, [ModuleSpec("", specs, specs)], False, self._folder)
 
     def tensors(self, name: str, module: nn.Module) -> dict[str, Tensor]:
-        """Return a module's own tensors as floats. Stored codes are multiplied out."""
+        """Return a module's own tensors as floats, dequantizing an FP8 weight."""
         tensors = {}
         for full_name in self._keys.get(name, ()):
             key = full_name.rpartition(".")[2]
             tensor = self._shards.read(full_name).reshape(getattr(module, key).shape)
-            if name in self.coded and key == "weight":
+            if name in self.fp8_layers and key == "weight":
                 tensor = tensor.float() * self._scale(f"{name}.weight_scale").cpu().reshape(-1, 1)
             dtype = torch.float32 if self._in_float32.intersection(full_name.split(".")) else self._dtype
             # A copy, so that the model outlives its files and can be saved over them.
             tensors[key] = tensor.to(self.device, dtype, copy=True)
         return tensors
 
-    def quantizing(self, name: str, linear: nn.Module, algo: QuantAlgo) -> RowwiseLinear:
-        """Return the layer of a weight that is stored unquantized. On a CPU, that is never even copied."""
+    def load_and_quantize(self, name: str, linear: nn.Module, algo: QuantAlgo) -> RowwiseLinear:
+        """Quantize a layer that is stored unquantized. On a CPU, the stored weight is not even copied."""
         weight = self._shards.read(f"{name}.weight").to(self.device, self._dtype)
         return quantized_layer(algo, weight, self._bias(name, linear))
 
-    def coded_layer(self, name: str, linear: nn.Module) -> RowwiseLinear:
-        """Return the layer of stored codes and scales."""
+    def load_fp8_layer(self, name: str, linear: nn.Module) -> RowwiseLinear:
         codes = self._shards.read(f"{name}.weight").to(self.device, copy=True)
         scale = self._scale(f"{name}.weight_scale")
         bias = self._bias(name, linear)

@@ -2,8 +2,6 @@
 
 import importlib.util
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,10 +9,11 @@ from diffusers.utils.export_utils import encode_video
 from PIL import Image
 from torch import Tensor
 
+from engine.atomic_write import atomic_write, write_errors
 from engine.errors import EngineError
 
-_STILL = (".png", ".jpg", ".jpeg", ".webp")
-_MOVING = (".mp4", ".webp", ".gif", ".png")
+_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
+_VIDEO_SUFFIXES = (".mp4", ".webp", ".gif", ".png")
 
 
 @dataclass(frozen=True)
@@ -28,38 +27,28 @@ class Media:
 
 
 def check_output(path: Path, *, video: bool) -> None:
-    """Raise EngineError unless `save` could write `path`, so that no generation is spent in vain."""
-    suffixes = _MOVING if video else _STILL
+    """Raise EngineError unless `save` could write `path`. Call it before spending time on a generation."""
+    suffixes = _VIDEO_SUFFIXES if video else _IMAGE_SUFFIXES
     if path.suffix.lower() not in suffixes:
         raise EngineError(f"{path}: {'a video' if video else 'an image'} is written as {', '.join(suffixes)}")
     if path.suffix.lower() == ".mp4" and importlib.util.find_spec("av") is None:
         raise EngineError(f"{path}: MP4 needs PyAV (pip install av); .webp, .gif and .png do not")
     prepare_folder(path.parent)
-    with writing(path):
+    with write_errors(path):
         if path.is_dir():
             raise EngineError(f"{path}: is a folder")
 
 
 def prepare_folder(folder: Path) -> None:
     """Create `folder` if need be, and raise EngineError unless files can be written there."""
-    with writing(folder):
+    with write_errors(folder):
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
 
 
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Turn the system's refusal, such as a full disk, into an EngineError that names `path`."""
-    try:
-        yield
-    except OSError as error:
-        raise EngineError(f"{path}: cannot write there: {error.strerror or error}") from error
-
-
 def save(media: Media, path: Path) -> None:
-    """Write `media` whole or not at all, in the format that the suffix names. Only MP4 keeps sound."""
-    with writing(path), tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        draft = Path(scratch) / path.name
+    """Write `media` atomically, in the format that the suffix names. Only MP4 keeps sound."""
+    with atomic_write(path) as draft:
         first, *rest = media.frames
         if path.suffix.lower() == ".mp4":
             encode_video(media.frames, round(media.fps), str(draft), media.audio, media.sample_rate)
@@ -69,11 +58,10 @@ def save(media: Media, path: Path) -> None:
             )
         else:
             first.save(draft, quality=95, lossless=True)
-        draft.replace(path)
 
 
 def side_by_side(left: Media, right: Media) -> Media:
-    """Join two results of one size frame by frame, so that videos play in step."""
+    """Join two results of the same size frame by frame, so that videos play in sync."""
     frames = []
     for first, second in zip(left.frames, right.frames, strict=True):
         frame = Image.new("RGB", (first.width + second.width, first.height))

@@ -4,15 +4,15 @@ import torch
 from torch import Tensor, nn
 
 from engine.kernels.rowwise import quantize_tokens
-from engine.layers.rowwise_linear import RowwiseLinear
 from engine.quant.fp8 import FP8_DTYPE, fp8_scale, to_fp8
 from engine.quant.rowwise import row_blocks
+from engine.visual.rowwise_linear import RowwiseLinear
 
 
 class PerTensorLinear(RowwiseLinear):
-    """`FP8`: a scalar `weight_scale`, and one scale for a whole input.
+    """`FP8`: one scale for the weight, and one for the whole input.
 
-    That is `input_scale` in a calibrated checkpoint, and otherwise comes from each input's largest value.
+    The input's scale is `input_scale` in a calibrated checkpoint, and otherwise comes from its largest value.
     """
 
     scale_dims = 0

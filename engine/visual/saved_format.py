@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from engine.checkpoints.fields import Fields
+from engine.config.fields import Fields
 from engine.quant.algo import QuantAlgo
 from engine.visual.config import ALGORITHMS, QuantConfig
 
 KEY = "quantization_config"
-# diffusers refuses a method that it does not know, where it would otherwise take the codes for weights.
+# diffusers refuses an unknown method, which stops it from loading FP8 weights without their scales.
 _METHOD = "stagebot"
 _VERSION = 1
 
 
-def describe(config: QuantConfig) -> dict[str, Any]:
+def to_json(config: QuantConfig) -> dict[str, Any]:
     """Return the `quantization_config` of a model that was quantized this way."""
     return {
         "quant_method": _METHOD,
@@ -24,9 +24,9 @@ def describe(config: QuantConfig) -> dict[str, Any]:
 
 
 def saved_algo(model_config: Fields) -> QuantAlgo | None:
-    """Return how this engine or ModelOpt quantized a saved transformer, or None if neither says so.
+    """Return how this engine or ModelOpt quantized a saved transformer, or None if it is not quantized.
 
-    The tensors' types say which layers are quantized, so `ignore` is not read.
+    The tensors' dtypes show which layers are quantized, so `ignore` is not read.
     """
     if KEY not in model_config:
         return None

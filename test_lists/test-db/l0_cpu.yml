@@ -4,29 +4,30 @@ l0_cpu:
 - condition:
     terms: {stage: pre_merge, backend: pytorch}
   tests:
-  - engine/test_nemotron_fp8.py -m "not gpu"
-  - engine/test_nemotron.py -m "not gpu and not interpreter"
-  - engine/test_llama.py -m "not gpu and not slow"
-  - engine/test_gpt_oss.py -m "not gpu and not interpreter"
-  - engine/test_checkpoints.py
-  - engine/test_convert.py -m "not slow"
-  - engine/test_plan.py
-  - engine/test_generation.py -m "not gpu"
+  - engine/models/test_nemotron_fp8.py -m "not gpu"
+  - engine/models/test_nemotron.py -m "not gpu and not interpreter"
+  - engine/models/test_llama.py -m "not gpu and not slow"
+  - engine/models/test_gpt_oss.py -m "not gpu and not interpreter"
+  - engine/checkpoints/test_reading.py
+  - engine/checkpoints/test_convert.py -m "not slow"
+  - engine/runtime/test_kernel_plan.py
+  - engine/runtime/test_generation.py -m "not gpu"
   - engine/test_cli.py
-  - engine/test_parallel.py -m "not gpu"
+  - engine/test_atomic_write.py
+  - engine/runtime/test_tensor_parallel.py -m "not gpu"
 - condition:
     terms: {stage: post_merge, backend: pytorch}
   tests:
-  - engine/test_trained.py
-  - engine/test_llama.py -m slow
-  - engine/test_convert.py -m slow
+  - engine/models/test_trained.py
+  - engine/models/test_llama.py -m slow
+  - engine/checkpoints/test_convert.py -m slow
 - condition:
     terms: {stage: post_merge, backend: triton}
   tests:
   - engine/kernels/test_compile.py
   - engine/kernels/test_attention.py -m interpreter
   - engine/kernels/test_elementwise.py -m interpreter
-  - engine/kernels/test_fp4_product.py -m interpreter
-  - engine/kernels/test_skinny_product.py -m interpreter
-  - engine/test_nemotron.py -m interpreter
-  - engine/test_gpt_oss.py -m interpreter
+  - engine/kernels/test_fp4_matmul.py -m interpreter
+  - engine/kernels/test_skinny_matmul.py -m interpreter
+  - engine/models/test_nemotron.py -m interpreter
+  - engine/models/test_gpt_oss.py -m interpreter

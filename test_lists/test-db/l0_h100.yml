@@ -4,4 +4,4 @@ l0_h100:
 - condition:
     terms: {stage: pre_merge, backend: pytorch}
   tests:
-  - engine/test_nemotron_fp8.py -m gpu
+  - engine/models/test_nemotron_fp8.py -m gpu

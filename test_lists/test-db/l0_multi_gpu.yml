@@ -3,4 +3,4 @@ l0_multi_gpu:
 - condition:
     ranges: {system_gpu_count: {gte: 2}}
   tests:
-  - engine/test_parallel.py -k two_gpus
+  - engine/runtime/test_tensor_parallel.py -k two_gpus

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.engine import speed
-from benchmarks.engine.rounds import Measurement
+from benchmarks.engine.processes import Measurement
 from benchmarks.engine.scale import PUBLISHED
 from benchmarks.engine.targets import rows_of
 
@@ -39,14 +39,14 @@ def test_a_failure_or_a_crash_loses_only_its_own_rows(monkeypatch, capfd):
     def fail():
         raise RuntimeError("out of memory")
 
-    contestants = {
+    workloads = {
         "card": lambda scale: {"copy": int},
         "engine gpt-oss-20b": lambda scale: {"batch-1": int, "batch-32": fail, "prefill": int},
         "engine gpt-oss-120b": lambda scale: os._exit(1),
         "transformers gpt-oss-20b": lambda scale: {"prefill eager": int},
         "transformers nemotron-mini-4b": lambda scale: print("started for nothing", flush=True),
     }
-    monkeypatch.setattr(speed, "ROUNDS", [contestants])
+    monkeypatch.setattr(speed, "ROUNDS", [workloads])
     assert speed.main(["gpt*:bandwidth", "gpt*:memory", "gpt*:prefill"]) == 1
     said = capfd.readouterr()
     assert {name: cells[-1] == "FAILED" for name, cells in rows_in(said.out).items()} == {

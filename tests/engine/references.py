@@ -1,6 +1,6 @@
-"""The tiny checkpoints, and how a model is held to their references.
+"""The sample checkpoints, and the checks of a model against their reference logits.
 
-Each folder of `checkpoints/` is a two-layer random model in its real producer's format. Its
+Each folder of `sample_checkpoints/` is a two-layer random model in its real producer's format. Its
 `expected.safetensors` holds float32 logits from transformers and from ModelOpt's simulator.
 """
 
@@ -13,11 +13,11 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from engine import LLM
-from engine.kernels.support import Feature, kernel_for, why_missing
+from engine.kernels.support import Feature, kernel_for, why_unsupported
 from engine.runtime.devices import resolve_device, sm_of
-from engine.runtime.session import Session
+from engine.runtime.model_runner import ModelRunner
 
-CHECKPOINTS = Path(__file__).parent / "checkpoints"
+CHECKPOINTS = Path(__file__).parent / "sample_checkpoints"
 # The published models' configurations, with no weights.
 SHAPES = Path(__file__).parent / "shapes"
 DTYPES = ["float32", "bfloat16"]
@@ -43,34 +43,34 @@ def expected(name):
     return load_file(CHECKPOINTS / name / "expected.safetensors")
 
 
-def require(feature, device):
+def skip_unless_supported(feature, device):
     """Skip unless the SM table has a kernel for `feature` on `device`."""
     sm = sm_of(resolve_device(device))
     if kernel_for(feature, sm) is None:
-        pytest.skip(why_missing(feature, sm))
+        pytest.skip(why_unsupported(feature, sm))
 
 
 def decoder_of(llm):
-    return llm._runner.decoder
+    return llm._loop.decoder
 
 
 def decoded_logits(llm, ids, prompt_length):
     """Return the logits from position `prompt_length - 1` on, by a prefill and then decode steps."""
     with torch.no_grad():
-        session = Session(decoder_of(llm), len(ids), ids.shape[1], use_graph=llm.device.type == "cuda")
-        steps = [session.start(ids[:, :prompt_length].tolist())]
-        steps += [session.decode(tokens).clone() for tokens in ids[:, prompt_length:].T]
+        runner = ModelRunner(decoder_of(llm), len(ids), ids.shape[1], use_graph=llm.device.type == "cuda")
+        steps = [runner.start(ids[:, :prompt_length].tolist())]
+        steps += [runner.decode(tokens).clone() for tokens in ids[:, prompt_length:].T]
     return torch.stack(steps, 1).float()
 
 
 def check_logits(name, reference, device, dtype, **options):
-    """Hold a checkpoint to a reference in each of the ways that take different kernels."""
+    """Compare prefill, batched decode and single decode with a reference. Each uses different kernels."""
     asked, float32_limit, bfloat16_limit = _REFERENCES[reference]
     if "nvfp4" in name and reference == "quantized":
         bfloat16_limit = _NVFP4_BFLOAT16_LIMIT
     limit = float32_limit if dtype == "float32" else bfloat16_limit
     if "fp8" in name and reference != "weight_only":
-        require(Feature.FP8, device)
+        skip_unless_supported(Feature.FP8, device)
     llm = LLM(CHECKPOINTS / name, device=device, dtype=dtype, **asked, **options)
     ids, want = expected(name)["input_ids"], expected(name)[f"logits_{reference}"]
 
@@ -105,7 +105,7 @@ def check_decode_is_a_graph(name, monkeypatch):
 
 def probe_error(name, device):
     """Return the error of layer 0's `down_proj`. Unlike logits, it proves that inputs were quantized."""
-    require(Feature.FP8 if "fp8" in name else Feature.NVFP4, device)
+    skip_unless_supported(Feature.FP8 if "fp8" in name else Feature.NVFP4, device)
     llm = LLM(CHECKPOINTS / name, device=device, dtype="float32")
     probe = expected(name)
     return error(decoder_of(llm).blocks[0].mlp.down(probe["probe_input"].to(device)), probe["probe_output"])

@@ -57,7 +57,10 @@ def test_a_wrong_call_exits_2_with_one_line(options, complaint, capsys):
 
 @pytest.mark.parametrize(
     ("without", "options", "complaint"),
-    [("tokenizer*", [], "tokenizer.json: missing"), ("nothing", ["--top_p", "2"], "top_p must be")],
+    [
+        ("tokenizer*", [], "tokenizer.json: missing"),
+        ("nothing", ["--top_p", "2"], "top_p is 2.0, but should be"),
+    ],
     ids=["tokenizer", "request"],
 )
 def test_a_refusal_comes_before_the_weights(without, options, complaint, tmp_path, capsys):

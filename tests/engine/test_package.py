@@ -93,7 +93,7 @@ def test_the_engine_knows_its_version(site, outside):
 
 
 def test_the_engine_generates_text(site, outside):
-    model = ROOT / "tests/engine/checkpoints/nemotron_fp8_kv"
+    model = ROOT / "tests/engine/sample_checkpoints/nemotron_fp8_kv"
     options = ("--device", "cpu", "--max_output_len", 8, "--input_text", "Hello")
     assert 'Output [Text 0]: "' in outside(
         site / "bin/stagebot-engine", "run", "--engine_dir", model, *options

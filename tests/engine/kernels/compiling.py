@@ -16,17 +16,17 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from engine.checkpoints.folder import Checkpoint
-from engine.checkpoints.layout import BYTES, FP8, modules_of
-from engine.checkpoints.quant_config import QuantConfig
+from engine.checkpoints.checkpoint import Checkpoint
+from engine.checkpoints.quant_config import CheckpointQuant
+from engine.checkpoints.tensor_specs import BYTES, FP8, module_specs
+from engine.config.model import Activation
 from engine.kernels.support import Feature, kernel_for
-from engine.models.config import Activation
 from engine.quant.algo import QuantAlgo
 from engine.quant.fp8 import FP8_DTYPE
-from engine.runtime.loader import Assembler
-from engine.runtime.parallel import Ranks
-from engine.runtime.plan import Options, make_plan
-from engine.runtime.session import Session
+from engine.runtime.kernel_plan import PlanOptions, make_plan
+from engine.runtime.loader import DecoderBuilder
+from engine.runtime.model_runner import ModelRunner
+from engine.runtime.tensor_parallel import TensorParallel
 from tests.engine.references import SHAPES
 
 
@@ -66,43 +66,47 @@ def take_steps(config, quant, sm, options, batches, dtype=torch.bfloat16):
         }
 
     config = replace(config, windows=config.windows[:2])
-    modules = {module.name: module for module in modules_of(config, quant)}
-    decoder = Assembler(config, make_plan(quant, sm, options), dtype, modules, read).decoder(Ranks())
+    modules = {module.name: module for module in module_specs(config, quant)}
+    decoder = DecoderBuilder(config, make_plan(quant, sm, options), dtype, modules, read).decoder(
+        TensorParallel()
+    )
     for sequences, length in batches:
-        session = Session(decoder, sequences, length + 128, use_graph=False)
-        session.decode(session.start([[0] * length] * sequences).argmax(-1))
+        runner = ModelRunner(decoder, sequences, length + 128, use_graph=False)
+        runner.decode(runner.start([[0] * length] * sequences).argmax(-1))
 
 
 def run_everything(sm):
     nemotron, gpt_oss = (Checkpoint.open(SHAPES / name) for name in ("nemotron-mini-4b", "gpt-oss-20b"))
     llama = replace(nemotron.config, activation=Activation.SWIGLU, centered_norm=False)
     batches = [(1, 3968), (32, 128)]
-    take_steps(nemotron.config, nemotron.quant, sm, Options(), [*batches, (64, 128)])
-    take_steps(gpt_oss.config, gpt_oss.quant, sm, Options(), batches)
-    take_steps(replace(gpt_oss.config, experts=128), gpt_oss.quant, sm, Options(), batches[:1])
-    take_steps(gpt_oss.config, gpt_oss.quant, sm, Options(), [(1, 128)], torch.float32)
-    take_steps(llama, QuantConfig(QuantAlgo.NVFP4), sm, Options(), batches[:1])
+    take_steps(nemotron.config, nemotron.quant, sm, PlanOptions(), [*batches, (64, 128)])
+    take_steps(gpt_oss.config, gpt_oss.quant, sm, PlanOptions(), batches)
+    take_steps(replace(gpt_oss.config, experts=128), gpt_oss.quant, sm, PlanOptions(), batches[:1])
+    take_steps(gpt_oss.config, gpt_oss.quant, sm, PlanOptions(), [(1, 128)], torch.float32)
+    take_steps(llama, CheckpointQuant(QuantAlgo.NVFP4), sm, PlanOptions(), batches[:1])
     if kernel_for(Feature.MXFP4_W4A8, sm):
-        take_steps(gpt_oss.config, gpt_oss.quant, sm, Options(quantize_activations=True), batches[:1])
+        take_steps(gpt_oss.config, gpt_oss.quant, sm, PlanOptions(quantize_activations=True), batches[:1])
     if kernel_for(Feature.FP8_ROWWISE, sm):
-        from engine.kernels.rowwise_product import triton_rowwise_product
+        from engine.kernels.rowwise_matmul import triton_rowwise_matmul
         from engine.kernels.rowwise_quantize import triton_quantize_tokens
 
-        take_steps(llama, QuantConfig(QuantAlgo.FP8_PER_CHANNEL_PER_TOKEN), sm, Options(), batches[1:])
+        take_steps(
+            llama, CheckpointQuant(QuantAlgo.FP8_PER_CHANNEL_PER_TOKEN), sm, PlanOptions(), batches[1:]
+        )
         # These two are chosen by the device that a tensor is on, so the meta device does not reach them.
         codes, scales = triton_quantize_tokens(torch.empty((3072, 3072), dtype=torch.bfloat16, device="meta"))
-        triton_rowwise_product(codes, scales, codes, scales, None, torch.float16)
+        triton_rowwise_matmul(codes, scales, codes, scales, None, torch.float16)
 
 
 def describe(kernel):
-    products = re.findall(
+    instructions = re.findall(
         r"^\s*(?:@\S+\s+)?((?:wgmma\.mma_async|mma\.sync|tcgen05\.mma)\S*)", kernel.asm["ptx"], re.M
     )
     return {
         "name": kernel.name,
         "shared_bytes": kernel.metadata.shared,
         "binary_bytes": len(kernel.asm["cubin"]),
-        "products": sorted(set(products)),
+        "mma_instructions": sorted(set(instructions)),
     }
 
 

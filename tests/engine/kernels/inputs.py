@@ -17,7 +17,7 @@ def sm_for(device):
     return sm_of(resolve_device(device)) or 90
 
 
-class Draw:
+class RandomTensors:
     def __init__(self, device, seed=0):
         self.device, self.generator = device, torch.Generator(device).manual_seed(seed)
 

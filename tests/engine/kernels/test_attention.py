@@ -3,13 +3,13 @@
 import pytest
 import torch
 
+from engine.kernels.forward_batch import ForwardBatch, Span
+from engine.kernels.kv_cache import LayerKVCache
 from engine.kernels.support import Feature
 from engine.layers.attention import reference_attention
-from engine.layers.cache import LayerCache
-from engine.layers.step import Span, Step
 from engine.quant.fp8 import FP8_DTYPE, to_fp8
-from tests.engine.kernels.inputs import FP8_CODE_LIMIT, LIMITS, Draw, every_dtype, sm_for
-from tests.engine.references import error, require
+from tests.engine.kernels.inputs import FP8_CODE_LIMIT, LIMITS, RandomTensors, every_dtype, sm_for
+from tests.engine.references import error, skip_unless_supported
 
 BF16 = torch.bfloat16
 
@@ -20,33 +20,33 @@ class Case:
     def __init__(
         self, device, runs, heads=6, kv_heads=2, size=32, dtype=BF16, fp8=False, sinks=True, window=0
     ):
-        draw, spans = Draw(device), []
+        draw, spans = RandomTensors(device), []
         for row, (past, length) in enumerate(runs):
             spans.append(Span(row, sum(span.length for span in spans), length, past))
-        self.step = Step.of_spans(spans, torch.device(device))
+        self.batch = ForwardBatch.from_spans(spans, torch.device(device))
         shape = (len(runs), kv_heads, max(map(sum, runs)) + 3, size)
-        self.cache = LayerCache(draw.normal(*shape, dtype=dtype), draw.normal(*shape, dtype=dtype))
+        self.cache = LayerKVCache(draw.normal(*shape, dtype=dtype), draw.normal(*shape, dtype=dtype))
         if fp8:
-            require(Feature.FP8_KV_CACHE, device)
+            skip_unless_supported(Feature.FP8_KV_CACHE, device)
             keys, values = (
                 to_fp8(self.cache.keys, draw.scalar(0.01)),
                 to_fp8(self.cache.values, draw.scalar(0.03)),
             )
-            self.cache = LayerCache(keys, values, 0.01, 0.03)
-        self.queries = draw.normal(len(self.step.rows), heads, size, dtype=dtype, spread=2)
+            self.cache = LayerKVCache(keys, values, 0.01, 0.03)
+        self.queries = draw.normal(len(self.batch.rows), heads, size, dtype=dtype, spread=2)
         self.sinks = draw.normal(heads, dtype=dtype) + 3 if sinks else None
         self.options = {"sm": sm_for(device), "sinks": self.sinks, "window": window}
-        self.want = reference_attention(self.queries.double(), self.cache, self.step, self.sinks, window)
+        self.want = reference_attention(self.queries.double(), self.cache, self.batch, self.sinks, window)
 
     def prefill(self, **options):
         from engine.kernels.prefill_attention import prefill_attention
 
-        return prefill_attention(self.queries, self.cache, self.step, **self.options, **options)
+        return prefill_attention(self.queries, self.cache, self.batch, **self.options, **options)
 
     def decode(self, **options):
         from engine.kernels.decode_attention import decode_attention
 
-        return decode_attention(self.queries, self.cache, self.step, **self.options, **options)
+        return decode_attention(self.queries, self.cache, self.batch, **self.options, **options)
 
 
 @every_dtype

@@ -16,13 +16,13 @@ EVERYWHERE = {
     "_activate",
     "_add_and_norm",
     "_decode_attention",
-    "_fp4_product",
+    "_fp4_matmul",
     "_merge_splits",
     "_prefill_attention",
     "_rotate_and_cache",
     "_round_to_nvfp4",
     "_route",
-    "_skinny_product",
+    "_skinny_matmul",
 }
 
 
@@ -39,12 +39,12 @@ def test_chosen_kernels_compile_and_fit(sm):
     assert process.returncode == 0, process.stderr[-4000:]
     kernels = json.loads(process.stdout)
 
-    rowwise = {"_quantize_tokens", "_rowwise_product"} if kernel_for(Feature.FP8_ROWWISE, sm) else set()
+    rowwise = {"_quantize_tokens", "_rowwise_matmul"} if kernel_for(Feature.FP8_ROWWISE, sm) else set()
     assert {kernel["name"] for kernel in kernels} == EVERYWHERE | rowwise
     assert all(kernel["binary_bytes"] > 0 for kernel in kernels)
     assert [kernel for kernel in kernels if kernel["shared_bytes"] > SHARED_MEMORY_KB[sm] * 1024] == []
     if kernel_for(Feature.FP8, sm) is Kernel.SKINNY:
         in_fp8 = {
-            kernel["name"] for kernel in kernels if any("e4m3" in product for product in kernel["products"])
+            kernel["name"] for kernel in kernels if any("e4m3" in name for name in kernel["mma_instructions"])
         }
-        assert in_fp8 >= {"_skinny_product", "_fp4_product"}
+        assert in_fp8 >= {"_skinny_matmul", "_fp4_matmul"}

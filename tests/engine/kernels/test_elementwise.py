@@ -5,17 +5,17 @@ from dataclasses import replace
 import pytest
 import torch
 
+from engine.config.model import Activation
+from engine.config.rope import Rope
+from engine.kernels.forward_batch import ForwardBatch, Span
+from engine.kernels.kv_cache import LayerKVCache
 from engine.kernels.support import Feature
 from engine.layers.activation import apply_activation, reference_activation
-from engine.layers.cache import LayerCache
 from engine.layers.norm import Norm
 from engine.layers.rotary import reference_rotate_and_cache, rotation_table
-from engine.layers.step import Span, Step
-from engine.models.config import Activation
-from engine.models.rope import Rope
 from engine.quant.fp8 import FP8_DTYPE, to_fp8
-from tests.engine.kernels.inputs import FP8_CODE_LIMIT, LIMITS, Draw, every_dtype, sm_for
-from tests.engine.references import error, require
+from tests.engine.kernels.inputs import FP8_CODE_LIMIT, LIMITS, RandomTensors, every_dtype, sm_for
+from tests.engine.references import error, skip_unless_supported
 
 
 def tokens_for(device):
@@ -25,7 +25,7 @@ def tokens_for(device):
 @every_dtype
 @pytest.mark.parametrize(("n", "centered", "parts"), [(3072, True, 1), (2880, False, 4), (100, True, 0)])
 def test_norm(kernel_device, n, centered, parts, dtype):
-    draw, m = Draw(kernel_device), tokens_for(kernel_device)
+    draw, m = RandomTensors(kernel_device), tokens_for(kernel_device)
     plain = Norm(draw.normal(n) + 1, draw.normal(n) if centered else None, 1e-5, None)
     residual, update = (
         draw.normal(m, n, dtype=dtype) + 2,
@@ -37,8 +37,8 @@ def test_norm(kernel_device, n, centered, parts, dtype):
 
 
 def test_norm_as_fp8_codes(kernel_device):
-    require(Feature.FP8, kernel_device)
-    draw = Draw(kernel_device)
+    skip_unless_supported(Feature.FP8, kernel_device)
+    draw = RandomTensors(kernel_device)
     plain, x, scale = (
         Norm(draw.normal(3072), draw.normal(3072), 1e-5, None),
         draw.normal(3, 3072),
@@ -56,18 +56,18 @@ def test_rotary_and_cache_writing(kernel_device, heads, kv_heads, size, pairs, f
     from engine.kernels.rotary import rotate_and_cache
 
     if fp8:
-        require(Feature.FP8_KV_CACHE, kernel_device)
-    draw, m, device = Draw(kernel_device), tokens_for(kernel_device), torch.device(kernel_device)
-    step = Step.of_spans([Span(0, 0, m, 3), Span(2, m, 1, 7)], device)
+        skip_unless_supported(Feature.FP8_KV_CACHE, kernel_device)
+    draw, m, device = RandomTensors(kernel_device), tokens_for(kernel_device), torch.device(kernel_device)
+    batch = ForwardBatch.from_spans([Span(0, 0, m, 3), Span(2, m, 1, 7)], device)
     rotation = rotation_table(Rope(tuple(0.8**pair for pair in range(pairs)), 1.3), size, m + 8, device)
     qkv = draw.normal(m + 1, (heads + 2 * kv_heads) * size, dtype=torch.bfloat16)
     memory = torch.zeros(
         (2, 2, 3, kv_heads, m + 8, size), dtype=FP8_DTYPE if fp8 else qkv.dtype, device=device
     )
-    mine, plain = (LayerCache(*pair, 0.01, 0.02) for pair in memory)
+    mine, plain = (LayerKVCache(*pair, 0.01, 0.02) for pair in memory)
 
-    queries = rotate_and_cache(qkv, rotation, pairs, step, mine, sm_for(kernel_device))
-    assert error(queries, reference_rotate_and_cache(qkv, rotation, pairs, step, plain)) < LIMITS[qkv.dtype]
+    queries = rotate_and_cache(qkv, rotation, pairs, batch, mine, sm_for(kernel_device))
+    assert error(queries, reference_rotate_and_cache(qkv, rotation, pairs, batch, plain)) < LIMITS[qkv.dtype]
     assert error(mine.keys, plain.keys) < LIMITS[qkv.dtype]
     assert torch.equal(mine.values.float(), plain.values.float())
 
@@ -75,13 +75,13 @@ def test_rotary_and_cache_writing(kernel_device, heads, kv_heads, size, pairs, f
 @pytest.mark.parametrize("activation", [Activation.RELU2, Activation.SWIGLU, Activation.CLAMPED_SWIGLU])
 @pytest.mark.parametrize("n", [9216, 102])
 def test_activation(kernel_device, activation, n):
-    x = Draw(kernel_device).normal(tokens_for(kernel_device), n, spread=5)
+    x = RandomTensors(kernel_device).normal(tokens_for(kernel_device), n, spread=5)
     got = apply_activation(x, activation, None, sm_for(kernel_device))
     assert error(got, reference_activation(x.double(), activation)) < LIMITS[torch.float32]
 
 
 def test_static_quantization_gives_the_reference_codes_for_every_bfloat16(kernel_device):
-    require(Feature.FP8, kernel_device)
+    skip_unless_supported(Feature.FP8, kernel_device)
     values = torch.arange(-(2**15), 2**15, device=kernel_device).to(torch.int16).view(torch.bfloat16)
     x, scale = values[values.abs() < 1e30][None], torch.tensor(0.037, device=kernel_device)
     codes = apply_activation(x, Activation.NONE, scale.item(), sm_for(kernel_device))

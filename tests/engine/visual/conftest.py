@@ -30,7 +30,7 @@ def pipeline_folder(tmp_path_factory):
 @pytest.fixture
 def quantizations(monkeypatch):
     """The shape of each input that a row-wise layer has quantized."""
-    from engine.layers import rowwise_linear
+    from engine.visual import rowwise_linear
 
     shapes = []
     quantize_tokens = rowwise_linear.quantize_tokens

@@ -100,7 +100,7 @@ def test_generate_writes_ltx2_to_mp4_with_sound(visual, tmp_path):
 
 
 WRONG_CALLS = {
-    "algo": (("--quant_algo", "FP7"), "unknown quant_algo 'FP7'"),
+    "algo": (("--quant_algo", "FP7"), "quant_algo is 'FP7'"),
     "pattern": (("--ignore", "nothing"), "'nothing' matches no module"),
     "suffix": (("--output", "cat.mp4"), "an image is written as .png"),
     "long_name": (("--output", "c" * 300 + ".png"), "cannot write there"),
@@ -148,7 +148,7 @@ def test_a_number_must_be_finite(option, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(["visual", "generate", "--model_dir=m", "--prompt=a cat", "--output=cat.png", option])
 
-    assert "expected a finite number" in capsys.readouterr().err
+    assert "should be a finite number" in capsys.readouterr().err
 
 
 def test_a_tilde_in_flux1s_output_is_the_home_folder(visual, tmp_path, monkeypatch):
@@ -177,7 +177,7 @@ def test_flux1_out_of_memory_suggests_offload(visual, tmp_path, monkeypatch, cap
     def exhaust(*_):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr("engine.layers.rowwise_linear.rowwise_product", exhaust)
+    monkeypatch.setattr("engine.visual.rowwise_linear.rowwise_matmul", exhaust)
 
     assert visual("generate", "flux1", "--prompt", "a cat", "--output", tmp_path / "cat.png") == 2
     assert "--offload" in capsys.readouterr().err

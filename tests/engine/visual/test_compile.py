@@ -31,7 +31,7 @@ def test_one_graph_serves_every_block_of_a_kind(family, device):
 
 @pytest.mark.parametrize("config", [ROWWISE, PER_TENSOR], ids=["rowwise", "per_tensor"])
 def test_flux1_is_one_graph_that_quantizes_shared_inputs_once(device, config):
-    model = quantize(tiny.transformer("flux1", device), config)
+    model = quantize(tiny.transformer("flux1", device), config, cuda_graph=True)
     graphs = []
 
     got = predict(torch.compile(model, fullgraph=True, backend=recorder(graphs)), "flux1", device)

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from engine import EngineError
-from engine.checkpoints.fields import Fields
+from engine.config.fields import Fields
 from engine.quant import QuantAlgo
 from engine.visual import QuantConfig, saved_format
 
@@ -43,7 +43,7 @@ def test_the_constructor_reads_and_refuses_as_parse_does():
     config = QuantConfig("fp8", ignore=["proj_out"])
 
     assert config.quant_algo is QuantAlgo.FP8 and config.ignore == ("proj_out",)
-    with pytest.raises(EngineError, match="ignore must be a list"):
+    with pytest.raises(EngineError, match="ignore is 'proj_out', but should be a valid list"):
         QuantConfig("fp8", ignore="proj_out")
 
 
@@ -66,13 +66,13 @@ def test_config_groups_overrule_dynamic(dynamic, groups, expected):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"quant_algo": "FP7"}, f"unknown quant_algo 'FP7'.*{ROWWISE}"),
-        ({"quant_algo": "NVFP4"}, "NVFP4 is not offered"),
-        ({"quant_algo": None}, "needs a quant_algo"),
-        ({"ignores": []}, "unknown key 'ignores'"),
-        ({"ignore": "proj_out"}, "ignore must be a list"),
-        ({"dynamic": "false"}, "dynamic must be true or false"),
-        ({"config_groups": [group()]}, "config_groups must be a mapping"),
+        ({"quant_algo": "FP7"}, f"quant_algo is 'FP7'.*{ROWWISE}"),
+        ({"quant_algo": "NVFP4"}, "'NVFP4', but should be"),
+        ({"quant_algo": None}, "quant_algo is missing"),
+        ({"ignores": []}, "unknown option 'ignores'"),
+        ({"ignore": "proj_out"}, "ignore is 'proj_out', but should be a valid list"),
+        ({"dynamic": "false"}, "dynamic is 'false', but should be a valid boolean"),
+        ({"config_groups": [group()]}, "config_groups is .*, but should be a valid dictionary"),
         ({"config_groups": {"a": group(dynamic=True), "b": group(dynamic=False)}}, "disagree"),
         ({"config_groups": {"a": group(num_bits=4)}}, r"config_groups\.a\.weights\.num_bits is 4"),
         ({"config_groups": {"a": group(type="int")}}, r"a\.weights\.type is 'int'"),
@@ -102,7 +102,7 @@ def test_any_json_parses_or_is_refused():
         except EngineError:
             continue
         parsed += 1
-        label = json.loads(json.dumps(saved_format.describe(config)))
+        label = json.loads(json.dumps(saved_format.to_json(config)))
         assert saved_format.saved_algo(Fields({"quantization_config": label}, "")) is QuantAlgo.FP8
         assert QuantConfig.parse(label) == QuantConfig(QuantAlgo.FP8, False, config.ignore)
     assert 100 < parsed < 2900

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from engine import EngineError
 from engine.quant.fp8 import FP8_DTYPE, to_fp8
 from engine.visual import load_transformer, loading, quantize
-from engine.visual.measuring import parameter_bytes
+from engine.visual.metrics import parameter_bytes
 from tests.engine.visual import tiny
 from tests.engine.visual.tiny import (
     PER_TENSOR,
@@ -165,7 +165,6 @@ print(peak() - before)
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
 def test_flux1_loads_in_less_memory_than_its_bfloat16_weights(tmp_path):
     sizes = {"num_attention_heads": 8, "num_layers": 4, "num_single_layers": 10}
     model = type(tiny.transformer("flux1"))(**sizes).bfloat16()
@@ -236,7 +235,12 @@ FAULTS = {
     "unexplained": (ROWWISE, {"settings": {"quantization_config": None}}, ROWWISE, "is FP8 already"),
     "newer": (PER_TENSOR, stored_as(version=2), None, r"config\.json: quantization_config.version is 2"),
     "unversioned": (PER_TENSOR, stored_as(), None, r"quantization_config\.version is missing"),
-    "wrong_version": (PER_TENSOR, stored_as(version=True), None, "version must be a whole number"),
+    "wrong_version": (
+        PER_TENSOR,
+        stored_as(version=True),
+        None,
+        "version is True, but should be a valid integer",
+    ),
     "stale_label": (None, stored_as(version=1), PER_TENSOR, "must have no quantization_config"),
     "other_tool": (
         None,

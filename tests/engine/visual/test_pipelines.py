@@ -98,7 +98,7 @@ def test_offloading_a_transformer_changes_nothing(family, device, kind):
     import accelerate
 
     want = predict(quantize(tiny.transformer(family, device), ROWWISE), family, device)
-    model = quantize(tiny.transformer(family), ROWWISE)
+    model = quantize(tiny.transformer(family), ROWWISE, cuda_graph=True)
 
     if kind == "sequential":
         accelerate.cpu_offload(model, torch.device(device), offload_buffers=True)
@@ -116,7 +116,7 @@ def test_offloading_a_transformer_changes_nothing(family, device, kind):
 def test_offloading_a_pipeline_changes_nothing(family, kind, pipeline_folder):
     request = {"two_stage": family == "ltx2"}
     want = pixels(load_pipeline(pipeline_folder(family), ROWWISE, device="cuda"), family, **request)
-    pipeline = load_pipeline(pipeline_folder(family), ROWWISE)
+    pipeline = load_pipeline(pipeline_folder(family), ROWWISE, cuda_graph=True)
 
     getattr(pipeline, f"enable_{kind}_cpu_offload")()
 

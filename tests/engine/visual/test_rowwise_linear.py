@@ -3,10 +3,10 @@ import torch
 from torch import nn
 
 from engine import EngineError
-from engine.layers.rowwise_linear import RowwiseLinear, share_input
 from engine.quant import QuantAlgo, quantize_fp8_rowwise
 from engine.quant.fp8 import FP8_DTYPE, to_fp8
-from engine.visual.swapping import quantized_layer
+from engine.visual.quantization import quantized_layer
+from engine.visual.rowwise_linear import RowwiseLinear, share_input
 from tests.engine.references import error
 
 

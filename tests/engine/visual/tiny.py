@@ -6,8 +6,8 @@ from functools import cache
 import diffusers
 import torch
 
-from engine.layers.rowwise_linear import RowwiseLinear
 from engine.visual import quantize
+from engine.visual.rowwise_linear import RowwiseLinear
 from tests.engine.references import error
 
 ROWWISE = {"quant_algo": "FP8_PER_CHANNEL_PER_TOKEN", "dynamic": True}

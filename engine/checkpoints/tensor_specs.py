@@ -1,0 +1,145 @@
+"""The name, shape and dtype of each tensor of a model, as published and as repacked by `build`."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.checkpoints.quant_config import CheckpointQuant
+from engine.config.model import ModelConfig
+from engine.errors import EngineError
+from engine.quant.algo import QuantAlgo
+from engine.quant.fp4 import MXFP4_GROUP, NVFP4_GROUP
+
+# Dtypes, as safetensors names them.
+FLOATS = ("BF16", "F16", "F32")
+FP8 = ("F8_E4M3",)
+BYTES = ("U8",)
+
+# For each tensor of a packed linear layer, the dimension of its outputs and that of its inputs.
+OUTPUT_DIMS = {"weight": 0, "weight_scale": 0, "bias": 0, "group_scales": 1}
+INPUT_DIMS = {"weight": 1, "group_scales": 0}
+
+_MAX_LISTED = 8
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    shape: tuple[int, ...]
+    types: tuple[str, ...] = FLOATS
+
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        # Producers differ on whether a scale is [] or [1], and [N] or [N, 1].
+        return shape == self.shape or (len(self.shape) < 2 and shape == (*self.shape, 1))
+
+
+@dataclass(frozen=True)
+class ModuleSpec:
+    """Tensors that are read together. A tensor's full name is `name` followed by its key."""
+
+    name: str
+    published: Mapping[str, TensorSpec]
+    packed: Mapping[str, TensorSpec]
+    algo: QuantAlgo | None = None
+    is_linear: bool = False
+
+    def specs(self, packed: bool) -> Mapping[str, TensorSpec]:
+        return self.packed if packed else self.published
+
+
+def module_specs(config: ModelConfig, quant: CheckpointQuant) -> list[ModuleSpec]:
+    if bool(config.experts) != (quant.algo is QuantAlgo.W4A16_MXFP4):
+        raise EngineError("MXFP4 is for a model's experts, and experts must be stored in MXFP4")
+    table = TensorSpec((config.vocab_size, config.hidden_size))
+    modules = [_plain("model.embed_tokens.", weight=table)]
+    for index in range(config.layers):
+        modules += _layer(f"model.layers.{index}.", config, quant)
+    modules.append(_norm("model.norm.", config))
+    return modules if config.tied_embeddings else [*modules, _plain("lm_head.", weight=table)]
+
+
+def check_tensors(
+    found: Mapping[str, tuple[str, tuple[int, ...]]], modules: list[ModuleSpec], packed: bool, folder: Path
+) -> None:
+    """Raise unless `found`, the dtype and shape of each stored tensor, is exactly what `modules` need."""
+    wanted = {module.name + key: spec for module in modules for key, spec in module.specs(packed).items()}
+    problems = []
+    for name, spec in wanted.items():
+        if name not in found:
+            problems.append(f"{name} is missing")
+        elif found[name][0] not in spec.types or not spec.fits(found[name][1]):
+            kind, shape = found[name]
+            problems.append(f"{name} is {kind} {list(shape)}, not {spec.types[0]} {list(spec.shape)}")
+    problems += [f"{name} is not used by this model" for name in found if name not in wanted]
+    if problems:
+        more = [f"and {len(problems) - _MAX_LISTED} more"] if len(problems) > _MAX_LISTED else []
+        listed = "\n  ".join(problems[:_MAX_LISTED] + more)
+        raise EngineError(f"{folder}: the tensors do not match the configuration:\n  {listed}")
+
+
+def _layer(prefix: str, config: ModelConfig, quant: CheckpointQuant) -> Iterator[ModuleSpec]:
+    hidden, mlp = config.hidden_size, config.mlp_size
+    queries, keys = config.heads * config.head_size, config.kv_heads * config.head_size
+
+    def linear(name: str, outputs: int, inputs: int, bias: bool) -> ModuleSpec:
+        return _linear(f"{prefix}{name}.", outputs, inputs, bias, quant.algo_of(prefix + name))
+
+    yield _norm(f"{prefix}input_layernorm.", config)
+    yield linear("self_attn.q_proj", queries, hidden, config.attention_bias)
+    yield linear("self_attn.k_proj", keys, hidden, config.attention_bias)
+    yield linear("self_attn.v_proj", keys, hidden, config.attention_bias)
+    yield linear("self_attn.o_proj", hidden, queries, config.attention_bias)
+    extras = {"sinks": TensorSpec((config.heads,))} if config.sinks else {}
+    if quant.fp8_kv_cache:
+        extras |= {"k_proj.k_scale": TensorSpec(()), "v_proj.v_scale": TensorSpec(())}
+    yield _plain(f"{prefix}self_attn.", **extras)
+    yield _norm(f"{prefix}post_attention_layernorm.", config)
+    if config.experts:
+        yield linear("mlp.router", config.experts, hidden, True)
+        yield _experts(f"{prefix}mlp.experts.gate_up_proj_", config.experts, 2 * mlp, hidden)
+        yield _experts(f"{prefix}mlp.experts.down_proj_", config.experts, hidden, mlp)
+        return
+    if config.activation.gated:
+        yield linear("mlp.gate_proj", mlp, hidden, config.mlp_bias)
+    yield linear("mlp.up_proj", mlp, hidden, config.mlp_bias)
+    yield linear("mlp.down_proj", hidden, mlp, config.mlp_bias)
+
+
+def _plain(name: str, **specs: TensorSpec) -> ModuleSpec:
+    return ModuleSpec(name, specs, specs)
+
+
+def _norm(name: str, config: ModelConfig) -> ModuleSpec:
+    vector = TensorSpec((config.hidden_size,))
+    return _plain(name, weight=vector, bias=vector) if config.centered_norm else _plain(name, weight=vector)
+
+
+def _linear(name: str, n: int, k: int, bias: bool, algo: QuantAlgo | None) -> ModuleSpec:
+    scalar, row = TensorSpec(()), TensorSpec((n,))
+    common = {"bias": row} if bias else {}
+    if algo in (QuantAlgo.FP8, QuantAlgo.NVFP4):
+        common["input_scale"] = scalar
+    if algo is None:
+        published = packed = {"weight": TensorSpec((n, k))}
+    elif algo is QuantAlgo.NVFP4:
+        groups, codes = _groups(name, k, NVFP4_GROUP), TensorSpec((n, k // 2), BYTES)
+        published = {"weight": codes, "weight_scale": TensorSpec((n, groups), FP8), "weight_scale_2": scalar}
+        packed = {"weight": codes, "group_scales": TensorSpec((groups, n), BYTES), "weight_scale": row}
+    else:
+        packed = {"weight": TensorSpec((n, k), FP8), "weight_scale": row}
+        published = packed | {"weight_scale": scalar} if algo is QuantAlgo.FP8 else packed
+    return ModuleSpec(name, published | common, packed | common, algo, is_linear=True)
+
+
+def _experts(name: str, e: int, n: int, k: int) -> ModuleSpec:
+    groups, row = _groups(name, k, MXFP4_GROUP), TensorSpec((e, n))
+    published = {"blocks": TensorSpec((e, n, groups, 16), BYTES), "scales": TensorSpec((e, n, groups), BYTES)}
+    packed = {"weight": TensorSpec((e, n, k // 2), BYTES), "group_scales": TensorSpec((e, groups, n), BYTES)}
+    return ModuleSpec(
+        name, published | {"bias": row}, packed | {"weight_scale": row, "bias": row}, QuantAlgo.W4A16_MXFP4
+    )
+
+
+def _groups(name: str, inputs: int, group: int) -> int:
+    if inputs % group:
+        raise EngineError(f"{name[:-1]} has {inputs} inputs, which FP4 groups of {group} do not divide")
+    return inputs // group

@@ -1,0 +1,212 @@
+"""A matmul with packed FP4 weights: dense NVFP4, or MXFP4 experts as W4A16 or W4A8.
+
+Weights are decoded in registers to the input's dtype, so FP8 inputs use the FP8 tensor cores.
+`engine.quant.fp4` describes the layout. The references are in `engine.layers.linear` and `.experts`.
+"""
+
+# mypy: disable-error-code="no-untyped-def, untyped-decorator"
+
+from typing import NamedTuple
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from engine.config.model import Activation
+from engine.kernels.activation import empty_result, store_activated
+from engine.kernels.primitives import INTERPRETED, dot, launch_options, narrow, wait_for_inputs
+from engine.kernels.tiles import fp4_tile, power_of_two
+from engine.quant.fp4 import MXFP4_GROUP, W4A8_GAIN
+
+_MXFP4_GROUP, _W4A8_GAIN = tl.constexpr(MXFP4_GROUP), tl.constexpr(W4A8_GAIN)
+# `_decode` handles scales up to 2, and an FP8 scale can be 448. The epilogue undoes this factor.
+_NVFP4_LOSS = tl.constexpr(2.0**-8)
+
+# A nibble times 0x1040, masked, has its sign and magnitude in bfloat16's bit positions, where it reads as its
+# value times 2^-126. Each instruction handles two values. $4 is four bytes, and $5 and $6 their scales.
+_DECODE = tl.constexpr("""{
+    .reg .b32 pair<2>, v<4>, zero;
+    mov.b32 zero, 0x80008000;
+    prmt.b32 pair0, $4, 0, 0x4140;
+    prmt.b32 pair1, $4, 0, 0x4342;
+    and.b32 v0, pair0, 0x000F000F; mul.lo.u32 v0, v0, 0x1040; and.b32 v0, v0, 0x81C081C0;
+    and.b32 v1, pair1, 0x000F000F; mul.lo.u32 v1, v1, 0x1040; and.b32 v1, v1, 0x81C081C0;
+    and.b32 v2, pair0, 0x00F000F0; mul.lo.u32 v2, v2, 0x104; and.b32 v2, v2, 0x81C081C0;
+    and.b32 v3, pair1, 0x00F000F0; mul.lo.u32 v3, v3, 0x104; and.b32 v3, v3, 0x81C081C0;
+    fma.rn.bf16x2 $0, v0, $5, zero;
+    fma.rn.bf16x2 $1, v1, $6, zero;
+    fma.rn.bf16x2 $2, v2, $5, zero;
+    fma.rn.bf16x2 $3, v3, $6, zero;
+}""")
+
+
+class Routes(NamedTuple):
+    """The (token, choice) pairs routed to each expert. Pair `p` is choice `p % k` of token `p // k`."""
+
+    counts: Tensor  # int32 [E]
+    members: Tensor  # int32 [E, tokens]: each expert's pairs, then uninitialized memory
+    shares: Tensor  # float32 [tokens, k]: the routing weights
+
+
+@triton.jit
+def _from_bfloat16_bits(bits):
+    return (bits << 16).to(tl.float32, bitcast=True)
+
+
+@triton.jit
+def _decode(codes, scale_bytes, GROUP: tl.constexpr, dtype: tl.constexpr):
+    """Return the values of the low and of the high nibbles of `codes`, `[N, K/2]`, times their scales."""
+    # Multiply the scales by 2^126, to cancel the 2^-126 of the decoded nibbles.
+    if GROUP == _MXFP4_GROUP:
+        scales = _from_bfloat16_bits((scale_bytes.to(tl.int32) + 126) << 7)
+    else:
+        scales = _from_bfloat16_bits(scale_bytes.to(tl.int32) << 4) * 2.0**120 * (2.0**126 * _NVFP4_LOSS)
+    if not INTERPRETED:
+        scales = (scales.to(tl.int32, bitcast=True) >> 16).to(tl.int16)
+    scales = tl.broadcast_to(scales[:, :, None], (scales.shape[0], scales.shape[1], GROUP // 2))
+    scales = tl.reshape(scales, codes.shape)
+    if INTERPRETED:
+        low = _from_bfloat16_bits((codes.to(tl.int32) & 0x0F) * 0x1040 & 0x81C0) * scales
+        high = _from_bfloat16_bits((codes.to(tl.int32) & 0xF0) * 0x104 & 0x81C0) * scales
+    else:
+        low, high = tl.inline_asm_elementwise(
+            _DECODE, "=r,=r,=r,=r,r,r,r", [codes, scales], (tl.bfloat16, tl.bfloat16), is_pure=True, pack=4
+        )
+    if dtype == tl.float8e4nv:
+        low, high = low.to(tl.float32) * _W4A8_GAIN, high.to(tl.float32) * _W4A8_GAIN
+    return narrow(low, dtype), narrow(high, dtype)
+
+
+@triton.jit(do_not_specialize=["M"])
+def _fp4_matmul(
+    x,
+    x_scale,
+    codes,
+    group_scales,
+    row_scale,
+    bias,
+    out,
+    counts,
+    members,
+    shares,
+    M,
+    X_SCALE_STRIDE: tl.constexpr,
+    PAIRS_PER_INPUT: tl.constexpr,
+    E: tl.constexpr,
+    N: tl.constexpr,
+    K: tl.constexpr,
+    GROUP: tl.constexpr,
+    ACTIVATION: tl.constexpr,
+    BLOCK_E: tl.constexpr,
+    BLOCK_M: tl.constexpr,
+    BLOCK_N: tl.constexpr,
+    BLOCK_K: tl.constexpr,
+    SWAP: tl.constexpr,
+    EARLY: tl.constexpr,
+):
+    wait_for_inputs(EARLY, SMALL=False)
+    block = tl.program_id(0) // tl.cdiv(N, BLOCK_N)
+    first = tl.program_id(0) % tl.cdiv(N, BLOCK_N) * BLOCK_N
+    if counts is None:
+        expert = tl.zeros((), tl.int64)
+        rows = block * BLOCK_M + tl.arange(0, BLOCK_M)
+        inside = rows < M
+    else:
+        # Each expert gets whole blocks. The grid is sized for the worst case, to avoid a host sync.
+        experts = tl.arange(0, BLOCK_E)
+        sizes = tl.load(counts + experts, mask=experts < E, other=0)
+        blocks = tl.cdiv(sizes, BLOCK_M)
+        before = tl.cumsum(blocks) <= block
+        expert = tl.sum(before.to(tl.int32)).to(tl.int64)
+        if expert >= E:
+            return
+        places = (block - tl.sum(tl.where(before, blocks, 0))) * BLOCK_M + tl.arange(0, BLOCK_M)
+        inside = places < tl.load(counts + expert)
+        rows = tl.load(members + expert * M + places, mask=places < M, other=0)
+
+    columns = first + tl.arange(0, BLOCK_N)
+    present = columns[:, None] < N
+    byte, group = tl.arange(0, BLOCK_K // 2)[None, :], tl.arange(0, BLOCK_K // GROUP)[None, :]
+    depth = byte // (GROUP // 2) * GROUP + byte % (GROUP // 2)
+    inputs = x + (rows // PAIRS_PER_INPUT).to(tl.int64)[:, None] * K + depth
+    codes += (expert * N + columns[:, None]) * (K // 2) + byte
+    group_scales += (expert * (K // GROUP) + group) * N + columns[:, None]
+
+    total = tl.zeros((BLOCK_N, BLOCK_M) if SWAP else (BLOCK_M, BLOCK_N), tl.float32)
+    for step in range(tl.cdiv(K, BLOCK_K)):
+        left = byte < K // 2 - step * (BLOCK_K // 2)
+        packed = tl.load(codes + step * (BLOCK_K // 2), mask=present & left, other=0)
+        groups = step * (BLOCK_K // GROUP)
+        scales = tl.load(group_scales + groups * N, mask=present & (groups + group < K // GROUP), other=0)
+        low, high = _decode(packed, scales, GROUP, x.dtype.element_ty)
+        wanted = inside[:, None] & left
+        x_low = tl.load(inputs + step * BLOCK_K, mask=wanted, other=0.0)
+        x_high = tl.load(inputs + step * BLOCK_K + GROUP // 2, mask=wanted, other=0.0)
+        if SWAP:
+            total = dot(high, x_high.T, dot(low, x_low.T, total))
+        else:
+            total = dot(x_high, high.T, dot(x_low, low.T, total))
+    if SWAP:
+        total = total.T
+
+    column_scales = tl.load(row_scale + expert * N + columns, mask=columns < N, other=0.0)
+    if GROUP != _MXFP4_GROUP:
+        column_scales /= _NVFP4_LOSS
+    if x.dtype.element_ty == tl.float8e4nv:
+        column_scales /= _W4A8_GAIN
+    total *= column_scales[None, :]
+    if x_scale is not None:
+        total *= tl.load(x_scale + rows // PAIRS_PER_INPUT * X_SCALE_STRIDE, mask=inside, other=0.0)[:, None]
+    if bias is not None:
+        total += tl.load(bias + expert * N + columns, mask=columns < N, other=0.0).to(tl.float32)[None, :]
+    if shares is not None:
+        total *= tl.load(shares + rows, mask=inside, other=0.0)[:, None]
+    store_activated(out, total, rows, inside, first, None, N, ACTIVATION)
+
+
+def fp4_matmul(
+    x: Tensor,
+    weights: dict[str, Tensor],
+    *,
+    sm: int,
+    dtype: torch.dtype,
+    x_scale: Tensor | None = None,
+    routes: Routes | None = None,
+    apply_shares: bool = False,
+    activation: Activation = Activation.NONE,
+) -> Tensor:
+    """Return `activation(x @ weights.T * x_scale + bias)`. `x_scale` is a scalar, or one for each row.
+
+    With `routes`, the result has a row for each pair, computed by that pair's expert, and `x` has a row for
+    each token or for each pair. `apply_shares` multiplies each row by its routing weight.
+    """
+    codes, group_scales = weights["weight"], weights["group_scales"]
+    n, k = codes.shape[-2], x.shape[1]
+    if routes is None:
+        experts, tokens, rows = 1, x.shape[0], x.shape[0]
+        routing: tuple[Tensor | None, ...] = (None, None, None)
+    else:
+        (experts, tokens), rows = routes.members.shape, routes.shares.numel()
+        routing = (routes.counts, routes.members, routes.shares if apply_shares else None)
+    tile = fp4_tile(rows, experts, n, k, x.element_size(), sm)
+    # In the worst case, every expert's last block holds a single pair.
+    used = min(experts, rows)
+    blocks = used + (rows - used) // tile.m
+    out = empty_result(x, rows, n, dtype, activation, None)
+    operands = (
+        x.contiguous(),
+        x_scale,
+        codes,
+        group_scales,
+        weights["weight_scale"],
+        weights.get("bias"),
+        out,
+    )
+    inputs = (tokens, 0 if x_scale is None else x_scale.dim(), rows // x.shape[0])
+    shape = (experts, n, k, k // group_scales.shape[-2], activation.value)
+    tiling = (power_of_two(experts), tile.m, tile.n, tile.k, tile.swap)
+    _fp4_matmul[(blocks * triton.cdiv(n, tile.n),)](
+        *operands, *routing, *inputs, *shape, *tiling, **launch_options(sm, tile)
+    )
+    return out

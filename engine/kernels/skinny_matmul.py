@@ -1,0 +1,115 @@
+"""A dense or FP8 matmul for a few tokens, where reading the weights is the main cost.
+
+It fuses the scales, the bias, the activation and the FP8 quantization for the next matmul. The reference is
+the CPU path of `engine.layers.linear`.
+"""
+
+# mypy: disable-error-code="no-untyped-def, untyped-decorator"
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from engine.config.model import Activation
+from engine.kernels.activation import empty_result, store_activated
+from engine.kernels.primitives import dot, launch_options, prefetch, wait_for_inputs
+from engine.kernels.tiles import skinny_tile
+
+
+@triton.jit(do_not_specialize=["M"])
+def _skinny_matmul(
+    x,
+    x_scale,
+    weight,
+    weight_scale,
+    bias,
+    out,
+    out_scale,
+    M,
+    N: tl.constexpr,
+    K: tl.constexpr,
+    ACTIVATION: tl.constexpr,
+    BLOCK_M: tl.constexpr,
+    BLOCK_N: tl.constexpr,
+    BLOCK_K: tl.constexpr,
+    STAGES: tl.constexpr,
+    SWAP: tl.constexpr,
+    PREFETCH: tl.constexpr,
+    EARLY: tl.constexpr,
+):
+    first = tl.program_id(0) * BLOCK_N
+    rows, depth = (
+        tl.program_id(1).to(tl.int64) * BLOCK_M + tl.arange(0, BLOCK_M),
+        tl.arange(0, BLOCK_K)[None, :],
+    )
+    # Columns past the edge repeat the last one, and are never stored.
+    columns = tl.minimum(first + tl.arange(0, BLOCK_N), N - 1)
+    ROW_BYTES: tl.constexpr = K * weight.dtype.element_ty.primitive_bitwidth // 8
+    if EARLY and PREFETCH and ROW_BYTES % 16 == 0:
+        prefetch(weight + first.to(tl.int64) * K, tl.minimum(N - first, BLOCK_N) * ROW_BYTES)
+    if weight_scale is not None:
+        column_scales = tl.load(weight_scale + columns)
+    if bias is not None:
+        biases = tl.load(bias + columns).to(tl.float32)
+    wait_for_inputs(EARLY, SMALL=False)
+
+    weights = weight + columns.to(tl.int64)[:, None] * K + depth
+    if BLOCK_M == 1:
+        # One token uses no tensor cores: they need 16 rows, and tiles too large to keep the whole GPU busy.
+        # Each thread reduces its own 16 bytes at once, which leaves its registers free for loads.
+        RUN: tl.constexpr = 128 // weight.dtype.element_ty.primitive_bitwidth
+        terms = tl.zeros((BLOCK_N, BLOCK_K // RUN), tl.float32)
+        for start in tl.range(0, K, BLOCK_K, num_stages=STAGES):
+            w = tl.load(weights + start, mask=start + depth < K, other=0.0, eviction_policy="evict_first")
+            a = tl.load(x + start + depth, mask=start + depth < K, other=0.0)
+            terms += tl.sum(
+                tl.reshape(w.to(tl.float32) * a.to(tl.float32), (BLOCK_N, BLOCK_K // RUN, RUN)), 2
+            )
+        total = tl.sum(terms, 1)[None, :]
+    else:
+        total = tl.zeros((BLOCK_N, BLOCK_M) if SWAP else (BLOCK_M, BLOCK_N), tl.float32)
+        for start in range(0, K, BLOCK_K):
+            w = tl.load(weights + start, mask=start + depth < K, other=0.0)
+            inside = (rows[:, None] < M) & (start + depth < K)
+            a = tl.load(x + rows[:, None] * K + start + depth, mask=inside, other=0.0)
+            total = dot(w, a.T, total) if SWAP else dot(a, w.T, total)
+        if SWAP:
+            total = total.T
+
+    if weight_scale is not None:
+        total *= column_scales[None, :]
+    if x_scale is not None:
+        total *= tl.load(x_scale + rows, mask=rows < M, other=0.0)[:, None]
+    if bias is not None:
+        total += biases[None, :]
+    store_activated(out, total, rows, rows < M, first, out_scale, N, ACTIVATION)
+
+
+def skinny_matmul(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    *,
+    sm: int,
+    dtype: torch.dtype,
+    x_scale: Tensor | None = None,
+    weight_scale: Tensor | None = None,
+    activation: Activation = Activation.NONE,
+    out_scale: float | None = None,
+) -> Tensor:
+    """Return `activation(x @ weight.T * x_scale * weight_scale + bias)`.
+
+    `x` and `weight` have one type. `x_scale` is `[M]` and `weight_scale` is `[N]`. A float32 result is
+    summed in full float32.
+    """
+    m, (n, k) = x.shape[0], weight.shape
+    tile = skinny_tile(m, n, k, weight.element_size(), dtype == torch.float32, sm)
+    out = empty_result(x, m, n, dtype, activation, out_scale)
+    operands = (x.contiguous(), x_scale, weight, weight_scale, bias, out, out_scale)
+    shape = (m, n, k, activation.value)
+    tiling = (tile.m, tile.n, tile.k, tile.stages, tile.swap, tile.prefetch)
+    _skinny_matmul[triton.cdiv(n, tile.n), triton.cdiv(m, tile.m)](
+        *operands, *shape, *tiling, **launch_options(sm, tile)
+    )
+    return out

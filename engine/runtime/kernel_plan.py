@@ -1,0 +1,98 @@
+"""Chooses the kernel for each feature that a model uses, before any weight is read."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from pydantic import StrictBool
+
+from engine.checkpoints.checkpoint import Checkpoint
+from engine.checkpoints.quant_config import CheckpointQuant
+from engine.config.validation import Schema
+from engine.errors import EngineError
+from engine.kernels.support import FALLBACKS, Feature, Kernel, kernel_for, why_unsupported
+from engine.quant.algo import QuantAlgo
+
+_LINEAR_FEATURES = {
+    QuantAlgo.FP8: Feature.FP8,
+    QuantAlgo.FP8_PER_CHANNEL_PER_TOKEN: Feature.FP8_ROWWISE,
+    QuantAlgo.NVFP4: Feature.NVFP4,
+}
+
+
+class PlanOptions(Schema):
+    """The user's choices. None picks the default. True is an error if the GPU lacks the feature."""
+
+    quantize_activations: StrictBool | None = None
+    fp8_kv_cache: StrictBool | None = None
+    use_custom_cublas_mm: StrictBool | None = None
+
+
+@dataclass(frozen=True)
+class KernelPlan:
+    # None means the CPU, where everything runs in plain torch.
+    sm: int | None
+    options: PlanOptions
+    kernels: dict[Feature, Kernel]
+    quantize_activations: bool
+    fallbacks: tuple[str, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"options": self.options.model_dump()}
+
+    def describe(self) -> str:
+        target = "the CPU" if self.sm is None else f"SM {self.sm}"
+        lines = [
+            f"Plan for {target}:",
+            *(f"  {feature}: {kernel}" for feature, kernel in self.kernels.items()),
+        ]
+        return "\n".join(lines + [f"Fallback: {fallback}" for fallback in self.fallbacks])
+
+
+def make_plan(quant: CheckpointQuant, sm: int | None, options: PlanOptions) -> KernelPlan:
+    kernels: dict[Feature, Kernel] = {}
+    fallbacks = []
+
+    def use(feature: Feature, required: bool | None = None) -> bool:
+        kernel = kernel_for(feature, sm)
+        if kernel is not None:
+            kernels[feature] = kernel
+        elif sm is not None:
+            if required:
+                raise EngineError(why_unsupported(feature, sm))
+            fallbacks.append(f"{why_unsupported(feature, sm)}; {FALLBACKS[feature]}")
+        return kernel is not None
+
+    use(Feature.DENSE)
+    use(Feature.ATTENTION)
+    requested = options.quantize_activations
+    if quant.algo is None:
+        if requested:
+            raise EngineError("quantize_activations needs a quantized checkpoint, and this one is not")
+        activations = False
+    elif quant.algo is QuantAlgo.W4A16_MXFP4:
+        activations = bool(requested)
+        use(Feature.MXFP4_W4A8 if requested else Feature.MXFP4_W4A16, required=True)
+    else:
+        # FP4 weights always need their kernel. FP8 weights need theirs only with FP8 activations.
+        needs_kernel = requested is not False or quant.algo is QuantAlgo.NVFP4
+        activations = needs_kernel and use(_LINEAR_FEATURES[quant.algo], requested) and requested is not False
+    if options.fp8_kv_cache or (options.fp8_kv_cache is None and quant.fp8_kv_cache):
+        use(Feature.FP8_KV_CACHE, options.fp8_kv_cache)
+    if sm is not None and options.use_custom_cublas_mm is not None:
+        for feature in kernels.keys() & {Feature.DENSE, Feature.FP8, Feature.FP8_ROWWISE}:
+            kernels[feature] = Kernel.CUBLAS if options.use_custom_cublas_mm else Kernel.SKINNY
+    return KernelPlan(sm, options, kernels, activations, tuple(fallbacks))
+
+
+def plan_for(checkpoint: Checkpoint, sm: int | None, options: PlanOptions) -> KernelPlan:
+    """Return the plan for running `checkpoint` on `sm`. A built engine's stored options are the defaults."""
+    stored = checkpoint.built_plan
+    if stored is None:
+        return make_plan(checkpoint.quant, sm, options)
+    if sm is not None and stored.count("sm", sm) != sm:
+        raise EngineError(
+            f"{checkpoint.folder}: was built for SM {stored.count('sm')}, and this GPU is SM {sm}; "
+            f"build it again with --sm {sm}"
+        )
+    defaults = stored.get("options", PlanOptions, PlanOptions())
+    return make_plan(checkpoint.quant, sm, defaults.model_copy(update=options.model_dump(exclude_none=True)))
