@@ -114,7 +114,8 @@ def head_moved(style: ReplyStyle, command: str, *, known: str | None, head: str,
 
 
 def unknown_commit(commit: str, head: str) -> str:
-    return f"{code(commit, limit=80)} names no one commit of this pull request, whose head is {short(head)}."
+    given = code(commit, limit=80)
+    return f"{given} names no one commit of this pull request, whose head is {short(head)}."
 
 
 def needs_full_sha(commit: str) -> str:
