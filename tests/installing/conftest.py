@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.installing.environments import make_environment
+
 ROOT = Path(__file__).parents[2]
 COMMIT = (
     "git init -q -b main && git add -A && "
@@ -29,15 +31,18 @@ class Shell:
         dropped = ("PYTHONPATH", "VIRTUAL_ENV", "TRITON_INTERPRET", "MAKE", "MFLAGS", "PYTEST_", "STAGEBOT_")
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
         self.environment |= {"PATH": os.pathsep.join(path), "XDG_STATE_HOME": str(folder / "state")}
-        # Compiling all of torch and transformers takes longer than importing the parts that are used.
-        self.environment["PIP_COMPILE"] = "false"
+        # Compiling every installed module takes longer than compiling, once, those that are imported.
+        self.environment |= {"PIP_COMPILE": "false", "PYTHONDONTWRITEBYTECODE": ""}
 
     def __call__(self, script, cwd, status=0):
+        return self.run(script, cwd, status).stdout
+
+    def run(self, script, cwd, status=0):
         process = subprocess.run(
             ["bash", "-ec", script], cwd=cwd, env=self.environment, capture_output=True, errors="replace"
         )
         assert process.returncode == status, f"{script}\n{process.stdout[-4000:]}\n{process.stderr[-4000:]}"
-        return process.stdout
+        return process
 
 
 @pytest.fixture
@@ -65,5 +70,7 @@ def their_project(tmp_path, shell):
     for name, text in THEIR_FILES.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
-    shell(f"{COMMIT} && python3 -m venv .venv && .venv/bin/pip install -q pytest --editable .", folder)
+    shell(COMMIT, folder)
+    python = make_environment(folder / ".venv", ["pytest", "setuptools"])
+    shell(f"{python} -m pip install -q --no-build-isolation pytest --editable .", folder)
     return folder
