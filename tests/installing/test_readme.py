@@ -11,6 +11,7 @@ import pytest
 import requests
 
 from tests.installing.conftest import ROOT
+from tests.installing.environments import MAKE_RUN_NEEDS, make_environment
 
 pytestmark = pytest.mark.slow
 
@@ -42,10 +43,13 @@ def front_page(command, cwd, shell):
 
 def test_in_a_fresh_clone(clone, shell):
     first, second, last = commands(FIRST_STEPS)
-    # This is CI's first step, in a fresh clone too.
+    # CI runs this in a fresh clone too, which also proves that `make` can fill an empty .venv.
     assert last == "make test"
+    make_environment(clone / ".venv", MAKE_RUN_NEEDS)
 
-    assert re.search(r"CPU-PyTorch-1\W+passed", shell(first, clone))
+    output = shell(first, clone)
+    assert re.search(r"CPU-PyTorch-1\W+passed", output)
+    assert set(re.findall(r"^\W*CPU-\S+\W+(\w+)", output, re.MULTILINE)) == {"passed"}
     again = shell(second, clone)
     assert re.search(r"CPU-PyTorch-1\W+reused", again)
     assert not re.search(r"CPU-\S+\W+passed", again)
@@ -65,6 +69,7 @@ def test_in_a_fresh_clone(clone, shell):
 
 
 def test_in_another_repository(clone, their_project, shell, tmp_path):
+    # The one install that is left to download everything, in the newest releases and without constraints.
     shell(OWN_REPOSITORY.replace("~/", f"{tmp_path}/"), clone)
 
     status = json.loads(shell(f"{tmp_path}/stagebot-env/bin/stagebot status --json", their_project))

@@ -1,17 +1,19 @@
-"""stagebot, installed into an empty environment and used far from its sources."""
+"""stagebot, installed into an environment with only what it declares, and used far from its sources."""
 
 import json
 
 import pytest
 
+from tests.installing.environments import MAKE_RUN_NEEDS, make_environment
+
 pytestmark = pytest.mark.slow
 
 
-def install(shell, clone, requirements):
-    """Give the environment's `stagebot`."""
-    shell("python3 -m venv env", clone.parent)
-    shell(f"env/bin/pip install -q --constraint stagebot/constraints.txt {requirements}", clone.parent)
-    return clone.parent / "env/bin/stagebot"
+def install(shell, clone, source, needs):
+    """Install stagebot into a new environment, and return the path of its command."""
+    python = make_environment(clone.parent / "env", needs)
+    shell(f"{python} -m pip install -q --constraint stagebot/constraints.txt '{source}'", clone.parent)
+    return python.with_name("stagebot")
 
 
 def outcomes(report):
@@ -19,16 +21,16 @@ def outcomes(report):
 
 
 def build_wheel(shell, clone):
-    shell("python3 -m venv builder && builder/bin/pip wheel -q --no-deps ./stagebot", clone.parent)
+    python = make_environment(clone.parent / "builder", [])
+    shell(f"{python} -m pip wheel -q --no-deps ./stagebot", clone.parent)
     (wheel,) = clone.parent.glob("*.whl")
     return wheel
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_base_install_tests_another_project(source, clone, their_project, shell):
-    stagebot = install(
-        shell, clone, build_wheel(shell, clone) if source == "wheel" else f"git+file://{clone}"
-    )
+    package = build_wheel(shell, clone) if source == "wheel" else f"git+file://{clone}"
+    stagebot = install(shell, clone, package, ["stagebot"])
     shell("rm -rf stagebot", clone.parent)
     (site,) = stagebot.parents[1].glob("lib/python*/site-packages")
     assert [name for name in ("torch", "triton", "numpy") if (site / name).exists()] == []
@@ -46,10 +48,19 @@ def test_the_base_install_tests_another_project(source, clone, their_project, sh
 
 
 def test_the_wheel_runs_the_main_job(clone, shell):
-    stagebot = install(shell, clone, f"'{build_wheel(shell, clone)}[engine,visual]' build 'setuptools>=77'")
+    stagebot = install(shell, clone, f"{build_wheel(shell, clone)}[engine,visual]", MAKE_RUN_NEEDS)
 
-    report = shell(f"{stagebot} run --json", clone)
+    # Every CPU stage runs, with one of its tests. The README's test runs them all, on the same packages.
+    tests = (
+        "test_the_wheel_holds_every_source_file",
+        "test_nemotron_fp8.py::test_probe",
+        "visual/test_config.py",
+    )
+    stages = ("CPU-Build", "CPU-PackageSanityCheck", "CPU-PyTorch", "CPU-Visual")
+    selection = f"--stage-list {','.join(stages)} --test {' --test '.join(tests)}"
+    report = shell(f"{stagebot} run --json {selection}", clone)
 
-    states = {stage["name"]: stage["state"] for stage in json.loads(report)["stages"]}
-    assert {state for name, state in states.items() if name.startswith("CPU-")} == {"passed"}
-    assert outcomes(report)["engine/test_nemotron_fp8.py::test_probe[cpu]"] == "passed"
+    states = {stage["name"].removesuffix("-1"): stage["state"] for stage in json.loads(report)["stages"]}
+    assert states == dict.fromkeys(stages, "passed")
+    probes = {outcome for test, outcome in outcomes(report).items() if test.endswith("::test_probe[cpu]")}
+    assert probes == {"passed"}
