@@ -1,38 +1,25 @@
-"""Sends webhooks from a process of its own, so cheaply that the server's time is what is measured."""
+"""Sends webhooks at a fixed rate from a separate process, so that the fakes' threads cannot delay it."""
 
 import asyncio
+import math
 import multiprocessing
-import re
 import time
 import uuid
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 
 # A webhook's headers and body.
-Webhook = tuple[Mapping[str, str], bytes]
+Delivery = tuple[Mapping[str, str], bytes]
 
 
-class Client:
-    def __init__(self) -> None:
-        self._process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+def send_webhooks(port: int, webhooks: Sequence[Delivery], *, count: int, rate: float) -> list[float]:
+    """Return the seconds from when each delivery was due until its answer; infinity if it was not accepted.
 
-    def flat_out(self, port: int, webhooks: Sequence[Webhook], *, count: int, connections: int) -> float:
-        """Give the deliveries a second, with each connection sending again once it has its answer."""
-        return self._process.submit(_run, _flat_out, port, webhooks, count, connections).result()
-
-    def paced(
-        self, port: int, webhooks: Sequence[Webhook], *, count: int, rate: float
-    ) -> Future[list[float]]:
-        """Give each answer's delay from when its delivery was due. Each has a new connection."""
-        return self._process.submit(_run, _paced, port, webhooks, count, rate)
-
-    def close(self) -> None:
-        self._process.shutdown()
-
-
-def _run(work, port, webhooks, count, pace):
+    As with GitHub, each delivery has a new connection and does not wait for the earlier ones.
+    """
     requests = [_request(*webhooks[number % len(webhooks)]) for number in range(count)]
-    return asyncio.run(work(port, requests, pace))
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(_run, port, requests, rate).result()
 
 
 def _request(headers: Mapping[str, str], body: bytes) -> bytes:
@@ -41,35 +28,25 @@ def _request(headers: Mapping[str, str], body: bytes) -> bytes:
     return f"POST /webhook HTTP/1.1\r\n{lines}\r\n".encode() + body
 
 
-async def _exchange(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, request: bytes) -> None:
-    writer.write(request)
-    head = await reader.readuntil(b"\r\n\r\n")
-    body = await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
-    if not head.startswith(b"HTTP/1.1 202"):
-        raise RuntimeError(f"a webhook was not stored: {head + body!r}")
+def _run(port: int, requests: list[bytes], rate: float) -> list[float]:
+    return asyncio.run(_send_all(port, requests, rate))
 
 
-async def _flat_out(port: int, requests: list[bytes], connections: int) -> float:
-    async def send(share: list[bytes]) -> None:
-        reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        for request in share:
-            await _exchange(reader, writer, request)
-        writer.close()
-
-    began = time.perf_counter()
-    await asyncio.gather(*(send(requests[number::connections]) for number in range(connections)))
-    return len(requests) / (time.perf_counter() - began)
-
-
-async def _paced(port: int, requests: list[bytes], rate: float) -> list[float]:
-    async def send(request: bytes, due: float) -> float:
-        reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        await _exchange(reader, writer, request)
-        writer.close()
-        return time.perf_counter() - due
-
+async def _send_all(port: int, requests: list[bytes], rate: float) -> list[float]:
     began, tasks = time.perf_counter(), []
     for number, request in enumerate(requests):
-        await asyncio.sleep(began + number / rate - time.perf_counter())
-        tasks.append(asyncio.create_task(send(request, began + number / rate)))
+        due = began + number / rate
+        await asyncio.sleep(due - time.perf_counter())
+        tasks.append(asyncio.create_task(_send(port, request, due)))
     return await asyncio.gather(*tasks)
+
+
+async def _send(port: int, request: bytes, due: float) -> float:
+    try:
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        writer.write(request)
+        status_line = await reader.readline()
+        writer.close()
+    except OSError:
+        return math.inf
+    return time.perf_counter() - due if status_line.startswith(b"HTTP/1.1 202") else math.inf

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from sqlalchemy import Column, Connection, Integer, MetaData, Table, Text, case, cast, func, select, true
 
-from benchmarks.service.load import project
+from benchmarks.service.running_service import project
 from bot.service import loops, metrics
 from tests.bot.postgresql import Cluster, stop_cleanly_on_sigterm
 from tests.bot.rig import REPOSITORY, Clock, Door, Rig
@@ -69,7 +69,7 @@ def _copy_history(connection: Connection, times: int) -> None:
             sequence = func.pg_get_serial_sequence(table.name, "id")
             connection.execute(select(func.setval(sequence, func.max(table.c.id))))
     if connection.dialect.name == "postgresql":
-        # As its autovacuum would have by then.
+        # Autovacuum would have done this in a database of that age.
         connection.exec_driver_sql("ANALYZE")
 
 
@@ -93,7 +93,7 @@ class Service:
         self.bot.poll()
         self.repo.push("main", {"lib.py": ""})
         self.repo.open_pull_request({"lib.py": "# first"}).comment("/bot run")
-        with self.bot.context.database.append() as connection:
+        with self.bot.context.database.engine.begin() as connection:
             _copy_history(connection, pull_requests)
         self.seconds: dict[str, list[float]] = defaultdict(list)
 
@@ -109,7 +109,7 @@ class Service:
             "An idle round of the loops": lambda: loops.step(bot.context),
             "A scrape of the metrics": lambda: metrics.exposition(bot.context, leads=lambda: True),
         }.items():
-            # What changes nothing takes milliseconds, in which one turn of another process would drown.
+            # Work that changes nothing takes milliseconds, so it is repeated to rule out interruptions.
             repeats = 1 if " run" in name else 10
             self.seconds[name].append(min(timeit.repeat(work, number=1, repeat=repeats)))
         assert pr.status.state == "success"

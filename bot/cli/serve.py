@@ -1,11 +1,9 @@
 """`stagebot serve`."""
 
 import argparse
-import gc
 import logging
 import signal
 import socket
-import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -25,8 +23,7 @@ from pipelines.errors import InputError
 
 log = logging.getLogger(__name__)
 
-_SWITCH_SECONDS = 0.0005
-# How long a stop waits for the requests under way, such as a slow download.
+# How long shutdown waits for requests in progress, such as a slow download.
 _STOP_SECONDS = 10
 
 
@@ -43,7 +40,7 @@ def main(arguments: Sequence[str]) -> int:
         github.require_repositories(settings)
         forge = github.make_forge(settings)
     executor = make_executor(settings, terminal=False)
-    desk = StoreContext(settings=settings, database=open_database(settings))
+    context = StoreContext(settings=settings, database=open_database(settings))
     listener = _listen(options.host, options.port)
 
     logging.basicConfig(
@@ -52,8 +49,6 @@ def main(arguments: Sequence[str]) -> int:
     log.info("listening on %s port %s", *listener.getsockname()[:2])
     if settings.uses_github and not (settings.page_token or settings.public_pages):
         log.info("only signed links open the pages; set STAGEBOT_PAGE_TOKEN to see the rest")
-    # A webhook needs the interpreter several times, and waits this long each time for a thread that plans.
-    sys.setswitchinterval(_SWITCH_SECONDS)
 
     with ExitStack() as running:
         if forge is None:
@@ -61,23 +56,21 @@ def main(arguments: Sequence[str]) -> int:
             loops = None
         else:
             loops = Loops(
-                ServiceContext(settings=settings, database=desk.database, forge=forge, executor=executor)
+                ServiceContext(settings=settings, database=context.database, forge=forge, executor=executor)
             )
         app = create_app(
             webhook=Webhook(secret, loops.accept) if secret and loops else None,
             healthy=loops.healthy if loops else lambda: True,
-            ready=desk.database.answers,
-            metrics=partial(metrics.exposition, desk, leads=loops.leads if loops else lambda: False),
+            ready=context.database.answers,
+            metrics=partial(metrics.exposition, context, leads=loops.leads if loops else lambda: False),
         )
-        mount_pages(app, settings=settings, database=desk.database, executor=executor)
+        mount_pages(app, settings=settings, database=context.database, executor=executor)
         config = uvicorn.Config(
             app, log_config=None, access_log=False, timeout_graceful_shutdown=_STOP_SECONDS
         )
         server = uvicorn.Server(config)
         # uvicorn raises the signal again once it has stopped, which would end the process before its loops.
         signal.signal(signal.SIGTERM, server.handle_exit)
-        # A full collection would otherwise walk every imported module, and stall each request meanwhile.
-        gc.freeze()
         if loops is not None:
             running.enter_context(loops)
         server.run([listener])

@@ -1,17 +1,15 @@
-"""What every part of the service works with."""
+"""The settings, database, forge and executor that are passed to every part of the service."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 
-from sqlalchemy import ColumnElement
-
 from bot.forges.base import Forge
 from bot.replies.style import ReplyStyle
 from bot.settings import Settings
+from bot.store.changes import ChangeFilter, in_repositories, only_change
 from bot.store.database import Database
-from bot.store.models import Change
 from pipelines.executors.base import Executor
 
 
@@ -21,12 +19,12 @@ def real_time() -> datetime:
 
 @dataclass(frozen=True, kw_only=True)
 class StoreContext:
-    """Enough to change what is stored and to queue messages about it."""
+    """Settings, database and clock: enough to change what is stored and to queue messages about it."""
 
     settings: Settings
     database: Database
     now: Callable[[], datetime] = real_time
-    # A terminal works on this one change, for a user who owns the machine. The service has None.
+    # In a terminal, the one change to work on; its user owns the machine. None in the service.
     terminal_change: int | None = None
 
     @property
@@ -43,22 +41,22 @@ class StoreContext:
 
 @dataclass(frozen=True, kw_only=True)
 class ServiceContext(StoreContext):
-    """The desk, and the world outside it."""
+    """Settings, database and clock, plus the forge and the executor."""
 
     forge: Forge
     executor: Executor
 
     @property
-    def ours(self) -> ColumnElement[bool]:
+    def own_changes(self) -> ChangeFilter:
         """The changes to work on. A service and terminals may share one database."""
-        if self.terminal:
-            return Change.id == self.terminal_change
-        return Change.repository.in_(self.settings.repositories)
+        if self.terminal_change is not None:
+            return only_change(self.terminal_change)
+        return in_repositories(self.settings.repositories)
 
 
 class Refusal(Exception):
-    """A command will not be obeyed. The message is the reply."""
+    """A command is refused. The message is the reply."""
 
 
 class NotYet(Exception):
-    """An event has to wait a moment, through nobody's fault."""
+    """An event cannot be handled yet. It is tried again shortly, and this does not count as a failure."""

@@ -1,4 +1,4 @@
-"""Log lines that name the event or job that they are about, hold no secret, and report a lost home once."""
+"""Logging: each line names its event or job and has its secrets masked, and an outage is logged once."""
 
 import logging
 import time
@@ -19,7 +19,7 @@ _subject: ContextVar[str] = ContextVar("subject", default="-")
 
 @contextmanager
 def about(subject: str) -> Iterator[None]:
-    """Put `subject` on every line that this thread logs meanwhile."""
+    """Put `subject` on every line that this thread logs inside the block."""
     token = _subject.set(subject)
     try:
         yield
@@ -34,12 +34,12 @@ class Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         record.subject = _subject.get()
-        # Further lines are indented, so that text from outside cannot pass for a line of ours.
+        # Further lines are indented, so that outside text cannot forge a log line.
         return self._redactor.text(super().format(record)).replace("\r", " ").replace("\n", "\n    ")
 
 
 class StorageFailures(logging.Filter):
-    """Without its home or database, every loop fails in its own way each second. This logs only the cause."""
+    """When the home or database is gone, every loop fails each second. Log the cause every 10 minutes."""
 
     def __init__(self, home: Path) -> None:
         super().__init__()
@@ -62,8 +62,8 @@ class StorageFailures(logging.Filter):
 
 
 def handler(home: Path, formatter: Formatter) -> logging.Handler:
-    """Give a handler that writes to standard error."""
-    made = logging.StreamHandler()
-    made.setFormatter(formatter)
-    made.addFilter(StorageFailures(home))
-    return made
+    """Return a handler that writes to standard error."""
+    stream = logging.StreamHandler()
+    stream.setFormatter(formatter)
+    stream.addFilter(StorageFailures(home))
+    return stream

@@ -1,1 +1,1 @@
-"""The database: the only state."""
+"""The database, which holds all of the service's state: its tables, and the queries by subject."""

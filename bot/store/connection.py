@@ -1,11 +1,8 @@
-"""Sets SQLite and PostgreSQL up to behave alike: writers take turns, and a reader sees one moment."""
+"""Configures SQLite and PostgreSQL to behave alike: one writer at a time, and a snapshot for each reader."""
 
 import sqlite3
-import threading
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, TypeVar
 from weakref import WeakSet
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
@@ -13,11 +10,6 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, Operationa
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from bot.store.errors import StoreUnavailable
-
-# An `append` is a write that is right whatever other transactions do meanwhile.
-Access = Literal["read", "write", "append"]
-
-Returned = TypeVar("Returned")
 
 _BUSY_SECONDS = 60
 # The number is arbitrary. Advisory locks are per database.
@@ -31,10 +23,10 @@ _POSTGRES_DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 30_000,
     "application_name": "stagebot",
-    # From a database in SQL_ASCII, the driver would otherwise give bytes.
+    # Without this, the driver returns bytes from a database whose encoding is SQL_ASCII.
     "client_encoding": "utf8",
 }
-# The classes of SQLSTATE for a lost connection, a server without resources, and one that is stopping.
+# SQLSTATE prefixes for a lost connection, and for a server that is exhausted, stopping or read-only.
 _POSTGRES_OUTAGES = ("08", "53", "57", "58", "25P03", "25006", "40")
 _SQLITE_OUTAGES = tuple(
     f"SQLITE_{name}"
@@ -43,7 +35,7 @@ _SQLITE_OUTAGES = tuple(
 
 
 def open_engine(text_url: str) -> Engine:
-    """Raise `ArgumentError` for a URL that cannot work. Nothing is connected yet."""
+    """Create an engine without connecting. Raise `ArgumentError` for a URL that cannot work."""
     try:
         url = make_url(text_url)
     except ValueError:
@@ -58,59 +50,15 @@ def open_engine(text_url: str) -> Engine:
     return _sqlite(url)
 
 
-def for_access(engine: Engine, access: Access) -> Engine:
-    if access == "read" and engine.dialect.name == "postgresql":
-        return engine.execution_options(access=access, isolation_level="REPEATABLE READ")
-    return engine.execution_options(access=access)
-
-
-class DirectLine:
-    """One connection of the driver's, which stays open and commits each statement unless told otherwise."""
-
-    def __init__(self, engine: Engine, *, setup: str | None = None) -> None:
-        self._engine, self._setup = engine, setup
-        self._turn = threading.RLock()
-        self._connection: Any = None
-
-    def run(self, work: Callable[[Any], Returned]) -> Returned:
-        """Give `work` the connection. It must be safe to repeat. The driver's errors become SQLAlchemy's."""
-        dialect = self._engine.dialect
-        if check_file := self._engine.get_execution_options().get("check_file"):
-            check_file()
-        with self._turn:
-            reused = self._connection is not None
-            try:
-                self._connection = self._connection or self._connect()
-                return work(self._connection)
-            except dialect.loaded_dbapi.Error as error:
-                lost = getattr(self._connection, "broken", False)
-                self.close()
-                # In place of a ping before each use: the server may have restarted since the last one.
-                if lost and reused:
-                    return self.run(work)
-                raise DBAPIError.instance(None, None, error, dialect.loaded_dbapi.Error) from None
-
-    def close(self) -> None:
-        with self._turn:
-            if self._connection is not None:
-                self._connection.close()
-            self._connection = None
-
-    def _connect(self) -> Any:
-        connection = detached_connection(self._engine)
-        if self._setup:
-            connection.execute(self._setup)
-        return connection
-
-
-def detached_connection(engine: Engine) -> Any:
-    """Give a connection of the driver's that no pool knows, and that commits each statement."""
-    pooled = engine.raw_connection()
-    connection: Any = pooled.driver_connection
-    pooled.detach()
+def for_reading(engine: Engine) -> Engine:
     if engine.dialect.name == "postgresql":
-        connection.autocommit = True
-    return connection
+        return engine.execution_options(isolation_level="REPEATABLE READ")
+    return engine
+
+
+def for_writing(engine: Engine) -> Engine:
+    """Return the engine with transactions that begin by taking the database's one write lock."""
+    return engine.execution_options(writes=True)
 
 
 def shown_url(url: URL) -> str:
@@ -123,7 +71,7 @@ def cause_of(error: DBAPIError) -> str:
 
 
 def is_outage(error: DBAPIError) -> bool:
-    """Say whether the database is at fault, and not the statement."""
+    """Return whether the database is at fault, and not the statement."""
     if isinstance(error.orig, sqlite3.Error):
         return getattr(error.orig, "sqlite_errorname", "").startswith(_SQLITE_OUTAGES)
     state = getattr(error.orig, "sqlstate", None)
@@ -132,9 +80,8 @@ def is_outage(error: DBAPIError) -> bool:
     return error.connection_invalidated or state.startswith(_POSTGRES_OUTAGES)
 
 
-def _access(connection: Connection) -> Access:
-    access: Access = connection.get_execution_options().get("access", "read")
-    return access
+def _writes(connection: Connection) -> bool:
+    return bool(connection.get_execution_options().get("writes"))
 
 
 def _postgres(url: URL) -> Engine:
@@ -154,18 +101,15 @@ def _postgres(url: URL) -> Engine:
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
-        access = _access(connection)
-        limit = f"set_config('idle_in_transaction_session_timeout', '{_IDLE_TRANSACTION_SECONDS}s', true)"
-        if access == "write":
+        if _writes(connection):
+            limit = f"set_config('idle_in_transaction_session_timeout', '{_IDLE_TRANSACTION_SECONDS}s', true)"
             connection.exec_driver_sql(f"SELECT {limit}, pg_advisory_xact_lock({_WRITERS_LOCK})")
-        elif access == "append":
-            connection.exec_driver_sql(f"SELECT {limit}")
 
     return engine
 
 
 class _SqliteFile:
-    """SQLite goes on writing to a deleted file, and a new connection would make an empty one."""
+    """Detects a deleted or replaced file, which SQLite would keep writing to, or silently create again."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -195,8 +139,6 @@ def _sqlite(url: URL) -> Engine:
     )
 
     file = _SqliteFile(path)
-    # For `DirectLine`, whose statements pass none of the engine's events.
-    engine.update_execution_options(check_file=file.check)
     event.listen(engine, "do_connect", lambda *_: file.check())
 
     @event.listens_for(engine, "connect")
@@ -212,12 +154,11 @@ def _sqlite(url: URL) -> Engine:
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
         file.check()
-        # A reader that turns writer fails at once if another process wrote meanwhile, so writers say so
-        # first.
-        connection.exec_driver_sql("BEGIN" if _access(connection) == "read" else "BEGIN IMMEDIATE")
+        # A writer takes the lock up front: upgrading later fails at once if another process has written.
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if _writes(connection) else "BEGIN")
 
-    # A query that is not read to its end keeps its snapshot even after its transaction. The connection's next
-    # user would read old rows, and could not write.
+    # A cursor that is not read to its end keeps its snapshot after the transaction. The connection's next
+    # user would then read old rows and be unable to write, so cursors are closed when it returns to the pool.
     @event.listens_for(engine, "after_cursor_execute")
     def note_cursor(connection: Connection, cursor: sqlite3.Cursor, *_: object) -> None:
         connection.info.setdefault("cursors", WeakSet()).add(cursor)

@@ -1,4 +1,4 @@
-"""The planner's `History`, read from the database."""
+"""Looks up earlier results, and implements the planner's `History` with them."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,12 +8,23 @@ from sqlalchemy import ColumnElement, or_, select
 from sqlalchemy.orm import Session, undefer
 
 from bot.store.changes import base_of
-from bot.store.models import Change, Duration, Job, LatestResult, Result, Shard, ShardEntry, TestRun
+from bot.store.models import (
+    Change,
+    Duration,
+    Job,
+    KnownFailure,
+    LatestResult,
+    Pipeline,
+    Result,
+    Shard,
+    ShardEntry,
+    TestRun,
+)
 from bot.store.open_failures import OpenFailures
 from pipelines.catalog.model import Stage
 from pipelines.planning.plan import Evidence, LastRun, Layout, OpenFailure, RunningJob
 from pipelines.planning.verdict import REUSABLE
-from pipelines.worker.protocol.model import EntrySpec, KnownFlake
+from pipelines.worker.protocol.model import EntrySpec, KnownFlake, TestReport
 
 # Well under every database's limit on a statement's parameters.
 _BATCH = 5_000
@@ -23,7 +34,7 @@ _MAX_FLAKES = 500
 
 @dataclass(frozen=True, kw_only=True)
 class Eligibility:
-    """Which results count, beyond coming from the change or its base and not being voided."""
+    """Limits on which results may be reused. They must also be unvoided, and from the change or its base."""
 
     since: datetime
     commit: str | None = None
@@ -33,7 +44,7 @@ class Eligibility:
 def newest_evidence(
     session: Session, change: Change, fingerprints: Collection[str], eligibility: Eligibility
 ) -> dict[str, Evidence]:
-    """Give each fingerprint's newest eligible result. One pull request's never reaches another."""
+    """Return each fingerprint's newest eligible result. Another pull request's results never count."""
     usable = [*_usable(session, change, eligibility.since), Result.vouches.is_(True)]
     if eligibility.commit is not None:
         usable.append(Result.commit == eligibility.commit)
@@ -43,20 +54,46 @@ def newest_evidence(
 
     used_there = select(ShardEntry.result_id).join(Shard).where(Shard.pipeline_id == eligibility.pipeline)
     from_there = or_(Result.pipeline_id == eligibility.pipeline, Result.id.in_(used_there))
-    # Naming an old pipeline must not bury a failure that has come since.
+    # Reusing an old pipeline by number must not hide a later failure.
     return _newest(session, [key for key in newest if newest[key].outcome in REUSABLE], [*usable, from_there])
 
 
 def results_on_base(
     session: Session, change: Change, fingerprint: str, *, since: datetime
 ) -> Sequence[Result]:
-    """Give, oldest first, an entry's results on the merge base, including those that vouch for nothing."""
+    """Return an entry's results on the merge base, oldest first, including those that are not reusable."""
     query = select(Result).where(Result.fingerprint == fingerprint, *_usable(session, change, since))
     return session.scalars(query.order_by(Result.id)).all()
 
 
+def results_of_job(session: Session, job_id: str) -> Sequence[Result]:
+    return session.scalars(select(Result).filter_by(job_id=job_id).order_by(Result.id)).all()
+
+
+def tests_of_job(session: Session, job: Job) -> list[TestReport]:
+    return [
+        test for tests in session.scalars(select(Result.tests).filter_by(job_id=job.id)) for test in tests
+    ]
+
+
+def last_entry_with_base_trial(session: Session, pipeline: Pipeline, fingerprint: str) -> ShardEntry | None:
+    """Return the change's newest entry with this fingerprint that was tried on the pipeline's merge base."""
+    query = (
+        select(ShardEntry)
+        .join(Result, ShardEntry.result_id == Result.id)
+        .join(Job, ShardEntry.base_job_id == Job.id)
+        .where(Result.change_id == pipeline.change_id, Result.fingerprint == fingerprint)
+        .where(Job.commit == pipeline.merge_base, Result.voided_at.is_(None))
+    )
+    return session.scalar(query.order_by(ShardEntry.id.desc()).limit(1))
+
+
+def known_failures(session: Session, branch: Change) -> Sequence[KnownFailure]:
+    return session.scalars(select(KnownFailure).filter_by(change_id=branch.id)).all()
+
+
 def known_flakes(session: Session, repository: str, *, outside: Change | None) -> tuple[KnownFlake, ...]:
-    """Give the repository's recent flakes, without those of the change that they are to excuse."""
+    """Return the repository's recent flakes, except those of `outside`: a change cannot excuse itself."""
     query = (
         select(TestRun.test, TestRun.signature)
         .join(Result, Result.id == TestRun.result_id)
@@ -107,9 +144,9 @@ class StoredHistory:
     change: Change
     eligibility: Eligibility
     diff: Callable[[str], Sequence[str] | None]
-    # Says whether these files of a job still exist.
+    # Returns whether these artifacts of a job still exist.
     artifacts_exist: Callable[[str, Sequence[str]], bool]
-    # None after a merge, where each pipeline stands for itself.
+    # None for a post-merge pipeline, which earlier failures do not affect.
     failures: OpenFailures | None = None
 
     def evidence(self, fingerprints: Collection[str]) -> Mapping[str, Evidence]:

@@ -1,91 +1,97 @@
-"""Stores what comes from a forge. A webhook waits for this, so it is plain SQL on the driver's connection."""
+"""The inbox: each change's queue of events, in order of arrival."""
 
-import json
-import sqlite3
-from collections.abc import Sequence
-from datetime import UTC, datetime
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
 
-from bot.forges.base import Event, PullRequestChanged
-from bot.store.database import Database
-from bot.store.models.messages import STORED_EVENT
+from sqlalchemy import func, insert, select, union, update
+from sqlalchemy.orm import Session, defer
 
-_INTO_INBOX = "INSERT INTO inbox (key, change_id, event, received_at, due_at, attempts)"
-_INTO_SIGHTINGS = 'INSERT INTO sightings (change_id, "commit", at, after_event)'
+from bot.forges.base import Commented, Event, PullRequestChanged
+from bot.store.changes import ChangeFilter
+from bot.store.database import insert_into
+from bot.store.models import AdminCommand, Change, InboxEvent, Message, SeenHead
 
-_SQLITE_EVENT = f"{_INTO_INBOX} VALUES (?, ?, ?, ?, ?, 0) ON CONFLICT (key) DO NOTHING"
-_SQLITE_SIGHTING = f"{_INTO_SIGHTINGS} VALUES (?, ?, ?, ?)"
-# One statement is one transaction and one round trip, however many rows there are.
-_POSTGRES = f"""
-WITH given AS (
-    SELECT * FROM json_to_recordset(%s::json)
-    AS (key text, change_id integer, event text, now timestamp, head text, head_at timestamp)
-), stored AS (
-    {_INTO_INBOX} SELECT key, change_id, event, now, now, 0 FROM given
-    ON CONFLICT (key) DO NOTHING RETURNING key, id
-), sighted AS (
-    {_INTO_SIGHTINGS} SELECT change_id, head, head_at, id FROM given JOIN stored USING (key)
-    WHERE head IS NOT NULL ORDER BY id
-)
-SELECT key FROM stored
-"""
+_UNHANDLED = InboxEvent.handled_at.is_(None)
+# These run for every webhook, and building a statement takes longer than running it.
+_INSERT_EVENT = {
+    dialect: insert_into(dialect, InboxEvent)
+    .on_conflict_do_nothing(index_elements=["key"])
+    .returning(InboxEvent.id)
+    for dialect in ("sqlite", "postgresql")
+}
+_INSERT_HEAD = insert(SeenHead).values(after_event=select(func.max(InboxEvent.id)).scalar_subquery())
 
 
-class _Row(NamedTuple):
-    key: str
-    change_id: int
-    event: str
-    now: str
-    head: str | None
-    head_at: str | None
+def comment_key(comment: Commented) -> str:
+    """Return the key of a comment as first written. An edit's key is this, a colon and a digest."""
+    return f"comment:{comment.repository}:{comment.comment_id}"
 
 
-def append_events(
-    database: Database, events: Sequence[tuple[str, int, Event]], *, now: datetime, wait: bool = True
-) -> list[bool]:
-    """Store events, each with its key and its change's id, in one transaction. Say of each whether it is new.
-
-    A new event that names a pull request's head is a sighting of it too. Without `wait`, this may raise
-    `WouldWait` or `Unanswered`.
-    """
-    rows: dict[str, _Row] = {}
-    received = _moment(now)
-    for key, change, event in events:
-        seen = (event.head, _moment(event.updated_at)) if isinstance(event, PullRequestChanged) else None
-        rows.setdefault(key, _Row(key, change, STORED_EVENT.text(event), received, *seen or (None, None)))
-    if database.engine.dialect.name == "sqlite":
-        run = database.directly if wait else database.at_once
-        stored = run(lambda connection: _on_sqlite(connection, list(rows.values())))
-    else:
-        stored = _on_postgres(database, list(rows.values()), wait=wait)
-    new = dict.fromkeys(stored, True)
-    return [new.pop(key, False) for key, _, _ in events]
+def add_event(
+    session: Session, change: Change, event: Event | AdminCommand, *, key: str, now: datetime
+) -> int | None:
+    """Append an event to a change's queue. Return its id, or None if its key is already stored."""
+    connection = session.connection()
+    row = {"key": key, "change_id": change.id, "event": event, "received_at": now, "due_at": now}
+    event_id: int | None = connection.scalar(_INSERT_EVENT[connection.dialect.name], row)
+    if event_id is not None and isinstance(event, PullRequestChanged):
+        add_seen_head(session, change, event.head, at=event.updated_at)
+    return event_id
 
 
-def _on_sqlite(connection: sqlite3.Connection, rows: Sequence[_Row]) -> list[str]:
-    new = []
-    with connection:
-        connection.execute("BEGIN IMMEDIATE")
-        for row in rows:
-            stored = connection.execute(_SQLITE_EVENT, (row.key, row.change_id, row.event, row.now, row.now))
-            if stored.rowcount:
-                new.append(row.key)
-                if row.head is not None:
-                    connection.execute(
-                        _SQLITE_SIGHTING, (row.change_id, row.head, row.head_at, stored.lastrowid)
-                    )
-    return new
+def add_seen_head(session: Session, change: Change, commit: str, *, at: datetime) -> None:
+    """Record that a commit was the pull request's head at this time, and after which event we learned it."""
+    session.connection().execute(_INSERT_HEAD, {"change_id": change.id, "commit": commit, "at": at})
 
 
-def _on_postgres(database: Database, rows: Sequence[_Row], *, wait: bool) -> list[str]:
-    given = json.dumps([row._asdict() for row in rows])
-    if not wait:
-        return database.prompt.run(given)
-    stored = database.directly(lambda connection: connection.execute(_POSTGRES, (given,)).fetchall())
-    database.prompt.prepare(_POSTGRES % "$1")
-    return [key for (key,) in stored]
+def seen_heads(session: Session, change: Change) -> Sequence[SeenHead]:
+    """Return the heads that a pull request has had, oldest first."""
+    query = select(SeenHead).filter_by(change_id=change.id)
+    return session.scalars(query.order_by(SeenHead.at, SeenHead.id)).all()
 
 
-def _moment(moment: datetime) -> str:
-    """Spell a time as `Moment` stores it."""
-    return moment.astimezone(UTC).replace(tzinfo=None).isoformat(" ", "microseconds")
+def changes_with_work(session: Session, own: ChangeFilter, now: datetime) -> list[int]:
+    """Return the ids of the changes whose next event or message is due, or whose jobs have changed state."""
+    next_events = select(func.min(InboxEvent.id)).where(_UNHANDLED).group_by(InboxEvent.change_id)
+    due = union(
+        select(InboxEvent.change_id).where(InboxEvent.id.in_(next_events), InboxEvent.due_at <= now),
+        select(Change.id).where(Change.dirty),
+        select(Message.change_id).where(Message.due_at <= now),
+    )
+    # In the WHERE clause, `own` could make the database scan every change that there has ever been.
+    rows = session.execute(select(Change.id, own).where(Change.id.in_(due)).order_by(Change.id))
+    return [change_id for change_id, is_own in rows if is_own]
+
+
+def next_event(session: Session, change_id: int) -> InboxEvent | None:
+    """Return the oldest unhandled event, without loading its `event` column, which may be unreadable."""
+    query = select(InboxEvent).where(_UNHANDLED, InboxEvent.change_id == change_id).order_by(InboxEvent.id)
+    return session.scalar(query.options(defer(InboxEvent.event)).limit(1))
+
+
+def unhandled_events(
+    session: Session, change: Change, *, skip: int = 0, limit: int | None = None
+) -> Iterator[tuple[int, Event | AdminCommand]]:
+    """Yield a change's unhandled events with their ids, oldest first."""
+    query = select(InboxEvent.id, InboxEvent.event).where(_UNHANDLED, InboxEvent.change_id == change.id)
+    rows = session.connection().execute(query.order_by(InboxEvent.id).offset(skip).limit(limit))
+    return ((row.id, row.event) for row in rows)
+
+
+def mark_handled(session: Session, event_ids: Collection[int], now: datetime) -> None:
+    session.execute(update(InboxEvent).where(InboxEvent.id.in_(event_ids)).values(handled_at=now))
+
+
+def postpone_event(session: Session, event_id: int, *, until: datetime, attempts: int, error: str) -> None:
+    event = update(InboxEvent).filter_by(id=event_id)
+    session.execute(event.values(due_at=until, attempts=attempts, error=error))
+
+
+def other_versions(session: Session, comment: Commented, change: Change, event_id: int) -> list[Commented]:
+    """Return a comment's original text, and the edits that were stored before the event `event_id`."""
+    key = comment_key(comment)
+    earlier_edit = InboxEvent.key.startswith(f"{key}:", autoescape=True) & (InboxEvent.id < event_id)
+    query = select(InboxEvent.event).where(
+        InboxEvent.change_id == change.id, InboxEvent.id != event_id, (InboxEvent.key == key) | earlier_edit
+    )
+    return [event for event in session.scalars(query) if isinstance(event, Commented)]

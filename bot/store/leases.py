@@ -1,11 +1,11 @@
-"""Leases: one lets a single replica run the loops, and others space out chores."""
+"""Leases: one picks the replica that runs the loops, and others limit how often periodic work runs."""
 
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import Connection, delete, func, or_, select
+from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
-from bot.store.database import Database, insert_into
+from bot.store.database import Database
 from bot.store.errors import StoreUnavailable
 from bot.store.models import Lease
 
@@ -14,7 +14,7 @@ LOOPS = "loops"
 
 
 class LeaseLost(StoreUnavailable):
-    """Another replica has taken over, so this one may write no more."""
+    """Another replica has taken over, so this one must stop writing."""
 
 
 def hold_lease(
@@ -25,39 +25,30 @@ def hold_lease(
     time: timedelta = LEASE_TIME,
     now: datetime | None = None,
 ) -> bool:
-    """Take or renew a lease, unless another holder's has not run out. The default clock is the database's."""
-    with database.append() as connection:
-        now = now or _database_time(connection)
-        values = {"holder": holder, "expires_at": now + time}
-        statement = (
-            insert_into(connection.dialect.name, Lease)
-            .values(name=name, **values)
-            .on_conflict_do_update(
-                index_elements=[Lease.name],
-                set_=values,
-                where=or_(Lease.holder == holder, Lease.expires_at <= now),
-            )
-        )
-        return connection.scalar(statement.returning(Lease.holder)) is not None
+    """Take or renew a lease. Return False if another holder has it. `now` defaults to the database's time."""
+    with database.write() as session:
+        now = now or _database_time(session)
+        lease = session.get(Lease, name)
+        if lease is not None and lease.holder != holder and lease.expires_at > now:
+            return False
+        session.merge(Lease(name=name, holder=holder, expires_at=now + time))
+        return True
 
 
 def require_lease(session: Session, holder: str) -> None:
-    """Raise `LeaseLost` once another has held the lease. One that has only run out still counts."""
-    if session.connection().scalar(_HOLDER) != holder:
+    """Raise `LeaseLost` if another replica has taken the lease. An expired one that nobody took is valid."""
+    if session.scalar(select(Lease.holder).filter_by(name=LOOPS)) != holder:
         raise LeaseLost("another replica holds the lease")
 
 
 def release_lease(database: Database, holder: str) -> None:
-    with database.append() as connection:
-        connection.execute(delete(Lease).filter_by(name=LOOPS, holder=holder))
+    with database.write() as session:
+        session.execute(delete(Lease).filter_by(name=LOOPS, holder=holder))
 
 
-_HOLDER = select(Lease.holder).filter_by(name=LOOPS)
-
-
-def _database_time(connection: Connection) -> datetime:
+def _database_time(session: Session) -> datetime:
     # Replicas' clocks may differ by more than a lease lasts. Those that share an SQLite file share a clock.
-    if connection.dialect.name == "sqlite":
+    if session.get_bind().dialect.name == "sqlite":
         return datetime.now(UTC)
-    now: datetime = connection.execute(select(func.clock_timestamp())).scalar_one()
+    now: datetime = session.execute(select(func.clock_timestamp())).scalar_one()
     return now

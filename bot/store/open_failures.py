@@ -1,4 +1,4 @@
-"""A change's failures that no later pass has answered."""
+"""Finds a change's failures that no later pass has cleared, which the next run must try again."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -22,10 +22,10 @@ from pipelines.worker.protocol.model import EntryOutcome, EntrySpec, TestReport
 _MAX_TESTS = 1_000
 _MAX_TRACEBACKS = 20
 
-_RED = ("failed", "error")
+_FAILED = ("failed", "error")
 
 
-class _Row(NamedTuple):
+class _ResultRow(NamedTuple):
     id: int
     entry: str
     pipeline: int
@@ -52,58 +52,58 @@ class OpenFailures:
             return None
         files = Fingerprint.parse(fingerprint).files
         same_files = [row for row in rows if Fingerprint.parse(row.fingerprint).files == files]
-        tests = self._on_trial(same_files)
+        tests = self._still_failing(same_files)
         since_pass = takewhile(lambda row: row.outcome != "passed", reversed(rows))
-        red = [row for row in (*since_pass, *(same_files if tests else ())) if row.outcome in _RED]
-        # An entry in error in which no test ran has nothing to do with other entries.
-        red = [row for row in red if row.outcome == "failed" or self._tests_of(row.id)]
-        if not red:
+        failed = [row for row in (*since_pass, *(same_files if tests else ())) if row.outcome in _FAILED]
+        # An entry that had an error before any test ran cannot have been affected by other entries.
+        failed = [row for row in failed if row.outcome == "failed" or self._tests_of(row.id)]
+        if not failed:
             return None
 
         before: list[str] = []
         after: list[str] = []
-        for row in red:
-            texts = list(self._entries_of(row.job))
-            before += texts[: texts.index(row.entry)]
-            after += texts[texts.index(row.entry) + 1 :]
-        brief = (replace(test, details="") for test in tests[_MAX_TRACEBACKS:_MAX_TESTS])
+        for row in failed:
+            entries = list(self._entries_of(row.job))
+            before += entries[: entries.index(row.entry)]
+            after += entries[entries.index(row.entry) + 1 :]
+        without_tracebacks = (replace(test, details="") for test in tests[_MAX_TRACEBACKS:_MAX_TESTS])
         return OpenFailure(
-            pipeline=max(row.pipeline for row in red),
+            pipeline=max(row.pipeline for row in failed),
             newest_result=same_files[-1].id if same_files else None,
-            tests=(*tests[:_MAX_TRACEBACKS], *brief),
+            tests=(*tests[:_MAX_TRACEBACKS], *without_tracebacks),
             before=tuple(dict.fromkeys(before)),
             after=tuple(dict.fromkeys(after)),
         )
 
     def _history(
         self, stage: Stage, entry: EntrySpec, fingerprint: str, listed: Collection[str]
-    ) -> list[_Row]:
-        """Give, oldest first, the results of whole runs of an entry and of those whose place it took."""
+    ) -> list[_ResultRow]:
+        """Return an entry's unfiltered results and those of unlisted ones that it replaced, oldest first."""
         results = self._results.get(stage.platform.name, {})
         if stage.name not in self._unlisted:
-            gone = (rows[-1] for text, rows in results.items() if text not in listed and _any_red(rows))
+            gone = (rows[-1] for text, rows in results.items() if text not in listed and _any_failed(rows))
             self._unlisted[stage.name] = [self._entries_of(row.job)[row.entry] for row in gone]
-        texts = [
+        entries = [
             entry.text,
             *(other.text for other in self._unlisted[stage.name] if _share_a_file(entry, other)),
         ]
-        rows = sorted(row for text in texts for row in results.get(text, ()))
-        if not _any_red(rows):
+        rows = sorted(row for text in entries for row in results.get(text, ()))
+        if not _any_failed(rows):
             return []
         setting = Fingerprint.parse(fingerprint).setting
         return [
             row
             for row in rows
-            # A stage that asks the same question may have run the entry in this one's place.
+            # Another stage with the same setting may have run the entry for this one.
             if row.shard in stage.shard_names or Fingerprint.parse(row.fingerprint).setting == setting
             if not self._entries_of(row.job)[row.entry].is_narrowed
         ]
 
     @cached_property
-    def _results(self) -> dict[str, dict[str, list[_Row]]]:
-        """By platform and entry, oldest first: the change's results from its first failure on."""
+    def _results(self) -> dict[str, dict[str, list[_ResultRow]]]:
+        """The change's results since its first failure, by platform and entry, oldest first."""
         own = (Result.change_id == self._change.id, Result.vouches.is_(True), Result.voided_at.is_(None))
-        first = self._session.scalar(select(func.min(Result.id)).where(*own, Result.outcome.in_(_RED)))
+        first = self._session.scalar(select(func.min(Result.id)).where(*own, Result.outcome.in_(_FAILED)))
         query = select(
             Result.platform,
             Result.id,
@@ -114,25 +114,25 @@ class OpenFailures:
             Result.fingerprint,
             Result.outcome,
         ).join(Job, Job.id == Result.job_id)
-        results: dict[str, dict[str, list[_Row]]] = defaultdict(lambda: defaultdict(list))
+        results: dict[str, dict[str, list[_ResultRow]]] = defaultdict(lambda: defaultdict(list))
         for row in (
             self._session.execute(query.where(*own, Result.id >= first).order_by(Result.id)) if first else ()
         ):
-            results[row.platform][row.entry].append(_Row(*row[1:]))
+            results[row.platform][row.entry].append(_ResultRow(*row[1:]))
         return results
 
-    def _on_trial(self, rows: Sequence[_Row]) -> list[TestReport]:
+    def _still_failing(self, rows: Sequence[_ResultRow]) -> list[TestReport]:
         failing: dict[str, TestReport] = {}
         for row in rows:
             for test in self._tests_of(row.id) if failing or row.outcome == "failed" else ():
-                # A test that ran also answers for its file, which once failed to import.
+                # A test that ran also clears an earlier failure to import its file.
                 for name in containers(test.id) if test.outcome in ("passed", "flaky", "failed") else ():
                     failing.pop(name, None)
             failing |= {test.id: test for test in self._own_failures(row)}
         return list(failing.values())
 
-    def _own_failures(self, row: _Row) -> Iterator[TestReport]:
-        """Give a result's failures, except those that the merge base had too, as in an outage."""
+    def _own_failures(self, row: _ResultRow) -> Iterator[TestReport]:
+        """Yield a result's failures, except those that the merge base had too, as in an outage."""
         if row.outcome == "failed":
             found = self._session.scalars(select(ShardEntry.causes).filter_by(result_id=row.id))
             causes = next(filter(None, found), {})
@@ -147,8 +147,8 @@ class OpenFailures:
         return {entry.text: entry for entry in spec.entries}
 
 
-def _any_red(rows: Sequence[_Row]) -> bool:
-    return any(row.outcome in _RED for row in rows)
+def _any_failed(rows: Sequence[_ResultRow]) -> bool:
+    return any(row.outcome in _FAILED for row in rows)
 
 
 def _share_a_file(one: EntrySpec, other: EntrySpec) -> bool:

@@ -1,4 +1,4 @@
-"""What keeps failing between the bot and the forge: events, comments, statuses and polls."""
+"""Lists the events, comments, statuses and polls that keep failing."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -26,22 +26,22 @@ class Stuck:
 
 
 def list_stuck(session: Session, repositories: Collection[str]) -> list[Stuck]:
-    """List those of these repositories, oldest first."""
+    """Return what is stuck in these repositories, oldest first."""
     events = select(Change, InboxEvent.received_at, InboxEvent.error).join(InboxEvent)
     messages = select(Change, Message.failing_since, Message.error, Message.status).join(Message)
 
-    def about(change: Change, kind: StuckKind, since: datetime, error: str) -> Stuck:
+    def stuck_on(change: Change, kind: StuckKind, since: datetime, error: str) -> Stuck:
         return Stuck(
             kind=kind, repository=change.repository, change=change_name(change), since=since, error=error
         )
 
     stuck = [
-        about(change, "event", since, error)
+        stuck_on(change, "event", since, error)
         for change, since, error in session.execute(events.where(InboxEvent.handled_at.is_(None)))
         if error
     ]
     stuck += [
-        about(change, "status" if status else "comment", since, error)
+        stuck_on(change, "status" if status else "comment", since, error)
         for change, since, error, status in session.execute(messages.where(Message.due_at.is_not(None)))
         if since and error
     ]
@@ -52,4 +52,4 @@ def list_stuck(session: Session, repositories: Collection[str]) -> list[Stuck]:
         for cursor in session.scalars(select(Cursor))
         if cursor.error
     ]
-    return sorted((one for one in stuck if one.repository in repositories), key=lambda one: one.since)
+    return sorted((item for item in stuck if item.repository in repositories), key=lambda item: item.since)

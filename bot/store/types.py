@@ -13,7 +13,7 @@ _LONGEST_KEY_BYTES = 2000
 
 
 class UtcDateTime(TypeDecorator[datetime]):
-    """An aware time. SQLite keeps no zone, so every value is stored as UTC."""
+    """A datetime with a time zone. SQLite keeps no zone, so every value is stored as UTC."""
 
     impl = DateTime
     cache_ok = True
@@ -35,12 +35,11 @@ class JsonDocument(TypeDecorator[Any]):
         super().__init__()
         self.shape = shape
 
-    def text(self, value: Any) -> str:
-        # Unlike pydantic's writer, the standard one takes the lone surrogates of undecodable file names.
-        return json.dumps(_adapter(self.shape).dump_python(value), default=str, separators=(",", ":"))
-
     def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
-        return None if value is None else self.text(value)
+        if value is None:
+            return None
+        # Unlike pydantic's serializer, `json` accepts the lone surrogates of undecodable file names.
+        return json.dumps(_adapter(self.shape).dump_python(value), default=str, separators=(",", ":"))
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
         return None if value is None else _adapter(self.shape).validate_python(json.loads(value))
@@ -57,7 +56,7 @@ class SafeText(TypeDecorator[str]):
 
 
 class IndexedText(TypeDecorator[str]):
-    """Prose for an index. PostgreSQL limits an index's rows, so a long value's end gives way to a hash."""
+    """Text in an index. PostgreSQL limits an index row's size, so a long value is cut and ends in a hash."""
 
     impl = Text
     cache_ok = True

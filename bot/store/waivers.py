@@ -1,4 +1,4 @@
-"""Stores each branch's waivers and their probes' outcomes, and says which are ready to lift."""
+"""Stores each branch's waivers and their probes' outcomes, and works out which are ready to lift."""
 
 import hashlib
 import json
@@ -19,7 +19,7 @@ from pipelines.triage.probes import Found, ProbeOutcome
 
 @dataclass(frozen=True, kw_only=True)
 class Streak:
-    """`count` probes in a row, of one model's tests in a stage, had this outcome."""
+    """`count` consecutive probes of one model's tests in a stage had this outcome."""
 
     stage: str
     sm: int | None
@@ -37,7 +37,7 @@ class WaiverView(WaiverFacts):
     id: int
     key: str
     first_seen_at: datetime
-    # The passes in a row in the place that has fewest.
+    # The fewest consecutive passes among the stages and models to which the waiver applies.
     passes: int
     ready: bool
     standings: tuple[Streak, ...]
@@ -62,29 +62,29 @@ def waiver_key(waiver: Waiver) -> str:
     return hashlib.sha256(json.dumps(subject).encode()).hexdigest()[:32]
 
 
-def standing_waivers(session: Session, change_id: int) -> Sequence[WaiverRecord]:
+def current_waivers(session: Session, change_id: int) -> Sequence[WaiverRecord]:
     return session.scalars(select(WaiverRecord).filter_by(change_id=change_id, removed_at=None)).all()
 
 
 def store_waivers(session: Session, grid: WaiverGrid, waivers: Mapping[str, WaiverFacts]) -> None:
-    """Make these, by their keys, the waivers of the grid's branch."""
+    """Replace the current waivers of the grid's branch. `waivers` is keyed by `waiver_key`."""
     session.merge(grid)
-    known = {record.key: record for record in standing_waivers(session, grid.change_id)}
+    stored = {record.key: record for record in current_waivers(session, grid.change_id)}
     for key, facts in waivers.items():
-        if record := known.pop(key, None):
+        if record := stored.pop(key, None):
             record.facts = facts
         else:
             session.add(
                 WaiverRecord(change_id=grid.change_id, key=key, facts=facts, first_seen_at=grid.seen_at)
             )
-    for record in known.values():
+    for record in stored.values():
         record.removed_at = grid.seen_at
 
 
 def store_outcomes(
     session: Session, job: Job, found: Mapping[int, Mapping[str | None, Found]], *, stage: str, now: datetime
 ) -> None:
-    """Extend or end the stage's streaks by what a probe found, by waiver id and model."""
+    """Extend or end the stage's streaks. `found` has a probe's outcomes by waiver id and model."""
     query = select(ProbeStreak).filter_by(stage=stage, current=True).join(WaiverRecord)
     earlier = session.scalars(query.filter_by(change_id=job.change_id, removed_at=None))
     streaks = {(s.waiver_id, s.model): s for s in earlier if s.waiver_id in found}
@@ -110,24 +110,27 @@ def store_outcomes(
         streak.current = False
 
 
-def forget_before(session: Session, change_id: int, moment: datetime) -> None:
-    """Delete the streaks that ended, and the waivers that were removed, before the moment."""
-    ours = select(WaiverRecord.id).filter_by(change_id=change_id)
-    gone = ours.where(WaiverRecord.removed_at < moment)
-    ended = ProbeStreak.waiver_id.in_(ours) & ~ProbeStreak.current & (ProbeStreak.last_at < moment)
+def forget_before(session: Session, change_id: int, cutoff: datetime) -> None:
+    """Delete the streaks that ended, and the waivers that were removed, before `cutoff`."""
+    of_branch = select(WaiverRecord.id).filter_by(change_id=change_id)
+    gone = of_branch.where(WaiverRecord.removed_at < cutoff)
+    ended = ProbeStreak.waiver_id.in_(of_branch) & ~ProbeStreak.current & (ProbeStreak.last_at < cutoff)
     session.execute(delete(ProbeStreak).where(or_(ended, ProbeStreak.waiver_id.in_(gone))))
     session.execute(delete(WaiverRecord).where(WaiverRecord.id.in_(gone)))
 
 
 def forget_branch(session: Session, change_id: int) -> None:
-    ours = select(WaiverRecord.id).filter_by(change_id=change_id)
-    session.execute(delete(ProbeStreak).where(ProbeStreak.waiver_id.in_(ours)))
+    of_branch = select(WaiverRecord.id).filter_by(change_id=change_id)
+    session.execute(delete(ProbeStreak).where(ProbeStreak.waiver_id.in_(of_branch)))
     session.execute(delete(WaiverRecord).filter_by(change_id=change_id))
     session.execute(delete(WaiverGrid).filter_by(change_id=change_id))
 
 
 def branch_waivers(session: Session, *, needed: int, change_id: int | None = None) -> list[BranchWaivers]:
-    """Give the waivers of one branch, or of all that have had a post-merge pipeline, in file order."""
+    """Return the waivers, in file order, of one branch or of all that have had a post-merge pipeline.
+
+    `needed` is the number of consecutive passes after which a waiver is ready to lift.
+    """
     query = select(WaiverGrid, Change).join(Change).order_by(Change.repository, Change.name)
     return [
         BranchWaivers(
@@ -143,29 +146,29 @@ def branch_waivers(session: Session, *, needed: int, change_id: int | None = Non
 
 
 def waiver_history(session: Session, waiver_id: int, *, limit: int = 200) -> list[Streak]:
-    """Give a waiver's streaks, the one that began last first."""
+    """Return a waiver's streaks, newest first."""
     query = select(*_STREAK_COLUMNS).filter_by(waiver_id=waiver_id).order_by(ProbeStreak.id.desc())
     return [Streak(**row) for row in session.execute(query.limit(limit)).mappings()]
 
 
 def waiver_view(session: Session, waiver_id: int, *, needed: int) -> WaiverView | None:
-    """Give one waiver, unless it has been removed."""
+    """Return one waiver, or None if it has been removed."""
     return next(iter(_views(session, WaiverRecord.id == waiver_id, needed)), None)
 
 
 def _views(session: Session, which: ColumnElement[bool], needed: int) -> tuple[WaiverView, ...]:
-    standing = (which, WaiverRecord.removed_at.is_(None))
+    current = (which, WaiverRecord.removed_at.is_(None))
     query = select(ProbeStreak.waiver_id, *_STREAK_COLUMNS).filter_by(current=True).join(WaiverRecord)
     names = [field.name for field in fields(Streak)]
     streaks = defaultdict(list)
     connection = session.connection()
-    # Plain rows would miss what this transaction has yet to write.
+    # Queries on the connection do not flush the session's pending changes.
     session.flush()
     for waiver_id, *values in connection.execute(
-        query.where(*standing).order_by(ProbeStreak.stage, ProbeStreak.id)
+        query.where(*current).order_by(ProbeStreak.stage, ProbeStreak.id)
     ).all():
         streaks[waiver_id].append(Streak(**dict(zip(names, values, strict=True))))
-    records = connection.execute(select(WaiverRecord).where(*standing)).all()
+    records = connection.execute(select(WaiverRecord).where(*current)).all()
     views = (_view(record, streaks[record.id], needed) for record in records)
     return tuple(sorted(views, key=lambda view: view.line))
 
@@ -173,10 +176,10 @@ def _views(session: Session, which: ColumnElement[bool], needed: int) -> tuple[W
 def _view(record: Row[*tuple[Any, ...]], streaks: Sequence[Streak], needed: int) -> WaiverView:
     facts = record.facts
     standings = tuple(s for s in streaks if s.stage in facts.probed or s.stage in facts.unprobed)
-    # A stage that failed its last probe still counts when it has lost its machines.
+    # A stage that can no longer be probed still counts, so its last failure keeps the waiver in place.
     counts = [s.count if s.outcome == "passed" else 0 for s in standings if s.outcome != "absent"]
-    heard_from_all = {s.stage for s in standings}.issuperset(facts.probed)
-    passes = min(counts, default=0) if heard_from_all else 0
+    all_probed = {s.stage for s in standings}.issuperset(facts.probed)
+    passes = min(counts, default=0) if all_probed else 0
     return WaiverView(
         **vars(facts),
         id=record.id,

@@ -1,4 +1,4 @@
-"""The service's HTTP face: the webhook, and what a monitor asks."""
+"""The HTTP app: the webhook, the health checks and the metrics. The pages are mounted on it."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ from fastapi import FastAPI, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from bot.web.webhook import Webhook, with_webhook
+from bot.web.webhook import Webhook, webhook_router
 
 
 def create_app(
@@ -16,23 +16,21 @@ def create_app(
     ready: Callable[[], bool] = lambda: True,
     metrics: Callable[[], bytes] = bytes,
 ) -> FastAPI:
-    """Build the app. A blank secret is a `ValueError`. The probes may block, and run in many threads."""
+    """Build the app. A blank secret is a `ValueError`. The callbacks may block, and run in threads."""
     # The generated documentation pages load their scripts from a third party.
     app = FastAPI(title="stagebot", docs_url=None, redoc_url=None, openapi_url=None)
     if webhook is not None:
-        if not webhook.secret.strip():
-            raise ValueError("the webhook secret is empty, so anyone could send commands")
-        app.add_middleware(with_webhook, webhook)
+        app.include_router(webhook_router(webhook))
 
     @app.get("/healthz")
     def healthz() -> JSONResponse:
-        well = healthy()
-        return JSONResponse({"healthy": well}, 200 if well else 503)
+        ok = healthy()
+        return JSONResponse({"healthy": ok}, 200 if ok else 503)
 
     @app.get("/readyz")
     def readyz() -> JSONResponse:
-        well = healthy() and ready()
-        return JSONResponse({"ready": well}, 200 if well else 503)
+        ok = healthy() and ready()
+        return JSONResponse({"ready": ok}, 200 if ok else 503)
 
     @app.get("/metrics")
     def exposition() -> Response:

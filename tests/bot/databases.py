@@ -24,7 +24,7 @@ def missing(what):
 
 
 def new_url(backend, folder):
-    """Name a database of its own that has no tables yet."""
+    """Return the URL of a new database without tables."""
     if backend == "sqlite":
         return f"sqlite:///{folder / 'stagebot.db'}"
     server = os.environ.get("TEST_POSTGRES_URL")
@@ -42,7 +42,7 @@ def new_url(backend, folder):
 
 
 def empty_database(backend, folder):
-    """Give a migrated, empty database and its URL, until the next call.
+    """Return a migrated, empty database and its URL. It is valid until the next call.
 
     One engine serves all tests, since each new one would migrate and compile every statement again.
     """
@@ -86,3 +86,12 @@ class _Postgres:
 
 
 _sqlite, _postgres = cache(_Sqlite), cache(_Postgres)
+
+
+@pytest.fixture(params=BACKENDS)
+def replicas(request, tmp_path):
+    """One database, opened twice."""
+    first, url = empty_database(request.param, tmp_path)
+    second = Database(url)
+    yield first, second
+    second.close()

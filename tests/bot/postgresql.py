@@ -11,7 +11,7 @@ from tests.bot.replicas import free_port
 
 
 def programs():
-    """Give the folder of the server's programs, or None."""
+    """Return the folder of the server's programs, or None."""
     found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
     return found and Path(found).resolve().parent
 

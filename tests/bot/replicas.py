@@ -26,7 +26,7 @@ def variables_for(github, **settings):
 
 
 class Replica:
-    """One port and one log, which outlive the processes. Leaving it as a context manager kills the last."""
+    """A `stagebot serve` that can be killed and started again, on the same port and with the same log."""
 
     def __init__(self, log, variables):
         self.port, self.log, self.process = free_port(), log, None
@@ -57,14 +57,14 @@ class Replica:
 
     @property
     def leads(self):
-        """Whether its log says so, which can be asked of a process that is too busy to answer."""
+        """Whether it holds the lease. This reads the log, since the process may be too busy to answer."""
         with self.log.open("rb") as log:
             log.seek(self._log_start)
             text = log.read()
         return self.alive and text.rfind(b"now runs the loops") > text.rfind(b"no longer runs the loops")
 
     def get(self, path):
-        """Give the status and the text, or None and "" if nobody answers."""
+        """Return the status and the text, or None and "" if nobody answers."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
         try:
             connection.request("GET", path)

@@ -13,12 +13,11 @@ import uvicorn
 from bot.forges.github.forge import GitHubForge
 from bot.service import loops
 from bot.service.context import ServiceContext
-from bot.service.dispatch.job_queue import queued_jobs
 from bot.service.events import catch_up
-from bot.service.events.inbox import Intake
-from bot.service.events.reception import Reception
+from bot.service.events.intake import store_webhook
 from bot.settings import Settings
 from bot.store.database import Database
+from bot.store.job_queue import queued_jobs
 from bot.web.app import create_app
 from bot.web.webhook import Webhook
 
@@ -37,7 +36,7 @@ class Clock:
 
 
 class Door:
-    """One HTTP server for many tests, each of which puts its own app behind it."""
+    """One HTTP server for many tests, each of which sets its own `app`."""
 
     def __init__(self):
         self.app = None
@@ -78,7 +77,7 @@ def wait_until(condition, *, seconds=120):
 
 
 def unheard(github, action):
-    """Do something on GitHub and lose its webhooks."""
+    """Do something on GitHub, and drop its webhooks."""
     github.hold_webhooks()
     result = action()
     github.drop_webhooks()
@@ -107,7 +106,7 @@ class Rig:
         github.deliver = self._deliver
 
     def restart(self):
-        """Begin again with nothing but the database."""
+        """Start the service again, keeping only the database."""
         if self.context:
             self.context.database.close()
         settings = Settings(**self._settings)
@@ -165,11 +164,10 @@ class Rig:
 
     def jobs_under_way(self):
         with self.context.database.read() as session:
-            return queued_jobs(session, self.context.ours, "ready", "submitted")
+            return queued_jobs(session, self.context.own_changes, "ready", "submitted")
 
-    def _accept(self, event, delivery, alone):
-        with Reception(Intake(self.context), stored=lambda: None) as reception:
-            return reception.accept(event, delivery, alone)
+    def _accept(self, event, delivery):
+        return store_webhook(self.context, event, delivery)
 
     def _deliver(self, headers, body):
         assert self._door.post(headers, body) in (200, 202)

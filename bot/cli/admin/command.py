@@ -1,4 +1,4 @@
-"""`stagebot admin`: for whoever is on CI duty. It needs the service's database."""
+"""`stagebot admin`: commands for whoever operates the service. They work on its database."""
 
 import argparse
 import getpass
@@ -8,7 +8,6 @@ import uuid
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 
-from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from bot.cli.admin.queue import print_queue
@@ -16,14 +15,16 @@ from bot.cli.common.wiring import make_executor, open_desk
 from bot.replies.markup import count, one_line
 from bot.service import retention
 from bot.service.context import StoreContext
-from bot.service.events import inbox
-from bot.store.changes import running_pipeline
-from bot.store.models import AdminCommand, Change, ExcludedNode, Job, Pause, Pipeline, Shard
+from bot.store.inbox import add_event
+from bot.store.models import AdminCommand, ExcludedNode, Pause, Pipeline
 from bot.store.models.changes import is_checkout
+from bot.store.nodes import excluded_nodes, has_run_a_job
+from bot.store.pauses import active_pauses, end_pause, start_pause, stored_platforms
+from bot.store.pipelines import running_pipeline
 from pipelines.errors import InputError
 from pipelines.suggest import nearest
 
-# An override that nobody has to renew is one that everybody forgets.
+# A pause is an override, and one that never has to be renewed gets forgotten.
 _LONGEST_PAUSE_HOURS = 168
 
 _Action = Callable[[StoreContext, argparse.Namespace], str]
@@ -31,14 +32,14 @@ _Action = Callable[[StoreContext, argparse.Namespace], str]
 
 def main(arguments: Sequence[str]) -> int:
     options = _parser().parse_args(arguments)
-    desk = open_desk()
+    context = open_desk()
     try:
         if options.action == "queue":
-            print_queue(desk, as_json=options.json)
+            print_queue(context, as_json=options.json)
         else:
-            print(options.act(desk, options))
+            print(options.act(context, options))
     finally:
-        desk.database.close()
+        context.database.close()
     return 0
 
 
@@ -46,10 +47,12 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="stagebot admin", description="Look after the service's fleet.")
     actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
 
-    def action(name: str, act: _Action | None, text: str, *, signed: bool = False) -> argparse.ArgumentParser:
+    def action(
+        name: str, act: _Action | None, text: str, *, needs_name: bool = False
+    ) -> argparse.ArgumentParser:
         command = actions.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
         command.set_defaults(act=act)
-        if signed:
+        if needs_name:
             command.add_argument("--by", type=_text, metavar="NAME", help="who answers for it (default: you)")
         return command
 
@@ -59,11 +62,15 @@ def _parser() -> argparse.ArgumentParser:
         ("kill", "stop a pipeline"),
         ("rerun", "give a pipeline's command again, on its commit"),
     ):
-        action(name, _order, text, signed=True).add_argument("pipeline", type=_number, help="its number")
-    exclude = action("exclude", _exclude, "keep new jobs off a node, even a platform's last", signed=True)
+        action(name, _kill_or_rerun, text, needs_name=True).add_argument(
+            "pipeline", type=_number, help="its number"
+        )
+    exclude = action("exclude", _exclude, "keep new jobs off a node, even a platform's last", needs_name=True)
     exclude.add_argument("node", type=_node, help="its name in Jenkins or Slurm")
     action("include", _include, "let jobs run on a node again").add_argument("node", type=_node)
-    pause = action("pause", _pause, "leave a platform's test stages out of the gate for a time", signed=True)
+    pause = action(
+        "pause", _pause, "leave a platform's test stages out of the gate for a time", needs_name=True
+    )
     pause.add_argument("platform", type=_text, help="a platform of the stage table")
     pause.add_argument("--hours", type=_hours, required=True, help=f"at most {_LONGEST_PAUSE_HOURS}")
     for command in (exclude, pause):
@@ -73,18 +80,18 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _order(desk: StoreContext, options: argparse.Namespace) -> str:
-    order = AdminCommand(action=options.action, pipeline=options.pipeline, who=_who(options))
-    with desk.database.write() as session:
-        pipeline = session.get(Pipeline, order.pipeline)
+def _kill_or_rerun(context: StoreContext, options: argparse.Namespace) -> str:
+    command = AdminCommand(action=options.action, pipeline=options.pipeline, who=_who(options))
+    with context.database.write() as session:
+        pipeline = session.get(Pipeline, command.pipeline)
         if pipeline is None:
-            raise InputError(f"there is no pipeline {order.pipeline}")
-        if order.action == "kill" and pipeline.state != "running":
+            raise InputError(f"there is no pipeline {command.pipeline}")
+        if command.action == "kill" and pipeline.state != "running":
             raise InputError(f"pipeline {pipeline.id} has already ended, as {pipeline.state}")
-        if order.action == "rerun":
+        if command.action == "rerun":
             _check_rerun(session, pipeline)
-        inbox.store(session, pipeline.change, order, key=f"{inbox.ADMIN_KEY}{uuid.uuid4()}", now=desk.now())
-    return f"Pipeline {order.pipeline} will be {'stopped' if order.action == 'kill' else 'run again'}."
+        add_event(session, pipeline.change, command, key=f"admin:{uuid.uuid4()}", now=context.now())
+    return f"Pipeline {command.pipeline} will be {'stopped' if command.action == 'kill' else 'run again'}."
 
 
 def _check_rerun(session: Session, pipeline: Pipeline) -> None:
@@ -102,11 +109,11 @@ def _check_rerun(session: Session, pipeline: Pipeline) -> None:
         raise InputError(f"only the full run of the tip of {change.name} can be run again")
 
 
-def _exclude(desk: StoreContext, options: argparse.Namespace) -> str:
-    with desk.database.write() as session:
-        seen = session.scalar(select(Job.id).filter_by(node=options.node).limit(1)) is not None
+def _exclude(context: StoreContext, options: argparse.Namespace) -> str:
+    with context.database.write() as session:
+        seen = has_run_a_job(session, options.node)
         node = ExcludedNode(
-            node=options.node, who=_who(options), reason=options.comment, created_at=desk.now()
+            node=options.node, who=_who(options), reason=options.comment, created_at=context.now()
         )
         session.merge(node)
     return "\n".join(
@@ -119,62 +126,45 @@ def _exclude(desk: StoreContext, options: argparse.Namespace) -> str:
     )
 
 
-def _include(desk: StoreContext, options: argparse.Namespace) -> str:
-    with desk.database.write() as session:
-        _require(options.node, session.scalars(select(ExcludedNode.node)).all(), "is not excluded")
-        session.execute(delete(ExcludedNode).filter_by(node=options.node))
+def _include(context: StoreContext, options: argparse.Namespace) -> str:
+    with context.database.write() as session:
+        excluded = excluded_nodes(session)
+        _require(options.node, list(excluded), "is not excluded")
+        session.delete(excluded[options.node])
     return f"Jobs may run on {options.node} again."
 
 
-def _pause(desk: StoreContext, options: argparse.Namespace) -> str:
-    now = desk.now()
+def _pause(context: StoreContext, options: argparse.Namespace) -> str:
+    platform, now = options.platform, context.now()
     until = now + timedelta(hours=options.hours)
-    with desk.database.read() as session:
-        platforms = session.scalars(select(Shard.platform).distinct()).all()
-    _require(options.platform, platforms, "is the platform of no stored pipeline")
-    with desk.database.write() as session:
-        # The new pause replaces an earlier one, which may be longer.
-        earlier = update(Pause).where(Pause.platform == options.platform, Pause.expires_at > now)
-        session.execute(earlier.values(expires_at=now))
-        session.add(
-            Pause(
-                platform=options.platform,
-                who=_who(options),
-                reason=options.comment,
-                created_at=now,
-                expires_at=until,
-            )
-        )
-        running = select(Pipeline.change_id).filter_by(state="running")
-        session.execute(update(Change).where(Change.id.in_(running)).values(dirty=True))
-    return (
-        f"{options.platform} is paused until {until:%Y-%m-%d %H:%M} UTC. Verdicts that leave it out say so."
+    with context.database.read() as session:
+        _require(platform, stored_platforms(session), "is the platform of no stored pipeline")
+    pause = Pause(
+        platform=platform, who=_who(options), reason=options.comment, created_at=now, expires_at=until
     )
+    with context.database.write() as session:
+        start_pause(session, pause)
+    return f"{platform} is paused until {until:%Y-%m-%d %H:%M} UTC. Verdicts that leave it out say so."
 
 
-def _resume(desk: StoreContext, options: argparse.Namespace) -> str:
-    with desk.database.write() as session:
-        active = Pause.expires_at > desk.now()
-        _require(
-            options.platform, session.scalars(select(Pause.platform).where(active)).all(), "is not paused"
-        )
-        session.execute(
-            update(Pause).where(active, Pause.platform == options.platform).values(expires_at=desk.now())
-        )
+def _resume(context: StoreContext, options: argparse.Namespace) -> str:
+    with context.database.write() as session:
+        _require(options.platform, list(active_pauses(session, context.now())), "is not paused")
+        end_pause(session, options.platform, context.now())
     return f"{options.platform} is no longer paused."
 
 
-def _prune(desk: StoreContext, options: argparse.Namespace) -> str:
-    pruned = retention.prune(desk, make_executor(desk.settings, terminal=False))
+def _prune(context: StoreContext, options: argparse.Namespace) -> str:
+    pruned = retention.prune(context, make_executor(context.settings, terminal=False))
     return (
         f"Removed the output of {count(pruned.outputs, 'job')}, the stages of "
         f"{count(pruned.pipelines, 'pipeline')} and {count(pruned.results, 'result')}."
     )
 
 
-def _require(name: str, known: Sequence[str], otherwise: str) -> None:
-    if name not in known:
-        likely = nearest(name, known, cutoff=0)
+def _require(name: str, names: Sequence[str], otherwise: str) -> None:
+    if name not in names:
+        likely = nearest(name, names, cutoff=0)
         raise InputError(f"{name} {otherwise}" + (f"; did you mean {likely}?" if likely else ""))
 
 

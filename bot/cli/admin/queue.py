@@ -3,21 +3,23 @@
 import json
 from typing import Any
 
-from sqlalchemy import func, select, true
-
 from bot.replies.markup import one_line, table
 from bot.service.context import StoreContext
-from bot.service.dispatch.job_queue import in_turn, jobs_held, queued_jobs
-from bot.store.models import Change, ExcludedNode, InboxEvent, JobRetry, Message
+from bot.service.dispatch.job_order import in_submission_order
+from bot.store.backlog import read_backlog
+from bot.store.changes import ALL_CHANGES
+from bot.store.job_queue import count_submitted, queued_jobs, retry_errors
+from bot.store.models import Change
 from bot.store.models.changes import is_checkout
 from bot.store.models.pipelines import LIVE_STATES
+from bot.store.nodes import excluded_nodes
 from bot.store.pauses import active_pauses
 
 _Row = dict[str, Any]
 
 
-def print_queue(desk: StoreContext, *, as_json: bool) -> None:
-    queue = _read(desk)
+def print_queue(context: StoreContext, *, as_json: bool) -> None:
+    queue = _read(context)
     if as_json:
         print(json.dumps(queue, indent=2))
         return
@@ -33,17 +35,19 @@ def print_queue(desk: StoreContext, *, as_json: bool) -> None:
     print(f"Messages to send: {queue['messages']}.")
 
 
-def _read(desk: StoreContext) -> dict[str, Any]:
-    """Give the jobs that the executor has, then the ready ones in their turn, then the rest."""
-    with desk.database.read() as session:
-        live = queued_jobs(session, true(), *LIVE_STATES)
-        ready = in_turn(session, [job for job in live if job.state == "ready"], jobs_held(session, true()))
+def _read(context: StoreContext) -> dict[str, Any]:
+    """Return the queue. Submitted jobs come first, then ready ones in order, then blocked ones."""
+    with context.database.read() as session:
+        live = queued_jobs(session, ALL_CHANGES, *LIVE_STATES)
+        ready = in_submission_order(
+            session, [job for job in live if job.state == "ready"], count_submitted(session, ALL_CHANGES)
+        )
         ordered = [
             *(j for j in live if j.state == "submitted"),
             *ready,
             *(j for j in live if j.state == "blocked"),
         ]
-        setbacks = {setback.job_id: setback.error for setback in session.scalars(select(JobRetry))}
+        errors = retry_errors(session)
         changes = {change: session.get_one(Change, change) for change in {job.change_id for job in live}}
         jobs: list[_Row] = [
             {
@@ -55,12 +59,13 @@ def _read(desk: StoreContext) -> dict[str, Any]:
                 "priority": "probe" if job.purpose == "probe" else "high" if job.high_priority else "normal",
                 "created": job.created_at.isoformat(timespec="seconds"),
                 "job": job.id,
-                "trouble": setbacks.get(job.id),
+                "trouble": errors.get(job.id),
             }
             for job in ordered
         ]
-        pauses = sorted(active_pauses(session, desk.now()).values(), key=lambda pause: pause.platform)
-        nodes = session.scalars(select(ExcludedNode).order_by(ExcludedNode.node))
+        pauses = sorted(active_pauses(session, context.now()).values(), key=lambda pause: pause.platform)
+        nodes = excluded_nodes(session).values()
+        backlog = read_backlog(session)
         return {
             "jobs": jobs,
             "pauses": [
@@ -81,8 +86,8 @@ def _read(desk: StoreContext) -> dict[str, Any]:
                 }
                 for n in nodes
             ],
-            "events": session.scalar(select(func.count()).where(InboxEvent.handled_at.is_(None))),
-            "messages": session.scalar(select(func.count()).where(Message.due_at.is_not(None))),
+            "events": backlog.events,
+            "messages": backlog.messages,
         }
 
 

@@ -1,1 +1,1 @@
-"""Takes events in: stores each once, finds those whose webhook was lost, and handles them in order."""
+"""Stores each event once, finds those whose webhook was lost, and passes them to the handlers in order."""

@@ -1,13 +1,10 @@
-"""Asks the forge for what lost webhooks would have told: comments, reviews, pull requests and pushes."""
+"""Polls the forge for events whose webhooks were lost: comments, reviews, pull requests and pushes."""
 
 import logging
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-
-from sqlalchemy import select
-from sqlalchemy.orm import Session
 
 from bot.forges.base import (
     BranchPushed,
@@ -20,23 +17,25 @@ from bot.forges.base import (
 )
 from bot.service import logs, metrics
 from bot.service.context import ServiceContext
-from bot.service.events.inbox import Intake
+from bot.service.events.intake import event_key, store_events
 from bot.service.events.repair import repair
 from bot.service.handlers.pull_requests import differs
-from bot.service.outbox import messages
+from bot.service.outbox.sending import error_text
 from bot.store.changes import find_change
-from bot.store.models import Change, Cursor, InboxEvent
+from bot.store.database import Session
+from bot.store.inbox import unhandled_events
+from bot.store.models import Change, Cursor
 from pipelines.worker.protocol.matching import wildcard_match
 
 log = logging.getLogger(__name__)
 
-# Covers the skew between our clock and the forge's, and what was still being written down there.
+# Polls overlap, to cover clock skew and anything that the forge had not yet made visible.
 _OVERLAP = timedelta(minutes=5)
 _SETTLED = timedelta(seconds=2)
 
 
 def poll(context: ServiceContext, repository: str) -> None:
-    """Store the events that never came, then repair what the forge shows. A failure is stored and raised."""
+    """Store the missed events, then repair statuses and comments. A forge error is stored and raised."""
     forge, now = context.forge, context.now()
     assert isinstance(forge, HostedForge)
     with context.database.write() as session:
@@ -48,16 +47,15 @@ def poll(context: ServiceContext, repository: str) -> None:
         _catch_up(context, forge, cursor, first=first)
     except ForgeError as error:
         with context.database.write() as session:
-            session.get_one(Cursor, repository).error = messages.describe(context, error)
+            session.get_one(Cursor, repository).error = error_text(context, error)
         raise
     finally:
         repair(context, forge, repository)
 
 
 def _catch_up(context: ServiceContext, forge: HostedForge, cursor: Cursor, *, first: bool) -> None:
-    """No comment from before the first start counts."""
     now, repository = context.now(), cursor.repository
-    # The forge's clock has whole seconds.
+    # Comments from before the first start are ignored. The forge's times have whole seconds.
     since = max(cursor.polled_at - _OVERLAP, cursor.first_start).replace(microsecond=0)
 
     name = forge.current_name(repository)
@@ -66,21 +64,19 @@ def _catch_up(context: ServiceContext, forge: HostedForge, cursor: Cursor, *, fi
     reviews, reviews_read, failure = _reviews(forge, cursor, pull_requests, since=since, now=now)
     comments = () if first else forge.comments_since(repository, since)
 
-    intake = Intake(context)
-    # Comments go first: a head that is learned of in the same second must not count as known before them.
+    # Comments go first, so that a head first seen in the same second does not count as known before them.
     events: list[tuple[str, Event]] = [
-        (key, _judged_by_age(context, comment))
+        (key, _marked_if_too_old(context, comment))
         for comment in sorted([*comments, *reviews], key=lambda comment: comment.created_at)
-        if (key := intake.key(comment, ""))
+        if (key := event_key(context.settings, comment, ""))
     ]
     with context.database.read() as session:
         events += _changed_pull_requests(session, repository, pull_requests)
         events += _pushes(session, repository, before=cursor.tips, now=tips)
-    for (key, _), new in zip(events, intake.keep(events), strict=True):
-        if new:
-            metrics.EVENTS.labels("polled").inc()
-            with logs.about(key):
-                log.info("stored, by polling")
+    for key in store_events(context, events):
+        metrics.EVENTS.labels("polled").inc()
+        with logs.about(key):
+            log.info("stored, by polling")
     with context.database.write() as session:
         cursor = session.get_one(Cursor, repository)
         cursor.tips, cursor.reviews_read = tips, reviews_read
@@ -96,27 +92,25 @@ def _reviews(
 ) -> tuple[list[Commented], dict[str, datetime], ForgeError | None]:
     """Read the reviews of the pull requests that changed since they were last read.
 
-    Give them, the new `reviews_read`, and the failure that left the rest unread, if there was one.
+    Return the reviews, the cursor's new `reviews_read`, and the error that stopped the reading, if any.
     """
     reviews: list[Commented] = []
-    read = {
-        one.number: one.updated_at for one in listed if cursor.reviews_read.get(one.number) == one.updated_at
-    }
-    for one in (one for one in listed if one.open and one.number not in read):
+    read = {pr.number: pr.updated_at for pr in listed if cursor.reviews_read.get(pr.number) == pr.updated_at}
+    for pr in (pr for pr in listed if pr.open and pr.number not in read):
         try:
-            reviews += forge.reviews_since(one.repository, one.number, since)
+            reviews += forge.reviews_since(pr.repository, pr.number, since)
         except ForgeError as error:
             if error.status != 404:
                 return reviews, read, error
-            # One that has vanished must not hold the poll back. It is tried again while it is listed.
+            # A deleted pull request must not block the poll. It is tried again for as long as it is listed.
             continue
         # Otherwise a review in the same second could follow without changing `updated_at`.
-        if one.updated_at < now - _SETTLED:
-            read[one.number] = one.updated_at
+        if pr.updated_at < now - _SETTLED:
+            read[pr.number] = pr.updated_at
     return reviews, read, None
 
 
-def _judged_by_age(context: ServiceContext, comment: Commented) -> Commented:
+def _marked_if_too_old(context: ServiceContext, comment: Commented) -> Commented:
     oldest = (context.now() - timedelta(minutes=context.settings.catch_up_minutes)).replace(microsecond=0)
     too_old = comment.objection is None and comment.created_at < oldest
     return replace(comment, objection="too_old") if too_old else comment
@@ -130,26 +124,26 @@ def _tips(context: ServiceContext, repository: str, pattern: str) -> dict[str, s
 def _changed_pull_requests(
     session: Session, repository: str, listed: Sequence[PullRequest]
 ) -> Iterator[tuple[str, Event]]:
-    for now in listed:
-        known = find_change(session, repository, "pull_request", now.number)
-        if known is None and not now.open:
+    for pr in listed:
+        stored = find_change(session, repository, "pull_request", pr.number)
+        if stored is None and not pr.open:
             continue
         event = PullRequestChanged(
-            repository=repository, number=now.number, head=now.head, updated_at=now.updated_at
+            repository=repository, number=pr.number, head=pr.head, updated_at=pr.updated_at
         )
-        if now.merged:
-            # We store no difference between closed and merged, and only a merge leaves a debt.
-            yield f"merged:{repository}:{now.number}", event
-        elif known is None or (differs(known, now) and not _will_look(session, known)):
+        if pr.merged:
+            # `Change` does not tell merged from closed, and a merge may leave an override's entries to run.
+            yield f"merged:{repository}:{pr.number}", event
+        elif stored is None or (differs(stored, pr) and not _refresh_is_queued(session, stored)):
             yield f"poll:{uuid.uuid4()}", event
 
 
-def _will_look(session: Session, change: Change) -> bool:
-    """Say whether an event that makes us read the pull request is waiting behind another."""
-    waiting = select(InboxEvent.event).filter_by(change_id=change.id, handled_at=None)
-    # The first may be in its handler, which has already read what is now out of date.
-    later = session.scalars(waiting.order_by(InboxEvent.id).offset(1))
-    return any(isinstance(event, PullRequestChanged) for event in later)
+def _refresh_is_queued(session: Session, change: Change) -> bool:
+    """Return whether an event is waiting that will make us read the pull request again."""
+    # The first event's handler may be running, and may have read the pull request before it changed.
+    return any(
+        isinstance(event, PullRequestChanged) for _, event in unhandled_events(session, change, skip=1)
+    )
 
 
 def _pushes(
@@ -159,7 +153,7 @@ def _pushes(
     before: Mapping[str, Mapping[str, str]],
     now: Mapping[str, Mapping[str, str]],
 ) -> Iterator[tuple[str, Event]]:
-    # A pattern's first poll only takes note, or every old release branch would be tested.
+    # The first poll of a pattern only records the tips, or every old release branch would be tested.
     moved = {
         branch: tip
         for pattern in now.keys() & before.keys()
@@ -167,6 +161,6 @@ def _pushes(
         if before[pattern].get(branch) != tip
     }
     for branch, tip in sorted(moved.items()):
-        known = find_change(session, repository, "branch", branch)
-        if known is None or known.head != tip:
+        stored = find_change(session, repository, "branch", branch)
+        if stored is None or stored.head != tip:
             yield f"poll:{uuid.uuid4()}", BranchPushed(repository=repository, branch=branch)

@@ -1,1 +1,1 @@
-"""One file for each family of events. A handler looks at the world, then stores all it decided at once."""
+"""One file for each kind of event. A handler reads the forge and git, then writes in one transaction."""

@@ -1,4 +1,4 @@
-"""`stagebot admin kill` and `rerun`. They take their turn among a change's other events."""
+"""Handles `stagebot admin kill` and `rerun`, which are queued with a change's other events."""
 
 from dataclasses import replace
 
@@ -10,36 +10,38 @@ from bot.replies import admin, refusals
 from bot.service.context import Refusal
 from bot.service.handlers import branches, pull_requests, runs
 from bot.service.handlers.event_context import CommandContext, EventContext, reply_key
-from bot.service.outbox import messages
+from bot.service.outbox.queueing import queue_comment
 from bot.service.progress.reconciler import stop_work
-from bot.store.changes import running_pipeline
 from bot.store.models import AdminCommand, Change, InboxEvent, Pipeline
+from bot.store.pipelines import running_pipeline
 
 
-def handle_admin_order(turn: EventContext, order: AdminCommand) -> None:
-    if order.action == "kill":
-        with turn.deciding() as (session, change):
+def handle_admin_command(ctx: EventContext, admin_command: AdminCommand) -> None:
+    if admin_command.action == "kill":
+        with ctx.transaction() as (session, change):
             running = running_pipeline(session, change)
-            # It may have ended since the order was given, and the next one was not meant.
-            if running is not None and running.id == order.pipeline:
-                stop_work(turn.context, session, change, reason="killed", by=order.who)
-    elif turn.change.kind == "branch":
-        branches.handle_push(turn, again=True)
+            # The pipeline may have ended since the command was given, and the next one must not be killed.
+            if running is not None and running.id == admin_command.pipeline:
+                stop_work(ctx.service, session, change, reason="killed", by=admin_command.who)
+    elif ctx.change.kind == "branch":
+        branches.handle_push(ctx, again=True)
     else:
         try:
-            _rerun(turn, order)
+            _rerun(ctx, admin_command)
         except Refusal as refusal:
-            turn.reply(
-                admin.not_rerun(turn.context.style, order.pipeline, who=order.who, reason=str(refusal))
+            ctx.reply(
+                admin.not_rerun(
+                    ctx.service.style, admin_command.pipeline, who=admin_command.who, reason=str(refusal)
+                )
             )
 
 
-def _rerun(turn: EventContext, order: AdminCommand) -> None:
-    """Give the pipeline's command again, on its commit, and with the rights of the one who gave it."""
-    context = turn.context
-    pull_request, change = pull_requests.refresh(turn)
-    with context.database.read() as session:
-        pipeline = session.get_one(Pipeline, order.pipeline)
+def _rerun(ctx: EventContext, admin_command: AdminCommand) -> None:
+    """Repeat the pipeline's command on its commit, with the rights of its original author."""
+    service = ctx.service
+    pull_request, change = pull_requests.refresh(ctx)
+    with service.database.read() as session:
+        pipeline = session.get_one(Pipeline, admin_command.pipeline)
         running = running_pipeline(session, change)
         source = session.get(InboxEvent, pipeline.event_id) if pipeline.event_id else None
         # A rerun of a rerun leads back to the comment.
@@ -48,26 +50,26 @@ def _rerun(turn: EventContext, order: AdminCommand) -> None:
     if not pull_request.open:
         raise Refusal(refusals.closed())
     if running is not None and running.id != pipeline.id:
-        raise Refusal(admin.another_runs(context.style, running.id))
+        raise Refusal(admin.another_runs(service.style, running.id))
     if source is None or not isinstance(source.event, Commented):
         raise Refusal(admin.COMMAND_GONE)
     try:
         command = parse_comment(source.event.body)
     except Mistake as mistake:
-        raise Refusal(refusals.mistake(context.style, mistake)) from None
+        raise Refusal(refusals.mistake(service.style, mistake)) from None
     if not isinstance(command, RunCommand):
         raise Refusal(admin.COMMAND_GONE)
     again = CommandContext(
-        context=context,
+        service=service,
         change=change,
-        event_id=turn.event_id,
+        event_id=ctx.event_id,
         comment=source.event,
         pull_request=pull_request,
     )
-    answer = runs.run(again, replace(command, commit=pipeline.commit))
-    assert answer.pipeline is not None
-    with context.database.write() as session:
-        body = admin.rerun(context.style, pipeline.id, who=order.who, new=answer.pipeline)
-        messages.say(
-            context, session, session.get_one(Change, change.id), key=reply_key(turn.event_id), body=body
+    result = runs.run(again, replace(command, commit=pipeline.commit))
+    assert result.pipeline is not None
+    with service.database.write() as session:
+        body = admin.rerun(service.style, pipeline.id, who=admin_command.who, new=result.pipeline)
+        queue_comment(
+            service, session, session.get_one(Change, change.id), key=reply_key(ctx.event_id), body=body
         )

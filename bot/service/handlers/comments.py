@@ -1,6 +1,4 @@
-"""A comment's way to its handler: parse, authorize, look the pull request up."""
-
-from sqlalchemy import select
+"""Handles a comment: parses its command, checks the author's rights, and calls the command's handler."""
 
 from bot.commands.mistakes import Mistake
 from bot.commands.model import (
@@ -18,56 +16,56 @@ from bot.forges.base import Commented, HostedForge, Thread
 from bot.replies import refusals
 from bot.replies.help import comment_help
 from bot.service.context import Refusal
-from bot.service.events.inbox import comment_key
 from bot.service.handlers import overrides, permissions, pull_requests, runs
 from bot.service.handlers.event_context import CommandContext, CommandResult, EventContext
-from bot.store.changes import forgotten_replies, last_obeyed_comment
-from bot.store.models import InboxEvent
+from bot.store.inbox import other_versions
+from bot.store.outbox import forgotten_replies
+from bot.store.pipelines import last_obeyed_comment
 
 
-def handle_comment(turn: EventContext, comment: Commented) -> CommandResult:
-    context = turn.context
+def handle_comment(ctx: EventContext, comment: Commented) -> CommandResult:
+    service = ctx.service
     command = _parse(comment)
     if (
         command is None
-        or comment.author.lower() == context.forge.login().lower()
-        or _repeats_itself(turn, comment)
+        or comment.author.lower() == service.forge.login().lower()
+        or _is_edit_of_same_command(ctx, comment)
     ):
-        turn.ignore()
+        ctx.ignore()
         return CommandResult()
-    if not permissions.may_command(context, comment):
-        # The key makes this one comment however often they try, so that nobody can make the bot flood.
-        turn.reply(refusals.no_rights(comment.author), key=f"no-rights:{turn.change.id}:{comment.author}")
+    if not permissions.may_command(service, comment):
+        # With this key there is one reply however often they try, so that a stranger cannot flood the thread.
+        ctx.reply(refusals.no_rights(comment.author), key=f"no-rights:{ctx.change.id}:{comment.author}")
         return CommandResult(refused=True)
-    answered = _answered_but_forgotten(turn, comment)
+    answered = _answered_but_forgotten(ctx, comment)
     if comment.comment_id in answered:
-        turn.ignore()
+        ctx.ignore()
         return CommandResult()
     try:
         if comment.objection is not None:
             raise Refusal(refusals.objection(comment.objection, comment.url))
         if isinstance(
             command, RunCommand | SkipCommand | ReusePipelineCommand | KillCommand
-        ) and _is_overtaken(turn, comment, answered):
+        ) and _is_overtaken(ctx, comment, answered):
             raise Refusal(refusals.overtaken(comment.url))
         if isinstance(command, Mistake):
-            raise Refusal(refusals.mistake(context.style, command))
+            raise Refusal(refusals.mistake(service.style, command))
         if isinstance(command, HelpCommand):
-            turn.reply(comment_help(context.style, command.topic))
+            ctx.reply(comment_help(service.style, command.topic))
             return CommandResult()
         # A webhook may have been lost, so the pull request is brought up to date first.
-        pull_request, change = pull_requests.refresh(turn)
-        order = CommandContext(
-            context=context,
+        pull_request, change = pull_requests.refresh(ctx)
+        command_ctx = CommandContext(
+            service=service,
             change=change,
-            event_id=turn.event_id,
-            answers=turn.answers,
+            event_id=ctx.event_id,
+            answers=ctx.answers,
             comment=comment,
             pull_request=pull_request,
         )
-        return _obey(order, command)
+        return _obey(command_ctx, command)
     except Refusal as refusal:
-        turn.reply(refusals.refused(str(refusal)))
+        ctx.reply(refusals.refused(str(refusal)))
         return CommandResult(refused=True)
 
 
@@ -82,45 +80,38 @@ def _parse(comment: Commented) -> Command | Mistake | None:
         return mistake
 
 
-def _repeats_itself(turn: EventContext, comment: Commented) -> bool:
-    """Say whether this is an edit that leaves a command as it was when we saw it earlier."""
+def _is_edit_of_same_command(ctx: EventContext, comment: Commented) -> bool:
+    """Return whether this is an edit that leaves the command as we saw it earlier."""
     if comment.objection is None:
         return False
-    key = comment_key(comment)
-    earlier = select(InboxEvent.event).where(
-        InboxEvent.change_id == turn.change.id,
-        InboxEvent.id != turn.event_id,
-        (InboxEvent.key == key)
-        | (InboxEvent.key.startswith(f"{key}:", autoescape=True) & (InboxEvent.id < turn.event_id)),
-    )
-    with turn.context.database.read() as session:
-        versions = session.scalars(earlier).all()
-    # A mistake is an exception, and two of those are never equal.
+    with ctx.service.database.read() as session:
+        versions = other_versions(session, comment, ctx.change, ctx.event_id)
+    # Compare by repr, since a `Mistake` is an exception and two exceptions are never equal.
     command = repr(_parse(comment))
-    return any(isinstance(version, Commented) and repr(_parse(version)) == command for version in versions)
+    return any(repr(_parse(version)) == command for version in versions)
 
 
-def _answered_but_forgotten(turn: EventContext, comment: Commented) -> set[str]:
-    """Give the comments that the bot answered after this one was made, although the database does not know.
+def _answered_but_forgotten(ctx: EventContext, comment: Commented) -> set[str]:
+    """Return the ids of the comments that the bot has answered since this one, unknown to the database.
 
     That happens after a restore from a backup.
     """
-    forge = turn.context.forge
+    forge = ctx.service.forge
     if not isinstance(forge, HostedForge):
         return set()
     thread = Thread(repository=comment.repository, number=comment.number)
     replies = forge.replies(thread, since=comment.created_at)
-    with turn.context.database.read() as session:
-        forgotten = forgotten_replies(session, turn.change, replies)
+    with ctx.service.database.read() as session:
+        forgotten = forgotten_replies(session, ctx.change, replies)
     return {reply.marker.answers for reply in forgotten if reply.marker.answers}
 
 
-def _is_overtaken(turn: EventContext, comment: Commented, answered: set[str]) -> bool:
-    """Say whether a later command has been obeyed already, which this one must not undo."""
-    if turn.context.terminal:
+def _is_overtaken(ctx: EventContext, comment: Commented, answered: set[str]) -> bool:
+    """Return whether a later command has already been obeyed, which this one must not undo."""
+    if ctx.service.terminal:
         return False
-    with turn.context.database.read() as session:
-        last = last_obeyed_comment(session, turn.change)
+    with ctx.service.database.read() as session:
+        last = last_obeyed_comment(session, ctx.change)
     if last is not None and last.created_at > comment.created_at:
         return True
     same_second = {last.comment_id} if last is not None and last.created_at == comment.created_at else set()
@@ -128,27 +119,27 @@ def _is_overtaken(turn: EventContext, comment: Commented, answered: set[str]) ->
 
 
 def _has_later_id(one: str, other: str) -> bool:
-    """Ids of one kind of comment grow with time."""
+    """Compare two comment ids. Within one kind of comment, they grow with time."""
     (kind, _, number), (other_kind, _, other_number) = one.rpartition("-"), other.rpartition("-")
     return kind == other_kind and (len(number), number) > (len(other_number), other_number)
 
 
 def _obey(
-    order: CommandContext,
+    ctx: CommandContext,
     command: RunCommand | PlanCommand | SkipCommand | ReusePipelineCommand | KillCommand | StatusCommand,
 ) -> CommandResult:
-    if not order.pull_request.open and not isinstance(command, StatusCommand | KillCommand):
+    if not ctx.pull_request.open and not isinstance(command, StatusCommand | KillCommand):
         raise Refusal(refusals.closed())
     match command:
         case RunCommand():
-            return runs.run(order, command)
+            return runs.run(ctx, command)
         case PlanCommand():
-            return runs.plan(order, command.run)
+            return runs.plan(ctx, command.run)
         case KillCommand():
-            return runs.kill(order)
+            return runs.kill(ctx)
         case StatusCommand():
-            return runs.status(order)
+            return runs.status(ctx)
         case SkipCommand():
-            return overrides.skip(order, command)
+            return overrides.skip(ctx, command)
         case ReusePipelineCommand():
-            return overrides.reuse_pipeline(order, command)
+            return overrides.reuse_pipeline(ctx, command)

@@ -1,16 +1,15 @@
-"""What a handler is given, and what it gives back."""
+"""The argument and the result of a handler."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from sqlalchemy.orm import Session
-
 from bot.forges.base import Commented, Fetched, ForgeError, PullRequest
 from bot.service.context import ServiceContext
-from bot.service.outbox import messages
+from bot.service.outbox.queueing import queue_comment
 from bot.service.plan.revisions import Revision, read_revision
 from bot.service.progress.finish import start_key
+from bot.store.database import Session
 from bot.store.models import Change, InboxEvent, Pipeline
 from bot.store.results import pipeline_view
 from bot.views import CommandName, PipelineView
@@ -19,7 +18,7 @@ from pipelines.git import Git
 
 @dataclass(frozen=True, kw_only=True)
 class CommandResult:
-    """What came of a command, for a terminal that waits for it."""
+    """The result of a command, for a terminal that waits for it."""
 
     refused: bool = False
     pipeline: int | None = None
@@ -28,30 +27,30 @@ class CommandResult:
 
 @dataclass(frozen=True, kw_only=True)
 class EventContext:
-    """One event's turn on its change."""
+    """The event that is being handled, and its change."""
 
-    context: ServiceContext
-    # As it was read; `deciding` gives the one to change.
+    service: ServiceContext
+    # A read-only copy. `transaction` yields the one to modify.
     change: Change
     event_id: int
     # The id of the comment that the replies answer, if the event is one.
     answers: str | None = None
 
     @contextmanager
-    def deciding(self) -> Iterator[tuple[Session, Change]]:
+    def transaction(self) -> Iterator[tuple[Session, Change]]:
         """Open the transaction that stores the event's effects and marks it handled: both or neither."""
-        with self.context.database.write() as session:
+        with self.service.database.write() as session:
             event = session.get_one(InboxEvent, self.event_id)
             if event.handled_at is not None:
                 raise AlreadyHandled
-            event.handled_at = self.context.now()
+            event.handled_at = self.service.now()
             yield session, session.get_one(Change, self.change.id)
 
     def reply(self, body: str, *, key: str | None = None) -> None:
-        """End the turn with a comment and nothing else."""
-        with self.deciding() as (session, change):
-            messages.say(
-                self.context,
+        """Finish the event with a comment and no other effect."""
+        with self.transaction() as (session, change):
+            queue_comment(
+                self.service,
                 session,
                 change,
                 key=key or reply_key(self.event_id),
@@ -60,36 +59,37 @@ class EventContext:
             )
 
     def ignore(self) -> None:
-        with self.deciding():
+        """Finish the event without any effect."""
+        with self.transaction():
             pass
 
 
 class AlreadyHandled(Exception):
-    """Another process handled the event while this one was looking at the world."""
+    """Another process handled the event while this one was reading the forge or git."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class CommandContext(EventContext):
-    """A turn whose event is a command from someone who may give one."""
+    """An event that is a command from someone who may give commands."""
 
     comment: Commented
     pull_request: PullRequest
 
     def fetch(self) -> Fetched:
-        return fetch_pull_request(self.context, self.pull_request)
+        return fetch_pull_request(self.service, self.pull_request)
 
     def revision(self, fetched: Fetched, commit: str) -> Revision:
-        context = self.context
+        service = self.service
         return read_revision(
             fetched,
             commit,
             is_base=self.change.kind == "branch",
-            trusted=context.terminal,
-            today=context.now().date(),
+            trusted=service.terminal,
+            today=service.now().date(),
         )
 
     def new_pipeline(self, session: Session, command: CommandName, commit: str) -> Pipeline:
-        """Give the command its number and its first comment, ahead of any ABORTED that it causes."""
+        """Add the command's pipeline and queue its first comment, before any ABORTED reply that it causes."""
         pipeline = Pipeline(
             change_id=self.change.id,
             command=command,
@@ -98,15 +98,15 @@ class CommandContext(EventContext):
             requested_by=self.comment.author,
             invocation_url=self.comment.url,
             event_id=self.event_id,
-            # Not `running` yet, so that it is not taken for the pipeline that it is about to end.
+            # Not `running` yet, or `stop_work` would mistake it for the pipeline to stop.
             state="incomplete",
-            created_at=self.context.now(),
+            created_at=self.service.now(),
         )
         session.add(pipeline)
         session.flush()
-        body = self.context.style.triggered(pipeline_view(session, pipeline))
-        messages.say(
-            self.context,
+        body = self.service.style.triggered(pipeline_view(session, pipeline))
+        queue_comment(
+            self.service,
             session,
             pipeline.change,
             key=start_key(pipeline.id),
@@ -116,11 +116,11 @@ class CommandContext(EventContext):
         return pipeline
 
 
-def fetch_pull_request(context: ServiceContext, pull_request: PullRequest) -> Fetched:
-    """Fetch its base branch and its head. The forge's git side can lag behind its API, which is an outage."""
+def fetch_pull_request(service: ServiceContext, pull_request: PullRequest) -> Fetched:
+    """Fetch the base branch and the head. If the forge's git lags behind its API, raise `ForgeError`."""
     number, head = pull_request.number, pull_request.head
-    fetched = context.forge.fetch(pull_request.repository, branch=pull_request.base_branch, number=number)
-    if not context.terminal and Git(fetched.path).resolve(head) is None:
+    fetched = service.forge.fetch(pull_request.repository, branch=pull_request.base_branch, number=number)
+    if not service.terminal and Git(fetched.path).resolve(head) is None:
         raise ForgeError(f"refs/pull/{number}/head does not hold the head, {head}, yet")
     return fetched
 

@@ -1,87 +1,90 @@
-"""Pushes, retargets and closings. Webhooks come out of order, so the forge is asked what is true now."""
+"""Handles a push, retarget, close or merge. Webhooks come out of order, so it asks the forge each time."""
 
 from dataclasses import replace
 
-from sqlalchemy import func, select
-from sqlalchemy.orm import Session
-
 from bot.forges.base import BranchPushed, PullRequest
 from bot.service.context import Refusal, ServiceContext
-from bot.service.dispatch.jobs import stop_jobs
-from bot.service.events import inbox
 from bot.service.handlers.event_context import EventContext, fetch_pull_request
 from bot.service.plan import make_plan
 from bot.service.plan.revisions import read_revision
 from bot.service.progress.gates import publish_gate
 from bot.service.progress.reconciler import advance, stop_work
 from bot.service.progress.shard_states import failed
-from bot.store.changes import deciding_pipeline, ensure_change, live_jobs, running_pipeline
-from bot.store.models import Change, InboxEvent, Job, Override, SeenHead
+from bot.store.changes import ensure_change
+from bot.store.database import Session
+from bot.store.inbox import add_event, add_seen_head
+from bot.store.jobs import live_jobs, stop_jobs
+from bot.store.models import Change, Job
+from bot.store.overrides import override_of
+from bot.store.pipelines import deciding_pipeline, running_pipeline
 from pipelines.planning.fingerprints import Fingerprint
 from pipelines.planning.selection import Selection
 
 
-def refresh(turn: EventContext) -> tuple[PullRequest, Change]:
+def refresh(ctx: EventContext) -> tuple[PullRequest, Change]:
     """Bring the stored change up to date with its pull request, and act on the difference. Safe to repeat."""
-    context, known = turn.context, turn.change
-    now = context.forge.pull_request(known.repository, known.name)
-    if not (differs(known, now) or now.merged):
-        return now, known
-    # In a terminal a "push" is any saved file, and asking for the status must not stop a run.
-    pushed = now.open and known.head != now.head and not context.terminal
-    useful = _still_useful(context, known, now) if pushed else None
+    service, stored = ctx.service, ctx.change
+    current = service.forge.pull_request(stored.repository, stored.name)
+    if not (differs(stored, current) or current.merged):
+        return current, stored
+    # In a terminal every saved file is a "push", and `status` must not stop a run because of one.
+    pushed = current.open and stored.head != current.head and not service.terminal
+    useful = _useful_fingerprints(service, stored, current) if pushed else None
 
-    with context.database.write() as session:
-        change = session.get_one(Change, known.id)
+    with service.database.write() as session:
+        change = session.get_one(Change, stored.id)
         old_head = change.head
-        change.head, change.base_branch, change.open = now.head, now.base_branch, now.open
-        if old_head != now.head:
-            newest = session.scalars(select(func.max(InboxEvent.id))).one()
-            session.add(SeenHead(change_id=change.id, commit=now.head, at=now.updated_at, after_event=newest))
-        if not now.open:
-            stop_work(context, session, change, reason="closed")
+        change.head, change.base_branch, change.open = current.head, current.base_branch, current.open
+        if old_head != current.head:
+            add_seen_head(session, change, current.head, at=current.updated_at)
+        if not current.open:
+            stop_work(service, session, change, reason="closed")
         elif useful is not None:
-            _stop_useless_jobs(context, session, change, useful, now.head)
-        if now.merged:
-            _leave_debt(context, session, change, now)
-        # The old head may be another pull request's too, whose gate this one no longer drags down.
-        for commit in dict.fromkeys(filter(None, (old_head, now.head))):
-            publish_gate(context, session, change, commit)
-    return now, change
+            _stop_useless_jobs(service, session, change, useful, current.head)
+        if current.merged:
+            _queue_unproven_entries(service, session, change, current)
+        # Another pull request may have the old head too, and this one's gate no longer counts for it.
+        for commit in dict.fromkeys(filter(None, (old_head, current.head))):
+            publish_gate(service, session, change, commit)
+    return current, change
 
 
-def differs(known: Change, now: PullRequest) -> bool:
-    return (known.head, known.base_branch, known.open) != (now.head, now.base_branch, now.open)
+def differs(stored: Change, current: PullRequest) -> bool:
+    return (stored.head, stored.base_branch, stored.open) != (current.head, current.base_branch, current.open)
 
 
-def _still_useful(context: ServiceContext, change: Change, now: PullRequest) -> set[str] | None:
-    """Give the fingerprints that the running pipeline's stages have on the new head; None if none runs."""
-    with context.database.read() as session:
+def _useful_fingerprints(service: ServiceContext, change: Change, current: PullRequest) -> set[str] | None:
+    """Return the fingerprints of the running pipeline's stages on the new head; None if none is running."""
+    with service.database.read() as session:
         pipeline = running_pipeline(session, change)
-        if pipeline is None or pipeline.commit == now.head:
+        if pipeline is None or pipeline.commit == current.head:
             return None
         chosen = pipeline.chosen
         in_use = {job.spec.python for job in live_jobs(session, change)}
         filters = not {"--test", "--model"}.isdisjoint(pipeline.notes.partial_flags)
         shards = pipeline.shards if filters else ()
-        narrowed = {(shard.stage, need.entry): need.fingerprint for shard in shards for need in shard.needs}
-    if context.settings.policy(now.base_branch).reuse_same_commit:
+        narrowed = {
+            (shard.stage, entry.entry): entry.fingerprint for shard in shards for entry in shard.entries
+        }
+    if service.settings.policy(current.base_branch).reuse_same_commit:
         return set()
-    fetched = fetch_pull_request(context, now)
+    fetched = fetch_pull_request(service, current)
     try:
-        revision = read_revision(fetched, now.head, is_base=False, trusted=False, today=context.now().date())
+        revision = read_revision(
+            fetched, current.head, is_base=False, trusted=False, today=service.now().date()
+        )
         choices = make_plan.choose(revision, Selection(), required=chosen)
     except Refusal:
         return set()
-    # A run was allowed to start these, and without their software no fingerprint would match its jobs'.
+    # The run was allowed to start these interpreters. Without probing them, no fingerprint would match.
     revision = replace(revision, unvetted=revision.unvetted - in_use)
     plan = make_plan.make_plan(
-        context, change, revision, make_plan.stage_requests(context, revision, choices)
+        service, change, revision, make_plan.stage_requests(service, revision, choices)
     )
     fresh = {(s.stage.name, entry.spec.text): entry.fingerprint for s in plan.shards for entry in s.entries}
-    # A filter gives an entry another fingerprint, which is of use while the entry's inputs stay the same.
-    unharmed = (old for key, old in narrowed.items() if key in fresh and _same_inputs(old, fresh[key]))
-    return {*fresh.values(), *unharmed}
+    # `--test` and `--model` change an entry's fingerprint. It stays useful while the inputs are unchanged.
+    still_valid = (old for key, old in narrowed.items() if key in fresh and _same_inputs(old, fresh[key]))
+    return {*fresh.values(), *still_valid}
 
 
 def _same_inputs(one: str, other: str) -> bool:
@@ -90,7 +93,7 @@ def _same_inputs(one: str, other: str) -> bool:
 
 
 def _stop_useless_jobs(
-    context: ServiceContext, session: Session, change: Change, useful: set[str], head: str
+    service: ServiceContext, session: Session, change: Change, useful: set[str], head: str
 ) -> None:
     pipeline = running_pipeline(session, change)
     if pipeline is None:
@@ -98,31 +101,33 @@ def _stop_useless_jobs(
     jobs = [job for job in live_jobs(session, change) if job.stop_requested_at is None]
     kept = {job for job in jobs if not useful.isdisjoint(job.fingerprints.values())}
     if any(job.state == "blocked" for job in kept):
-        # They wait for the builds.
+        # Blocked jobs need the builds, so keep those too.
         builds: set[Job | None] = {
-            need.job for shard in pipeline.shards if not shard.phase for need in shard.needs
+            entry.job for shard in pipeline.shards if shard.is_build for entry in shard.entries
         }
         kept |= {job for job in jobs if job in builds}
-    needs = (need for shard in pipeline.shards for need in shard.needs)
-    if any(failed(need) and need.causes is None and need.fingerprint in useful for need in needs):
-        # The failure stands, and so does the question of whose fault it is.
+    entries = (entry for shard in pipeline.shards for entry in shard.entries)
+    if any(failed(entry) and entry.causes is None and entry.fingerprint in useful for entry in entries):
+        # The failure applies to the new head too, so keep the jobs that are finding its cause.
         kept |= {job for job in jobs if job.purpose == "cause"}
     if not kept:
-        stop_work(context, session, change, reason="pushed", by=head)
+        stop_work(service, session, change, reason="pushed", by=head)
     elif len(kept) < len(jobs):
         pipeline.notes = replace(pipeline.notes, stop_reason="pushed", stopped_by=head)
-        stop_jobs((job for job in jobs if job not in kept), now=context.now())
-        advance(context, session, pipeline)
+        stop_jobs((job for job in jobs if job not in kept), now=service.now())
+        advance(service, session, pipeline)
 
 
-def _leave_debt(context: ServiceContext, session: Session, change: Change, merged: PullRequest) -> None:
-    """If an override let this in, have the base branch run what it left unproven."""
+def _queue_unproven_entries(
+    service: ServiceContext, session: Session, change: Change, merged: PullRequest
+) -> None:
+    """If the merge relied on an override, have the base branch run the entries that it left unproven."""
     pipeline = deciding_pipeline(session, change, merged.head)
     if pipeline is None or pipeline.command == "run":
         return
-    override = session.scalars(select(Override).filter_by(pipeline_id=pipeline.id)).one()
+    override = override_of(session, pipeline)
     if override.unproven and override.owed_on_id is None:
         branch = ensure_change(session, change.repository, "branch", merged.base_branch)
         override.owed_on_id = branch.id
         event = BranchPushed(repository=change.repository, branch=branch.name)
-        inbox.store(session, branch, event, key=f"debt:{override.id}", now=context.now())
+        add_event(session, branch, event, key=f"debt:{override.id}", now=service.now())

@@ -1,1 +1,1 @@
-"""Comments and statuses are stored first, and sent to the forge from here."""
+"""Comments and statuses are first queued in the database, and then sent to the forge."""

@@ -1,29 +1,27 @@
-"""Keeps writes under the forge's limits. As the allowance runs low, the less important ones wait."""
+"""Keeps writes under the forge's rate limits. Near the limit, the less important messages wait."""
 
 from datetime import datetime, timedelta
 
-from sqlalchemy import delete, select
-from sqlalchemy.orm import Session
-
 from bot.service.context import StoreContext
+from bot.store.database import Session
 from bot.store.models import ForgeWrite, Message
+from bot.store.outbox import delete_writes_until, nth_newest_write
 
 _HOUR, _MINUTE = timedelta(hours=1), timedelta(minutes=1)
 # GitHub allows 80 in a minute beside its 500 in an hour.
 _PER_MINUTE, _PER_HOUR = 80, 500
 
 
-def spend(desk: StoreContext, session: Session, repository: str, message: Message) -> ForgeWrite | datetime:
-    """Count a write of this message, or give the time at which there will be room for it."""
-    now, per_hour, share = desk.now(), desk.settings.writes_per_hour, _share(message)
+def reserve_write(
+    context: StoreContext, session: Session, repository: str, message: Message
+) -> ForgeWrite | datetime:
+    """Count one write against the rate limit. If there is no room, return the time when there will be."""
+    now, per_hour, share = context.now(), context.settings.writes_per_hour, _share(message)
     per_minute = max(_PER_MINUTE, per_hour * _PER_MINUTE // _PER_HOUR)
-    session.execute(delete(ForgeWrite).where(ForgeWrite.at <= now - _HOUR))
-    installation = repository.partition("/")[0] if desk.settings.github_app_id else ""
-    newest_first = (
-        select(ForgeWrite.at).filter_by(installation=installation).order_by(ForgeWrite.at.desc()).limit(1)
-    )
+    delete_writes_until(session, now - _HOUR)
+    installation = repository.partition("/")[0] if context.settings.github_app_id else ""
     for window, limit in ((_HOUR, per_hour), (_MINUTE, per_minute)):
-        last_allowed = session.scalar(newest_first.offset(max(1, int(limit * share)) - 1))
+        last_allowed = nth_newest_write(session, installation, max(1, int(limit * share)))
         if last_allowed is not None and last_allowed + window > now:
             return last_allowed + window
     session.add(write := ForgeWrite(at=now, installation=installation))
@@ -31,11 +29,11 @@ def spend(desk: StoreContext, session: Session, repository: str, message: Messag
 
 
 def _share(message: Message) -> float:
-    """Give the part of the allowance beyond which this message waits."""
+    """Return the share of the rate limit beyond which this message waits."""
     if message.status is not None:
-        # One that replaces another may be what withdraws a green.
+        # A status that replaces another may withdraw a green one.
         return 1 if message.sent_at else 0.9
-    # A comment that has been tried holds back those behind it, verdicts too.
+    # A comment that has already been tried blocks those behind it, including verdicts.
     if message.urgent or (message.attempts and message.remote_id is None):
         return 0.9
     return 0.7 if message.remote_id is None else 0.4

@@ -1,4 +1,4 @@
-"""Gives the pure planner what it needs from git, the executor and the database."""
+"""Gathers what the planner needs from git, the executor and the database, and calls it."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -33,14 +33,14 @@ def choose(
     table = revision.catalog.table
     try:
         return select(table, selection, changed=revision.changed, touched=touched, required=required)
-    except UnknownName as wrong:
-        raise Refusal(refusals.unknown_name(wrong)) from None
+    except UnknownName as error:
+        raise Refusal(refusals.unknown_name(error)) from None
     except EmptySelection:
         raise Refusal(refusals.empty_selection()) from None
 
 
 def requests_for_touched_tests(context: ServiceContext, revision: Revision) -> list[StageRequest]:
-    """Give the pre-merge multi-GPU stages that hold a test which the change touches.
+    """Return the pre-merge multi-GPU stages that hold a test which the change touches.
 
     A stage counts even if a single-GPU stage lists the test too, since the test may skip there.
     """
@@ -56,12 +56,12 @@ def requests_for_touched_tests(context: ServiceContext, revision: Revision) -> l
 def stage_requests(
     context: ServiceContext, revision: Revision, choices: Sequence[Choice]
 ) -> list[StageRequest]:
-    """Find out, for each chosen stage, whether it can run and in what."""
+    """Ask the executor whether it can run each chosen stage, and in which environment."""
     catalog = revision.catalog
     requests = []
     for choice in choices:
         stage = choice.stage
-        if stage.name in revision.bar.foreign:
+        if stage.name in revision.required.foreign:
             requests.append(StageRequest(choice=choice, obstacle=stages.FOREIGN_PLATFORM))
             continue
         entries = catalog.entries(stage)
@@ -80,7 +80,7 @@ def stage_requests(
 
 def _support(context: ServiceContext, revision: Revision, stage: Stage) -> StageSupport:
     if stage.python in revision.unvetted:
-        # The executor would start it to learn its software. Without that, no result is known to match.
+        # The executor would run this interpreter to list its packages. Without that list, no result matches.
         return replace(context.executor.support(replace(stage, python=None)), environment="unknown")
     python = borrowed_python(revision.git.path, stage.python) or stage.python
     return context.executor.support(replace(stage, python=python))
@@ -102,7 +102,7 @@ def requests_for_run(
 
     def flagged(request: StageRequest) -> StageRequest:
         repeat = 1 if request.only is None else run.repeat or 1
-        # A repeat is asked for in order to see it run.
+        # Whoever asks for `--repeat` or `--debug` wants the tests to run, not to be reused.
         again = (run.debug and request.choice.asked) or (run.repeat is not None and request.only is not None)
         return replace(
             request, afresh=run.disable_reuse or again, repeat=repeat, reuse_skipped=run.accept_lost_tests
@@ -154,8 +154,8 @@ def make_plan(
         return plan(requests, catalog=revision.catalog, inputs=revision.inputs, history=history, audit=audit)
 
 
-def opening_state(shard: PlannedShard) -> tuple[ShardState, str]:
-    """Give a shard's state and note before anything has run."""
+def initial_state(shard: PlannedShard) -> tuple[ShardState, str]:
+    """Return a shard's state and note before anything has run."""
     if shard.error:
         return "error", shard.error
     return ("not_run", shard.obstacle) if shard.obstacle else ("planned", "")
@@ -163,7 +163,7 @@ def opening_state(shard: PlannedShard) -> tuple[ShardState, str]:
 
 def plan_view(planned: Plan, *, commit: str, base_branch: str, notes: Notes) -> PipelineView:
     def shard_view(shard: PlannedShard) -> ShardView:
-        state, note = opening_state(shard)
+        state, note = initial_state(shard)
         entries = [
             EntryView(
                 entry=entry.spec.text,

@@ -40,7 +40,7 @@ from pipelines.worker.workspace.borrowed_files import borrowed_digest
 
 
 class BrokenBase(Refusal):
-    """The base branch's stage table cannot be read, so nothing says what a commit must pass."""
+    """The base branch's stage table cannot be read, so the required stages are unknown."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,20 +50,20 @@ class Revision:
     git: Git
     clone_url: str
     files: CommitFiles
-    # The merge base's files; None for a branch's own commit, which nothing is compared with.
-    fork: CommitFiles | None
-    # What a failure is compared with: the merge base, unless a branch's commit is its own.
+    # It is on the base branch itself, and not proposed for merging into it.
+    is_base: bool
+    # None if there is no base branch, or if a base branch's commit is its own merge base.
     merge_base: CommitFiles | None
     behind: int
     changed: list[str]
-    bar: RequiredStages
+    required: RequiredStages
     waivers: WaiverChanges
     catalog: Catalog
     # The merge base's lists and waivers under the table in force; None if the change edits no catalog file.
     catalog_before: Catalog | None
     # Why a stage cannot pass on this commit, by the stage's name.
     errors: dict[str, str]
-    # Absolute interpreters that only the pull request names. Starting one is running what its author chose.
+    # Absolute interpreter paths that only the pull request names. Starting one would run its author's code.
     unvetted: frozenset[str]
 
     @property
@@ -72,22 +72,23 @@ class Revision:
 
     @cached_property
     def inputs(self) -> Inputs:
-        added = [path for path in self.changed if self.fork and path not in self.fork.tree]
+        merge_base = None if self.is_base else self.merge_base
+        added = [path for path in self.changed if merge_base and path not in merge_base.tree]
         return Inputs(self.files.tree, self.catalog.table, added=added)
 
     @cached_property
     def borrowed(self) -> Callable[[tuple[str, ...]], str]:
-        """Digests the files that patterns borrow. It looks once, so fingerprints and jobs agree."""
+        """Digests the files that `borrow` patterns match. It is cached, so fingerprints and jobs agree."""
         return cache(partial(borrowed_digest, self.git.path))
 
     @cached_property
     def moved_tests(self) -> Mapping[str, str]:
-        """For each test file that the change moves, its path on the merge base. Both are as in test ids."""
+        """The old path of each test file that the change moves, by its new path. Both are as in test ids."""
         if self.merge_base is None or all(
-            self._place(path) in self.files.tree for path in self._changed_tests
+            self._repository_path(path) in self.files.tree for path in self._changed_tests
         ):
             return {}
-        paths = {self._place(path): path for path in self._changed_tests}
+        paths = {self._repository_path(path): path for path in self._changed_tests}
         renames = self.git.renames(self.merge_base.commit, self.commit)
         return {paths[new]: paths[old] for new, old in renames.items() if new in paths and old in paths}
 
@@ -113,16 +114,16 @@ class Revision:
         touched = added_or_edited(mapper, merge_base=self.merge_base, changed=changed, edited=edited)
         if before is not None:
             touched += unwaived(mapper, before=before)
-            touched += newly_listed(self.catalog, before=before, new_stages=self.bar.added)
+            touched += newly_listed(self.catalog, before=before, new_stages=self.required.added)
         return touched
 
     def _unselected_entries(self) -> tuple[str, ...]:
-        """Name the entries that no stage selects. Those that the merge base has too are not the change's."""
+        """Return the entries that no stage selects, except those that the merge base has too."""
         if self.catalog_before is not None:
             found = newly_unselected(self.catalog, before=self.catalog_before)
         else:
             found = unselected_entries(self.catalog) if self.merge_base is None else []
-        return tuple(f"{one.entry.source}: {one.entry.text}" for one in found)
+        return tuple(f"{unselected.entry.source}: {unselected.entry.text}" for unselected in found)
 
     @cached_property
     def _changed_tests(self) -> list[str]:
@@ -135,21 +136,21 @@ class Revision:
         return [
             path
             for path in self._changed_tests
-            if now.get(self._place(path))
-            not in (None, before.get(self._place(self.moved_tests.get(path, path))))
+            if now.get(self._repository_path(path))
+            not in (None, before.get(self._repository_path(self.moved_tests.get(path, path))))
         ]
 
-    def _place(self, test_path: str) -> str:
+    def _repository_path(self, test_path: str) -> str:
         return repository_path(self.catalog.table.tests_root, test_path)
 
     def notes(self, today: date, scope: RunScope | None = None) -> Notes:
-        """Give what the replies say of the commit. Without a `scope`, they speak of a plain run."""
+        """Return what the replies say about the commit. Without a `scope`, assume a run without flags."""
         moved_away = set(self.moved_tests.values())
         old_tree = self.merge_base.tree if self.merge_base else {}
         deleted = tuple(
             path
             for path in self._changed_tests
-            if self._place(path) not in self.files.tree and path not in moved_away
+            if self._repository_path(path) not in self.files.tree and path not in moved_away
         )
         notes = Notes(
             waiver_file=waiver_path(self.files),
@@ -162,7 +163,7 @@ class Revision:
             edited_files=tuple(
                 path
                 for path in self._rewritten_tests
-                if path in self.moved_tests or self._place(path) in old_tree
+                if path in self.moved_tests or self._repository_path(path) in old_tree
             ),
             deleted_files=deleted,
             entries_nowhere=self._unselected_entries(),
@@ -170,14 +171,14 @@ class Revision:
         notes = note_touched_tests(
             notes, self.touched_tests, scope or RunScope(), added_waivers=self.waivers.added
         )
-        if self.fork is None:
+        if self.is_base or self.merge_base is None:
             return notes
         before = self.catalog_before
         removed = removed_entries(fork=before, head=self.catalog) if before else []
         return replace(
             notes,
             behind=self.behind,
-            deferred=self.bar.deferred,
+            deferred=self.required.deferred,
             waivers_added=tuple(waiver.text for waiver in self.waivers.added),
             waivers_lifted=tuple(waiver.text for waiver in self.waivers.lifted),
             entries_removed=tuple(StageEntry(*pair) for pair in removed),
@@ -185,30 +186,30 @@ class Revision:
 
 
 def read_revision(fetched: Fetched, commit: str, *, is_base: bool, trusted: bool, today: date) -> Revision:
-    """Read a commit, or refuse it when its catalog has errors.
+    """Read a commit, or raise `Refusal` if its catalog has errors.
 
-    A base branch's commit uses its own table. So does a `trusted` one, whose author owns the machine, while
-    the base has none.
+    The base's stage table applies, except to a commit of the base branch itself. If the base has none, a
+    `trusted` commit, whose author owns the machine, uses its own.
     """
     git = Git(fetched.path)
     files = git.files(commit)
     tip = fetched.branch_tip
-    fork_commit = tip and (git.merge_base(tip, commit) or tip)
-    fork = (files if fork_commit == commit else git.files(fork_commit)) if fork_commit else None
-    changed = changed_paths(fork.tree, files.tree) if fork and fork is not files else []
-    base = None if is_base or tip is None else fork if tip == fork_commit else git.files(tip)
-    merge_base = None if is_base and fork is files else fork
-    if base is None:
-        fork = None
+    ancestor = tip and (git.merge_base(tip, commit) or tip)
+    if ancestor == commit:
+        merge_base = None if is_base else files
+    else:
+        merge_base = git.files(ancestor) if ancestor else None
+    changed = changed_paths(merge_base.tree, files.tree) if merge_base and merge_base is not files else []
+    base = None if is_base or tip is None else merge_base if tip == ancestor else git.files(tip)
 
-    bar = _bar(files, base=base, fork=fork, trusted=trusted or is_base)
-    own = load_catalog(files, bar.table)
+    required = _required_stages(files, base=base, merge_base=merge_base, trusted=trusted or is_base)
+    own = load_catalog(files, required.table)
     waivers = WaiverChanges(in_force=own.waivers)
     errors = {}
-    if base is not None and fork is not None:
-        in_base, in_fork = tuple(load_waivers(base)[0]), tuple(load_waivers(fork)[0])
-        waivers = merge_waivers(base=in_base, fork=in_fork, head=own.waivers)
-        errors = _missing_lists(own, base=base, fork=fork)
+    if base is not None and merge_base is not None:
+        in_base, in_merge_base = tuple(load_waivers(base)[0]), tuple(load_waivers(merge_base)[0])
+        waivers = merge_waivers(base=in_base, fork=in_merge_base, head=own.waivers)
+        errors = _missing_lists(own, base=base, merge_base=merge_base)
 
     checked = replace(
         own.table, stages=tuple(stage for stage in own.table.stages if stage.name not in errors)
@@ -216,8 +217,8 @@ def read_revision(fetched: Fetched, commit: str, *, is_base: bool, trusted: bool
     findings = check(replace(own, table=checked) if errors else own, files, today=today)
     before = None
     if merge_base is not None and any(map(is_catalog_file, changed)):
-        before = load_catalog(merge_base, bar.table)
-        findings += check_new_entries(own, before=before, proposed=load_table(files) or bar.table)
+        before = load_catalog(merge_base, required.table)
+        findings += check_new_entries(own, before=before, proposed=load_table(files) or required.table)
     if problems := [str(finding) for finding in findings if finding.severity == "error"]:
         raise Refusal(refusals.bad_input(problems))
 
@@ -225,27 +226,27 @@ def read_revision(fetched: Fetched, commit: str, *, is_base: bool, trusted: bool
         git=git,
         clone_url=fetched.clone_url,
         files=files,
-        fork=fork,
+        is_base=is_base,
         merge_base=merge_base,
         behind=len(git.commits(reachable_from=base.commit, but_not_from=commit)) if base else 0,
         changed=changed,
-        bar=bar,
+        required=required,
         waivers=waivers,
         catalog=own if waivers.in_force == own.waivers else replace(own, waivers=waivers.in_force),
         catalog_before=before,
         errors=errors,
-        unvetted=frozenset() if trusted or is_base else _unvetted(bar.table, base),
+        unvetted=frozenset() if trusted or is_base else _unvetted(required.table, base),
     )
 
 
 def _unvetted(table: StageTable, base: CommitFiles | None) -> frozenset[str]:
     named = frozenset(stage.python for stage in table.stages if stage.python and stage.python.startswith("/"))
-    theirs = _table_or_none(base) if named else None
-    return named - {stage.python for stage in theirs.stages} if theirs else named
+    base_table = _table_or_none(base) if named else None
+    return named - {stage.python for stage in base_table.stages} if base_table else named
 
 
-def _bar(
-    files: CommitFiles, *, base: CommitFiles | None, fork: CommitFiles | None, trusted: bool
+def _required_stages(
+    files: CommitFiles, *, base: CommitFiles | None, merge_base: CommitFiles | None, trusted: bool
 ) -> RequiredStages:
     try:
         head_table = load_table(files)
@@ -257,7 +258,7 @@ def _bar(
         raise BrokenBase(refusals.bad_input(str(error).splitlines(), on_base=True)) from None
 
     if base_table is not None:
-        return set_bar(base=base_table, fork=_table_or_none(fork), head=head_table)
+        return set_bar(base=base_table, fork=_table_or_none(merge_base), head=head_table)
     if head_table is None:
         raise BrokenBase(refusals.no_table())
     if trusted:
@@ -273,16 +274,16 @@ def _table_or_none(files: CommitFiles | None) -> StageTable | None:
         return None
 
 
-def _missing_lists(head: Catalog, *, base: CommitFiles, fork: CommitFiles) -> dict[str, str]:
-    """Find the base's stages whose lists the head lacks."""
-    lacking = [stage for stage in head.table.stages if stage.list and stage.list not in head.lists]
-    base_table = _table_or_none(base) if lacking else None
+def _missing_lists(head: Catalog, *, base: CommitFiles, merge_base: CommitFiles) -> dict[str, str]:
+    """Return an error for each of the base's stages whose list the head lacks."""
+    without_list = [stage for stage in head.table.stages if stage.list and stage.list not in head.lists]
+    base_table = _table_or_none(base) if without_list else None
     if base_table is None:
         return {}
     of_base = {stage.name for stage in base_table.stages}
-    at_fork = load_catalog(fork, head.table).lists
+    merge_base_lists = load_catalog(merge_base, head.table).lists
     return {
-        stage.name: stages.list_missing(stage.list, removed=stage.list in at_fork)
-        for stage in lacking
+        stage.name: stages.list_missing(stage.list, removed=stage.list in merge_base_lists)
+        for stage in without_list
         if stage.list and stage.name in of_base
     }

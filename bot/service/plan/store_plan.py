@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 
-from sqlalchemy.orm import Session
-
 from bot.commands.model import RunCommand
 from bot.service.context import ServiceContext
-from bot.service.dispatch.jobs import add_job
-from bot.service.plan.make_plan import opening_state
+from bot.service.plan.make_plan import initial_state
 from bot.service.plan.revisions import Revision
+from bot.store.database import Session
 from bot.store.history import known_flakes
+from bot.store.jobs import add_job
 from bot.store.models import Job, Pipeline, Shard, ShardEntry
 from bot.views import AuditTrail
 from pipelines.planning.plan import Plan, PlannedShard
@@ -23,7 +22,7 @@ def adopted_jobs(plan: Plan) -> set[str]:
 
 
 def audit_trails(plan: Plan, revision: Revision) -> dict[str, AuditTrail]:
-    """Note now, while git is at hand, what a failed audit would have to report."""
+    """Return what a failed audit will have to report. The reconciler cannot read git later."""
     audited = (e.evidence for shard in plan.shards for e in shard.entries if e.evidence and e.action == "run")
     trails = {}
     for commit in {evidence.commit for evidence in audited}:
@@ -50,7 +49,7 @@ def store_plan(
     )
     job_for: dict[str, str] = {}
     for position, planned in enumerate(plan.shards):
-        state, note = opening_state(planned)
+        state, note = initial_state(planned)
         if state == "planned" and any(entry.needs_job for entry in planned.entries):
             spec = job_spec(planned, revision)
             spec = replace(
@@ -68,7 +67,7 @@ def store_plan(
             }
             job = add_job(session, pipeline, spec, fingerprints, position=position, now=context.now())
             job_for |= dict.fromkeys(job.fingerprints.values(), job.id)
-        needs = [
+        shard_entries = [
             ShardEntry(
                 entry=entry.spec.text,
                 fingerprint=entry.fingerprint,
@@ -94,19 +93,19 @@ def store_plan(
                 base_entries=planned.base_entries,
                 state=state,
                 note=note,
-                needs=needs,
+                entries=shard_entries,
             )
         )
     for job_id in adopted_jobs(plan):
         session.get_one(Job, job_id).high_priority |= run.high_priority
-    pipeline.change.layout = {stage: dict(dealt) for stage, dealt in plan.layout.items()}
+    pipeline.change.layout = {stage: dict(shards) for stage, shards in plan.layout.items()}
     session.flush()
-    # What was just built from ids is loaded again with its relations.
+    # The new rows were linked by id, so reload them with their relationships.
     session.expire_all()
 
 
 def _imported(shard: PlannedShard) -> list[EntrySpec]:
-    """Give the entries that the shard's job must collect without running them."""
+    """Return the entries that the shard's job must collect without running them."""
     running = [entry for entry in shard.entries if entry.needs_job]
     texts = {entry.spec.text for entry in running}
     others = dict.fromkeys(other for entry in running for other in entry.imports if other.text not in texts)
@@ -114,7 +113,7 @@ def _imported(shard: PlannedShard) -> list[EntrySpec]:
 
 
 def job_spec(shard: PlannedShard, revision: Revision) -> JobSpec:
-    """Describe a job for the shard's entries that need one. `add_job` gives it its id."""
+    """Return the spec of a job for the shard's entries that must run. `add_job` sets its id."""
     stage, platform = shard.stage, shard.stage.platform
     return JobSpec(
         id="",

@@ -1,4 +1,4 @@
-"""Decides what the replies say of the tests that a change touches: each one is run or named."""
+"""Works out what the replies say about the tests that a change touches: each one is run or named."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -11,9 +11,9 @@ from pipelines.planning.touched_tests import TouchedTest
 
 @dataclass(frozen=True, kw_only=True)
 class RunScope:
-    """How a run's stages differ from the pre-merge stages that hold the touched tests. All are names."""
+    """Which stages, by name, a run includes or cannot include."""
 
-    # The stages that the run has, which may be optional or post-merge ones too.
+    # The stages of the run, which may include optional or post-merge ones.
     chosen: Collection[str] = ()
     # The multi-GPU stages that the commenter may not start.
     restricted: Collection[str] = ()
@@ -26,7 +26,7 @@ def note_touched_tests(
 ) -> Notes:
     left_out: dict[LeftOut, dict[str, None]] = defaultdict(dict)
     to_confirm: dict[LeftOut, dict[str, None]] = defaultdict(dict)
-    # A waiver that the change adds is named already, and needs an override.
+    # A waiver that the change adds is reported separately, and needs an override.
     added_waivers = set(added_waivers)
     old_waivers: dict[str, None] = {}
     waived: dict[str, None] = {}

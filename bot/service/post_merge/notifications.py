@@ -1,14 +1,14 @@
-"""What the end of a post-merge pipeline has to tell: new failures, and how the overrides' debts came out."""
+"""Posts what a post-merge pipeline found: new failures, and the outcome of overrides' unproven entries."""
 
 from hashlib import sha256
 
-from sqlalchemy import select
-from sqlalchemy.orm import Session
-
 from bot.replies import pipelines, plans
 from bot.service.context import ServiceContext
-from bot.service.outbox import messages
-from bot.store.models import KnownFailure, Override, Pipeline
+from bot.service.outbox.queueing import queue_comment
+from bot.store.database import Session
+from bot.store.history import known_failures
+from bot.store.models import KnownFailure, Pipeline
+from bot.store.overrides import overrides_verified_by
 from bot.views import PipelineView, ShardView
 from pipelines.worker.protocol.matching import containers
 from pipelines.worker.protocol.model import TestReport
@@ -22,27 +22,28 @@ def report_new_failures(
     context: ServiceContext, session: Session, pipeline: Pipeline, view: PipelineView
 ) -> None:
     """Report each failure once until its test passes again: on the configured issue, or the commit."""
-    stored = session.scalars(select(KnownFailure).filter_by(change_id=pipeline.change_id))
-    known = {(failure.platform, failure.test): failure for failure in stored}
+    stored = known_failures(session, pipeline.change)
+    reported = {(failure.platform, failure.test): failure for failure in stored}
     failing: set[tuple[str, str]] = set()
     new: list[tuple[ShardView, TestReport]] = []
     for shard, test in view.problems():
         key = _key(shard, test.id)
         failing.add(key)
-        if key not in known:
-            known[key] = KnownFailure(change_id=pipeline.change_id, platform=key[0], test=key[1])
-            session.add(known[key])
-        # One a line. All are kept, or a test that fails in two ways by turns would be news every time.
-        kinds = [] if known[key].signature is None else known[key].signature.split("\n")
+        if key not in reported:
+            reported[key] = KnownFailure(change_id=pipeline.change_id, platform=key[0], test=key[1])
+            session.add(reported[key])
+        # One kind of error per line. Keeping several stops a test that alternates between two from being
+        # reported every time.
+        kinds = [] if reported[key].signature is None else reported[key].signature.split("\n")
         if (kind := _storable(kind_of_error(test))) not in kinds:
-            known[key].signature = "\n".join([*kinds, kind][-_MAX_KINDS:])
+            reported[key].signature = "\n".join([*kinds, kind][-_MAX_KINDS:])
             new.append((shard, test))
-    for key in (known.keys() & _passing(view)) - failing:
-        session.delete(known[key])
+    for key in (reported.keys() & _passing(view)) - failing:
+        session.delete(reported[key])
 
     if new or view.notes.misses:
         issue = context.settings.failure_issue
-        messages.say(
+        queue_comment(
             context,
             session,
             pipeline.change,
@@ -54,19 +55,21 @@ def report_new_failures(
         )
 
 
-def report_debts(context: ServiceContext, session: Session, pipeline: Pipeline, view: PipelineView) -> None:
-    for override in session.scalars(select(Override).filter_by(paid_by_id=pipeline.id)).all():
+def report_overrides(
+    context: ServiceContext, session: Session, pipeline: Pipeline, view: PipelineView
+) -> None:
+    for override in overrides_verified_by(session, pipeline):
         if view.state == "aborted":
             override.paid_by_id = None
             continue
         body = plans.debt_report(context.style, view, override=override.pipeline_id, owed=override.unproven)
-        messages.say(
+        queue_comment(
             context, session, override.pipeline.change, key=f"debt:{override.id}", body=body, urgent=True
         )
 
 
 def _passing(view: PipelineView) -> set[tuple[str, str]]:
-    """Name what has shown itself sound, in every form under which a problem can be known."""
+    """Return the keys of all that works: shards, entries, and passed tests with their files and classes."""
     found = set()
     for shard in view.shards:
         names = [shard.name] if shard.state in ("passed", "failed") else []
@@ -83,6 +86,6 @@ def _key(shard: ShardView, name: str) -> tuple[str, str]:
 
 
 def _storable(text: str) -> str:
-    """Hash what the database would cut or mend, since that could not be recognised when it is read back."""
+    """Hash text that the database would shorten or alter, so that it still matches when read back."""
     plain = len(text) <= _MAX_NAME and text.isprintable()
     return text if plain else sha256(text.encode(errors="surrogatepass")).hexdigest()

@@ -1,15 +1,14 @@
-"""Starts jobs on the merge base, with the merge base's own builds. Their results vouch for nothing."""
+"""Starts jobs on the merge base, with the merge base's own builds. Their results are never evidence."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Literal
 
-from sqlalchemy.orm import Session
-
 from bot.service.context import ServiceContext
-from bot.service.dispatch.jobs import add_job
 from bot.service.plan.make_plan import artifacts_exist, oldest_usable
+from bot.store.database import Session
 from bot.store.history import results_on_base
+from bot.store.jobs import add_job
 from bot.store.models import Job, Pipeline, Shard, ShardEntry
 from bot.store.models.pipelines import Purpose
 from pipelines.worker.protocol.model import JobSpec
@@ -21,10 +20,10 @@ NoBuilds = Literal["waiting", "broken", "unavailable"]
 def base_builds(
     context: ServiceContext, session: Session, pipeline: Pipeline, shard: Shard, purpose: Purpose
 ) -> tuple[str, ...] | NoBuilds:
-    """Give the jobs that hold the merge base's artifacts for a shard. Start those not yet tried."""
-    needs = [need for other in pipeline.shards if other.stage in shard.builds for need in other.needs]
-    built = [_build(context, session, pipeline, need, purpose) for need in needs]
-    missing = [need.base_job for need, job in zip(needs, built, strict=True) if job is None]
+    """Return the jobs that hold the merge base's artifacts for a shard, or start the missing builds."""
+    entries = [entry for other in pipeline.shards if other.stage in shard.builds for entry in other.entries]
+    built = [_build(context, session, pipeline, entry, purpose) for entry in entries]
+    missing = [entry.base_job for entry, job in zip(entries, built, strict=True) if job is None]
     if not missing:
         return tuple(filter(None, built))
     ended = [job for job in missing if job is None or job.state == "ended"]
@@ -34,12 +33,12 @@ def base_builds(
 
 
 def gave_no_answer(job: Job) -> bool:
-    """Say whether an ended job fell short for a reason that lies outside its commit."""
+    """Return whether an ended job was stopped or lost, so that it says nothing about its commit."""
     return job.infrastructure or job.stop_requested_at is not None
 
 
 def spec_on_base(pipeline: Pipeline, model: Job, builds: tuple[str, ...]) -> JobSpec:
-    """Describe a job like `model` on the merge base, without what only concerns the change."""
+    """Return the spec of `model` for the merge base, without what only concerns the change."""
     assert pipeline.merge_base is not None
     return replace(
         model.spec,
@@ -67,19 +66,21 @@ def start(
 
 
 def _build(
-    context: ServiceContext, session: Session, pipeline: Pipeline, need: ShardEntry, purpose: Purpose
+    context: ServiceContext, session: Session, pipeline: Pipeline, entry: ShardEntry, purpose: Purpose
 ) -> str | None:
-    if need.base_fingerprint is None or need.result is None:
+    if entry.base_fingerprint is None or entry.result is None:
         return None
-    found = results_on_base(session, pipeline.change, need.base_fingerprint, since=oldest_usable(context))
+    found = results_on_base(session, pipeline.change, entry.base_fingerprint, since=oldest_usable(context))
     for result in reversed(found):
         job = session.get_one(Job, result.job_id)
         if result.outcome == "passed" and artifacts_exist(context, job.id, job.artifacts):
             return job.id
-    last = need.base_job
+    last = entry.base_job
     retry = last and last.state == "ended" and last.infrastructure and last.stop_requested_at is None
     if last is None or (retry and last.attempt <= context.settings.infrastructure_retries):
-        spec = spec_on_base(pipeline, session.get_one(Job, need.result.job_id), ())
-        need.base_job = start(context, session, pipeline, spec, {need.entry: need.base_fingerprint}, purpose)
-        need.base_job.attempt = last.attempt + 1 if last else 1
+        spec = spec_on_base(pipeline, session.get_one(Job, entry.result.job_id), ())
+        entry.base_job = start(
+            context, session, pipeline, spec, {entry.entry: entry.base_fingerprint}, purpose
+        )
+        entry.base_job.attempt = last.attempt + 1 if last else 1
     return None

@@ -1,23 +1,23 @@
-"""What is stored and said as a pipeline moves and when it ends."""
+"""Ends a pipeline: stores its verdict and queues its replies. Also updates the progress comment."""
 
 from dataclasses import replace
-
-from sqlalchemy import and_, select
-from sqlalchemy.orm import Session
 
 from bot.forges.base import BranchPushed
 from bot.links import pipeline_url
 from bot.replies import pipelines, statuses
 from bot.service.context import ServiceContext
-from bot.service.events import inbox
-from bot.service.outbox import messages
+from bot.service.outbox.queueing import queue_comment, send_edit_now
 from bot.service.plan.make_plan import eligibility
 from bot.service.post_merge import notifications, waiver_probes
 from bot.service.progress import coverage_overrides
 from bot.service.progress.gates import gate_of, publish_gate, void_results
+from bot.store.database import Session
 from bot.store.history import newest_evidence
-from bot.store.models import Job, Pipeline, Result
+from bot.store.inbox import add_event
+from bot.store.jobs import jobs_started_by
+from bot.store.models import Job, Pipeline
 from bot.store.results import flake_counts, pipeline_view
+from bot.store.voiding import passes_like
 from bot.views import Miss, PipelineView, StageEntry
 from pipelines.planning.verdict import REUSABLE, PipelineState
 
@@ -39,11 +39,11 @@ def report_progress(
 ) -> None:
     if pipeline.command == "run":
         body = pipelines.progress(context.style, view or linked_view(context, session, pipeline))
-        messages.say(context, session, pipeline.change, key=start_key(pipeline.id), body=body)
+        queue_comment(context, session, pipeline.change, key=start_key(pipeline.id), body=body)
 
 
 def finish(context: ServiceContext, session: Session, pipeline: Pipeline, state: PipelineState) -> None:
-    """Store a run's verdict, and queue all that follows from it."""
+    """Store a run's verdict, and queue its status and replies."""
     change = pipeline.change
     pipeline.state, pipeline.ended_at = state, context.now()
     _count_gpu_time(context, session, pipeline)
@@ -54,7 +54,7 @@ def finish(context: ServiceContext, session: Session, pipeline: Pipeline, state:
             tolerated=coverage_overrides.tolerated(pipeline),
             pauses=coverage_overrides.pauses(session, pipeline),
             flakes=flake_counts(session, change.repository, view),
-            misses=_void_misses(context, session, pipeline),
+            misses=_void_failed_audits(context, session, pipeline),
             nothing_left=_nothing_left(context, session, pipeline),
         )
         view = replace(view, notes=pipeline.notes)
@@ -70,60 +70,56 @@ def finish(context: ServiceContext, session: Session, pipeline: Pipeline, state:
 
     if pipeline.command == "run":
         report_progress(context, session, pipeline, view)
-        messages.hurry(context, session, start_key(pipeline.id))
+        send_edit_now(context, session, start_key(pipeline.id))
         body = pipelines.verdict(context.style, view, gate, debug_seconds=context.settings.debug_minutes * 60)
-        messages.say(context, session, change, key=end_key(pipeline.id), body=body, urgent=True)
+        queue_comment(context, session, change, key=end_key(pipeline.id), body=body, urgent=True)
         return
     notifications.report_new_failures(context, session, pipeline, view)
-    notifications.report_debts(context, session, pipeline, view)
-    waiver_probes.release(context, session, pipeline)
+    notifications.report_overrides(context, session, pipeline, view)
+    waiver_probes.release_probes(context, session, pipeline)
     if change.pushed_meanwhile:
         change.pushed_meanwhile = False
         again = BranchPushed(repository=change.repository, branch=change.name)
-        inbox.store(session, change, again, key=f"after:{pipeline.id}", now=context.now())
+        add_event(session, change, again, key=f"after:{pipeline.id}", now=context.now())
 
 
 def _count_gpu_time(context: ServiceContext, session: Session, pipeline: Pipeline) -> None:
     def seconds(job: Job) -> float:
-        # One that is still being stopped has no report yet.
+        # A job that is still being stopped has no report yet.
         return (
             job.seconds
             if job.ended_at or not job.submitted_at
             else (context.now() - job.submitted_at).total_seconds()
         )
 
-    jobs = session.scalars(select(Job).filter_by(pipeline_id=pipeline.id))
+    jobs = jobs_started_by(session, pipeline)
     pipeline.gpu_seconds_spent = sum(job.gpus * seconds(job) for job in jobs)
     pipeline.gpu_seconds_saved = sum(
-        shard.gpus * need.result.seconds
+        shard.gpus * entry.result.seconds
         for shard in pipeline.shards
-        for need in shard.needs
-        if need.action == "reused" and need.result
+        for entry in shard.entries
+        if entry.action == "reused" and entry.result
     )
 
 
-def _void_misses(context: ServiceContext, session: Session, pipeline: Pipeline) -> tuple[Miss, ...]:
+def _void_failed_audits(context: ServiceContext, session: Session, pipeline: Pipeline) -> tuple[Miss, ...]:
+    """Void the reusable results that failed when they were run again as an audit, and describe them."""
     misses = []
     for shard in pipeline.shards:
-        for need in shard.needs:
-            if need.audited and need.result and need.result.outcome == "failed":
-                audited = need.audited
+        for entry in shard.entries:
+            if entry.audited and entry.result and entry.result.outcome == "failed":
+                audited = entry.audited
                 trail = pipeline.notes.audit_trails[audited.commit]
                 misses.append(
-                    Miss(entry=StageEntry(shard.stage, need.entry), since=audited.commit, trail=trail)
+                    Miss(entry=StageEntry(shard.stage, entry.entry), since=audited.commit, trail=trail)
                 )
-                same_claim = and_(
-                    Result.change_id == audited.change_id,
-                    Result.fingerprint == audited.fingerprint,
-                    Result.outcome.in_(REUSABLE),
-                )
-                void_results(
-                    context, session, same_claim, reason=f"failed an audit in pipeline {pipeline.id}"
-                )
+                reason = f"failed an audit in pipeline {pipeline.id}"
+                void_results(context, session, passes_like(audited), reason=reason)
     return tuple(misses)
 
 
 def _nothing_left(context: ServiceContext, session: Session, pipeline: Pipeline) -> bool:
+    """Return whether, after this partial run, a full run could reuse everything."""
     if pipeline.lacking is None or pipeline.state != "success":
         return False
     rules = eligibility(context, pipeline.base_branch, pipeline.commit)

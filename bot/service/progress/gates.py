@@ -1,21 +1,21 @@
-"""A commit's gate, worked out from what is stored each time that it may have changed."""
-
-from sqlalchemy import ColumnElement, or_, select, update
-from sqlalchemy.orm import Session
+"""Works out a commit's gate from what is stored, and queues its status."""
 
 from bot.forges.base import Status
 from bot.links import pipeline_url
 from bot.replies import statuses
 from bot.service.context import StoreContext
-from bot.service.outbox import messages
-from bot.store.changes import deciding_pipeline, rests_on_voided_result
-from bot.store.models import Change, Pipeline, Result, Shard, ShardEntry
+from bot.service.outbox.queueing import queue_status
+from bot.store.changes import pull_requests_with_head
+from bot.store.database import Session
+from bot.store.models import Change
+from bot.store.pipelines import deciding_pipeline
+from bot.store.voiding import ResultFilter, commits_relying_on, mark_voided, rests_on_voided_result
 from bot.views import Gate
 from pipelines.planning import verdict
 
 
-def gate_of(desk: StoreContext, session: Session, change: Change, commit: str) -> Gate:
-    """Give the gate that the newest full run or override of this commit sets for this change."""
+def gate_of(context: StoreContext, session: Session, change: Change, commit: str) -> Gate:
+    """Return the gate that the newest full run or override of this commit sets for this change."""
     pipeline = deciding_pipeline(session, change, commit)
     deciding = (
         None
@@ -30,57 +30,42 @@ def gate_of(desk: StoreContext, session: Session, change: Change, commit: str) -
     )
     state, reason = verdict.gate(deciding)
     number, detail = (pipeline.id, pipeline.summary) if pipeline else (None, "")
-    description = statuses.description(desk.style, reason, pipeline=number, detail=detail)
-    return Gate(state, reason, description, pipeline_url(desk.settings, number) if number else None)
+    description = statuses.description(context.style, reason, pipeline=number, detail=detail)
+    return Gate(state, reason, description, pipeline_url(context.settings, number) if number else None)
 
 
-def publish_gate(desk: StoreContext, session: Session, change: Change, commit: str) -> None:
-    messages.set_status(desk, session, change, commit, gate_status(desk, session, change, commit))
+def publish_gate(context: StoreContext, session: Session, change: Change, commit: str) -> None:
+    queue_status(context, session, change, commit, gate_status(context, session, change, commit))
 
 
-def gate_status(desk: StoreContext, session: Session, change: Change, commit: str) -> Status:
-    """Give the commit's status. It is the worst of the gates of the open pull requests that it heads."""
+def gate_status(context: StoreContext, session: Session, change: Change, commit: str) -> Status:
+    """Return the commit's status: the worst gate among the open pull requests with this head."""
     if change.kind == "branch":
-        gate = gate_of(desk, session, change, commit)
+        gate = gate_of(context, session, change, commit)
         return Status(
-            context=post_merge_context(desk), state=gate.state, description=gate.description, url=gate.url
+            context=post_merge_context(context), state=gate.state, description=gate.description, url=gate.url
         )
 
-    heads = select(Change).filter_by(
-        repository=change.repository, kind="pull_request", head=commit, open=True
-    )
-    concerned = session.scalars(heads.order_by(Change.id)).all() or [change]
-    gates = {other.name: gate_of(desk, session, other, commit) for other in concerned}
+    concerned = pull_requests_with_head(session, change.repository, commit) or [change]
+    gates = {other.name: gate_of(context, session, other, commit) for other in concerned}
     state = verdict.worst(gate.state for gate in gates.values())
     number, gate = next((number, gate) for number, gate in gates.items() if gate.state == state)
     description = statuses.shared(number, gate.description) if len(gates) > 1 else gate.description
-    return Status(context=desk.settings.status_context, state=state, description=description, url=gate.url)
+    return Status(context=context.settings.status_context, state=state, description=description, url=gate.url)
 
 
-def post_merge_context(desk: StoreContext) -> str:
-    """Name a branch's status. It is not the gate's, since the commit may head a pull request too."""
-    return f"{desk.settings.status_context}/post-merge"
+def post_merge_context(context: StoreContext) -> str:
+    """Return the name of a branch's status. It is not the gate's, as a pull request may have this head."""
+    return f"{context.settings.status_context}/post-merge"
 
 
-def void_results(desk: StoreContext, session: Session, which: ColumnElement[bool], *, reason: str) -> int:
-    """Void results, withdraw the green that rests on them, and count those that were evidence."""
-    live = select(Result.id).where(which, Result.voided_at.is_(None))
-    users = select(Shard.pipeline_id).join(ShardEntry).where(ShardEntry.result_id.in_(live))
-    resting = select(Pipeline.change_id, Pipeline.commit).where(
-        Pipeline.decides,
-        Pipeline.state == "success",
-        or_(Pipeline.id.in_(users), Pipeline.source_id.in_(users)),
-    )
-    commits = session.execute(resting.distinct()).all()
-    voided = session.scalars(
-        update(Result)
-        .where(Result.id.in_(live))
-        .values(voided_at=desk.now(), void_reason=reason)
-        .returning(Result.vouches)
-    ).all()
+def void_results(context: StoreContext, session: Session, results: ResultFilter, *, reason: str) -> int:
+    """Void results, and withdraw the green gates that rely on them. Return how many were evidence."""
+    commits = commits_relying_on(session, results)
+    voided = mark_voided(session, results, reason=reason, now=context.now())
     for change_id, commit in commits:
         change = session.get_one(Change, change_id)
-        # Statuses are rationed, and only a head's can let something be merged.
+        # Statuses count against the rate limit, and only an open head's status can allow a merge.
         if change.open and change.head == commit:
-            publish_gate(desk, session, change, commit)
-    return sum(voided)
+            publish_gate(context, session, change, commit)
+    return voided

@@ -1,29 +1,27 @@
-"""Moves a pipeline on from what is stored. It makes no network call, and is safe to repeat."""
+"""Advances a pipeline from what is stored. It makes no network call, and is safe to repeat."""
 
 from collections.abc import Collection
 from dataclasses import replace
 
-from sqlalchemy import select
-from sqlalchemy.orm import Session
-
 from bot.replies import stages
 from bot.service.context import ServiceContext
-from bot.service.dispatch.jobs import stop_jobs
 from bot.service.progress import finish, lost_tests
-from bot.service.progress.attach_results import take_results
+from bot.service.progress.attach_results import attach_results
 from bot.service.progress.blame import find_causes
-from bot.service.progress.shard_states import builds_in, jobs_of, judge
-from bot.store.changes import live_jobs, running_pipeline
+from bot.service.progress.shard_states import builds_in, jobs_of, update_shard_states
+from bot.store.database import Session
+from bot.store.jobs import live_jobs, stop_jobs
 from bot.store.models import Change, Pipeline
 from bot.store.pauses import active_pauses
+from bot.store.pipelines import running_pipeline
 from bot.views import StopReason
 from pipelines.planning.verdict import BROKEN, UNFINISHED, pipeline_state
 
 
 def reconcile(context: ServiceContext, change_id: int) -> bool:
-    """Advance the change's pipeline if one of its jobs has moved, and say whether one had."""
+    """Advance the change's pipeline if one of its jobs has changed state. Return whether one had."""
     with context.database.read() as session:
-        if not session.scalar(select(Change.dirty).filter_by(id=change_id)):
+        if not session.get_one(Change, change_id).dirty:
             return False
     with context.database.write() as session:
         change = session.get_one(Change, change_id)
@@ -34,12 +32,12 @@ def reconcile(context: ServiceContext, change_id: int) -> bool:
 
 
 def advance(context: ServiceContext, session: Session, pipeline: Pipeline) -> None:
-    take_results(context, session, pipeline, may_retry=True)
+    attach_results(context, session, pipeline, may_retry=True)
     waiting = find_causes(context, session, pipeline)
-    judge(pipeline)
+    update_shard_states(pipeline)
     _leave_out_paused_platforms(context, session, pipeline)
     if pipeline.fail_fast and any(s.state in BROKEN and not s.infrastructure for s in pipeline.shards):
-        _give_up(context, pipeline, stages.FAIL_FAST)
+        _stop_unfinished_shards(context, pipeline, stages.FAIL_FAST)
     _release_next_phase(context, pipeline)
 
     shards = ((shard.state, shard.pause_id is not None) for shard in pipeline.shards)
@@ -47,7 +45,7 @@ def advance(context: ServiceContext, session: Session, pipeline: Pipeline) -> No
     waiting = waiting or state == "running"
     if not waiting and state != "aborted" and pipeline.decides:
         # Only a run that would otherwise be green is worth a job on the merge base.
-        comparison = lost_tests.compare(context, session, pipeline, may_ask=state == "success")
+        comparison = lost_tests.compare(context, session, pipeline, may_start_jobs=state == "success")
         waiting = comparison.waiting
         if not waiting:
             pipeline.notes = replace(
@@ -72,11 +70,11 @@ def stop_work(
     by: str = "",
     keep: Collection[str] = (),
 ) -> Pipeline | None:
-    """End the change's running pipeline as aborted, stop its jobs but those in `keep`, and give it."""
+    """Abort the change's running pipeline, and return it. Stop all the change's jobs but those in `keep`."""
     pipeline = running_pipeline(session, change)
     if pipeline is not None:
-        take_results(context, session, pipeline, may_retry=False)
-        judge(pipeline)
+        attach_results(context, session, pipeline, may_retry=False)
+        update_shard_states(pipeline)
         for shard in pipeline.shards:
             if shard.state in UNFINISHED:
                 shard.state, shard.note = "aborted", stages.STOPPED
@@ -90,12 +88,12 @@ def _leave_out_paused_platforms(context: ServiceContext, session: Session, pipel
     pauses = active_pauses(session, context.now())
     for shard in pipeline.shards:
         # A build cannot be left out, since the later stages need it.
-        if shard.platform in pauses and shard.phase and shard.state == "planned":
+        if shard.platform in pauses and not shard.is_build and shard.state == "planned":
             shard.state, shard.note, shard.pause_id = "not_run", stages.PAUSED, pauses[shard.platform].id
             stop_jobs((job for job in jobs_of(shard) if job.state != "ended"), now=context.now())
 
 
-def _give_up(context: ServiceContext, pipeline: Pipeline, note: str) -> None:
+def _stop_unfinished_shards(context: ServiceContext, pipeline: Pipeline, note: str) -> None:
     for shard in pipeline.shards:
         if shard.state in UNFINISHED:
             shard.state, shard.note = "aborted" if shard.state == "running" else "not_run", note
@@ -109,7 +107,7 @@ def _release_next_phase(context: ServiceContext, pipeline: Pipeline) -> None:
         return
     earlier = [shard for shard in pipeline.shards if shard.phase < phase]
     if any(shard.state in (*BROKEN, "aborted") for shard in earlier):
-        _give_up(context, pipeline, stages.EARLIER_PHASE)
+        _stop_unfinished_shards(context, pipeline, stages.EARLIER_PHASE)
         return
     built = builds_in(earlier)
     for shard in pipeline.shards:

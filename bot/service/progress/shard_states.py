@@ -1,4 +1,4 @@
-"""Gives each shard of a pipeline its state, from its needs and their jobs."""
+"""Works out each shard's state from its entries' results and jobs."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -10,88 +10,94 @@ from pipelines.planning.verdict import UNFINISHED, ShardState
 from pipelines.worker.protocol.model import EntryOutcome, TestReport
 
 
-def judge(pipeline: Pipeline) -> None:
+def update_shard_states(pipeline: Pipeline) -> None:
     by_stage: dict[str, list[tuple[Shard, list[EntryOutcome | None]]]] = defaultdict(list)
     for shard in pipeline.shards:
-        # Nothing can run on a failed build's artifacts, whoever broke it.
-        tolerant = pipeline.tolerant and shard.phase > 0
-        outcomes = [_outcome(need, shard.stage, tolerant=tolerant) for need in shard.needs]
+        # A failed build is never tolerated, whoever broke it: the later stages need its artifacts.
+        tolerant = pipeline.tolerant and not shard.is_build
+        outcomes = [_outcome(entry, shard.stage, tolerant=tolerant) for entry in shard.entries]
         if shard.state in UNFINISHED:
-            undecided = any(_base_decides(pipeline, need, tolerant=tolerant) for need in shard.needs)
-            _judge_shard(shard, outcomes, undecided=undecided)
+            undecided = any(_awaits_base_trial(pipeline, entry, tolerant=tolerant) for entry in shard.entries)
+            _update_shard(shard, outcomes, undecided=undecided)
         by_stage[shard.stage].append((shard, outcomes))
 
     found_in_tests: set[EntryOutcome | None] = set()
-    for judged in by_stage.values():
-        shards = [shard for shard, _ in judged]
-        found = {outcome for _, outcomes in judged for outcome in outcomes}
+    for stage in by_stage.values():
+        shards = [shard for shard, _ in stage]
+        found = {outcome for _, outcomes in stage for outcome in outcomes}
         if all(shard.state == "passed" for shard in shards) and verdict.proves_nothing(found):
             _mark(shards, "error", stages.NO_TEST_RAN)
-        found_in_tests |= found if shards[0].phase else set()
+        found_in_tests |= set() if shards[0].is_build else found
     if verdict.matched_nothing(found_in_tests):
-        _mark((shard for shard in pipeline.shards if shard.phase), "error", stages.NO_TEST_MATCHED)
+        _mark((shard for shard in pipeline.shards if not shard.is_build), "error", stages.NO_TEST_MATCHED)
 
 
 def jobs_of(shard: Shard) -> list[Job]:
-    return list(dict.fromkeys(need.job for need in shard.needs if need.job is not None))
+    return list(dict.fromkeys(entry.job for entry in shard.entries if entry.job is not None))
 
 
 def builds_in(shards: Iterable[Shard]) -> dict[str, str]:
-    """Give, by build stage, the job that holds its artifacts."""
-    builds = (shard for shard in shards if not shard.phase)
-    return {shard.stage: need.result.job_id for shard in builds for need in shard.needs if need.result}
+    """Return, by build stage, the job that holds its artifacts."""
+    builds = (shard for shard in shards if shard.is_build)
+    return {shard.stage: entry.result.job_id for shard in builds for entry in shard.entries if entry.result}
 
 
-def failed(need: ShardEntry) -> bool:
-    return need.result is not None and need.result.outcome == "failed"
+def failed(entry: ShardEntry) -> bool:
+    return entry.result is not None and entry.result.outcome == "failed"
 
 
-def failures_of(need: ShardEntry) -> list[TestReport]:
+def failures_of(entry: ShardEntry) -> list[TestReport]:
     return (
-        [test for test in need.result.tests if test.outcome == "failed"]
-        if need.result and failed(need)
+        [test for test in entry.result.tests if test.outcome == "failed"]
+        if entry.result and failed(entry)
         else []
     )
 
 
-def is_tolerated(need: ShardEntry) -> bool:
-    return need.result is not None and verdict.is_tolerated(
-        need.result.message, failures_of(need), need.causes
+def is_tolerated(entry: ShardEntry) -> bool:
+    return entry.result is not None and verdict.is_tolerated(
+        entry.result.message, failures_of(entry), entry.causes
     )
 
 
-def _base_decides(pipeline: Pipeline, need: ShardEntry, *, tolerant: bool) -> bool:
-    """Say whether a failed entry may yet pass, depending on its trial on the merge base."""
-    if not failed(need) or need.causes is not None:
+def added_or_edited_tests(pipeline: Pipeline) -> set[str]:
+    return {*pipeline.notes.tests_added, *pipeline.notes.tests_edited}
+
+
+def _awaits_base_trial(pipeline: Pipeline, entry: ShardEntry, *, tolerant: bool) -> bool:
+    """Return whether a failed entry may still pass, depending on its trial on the merge base."""
+    if not failed(entry) or entry.causes is not None:
         return False
-    edited = {*pipeline.notes.tests_added, *pipeline.notes.tests_edited}
-    return tolerant or all(verdict.base_may_excuse(test, edited=edited) for test in failures_of(need))
+    edited = added_or_edited_tests(pipeline)
+    return tolerant or all(verdict.base_may_excuse(test, edited=edited) for test in failures_of(entry))
 
 
-def _outcome(need: ShardEntry, stage: str, *, tolerant: bool) -> EntryOutcome | None:
-    if need.action == "waived":
+def _outcome(entry: ShardEntry, stage: str, *, tolerant: bool) -> EntryOutcome | None:
+    if entry.action == "waived":
         return "waived"
-    if tolerant and need.result and is_tolerated(need):
-        return verdict.tolerated_outcome(need.result.tests, is_command=need.entry == stage)
-    return need.result.outcome if need.result else None
+    if tolerant and entry.result and is_tolerated(entry):
+        return verdict.tolerated_outcome(entry.result.tests, is_command=entry.entry == stage)
+    return entry.result.outcome if entry.result else None
 
 
-def _judge_shard(shard: Shard, outcomes: list[EntryOutcome | None], *, undecided: bool) -> None:
+def _update_shard(shard: Shard, outcomes: list[EntryOutcome | None], *, undecided: bool) -> None:
     jobs = jobs_of(shard)
     if undecided or any(job.state != "ended" for job in jobs):
         shard.state = "running" if any(job.submitted_at for job in jobs) else "planned"
         return
     shard.state = verdict.shard_state(outcomes)
-    silent = [
-        need.job for need, outcome in zip(shard.needs, outcomes, strict=True) if need.job and outcome is None
+    without_result = [
+        entry.job
+        for entry, outcome in zip(shard.entries, outcomes, strict=True)
+        if entry.job and outcome is None
     ]
-    if not silent:
+    if not without_result:
         return
-    if shard.state == "error" and all(job.stop_requested_at for job in silent):
+    if shard.state == "error" and all(job.stop_requested_at for job in without_result):
         shard.state, shard.note = "aborted", stages.STOPPED
     else:
-        shard.note = silent[0].error or stages.NO_REPORT
-        shard.infrastructure = shard.state == "error" and silent[0].infrastructure
+        shard.note = without_result[0].error or stages.NO_REPORT
+        shard.infrastructure = shard.state == "error" and without_result[0].infrastructure
 
 
 def _mark(shards: Iterable[Shard], state: ShardState, note: str) -> None:

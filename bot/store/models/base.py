@@ -1,4 +1,4 @@
-"""What all tables share."""
+"""The base class and the id type that all tables share."""
 
 from datetime import datetime
 from typing import Any, ClassVar, Literal
@@ -8,7 +8,7 @@ from sqlalchemy.orm import DeclarativeBase
 
 from bot.store.types import UtcDateTime
 
-# SQLite numbers rows by itself only for a column of type INTEGER.
+# SQLite only auto-increments a column of type INTEGER.
 Id = BigInteger().with_variant(Integer, "sqlite")
 
 

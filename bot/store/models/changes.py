@@ -13,12 +13,12 @@ ChangeKind = Literal["pull_request", "branch"]
 
 
 def is_checkout(repository: str) -> bool:
-    """Say whether a repository is a terminal's, whose name is its path."""
+    """Return whether a repository is a local checkout, whose name is its path."""
     return repository.startswith("/")
 
 
 class Change(Base):
-    """A pull request or a branch: the thing whose events are handled in order."""
+    """A pull request or a branch. Each has its own queue of events, which are handled in order."""
 
     __tablename__ = "changes"
     __table_args__ = (UniqueConstraint("repository", "kind", "name"), Index(None, "repository", "head"))
@@ -31,19 +31,20 @@ class Change(Base):
     head: Mapped[str | None]
     base_branch: Mapped[str | None]
     open: Mapped[bool] = mapped_column(default=True)
-    # One of its jobs has moved since the reconciler last looked.
+    # One of its jobs has changed state since the reconciler last ran.
     dirty: Mapped[bool] = mapped_column(default=False, index=True)
-    # A branch was pushed to while its pipeline ran.
+    # The branch was pushed to while its pipeline ran, so another pipeline must follow.
     pushed_meanwhile: Mapped[bool] = mapped_column(default=False)
-    # How many whole post-merge pipelines a branch has had. Some stages take turns.
-    turns: Mapped[int] = mapped_column(default=0)
+    # The number of full post-merge pipelines so far. Some stages run only in every nth.
+    post_merge_runs: Mapped[int] = mapped_column("turns", default=0)
+    # By stage and entry, the shard that the last plan put it in.
     layout: Mapped[dict[str, dict[str, int]]] = mapped_column(
         JsonDocument(dict[str, dict[str, int]]), default=dict, deferred=True
     )
 
 
 class SeenHead(Base):
-    """Proof that a commit was a pull request's head by some time."""
+    """A commit that was a pull request's head at the time `at`."""
 
     __tablename__ = "sightings"
 
@@ -52,5 +53,5 @@ class SeenHead(Base):
     commit: Mapped[str]
     # By the forge's clock.
     at: Mapped[datetime]
-    # The newest event in the inbox when it was learned. The clock has only seconds; this breaks its ties.
+    # The newest event in the inbox when we learned of it. This breaks ties, since `at` has only seconds.
     after_event: Mapped[int] = mapped_column(Id)

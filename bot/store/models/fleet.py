@@ -1,4 +1,4 @@
-"""The state of the service and of its machines."""
+"""Operational state: leases, pauses, excluded nodes, job retries, job outputs and the forge's rate limit."""
 
 from datetime import datetime
 
@@ -10,7 +10,7 @@ from bot.store.types import SafeText
 
 
 class Lease(Base):
-    """Says which replica runs the loops, or who last did a chore."""
+    """Which replica runs the loops, or who last did a piece of periodic work."""
 
     __tablename__ = "leases"
 
@@ -20,7 +20,7 @@ class Lease(Base):
 
 
 class Pause(Base):
-    """Until it expires, a platform's test stages are left out, and a named person answers for that."""
+    """A platform whose test stages are left out until `expires_at`, as an override in the name of `who`."""
 
     __tablename__ = "pauses"
 
@@ -44,7 +44,7 @@ class ExcludedNode(Base):
 
 
 class JobRetry(Base):
-    """A job on which the dispatcher has failed every time since `first_at`."""
+    """A job that the dispatcher has failed to submit, poll or collect at every try since `first_at`."""
 
     __tablename__ = "setbacks"
 
@@ -67,11 +67,11 @@ class Output(Base):
 
 
 class ForgeWrite(Base):
-    """A comment, edit or status of the last hour, which counts against the allowance."""
+    """A comment, edit or status sent in the last hour, which counts against the rate limit."""
 
     __tablename__ = "forge_writes"
 
     id: Mapped[int] = mapped_column(Id, primary_key=True)
     at: Mapped[datetime] = mapped_column(index=True)
-    # The owner on which the App is installed, each of which has its own allowance. Empty with a token.
+    # The account on which the App is installed; each has its own rate limit. Empty with a token.
     installation: Mapped[str] = mapped_column(default="", server_default="")

@@ -1,4 +1,4 @@
-"""What comes in from a forge, and what goes out to it."""
+"""The inbox of events from a forge, the outbox of messages to it, and the state of polling."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,15 +14,12 @@ from bot.store.types import JsonDocument, SafeText
 
 @dataclass(frozen=True, kw_only=True)
 class AdminCommand:
-    """What whoever is on CI duty wants done with a pipeline."""
+    """An event from `stagebot admin kill` or `stagebot admin rerun`."""
 
     kind: Literal["admin_order"] = "admin_order"
     action: Literal["kill", "rerun"]
     pipeline: int
     who: str
-
-
-STORED_EVENT = JsonDocument(Event | AdminCommand)
 
 
 class InboxEvent(Base):
@@ -33,7 +30,7 @@ class InboxEvent(Base):
     # The same for every copy of one event.
     key: Mapped[str] = mapped_column(unique=True)
     change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"), index=True)
-    event: Mapped[Event | AdminCommand] = mapped_column(STORED_EVENT)
+    event: Mapped[Event | AdminCommand] = mapped_column(JsonDocument(Event | AdminCommand))
     received_at: Mapped[datetime]
     attempts: Mapped[int] = mapped_column(default=0)
     due_at: Mapped[datetime]
@@ -43,7 +40,7 @@ class InboxEvent(Base):
 
 
 class Message(Base):
-    """A comment or a commit status as it should stand. It is sent again whenever it changes."""
+    """The wanted state of a comment or a commit status. It is sent again whenever it changes."""
 
     __tablename__ = "outbox"
 
@@ -54,11 +51,11 @@ class Message(Base):
     commit: Mapped[str | None]
     body: Mapped[str | None] = mapped_column(SafeText)
     status: Mapped[Status | None] = mapped_column(JsonDocument(Status))
-    # A verdict or a status, which goes first when the forge's allowance runs low.
+    # A verdict or a status, which goes first when the rate limit is nearly reached.
     urgent: Mapped[bool] = mapped_column(default=False)
     # The issue that the comment goes to, in place of the change's own thread.
     issue: Mapped[str | None]
-    # Ends the comment, so that it can be found when the answer to its posting was lost.
+    # A hidden line that ends the comment, by which it is found if the response to posting it was lost.
     marker: Mapped[str]
     remote_id: Mapped[str | None]
     version: Mapped[int] = mapped_column(default=1)
@@ -66,14 +63,14 @@ class Message(Base):
     # None once this version has been sent.
     due_at: Mapped[datetime | None] = mapped_column(index=True)
     sent_at: Mapped[datetime | None]
-    # Why the last try failed, and when the first of the failures in a row was.
+    # Why the last try failed, and when the consecutive failures began.
     error: Mapped[str | None] = mapped_column(SafeText)
     failing_since: Mapped[datetime | None]
-    # The forge rejected the last try, so no request is on its way.
+    # The forge rejected the last try, so that write cannot still take effect.
     refused: Mapped[bool] = mapped_column(default=False, server_default=false())
-    # An unacknowledged posting may still land. Until this time the comment is looked for, not posted again.
+    # A post that got no response may still take effect. Until this time, look for it instead of reposting.
     repost_at: Mapped[datetime | None]
-    # A write was not acknowledged. Until this time the poll checks that it has not landed after a later one.
+    # A write got no response. Until this time, the poll checks that it has not overwritten a later one.
     watch_until: Mapped[datetime | None] = mapped_column(index=True)
 
 
@@ -83,21 +80,21 @@ class Cursor(Base):
     __tablename__ = "cursors"
 
     repository: Mapped[str] = mapped_column(primary_key=True)
-    # Nothing from before the first start is ever obeyed.
+    # When the service first polled the repository. The poll ignores older comments.
     first_start: Mapped[datetime]
     polled_at: Mapped[datetime]
-    # The branches' tips at that time, by the pattern that chose them.
+    # The tips of the post-merge branches at `polled_at`, by branch pattern and branch.
     tips: Mapped[dict[str, dict[str, str]]] = mapped_column(
         JsonDocument(dict[str, dict[str, str]]), default=dict
     )
     # Why the last poll failed.
     error: Mapped[str | None] = mapped_column(SafeText)
-    # The name in its webhooks, after a rename or a transfer.
+    # The repository's new name after a rename or a transfer, which its webhooks use.
     renamed_to: Mapped[str | None]
     # By a recent pull request's number, its `updated_at` when its reviews were last read.
     reviews_read: Mapped[dict[str, datetime]] = mapped_column(
         JsonDocument(dict[str, datetime]), default=dict, server_default="{}"
     )
-    # Each poll compares some changes and messages with the forge. The next one goes on after these ids.
+    # Each poll checks a few changes and messages against the forge. The next continues after these ids.
     last_change_checked: Mapped[int] = mapped_column(default=0, server_default="0")
     last_message_checked: Mapped[int] = mapped_column(Id, default=0, server_default="0")

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from sqlalchemy import ForeignKey, Index
-from sqlalchemy.orm import Mapped, mapped_column, relationship
+from sqlalchemy.orm import Mapped, mapped_column, relationship, synonym
 
 from bot.store.models.base import Base, Id
 from bot.store.models.changes import Change
@@ -18,8 +18,8 @@ from pipelines.worker.protocol.model import Cause, JobSpec, Machine
 # A job is `blocked` until the earlier phases have passed, then `ready` for the executor.
 JobState = Literal["blocked", "ready", "submitted", "ended"]
 LIVE_STATES: tuple[JobState, ...] = ("blocked", "ready", "submitted")
-# Only a job for a `verdict` brings evidence. On the merge base, a job finds a failure's `cause`, or lists the
-# tests for a `comparison`. A `probe` runs waived tests.
+# Only a `verdict` job's results are evidence. A `cause` job tries a failure on the merge base, a `comparison`
+# job lists the merge base's tests, and a `probe` runs waived tests.
 Purpose = Literal["verdict", "cause", "comparison", "probe"]
 
 
@@ -50,19 +50,19 @@ class Pipeline(Base):
     summary: Mapped[str] = mapped_column(SafeText, default="")
     fail_fast: Mapped[bool] = mapped_column(default=True)
     high_priority: Mapped[bool] = mapped_column(default=False)
-    # The event that holds its command, for as long as that is kept.
+    # The inbox event with its command, which retention may have deleted.
     event_id: Mapped[int | None] = mapped_column(Id)
     may_override: Mapped[bool] = mapped_column(default=False)
     # The stages and shards that it chose.
     chosen: Mapped[list[str]] = mapped_column(JsonDocument(list[str]), default=list, deferred=True)
-    # For a partial run, the fingerprints that a plain one still lacks; None if reuse could not finish that.
+    # For a partial run, the fingerprints that a plain run still needs. None if a plain run cannot pass.
     lacking: Mapped[list[str] | None] = mapped_column(JsonDocument(list[str]), deferred=True)
     notes: Mapped[Notes] = mapped_column(JsonDocument(Notes), default=Notes)
-    # For `reuse-pipeline`, the pipeline that vouches.
+    # For `reuse-pipeline`, the pipeline that is reused.
     source_id: Mapped[int | None] = mapped_column(ForeignKey("pipelines.id"))
     # The commit that failures are compared with.
     merge_base: Mapped[str | None]
-    # A failure that the merge base has too does not block.
+    # A failure that the merge base has too does not fail the pipeline.
     tolerant: Mapped[bool] = mapped_column(default=False)
     # Set at its end: the GPU time of the jobs that it started, and of the results that it reused.
     gpu_seconds_spent: Mapped[float] = mapped_column(default=0)
@@ -88,7 +88,7 @@ class Shard(Base):
     builds: Mapped[tuple[str, ...]] = mapped_column(JsonDocument(tuple[str, ...]))
     state: Mapped[ShardState]
     note: Mapped[str] = mapped_column(SafeText, default="")
-    # Its error is the machine's, which says nothing about the other stages.
+    # The error was the machine's, so fail-fast does not stop the other stages for it.
     infrastructure: Mapped[bool] = mapped_column(default=False)
     # It did not run because its platform was paused, which counts as an override.
     pause_id: Mapped[int | None] = mapped_column(ForeignKey("pauses.id"))
@@ -97,7 +97,8 @@ class Shard(Base):
         JsonDocument(tuple[BaseEntry, ...]), deferred=True
     )
 
-    needs: Mapped[list["ShardEntry"]] = relationship(order_by="ShardEntry.id", lazy="selectin")
+    entries: Mapped[list["ShardEntry"]] = relationship(order_by="ShardEntry.id", lazy="selectin")
+    needs: Mapped[list["ShardEntry"]] = synonym("entries")
 
     @property
     def is_build(self) -> bool:
@@ -105,7 +106,7 @@ class Shard(Base):
 
 
 class ShardEntry(Base):
-    """An entry that a shard must have an answer for: a result, the job that will bring one, or a waiver."""
+    """One entry of a shard, with its result or the job that will produce it. A waived entry has neither."""
 
     __tablename__ = "needs"
 
@@ -119,8 +120,6 @@ class ShardEntry(Base):
     result_id: Mapped[int | None] = mapped_column(Id, ForeignKey("results.id"), index=True)
     # The reusable result that this run audits.
     audited_id: Mapped[int | None] = mapped_column(Id, ForeignKey("results.id"), index=True)
-    # A second job ran the failed audit again. Only older pipelines have this; a job now retries by itself.
-    rechecked: Mapped[bool] = mapped_column(default=False)
     # Its fingerprint on the merge base, and the job that runs its failed tests there.
     base_fingerprint: Mapped[str | None]
     base_job_id: Mapped[str | None] = mapped_column(ForeignKey("jobs.id"), index=True)
@@ -134,7 +133,7 @@ class ShardEntry(Base):
 
 
 class Job(Base):
-    """Belongs to its change, so that a later pipeline can adopt it."""
+    """One unit of work for the executor. It belongs to the change, so that a later pipeline can adopt it."""
 
     __tablename__ = "jobs"
     __table_args__ = (Index(None, "change_id", "state"),)
@@ -148,7 +147,7 @@ class Job(Base):
     platform: Mapped[str]
     gpus: Mapped[int]
     commit: Mapped[str]
-    # Among the jobs of its pipeline.
+    # Its place in the order of its pipeline's jobs.
     position: Mapped[int]
     high_priority: Mapped[bool]
     spec: Mapped[JobSpec] = mapped_column(JsonDocument(JobSpec), deferred=True)
@@ -172,7 +171,7 @@ class Job(Base):
 
 
 class Override(Base):
-    """A named person's word in place of evidence."""
+    """A named person's decision to let a gate pass without evidence."""
 
     __tablename__ = "overrides"
     __table_args__ = (Index(None, "owed_on_id", "paid_by_id"),)
@@ -185,7 +184,7 @@ class Override(Base):
     commit: Mapped[str]
     unproven: Mapped[list[StageEntry]] = mapped_column(JsonDocument(list[StageEntry]))
     created_at: Mapped[datetime]
-    # Its debt: the branch that it was merged into, and the pipeline there that runs what went unproven.
+    # The branch that it was merged into, and the post-merge pipeline there that runs the unproven entries.
     owed_on_id: Mapped[int | None] = mapped_column(ForeignKey("changes.id"))
     paid_by_id: Mapped[int | None] = mapped_column(ForeignKey("pipelines.id"), index=True)
 

@@ -13,7 +13,7 @@ _FLAKED = text("signature IS NOT NULL")
 
 
 class Result(Base):
-    """An entry, on a platform, with a fingerprint, had an outcome. Its job records the machine."""
+    """The outcome of an entry on a platform, for one fingerprint. Its job records the machine."""
 
     __tablename__ = "results"
     __table_args__ = (Index(None, "change_id", "fingerprint"),)
@@ -27,7 +27,8 @@ class Result(Base):
     entry: Mapped[str]
     fingerprint: Mapped[str]
     outcome: Mapped[EntryOutcome]
-    # False for a run on the merge base. It is stored under the base branch, for all its pull requests.
+    # False for a run on the merge base, which is never reused as evidence. It is stored under the base
+    # branch, so that all pull requests can compare with it.
     vouches: Mapped[bool] = mapped_column(default=True)
     message: Mapped[str] = mapped_column(SafeText)
     seconds: Mapped[float]
@@ -49,7 +50,7 @@ class LatestResult(Base):
 
 
 class Duration(Base):
-    """How long an entry took when it last passed. Any pull request may tell: a time proves nothing."""
+    """How long an entry took when it last passed. Pull requests share these, since a time is no evidence."""
 
     __tablename__ = "durations"
 

@@ -15,19 +15,19 @@ from pipelines.worker.protocol.model import Marker
 
 @dataclass(frozen=True, kw_only=True)
 class GridCell:
-    """How far a model is tested on an SM; None stands for the CPU."""
+    """How much of a model is tested on an SM (GPU architecture). An `sm` of None means the CPU."""
 
     model: str
     sm: int | None
     state: State
     stages: tuple[str, ...]
-    # Of the waivers that are the reason.
+    # The lines, in the waiver file, of the waivers that cause this state.
     lines: tuple[int, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
 class WaiverFacts:
-    """A waiver as the branch last had it."""
+    """A waiver as of the branch's last post-merge pipeline."""
 
     line: int
     text: str
@@ -43,7 +43,7 @@ class WaiverFacts:
 
 
 class WaiverGrid(Base):
-    """What a branch's waivers leave of each model, as of its last post-merge pipeline."""
+    """Which models a branch tests on which SMs despite its waivers, as of its last post-merge pipeline."""
 
     __tablename__ = "waiver_grids"
 
@@ -55,7 +55,7 @@ class WaiverGrid(Base):
 
 
 class WaiverRecord(Base):
-    """One life of a waiver on a branch. If it comes back after its removal, it starts another."""
+    """A waiver on a branch, from its addition to its removal. If it is added again, it gets a new row."""
 
     __tablename__ = "waivers"
     __table_args__ = (Index(None, "change_id", "removed_at"),)
@@ -69,9 +69,9 @@ class WaiverRecord(Base):
 
 
 class ProbeStreak(Base):
-    """Probes in a row with one outcome, of one model's tests under a waiver in a stage.
+    """Consecutive probes with the same outcome, of one model's tests under a waiver in a stage.
 
-    A row for each probe would grow by the number of waivers with every push.
+    One row for each probe would add as many rows as there are waivers with every push.
     """
 
     __tablename__ = "probe_streaks"

@@ -7,8 +7,8 @@ import pytest
 
 from bot.service import logs, loops
 from bot.service.events import processor
-from bot.service.outbox import messages
-from bot.store.models import InboxEvent, Message, Pipeline
+from bot.service.outbox.queueing import queue_comment
+from bot.store.models import Change, InboxEvent, Message, Pipeline
 from tests.bot.project import edit
 from tests.bot.rig import unheard
 
@@ -197,9 +197,9 @@ def test_progress_edits_give_way_first(github, pr, bot, executor):
 def test_no_more_than_eighty_writes_are_made_in_a_minute(github, pr, bot):
     bot.configure(writes_per_hour=500)
     with bot.context.database.write() as session:
-        change = session.get_one(processor.Change, bot.rows(Message)[0].change_id)
+        change = session.get_one(Change, bot.rows(Message)[0].change_id)
         for number in range(85):
-            messages.say(bot.context, session, change, key=str(number), body=str(number), urgent=True)
+            queue_comment(bot.context, session, change, key=str(number), body=str(number), urgent=True)
     bot.settle()
     assert 60 < len(writes(github)) <= 80
     bot.wait(seconds=61)
@@ -218,7 +218,7 @@ def test_giving_up_answers_a_stranger_once_and_a_maintainer_each_time(github, pr
 def test_an_event_that_cannot_be_read_blocks_nothing(pr, bot, caplog):
     with bot.paused():
         pr.comment("/bot help")
-        with bot.context.database.append() as connection:
+        with bot.context.database.engine.begin() as connection:
             connection.exec_driver_sql("UPDATE inbox SET event = '\"planted\"' WHERE handled_at IS NULL")
         pr.comment("/bot status")
     bot.wait(seconds=5)

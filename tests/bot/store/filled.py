@@ -14,9 +14,9 @@ from alembic.command import upgrade
 from alembic.config import Config
 from sqlalchemy import DateTime, Integer, MetaData, func, select
 
-from bot.service.events import inbox
 from bot.store.connection import open_engine
 from bot.store.database import MIGRATIONS, SCHEMA_VERSION
+from bot.store.inbox import add_event
 from bot.store.leases import hold_lease
 from bot.store.models import AdminCommand, ExcludedNode, Pause, Pipeline
 from pipelines.worker.protocol.model import EntryReport, TestReport
@@ -86,8 +86,8 @@ def _converse(bot, repo, executor):
         session.add(ExcludedNode(node="node-7", who="on-call", reason="ECC errors", created_at=now))
         until = now + timedelta(hours=1)
         session.add(Pause(platform="b200", who="on-call", reason="moving", created_at=now, expires_at=until))
-        order = AdminCommand(action="kill", pipeline=1, who="on-call")
-        inbox.store(session, session.get_one(Pipeline, 1).change, order, key="admin:1", now=now)
+        command = AdminCommand(action="kill", pipeline=1, who="on-call")
+        add_event(session, session.get_one(Pipeline, 1).change, command, key="admin:1", now=now)
     with bot.paused(settle=False):
         green.comment("/bot status")
 

@@ -2,8 +2,9 @@ from datetime import UTC, datetime
 
 from sqlalchemy import insert
 
-from bot.store.changes import ensure_change, last_commit_tested, latest_pipeline, running_pipeline
+from bot.store.changes import ensure_change
 from bot.store.models import Pipeline
+from bot.store.pipelines import last_commit_tested, latest_pipeline, running_pipeline
 from tests.bot.databases import empty_database
 
 

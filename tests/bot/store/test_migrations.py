@@ -37,7 +37,7 @@ def open_and_close(url):
 def test_the_migrations_build_what_the_models_describe_and_a_later_format_is_refused(url):
     assert ScriptDirectory(str(MIGRATIONS)).get_heads() == [SCHEMA_VERSION]
     database = Database(url)
-    with database.append() as connection:
+    with database.engine.begin() as connection:
         assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
     database.close()

@@ -2,7 +2,6 @@ import http.client
 import json
 import socket
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import uvicorn
@@ -65,10 +64,10 @@ class Site:
 
 @pytest.fixture(scope="module")
 def running_site():
-    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as inbox:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
         site = Site(listener)
         app = create_app(
-            webhook=Webhook(SECRET, lambda event, delivery, _: inbox.submit(site.accept, event, delivery)),
+            webhook=Webhook(SECRET, lambda event, delivery: site.accept(event, delivery)),
             healthy=lambda: site.healthy,
         )
         server = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off"))

@@ -1,14 +1,13 @@
-import asyncio
 import json
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
 from bot.forges.github.webhook import is_signed
 from bot.web.app import create_app
-from bot.web.webhook import Webhook, with_webhook
+from bot.web.webhook import Webhook
 from tests.bot.web.conftest import SECRET
 from tests.fakes.github import signature
 
@@ -99,43 +98,15 @@ def test_the_answer_waits_for_the_inbox_but_other_requests_do_not(site):
     storing, stored = threading.Event(), threading.Event()
     site.accept = lambda event, delivery_id: storing.set() or stored.wait(60)
 
-    with ThreadPoolExecutor(1) as pool:
-        answer = pool.submit(site.post, PUSH)
+    # More than FastAPI has threads.
+    with ThreadPoolExecutor(50) as pool:
+        answers = [pool.submit(site.post, PUSH) for _ in range(50)]
         assert storing.wait(60)
         assert site.request("GET", "/healthz")[0] == 200
-        assert not answer.done()
+        assert not any(answer.done() for answer in answers)
         stored.set()
 
-        assert answer.result() == (202, {"accepted": True})
-
-
-@pytest.mark.parametrize(("count", "told"), [(1, [True]), (3, [False] * 3)])
-def test_the_inbox_is_told_whether_a_webhook_came_alone(count, told):
-    alone, answers = [], []
-    headers = [(b"x-github-event", b"push"), (b"x-hub-signature-256", signature(SECRET, PUSH).encode())]
-    scope = {"type": "http", "path": "/webhook", "method": "POST", "headers": headers}
-
-    def accept(event, delivery_id, is_alone):
-        alone.append(is_alone)
-        asyncio.get_running_loop().call_soon((kept := Future()).set_result, True)
-        return kept
-
-    async def receive():
-        return {"type": "http.request", "body": PUSH}
-
-    async def send(message):
-        answers.append(message.get("status"))
-
-    async def twice():
-        app = with_webhook(None, Webhook(SECRET, accept))
-        for _ in range(2):
-            await asyncio.gather(*(app(scope, receive, send) for _ in range(count)))
-
-    # Another test's browser may have left a loop running in this thread.
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(asyncio.run, twice()).result()
-
-    assert (alone, answers.count(202)) == (told * 2, count * 2)
+        assert [answer.result() for answer in answers] == [(202, {"accepted": True})] * 50
 
 
 def test_an_event_that_the_inbox_drops_is_still_acknowledged(site):

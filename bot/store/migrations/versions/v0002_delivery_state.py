@@ -1,4 +1,4 @@
-"""What is stuck, writes that may land late, an allowance for each installation, and flakes' signatures."""
+"""Adds delivery errors, late writes, a rate limit for each installation, and the signatures of flakes."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -40,3 +40,4 @@ def upgrade() -> None:
         postgresql_where=flaked,
     )
     op.add_column("shards", sa.Column("base_entries", sa.Text()))
+    op.drop_column("needs", "rechecked")

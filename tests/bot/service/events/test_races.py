@@ -2,9 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from bot.service.dispatch import job_reports
 from bot.service.events import processor
-from bot.store.models import Pipeline
+from bot.store.models import Job, Pipeline
 from tests.bot.project import PRE_MERGE, edit
 
 
@@ -103,7 +102,7 @@ def test_kill_while_the_job_is_just_leaving_the_queue(pr, bot, executor, monkeyp
         monkeypatch.undo()
         with bot.paused(settle=False):
             pr.comment("/bot kill")
-        processor.step_lane(bot.context, processor.busy_lanes(bot.context)[0])
+        processor.process_change(bot.context, processor.due_changes(bot.context)[0])
         return submit(spec)
 
     executor.hold()
@@ -162,7 +161,8 @@ def test_dying_between_submitting_a_job_and_noting_it_does_not_double_it(pr, bot
     pr.comment("/bot run")
     (job,) = bot.jobs_under_way()
     executor.room = 10
-    executor.submit(job_reports.spec_of(bot.context, job.id))
+    with bot.context.database.read() as session:
+        executor.submit(session.get_one(Job, job.id).spec)
     bot.restart()
     bot.settle()
     assert executor.started == PRE_MERGE

@@ -1,14 +1,15 @@
-"""Makes and stops the rows of jobs. The dispatcher does the rest."""
+"""Adds, stops and looks up jobs. Only the rows change here; the dispatcher calls the executor."""
 
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from bot.store.models import Job, Pipeline
-from bot.store.models.pipelines import Purpose
+from bot.store.models import Change, Job, Pipeline
+from bot.store.models.pipelines import LIVE_STATES, Purpose
 from pipelines.worker.protocol.model import JobSpec
 
 
@@ -22,7 +23,7 @@ def add_job(
     now: datetime,
     purpose: Purpose = "verdict",
 ) -> Job:
-    """Add a blocked job for a spec, under a new id."""
+    """Add a job in state `blocked`, with a new id."""
     spec = replace(spec, id=uuid.uuid4().hex[:20])
     job = Job(
         id=spec.id,
@@ -47,6 +48,14 @@ def add_job(
 def stop_jobs(jobs: Iterable[Job], *, now: datetime) -> None:
     for job in jobs:
         job.stop_requested_at = job.stop_requested_at or now
-        # A job that is ready may be on its way to the executor, so only the dispatcher can end it.
+        # The dispatcher may be submitting a `ready` job right now, so only it can end one.
         if job.state == "blocked":
             job.state, job.ended_at = "ended", now
+
+
+def live_jobs(session: Session, change: Change) -> Sequence[Job]:
+    return session.scalars(select(Job).where(Job.change_id == change.id, Job.state.in_(LIVE_STATES))).all()
+
+
+def jobs_started_by(session: Session, pipeline: Pipeline) -> Sequence[Job]:
+    return session.scalars(select(Job).filter_by(pipeline_id=pipeline.id)).all()

@@ -1,0 +1,98 @@
+"""Queues comments and statuses, in the same transaction as whatever they report."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from bot.forges.base import Status
+from bot.forges.markers import new_marker
+from bot.redaction import redacted
+from bot.service.context import StoreContext
+from bot.store.database import Session
+from bot.store.models import Change, Message
+from bot.store.outbox import find_message
+
+# GitHub counts edits against its rate limit, so a comment is edited at most this often.
+EDIT_PAUSE = timedelta(seconds=20)
+
+
+def queue_comment(
+    context: StoreContext,
+    session: Session,
+    change: Change,
+    *,
+    key: str,
+    body: str,
+    commit: str | None = None,
+    issue: str | None = None,
+    urgent: bool = False,
+    answers: str | None = None,
+) -> None:
+    """Queue a comment, or an edit of the one with this key. For a branch, it is posted on `commit`.
+
+    An urgent comment may overtake those that wait for the rate limit. One with the key `X:end` replaces an
+    unsent `X:start`. `answers` is the id of the comment whose command this replies to.
+    """
+    body = redacted(body, context.settings.secrets)
+    message = _find_or_add(session, change, key, commit, answers=answers)
+    message.issue, message.urgent = issue, urgent
+    if message.body != body:
+        message.body = body
+        paused = message.sent_at + EDIT_PAUSE if message.sent_at else context.now()
+        mark_due(message, max(paused, context.now()))
+
+
+def send_edit_now(context: StoreContext, session: Session, key: str) -> None:
+    """Send a comment's pending edit without waiting for `EDIT_PAUSE`."""
+    message = find_message(session, key)
+    if message is not None and message.due_at is not None and not message.attempts:
+        message.due_at = context.now()
+
+
+def queue_status(
+    context: StoreContext, session: Session, change: Change, commit: str, status: Status
+) -> None:
+    """Queue a status. All its versions share one row, so an older state cannot overtake a newer one."""
+    message = _find_or_add(session, change, status_key(change.repository, commit, status.context), commit)
+    status = redacted_status(context, status)
+    message.urgent = True
+    if message.status != status:
+        message.status = status
+        mark_due(message, context.now())
+
+
+def redacted_status(context: StoreContext, status: Status) -> Status:
+    return replace(status, description=redacted(status.description, context.settings.secrets))
+
+
+def status_key(repository: str, commit: str, context: str) -> str:
+    return f"status:{repository}:{commit}:{context}"
+
+
+def queue_again(context: StoreContext, session: Session, key: str) -> bool:
+    """Queue a message that the forge does not show. Return whether it had been marked as sent."""
+    message = find_message(session, key)
+    assert message is not None
+    if message.due_at is None:
+        mark_due(message, context.now())
+        return True
+    if message.failing_since is not None:
+        message.due_at = context.now()
+    return False
+
+
+def mark_due(message: Message, due: datetime) -> None:
+    message.version += 1
+    # A new status may withdraw a green one, so it does not wait for the delay after a refusal.
+    if message.due_at is None or (message.refused and message.status is not None):
+        message.due_at = due
+
+
+def _find_or_add(
+    session: Session, change: Change, key: str, commit: str | None, *, answers: str | None = None
+) -> Message:
+    message = find_message(session, key)
+    if message is None:
+        marker = new_marker(answers=answers)
+        message = Message(key=key, change_id=change.id, commit=commit, marker=marker, version=0, attempts=0)
+        session.add(message)
+    return message

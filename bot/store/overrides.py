@@ -1,0 +1,23 @@
+"""Queries about overrides, whose unproven entries are run on the base branch after the merge."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from bot.store.models import Change, Override, Pipeline
+
+
+def override_of(session: Session, pipeline: Pipeline) -> Override:
+    """Return the override of a `skip` or `reuse-pipeline`."""
+    return session.scalars(select(Override).filter_by(pipeline_id=pipeline.id)).one()
+
+
+def overrides_to_verify(session: Session, branch: Change) -> Sequence[Override]:
+    """Return the overrides merged into a branch whose unproven entries no pipeline has taken on yet."""
+    return session.scalars(select(Override).filter_by(owed_on_id=branch.id, paid_by_id=None)).all()
+
+
+def overrides_verified_by(session: Session, pipeline: Pipeline) -> Sequence[Override]:
+    """Return the overrides whose unproven entries this post-merge pipeline runs."""
+    return session.scalars(select(Override).filter_by(paid_by_id=pipeline.id)).all()

@@ -1,0 +1,3 @@
+from tests.bot.databases import replicas
+
+__all__ = ["replicas"]
