@@ -51,7 +51,7 @@ def gpu_sm():
 
 
 def project_files(scratch):
-    """Give the work tree's files that git does not ignore, even where this is no git checkout."""
+    """Return the work tree's files that git does not ignore, even where this is no git checkout."""
     git_dir = ROOT / ".git"
     if not git_dir.exists():
         git_dir = scratch / "empty.git"
@@ -62,7 +62,7 @@ def project_files(scratch):
 
 
 def cut_stage_table(stage_name):
-    """Give a table of the build and one stage, fitted to this machine, and that stage's SM or None."""
+    """Return a table of the build and one stage, fitted to this machine, and that stage's SM or None."""
     table = yaml.safe_load((ROOT / STAGE_TABLE).read_text())
     stages = {stage["name"]: stage for stage in table["stages"]}
     if stage_name not in stages:
@@ -90,10 +90,10 @@ def waivers(scope, tests):
 
 
 class Service:
-    def __init__(self, process, port, patience):
+    def __init__(self, process, port, timeout):
         self._process = process
         self._url = f"http://127.0.0.1:{port}"
-        self._patience = patience
+        self._timeout = timeout
         self._http = requests.Session()
         # A proxy would not find this machine's loopback.
         self._http.trust_env = False
@@ -109,7 +109,7 @@ class Service:
             raise DemoFailed(f"a webhook was answered with {answer.status_code}: {answer.text}")
 
     def wait_for(self, what, condition, seconds=None):
-        seconds = seconds or self._patience
+        seconds = seconds or self._timeout
         deadline = time.monotonic() + seconds
         while not (found := condition()):
             if self._process.poll() is not None:
@@ -121,7 +121,7 @@ class Service:
 
 
 @contextmanager
-def serving(github, home, patience):
+def serving(github, home, timeout):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     # Settings of a real installation must not reach this one.
@@ -146,7 +146,7 @@ def serving(github, home, patience):
         start_new_session=True,
     )
     try:
-        service = Service(process, port, patience)
+        service = Service(process, port, timeout)
         service.wait_for("it became healthy", service.is_healthy)
         github.deliver = service.deliver
         yield service
@@ -159,7 +159,7 @@ def serving(github, home, patience):
 
 
 def run(service, pr, title, expected):
-    """Comment `/bot run`, check the verdict and the status, and give the tests that the verdict names."""
+    """Comment `/bot run`, check the verdict and the status, and return the tests that the verdict names."""
     print(f"\n=== {title}\n\nmaintainer: /bot run")
     started, earlier = time.monotonic(), len(pr.replies)
 

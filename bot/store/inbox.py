@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 
-from sqlalchemy import func, insert, select, union, update
+from sqlalchemy import bindparam, func, insert, select, union, update
 from sqlalchemy.orm import Session, defer
 
 from bot.forges.base import Commented, Event, PullRequestChanged
@@ -20,6 +20,14 @@ _INSERT_EVENT = {
     for dialect in ("sqlite", "postgresql")
 }
 _INSERT_HEAD = insert(SeenHead).values(after_event=select(func.max(InboxEvent.id)).scalar_subquery())
+_NEXT_EVENTS = select(func.min(InboxEvent.id)).where(_UNHANDLED).group_by(InboxEvent.change_id)
+_CHANGES_WITH_WORK = union(
+    select(InboxEvent.change_id).where(
+        InboxEvent.id.in_(_NEXT_EVENTS), InboxEvent.due_at <= bindparam("now")
+    ),
+    select(Change.id).where(Change.dirty),
+    select(Message.change_id).where(Message.due_at <= bindparam("now")),
+)
 
 
 def comment_key(comment: Commented) -> str:
@@ -52,14 +60,9 @@ def seen_heads(session: Session, change: Change) -> Sequence[SeenHead]:
 
 def changes_with_work(session: Session, own: ChangeFilter, now: datetime) -> list[int]:
     """Return the ids of the changes whose next event or message is due, or whose jobs have changed state."""
-    next_events = select(func.min(InboxEvent.id)).where(_UNHANDLED).group_by(InboxEvent.change_id)
-    due = union(
-        select(InboxEvent.change_id).where(InboxEvent.id.in_(next_events), InboxEvent.due_at <= now),
-        select(Change.id).where(Change.dirty),
-        select(Message.change_id).where(Message.due_at <= now),
-    )
     # In the WHERE clause, `own` could make the database scan every change that there has ever been.
-    rows = session.execute(select(Change.id, own).where(Change.id.in_(due)).order_by(Change.id))
+    query = select(Change.id, own).where(Change.id.in_(_CHANGES_WITH_WORK)).order_by(Change.id)
+    rows = session.connection().execute(query, {"now": now})
     return [change_id for change_id, is_own in rows if is_own]
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from tests.bot.databases import missing
 from tests.bot.postgresql import programs
-from tools.chaos.storm import SHORT, Storm
+from tools.chaos.run import SHORT, ChaosRun
 
 pytestmark = pytest.mark.slow
 
@@ -11,8 +11,8 @@ pytestmark = pytest.mark.slow
 def test_nothing_is_lost_doubled_pending_or_wrongly_green(tmp_path, backend):
     if backend == "postgresql" and not programs():
         missing("PostgreSQL's server is not installed")
-    storm = Storm(tmp_path, backend=backend, size=SHORT, seed=1)
+    chaos = ChaosRun(tmp_path, backend=backend, size=SHORT, seed=1)
 
-    assert storm.run() == []
+    assert chaos.run() == []
     for happening in ("greens", "builds", "GitHub's failures", "Jenkins's failures", "webhooks dropped"):
-        assert storm.counts[happening] > 0
+        assert chaos.counts[happening] > 0

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from tests.bot.postgresql import stop_cleanly_on_sigterm
-from tools.chaos.storm import FULL, SHORT, Storm
+from tools.chaos.run import FULL, SHORT, ChaosRun
 
 
 def main():
@@ -25,10 +25,12 @@ def main():
         seconds = time.monotonic() - began
         print(f"{seconds:5.0f} s: {counts['commands']} commands, {counts['kills']} kills", flush=True)
 
-    storm = Storm(folder, backend=options.database, size=SHORT if options.short else FULL, seed=options.seed)
-    findings = storm.run(progress)
-    progress(storm.counts)
-    for name, count in sorted(storm.counts.items()):
+    chaos = ChaosRun(
+        folder, backend=options.database, size=SHORT if options.short else FULL, seed=options.seed
+    )
+    findings = chaos.run(progress)
+    progress(chaos.counts)
+    for name, count in sorted(chaos.counts.items()):
         print(f"{count:8,} {name}")
     print("\n".join(findings) or "Nothing was lost, doubled, left pending or wrongly green.")
     return 1 if findings else 0

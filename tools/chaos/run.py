@@ -1,4 +1,7 @@
-"""A chaos run. The seed fixes what people do and which faults are drawn; real processes decide the timing."""
+"""A chaos run: commands are given while replicas are killed and GitHub, Jenkins and the database fail.
+
+The seed fixes the commands and the faults. The timing comes from real processes.
+"""
 
 import random
 import threading
@@ -17,13 +20,13 @@ from tests.bot.rig import wait_until
 from tests.fakes.github import FakeGitHub, Fault
 from tests.fakes.github.server import Response
 from tests.fakes.jenkins import FakeJenkins
-from tools.chaos import audit
-from tools.chaos.people import People
+from tools.chaos import checks
+from tools.chaos.contributors import Contributors
 
 FAILING_ANSWERS = 0.10
 DROPPED_WEBHOOKS = DOUBLED_WEBHOOKS = 0.20
 POLL_SECONDS = 5
-# Later than the bot posts again after a lost connection, and sooner than it does after a 504.
+# Longer than the bot waits before reposting after a lost connection, and shorter than after a 504.
 LATE_BY = timedelta(seconds=20)
 # About what one command costs.
 _REQUESTS_PER_COMMAND = 16
@@ -41,21 +44,21 @@ FULL = Size(commands=1000, pull_requests=100, kills=100, database_restarts=3)
 SHORT = Size(commands=40, pull_requests=6, kills=4, database_restarts=1)
 
 
-class Storm:
-    """Everything that goes wrong. On PostgreSQL there are two replicas."""
+class ChaosRun:
+    """Injects every kind of fault. On PostgreSQL there are two replicas."""
 
     def __init__(self, folder, *, backend, size, seed):
         self._folder, self._backend, self._size, self._seed = folder, backend, size, seed
-        self._random, self._weather = random.Random(seed), random.Random(seed + 1)
+        self._random, self._fault_random = random.Random(seed), random.Random(seed + 1)
         self.counts = Counter()
-        self._calm = False
+        self._faults_stopped = False
         self._timers = []
-        # The leader dies inside the request with which this count runs out.
-        self._fuse, self._victim = None, None
+        # The leader is killed during the request that brings this count to zero.
+        self._kill_countdown, self._victim = None, None
         self._dead = threading.Event()
 
     def run(self, progress=lambda counts: None):
-        """Give what is wrong at the end."""
+        """Return the problems that the checks find at the end."""
         with ExitStack() as running:
             self._set_up(running)
             size = self._size
@@ -67,13 +70,13 @@ class Storm:
                 if self._cluster and kill in restarts:
                     self._restart_database()
                 if kill == size.kills * 3 // 4:
-                    self._people.repo.rename("org/renamed")
+                    self._contributors.repo.rename("org/renamed")
                 progress(self.counts)
-            self._calm_down()
+            self._stop_faults()
             self.counts["Jenkins's failures"] = self._jenkins.faults_injected
             logs = "".join(replica.log.read_text() for replica in self._replicas)
             self.counts["repairs"] = logs.count("repaired: ")
-            return audit.findings(self._people, self._jenkins, self._database, logs, self.counts)
+            return checks.findings(self._contributors, self._jenkins, self._database, logs, self.counts)
 
     def _set_up(self, running):
         folder = self._folder
@@ -81,8 +84,8 @@ class Storm:
         url = self._cluster.url if self._cluster else f"sqlite:///{folder}/home/stagebot.db"
         github = self._github = running.enter_context(FakeGitHub(folder / "github"))
         jenkins = self._jenkins = running.enter_context(FakeJenkins(folder / "jenkins"))
-        self._people = People(github, random.Random(self._seed + 2))
-        jenkins.script.outcomes["test_left.py"] = self._people.outcome
+        self._contributors = Contributors(github, random.Random(self._seed + 2))
+        jenkins.script.outcomes["test_left.py"] = self._contributors.outcome
         jenkins.script.build_seconds = self._build_starts
         jenkins.gap_seconds = 0.1
         variables = jenkins.variables | variables_for(
@@ -104,49 +107,49 @@ class Storm:
         self._database = Database(url)
         running.callback(self._database.close)
         # Nothing from before the first poll is obeyed.
-        wait_until(lambda: audit.polled_at(self._database))
+        wait_until(lambda: checks.polled_at(self._database))
 
         github.deliver, github.mischief = self._send_webhook, self._github_request
         jenkins.fail_randomly(FAILING_ANSWERS, seed=self._seed)
         for _ in range(self._size.pull_requests):
-            self._people.open_pull_request()
+            self._contributors.open_pull_request()
 
     def _round(self, *, commands):
         """Give commands while one replica is killed: mostly the leader, in the middle of a request."""
         if self._random.random() < 0.15:
-            self._give(commands)
+            self._give_commands(commands)
             self._random.choice(self._replicas).kill()
         else:
-            self._give(commands // 2)
+            self._give_commands(commands // 2)
             self._victim = wait_until(self._leader, seconds=300)
             self._dead.clear()
-            self._fuse = self._random.randint(1, 2 * _REQUESTS_PER_COMMAND * commands)
-            self._give(commands - commands // 2)
-            # With too little left to do, it dies between requests.
+            self._kill_countdown = self._random.randint(1, 2 * _REQUESTS_PER_COMMAND * commands)
+            self._give_commands(commands - commands // 2)
+            # If too few requests are left for the countdown, it is killed between requests.
             while not self._dead.wait(1) and not self._idle():
                 pass
-            self._fuse = None
+            self._kill_countdown = None
             self.counts["kills inside a request"] += self._dead.is_set()
             self._victim.kill()
         self.counts["kills"] += 1
-        self._revive()
+        self._restart_dead_replicas()
 
-    def _give(self, commands):
+    def _give_commands(self, commands):
         for _ in range(commands):
-            self._people.command()
+            self._contributors.command()
             self.counts["commands"] += 1
             time.sleep(self._random.uniform(0, 0.5))
 
     def _leader(self):
-        self._revive()
+        self._restart_dead_replicas()
         return next((replica for replica in self._replicas if replica.leads), None)
 
     def _idle(self):
         with suppress(StoreUnavailable):
-            return not self._victim.leads or not audit.has_work_due(self._database)
+            return not self._victim.leads or not checks.has_work_due(self._database)
 
-    def _revive(self):
-        # One that starts while the database is down gives up, as it should.
+    def _restart_dead_replicas(self):
+        # A replica that starts while the database is down exits, as it should.
         for replica in self._replicas:
             if not replica.alive:
                 replica.start()
@@ -159,22 +162,24 @@ class Storm:
         self._cluster.start()
         self.counts["database restarts"] += 1
 
-    def _calm_down(self):
+    def _stop_faults(self):
         wait_until(self._leader, seconds=300)
-        wait_until(lambda: time.sleep(0.5) or not audit.has_work_due(self._database), seconds=1200)
-        self._calm = True
+        wait_until(lambda: time.sleep(0.5) or not checks.has_work_due(self._database), seconds=1200)
+        self._faults_stopped = True
         self._github.land_late_writes()
         self._jenkins.recover()
         for timer in self._timers:
             timer.join()
         self._settle()
-        # With nothing after it to put things right, only the poll can take this green back.
+        # Retarget without a webhook, so that only the poll can withdraw these green statuses.
         green = [
-            pr for pr in self._people.pull_requests if pr.open and pr.status and pr.status.state == "success"
+            pr
+            for pr in self._contributors.pull_requests
+            if pr.open and pr.status and pr.status.state == "success"
         ]
         self._github.deliver = None
         for pr in green[::4]:
-            self._people.retarget(pr)
+            self._contributors.retarget(pr)
         self._settle()
 
     def _settle(self):
@@ -182,57 +187,57 @@ class Storm:
 
         def quiet():
             time.sleep(0.5)
-            self._revive()
-            polled = (audit.polled_at(self._database) - since).total_seconds() > 1
-            if not polled or audit.pending(self._database, self._jenkins):
+            self._restart_dead_replicas()
+            polled = (checks.polled_at(self._database) - since).total_seconds() > 1
+            if not polled or checks.pending(self._database, self._jenkins):
                 return False
-            return not audit.differences(self._people.repo, self._database)
+            return not checks.differences(self._contributors.repo, self._database)
 
-        # The audit says what is left.
+        # On a time-out, the checks report what is left.
         with suppress(AssertionError):
             wait_until(quiet, seconds=120 + self._size.commands)
 
     def _send_webhook(self, headers, body):
-        weather = self._weather
+        rng = self._fault_random
         self.counts["webhooks"] += 1
-        if weather.random() < DROPPED_WEBHOOKS:
+        if rng.random() < DROPPED_WEBHOOKS:
             self.counts["webhooks dropped"] += 1
             return
         copies = [headers]
-        if weather.random() < DOUBLED_WEBHOOKS:
+        if rng.random() < DOUBLED_WEBHOOKS:
             self.counts["webhooks doubled"] += 1
-            copies.append(headers | weather.choice([{}, {"X-GitHub-Delivery": f"again-{weather.random()}"}]))
+            copies.append(headers | rng.choice([{}, {"X-GitHub-Delivery": f"again-{weather.random()}"}]))
         for copy in copies:
-            self._timers.append(threading.Timer(weather.uniform(0, 2), self._post, (copy, body)))
+            self._timers.append(threading.Timer(rng.uniform(0, 2), self._post, (copy, body)))
             self._timers[-1].start()
 
     def _post(self, headers, body):
         # As a load balancer would.
-        for replica in self._weather.sample(self._replicas, len(self._replicas)):
+        for replica in self._fault_random.sample(self._replicas, len(self._replicas)):
             if replica.deliver(headers, body) in (200, 202):
                 return
         self.counts["webhooks that nobody took"] += 1
 
     def _github_request(self, request):
-        self._burn(1)
+        self._count_down_to_kill(1)
         self.counts["GitHub's answers"] += 1
         self._github.land_late_writes(older_than=LATE_BY)
-        if self._calm or self._weather.random() >= FAILING_ANSWERS:
+        if self._faults_stopped or self._fault_random.random() >= FAILING_ANSWERS:
             return None
-        name, fault = self._weather.choice(self._faults(request))
+        name, fault = self._fault_random.choice(self._faults(request))
         self.counts["GitHub's failures"] += 1
         self.counts[f"GitHub's failures: {name}"] += 1
         return fault
 
     def _faults(self, request):
-        weather, url = self._weather, self._github.url
-        broken = weather.choice([500, 502, 503, None])
+        rng, url = self._fault_random, self._github.url
+        broken = rng.choice([500, 502, 503, None])
         crash = Fault(
-            response=broken and Response(broken, {"message": "Server Error"}), after=weather.random() < 0.5
+            response=broken and Response(broken, {"message": "Server Error"}), after=rng.random() < 0.5
         )
         page = Response(200, b"<html>Sign in</html>", {"Content-Type": "text/html"})
-        elsewhere = weather.choice([f"{request.path}?{urlencode(request.query)}", "/login"])
-        redirect = Response(weather.choice([301, 302, 307]), headers={"Location": url + elsewhere})
+        elsewhere = rng.choice([f"{request.path}?{urlencode(request.query)}", "/login"])
+        redirect = Response(rng.choice([301, 302, 307]), headers={"Location": url + elsewhere})
         faults = [
             *[("5xx or no answer", crash)] * 3,
             *(
@@ -247,12 +252,12 @@ class Storm:
         return faults
 
     def _build_starts(self, spec):
-        self._burn(3)
-        return self._weather.uniform(0, 4)
+        self._count_down_to_kill(3)
+        return self._fault_random.uniform(0, 4)
 
-    def _burn(self, amount):
-        if (fuse := self._fuse) is not None:
-            self._fuse = fuse - amount if fuse > amount else None
-            if self._fuse is None:
+    def _count_down_to_kill(self, amount):
+        if (left := self._kill_countdown) is not None:
+            self._kill_countdown = left - amount if left > amount else None
+            if self._kill_countdown is None:
                 self._victim.process.kill()
                 self._dead.set()

@@ -1,4 +1,4 @@
-"""What people do to the repository during a chaos run, and the truth about their commits."""
+"""What contributors do during a chaos run, and which of their commits are really broken."""
 
 from collections import defaultdict
 
@@ -20,7 +20,7 @@ _COMMANDS = {
 }
 
 
-class People:
+class Contributors:
     def __init__(self, github, random):
         self._random = random
         self.repo = github.create_repository(REPOSITORY, FILES)
@@ -33,7 +33,7 @@ class People:
         self._broken = set()
 
     def outcome(self, spec, entry):
-        """Say how the one test that can fail comes out."""
+        """Return the outcome of the one test that can fail."""
         return "failed" if self.is_broken(spec.commit) else "passed"
 
     def is_broken(self, commit):
@@ -42,7 +42,7 @@ class People:
     def open_pull_request(self):
         with self.repo.github.lock:
             pr = self.repo.open_pull_request({"lib.py": f"# {len(self.code)}"})
-            self._note(pr, self._new_code())
+            self._record_head(pr, self._new_code())
         self.pull_requests.append(pr)
 
     def command(self):
@@ -53,11 +53,11 @@ class People:
                 pr.reopen()
             elif draw < 0.15:
                 pr.push({"lib.py": f"# {len(self.code)}"})
-                self._note(pr, self._new_code())
+                self._record_head(pr, self._new_code())
             elif draw < 0.20:
                 code = self.code[pr.head]
                 pr.push({"README.md": f"# {len(self.code)}"})
-                self._note(pr, code)
+                self._record_head(pr, code)
             elif draw < 0.22:
                 pr.close()
             elif draw < 0.23:
@@ -75,5 +75,5 @@ class People:
             self._broken.add(len(self.code))
         return len(self.code)
 
-    def _note(self, pr, code):
+    def _record_head(self, pr, code):
         self.code[pr.head], self.owner[pr.head] = code, pr

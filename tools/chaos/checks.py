@@ -1,4 +1,4 @@
-"""What must hold after a chaos run, judged as far as can be by what GitHub and Jenkins have seen."""
+"""What must hold after a chaos run. Where possible, it is judged by what GitHub and Jenkins have seen."""
 
 import json
 import re
@@ -42,14 +42,14 @@ def pending(database, jenkins):
     return [f"{count} {name} are pending" for name, count in left.items() if count]
 
 
-def findings(people, jenkins, database, logs, counts):
+def findings(contributors, jenkins, database, logs, counts):
     found = pending(database, jenkins)
-    for pr in people.pull_requests:
-        found += [f"#{pr.number}: {text}" for text in _conversation(pr, people.commands[pr], counts)]
+    for pr in contributors.pull_requests:
+        found += [f"#{pr.number}: {text}" for text in _conversation(pr, contributors.commands[pr], counts)]
     found += _builds(jenkins, database, counts)
-    found += _greens(people, jenkins, counts)
-    found += _last_statuses(people, database)
-    found += differences(people.repo, database)
+    found += _greens(contributors, jenkins, counts)
+    found += _last_statuses(contributors, database)
+    found += differences(contributors.repo, database)
     if "Traceback" in logs:
         found.append(f"a replica logged a bug: {logs[logs.index('Traceback') :][:3000]}")
     return found
@@ -104,35 +104,39 @@ def _builds(jenkins, database, counts):
         yield from (f"job {job} was taken for lost: {error}" for job, error in session.execute(lost))
 
 
-def _greens(people, jenkins, counts):
+def _greens(contributors, jenkins, counts):
     """Every green that was ever shown rests on passes of the same code, or on a command to override."""
     passed = defaultdict(set)
     for build in (build for builds in jenkins.builds.values() for build in builds):
-        if build.spec.commit in people.code and "report.json" in build.artifacts:
+        if build.spec.commit in contributors.code and "report.json" in build.artifacts:
             entries = json.loads(build.artifacts["report.json"])["entries"]
-            passed[people.code[build.spec.commit]] |= {
+            passed[contributors.code[build.spec.commit]] |= {
                 e["entry"] for e in entries if e["outcome"] == "passed"
             }
-    for status in people.repo.all_statuses:
+    for status in contributors.repo.all_statuses:
         if status.state != "success" or status.context != "stagebot":
             continue
         counts["greens"] += 1
         given = [
-            c.body for c in people.commands[people.owner[status.commit]] if c.created_at <= status.created_at
+            c.body
+            for c in contributors.commands[contributors.owner[status.commit]]
+            if c.created_at <= status.created_at
         ]
         override = next((words for sign, words in _OVERRIDES.items() if sign in status.description), None)
         if override is not None:
             right = any(body.startswith(override) for body in given)
         else:
-            right = not people.is_broken(status.commit) and passed[people.code[status.commit]] >= set(ENTRIES)
+            right = not contributors.is_broken(status.commit) and passed[
+                contributors.code[status.commit]
+            ] >= set(ENTRIES)
         if not right:
             yield f"{status.commit} was wrongly green: {status.description}"
 
 
-def _last_statuses(people, database):
+def _last_statuses(contributors, database):
     """A head shows the outcome of its last full run or override, if that was against its present base."""
     with database.read() as session:
-        for pr in (pr for pr in people.pull_requests if pr.open):
+        for pr in (pr for pr in contributors.pull_requests if pr.open):
             deciding = select(Pipeline).join(Change).where(Change.name == str(pr.number), Pipeline.decides)
             last = session.scalar(deciding.where(Pipeline.commit == pr.head).order_by(Pipeline.id.desc()))
             state = (
@@ -140,7 +144,7 @@ def _last_statuses(people, database):
             )
             if pr.status is None or pr.status.state != state or pr.status.description.endswith("running"):
                 yield f"#{pr.number} should be {state}, and shows {pr.status}"
-    repo = people.repo
+    repo = contributors.repo
     shown = [status.state for status in repo.statuses(repo.tip(), "stagebot/post-merge")]
     if repo.tip() != repo.tip("release") and shown[-1:] != ["success"]:
         yield f"the tip of main has the post-merge statuses {shown}"
