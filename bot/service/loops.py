@@ -63,6 +63,7 @@ class Loops:
         self._in_progress: dict[int, Future[None]] = {}
         self._paused_until: dict[int, float] = {}
         self._lease_thread = threading.Thread(target=self._keep_lease, name="lease")
+        # The names are also the `loop` labels of `stagebot_loop_errors`.
         self._threads = [
             threading.Thread(target=self._repeat, args=loop, name=loop[0])
             for loop in (

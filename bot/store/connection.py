@@ -62,7 +62,7 @@ def for_writing(engine: Engine) -> Engine:
 
 
 def shown_url(url: URL) -> str:
-    # A password can stand in the query too.
+    # The query can hold a password too.
     return url.set(query={}).render_as_string(hide_password=True)
 
 

@@ -161,7 +161,7 @@ class StoredHistory:
             Result.commit,
             Result.outcome,
         ).join(Result, LatestResult.result_id == Result.id)
-        # The change's own come last, and so replace the base's.
+        # The change's own results come last, and so replace the base's.
         changes = [change for change in (base_of(self.session, self.change), self.change) if change]
         return {
             (row[0], row[1]): LastRun(*row[2:])

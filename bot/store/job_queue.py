@@ -12,7 +12,7 @@ from bot.store.models import Change, Job, JobRetry
 
 
 class QueuedJob(NamedTuple):
-    """The columns that decide the order in which jobs are submitted."""
+    """The few columns that the dispatcher needs in order to submit or poll a job."""
 
     id: str
     change_id: int
@@ -28,35 +28,16 @@ class QueuedJob(NamedTuple):
     retry_at: datetime | None
 
 
-class WatchedJob(NamedTuple):
-    """The columns that polling a job needs."""
-
-    id: str
-    stop_requested_at: datetime | None
-    retry_at: datetime | None
-
-
-def watched_jobs(session: Session, own: ChangeFilter) -> list[WatchedJob]:
-    """Return the jobs that the executor may have, oldest pipeline first."""
-    query = (
-        select(Job.id, Job.stop_requested_at, JobRetry.retry_at)
-        .outerjoin(JobRetry)
-        .where(Job.state.in_(("ready", "submitted")), _belongs_to(own))
-        # A `ready` job that is to stop counts too: we may have died after submitting it, before storing that.
-        .where((Job.state == "submitted") | Job.stop_requested_at.is_not(None))
-        .order_by(Job.pipeline_id, Job.position)
-    )
-    return list(map(WatchedJob._make, session.connection().execute(query).all()))
-
-
 def queued_jobs(session: Session, own: ChangeFilter, *states: str) -> list[QueuedJob]:
     """Return the jobs in these states, oldest pipeline first."""
-    columns = [getattr(Job, name) for name in QueuedJob._fields[:-1]]
-    query = (
-        select(*columns, JobRetry.retry_at).outerjoin(JobRetry).where(Job.state.in_(states), _belongs_to(own))
-    )
-    rows = session.connection().execute(query.order_by(Job.pipeline_id, Job.position))
-    return [QueuedJob(*row) for row in rows.all()]
+    return _jobs(session, _belongs_to(own), Job.state.in_(states))
+
+
+def jobs_to_poll(session: Session, own: ChangeFilter) -> list[QueuedJob]:
+    """Return the jobs that the executor may have, oldest pipeline first."""
+    # A `ready` job that is to stop counts too: we may have died after submitting it, before storing that.
+    with_executor = (Job.state == "submitted") | Job.stop_requested_at.is_not(None)
+    return _jobs(session, _belongs_to(own), Job.state.in_(("ready", "submitted")), with_executor)
 
 
 def count_submitted(session: Session, own: ChangeFilter) -> Counter[tuple[int, str]]:
@@ -91,6 +72,13 @@ def clear_retry(session: Session, job_id: str) -> None:
 def retry_errors(session: Session) -> dict[str, str]:
     """Return, by job id, the last error of each job that the dispatcher is retrying."""
     return {retry.job_id: retry.error for retry in session.scalars(select(JobRetry))}
+
+
+def _jobs(session: Session, *conditions: ColumnElement[bool]) -> list[QueuedJob]:
+    columns = [getattr(Job, name) for name in QueuedJob._fields[:-1]]
+    query = select(*columns, JobRetry.retry_at).outerjoin(JobRetry).where(*conditions)
+    rows = session.connection().execute(query.order_by(Job.pipeline_id, Job.position))
+    return [QueuedJob(*row) for row in rows.all()]
 
 
 def _belongs_to(own: ChangeFilter) -> ColumnElement[bool]:

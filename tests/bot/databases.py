@@ -37,7 +37,6 @@ def new_url(backend, folder):
             connection.exec_driver_sql(statement)
 
     run(f"CREATE DATABASE {name}")
-    run(f"ALTER DATABASE {name} SET synchronous_commit = off")
     atexit.register(run, f"DROP DATABASE {name} WITH (FORCE)")
     return url.set(drivername="postgresql", database=name).render_as_string(hide_password=False)
 

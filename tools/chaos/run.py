@@ -206,7 +206,7 @@ class ChaosRun:
         copies = [headers]
         if rng.random() < DOUBLED_WEBHOOKS:
             self.counts["webhooks doubled"] += 1
-            copies.append(headers | rng.choice([{}, {"X-GitHub-Delivery": f"again-{weather.random()}"}]))
+            copies.append(headers | rng.choice([{}, {"X-GitHub-Delivery": f"again-{rng.random()}"}]))
         for copy in copies:
             self._timers.append(threading.Timer(rng.uniform(0, 2), self._post, (copy, body)))
             self._timers[-1].start()

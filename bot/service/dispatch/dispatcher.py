@@ -14,12 +14,11 @@ from bot.service.dispatch.job_reports import collect_report
 from bot.service.dispatch.job_retries import retry_or_give_up
 from bot.store.job_queue import (
     QueuedJob,
-    WatchedJob,
     clear_retry,
     count_submitted,
+    jobs_to_poll,
     mark_submitted,
     queued_jobs,
-    watched_jobs,
 )
 from bot.store.models import Job
 from bot.store.nodes import excluded_nodes
@@ -37,7 +36,7 @@ def collect(context: ServiceContext) -> bool:
     """Cancel the jobs that are to stop, and store the results of ended ones. Return whether any ended."""
     now = context.now()
     with context.database.read() as session:
-        jobs = [job for job in watched_jobs(session, context.own_changes) if _is_due(job, now)]
+        jobs = [job for job in jobs_to_poll(session, context.own_changes) if _is_due(job, now)]
     _cancel(context, jobs)
     states, moved = _poll(context, jobs)
     if recovered := [job.id for job in jobs if job.retry_at and states.get(job.id) in ("queued", "running")]:
@@ -95,7 +94,7 @@ def submit(context: ServiceContext) -> bool:
     return moved
 
 
-def _is_due(job: QueuedJob | WatchedJob, now: datetime) -> bool:
+def _is_due(job: QueuedJob, now: datetime) -> bool:
     return job.retry_at is None or job.retry_at <= now
 
 
@@ -115,7 +114,7 @@ def _submit_one(context: ServiceContext, job: QueuedJob) -> bool | None:
     return True
 
 
-def _cancel(context: ServiceContext, jobs: Sequence[WatchedJob]) -> None:
+def _cancel(context: ServiceContext, jobs: Sequence[QueuedJob]) -> None:
     failures = 0
     asked = {job: job.stop_requested_at for job in jobs if job.stop_requested_at}
     # Newest first, so that a few jobs that cannot be stopped do not block the later ones.
@@ -132,7 +131,7 @@ def _cancel(context: ServiceContext, jobs: Sequence[WatchedJob]) -> None:
                 return
 
 
-def _poll(context: ServiceContext, jobs: Sequence[WatchedJob]) -> tuple[Mapping[str, PolledState], bool]:
+def _poll(context: ServiceContext, jobs: Sequence[QueuedJob]) -> tuple[Mapping[str, PolledState], bool]:
     """Return the job states that could be read, and whether a job was given up.
 
     A group whose poll fails is halved until the faulty job is found. From then on, that job is polled alone.

@@ -104,7 +104,8 @@ def _reviews(
                 return reviews, read, error
             # A deleted pull request must not block the poll. It is tried again for as long as it is listed.
             continue
-        # Otherwise a review in the same second could follow without changing `updated_at`.
+        # If it was updated just now, read it again next time: another review in that second would not change
+        # `updated_at`.
         if pr.updated_at < now - _SETTLED:
             read[pr.number] = pr.updated_at
     return reviews, read, None

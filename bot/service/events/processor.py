@@ -44,7 +44,7 @@ def process_change(context: ServiceContext, change_id: int) -> bool:
     """Do what is due for a change, and return whether anything was. Never call it twice at once for one."""
     moved = False
     try:
-        # Results first: a pipeline that has ended must not be reported as aborted by the next command.
+        # Reconcile first, or the next command would abort a pipeline whose jobs have all ended.
         moved = reconcile(context, change_id)
     finally:
         # Even if the pipeline cannot advance, `kill` and the replies must get through.

@@ -39,8 +39,7 @@ def skip(ctx: CommandContext, command: SkipCommand) -> CommandResult:
     try:
         revision = ctx.revision(fetched, commit)
     except BrokenBase:
-        # A pull request that repairs the base's table must be able to merge. Its own table says what is
-        # unproven.
+        # A fix for the base's table must be able to merge. Its own table says what is unproven.
         with suppress(Refusal):
             own = read_revision(fetched, commit, is_base=True, trusted=False, today=today)
             unproven = _unproven(_plan(ctx, own))

@@ -68,8 +68,7 @@ def send_due_messages(context: ServiceContext, change_id: int, *, check_green: G
         if not any(message.due_at and message.due_at <= context.now() for message in messages):
             return False
         change = session.get_one(Change, change_id)
-    # When there is a new message, retry the refused ones early, so that it need not overtake or wait for
-    # them.
+    # A new message makes the refused ones due early, so that it need not overtake or wait for them.
     has_new = any(not m.attempts and m.due_at and m.due_at <= context.now() for m in messages)
     # The new comments that could not be posted. Those behind them wait.
     ahead: list[Message] = []
@@ -83,8 +82,7 @@ def send_due_messages(context: ServiceContext, change_id: int, *, check_green: G
                 _postpone(context, message, max(blocked_until))
             elif due:
                 _send(context, change, message, check_green)
-        # A comment is overtaken only right after it failed again, so that the order holds when an outage
-        # ends.
+        # Overtaking needs a fresh failure, so that comments are still in order when an outage ends.
         passable = (
             due
             and not blocked_until

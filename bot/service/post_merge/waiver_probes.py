@@ -39,7 +39,7 @@ def locate_waivers(context: ServiceContext, revision: Revision) -> LocatedWaiver
     catalog, table = revision.catalog, revision.catalog.table
     mapper = Mapper(catalog, revision.files)
     # A `k_of_N` stage runs in one of every N pipelines, and N is at most the number of stages.
-    post_merge_stages = {name for n in range(len(table.stages)) for name in after_merge(table, turn=n + 1)}
+    scheduled = {name for n in range(len(table.stages)) for name in after_merge(table, turn=n + 1)}
     stages_of: dict[str, dict[str, None]] = defaultdict(dict)
     entries = {}
     for stage in table.stages:
@@ -51,7 +51,7 @@ def locate_waivers(context: ServiceContext, revision: Revision) -> LocatedWaiver
             if rules := tuple(filter(None, map(catalog.rule, waivers))):
                 specs.append(replace(catalog.spec(stage, entry), waivers=rules, probe=True))
         # A plan shows no obstacle for a stage that is wholly waived, so the executor is asked again.
-        if specs and stage.name in post_merge_stages and not context.executor.support(stage).obstacle:
+        if specs and stage.name in scheduled and not context.executor.support(stage).obstacle:
             entries[stage.name] = tuple(specs)
 
     facts = {
@@ -107,7 +107,7 @@ def add_probes(
 
 
 def release_probes(context: ServiceContext, session: Session, pipeline: Pipeline) -> None:
-    """Make an ended pipeline's probes ready; drop them after an abort, a failed build or a pause."""
+    """Make an ended pipeline's probes ready, or stop them after an abort, a failed build or a pause."""
     jobs = [j for j in jobs_started_by(session, pipeline) if j.purpose == "probe" and j.state == "blocked"]
     paused = active_pauses(session, context.now())
     builds = {shard.stage: shard.builds for shard in pipeline.shards}

@@ -24,7 +24,7 @@ Purpose = Literal["verdict", "cause", "comparison", "probe"]
 
 
 class Pipeline(Base):
-    """One command's run. `kill` and the overrides get a number too, and have no shards."""
+    """The run of one command. `kill` and the overrides get a pipeline too, which runs no jobs."""
 
     __tablename__ = "pipelines"
     __table_args__ = (
@@ -53,7 +53,7 @@ class Pipeline(Base):
     # The inbox event with its command, which retention may have deleted.
     event_id: Mapped[int | None] = mapped_column(Id)
     may_override: Mapped[bool] = mapped_column(default=False)
-    # The stages and shards that it chose.
+    # The names of the selected stages and shards.
     chosen: Mapped[list[str]] = mapped_column(JsonDocument(list[str]), default=list, deferred=True)
     # For a partial run, the fingerprints that a plain run still needs. None if a plain run cannot pass.
     lacking: Mapped[list[str] | None] = mapped_column(JsonDocument(list[str]), deferred=True)
@@ -151,7 +151,7 @@ class Job(Base):
     position: Mapped[int]
     high_priority: Mapped[bool]
     spec: Mapped[JobSpec] = mapped_column(JsonDocument(JobSpec), deferred=True)
-    # By entry.
+    # The fingerprint of each entry that it runs.
     fingerprints: Mapped[dict[str, str]] = mapped_column(JsonDocument(dict[str, str]), deferred=True)
     state: Mapped[JobState] = mapped_column(index=True)
     attempt: Mapped[int] = mapped_column(default=1)

@@ -47,7 +47,7 @@ def test_a_burst_of_pushes_costs_one_look_and_a_command_between_them_keeps_its_p
     assert (len(pr.replies), pr.status.state) == (1, "pending")
 
 
-def test_a_lost_merge_still_leaves_its_debt(github, pr, bot, executor):
+def test_unproven_entries_run_although_the_merges_webhook_was_lost(github, pr, bot, executor):
     bot.poll()
     pr.comment('/bot skip --comment "in a hurry"')
     pr.close()

@@ -72,7 +72,7 @@ class RandomConversation:
                 {WAIVERS: rng.choice(WAIVER_FILES)},
                 {WAIVERS: rng.choice(WAIVER_FILES)},
                 {H100_LIST: h100_list(*rng.choice(LISTS))},
-                {"README.md": f"{draw.random()}\n"},
+                {"README.md": f"{rng.random()}\n"},
             ]
         )
 
@@ -85,7 +85,7 @@ class RandomConversation:
             self.push_and_run: 8,
             self.run: 4,
             lambda pr: pr.push(self.random_edit()): 2,
-            lambda pr: pr.comment(f"/bot run {draw.choice(['--gpu-type H100', '--test test_moe.py'])}"): 1,
+            lambda pr: pr.comment(f"/bot run {rng.choice(['--gpu-type H100', '--test test_moe.py'])}"): 1,
             lambda pr: pr.comment("/bot kill"): 1,
             self.override: 1,
             self.rebase: 2,

@@ -11,7 +11,7 @@ from tests.bot.project import PRE_MERGE, edit
 
 @pytest.fixture
 def admin(bot, monkeypatch, capsys):
-    """Give `stagebot admin` on the rig's database and clock. It answers with all that it printed."""
+    """Run `stagebot admin` on the service's database and clock, and return all that it printed."""
     monkeypatch.setattr(admin_command, "open_desk", lambda: replace(bot.context))
 
     def give(*words, status=0):

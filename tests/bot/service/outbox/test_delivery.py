@@ -231,7 +231,7 @@ def test_a_transferred_repository_keeps_its_results_and_its_webhooks(github, rep
     assert (len(pr.replies), pr.status.state, executor.started) == (4, "success", started)
 
 
-@pytest.mark.parametrize("limit", ["GitHub's", "our allowance"])
+@pytest.mark.parametrize("limit", ["GitHub's", "our own"])
 def test_one_installations_limit_leaves_the_others_alone(github, pr, bot, limit):
     bot.configure(github_app_id=github.app_id, repositories="org/project other/project", writes_per_hour=10)
     bot.restart()

@@ -1,4 +1,4 @@
-"""Post-merge pipelines, the debts of overrides, and the audit of the input rules."""
+"""Post-merge pipelines, the unproven entries of overrides, and the audit of the input rules."""
 
 import pytest
 
@@ -100,7 +100,7 @@ def test_a_skipped_stage_whose_list_the_head_lacked_is_owed_whole(repo, pr, exec
     assert "6 entries passed, 1 failed." in pr.replies[-1]
 
 
-def test_a_later_full_run_pays_the_debt_before_the_merge(pr, executor):
+def test_a_full_run_after_an_override_leaves_nothing_to_run_after_the_merge(pr, executor):
     pr.comment('/bot skip --comment "for now"')
     pr.comment("/bot run")
     executor.forget()

@@ -21,13 +21,18 @@ def entry_of(*tests):
 
 
 def test_the_failed_tests_run_on_the_merge_base_with_its_own_build(repo, pr, executor):
-    fork = repo.tip()
+    merge_base = repo.tip()
     repo.push("main", edit("llama"))
     executor.outcomes["test_moe.py"] = "failed"
     pr.comment("/bot run")
 
     build, tests = executor.on_base
-    assert (build.stage, build.commit, tests.commit, tests.needs) == ("CPU-Build", fork, fork, (build.id,))
+    assert (build.stage, build.commit, tests.commit, tests.needs) == (
+        "CPU-Build",
+        merge_base,
+        merge_base,
+        (build.id,),
+    )
     assert tests.stop_after == ("test_moe.py::test_it",)
     assert "**This change broke it** (`this_change`, 1 failure)" in pr.replies[-1]
     assert "stagebot run --stage-list H100-PyTorch --test test_moe.py\n" in pr.replies[-1]
