@@ -8,7 +8,7 @@ from datetime import datetime
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from bot.store.models import Change, Job, Pipeline
+from bot.store.models import Change, Job, Pipeline, Shard
 from bot.store.models.pipelines import LIVE_STATES, Purpose
 from pipelines.worker.protocol.model import JobSpec
 
@@ -59,3 +59,9 @@ def live_jobs(session: Session, change: Change) -> Sequence[Job]:
 
 def jobs_started_by(session: Session, pipeline: Pipeline) -> Sequence[Job]:
     return session.scalars(select(Job).filter_by(pipeline_id=pipeline.id)).all()
+
+
+def builds_in(shards: Iterable[Shard]) -> dict[str, str]:
+    """Return, by build stage, the job that holds its artifacts."""
+    builds = (shard for shard in shards if shard.is_build)
+    return {shard.stage: entry.result.job_id for shard in builds for entry in shard.entries if entry.result}

@@ -8,13 +8,12 @@ import uuid
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 
-from sqlalchemy.orm import Session
-
 from bot.cli.admin.queue import print_queue
 from bot.cli.common.wiring import make_executor, open_desk
 from bot.replies.markup import count, one_line
 from bot.service import retention
 from bot.service.context import StoreContext
+from bot.store.database import Session
 from bot.store.inbox import add_event
 from bot.store.models import AdminCommand, ExcludedNode, Pause, Pipeline
 from bot.store.models.changes import is_checkout

@@ -7,9 +7,8 @@ from datetime import timedelta
 from bot.service.context import ServiceContext, StoreContext
 from bot.service.plan.revisions import Revision
 from bot.service.plan.store_plan import job_spec
-from bot.service.progress.shard_states import builds_in
 from bot.store.database import Session
-from bot.store.jobs import add_job, jobs_started_by, live_jobs, stop_jobs
+from bot.store.jobs import add_job, builds_in, jobs_started_by, live_jobs, stop_jobs
 from bot.store.models import Job, Pipeline, WaiverGrid
 from bot.store.models.waivers import GridCell, WaiverFacts
 from bot.store.pauses import active_pauses

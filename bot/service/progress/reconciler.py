@@ -8,9 +8,9 @@ from bot.service.context import ServiceContext
 from bot.service.progress import finish, lost_tests
 from bot.service.progress.attach_results import attach_results
 from bot.service.progress.blame import find_causes
-from bot.service.progress.shard_states import builds_in, jobs_of, update_shard_states
+from bot.service.progress.shard_states import jobs_of, update_shard_states
 from bot.store.database import Session
-from bot.store.jobs import live_jobs, stop_jobs
+from bot.store.jobs import builds_in, live_jobs, stop_jobs
 from bot.store.models import Change, Pipeline
 from bot.store.pauses import active_pauses
 from bot.store.pipelines import running_pipeline

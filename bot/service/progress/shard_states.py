@@ -36,12 +36,6 @@ def jobs_of(shard: Shard) -> list[Job]:
     return list(dict.fromkeys(entry.job for entry in shard.entries if entry.job is not None))
 
 
-def builds_in(shards: Iterable[Shard]) -> dict[str, str]:
-    """Return, by build stage, the job that holds its artifacts."""
-    builds = (shard for shard in shards if shard.is_build)
-    return {shard.stage: entry.result.job_id for shard in builds for entry in shard.entries if entry.result}
-
-
 def failed(entry: ShardEntry) -> bool:
     return entry.result is not None and entry.result.outcome == "failed"
 
