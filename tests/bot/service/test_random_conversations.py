@@ -109,7 +109,7 @@ class RandomConversation:
             for c in (pr.head, tip, self.git.merge_base(tip, pr.head))
         )
         self.waivers_at_run[pr.number, pr.head, pr.base] = (head | base) - (merge_base - head)
-        pr.comment(f"/bot run {self.draw.choice(FULL_RUNS)}")
+        pr.comment(f"/bot run {self.rng.choice(FULL_RUNS)}")
 
     def override(self, pr):
         pr.comment(self.rng.choice(['/bot skip --comment "x"', "/bot reuse-pipeline"]))
