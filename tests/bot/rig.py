@@ -170,8 +170,6 @@ class Rig:
         return store_webhook(self.context, event, delivery)
 
     def _deliver(self, headers, body):
-        status = self._door.post(headers, body)
-        assert status in (200, 202)
-        # Most webhooks are about the bot's own comments, and store nothing.
-        if status == 202 and not self._paused:
+        assert self._door.post(headers, body) in (200, 202)
+        if not self._paused:
             self.settle()
