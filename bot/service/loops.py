@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.2
 # A loop that is woken early still waits this long, so that one round serves a burst of webhooks.
-_MIN_TICK_SECONDS = 0.02
+_MIN_TICK_SECONDS = 0.05
 _CHANGE_THREADS = 16
 _SWEEP_SECONDS = 60
 _PAUSE_AFTER_OUTAGE = 1
