@@ -57,7 +57,7 @@ def probes(executor):
 
 def test_a_waiver_is_ready_to_lift_after_enough_passes_everywhere(merge, bot, tmp_path, monkeypatch):
     checkout = write(tmp_path / "checkout", PROJECT)
-    monkeypatch.setenv("STAGEBOT_HOME", str(bot.context.settings.home))
+    monkeypatch.setenv("STAGEBOT_PROBE_PASSES", "2")
     merge()
     assert progress(bot) == [(1, False)]
     assert stagebot(checkout, "waivers").out.endswith(" old; passed 1 of 2 probes]\n")
