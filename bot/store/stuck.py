@@ -8,8 +8,8 @@ from typing import Literal
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from bot.store.change_name import ChangeName, change_name
 from bot.store.models import Change, Cursor, InboxEvent, Message
-from bot.web.api.pipelines import ChangeName, change_name
 
 StuckKind = Literal["event", "comment", "status", "poll"]
 

@@ -120,6 +120,8 @@ class ShardEntry(Base):
     result_id: Mapped[int | None] = mapped_column(Id, ForeignKey("results.id"), index=True)
     # The reusable result that this run audits.
     audited_id: Mapped[int | None] = mapped_column(Id, ForeignKey("results.id"), index=True)
+    # Unused. Format 0001 set it when a second job ran a failed audit again, and its rows keep the value.
+    rechecked: Mapped[bool] = mapped_column(default=False)
     # Its fingerprint on the merge base, and the job that runs its failed tests there.
     base_fingerprint: Mapped[str | None]
     base_job_id: Mapped[str | None] = mapped_column(ForeignKey("jobs.id"), index=True)

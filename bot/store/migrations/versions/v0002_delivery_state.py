@@ -40,4 +40,3 @@ def upgrade() -> None:
         postgresql_where=flaked,
     )
     op.add_column("shards", sa.Column("base_entries", sa.Text()))
-    op.drop_column("needs", "rechecked")
