@@ -22,9 +22,6 @@ from tests.released.sample_project import edited
 
 pytestmark = [pytest.mark.parametrize("release", RELEASES), pytest.mark.parametrize("backend", BACKENDS)]
 
-# The columns that a migration drops on purpose. Nothing reads this one in format 0002.
-DROPPED = {("needs", "rechecked")}
-
 
 @pytest.fixture
 def stagebot(backend, tmp_path, monkeypatch):
@@ -59,7 +56,7 @@ def stored_rows(stagebot):
     with stagebot.database.connect() as connection:
         return {
             name: [
-                {column: parsed(value) for column, value in row.items() if (name, column) not in DROPPED}
+                {column: parsed(value) for column, value in row.items()}
                 for row in connection.execute(select(table).order_by(*table.primary_key)).mappings()
             ]
             for name, table in metadata.tables.items()
