@@ -33,7 +33,7 @@ class AuditTrail:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Miss:
+class AuditMiss:
     """An entry that failed its audit, although its result from commit `since` counted as reusable."""
 
     entry: StageEntry
@@ -42,7 +42,7 @@ class Miss:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LeftOut:
+class LeftOutTests:
     """Tests that a change touches, a stage that lists them, and why that stage is not in the run."""
 
     tests: tuple[str, ...] = ()
@@ -99,9 +99,9 @@ class Notes:
     # Tests in edited files that run on the merge base and are skipped here.
     now_skipped: tuple[str, ...] = ()
     # Touched tests (added, edited, unwaived or newly listed) that no stage of this run lists.
-    tests_left_out: tuple[LeftOut, ...] = ()
+    tests_left_out: tuple[LeftOutTests, ...] = ()
     # Touched tests that this run lists but may yet skip, each group with another stage that lists it, if any.
-    tests_to_confirm: tuple[LeftOut, ...] = ()
+    tests_to_confirm: tuple[LeftOutTests, ...] = ()
     # Touched tests that a waiver from before the change excuses, and those waivers.
     tests_waived: tuple[str, ...] = ()
     excusing_waivers: tuple[str, ...] = ()
@@ -114,7 +114,7 @@ class Notes:
     new_tests_after_merge: tuple[str, ...] = ()
     # By the commit of the audited result.
     audit_trails: dict[str, AuditTrail] = field(default_factory=dict)
-    misses: tuple[Miss, ...] = ()
+    misses: tuple[AuditMiss, ...] = ()
     stop_reason: StopReason | None = None
     # Depending on `stop_reason`: a pipeline's number, an administrator's name, or the pushed commit.
     stopped_by: str = ""

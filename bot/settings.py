@@ -290,7 +290,7 @@ class Settings(BaseSettings, BranchPolicy):
                 values |= policy.model_dump(exclude_unset=True)
         return BranchPolicy(**values)
 
-    def tests_pushes_to(self, branch: str) -> bool:
+    def is_post_merge_branch(self, branch: str) -> bool:
         return any(wildcard_match(pattern, branch) for pattern in self.post_merge_branches)
 
 

@@ -7,16 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from bot.pipeline_notes import AuditTrail as AuditTrail
-from bot.pipeline_notes import LeftOut as LeftOut
-from bot.pipeline_notes import Miss as Miss
-from bot.pipeline_notes import Notes as Notes
-from bot.pipeline_notes import PauseNote as PauseNote
-from bot.pipeline_notes import StageEntry as StageEntry
-from bot.pipeline_notes import StopReason as StopReason
-from pipelines.planning.plan import Action, Why
+from bot.pipeline_notes import Notes
+from pipelines.planning.model import Action, RunReason
 from pipelines.planning.verdict import BROKEN, GateReason, GateState, PipelineState, ShardState, has_own_error
-from pipelines.worker.protocol.model import EntryOutcome, TestReport
+from pipelines.worker.protocol.spec_and_report import EntryOutcome, TestReport
 
 CommandName = Literal["run", "post-merge", "kill", "skip", "reuse-pipeline"]
 
@@ -33,7 +27,7 @@ class Gate(NamedTuple):
 class EntryView:
     entry: str
     action: Action
-    why: Why | None = None
+    why: RunReason | None = None
     # None until it has run.
     outcome: EntryOutcome | None = None
     message: str = ""

@@ -31,7 +31,7 @@ def affecting(suite, files=FILES):
     inputs = Inputs(dict.fromkeys(files, "100644 blob 0"), table)
     stage = next(stage for stage in table.stages if stage.kind == "test")
     entry = Entry(text="", targets=(suite.removeprefix("tests/"),))
-    return set(inputs.group(files).affecting([inputs.reach(stage, entry)]))
+    return set(inputs.group(files).affecting([inputs.of_entry(stage, entry)]))
 
 
 def imported_by(path):

@@ -28,7 +28,7 @@ STAGE_TABLE = "test_lists/stages.yml"
 WAIVERS = "test_lists/waives.txt"
 CPU_LIST = "test_lists/test-db/l0_cpu.yml"
 # For a rehearsal on CPU-PyTorch, whose whole list would fail more tests than a reply names.
-ONE_CPU_SUITE = "version: 0.0.1\nl0_cpu:\n- tests: ['engine/test_nemotron_fp8.py -m \"not gpu\"']\n"
+ONE_CPU_SUITE = "version: 0.0.1\nl0_cpu:\n- tests: ['engine/models/test_nemotron_fp8.py -m \"not gpu\"']\n"
 BUILD_STAGE = "CPU-Build"
 LINEAR_LAYERS = "engine/layers/linear.py"
 # The calls there that turn activations into FP8 codes.

@@ -17,8 +17,8 @@ from bot.store import models
 from bot.store.database import Database
 from bot.store.models import Change, Job, Pipeline, Result, Shard, ShardEntry, TestRun
 from bot.store.models.waivers import GridCell, WaiverFacts
-from pipelines.planning.plan import Why
-from pipelines.worker.protocol.model import JobSpec, TestReport
+from pipelines.planning.model import RunReason
+from pipelines.worker.protocol.spec_and_report import JobSpec, TestReport
 
 REPOSITORY = "org/project"
 BRANCH = 1
@@ -132,7 +132,10 @@ def _tests(entry: str, *, failed: bool) -> tuple[TestReport, ...]:
 
 def _derive_from_results(session: Session) -> None:
     entry = {"shard_id": Shard.id, "entry": Result.entry, "fingerprint": Result.fingerprint}
-    entry |= {"action": literal("run"), "why": literal(Why("file", "runtime/cache.py"), ShardEntry.why.type)}
+    entry |= {
+        "action": literal("run"),
+        "why": literal(RunReason("file", "runtime/cache.py"), ShardEntry.why.type),
+    }
     entry |= {"job_id": Job.id, "result_id": Result.id}
     of_its_job = (Shard.pipeline_id == Job.pipeline_id) & (Shard.name == Job.shard)
     entries = (

@@ -19,7 +19,7 @@ import yaml
 from sqlalchemy import insert
 
 from bot.commands.model import RunCommand
-from bot.forges.base import Fetched, Forge
+from bot.forges.base import FetchedRepository, Forge
 from bot.service.context import ServiceContext
 from bot.service.plan import make_plan
 from bot.service.plan.revisions import read_revision
@@ -28,8 +28,8 @@ from bot.store.database import Database
 from bot.store.models import Change, Duration, Job, LatestResult, Pipeline, Result
 from pipelines.executors.local import LocalExecutor
 from pipelines.git import Git
-from pipelines.planning.plan import Plan
-from pipelines.worker.protocol.model import JobSpec
+from pipelines.planning.model import Plan
+from pipelines.worker.protocol.spec_and_report import JobSpec
 
 FILES, ENTRIES, RESULTS, MODELS, STAGES, TESTS_PER_FILE = 50_000, 10_000, 1_000_000, 50, 100, 10
 TARGET_SECONDS, TARGET_GROWTH = 2, 10
@@ -158,7 +158,7 @@ def measure(folder: Path, entries: int) -> float:
         session.add_all([branch, change, other])
 
     def plan(of: Change, commit: str) -> Plan:
-        fetched = Fetched(path=path, clone_url="", branch_tip=base)
+        fetched = FetchedRepository(path=path, clone_url="", branch_tip=base)
         revision = read_revision(fetched, commit, is_base=of is branch, trusted=False, today=NOW.date())
         revision.notes(NOW.date())
         requests = make_plan.requests_for_run(

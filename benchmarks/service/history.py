@@ -17,7 +17,7 @@ from sqlalchemy import Column, Connection, Integer, MetaData, Table, Text, case,
 from benchmarks.service.running_service import project
 from bot.service import loops, metrics
 from tests.bot.postgresql import Cluster, stop_cleanly_on_sigterm
-from tests.bot.rig import REPOSITORY, Clock, Door, Rig
+from tests.bot.service_harness import REPOSITORY, Clock, ServiceHarness, WebhookServer
 from tests.fakes.executor import FakeExecutor
 from tests.fakes.github import FakeGitHub
 
@@ -75,16 +75,20 @@ def _copy_history(connection: Connection, times: int) -> None:
 
 class Service:
     def __init__(self, running: ExitStack, backend: str, pull_requests: int) -> None:
-        folder, clock, door = Path(running.enter_context(tempfile.TemporaryDirectory())), Clock(), Door()
-        running.callback(door.close)
+        folder, clock, webhook_server = (
+            Path(running.enter_context(tempfile.TemporaryDirectory())),
+            Clock(),
+            WebhookServer(),
+        )
+        running.callback(webhook_server.close)
         url = running.enter_context(Cluster()).url if backend == "postgresql" else None
         github = running.enter_context(FakeGitHub(folder / "github", clock=clock))
-        self.bot = Rig(
+        self.bot = ServiceHarness(
             home=folder,
             github=github,
             executor=FakeExecutor(folder / "jobs"),
             clock=clock,
-            door=door,
+            webhook_server=webhook_server,
             database_url=url,
             post_merge_branches="main",
         )

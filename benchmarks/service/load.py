@@ -10,7 +10,7 @@ from contextlib import ExitStack
 
 from benchmarks.service.running_service import PULL_REQUESTS, SHARDS, RunningService, percentile, report
 from tests.bot.postgresql import stop_cleanly_on_sigterm
-from tests.bot.rig import wait_until
+from tests.bot.service_harness import wait_until
 
 MOST_SUBMISSION_SECONDS = 1.0
 MOST_MEMORY_GROWTH = 1.1

@@ -12,7 +12,7 @@ from bot.store.database import Database
 from tests.bot.postgresql import Cluster
 from tests.bot.project import listing
 from tests.bot.replicas import Replica, variables_for
-from tests.bot.rig import REPOSITORY, wait_until
+from tests.bot.service_harness import REPOSITORY, wait_until
 from tests.fakes.github import FakeGitHub
 from tests.fakes.jenkins import FakeJenkins
 

@@ -11,10 +11,10 @@ from bot.cli.common.collect_tests import collect
 from bot.cli.common.output import print_json, print_note
 from bot.cli.common.working_tree import open_catalog, working_tree
 from bot.replies.markup import count
-from pipelines.catalog.formats.text import CatalogError
+from pipelines.catalog.findings import CatalogError
 from pipelines.catalog.lint.check import check
 from pipelines.catalog.lint.collected_tests import check_collected
-from pipelines.catalog.lint.patterns import check_patterns
+from pipelines.catalog.lint.unmatched_patterns import check_patterns
 from pipelines.catalog.load import load_misplaced
 from pipelines.catalog.model import Finding
 

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from bot.cli.common.wiring import open_desk
+from bot.cli.common.from_settings import open_store_context
 from bot.replies.markup import count
 from bot.service.progress.gates import void_results
 from bot.store.voiding import results_from, stored_origins
@@ -28,7 +28,7 @@ def main(arguments: Sequence[str]) -> int:
     if not (options.platform or options.node or options.since or options.until):
         parser.error("give at least one of --platform, --node, --since and --until")
 
-    context = open_desk()
+    context = open_store_context()
     origins = {flag: name for flag in ("platform", "node", "repository") if (name := getattr(options, flag))}
     with context.database.write() as session:
         for flag, name in origins.items():

@@ -4,12 +4,12 @@ import argparse
 import math
 from collections.abc import Sequence
 
-from bot.cli.common.wiring import jenkins_account
+from bot.cli.common.from_settings import jenkins_account
 from bot.settings import PREFIX, Settings, load_settings
 from pipelines.errors import InputError
 from pipelines.executors.base import ExecutorError
-from pipelines.executors.jenkins.client import Client
-from pipelines.executors.jenkins.definition import DEFAULT_AGENTS, config_xml, install
+from pipelines.executors.jenkins.client import JenkinsClient
+from pipelines.executors.jenkins.job_definition import DEFAULT_AGENTS, config_xml, install
 from pipelines.executors.jenkins.labels import label_problem
 
 # A reused build's artifacts are copied from Jenkins, so Jenkins must keep it longer than it can be reused.
@@ -62,9 +62,9 @@ def main(arguments: Sequence[str]) -> int:
     return 0
 
 
-def jenkins_client(settings: Settings) -> Client:
+def jenkins_client(settings: Settings) -> JenkinsClient:
     url, user, token = jenkins_account(settings, error_prefix="set")
     try:
-        return Client(url=url, user=user, token=token, job=settings.jenkins_job)
+        return JenkinsClient(url=url, user=user, token=token, job=settings.jenkins_job)
     except ValueError as error:
         raise InputError(str(error)) from None

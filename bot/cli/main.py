@@ -10,13 +10,13 @@ from importlib.metadata import version
 
 from bot.cli import COMMANDS, SUMMARIES
 from bot.commands.definitions import DEFINITIONS
-from bot.commands.mistakes import Mistake
+from bot.commands.errors import CommandError
 from bot.commands.model import HelpCommand
 from bot.commands.parsing import parse_arguments
 from bot.redaction import redacted
 from bot.replies import refusals
 from bot.replies.help import terminal_help
-from bot.replies.style import ReplyStyle
+from bot.replies.opening_lines import ReplyStyle
 from bot.settings import home_problem, load_settings
 from bot.store.errors import StoreUnavailable
 from pipelines.errors import InputError
@@ -63,7 +63,7 @@ def _dispatch(arguments: list[str]) -> int:
         return 0
     try:
         command, options = parse_arguments(arguments)
-    except Mistake as error:
+    except CommandError as error:
         if error.kind == "unknown_command":
             error.likely = nearest(error.word, [*DEFINITIONS, *SUMMARIES], cutoff=0.7) or error.likely
         raise InputError(refusals.mistake(ReplyStyle(terminal=True), error)) from None

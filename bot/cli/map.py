@@ -16,10 +16,11 @@ from bot.cli.common.output import (
     waiver_text,
 )
 from bot.cli.common.working_tree import open_catalog, working_tree
+from pipelines.catalog.formats.pattern_file import patterns_in
 from pipelines.catalog.formats.text import MAX_FILE_BYTES, decode
 from pipelines.catalog.mapping.fewest_stages import fewest_stages
-from pipelines.catalog.mapping.mapper import Hit, Mapper
-from pipelines.catalog.mapping.stage_lookup import nearest_stage, nearest_test, patterns_in, stages_named
+from pipelines.catalog.mapping.mapper import Mapper, SearchHit
+from pipelines.catalog.mapping.name_lookup import nearest_stage, nearest_test, stages_named
 from pipelines.catalog.model import Stage
 from pipelines.errors import InputError
 
@@ -64,7 +65,7 @@ def main(argv: Sequence[str]) -> int:
     on_sm = [stage for stage in stages if not args.sm or stage.platform.sm in args.sm]
     # A path copied from an editor or a traceback is absolute.
     patterns = [pattern.removeprefix(f"{files.root.absolute()}/") for pattern in _patterns(args)]
-    hits = list(mapper.hits(on_sm, patterns, model_patterns))
+    hits = list(mapper.search(on_sm, patterns, model_patterns))
 
     if args.stages:
         for name in sorted({stage.name for stage in stages} - {hit.stage.name for hit in hits}):
@@ -128,7 +129,9 @@ def _filter_flags(args: argparse.Namespace) -> str:
     return " ".join([*(f"--model {name}" for name in args.model), *(f"--sm {sm}" for sm in args.sm or ())])
 
 
-def _report_unmatched(mapper: Mapper, patterns: Sequence[str], hits: Sequence[Hit], *, filters: str) -> None:
+def _report_unmatched(
+    mapper: Mapper, patterns: Sequence[str], hits: Sequence[SearchHit], *, filters: str
+) -> None:
     matched = {hit.pattern for hit in hits}
     for number, pattern in enumerate(pattern for pattern in patterns if pattern not in matched):
         print_note(f"no stage runs a test that matches: {' '.join(filter(None, (pattern, filters)))}")
@@ -138,15 +141,15 @@ def _report_unmatched(mapper: Mapper, patterns: Sequence[str], hits: Sequence[Hi
 
 def _hint(mapper: Mapper, pattern: str, filters: str) -> str | None:
     catalog = mapper.catalog
-    if filters and (hit := next(mapper.hits(catalog.table.stages, [pattern]), None)):
+    if filters and (hit := next(mapper.search(catalog.table.stages, [pattern]), None)):
         return f"without {filters}, it runs in {stage_text(hit.stage)}"
     if entry := mapper.first_listed(pattern):
         return f"it is listed at {entry.source}, but no live stage gets that entry"
-    near = nearest_test(catalog, mapper.relative(pattern), mapper.sources.names())
+    near = nearest_test(catalog, mapper.relative(pattern), mapper.test_finder.names())
     return near and f"did you mean: {near}"
 
 
-def _report_uncertain_hits(hits: Sequence[Hit]) -> None:
+def _report_uncertain_hits(hits: Sequence[SearchHit]) -> None:
     sure = {(hit.stage.name, hit.pattern) for hit in hits if not hit.match.doubt}
     for hit in _by_stage([hit for hit in hits if (hit.stage.name, hit.pattern) not in sure]):
         print_note(
@@ -154,11 +157,11 @@ def _report_uncertain_hits(hits: Sequence[Hit]) -> None:
         )
 
 
-def _by_stage(hits: Sequence[Hit]) -> list[Hit]:
+def _by_stage(hits: Sequence[SearchHit]) -> list[SearchHit]:
     return sorted(hits, key=lambda hit: hit.stage.name)
 
 
-def _print_explanation(mapper: Mapper, hits: Sequence[Hit]) -> None:
+def _print_explanation(mapper: Mapper, hits: Sequence[SearchHit]) -> None:
     shown = None
     for hit in hits:
         if hit.stage is not shown:
@@ -178,7 +181,7 @@ def _print_explanation(mapper: Mapper, hits: Sequence[Hit]) -> None:
             print(f"    {'waived' if whole else 'partly waived'}: {waiver_text(waiver, date.today())}")
 
 
-def _hit_json(mapper: Mapper, hit: Hit) -> dict[str, object]:
+def _hit_json(mapper: Mapper, hit: SearchHit) -> dict[str, object]:
     return {
         **stage_json(hit.stage),
         "entry": hit.entry.text,
@@ -191,7 +194,7 @@ def _hit_json(mapper: Mapper, hit: Hit) -> dict[str, object]:
     }
 
 
-def _print_command(mapper: Mapper, hits: Sequence[Hit], *, as_json: bool) -> None:
+def _print_command(mapper: Mapper, hits: Sequence[SearchHit], *, as_json: bool) -> None:
     stages = fewest_stages(mapper, hits)
     sms = {stage.platform.sm for stage in stages}
     for hit in _by_stage(hits):

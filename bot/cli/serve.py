@@ -10,14 +10,14 @@ from functools import partial
 
 import uvicorn
 
-from bot.cli.common import github
-from bot.cli.common.wiring import make_executor, open_database
+from bot.cli.common import github_settings
+from bot.cli.common.from_settings import make_executor, open_database
 from bot.service import logs, metrics
 from bot.service.context import ServiceContext, StoreContext
 from bot.service.loops import Loops
 from bot.settings import load_settings
 from bot.web.app import create_app
-from bot.web.pages import mount_pages
+from bot.web.mount import mount_pages
 from bot.web.webhook import Webhook
 from pipelines.errors import InputError
 
@@ -35,10 +35,10 @@ def main(arguments: Sequence[str]) -> int:
 
     settings = load_settings()
     secret = forge = None
-    if github.is_wanted(settings):
-        secret = github.webhook_secret(settings)
-        github.require_repositories(settings)
-        forge = github.make_forge(settings)
+    if settings.uses_github:
+        secret = github_settings.webhook_secret(settings)
+        github_settings.require_repositories(settings)
+        forge = github_settings.make_forge(settings)
     executor = make_executor(settings, terminal=False)
     context = StoreContext(settings=settings, database=open_database(settings))
     listener = _listen(options.host, options.port)
@@ -61,7 +61,7 @@ def main(arguments: Sequence[str]) -> int:
         app = create_app(
             webhook=Webhook(secret, loops.accept) if secret and loops else None,
             healthy=loops.healthy if loops else lambda: True,
-            ready=context.database.answers,
+            ready=context.database.is_available,
             metrics=partial(metrics.exposition, context, leads=loops.leads if loops else lambda: False),
         )
         mount_pages(app, settings=settings, database=context.database, executor=executor)

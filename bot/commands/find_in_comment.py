@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from bot.commands.definitions import DEFINITIONS
-from bot.commands.mistakes import MAX_COMMENT, Mistake, MistakeKind
+from bot.commands.errors import MAX_COMMENT, CommandError, CommandErrorKind
 from bot.commands.quoted_email import start_of_quoted_email
 from bot.commands.split_words import Word, split_words
 
@@ -42,12 +42,12 @@ def find_command(comment: str) -> list[Word] | None:
     """Return the words after `/bot`, or None if the comment has no command.
 
     A command must begin a line of ordinary text. One inside code, a quote or an HTML comment is ignored.
-    If it may have ended up there by accident, raise `Mistake`, so that its author gets a reply.
+    If it may have ended up there by accident, raise `CommandError`, so that its author gets a reply.
     """
     if "/bot" not in comment.lower():
         return None
     if len(comment) > MAX_COMMENT:
-        raise Mistake("too_long")
+        raise CommandError("too_long")
     source = re.split(r"\r\n?|\n", _INVISIBLE.sub("", comment))
     lines = [_BLANKS.sub(" ", line) for line in source]
     commands = {index: found for index, line in enumerate(lines) if (found := _COMMAND.match(line))}
@@ -80,7 +80,7 @@ def find_command(comment: str) -> list[Word] | None:
     offsets = [0, *accumulate(len(line) + 1 for line in lines)]
     starts = [offsets[i] + found.end() for i, found in commands.items() if i in intended and i not in errors]
     if errors and not starts:
-        raise Mistake(errors[min(errors)])
+        raise CommandError(errors[min(errors)])
     return _only_command("\n".join(lines[:email_start]), starts)
 
 
@@ -92,7 +92,7 @@ def _only_command(text: str, starts: Sequence[int]) -> list[Word] | None:
         if start >= end:
             words, end = split_words(text, start)
             if found is not None and words != found:
-                raise Mistake("several_commands")
+                raise CommandError("several_commands")
             found = words
     return found
 
@@ -107,9 +107,9 @@ def _tagged_lines(text: str) -> list[int]:
     return [int(index) for index in _TAG.findall(text)]
 
 
-def _quoted_by_accident(tokens: Sequence[Token]) -> dict[int, MistakeKind]:
+def _quoted_by_accident(tokens: Sequence[Token]) -> dict[int, CommandErrorKind]:
     """Return, by line index, the commands that Markdown renders as code or a quote, perhaps by accident."""
-    errors: dict[int, MistakeKind] = {}
+    errors: dict[int, CommandErrorKind] = {}
     quote_depth = 0
     for token in tokens:
         if token.tag == "blockquote":

@@ -6,8 +6,8 @@ from dataclasses import fields
 from typing import Any
 
 from bot.commands.definitions import DEFINITIONS, MAX_COUNT, CommandDefinition, Flag
+from bot.commands.errors import CommandError
 from bot.commands.find_in_comment import find_command
-from bot.commands.mistakes import Mistake
 from bot.commands.model import (
     Command,
     HelpCommand,
@@ -31,13 +31,13 @@ Values = dict[str, Any]
 
 
 def parse_comment(comment: str) -> Command | None:
-    """Return a comment's command, or None if it has none. Raise `Mistake` if it is malformed."""
+    """Return a comment's command, or None if it has none. Raise `CommandError` if it is malformed."""
     words = find_command(comment)
     return None if words is None else _parse(words, terminal=False)[0]
 
 
 def parse_arguments(arguments: Sequence[str]) -> tuple[Command, TerminalOptions]:
-    """Parse a terminal's command line. Raise `Mistake` if it is malformed."""
+    """Parse a terminal's command line. Raise `CommandError` if it is malformed."""
     return _parse([Word(argument) for argument in arguments], terminal=True)
 
 
@@ -47,7 +47,7 @@ def _parse(words: Sequence[Word], *, terminal: bool) -> tuple[Command, TerminalO
         topic = words[1].text.lower() if len(words) > 1 else None
         return HelpCommand(topic if topic in DEFINITIONS else None), TerminalOptions()
     if name not in DEFINITIONS:
-        raise Mistake("unknown_command", words[0].text, _likely_command(name))
+        raise CommandError("unknown_command", words[0].text, _likely_command(name))
     if any(not word.quoted and word.text.lower() in _HELP_FLAGS for word in words):
         return HelpCommand(name), TerminalOptions()
 
@@ -60,7 +60,7 @@ def _parse(words: Sequence[Word], *, terminal: bool) -> tuple[Command, TerminalO
         values[flag.field] = _parse_value(flag, following, values.get(flag.field), definition)
     for flag in definition.flags:
         if flag.required and flag.field not in values:
-            raise Mistake("missing_flag", flag.name, f"{name} {flag.name} {flag.placeholder}")
+            raise CommandError("missing_flag", flag.name, f"{name} {flag.name} {flag.placeholder}")
     options = TerminalOptions(**_pop_fields(values, TerminalOptions))
     return _build(definition, values), options
 
@@ -91,48 +91,48 @@ def _find_flag(written: str, definition: CommandDefinition, *, terminal: bool) -
         return known[name]
     for other in DEFINITIONS.values():
         if name in _flags_by_name(other, terminal=terminal):
-            raise Mistake("foreign_flag", written, f"{other.name} {name}")
+            raise CommandError("foreign_flag", written, f"{other.name} {name}")
     joined = ["--" + part for part in name.split("--") if part]
     if len(joined) > 1 and all(part in known for part in joined):
-        raise Mistake("unknown_flag", written, " ".join(joined))
-    raise Mistake("unknown_flag", written, nearest(name, known))
+        raise CommandError("unknown_flag", written, " ".join(joined))
+    raise CommandError("unknown_flag", written, nearest(name, known))
 
 
 def _parse_value(flag: Flag, words: list[str], earlier: Any, definition: CommandDefinition) -> Any:
     if flag.kind == "none":
         if words and words[0].lower() in ("true", "false"):
-            raise Mistake("unwanted_value", words[0], flag.name)
+            raise CommandError("unwanted_value", words[0], flag.name)
         if words:
             raise _stray_word_error(words[0], definition)
         return True
     if flag.kind == "number":
         if words and not re.fullmatch(r"#?[0-9]{1,9}", " ".join(words)):
-            raise Mistake("not_a_number", " ".join(words), flag.name)
+            raise CommandError("not_a_number", " ".join(words), flag.name)
         return int(words[0].removeprefix("#")) if words else None
     if flag.kind == "count":
         if not re.fullmatch(r"[0-9]{1,9}", " ".join(words)) or not 1 <= int(words[0]) <= MAX_COUNT:
-            raise Mistake("not_a_count", " ".join(words), flag.name)
+            raise CommandError("not_a_count", " ".join(words), flag.name)
         return int(words[0])
     if flag.kind == "list":
         # People write `\*` to keep Markdown from reading a star as emphasis.
         items = [item.strip() for item in ",".join(words).replace("\\", "").split(",") if item.strip()]
         if not items:
-            raise Mistake("missing_value", flag.name, flag.placeholder)
+            raise CommandError("missing_value", flag.name, flag.placeholder)
         if flag.field == "backends":
             items = [item.lower() for item in items]
         return tuple(dict.fromkeys([*(earlier or ()), *items]))
     text = " ".join(words).strip()
     if not text:
-        raise Mistake("missing_value", flag.name, flag.placeholder)
+        raise CommandError("missing_value", flag.name, flag.placeholder)
     return (
         tuple(dict.fromkeys([*(earlier or ()), text.replace("\\*", "*")])) if flag.kind == "texts" else text
     )
 
 
-def _stray_word_error(word: str, definition: CommandDefinition) -> Mistake:
+def _stray_word_error(word: str, definition: CommandDefinition) -> CommandError:
     if word.lower() in DEFINITIONS:
-        return Mistake("stray_command", word, word.lower())
-    return Mistake(
+        return CommandError("stray_command", word, word.lower())
+    return CommandError(
         "stray_word", word, nearest("--" + word, _flags_by_name(definition, terminal=False), cutoff=0.7)
     )
 
@@ -169,11 +169,11 @@ def _build_run(definition: CommandDefinition, values: Values) -> RunCommand:
     for one, other in (("reuse_from", "disable_reuse"), ("add_multi_gpu", "disable_multi_gpu")):
         if one in values and other in values:
             names = {flag.field: flag.name for flag in definition.flags}
-            raise Mistake("conflict", names[one], names[other])
+            raise CommandError("conflict", names[one], names[other])
     if "debug" in values and (len(values.get("stage_list", ())) != 1 or "extra_stages" in values):
-        raise Mistake("debug_needs_stage", "--debug")
+        raise CommandError("debug_needs_stage", "--debug")
     if "repeat" in values and not {"tests", "models"} & values.keys():
-        raise Mistake("needs_flag", "--repeat", "--test")
+        raise CommandError("needs_flag", "--repeat", "--test")
     partial = tuple(flag.name for flag in definition.flags if flag.partial and flag.field in values)
     selection = Selection(**_pop_fields(values, Selection))
     return RunCommand(selection=selection, partial_flags=partial, **values)

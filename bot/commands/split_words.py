@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from bot.commands.definitions import DEFINITIONS
-from bot.commands.mistakes import MAX_WORDS, Mistake
+from bot.commands.errors import MAX_WORDS, CommandError
 
 _LONG_DASH = re.compile("^(?:[\u2012-\u2015\u2212]-?|-[\u2012-\u2015\u2212])(?=[A-Za-z])")
 _QUOTES = ('"\u201c\u201d\u201e\u00ab\u00bb', "'\u2018\u2019")
@@ -37,7 +37,7 @@ def split_words(text: str, position: int) -> tuple[list[Word], int]:
         if position == len(text) or text.startswith(("\n", "<!--"), position):
             return words, position
         if len(words) == MAX_WORDS:
-            raise Mistake("too_long")
+            raise CommandError("too_long")
         if marks := _quote_marks(text[position]):
             value, position = _quoted(text, position, marks)
             words.append(Word(value, quoted=True))
@@ -67,4 +67,4 @@ def _quoted(text: str, start: int, marks: str) -> tuple[str, int]:
             inner = max(inner - 1, 0)
         elif text[position - 1] in " (":
             inner += 1
-    raise Mistake("unclosed_quote", text[start:].partition("\n")[0])
+    raise CommandError("unclosed_quote", text[start:].partition("\n")[0])

@@ -11,7 +11,7 @@ from bot.forges.markers import CommentMarker
 StatusState = Literal["pending", "success", "failure"]
 # Why a command is not run. Anyone with write permission can edit another person's comment, so edited text is
 # not trusted. `maybe_edited` is for a review found by polling, where GitHub does not show edits.
-Objection = Literal["edited", "maybe_edited", "too_old"]
+RefusalReason = Literal["edited", "maybe_edited", "too_old"]
 
 
 class ForgeError(Exception):
@@ -62,7 +62,7 @@ class PullRequest:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Commented:
+class CommentEvent:
     """A comment on a pull request or on a line of it, or a review's body."""
 
     kind: Literal["commented"] = "commented"
@@ -78,13 +78,13 @@ class Commented:
     # The commit that a review was written about.
     reviewed: str | None = None
     # If set, a command in it gets a refusal and is not run.
-    objection: Objection | None = None
+    objection: RefusalReason | None = None
     # A terminal's command line, which is parsed instead of `body`.
     arguments: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class PullRequestChanged:
+class PullRequestEvent:
     """A pull request was opened, pushed to, retargeted, closed or reopened. `head` is as of that moment."""
 
     kind: Literal["pull_request_changed"] = "pull_request_changed"
@@ -95,17 +95,17 @@ class PullRequestChanged:
 
 
 @dataclass(frozen=True, kw_only=True)
-class BranchPushed:
+class PushEvent:
     kind: Literal["branch_pushed"] = "branch_pushed"
     repository: str
     branch: str
 
 
-Event = Commented | PullRequestChanged | BranchPushed
+Event = CommentEvent | PullRequestEvent | PushEvent
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fetched:
+class FetchedRepository:
     """A local git repository that holds the fetched commits."""
 
     path: Path
@@ -116,7 +116,7 @@ class Fetched:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Thread:
+class CommentTarget:
     """Where a comment goes: a pull request, or else a commit."""
 
     repository: str
@@ -125,7 +125,7 @@ class Thread:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Status:
+class CommitStatus:
     context: str
     state: StatusState
     description: str
@@ -133,18 +133,17 @@ class Status:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ShownStatus:
+class CurrentStatus:
     """A commit's status as read back from the forge."""
 
     state: str
     description: str
-    # The bot's own account set it.
-    ours: bool
+    set_by_bot: bool
     created_at: datetime | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reply:
+class BotComment:
     """One of the bot's own comments, as read back from the forge."""
 
     comment_id: str
@@ -162,10 +161,10 @@ class Forge(Protocol):
 
     def can_write(self, repository: str, login: str) -> bool: ...
 
-    def fetch(self, repository: str, *, branch: str, number: str | None = None) -> Fetched:
+    def fetch(self, repository: str, *, branch: str, number: str | None = None) -> FetchedRepository:
         """Fetch a branch and, with `number`, a pull request's head. Commits fetched earlier are kept."""
 
-    def comments_since(self, repository: str, since: datetime) -> Sequence[Commented]:
+    def comments_since(self, repository: str, since: datetime) -> Sequence[CommentEvent]:
         """List pull request comments made or edited since then, oldest first, without the bot's own."""
 
     def pull_requests_since(self, repository: str, since: datetime) -> Sequence[PullRequest]:
@@ -177,15 +176,15 @@ class Forge(Protocol):
     def forget_commits(self, repository: str, *, keep: Collection[str]) -> None:
         """Prune the fetched commits that are neither recent nor reachable from `keep`."""
 
-    def post_comment(self, target: Thread, body: str) -> str:
+    def post_comment(self, target: CommentTarget, body: str) -> str:
         """Post a comment and return its id."""
 
-    def edit_comment(self, target: Thread, comment_id: str, body: str) -> None: ...
+    def edit_comment(self, target: CommentTarget, comment_id: str, body: str) -> None: ...
 
-    def find_comment(self, target: Thread, marker: str) -> str | None:
+    def find_comment(self, target: CommentTarget, marker: str) -> str | None:
         """Return the id of the bot's own comment that ends with `marker`."""
 
-    def set_status(self, repository: str, commit: str, status: Status) -> None: ...
+    def set_status(self, repository: str, commit: str, status: CommitStatus) -> None: ...
 
 
 @runtime_checkable
@@ -195,21 +194,21 @@ class HostedForge(Forge, Protocol):
     def current_name(self, repository: str) -> str:
         """Return the repository's current name, which changes with a rename or a transfer."""
 
-    def reviews_since(self, repository: str, number: str, since: datetime) -> Sequence[Commented]:
+    def reviews_since(self, repository: str, number: str, since: datetime) -> Sequence[CommentEvent]:
         """List a pull request's reviews and line comments that were submitted or edited since then."""
 
-    def replies(self, target: Thread, *, since: datetime | None = None) -> Sequence[Reply]:
+    def replies(self, target: CommentTarget, *, since: datetime | None = None) -> Sequence[BotComment]:
         """List the bot's own comments, oldest first. `since` may leave out those not touched since then."""
 
-    def delete_comment(self, target: Thread, comment_id: str) -> None: ...
+    def delete_comment(self, target: CommentTarget, comment_id: str) -> None: ...
 
-    def status(self, repository: str, commit: str, context: str) -> ShownStatus | None: ...
+    def status(self, repository: str, commit: str, context: str) -> CurrentStatus | None: ...
 
-    def same_status(self, shown: ShownStatus, status: Status) -> bool:
+    def same_status(self, shown: CurrentStatus, status: CommitStatus) -> bool:
         """Return whether `shown` equals `status`, allowing for the forge's limits on text."""
 
-    def same_body(self, reply: Reply, body: str) -> bool:
+    def same_body(self, reply: BotComment, body: str) -> bool:
         """Return whether `reply` has this body, allowing for the forge's limits on text."""
 
-    def distrust_mirror(self, repository: str) -> None:
+    def verify_mirror_on_next_fetch(self, repository: str) -> None:
         """Make the next fetch check every object of the local copy, and rebuild it if it is damaged."""

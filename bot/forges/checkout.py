@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from bot.forges.base import Commented, Fetched, PullRequest, Status, Thread
+from bot.forges.base import CommentEvent, CommentTarget, CommitStatus, FetchedRepository, PullRequest
 from pipelines.catalog.load import STAGE_TABLE
 from pipelines.errors import InputError
 from pipelines.git import Git, GitError
@@ -59,10 +59,10 @@ class CheckoutForge:
     def can_write(self, repository: str, login: str) -> bool:
         return True
 
-    def fetch(self, repository: str, *, branch: str, number: str | None = None) -> Fetched:
-        return Fetched(path=self.root, clone_url=str(self.root), branch_tip=self.base_tip)
+    def fetch(self, repository: str, *, branch: str, number: str | None = None) -> FetchedRepository:
+        return FetchedRepository(path=self.root, clone_url=str(self.root), branch_tip=self.base_tip)
 
-    def comments_since(self, repository: str, since: datetime) -> Sequence[Commented]:
+    def comments_since(self, repository: str, since: datetime) -> Sequence[CommentEvent]:
         return ()
 
     def pull_requests_since(self, repository: str, since: datetime) -> Sequence[PullRequest]:
@@ -74,16 +74,16 @@ class CheckoutForge:
     def forget_commits(self, repository: str, *, keep: Collection[str]) -> None:
         pass
 
-    def post_comment(self, target: Thread, body: str) -> str:
+    def post_comment(self, target: CommentTarget, body: str) -> str:
         return "terminal"
 
-    def edit_comment(self, target: Thread, comment_id: str, body: str) -> None:
+    def edit_comment(self, target: CommentTarget, comment_id: str, body: str) -> None:
         pass
 
-    def find_comment(self, target: Thread, marker: str) -> str | None:
+    def find_comment(self, target: CommentTarget, marker: str) -> str | None:
         return None
 
-    def set_status(self, repository: str, commit: str, status: Status) -> None:
+    def set_status(self, repository: str, commit: str, status: CommitStatus) -> None:
         pass
 
 

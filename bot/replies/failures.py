@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from bot.replies.markup import block, code, count, one_line, paragraphs, table
-from bot.replies.style import ReplyStyle
+from bot.replies.opening_lines import ReplyStyle
 from bot.replies.waiver_offer import waiver_offer
 from bot.views import PipelineView, ShardView
-from pipelines.triage.groups import Group, group_failures
+from pipelines.triage.groups import SimilarFailures, group_failures
 from pipelines.worker.protocol.matching import containers, function_of, path_of
-from pipelines.worker.protocol.model import PASSES_TO_EXCUSE, Cause, Scope, TestReport
+from pipelines.worker.protocol.spec_and_report import PASSES_TO_EXCUSE, Cause, Scope, TestReport
 
 Problem = tuple[ShardView, TestReport]
 
@@ -52,7 +52,7 @@ def failure_report(
     return paragraphs(*parts, _further_failures(rest), _outcomes_by_gpu(view)) if groups else None
 
 
-def _group(style: ReplyStyle, view: PipelineView, group: Group[ShardView]) -> str:
+def _group(style: ReplyStyle, view: PipelineView, group: SimilarFailures[ShardView]) -> str:
     shard, first = group.failures[0]
     lines = [*_names(group.failures[:_MAX_TESTS])]
     if len(group.failures) > _MAX_TESTS:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from bot.commands.definitions import DEFINITIONS, CommandDefinition, Flag
 from bot.replies.markup import bullets, code, paragraphs, table
-from bot.replies.style import ReplyStyle
+from bot.replies.opening_lines import ReplyStyle
 
 _PARTIAL = "Flags marked (partial) make a partial run, which never sets the gate."
 _MAP = "To find the stage that runs a test, use `stagebot map --tests PATTERN` in a checkout."

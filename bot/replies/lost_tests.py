@@ -1,7 +1,7 @@
 """What a reply says about tests that run on the merge base and not on the pull request."""
 
 from bot.replies.markup import block, code, count, named, one_line, paragraphs
-from bot.replies.style import ReplyStyle
+from bot.replies.opening_lines import ReplyStyle
 from bot.views import PipelineView
 
 _MAX_LOST = 100

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from bot.pipeline_notes import StageEntry
 from bot.replies.failures import failure_report
 from bot.replies.markup import bullets, code, count, named, paragraphs, short
+from bot.replies.opening_lines import ReplyStyle
 from bot.replies.remarks import remarks
 from bot.replies.stage_table import entry_count
-from bot.replies.style import ReplyStyle
 from bot.views import PipelineView
 
 _MAX_REASON = 5_000

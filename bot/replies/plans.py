@@ -3,12 +3,9 @@
 from collections import Counter
 
 from bot.replies.markup import code, duration, paragraphs, short
-from bot.replies.override_comments import debt_report as debt_report
-from bot.replies.override_comments import reused as reused
-from bot.replies.override_comments import skipped as skipped
+from bot.replies.opening_lines import ReplyStyle
 from bot.replies.remarks import partial_run, remarks
 from bot.replies.stage_table import details_of, entry_count, shard_table, why_runs
-from bot.replies.style import ReplyStyle
 from bot.views import PipelineView, ShardView
 
 _MAX_REASONS = 3

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Sequence
 
 from bot.commands.definitions import MAX_COUNT
-from bot.commands.mistakes import MAX_COMMENT, MAX_WORDS, Mistake
-from bot.forges.base import Objection
+from bot.commands.errors import MAX_COMMENT, MAX_WORDS, CommandError
+from bot.forges.base import RefusalReason
 from bot.replies.markup import block, code, named, one_line, paragraphs, short
-from bot.replies.style import ReplyStyle
+from bot.replies.opening_lines import ReplyStyle
 from pipelines.catalog.load import STAGE_TABLE
 from pipelines.planning.selection import UnknownName
 
@@ -17,7 +17,7 @@ def refused(reason: str) -> str:
     return paragraphs(reason, "Nothing was started or stopped.")
 
 
-def mistake(style: ReplyStyle, wrong: Mistake) -> str:
+def mistake(style: ReplyStyle, wrong: CommandError) -> str:
     word, likely = code(wrong.word, limit=80), wrong.likely or ""
     see_help = f"{style.command('help')} lists the commands and their flags."
     meant_flag = f"Did you mean {code(likely)}?" if likely else see_help
@@ -115,7 +115,7 @@ def head_moved(style: ReplyStyle, command: str, *, known: str | None, head: str,
 
 def unknown_commit(commit: str, head: str) -> str:
     given = code(commit, limit=80)
-    return f"{given} names no one commit of this pull request, whose head is {short(head)}."
+    return f"{given} matches no single commit of this pull request, whose head is {short(head)}."
 
 
 def needs_full_sha(commit: str) -> str:
@@ -172,7 +172,7 @@ def dirty_submodules(paths: Sequence[str]) -> str:
     )
 
 
-def objection(kind: Objection, url: str | None) -> str:
+def objection(kind: RefusalReason, url: str | None) -> str:
     why = {
         "edited": "its text was edited, and anyone with write permission can edit another person's text",
         "maybe_edited": "its review's webhook did not arrive, so the bot cannot tell who wrote the text",

@@ -1,8 +1,8 @@
 """The remarks under a stage table (waivers, flakes, pauses, audits), and the notice of a partial run."""
 
-from bot.pipeline_notes import Miss, PauseNote
+from bot.pipeline_notes import AuditMiss, PauseNote
 from bot.replies.markup import bullets, code, count, named, short
-from bot.replies.style import ReplyStyle
+from bot.replies.opening_lines import ReplyStyle
 from bot.replies.touched_tests import touched_test_lines
 from bot.views import PipelineView
 from pipelines.catalog.load import STAGE_TABLE
@@ -75,7 +75,7 @@ def _pause(pause: PauseNote) -> str:
     )
 
 
-def _miss(miss: Miss) -> str:
+def _miss(miss: AuditMiss) -> str:
     return (
         f"**The input rules missed a failure.** {code(miss.entry.entry)} was reusable from "
         f"{short(miss.since)}, and failed in {code(miss.entry.stage)}; that result is void. "

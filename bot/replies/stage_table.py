@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from bot.replies.markup import code, count, duration, paragraphs, table
 from bot.views import EntryView, ShardView, distinct_tests
-from pipelines.planning.plan import Action, Why
+from pipelines.planning.model import Action, RunReason
 from pipelines.planning.verdict import ShardState
 
 _MAX_ROWS = 60
 
 
-def why_runs(why: Why) -> str:
+def why_runs(why: RunReason) -> str:
     return {
         "new": "no earlier result",
         "failed": f"failed in pipeline {why.detail}",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bot.pipeline_notes import LeftOut
+from bot.pipeline_notes import LeftOutTests
 from bot.replies.markup import code, count, named
 from bot.views import PipelineView
 from pipelines.worker.protocol.matching import containers
@@ -52,7 +52,7 @@ def _ran(view: PipelineView) -> set[str]:
     }
 
 
-def _why(group: LeftOut) -> str:
+def _why(group: LeftOutTests) -> str:
     stage = code(group.stage)
     return {
         "post_merge": f"run only after the merge, in {stage}",
@@ -62,7 +62,7 @@ def _why(group: LeftOut) -> str:
     }[group.reason]
 
 
-def _how_to_run(group: LeftOut) -> str:
+def _how_to_run(group: LeftOutTests) -> str:
     flag = code(f'--extra-stage "{group.stage}"')
     return {
         "post_merge": f" Run them now with {flag} or `--post-merge`.",

@@ -4,20 +4,20 @@ from collections.abc import Iterable, Sequence
 
 from bot.replies.markup import block, code, one_line, paragraphs
 from bot.views import PipelineView, ShardView
-from pipelines.catalog.formats.text import CatalogError
+from pipelines.catalog.findings import CatalogError
 from pipelines.catalog.formats.waiver_file import parse_waiver
 from pipelines.catalog.model import Source, Waiver
 from pipelines.catalog.stage_names import gpu_word
 from pipelines.catalog.waivers.editing import waiver_line
-from pipelines.triage.groups import Group
+from pipelines.triage.groups import SimilarFailures
 from pipelines.worker.protocol.matching import escape_id, in_model
-from pipelines.worker.protocol.model import Cause, TestReport
+from pipelines.worker.protocol.spec_and_report import Cause, TestReport
 
 _MAX_WAIVERS = 4
 _MAX_LINE = 600
 
 
-def waiver_offer(view: PipelineView, group: Group[ShardView]) -> str | None:
+def waiver_offer(view: PipelineView, group: SimilarFailures[ShardView]) -> str | None:
     if len({test.id for _, test in group.failures}) > _MAX_WAIVERS:
         return None
     tests = [(s, test) for s, test in group.failures if s.names_test(test) and not s.is_error(test)]

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 from bot.forges.base import Forge
-from bot.replies.style import ReplyStyle
+from bot.replies.opening_lines import ReplyStyle
 from bot.settings import Settings
 from bot.store.changes import ChangeFilter, in_repositories, only_change
 from bot.store.database import Database

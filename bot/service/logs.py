@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from bot.home import home_problem
 from bot.redaction import redactor_for
+from bot.settings import home_problem
 from bot.store.errors import StoreUnavailable
 
 _SERVICE_LAYOUT = "%(asctime)s %(levelname)s [%(subject)s] %(name)s: %(message)s"

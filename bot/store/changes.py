@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import ColumnElement, bindparam, select, true
 from sqlalchemy.orm import Session
 
-from bot.store.jobs import live_jobs as live_jobs
 from bot.store.models import (
     Change,
     ChangeKind,

@@ -74,7 +74,7 @@ class Database:
         other._fence, other._group_lock = fence, threading.Lock()
         return other
 
-    def answers(self) -> bool:
+    def is_available(self) -> bool:
         try:
             with self.read() as session:
                 session.execute(text("SELECT version_num FROM alembic_version"))

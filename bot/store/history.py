@@ -22,9 +22,9 @@ from bot.store.models import (
 )
 from bot.store.open_failures import OpenFailures
 from pipelines.catalog.model import Stage
-from pipelines.planning.plan import Evidence, LastRun, Layout, OpenFailure, RunningJob
+from pipelines.planning.model import Evidence, LastRun, Layout, OpenFailure, RunningJob
 from pipelines.planning.verdict import REUSABLE
-from pipelines.worker.protocol.model import EntrySpec, KnownFlake, TestReport
+from pipelines.worker.protocol.spec_and_report import EntrySpec, KnownFlake, TestReport
 
 # Well under every database's limit on a statement's parameters.
 _BATCH = 5_000

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import bindparam, func, insert, select, union, update
 from sqlalchemy.orm import Session, defer
 
-from bot.forges.base import Commented, Event, PullRequestChanged
+from bot.forges.base import CommentEvent, Event, PullRequestEvent
 from bot.store.changes import ChangeFilter
 from bot.store.database import insert_into
 from bot.store.models import AdminCommand, Change, InboxEvent, Message, SeenHead
@@ -30,7 +30,7 @@ _CHANGES_WITH_WORK = union(
 )
 
 
-def comment_key(comment: Commented) -> str:
+def comment_key(comment: CommentEvent) -> str:
     """Return the key of a comment as first written. An edit's key is this, a colon and a digest."""
     return f"comment:{comment.repository}:{comment.comment_id}"
 
@@ -42,7 +42,7 @@ def add_event(
     connection = session.connection()
     row = {"key": key, "change_id": change.id, "event": event, "received_at": now, "due_at": now}
     event_id: int | None = connection.scalar(_INSERT_EVENT[connection.dialect.name], row)
-    if event_id is not None and isinstance(event, PullRequestChanged):
+    if event_id is not None and isinstance(event, PullRequestEvent):
         add_seen_head(session, change, event.head, at=event.updated_at)
     return event_id
 
@@ -90,11 +90,13 @@ def postpone_event(session: Session, event_id: int, *, until: datetime, attempts
     session.execute(event.values(due_at=until, attempts=attempts, error=error))
 
 
-def other_versions(session: Session, comment: Commented, change: Change, event_id: int) -> list[Commented]:
+def other_versions(
+    session: Session, comment: CommentEvent, change: Change, event_id: int
+) -> list[CommentEvent]:
     """Return a comment's original text, and the edits that were stored before the event `event_id`."""
     key = comment_key(comment)
     earlier_edit = InboxEvent.key.startswith(f"{key}:", autoescape=True) & (InboxEvent.id < event_id)
     query = select(InboxEvent.event).where(
         InboxEvent.change_id == change.id, InboxEvent.id != event_id, (InboxEvent.key == key) | earlier_edit
     )
-    return [event for event in session.scalars(query) if isinstance(event, Commented)]
+    return [event for event in session.scalars(query) if isinstance(event, CommentEvent)]

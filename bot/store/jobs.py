@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from bot.store.models import Change, Job, Pipeline, Shard
 from bot.store.models.pipelines import LIVE_STATES, Purpose
-from pipelines.worker.protocol.model import JobSpec
+from pipelines.worker.protocol.spec_and_report import JobSpec
 
 
 def add_job(

@@ -13,10 +13,10 @@ from sqlalchemy.orm import Session
 from bot.store.models import Change, Job, Result, ShardEntry
 from pipelines.catalog.model import Stage
 from pipelines.planning.fingerprints import Fingerprint
-from pipelines.planning.plan import OpenFailure
+from pipelines.planning.model import OpenFailure
 from pipelines.worker.protocol.entry_options import targets_of
 from pipelines.worker.protocol.matching import containers, holds, path_of
-from pipelines.worker.protocol.model import EntryOutcome, EntrySpec, TestReport
+from pipelines.worker.protocol.spec_and_report import EntryOutcome, EntrySpec, TestReport
 
 # These limits keep a job's spec small enough for Jenkins.
 _MAX_TESTS = 1_000
@@ -90,12 +90,12 @@ class OpenFailures:
         rows = sorted(row for text in entries for row in results.get(text, ()))
         if not _any_failed(rows):
             return []
-        setting = Fingerprint.parse(fingerprint).setting
+        setting = Fingerprint.parse(fingerprint).config
         return [
             row
             for row in rows
             # Another stage with the same setting may have run the entry for this one.
-            if row.shard in stage.shard_names or Fingerprint.parse(row.fingerprint).setting == setting
+            if row.shard in stage.shard_names or Fingerprint.parse(row.fingerprint).config == setting
             if not self._entries_of(row.job)[row.entry].is_narrowed
         ]
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from bot.forges.base import Reply
+from bot.forges.base import BotComment
 from bot.store.models import Change, Cursor, ForgeWrite, Message
 
 
@@ -36,7 +36,7 @@ def next_messages_to_check(
     return messages
 
 
-def forgotten_replies(session: Session, change: Change, replies: Sequence[Reply]) -> list[Reply]:
+def forgotten_replies(session: Session, change: Change, replies: Sequence[BotComment]) -> list[BotComment]:
     """Return the bot's comments that this database has no record of, as after a restore from a backup."""
     markers = {reply.marker.text for reply in replies}
     query = select(Message.marker).where(Message.change_id == change.id, Message.marker.in_(markers))

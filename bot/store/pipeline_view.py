@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 from bot.store.models import Job, Pipeline, Result, Shard, ShardEntry
 from bot.views import EntryView, PipelineView, ShardView
 from pipelines.triage.causes import with_blame
-from pipelines.worker.protocol.model import TestReport
+from pipelines.worker.protocol.spec_and_report import TestReport
 
 
 def entry_views(session: Session, *conditions: ColumnElement[bool], with_tests: bool) -> list[EntryView]:
@@ -119,7 +119,7 @@ def pipeline_view(session: Session, pipeline: Pipeline, *, with_entries: bool = 
     )
 
 
-def has_moved(session: Session, pipeline: Pipeline, view: PipelineView) -> bool:
+def has_changed_state(session: Session, pipeline: Pipeline, view: PipelineView) -> bool:
     """Say whether the pipeline or a shard has changed state since `view`, without loading a new view."""
     states = session.scalars(select(Shard.state).filter_by(pipeline_id=pipeline.id).order_by(Shard.id)).all()
     return (pipeline.state, states) != (view.state, [shard.state for shard in view.shards])

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import Session
 
-from bot.forges.base import Commented
+from bot.forges.base import CommentEvent
 from bot.store.models import Change, InboxEvent, Pipeline, Shard
 
 _RECENT_PIPELINES = 30
@@ -75,12 +75,12 @@ def last_commit_tested(session: Session, change: Change, stages: Collection[str]
     return session.get_one(Pipeline, min(latest.values())).commit if latest else None
 
 
-def last_obeyed_comment(session: Session, change: Change) -> Commented | None:
+def last_obeyed_comment(session: Session, change: Change) -> CommentEvent | None:
     """Return the newest comment that started a pipeline."""
     events = select(InboxEvent.event).join(Pipeline, Pipeline.event_id == InboxEvent.id)
     newest_first = events.where(Pipeline.change_id == change.id).order_by(Pipeline.id.desc())
     found = session.scalars(newest_first.limit(_RECENT_PIPELINES)).all()
-    return next((event for event in found if isinstance(event, Commented)), None)
+    return next((event for event in found if isinstance(event, CommentEvent)), None)
 
 
 def has_requested_a_pipeline(session: Session, repository: str, user: str) -> bool:

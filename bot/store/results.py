@@ -9,11 +9,9 @@ from sqlalchemy.orm import Session
 from bot.store.changes import ensure_change
 from bot.store.database import upsert
 from bot.store.models import Change, Duration, Flake, Job, LatestResult, Pipeline, Result, TestRun
-from bot.store.pipeline_view import has_moved as has_moved
-from bot.store.pipeline_view import pipeline_view as pipeline_view
 from bot.views import PipelineView
-from pipelines.worker.protocol.model import EntryReport
-from pipelines.worker.protocol.signatures import signature
+from pipelines.worker.protocol.error_signatures import signature
+from pipelines.worker.protocol.spec_and_report import EntryReport
 
 
 def record_results(session: Session, job: Job, reports: Sequence[EntryReport], *, now: datetime) -> None:

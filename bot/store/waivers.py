@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 from bot.store.models import Change, Job, ProbeStreak, WaiverGrid, WaiverRecord
 from bot.store.models.waivers import GridCell, WaiverFacts
 from pipelines.catalog.model import Waiver
-from pipelines.triage.probes import Found, ProbeOutcome
+from pipelines.triage.probe_outcomes import ProbeOutcome, ProbeResult
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +82,12 @@ def store_waivers(session: Session, grid: WaiverGrid, waivers: Mapping[str, Waiv
 
 
 def store_outcomes(
-    session: Session, job: Job, found: Mapping[int, Mapping[str | None, Found]], *, stage: str, now: datetime
+    session: Session,
+    job: Job,
+    found: Mapping[int, Mapping[str | None, ProbeResult]],
+    *,
+    stage: str,
+    now: datetime,
 ) -> None:
     """Extend or end the stage's streaks. `found` has a probe's outcomes by waiver id and model."""
     query = select(ProbeStreak).filter_by(stage=stage, current=True).join(WaiverRecord)

@@ -11,7 +11,7 @@ from pipelines.catalog.waivers.entry_overlap import WaiverIndex, wholly_in_model
 from pipelines.catalog.waivers.scopes import in_scope
 from pipelines.errors import InputError
 from pipelines.worker.protocol.matching import covers
-from pipelines.worker.protocol.model import EntrySpec, WaiverRule
+from pipelines.worker.protocol.spec_and_report import EntrySpec, WaiverRule
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal
 
-from pipelines.worker.protocol.model import Marker
+from pipelines.worker.protocol.spec_and_report import Marker
 
 StageKind = Literal["build", "sanity", "test"]
 

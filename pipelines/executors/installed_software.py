@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from pipelines.worker.workspace.interpreters import InterpreterError, ask
+from pipelines.worker.workspace.interpreters import InterpreterError, query_interpreter
 
 _SCRIPT = """
 import json, site, sys
@@ -26,7 +26,7 @@ class SoftwareInventory:
         version, folders, key = self._cache.get(python, ("", [], None))
         installed = _installed(folders)
         if key != _cache_key(python, variables, installed):
-            version, search_path = ask(python, _SCRIPT, variables=variables)
+            version, search_path = query_interpreter(python, _SCRIPT, variables=variables)
             folders = [folder for folder in dict.fromkeys(search_path) if folder.startswith("/")]
             installed = _installed(folders)
             self._cache[python] = version, folders, _cache_key(python, variables, installed)

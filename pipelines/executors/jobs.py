@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pipelines.executors.base import ExecutorError
 from pipelines.executors.job_environment import holds_secret
-from pipelines.worker.protocol.model import JobSpec
+from pipelines.worker.protocol.spec_and_report import JobSpec
 
 JOB_ID = re.compile(r"[^./\0][^/\0]{0,199}")
 

@@ -9,7 +9,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from pipelines.catalog.model import Stage
-from pipelines.worker.protocol.model import EntrySpec
+from pipelines.worker.protocol.spec_and_report import EntrySpec
 
 # Increase this when a fingerprint must cover more, or an outcome changes meaning. It voids all results.
 SCHEME = 2
@@ -21,7 +21,7 @@ class Fingerprint(NamedTuple):
     files: str
     waivers: str
     # The stage's digest, with the entry's text, timeout and other options.
-    setting: str
+    config: str
 
     def __str__(self) -> str:
         return ".".join(self)
@@ -49,7 +49,7 @@ def fingerprint(entry: EntrySpec, *, files: str, stage: str) -> Fingerprint:
     return Fingerprint(
         files=files[:32],
         waivers=_digest(waivers) if waivers else "",
-        setting=_digest([stage, entry.text, entry.timeout_seconds, entry.isolated, entry.repeat, only]),
+        config=_digest([stage, entry.text, entry.timeout_seconds, entry.isolated, entry.repeat, only]),
     )
 
 

@@ -12,7 +12,7 @@ from pipelines.catalog.model import Entry, InputRule, Stage, StageTable
 from pipelines.catalog.path_patterns import matching_paths
 from pipelines.planning.trees import SYMLINK_MODE, Tree, paths_under
 from pipelines.worker.protocol.matching import path_of
-from pipelines.worker.protocol.paths import entry_paths, repository_path
+from pipelines.worker.protocol.tests_root import entry_paths, repository_path
 
 # A set of input rules, as indexes into the table's `inputs`.
 Rules = frozenset[int]
@@ -119,7 +119,7 @@ class Inputs:
         """Group other paths by the same rules, such as the paths that changed since some commit."""
         return FileGroups(paths, self._rules, self._ignored_rules)
 
-    def reach(self, stage: Stage, entry: Entry) -> EntryInputs:
+    def of_entry(self, stage: Stage, entry: Entry) -> EntryInputs:
         """Return an entry's inputs. A command or a sanity test depends on every rule with an `affects`."""
         if stage.run is not None:
             return EntryInputs(self._rules_with_affects, ())

@@ -5,7 +5,7 @@ The failed entry runs again, in one job with the entries that ran before it.
 
 from collections.abc import Mapping, Sequence
 
-from pipelines.planning.plan import OpenFailure, PlannedEntry, Why
+from pipelines.planning.model import OpenFailure, PlannedEntry, RunReason
 
 
 def reopen(entries: Sequence[PlannedEntry], failures: Mapping[str, OpenFailure]) -> list[list[str]]:
@@ -19,11 +19,11 @@ def reopen(entries: Sequence[PlannedEntry], failures: Mapping[str, OpenFailure])
         # A running job was planned by these same rules, so it already has the predecessors.
         if entry.adopted or _is_resolved(entry, failure, [*before, *after]):
             continue
-        _make_run(entry, Why("failed", str(failure.pipeline)))
+        _make_run(entry, RunReason("failed", str(failure.pipeline)))
         entry.earlier_failures = failure.tests
         entry.imports = tuple(other.spec for other in after if not other.spec.isolated)
         for other in before:
-            _make_run(other, Why("predecessor", text))
+            _make_run(other, RunReason("predecessor", text))
         for member in (*before, entry) if before or after else ():
             member.grouped = True
         if before:
@@ -53,7 +53,7 @@ def _is_resolved(entry: PlannedEntry, failure: OpenFailure, others: Sequence[Pla
     return all(other.evidence and other.evidence.job == entry.evidence.job for other in others)
 
 
-def _make_run(entry: PlannedEntry, reason: Why) -> None:
+def _make_run(entry: PlannedEntry, reason: RunReason) -> None:
     if entry.action == "reused":
         entry.action, entry.why, entry.evidence = "run", reason, None
     entry.adopted = None

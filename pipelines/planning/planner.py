@@ -9,12 +9,20 @@ from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.model import Entry, Stage
 from pipelines.planning.fingerprints import Fingerprint, fingerprint, stage_digest
 from pipelines.planning.inputs import EntryInputs, Inputs
+from pipelines.planning.model import (
+    BaseEntry,
+    History,
+    OpenFailure,
+    Plan,
+    PlannedEntry,
+    PlannedShard,
+    RunReason,
+)
 from pipelines.planning.open_failures import reopen, share_shards
-from pipelines.planning.plan import BaseEntry, History, OpenFailure, Plan, PlannedEntry, PlannedShard, Why
 from pipelines.planning.reuse import Audit, ReuseDecider
-from pipelines.planning.selection import Choice, builds_for
+from pipelines.planning.selection import SelectedStage, builds_for
 from pipelines.planning.shards import balance
-from pipelines.worker.protocol.model import TestFilter
+from pipelines.worker.protocol.spec_and_report import TestFilter
 
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", ".pxd", ".rs", ".proto")
 
@@ -23,7 +31,7 @@ _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", "
 class StageRequest:
     """A selected stage, with the options for planning it."""
 
-    choice: Choice
+    selected: SelectedStage
     # If set, plan only these entries. A filter reduces an entry to some of its tests.
     only: Sequence[tuple[Entry, TestFilter | None]] | None = None
     # The executor's digest of the software that the stage would run on.
@@ -32,7 +40,7 @@ class StageRequest:
     obstacle: str | None = None
     error: str | None = None
     # Run every entry, even if it has a reusable result or a running job.
-    afresh: bool = False
+    force_run: bool = False
     repeat: int = 1
     # Reuse even an entry whose tests all skipped.
     reuse_skipped: bool = False
@@ -54,7 +62,7 @@ def plan(
     requests: Sequence[StageRequest], *, catalog: Catalog, inputs: Inputs, history: History, audit: Audit
 ) -> Plan:
     """Plan one commit. Every requested entry lands on exactly one shard, and no shard is empty."""
-    producers = [request.choice.stage for request in requests if _gives_artifacts(request)]
+    producers = [request.selected.stage for request in requests if _gives_artifacts(request)]
     drafts = [_draft_with_failures(request, producers, catalog, inputs, history) for request in requests]
     reuse = ReuseDecider(
         history, inputs, {entry.fingerprint for d in drafts for entry, _ in d.entries}, audit
@@ -65,16 +73,16 @@ def plan(
     shards: list[PlannedShard] = []
     scheduled: set[str] = set()
     for draft in drafts:
-        request, stage = draft.request, draft.request.choice.stage
+        request, stage = draft.request, draft.request.selected.stage
         _decide_reuse(draft, reuse, durations)
         entries = [entry for entry, _ in draft.entries]
         groups = reopen(entries, draft.failures)
-        if request.only is not None and len(request.choice.shards) == 1:
+        if request.only is not None and len(request.selected.shards) == 1:
             # Tests selected for a single shard run in one job, so that they can affect each other.
-            shard_of = dict.fromkeys((entry.spec.text for entry in entries), min(request.choice.shards))
+            shard_of = dict.fromkeys((entry.spec.text for entry in entries), min(request.selected.shards))
         else:
             earlier = layout.get(stage.name, {})
-            shard_of = _assign_shards(entries, request.choice, earlier)
+            shard_of = _assign_shards(entries, request.selected, earlier)
             share_shards(shard_of, groups)
             if stage.shards > 1:
                 layout[stage.name] = shard_of if request.only is None else {**earlier, **shard_of}
@@ -89,7 +97,7 @@ def with_merge_base(planned: Plan, base_inputs: Inputs, *, catalog: Catalog, bef
     """Add the merge base's fingerprints and entries. `before` is its catalog, if the change edits it."""
 
     def files(stage: Stage, entry: Entry) -> str:
-        return base_inputs.digest(base_inputs.reach(stage, entry))
+        return base_inputs.digest(base_inputs.of_entry(stage, entry))
 
     shards = []
     for shard in planned.shards:
@@ -117,7 +125,7 @@ def with_merge_base(planned: Plan, base_inputs: Inputs, *, catalog: Catalog, bef
     return replace(planned, shards=shards)
 
 
-def borrow_from_the_change(planned: Plan, *, changed: Sequence[str]) -> tuple[str, ...]:
+def stages_with_changed_binaries(planned: Plan, *, changed: Sequence[str]) -> tuple[str, ...]:
     """Return the stages with `borrow`, if the change edits compiled code.
 
     A job for the merge base would borrow binaries built from the change, and so share its bugs.
@@ -129,7 +137,7 @@ def borrow_from_the_change(planned: Plan, *, changed: Sequence[str]) -> tuple[st
 
 
 def _gives_artifacts(request: StageRequest) -> bool:
-    stage = request.choice.stage
+    stage = request.selected.stage
     return stage.kind == "build" and bool(stage.artifacts) and not request.obstacle
 
 
@@ -137,7 +145,7 @@ def _draft_with_failures(
     request: StageRequest, producers: Sequence[Stage], catalog: Catalog, inputs: Inputs, history: History
 ) -> _Draft:
     """Draft a stage with its open failures. A partial run gains the entries that ran beside those."""
-    stage = request.choice.stage
+    stage = request.selected.stage
     draft = _draft(request, producers, catalog, inputs)
     listed = {entry.text for entry in catalog.entries(stage)}
     # A command with artifacts is exempt: its artifacts show that it passed.
@@ -161,7 +169,7 @@ def _draft_with_failures(
 
 
 def _draft(request: StageRequest, producers: Sequence[Stage], catalog: Catalog, inputs: Inputs) -> _Draft:
-    stage = request.choice.stage
+    stage = request.selected.stage
     # Leave out builds that only some runs include, so that fingerprints do not depend on a run's flags.
     builds = [build for build in producers if builds_for(build, stage)]
     digest = stage_digest(
@@ -173,7 +181,7 @@ def _draft(request: StageRequest, producers: Sequence[Stage], catalog: Catalog, 
         spec = catalog.spec(stage, entry)
         if only is not None or request.repeat > 1:
             spec = replace(spec, only=only, repeat=request.repeat)
-        entry_inputs = inputs.reach(stage, entry)
+        entry_inputs = inputs.of_entry(stage, entry)
         planned = PlannedEntry(
             spec=spec,
             fingerprint=str(fingerprint(spec, files=inputs.digest(entry_inputs), stage=digest)),
@@ -184,27 +192,27 @@ def _draft(request: StageRequest, producers: Sequence[Stage], catalog: Catalog, 
 
 
 def _decide_reuse(draft: _Draft, reuse: ReuseDecider, durations: Mapping[tuple[str, str], float]) -> None:
-    request, stage = draft.request, draft.request.choice.stage
+    request, stage = draft.request, draft.request.selected.stage
     for entry, entry_inputs in draft.entries:
         entry.seconds = durations.get((stage.platform.name, entry.spec.text))
         if entry.action == "waived" or request.obstacle or request.error:
             continue
-        if request.afresh:
-            entry.why = Why("asked")
+        if request.force_run:
+            entry.why = RunReason("asked")
         else:
             reuse.decide(entry, entry_inputs, stage, reuse_skipped=request.reuse_skipped)
 
 
 def _assign_shards(
-    entries: Sequence[PlannedEntry], choice: Choice, earlier: Mapping[str, int]
+    entries: Sequence[PlannedEntry], selected: SelectedStage, earlier: Mapping[str, int]
 ) -> dict[str, int]:
     """Return each entry's shard number. Entries that run are balanced first; the rest keep their shard."""
-    stage = choice.stage
+    stage = selected.stage
     if stage.shards == 1:
         return {entry.spec.text: 1 for entry in entries}
     typical = median([entry.seconds for entry in entries if entry.seconds is not None] or [1.0])
     seconds = {entry.spec.text: typical if entry.seconds is None else entry.seconds for entry in entries}
-    if not choice.whole:
+    if not selected.whole:
         # Keep the last layout: a shard's name must mean what the user saw, and runs of single shards must
         # together cover the stage.
         return balance(seconds, shards=stage.shards, pinned=earlier, earlier=earlier)
@@ -219,19 +227,19 @@ def _assign_shards(
 def _make_shards(
     draft: _Draft, entries: Sequence[PlannedEntry], shard_of: Mapping[str, int]
 ) -> list[PlannedShard]:
-    request, stage = draft.request, draft.request.choice.stage
+    request, stage = draft.request, draft.request.selected.stage
     by_shard: dict[int, list[PlannedEntry]] = defaultdict(list)
     for entry in entries:
         by_shard[shard_of[entry.spec.text]].append(entry)
-    numbers = sorted(request.choice.shards & by_shard.keys())
+    numbers = sorted(request.selected.shards & by_shard.keys())
     if not entries and (request.error or request.obstacle):
-        numbers = [min(request.choice.shards)]
+        numbers = [min(request.selected.shards)]
     return [
         PlannedShard(
             name=stage.shard_name(number),
             stage=stage,
             entries=by_shard[number],
-            asked=request.choice.asked,
+            asked=request.selected.asked,
             builds=draft.builds,
             stage_digest=draft.stage_digest,
             obstacle=request.obstacle,
@@ -245,5 +253,5 @@ def _mark_duplicates(shard: PlannedShard, scheduled: set[str]) -> None:
     """Mark the entries whose fingerprints an earlier shard already runs, and add the rest to `scheduled`."""
     for entry in shard.entries:
         if entry.needs_job:
-            entry.twin = entry.fingerprint in scheduled and not entry.grouped
+            entry.is_duplicate = entry.fingerprint in scheduled and not entry.grouped
             scheduled.add(entry.fingerprint)

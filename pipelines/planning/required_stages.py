@@ -18,7 +18,7 @@ class RequiredStages:
     # The stages that the head adds.
     added: frozenset[str] = frozenset()
     # The added stages whose platforms are not in the base's table. They cannot run.
-    foreign: frozenset[str] = frozenset()
+    on_unknown_platform: frozenset[str] = frozenset()
     # The parts of the table, such as "inputs" or a stage's name, whose edits apply only after the merge.
     deferred: tuple[str, ...] = ()
 
@@ -30,23 +30,25 @@ class WaiverChanges:
     lifted: tuple[Waiver, ...] = ()
 
 
-def set_bar(*, base: StageTable, fork: StageTable | None, head: StageTable | None) -> RequiredStages:
+def merge_stage_tables(
+    *, base: StageTable, merge_base: StageTable | None, head: StageTable | None
+) -> RequiredStages:
     """Return the base's table, plus the stages, models and multi-GPU paths that the head adds."""
     if head is None:
-        return RequiredStages(table=base, deferred=("stages",) if fork else ())
-    fork = fork or base
-    existing = {stage.name for stage in (*base.stages, *fork.stages)}
+        return RequiredStages(table=base, deferred=("stages",) if merge_base else ())
+    merge_base = merge_base or base
+    existing = {stage.name for stage in (*base.stages, *merge_base.stages)}
     added = [
         replace(stage, platform=base.platforms.get(stage.platform.name, stage.platform))
         for stage in head.stages
         if stage.name not in existing
     ]
-    models = {name: ids for name, ids in head.models.items() if name not in fork.models}
+    models = {name: ids for name, ids in head.models.items() if name not in merge_base.models}
     paths = [
         path
         for path in head.multi_gpu_paths
         # A negation would take paths away from the base's list.
-        if path not in (*fork.multi_gpu_paths, *base.multi_gpu_paths) and not path.startswith("!")
+        if path not in (*merge_base.multi_gpu_paths, *base.multi_gpu_paths) and not path.startswith("!")
     ]
     table = replace(
         base,
@@ -54,12 +56,19 @@ def set_bar(*, base: StageTable, fork: StageTable | None, head: StageTable | Non
         models={**models, **base.models},
         multi_gpu_paths=(*base.multi_gpu_paths, *paths),
     )
-    foreign = frozenset(stage.name for stage in added if stage.platform.name not in base.platforms)
+    on_unknown_platform = frozenset(
+        stage.name for stage in added if stage.platform.name not in base.platforms
+    )
     names = frozenset(stage.name for stage in added)
-    return RequiredStages(table=table, added=names, foreign=foreign, deferred=_deferred(table, fork, head))
+    return RequiredStages(
+        table=table,
+        added=names,
+        on_unknown_platform=on_unknown_platform,
+        deferred=_deferred(table, merge_base, head),
+    )
 
 
-def _deferred(table: StageTable, fork: StageTable, head: StageTable) -> tuple[str, ...]:
+def _deferred(table: StageTable, merge_base: StageTable, head: StageTable) -> tuple[str, ...]:
     def parts(of: StageTable) -> dict[str, object]:
         return {
             "tests_root": of.tests_root,
@@ -70,26 +79,26 @@ def _deferred(table: StageTable, fork: StageTable, head: StageTable) -> tuple[st
             **{stage.name: stage for stage in of.stages},
         }
 
-    used, before, after = parts(table), parts(fork), parts(head)
+    used, before, after = parts(table), parts(merge_base), parts(head)
     return tuple(name for name in before | after if after.get(name) not in (before.get(name), used.get(name)))
 
 
 def merge_waivers(
-    *, base: tuple[Waiver, ...], fork: tuple[Waiver, ...], head: tuple[Waiver, ...]
+    *, base: tuple[Waiver, ...], merge_base: tuple[Waiver, ...], head: tuple[Waiver, ...]
 ) -> WaiverChanges:
     """Combine the head's waivers with the base's, leaving out those that the head removes."""
-    in_base, in_merge_base, in_head = set(base), set(fork), set(head)
+    in_base, in_merge_base, in_head = set(base), set(merge_base), set(head)
     return WaiverChanges(
         in_force=(
             *head,
             *(waiver for waiver in base if waiver not in in_head and waiver not in in_merge_base),
         ),
         added=tuple(waiver for waiver in head if waiver not in in_merge_base and waiver not in in_base),
-        lifted=tuple(waiver for waiver in fork if waiver not in in_head),
+        lifted=tuple(waiver for waiver in merge_base if waiver not in in_head),
     )
 
 
-def removed_entries(*, fork: Catalog, head: Catalog) -> list[tuple[str, str]]:
+def removed_entries(*, merge_base: Catalog, head: Catalog) -> list[tuple[str, str]]:
     """List the (stage, entry) pairs that the head removes from its lists.
 
     An entry that moves to another stage on the same GPUs is not removed, unless that stage runs less often.
@@ -104,7 +113,7 @@ def removed_entries(*, fork: Catalog, head: Catalog) -> list[tuple[str, str]]:
             kept[stage.platform.name, stage.gpus, entry.text] = rarity(stage)
     return [
         (stage.name, entry.text)
-        for stage in fork.table.stages
-        for entry in fork.entries(stage)
+        for stage in merge_base.table.stages
+        for entry in merge_base.entries(stage)
         if kept.get((stage.platform.name, stage.gpus, entry.text), 3) > rarity(stage)
     ]

@@ -8,7 +8,7 @@ from hashlib import sha256
 from pipelines.catalog.model import Stage
 from pipelines.planning.fingerprints import Fingerprint
 from pipelines.planning.inputs import EntryInputs, Inputs
-from pipelines.planning.plan import Evidence, History, PlannedEntry, Why
+from pipelines.planning.model import Evidence, History, PlannedEntry, RunReason
 from pipelines.planning.verdict import REUSABLE
 
 
@@ -46,9 +46,9 @@ class ReuseDecider:
         ):
             entry.why = self._run_reason(entry, entry_inputs, stage.platform.name)
         elif stage.artifacts and not self._history.has_artifacts(evidence.job):
-            entry.why = Why("artifacts")
+            entry.why = RunReason("artifacts")
         elif self._audited(entry, evidence):
-            entry.why, entry.evidence = Why("audit"), evidence
+            entry.why, entry.evidence = RunReason("audit"), evidence
         else:
             entry.action, entry.evidence = "reused", evidence
             return
@@ -60,17 +60,17 @@ class ReuseDecider:
         # If no file has changed since the result, reuse relied on no rule, so there is nothing to audit.
         return bool(self._changed_since(evidence.commit).paths)
 
-    def _run_reason(self, entry: PlannedEntry, entry_inputs: EntryInputs, platform: str) -> Why:
+    def _run_reason(self, entry: PlannedEntry, entry_inputs: EntryInputs, platform: str) -> RunReason:
         last = self._last_runs.get((platform, entry.spec.text))
         if last is None:
-            return Why("new")
+            return RunReason("new")
         if last.outcome in ("failed", "error"):
-            return Why("failed", str(last.pipeline))
+            return RunReason("failed", str(last.pipeline))
         if last.outcome == "skipped":
-            return Why("skipped")
+            return RunReason("skipped")
         then, now = Fingerprint.parse(last.fingerprint), Fingerprint.parse(entry.fingerprint)
         if then.files != now.files:
-            return Why("file", self._changed_since(last.commit).first_affecting(entry_inputs) or "")
+            return RunReason("file", self._changed_since(last.commit).first_affecting(entry_inputs) or "")
         if then.waivers != now.waivers:
-            return Why("waivers")
-        return Why("setting" if then.setting != now.setting else "ineligible")
+            return RunReason("waivers")
+        return RunReason("setting" if then.config != now.config else "ineligible")

@@ -36,7 +36,7 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Choice:
+class SelectedStage:
     """A selected stage, and which of its shards run."""
 
     stage: Stage
@@ -75,12 +75,12 @@ def select(
     changed: Sequence[str] = (),
     touched: Collection[str] = (),
     required: Collection[str] = (),
-) -> list[Choice]:
+) -> list[SelectedStage]:
     """Return the selected stages in table order, with the builds that they need.
 
     - `changed`: the files that the pull request changes.
     - `touched`: the stages that run the tests that it adds or edits.
-    - `required`: more stages or shards, from an earlier `Choice.names`. Unknown ones are ignored.
+    - `required`: more stages or shards, from an earlier `SelectedStage.names`. Unknown ones are ignored.
     """
     _check_names(table, selection)
     by_flags = [] if selection.stage_list else _stages_by_flags(table, selection, changed, touched)
@@ -112,14 +112,14 @@ def select(
     if not shards:
         raise EmptySelection
     return [
-        Choice(stage, frozenset(shards[stage.name]), stage.name in asked)
+        SelectedStage(stage, frozenset(shards[stage.name]), stage.name in asked)
         for stage in table.stages
         if stage.name in shards
     ]
 
 
-def after_merge(table: StageTable, *, turn: int) -> list[str]:
-    """Return the names of the stages for a branch's post-merge pipeline. `turn` counts those from 1.
+def post_merge_stages(table: StageTable, *, number: int) -> list[str]:
+    """Return the names of the stages for a branch's post-merge pipeline. `number` counts those from 1.
 
     Unlike `--post-merge` on a pull request, this includes the PerfSanity stages. A stage with `-k_of_N` in
     its name runs only in the k-th of every N pipelines.
@@ -127,7 +127,7 @@ def after_merge(table: StageTable, *, turn: int) -> list[str]:
 
     def due(stage: Stage) -> bool:
         rotation = _ROTATION.search(stage.name)
-        if rotation and (turn - int(rotation[1])) % int(rotation[2]):
+        if rotation and (number - int(rotation[1])) % int(rotation[2]):
             return False
         return not stage.on_demand or ("PerfSanity" in stage.name and "-OnDemand" not in stage.name)
 

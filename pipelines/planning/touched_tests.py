@@ -36,7 +36,9 @@ def added_or_edited(
     mapper: Mapper, *, merge_base: Files, changed: Sequence[str], edited: Collection[str]
 ) -> list[TouchedTest]:
     """Find the new tests in the `changed` files, and those in the `edited` files, classes and functions."""
-    sources = [path for path in changed if path.endswith(".py") and mapper.sources.test_files(path) == [path]]
+    sources = [
+        path for path in changed if path.endswith(".py") and mapper.test_finder.test_files(path) == [path]
+    ]
     if not sources:
         return []
     catalog, edited = mapper.catalog, set(edited)
@@ -61,7 +63,7 @@ def added_or_edited(
         old = {test.id for test in before.tests_in(path)}
         old_functions = set(map(function_of, old))
         cases: dict[str, list[StaticTest]] = defaultdict(list)
-        for test in mapper.sources.tests_in(path):
+        for test in mapper.test_finder.tests_in(path):
             if test.id not in old or not edited.isdisjoint(containers(test.id)):
                 cases[function_of(test.id)].append(test)
         for name, tests in cases.items():

@@ -8,7 +8,7 @@ The rules build on each other, and the file follows their order:
 4. The gate is green if the pipeline passed and nothing holds it.
 
 Missing information never counts as a pass. One rule lives elsewhere: the worker decides whether a failure is
-a flake while it retries the test (`pipelines/worker/supervisor/trials.py`).
+a flake while it retries the test (`pipelines/worker/supervisor/flake_rules.py`).
 """
 
 from collections import Counter
@@ -16,9 +16,15 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
+from pipelines.worker.protocol.error_signatures import same_error
 from pipelines.worker.protocol.matching import containers, function_of, path_of
-from pipelines.worker.protocol.model import Cause, EntryOutcome, EntryReport, TestOutcome, TestReport
-from pipelines.worker.protocol.signatures import same_error
+from pipelines.worker.protocol.spec_and_report import (
+    Cause,
+    EntryOutcome,
+    EntryReport,
+    TestOutcome,
+    TestReport,
+)
 
 ShardState = Literal["planned", "running", "passed", "failed", "error", "aborted", "not_run"]
 # `incomplete` means that nothing failed, but a stage could not run.
@@ -242,7 +248,7 @@ def hold(
     return None
 
 
-class Deciding(NamedTuple):
+class DecidingPipeline(NamedTuple):
     """The pipeline that decides a commit's gate: its newest full run or override."""
 
     state: PipelineState
@@ -253,7 +259,7 @@ class Deciding(NamedTuple):
     hold: Hold | None
 
 
-def gate(pipeline: Deciding | None) -> tuple[GateState, GateReason]:
+def gate(pipeline: DecidingPipeline | None) -> tuple[GateState, GateReason]:
     """Return a commit's gate and the reason for it. Only the last line makes it green."""
     if pipeline is None:
         return "pending", "untested"
@@ -271,7 +277,7 @@ def gate(pipeline: Deciding | None) -> tuple[GateState, GateReason]:
     return "success", reason
 
 
-def worst(gates: Iterable[GateState]) -> GateState:
+def worst_gate(gates: Iterable[GateState]) -> GateState:
     """Combine the gates of all the pull requests that share a commit. No gate at all is pending."""
     worst_first: tuple[GateState, ...] = ("failure", "pending", "success")
     return min(gates, key=worst_first.index, default="pending")

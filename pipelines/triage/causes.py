@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
+from pipelines.worker.protocol.error_signatures import same_error
 from pipelines.worker.protocol.matching import containers, function_of, path_of
-from pipelines.worker.protocol.model import Cause, TestReport
-from pipelines.worker.protocol.signatures import same_error
+from pipelines.worker.protocol.spec_and_report import Cause, TestReport
 
 
 def id_on_base(test: str, moved: Mapping[str, str]) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from pipelines.worker.protocol.model import Cause, TestReport
-from pipelines.worker.protocol.signatures import signature
+from pipelines.worker.protocol.error_signatures import signature
+from pipelines.worker.protocol.spec_and_report import Cause, TestReport
 
 Location = TypeVar("Location")
 
@@ -15,18 +15,18 @@ _ORDER: tuple[Cause, ...] = ("this_change", "crash", "timeout", "unknown", "fail
 
 
 @dataclass(frozen=True)
-class Group(Generic[Location]):
+class SimilarFailures(Generic[Location]):
     cause: Cause
     # Each failure with where it happened, such as its shard, in the original order.
     failures: list[tuple[Location, TestReport]]
 
 
-def group_failures(failures: Iterable[tuple[Location, TestReport]]) -> list[Group[Location]]:
+def group_failures(failures: Iterable[tuple[Location, TestReport]]) -> list[SimilarFailures[Location]]:
     """Group by cause and signature; within a cause, the largest group comes first."""
     groups: dict[tuple[Cause, Cause | None, str], list[tuple[Location, TestReport]]] = defaultdict(list)
     for location, test in failures:
         groups[test.cause or "unknown", _blame(test), signature(test)].append((location, test))
-    found = [Group(cause, members) for (cause, *_), members in groups.items()]
+    found = [SimilarFailures(cause, members) for (cause, *_), members in groups.items()]
     return sorted(found, key=lambda group: (_ORDER.index(group.cause), -len(group.failures)))
 
 

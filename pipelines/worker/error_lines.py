@@ -20,7 +20,7 @@ def first_line(text: str) -> str:
     return _shortened(without_escapes(text).strip().partition("\n")[0].rstrip())
 
 
-def telling_line(output: str) -> str:
+def find_error_line(output: str) -> str:
     """Return the last Python exception, else the first error message, else the last line."""
     lines = [_shortened(line.strip()) for line in without_escapes(output).splitlines()]
     lines = [line for line in lines if line and not line.startswith("ERROR: usage:")]

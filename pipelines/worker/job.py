@@ -1,16 +1,17 @@
 """Runs a job's steps: check the GPUs, check out, place artifacts, set up, run, save artifacts."""
 
+import functools
 import os
 import platform
 import time
 import traceback
 from pathlib import Path
 
-from .error_lines import describe_exit, first_line, telling_line
+from .error_lines import describe_exit, find_error_line, first_line
 from .errors import InfrastructureError, JobError, JobTimeoutError, StoppedError, WorkspaceTooLargeError
 from .protocol.codec import spec_from_json
-from .protocol.model import LOG_FILE, EntrySpec, JobSpec, TestReport
 from .protocol.outcomes import Attempt, apply_waivers, entry_report, failure, skipped_by_waiver
+from .protocol.spec_and_report import LOG_FILE, EntrySpec, JobSpec, TestReport
 from .supervisor.flake_rules import FlakeRules
 from .supervisor.reporter import Reporter
 from .supervisor.suite_runner import SuiteRunner
@@ -94,12 +95,12 @@ class JobRunner:
     def _set_up(self) -> None:
         spec, workspace = self._spec, self._workspace
         sources = [spec.local_repository, spec.clone_url]
-        JobGit(self._commands, os.environ).check_out(
-            spec.commit, workspace.checkout, sources=sources, origin=spec.clone_url
-        )
-        working_tree = Path(spec.local_repository)
+        git = JobGit(self._commands, os.environ)
+        git.check_out(spec.commit, workspace.checkout, sources=sources, origin=spec.clone_url)
+        tree = Path(spec.local_repository)
+        run_git = functools.partial(git.run, tree)
         if borrowed := copy_borrowed(
-            working_tree, spec.borrow, workspace.checkout, digest=spec.borrowed_digest
+            run_git, tree, spec.borrow, workspace.checkout, digest=spec.borrowed_digest
         ):
             self._log.say(f"Borrowed from the working tree: {first_line(', '.join(borrowed))}")
         for job in spec.needs:
@@ -107,7 +108,7 @@ class JobRunner:
         if spec.setup:
             status, output = self._shell(spec.setup)
             if status:
-                raise JobError(f"the set-up {describe_exit(status)}: {telling_line(output)}".rstrip(": "))
+                raise JobError(f"the set-up {describe_exit(status)}: {find_error_line(output)}".rstrip(": "))
         if not (workspace.python.is_file() and os.access(workspace.python, os.X_OK)):
             raise JobError(f"the stage's interpreter, {spec.python}, does not exist: create it in `setup`")
 
@@ -178,7 +179,7 @@ class JobRunner:
         ending = f"the command {describe_exit(status)}"
         if status < 0:
             return failure(entry.text, ending, details=output, cause="crash", seconds=seconds)
-        return failure(entry.text, telling_line(output) or ending, details=output, seconds=seconds)
+        return failure(entry.text, find_error_line(output) or ending, details=output, seconds=seconds)
 
     def _shell(self, script: str) -> tuple[int, str]:
         self._log.say(f"$ {script}")

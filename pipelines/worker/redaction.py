@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus
 
 from .credentials import PASS_ENV, credentials_in
-from .protocol.model import EntryReport, JobReport, TestReport
+from .protocol.spec_and_report import EntryReport, JobReport, TestReport
 
 Report = TypeVar("Report", JobReport, EntryReport, TestReport)
 

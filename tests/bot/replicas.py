@@ -7,7 +7,7 @@ import subprocess
 from contextlib import suppress
 
 from tests.bot.cli.checkout import COMMAND
-from tests.bot.rig import REPOSITORY, post_webhook, wait_until
+from tests.bot.service_harness import REPOSITORY, post_webhook, wait_until
 
 
 def free_port():

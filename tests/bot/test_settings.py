@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bot.replies.style import ReplyStyle
+from bot.replies.opening_lines import ReplyStyle
 from bot.settings import load_settings
 from pipelines.errors import InputError
 

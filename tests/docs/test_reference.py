@@ -12,7 +12,7 @@ import yaml
 from bot.cli import main as stagebot
 from bot.commands.definitions import DEFINITIONS
 from bot.commands.parsing import parse_arguments, parse_comment
-from bot.forges.github.installation_check import PERMISSIONS
+from bot.forges.github.setup_reader import PERMISSIONS
 from bot.forges.github.webhook import EVENTS
 from bot.settings import Settings
 from engine import cli as engine

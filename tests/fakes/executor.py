@@ -5,8 +5,14 @@ from dataclasses import replace
 from pipelines.executors.base import ExecutorError, StageSupport
 from pipelines.worker.protocol.codec import write_report
 from pipelines.worker.protocol.matching import holds
-from pipelines.worker.protocol.model import ARTIFACTS_FOLDER, EntryReport, JobReport, Machine, TestReport
 from pipelines.worker.protocol.outcomes import entry_report
+from pipelines.worker.protocol.spec_and_report import (
+    ARTIFACTS_FOLDER,
+    EntryReport,
+    JobReport,
+    Machine,
+    TestReport,
+)
 
 
 class FakeExecutor:

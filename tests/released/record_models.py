@@ -70,7 +70,7 @@ def record_language_model(name, convert_options, build_options, target):
     target.mkdir()
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(scratch, name)
-        shrink(ROOT / "tests/engine/checkpoints" / name, source)
+        shrink(ROOT / "tests/engine/sample_checkpoints" / name, source)
         run("convert", "--model_dir", source, "--output_dir", converted, *convert_options.split())
     run("build", "--checkpoint_dir", converted, "--output_dir", built, *build_options.split())
 

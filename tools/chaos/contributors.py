@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from tests.bot.jenkins_project import FILES
-from tests.bot.rig import REPOSITORY
+from tests.bot.service_harness import REPOSITORY
 
 _COMMANDS = {
     "/bot run": 36,

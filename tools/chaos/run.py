@@ -16,7 +16,7 @@ from bot.store.database import Database
 from bot.store.errors import StoreUnavailable
 from tests.bot.postgresql import Cluster
 from tests.bot.replicas import Replica, variables_for
-from tests.bot.rig import wait_until
+from tests.bot.service_harness import wait_until
 from tests.fakes.github import FakeGitHub, Fault
 from tests.fakes.github.server import Response
 from tests.fakes.jenkins import FakeJenkins

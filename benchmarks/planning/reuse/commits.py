@@ -16,7 +16,7 @@ from pathlib import Path
 from benchmarks.planning.reuse.replay import BASE, Commit, Replay, Tally
 from pipelines.catalog.load import load_catalog, load_table
 from pipelines.git import Git
-from pipelines.worker.protocol.model import EntrySpec
+from pipelines.worker.protocol.spec_and_report import EntrySpec
 
 # All that the engine's tests can read; import-linter keeps the engine from the rest.
 WITHIN_REACH = ("engine/", "tests/engine/", "tests/conftest.py", "pyproject.toml")

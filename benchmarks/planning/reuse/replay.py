@@ -13,7 +13,7 @@ from typing import NamedTuple
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.model import Stage
 from pipelines.planning.inputs import Inputs
-from pipelines.planning.plan import (
+from pipelines.planning.model import (
     Evidence,
     LastRun,
     Layout,
@@ -27,7 +27,7 @@ from pipelines.planning.planner import StageRequest, plan
 from pipelines.planning.reuse import Audit
 from pipelines.planning.selection import Selection, select
 from pipelines.planning.trees import Tree, changed_paths
-from pipelines.worker.protocol.model import EntrySpec
+from pipelines.worker.protocol.spec_and_report import EntrySpec
 
 REUSE_MINUTES = 7 * 24 * 60
 AUDIT_SHARE = 0.05
@@ -128,7 +128,7 @@ class Replay:
             passed, rest = self.run(owner, commit, now + stop, label=label)
             return passed, stop + rest
         required = {
-            e.text for c in self._choices(owner, commit) for e in commit.catalog.entries(c.choice.stage)
+            e.text for c in self._choices(owner, commit) for e in commit.catalog.entries(c.selected.stage)
         }
         self.tally.misses += not failures and any(self.broken(entry, commit.tree) for entry in required)
         return not failures, length
@@ -142,7 +142,7 @@ class Replay:
         ):
             return []
         choices = select(commit.catalog.table, Selection(post_merge=owner == BASE), changed=changed)
-        return [StageRequest(choice=choice) for choice in choices]
+        return [StageRequest(selected=choice) for choice in choices]
 
     def _plan(self, owner: str, commit: Commit, now: float) -> Plan:
         self._owner, self._commit, self._now = owner, commit.name, now

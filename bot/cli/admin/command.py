@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from datetime import timedelta
 
 from bot.cli.admin.queue import print_queue
-from bot.cli.common.wiring import make_executor, open_desk
+from bot.cli.common.from_settings import make_executor, open_store_context
 from bot.replies.markup import count, one_line
 from bot.service import retention
 from bot.service.context import StoreContext
@@ -31,7 +31,7 @@ _Action = Callable[[StoreContext, argparse.Namespace], str]
 
 def main(arguments: Sequence[str]) -> int:
     options = _parser().parse_args(arguments)
-    context = open_desk()
+    context = open_store_context()
     try:
         if options.action == "queue":
             print_queue(context, as_json=options.json)

@@ -11,18 +11,18 @@ from typing import Any
 
 from bot.cli.common.working_tree import DiskFiles
 from pipelines.catalog.catalog import Catalog
-from pipelines.catalog.lint.collected_tests import Collected, selection_of
+from pipelines.catalog.lint.collected_tests import CollectedTests, selection_of
 from pipelines.catalog.model import Source
 from pipelines.errors import InputError
 from pipelines.worker.protocol.matching import path_of
-from pipelines.worker.protocol.paths import repository_path
+from pipelines.worker.protocol.tests_root import repository_path
 from pipelines.worker.workspace.folder import source_folder
 
 _TIMEOUT_MINUTES = 30
 _MAX_OUTPUT_BYTES = 2000
 
 
-def collect(catalog: Catalog, files: DiskFiles, *, python: str | None) -> Collected:
+def collect(catalog: Catalog, files: DiskFiles, *, python: str | None) -> CollectedTests:
     """Collect the whole tests root, then the listed files once for each distinct `-k` and `-m` selection."""
     root = catalog.table.tests_root
     paths_by_options: dict[tuple[str, ...], set[str]] = defaultdict(set)
@@ -51,7 +51,7 @@ def collect(catalog: Catalog, files: DiskFiles, *, python: str | None) -> Collec
     for options, ids in answer["selected"]:
         selected[tuple(options)].update(ids)
     tests = {test_id: Source(*source) for test_id, source in answer["tests"].items()}
-    return Collected(tests, selected, answer["failures"], answer["skipped"])
+    return CollectedTests(tests, selected, answer["failures"], answer["skipped"])
 
 
 def run_collection_script(

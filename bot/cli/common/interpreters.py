@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pipelines.worker.start import OLDEST_PYTEST, OLDEST_PYTHON
-from pipelines.worker.workspace.interpreters import InterpreterError, ask
+from pipelines.worker.workspace.interpreters import InterpreterError, query_interpreter
 
 _PROBE = """
 import json, sys
@@ -33,7 +33,7 @@ def version_problem(python: Sequence[int], pytest: str) -> str | None:
 def interpreter_problem(python: Path) -> str | None:
     """Ask an interpreter for its versions. Return why jobs cannot use it, or None if they can."""
     try:
-        return version_problem(*ask(python, _PROBE, seconds=_PROBE_SECONDS))
+        return version_problem(*query_interpreter(python, _PROBE, seconds=_PROBE_SECONDS))
     except InterpreterError as problem:
         if isinstance(problem.__cause__, FileNotFoundError):
             return "does not exist; create it here, or in `setup`"

@@ -8,12 +8,12 @@ from pathlib import Path
 from sqlalchemy import URL, Connection
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from bot.cli.common.read_only_database import connect_read_only, parse_url, schema_version, sqlite_file
 from bot.cli.doctor.check_result import CheckResult, CheckResults, error, ok, unverified, warning
 from bot.cli.doctor.machine import why_not_writable
 from bot.settings import Settings
 from bot.store.connection import cause_of, shown_url
 from bot.store.database import SCHEMA_VERSION
+from bot.store.read_only import connect_read_only, parse_url, schema_version, sqlite_file
 
 # Less than the 20 s time-out of a whole check.
 _INTEGRITY_SECONDS = 15

@@ -4,7 +4,7 @@ import functools
 import shlex
 import shutil
 
-from bot.cli.common.wiring import make_executor
+from bot.cli.common.from_settings import make_executor
 from bot.cli.doctor import jenkins
 from bot.cli.doctor.check_result import CheckResults, error, ok, unverified, warning
 from bot.cli.doctor.stages import Tables, check_support
@@ -13,7 +13,7 @@ from bot.settings import Settings
 from pipelines.catalog.model import Platform, Stage
 from pipelines.errors import InputError
 from pipelines.executors.base import Executor, ExecutorError
-from pipelines.executors.slurm.survey import SlurmSurvey
+from pipelines.executors.slurm.dry_run import SlurmDryRun
 
 _SLURM_PROGRAMS = ("sbatch", "squeue", "scontrol", "scancel")
 
@@ -51,14 +51,14 @@ def _slurm(settings: Settings, tables: Tables) -> CheckResults:
     if absent := [program for program in _SLURM_PROGRAMS if not shutil.which(program)]:
         yield error(f"there is no {', '.join(absent)} on the PATH", "Install all of Slurm's client commands.")
         return
-    survey = SlurmSurvey(
+    dry_run = SlurmDryRun(
         settings.home,
         secrets=settings.secrets,
         pass_env=settings.pass_env,
         options=shlex.split(settings.slurm_options),
     )
     try:
-        yield from _cluster(survey, tables)
+        yield from _cluster(dry_run, tables)
     except ExecutorError as problem:
         yield error(str(problem), "See that `scontrol ping` works here, as this user.")
         return
@@ -68,8 +68,8 @@ def _slurm(settings: Settings, tables: Tables) -> CheckResults:
     )
 
 
-def _cluster(survey: SlurmSurvey, tables: Tables) -> CheckResults:
-    partitions = survey.layout().partitions
+def _cluster(dry_run: SlurmDryRun, tables: Tables) -> CheckResults:
+    partitions = dry_run.layout().partitions
     yield ok(f"Slurm answers, and has {count(len(partitions), 'partition')}: {', '.join(partitions)}")
     fix = "Correct STAGEBOT_SLURM_OPTIONS, or the platform's `label`, which names its partition."
 
@@ -77,11 +77,11 @@ def _cluster(survey: SlurmSurvey, tables: Tables) -> CheckResults:
     @functools.cache
     def refusal(platform: Platform, gpus: int, nodes: int, minutes: float) -> str | None:
         stage = Stage(name="any", platform=platform, gpus=gpus, nodes=nodes, timeout_minutes=minutes)
-        return survey.refusal(stage)
+        return dry_run.refusal(stage)
 
     yield from check_support(
         tables, lambda s: refusal(s.platform, s.gpus, s.nodes, s.timeout_minutes), fix=fix, for_service=True
     )
     if not tables:
-        reason = survey.refusal(Stage(name="any", platform=Platform(name="any")))
+        reason = dry_run.refusal(Stage(name="any", platform=Platform(name="any")))
         yield warning(f"a CPU job cannot run: {reason}", fix) if reason else ok("it would accept a CPU job")

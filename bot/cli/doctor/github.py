@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from bot.cli.common import github
+from bot.cli.common import github_settings
 from bot.cli.doctor import required_status, stuck, webhooks
 from bot.cli.doctor.check_result import CheckResult, CheckResults, error, ok, unverified, warning
 from bot.cli.doctor.stages import CHECK_FIX, Tables
 from bot.forges.base import ForgeError
-from bot.forges.github.installation_check import PERMISSIONS, Account, InstallationCheck, missing_permissions
 from bot.forges.github.payloads import App, RepositoryDetails
+from bot.forges.github.setup_reader import PERMISSIONS, Account, SetupReader, missing_permissions
 from bot.replies.markup import count
 from bot.settings import Settings
 from pipelines.catalog.formats.stage_table import parse_table
@@ -27,7 +27,7 @@ def check(settings: Settings, tables: Tables) -> CheckResults:
         return
     yield from stuck.check(settings)
     try:
-        reader = InstallationCheck(github.make_forge(settings).client)
+        reader = SetupReader(github_settings.make_forge(settings).client)
     except InputError:
         yield unverified("it was not asked", "Correct its settings first; see above.")
         return
@@ -70,7 +70,7 @@ def _not_signed_in(problem: ForgeError, *, as_app: bool) -> CheckResult:
 
 
 def _repository(
-    settings: Settings, reader: InstallationCheck, bot: App | Account, name: str, tables: Tables
+    settings: Settings, reader: SetupReader, bot: App | Account, name: str, tables: Tables
 ) -> CheckResults:
     try:
         if isinstance(bot, App):
@@ -128,9 +128,7 @@ def _commit_comments(settings: Settings, granted: dict[str, str]) -> CheckResult
         )
 
 
-def _account_permissions(
-    reader: InstallationCheck, account: Account, details: RepositoryDetails
-) -> CheckResult:
+def _account_permissions(reader: SetupReader, account: Account, details: RepositoryDetails) -> CheckResult:
     if details.permissions is not None and not details.permissions.push:
         return error(f"{account.login} may not set statuses", "Give the account the Write role.")
     enough = {"repo"} if details.private else {"repo", "public_repo"}
@@ -153,7 +151,7 @@ def _account_permissions(
     return ok(f"{account.login} may write, and the token's scopes allow it")
 
 
-def _fetching(reader: InstallationCheck, details: RepositoryDetails) -> CheckResult:
+def _fetching(reader: SetupReader, details: RepositoryDetails) -> CheckResult:
     try:
         reader.try_fetching(details)
     except ForgeError as problem:
@@ -161,7 +159,7 @@ def _fetching(reader: InstallationCheck, details: RepositoryDetails) -> CheckRes
     return ok(f"git can fetch {details.clone_url}")
 
 
-def _stage_table(reader: InstallationCheck, details: RepositoryDetails, tables: Tables) -> CheckResult:
+def _stage_table(reader: SetupReader, details: RepositoryDetails, tables: Tables) -> CheckResult:
     branch = details.default_branch
     try:
         data = reader.file(details.full_name, STAGE_TABLE)

@@ -10,8 +10,8 @@ from bot.cli.jenkins import jenkins_client
 from bot.settings import Settings
 from pipelines.catalog.model import Stage
 from pipelines.executors.base import Executor
-from pipelines.executors.jenkins.client import Client, JenkinsError
-from pipelines.executors.jenkins.definition import AGENTS, JOB, PARAMETERS, declared_names
+from pipelines.executors.jenkins.client import JenkinsClient, JenkinsError
+from pipelines.executors.jenkins.job_definition import AGENTS, JOB, PARAMETERS, declared_names
 
 _JOB_TREE = "buildable,property[parameterDefinitions[name,defaultParameterValue[value]]]"
 _INSTALL = "Run `stagebot jenkins install`."
@@ -40,7 +40,7 @@ def check(settings: Settings, executor: Executor, tables: Tables) -> CheckResult
     )
 
 
-def _read_job(client: Client) -> dict[str, Any] | None:
+def _read_job(client: JenkinsClient) -> dict[str, Any] | None:
     try:
         return client.read(client.job, _JOB_TREE)
     except JenkinsError as problem:
@@ -69,7 +69,7 @@ def _allowed_agents(job: dict[str, Any]) -> str:
     return str(defaults.get(AGENTS) or "")
 
 
-def _agents(client: Client, executor: Executor, tables: Tables, *, allowed: str) -> CheckResults:
+def _agents(client: JenkinsClient, executor: Executor, tables: Tables, *, allowed: str) -> CheckResults:
     @functools.cache
     def lack_of_agents(label: str | None) -> str | None:
         # The same label expression as the Jenkinsfile builds.

@@ -2,13 +2,13 @@
 
 from bot.cli.doctor.check_result import CheckResult, error, ok, unverified, warning
 from bot.forges.base import ForgeError
-from bot.forges.github.installation_check import InstallationCheck, RequiredCheck
 from bot.forges.github.payloads import RepositoryDetails
+from bot.forges.github.setup_reader import RequiredCheck, SetupReader
 from bot.settings import Settings
 
 
 def check(
-    settings: Settings, reader: InstallationCheck, details: RepositoryDetails, *, app_id: int | None
+    settings: Settings, reader: SetupReader, details: RepositoryDetails, *, app_id: int | None
 ) -> CheckResult:
     context, branch = settings.status_context, details.default_branch
     required: list[RequiredCheck] = []

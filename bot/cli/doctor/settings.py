@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from urllib.parse import urlsplit
 
-from bot.cli.common import github
-from bot.cli.common.wiring import make_executor
+from bot.cli.common import github_settings
+from bot.cli.common.from_settings import make_executor
 from bot.cli.doctor.check_result import CheckResults, error, ok, warning
 from bot.replies.markup import count
 from bot.settings import PREFIX, Settings, load_settings
@@ -64,7 +64,11 @@ def _startup_errors(settings: Settings) -> CheckResults:
     """Report every reason why `stagebot serve` would not start. `serve` itself stops at the first."""
     steps: list[Callable[[Settings], object]] = [partial(make_executor, terminal=False)]
     if settings.uses_github:
-        steps += [github.webhook_secret, github.require_repositories, github.make_forge]
+        steps += [
+            github_settings.webhook_secret,
+            github_settings.require_repositories,
+            github_settings.make_forge,
+        ]
     for step in steps:
         try:
             step(settings)
@@ -93,7 +97,7 @@ def _exposed_credentials(settings: Settings) -> CheckResults:
             "this is root, and a service started like this would run pull requests' code as root",
             "Run the service, and this command, as a user of its own, as in docs/operate/deployment.md.",
         )
-    if github.key_file(settings):
+    if github_settings.key_file(settings):
         yield warning(
             "the App's key is in a file, which jobs can read since they run as the same user",
             f"Put the key itself into {PREFIX}GITHUB_APP_KEY, as in docs/operate/deployment.md.",

@@ -4,15 +4,15 @@ from urllib.parse import urlsplit
 
 from bot.cli.doctor.check_result import CheckResults, ok, unverified, warning
 from bot.forges.base import ForgeError
-from bot.forges.github.installation_check import Hook, InstallationCheck
 from bot.forges.github.payloads import App, Installation
+from bot.forges.github.setup_reader import Hook, SetupReader
 from bot.forges.github.webhook import EVENTS
 from bot.settings import Settings
 
 _ROUTE = "/webhook"
 
 
-def check_app(settings: Settings, reader: InstallationCheck, app: App) -> CheckResults:
+def check_app(settings: Settings, reader: SetupReader, app: App) -> CheckResults:
     try:
         hook = reader.app_hook(app)
     except ForgeError as problem:
@@ -29,7 +29,7 @@ def check_installation(app: App, installation: Installation) -> CheckResults:
         )
 
 
-def check_repository(settings: Settings, reader: InstallationCheck, name: str) -> CheckResults:
+def check_repository(settings: Settings, reader: SetupReader, name: str) -> CheckResults:
     fix = _how_to_add(settings, "the repository's")
     try:
         hooks = reader.hooks(name)

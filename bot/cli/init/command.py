@@ -15,7 +15,7 @@ from bot.cli.common.working_tree import DiskFiles, save_file, working_tree
 from bot.cli.init.find_tests import FoundTests, find_tests, find_with_best_python
 from bot.cli.init.ignored_files import files_to_borrow
 from bot.replies.markup import count
-from pipelines.catalog.formats.starter_files import WAIVERS_TEXT, Starter
+from pipelines.catalog.formats.starter_files import WAIVERS_TEXT, StarterFiles
 from pipelines.catalog.load import OUR_FOLDER, STAGE_TABLE, UPSTREAM_PIPELINE, load_lists, waiver_path
 from pipelines.errors import InputError
 from pipelines.git import Git
@@ -47,7 +47,7 @@ def main(argv: Sequence[str]) -> int:
     if args.setup:
         # Assume that the set-up builds these files. It might skip the build if they were already there.
         borrow, unborrowed = [], [*borrow, *unborrowed]
-    starter = Starter(
+    starter = StarterFiles(
         list_name=_free_list_name(files),
         targets=_targets(root, found),
         gpus=_gpus(),
@@ -145,7 +145,7 @@ def _gpus() -> dict[int, str]:
         return {}
 
 
-def _summary(starter: Starter, found: FoundTests) -> Iterator[str]:
+def _summary(starter: StarterFiles, found: FoundTests) -> Iterator[str]:
     tests = f"{count(len(found.tests), 'test')} in {count(len(set(found.tests)), 'file')}"
     place = "" if starter.targets == ["."] else f" under {', '.join(starter.targets)}"
     yield f"  Tests:     {tests}, and any that you add{place}"
@@ -155,7 +155,9 @@ def _summary(starter: Starter, found: FoundTests) -> Iterator[str]:
         yield f"  Borrowed:  {', '.join(starter.borrow)} (git-ignored, so taken from your working tree)"
 
 
-def _warnings(starter: Starter, found: FoundTests, root: Path, unborrowed: Sequence[str]) -> Iterator[str]:
+def _warnings(
+    starter: StarterFiles, found: FoundTests, root: Path, unborrowed: Sequence[str]
+) -> Iterator[str]:
     if found.project != root:
         yield f"A job runs pytest from the repository's root, not from {found.project.relative_to(root)}."
     if unborrowed:

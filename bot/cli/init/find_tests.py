@@ -10,7 +10,7 @@ from pathlib import Path
 from bot.cli.common.collect_tests import run_collection_script
 from bot.cli.common.interpreters import version_problem
 from pipelines.errors import InputError
-from pipelines.worker.error_lines import telling_line
+from pipelines.worker.error_lines import find_error_line
 from pipelines.worker.workspace.folder import is_environment
 
 _USUAL_NAMES = (".venv", "venv")
@@ -91,7 +91,7 @@ def find_tests(root: Path, project: Path, python: Path) -> FoundTests:
         project=project,
         named_paths=answer["paths"],
         tests=inside(answer.get("tests", ())),
-        failures={name: telling_line(text) for name, text in failures.items()},
+        failures={name: find_error_line(text) for name, text in failures.items()},
         imported=inside(answer.get("imported", ())),
         parallel=answer.get("parallel", False),
     )

@@ -12,9 +12,9 @@ from pathlib import Path
 from filelock import FileLock
 from sqlalchemy import select, update
 
-from bot.cli.common.wiring import make_executor, open_database
+from bot.cli.common.from_settings import make_executor, open_database
 from bot.cli.run import reports
-from bot.cli.run.progress import Progress
+from bot.cli.run.progress import RunProgress
 from bot.commands.model import (
     Command,
     PlanCommand,
@@ -24,21 +24,23 @@ from bot.commands.model import (
     StatusCommand,
     TerminalOptions,
 )
-from bot.forges.base import Commented
+from bot.forges.base import CommentEvent
 from bot.forges.checkout import CheckoutForge, open_checkout
 from bot.replies import refusals
 from bot.service import retention
 from bot.service.context import ServiceContext
 from bot.service.dispatch import dispatcher
-from bot.service.events import inbox, processor
+from bot.service.events import processor
 from bot.service.handlers.event_context import CommandResult, reply_key
 from bot.service.progress.finish import end_key
 from bot.service.progress.gates import gate_of
 from bot.service.progress.reconciler import reconcile
 from bot.settings import home_problem, load_settings
-from bot.store.changes import ensure_change, live_jobs
+from bot.store.changes import ensure_change
+from bot.store.inbox import add_event
+from bot.store.jobs import live_jobs
 from bot.store.models import Change, ChangeKind, InboxEvent, Message, Pipeline
-from bot.store.results import has_moved, pipeline_view
+from bot.store.pipeline_view import has_changed_state, pipeline_view
 from bot.views import Gate, PipelineView
 from pipelines.errors import InputError
 from pipelines.executors.base import ExecutorError
@@ -162,7 +164,7 @@ class _Terminal:
     def send(self, arguments: Sequence[str]) -> tuple[CommandResult, str]:
         """Store a command in the inbox and handle it. Return its result and its reply, which may be empty."""
         context, now = self.context, self.context.now()
-        comment = Commented(
+        comment = CommentEvent(
             repository=self.forge.repository,
             number=self.forge.branch,
             comment_id=uuid.uuid4().hex,
@@ -178,12 +180,12 @@ class _Terminal:
                 unhandled = update(InboxEvent).filter_by(change_id=self._change, handled_at=None)
                 session.execute(unhandled.values(handled_at=now))
                 change = session.get_one(Change, self._change)
-                event = inbox.store(session, change, comment, key=f"terminal:{comment.comment_id}", now=now)
-            assert event is not None
+                event_id = add_event(session, change, comment, key=f"terminal:{comment.comment_id}", now=now)
+            assert event_id is not None
             while True:
                 self._collect_results()
                 if (result := processor.handle_next(context, self._change)) is not None:
-                    return result, self.message(reply_key(event.id))
+                    return result, self.message(reply_key(event_id))
                 time.sleep(_TICK_SECONDS)
 
     def follow(self, pipeline: int, signals: Sequence[int], *, stream_logs: bool) -> None:
@@ -191,14 +193,14 @@ class _Terminal:
         view = self.view(pipeline)
         assert view is not None
         began = time.monotonic()
-        with Progress(self.context, view, stream_logs=stream_logs) as progress:
+        with RunProgress(self.context, view, stream_logs=stream_logs) as progress:
             while view.state == "running":
                 if signals:
                     self.send(["kill"])
                 with self._lock():
                     self._collect_results()
                     dispatcher.submit(self.context)
-                    processor.step_lane(self.context, self._change)
+                    processor.process_change(self.context, self._change)
                 view = self.view(pipeline, unless_unchanged=view) or view
                 progress.show(view)
                 if view.state == "running":
@@ -235,7 +237,9 @@ class _Terminal:
     ) -> PipelineView | None:
         with self.context.database.read() as session:
             pipeline = session.get(Pipeline, number) if number else None
-            if pipeline is None or (unless_unchanged and not has_moved(session, pipeline, unless_unchanged)):
+            if pipeline is None or (
+                unless_unchanged and not has_changed_state(session, pipeline, unless_unchanged)
+            ):
                 return None
             return pipeline_view(session, pipeline)
 

@@ -17,14 +17,14 @@ from bot.replies.stage_table import details_of, state_of
 from bot.service.context import ServiceContext
 from bot.views import PipelineView, ShardView
 from pipelines.worker.protocol.codec import ReportError, read_report
-from pipelines.worker.protocol.model import LOG_FILE
+from pipelines.worker.protocol.spec_and_report import LOG_FILE
 from pipelines.worker.redaction import MaskedStream, Redactor
 
 _REDRAW_SECONDS = 0.5
 _COLOURS = {"passed": "green", "failed": "red", "error": "red", "running": "cyan"}
 
 
-class Progress:
+class RunProgress:
     def __init__(self, context: ServiceContext, view: PipelineView, *, stream_logs: bool) -> None:
         self._executor = context.executor
         self._redactor = redactor_for(context.settings.secrets)
@@ -38,7 +38,7 @@ class Progress:
         self._live = Live(console=console, auto_refresh=False, transient=True) if use_table else None
         _write(context.style.triggered(view) + "\n")
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> "RunProgress":
         if self._live:
             self._live.start()
         return self

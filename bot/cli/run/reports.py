@@ -11,7 +11,7 @@ from pipelines.errors import InputError
 from pipelines.executors.base import Executor
 from pipelines.planning.verdict import BROKEN
 from pipelines.worker.protocol.junit import junit_xml
-from pipelines.worker.protocol.model import LOG_FILE, TestReport
+from pipelines.worker.protocol.spec_and_report import LOG_FILE, TestReport
 
 
 def as_json(view: PipelineView | None, gate: Gate) -> dict[str, object]:

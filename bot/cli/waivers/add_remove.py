@@ -9,7 +9,8 @@ from typing import Any
 from bot.cli.common.arguments import new_parser, sm_number
 from bot.cli.common.output import print_note, waiver_text
 from bot.cli.common.working_tree import DiskFiles, open_catalog, save_file, working_tree
-from pipelines.catalog.formats.text import MAX_FILE_BYTES, CatalogError, decode, did_you_mean
+from pipelines.catalog.findings import CatalogError, did_you_mean
+from pipelines.catalog.formats.text import MAX_FILE_BYTES, decode
 from pipelines.catalog.formats.waiver_file import MARKERS, parse_subject, parse_waiver, parse_waivers
 from pipelines.catalog.lint.waivers import check_waivers
 from pipelines.catalog.load import waiver_path

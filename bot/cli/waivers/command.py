@@ -19,12 +19,13 @@ from bot.cli.common.output import (
 from bot.cli.common.working_tree import DiskFiles, open_catalog, working_tree
 from bot.cli.waivers.add_remove import edit
 from bot.cli.waivers.history import WaiverHistory
-from pipelines.catalog.formats.text import CatalogError
+from pipelines.catalog.findings import CatalogError
 from pipelines.catalog.load import load_waivers
 from pipelines.catalog.mapping.mapper import Mapper
-from pipelines.catalog.mapping.stage_lookup import nearest_stage, stages_named
+from pipelines.catalog.mapping.name_lookup import nearest_stage, stages_named
+from pipelines.catalog.mapping.waiver_matrix import waiver_matrix
+from pipelines.catalog.mapping.waiver_query import WaiverQuery
 from pipelines.catalog.model import Stage, Waiver
-from pipelines.catalog.waivers.in_force import InForce, matrix
 from pipelines.errors import InputError
 from pipelines.git import Git
 
@@ -80,8 +81,8 @@ def _stages(mapper: Mapper, name: str | None) -> Sequence[Stage] | None:
     return named
 
 
-def _in_force(mapper: Mapper, args: argparse.Namespace) -> InForce:
-    return InForce(
+def _in_force(mapper: Mapper, args: argparse.Namespace) -> WaiverQuery:
+    return WaiverQuery(
         mapper,
         sm=args.sm,
         model=args.model and mapper.catalog.model_named(args.model),
@@ -157,7 +158,7 @@ def _print_matrix(mapper: Mapper, args: argparse.Namespace) -> None:
     stages = _stages(mapper, args.stage) or table.stages
     sms = {stage.platform.sm for stage in stages if stage.list} if args.sm is None else {args.sm}
     columns = sorted(sms, key=lambda sm: sm or 0)
-    cells = matrix(mapper, models, columns, stages)
+    cells = waiver_matrix(mapper, models, columns, stages)
     if not models:
         print_note("the stage table names no models; add them under `models`")
     if args.json:

@@ -10,7 +10,16 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from bot.forges.base import Commented, Fetched, ForgeError, PullRequest, Reply, ShownStatus, Status, Thread
+from bot.forges.base import (
+    BotComment,
+    CommentEvent,
+    CommentTarget,
+    CommitStatus,
+    CurrentStatus,
+    FetchedRepository,
+    ForgeError,
+    PullRequest,
+)
 from bot.forges.github import payloads
 from bot.forges.github.credentials import choose_credentials
 from bot.forges.github.mirror import fetch_into, forget_commits
@@ -100,7 +109,7 @@ class GitHubForge:
         # GitHub reports the maintain role as write, and triage as read.
         return response.read(_Permission).permission in ("admin", "write")
 
-    def fetch(self, repository: str, *, branch: str, number: str | None = None) -> Fetched:
+    def fetch(self, repository: str, *, branch: str, number: str | None = None) -> FetchedRepository:
         name = repository_name(repository)
         # Requesting the URL each time also replaces a revoked token before git uses it.
         url = self.client.send("GET", name, "").read(payloads.RepositoryDetails).clone_url
@@ -114,20 +123,20 @@ class GitHubForge:
             check_all=name in self._mirrors_to_verify,
         )
         self._mirrors_to_verify.discard(name)
-        return Fetched(path=path, clone_url=url, branch_tip=tip)
+        return FetchedRepository(path=path, clone_url=url, branch_tip=tip)
 
-    def distrust_mirror(self, repository: str) -> None:
+    def verify_mirror_on_next_fetch(self, repository: str) -> None:
         self._mirrors_to_verify.add(repository_name(repository))
 
-    def comments_since(self, repository: str, since: datetime) -> Sequence[Commented]:
-        events: dict[int, Commented] = {}
+    def comments_since(self, repository: str, since: datetime) -> Sequence[CommentEvent]:
+        events: dict[int, CommentEvent] = {}
         for comment in self._comments(repository, "/issues/comments", since, sort="created", direction="asc"):
             link = _PULL_REQUEST_COMMENT_URL.search(comment.html_url or "")
             if link and (event := self._polled_event(repository, link[1], comment)):
                 events[comment.id] = event
         return sorted(events.values(), key=lambda event: (event.created_at, int(event.comment_id)))
 
-    def reviews_since(self, repository: str, number: str, since: datetime) -> Sequence[Commented]:
+    def reviews_since(self, repository: str, number: str, since: datetime) -> Sequence[CommentEvent]:
         name, path = repository_name(repository), f"/pulls/{_number(number)}"
         events = [
             review.as_event(name, number, at=review.submitted_at, objection="maybe_edited")
@@ -140,40 +149,40 @@ class GitHubForge:
         ]
         return [event for event in events if event]
 
-    def replies(self, target: Thread, *, since: datetime | None = None) -> Sequence[Reply]:
+    def replies(self, target: CommentTarget, *, since: datetime | None = None) -> Sequence[BotComment]:
         # A commit's comments cannot be filtered by time.
         listed = self._comments(target.repository, _comments_path(target), since if target.number else None)
         return [
-            Reply(comment_id=str(comment.id), body=comment.body, marker=marker)
+            BotComment(comment_id=str(comment.id), body=comment.body, marker=marker)
             for comment in listed
             if (marker := read_marker(comment.body)) and self._is_ours(comment.user)
         ]
 
-    def post_comment(self, target: Thread, body: str) -> str:
+    def post_comment(self, target: CommentTarget, body: str) -> str:
         response = self.client.send(
             "POST", target.repository, _comments_path(target), body={"body": fit_comment(body)}
         )
         return str(response.read(payloads.WithId).id)
 
-    def edit_comment(self, target: Thread, comment_id: str, body: str) -> None:
+    def edit_comment(self, target: CommentTarget, comment_id: str, body: str) -> None:
         path = _comment_path(target, comment_id)
         response = self.client.send("PATCH", target.repository, path, body={"body": fit_comment(body)})
         # Parse the response of every write, since a proxy's sign-in page also has status 200.
         response.read(payloads.WithId)
 
-    def delete_comment(self, target: Thread, comment_id: str) -> None:
+    def delete_comment(self, target: CommentTarget, comment_id: str) -> None:
         self.client.send("DELETE", target.repository, _comment_path(target, comment_id)).check()
 
-    def same_body(self, reply: Reply, body: str) -> bool:
+    def same_body(self, reply: BotComment, body: str) -> bool:
         return reply.body.split() == fit_comment(body).split()
 
-    def find_comment(self, target: Thread, marker: str) -> str | None:
+    def find_comment(self, target: CommentTarget, marker: str) -> str | None:
         for comment in self._comments(target.repository, _comments_path(target), since=None):
             if comment.body.rstrip().endswith(marker.rstrip()) and self._is_ours(comment.user):
                 return str(comment.id)
         return None
 
-    def set_status(self, repository: str, commit: str, status: Status) -> None:
+    def set_status(self, repository: str, commit: str, status: CommitStatus) -> None:
         body = {
             "state": status.state,
             "context": status.context,
@@ -183,19 +192,19 @@ class GitHubForge:
             body["target_url"] = status.url
         self.client.send("POST", repository, f"/statuses/{_segment(commit)}", body=body).read(_Status)
 
-    def status(self, repository: str, commit: str, context: str) -> ShownStatus | None:
+    def status(self, repository: str, commit: str, context: str) -> CurrentStatus | None:
         # They are listed newest first.
         for found in self.client.pages(repository, f"/commits/{_segment(commit)}/statuses", _Status):
             if found.context.lower() == context.lower():
-                return ShownStatus(
+                return CurrentStatus(
                     state=found.state,
                     description=found.description or "",
-                    ours=self._is_ours(found.creator),
+                    set_by_bot=self._is_ours(found.creator),
                     created_at=found.created_at,
                 )
         return None
 
-    def same_status(self, shown: ShownStatus, status: Status) -> bool:
+    def same_status(self, shown: CurrentStatus, status: CommitStatus) -> bool:
         return (shown.state, shown.description) == (status.state, fit_description(status.description))
 
     def _comments(
@@ -214,7 +223,7 @@ class GitHubForge:
 
     def _polled_event(
         self, repository: str, number: str, comment: payloads.Comment, *, prefix: str = ""
-    ) -> Commented | None:
+    ) -> CommentEvent | None:
         if self._is_ours(comment.user):
             return None
         return comment.as_event(
@@ -238,13 +247,13 @@ def _pull_request(repository: str, found: payloads.PullRequestPayload) -> PullRe
     )
 
 
-def _comments_path(target: Thread) -> str:
+def _comments_path(target: CommentTarget) -> str:
     if target.number is not None:
         return f"/issues/{_number(target.number)}/comments"
     return f"/commits/{_segment(target.commit or '')}/comments"
 
 
-def _comment_path(target: Thread, comment_id: str) -> str:
+def _comment_path(target: CommentTarget, comment_id: str) -> str:
     return f"{'/comments' if target.number is None else '/issues/comments'}/{_number(comment_id)}"
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, StringConstraints, ValidationError
 
-from bot.forges.base import Commented, Objection
+from bot.forges.base import CommentEvent, RefusalReason
 
 REPOSITORY_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}/[A-Za-z0-9_.-]{1,100}"
 # Reviews, line comments and plain comments are numbered separately.
@@ -109,12 +109,12 @@ class Comment(BaseModel):
         return self.updated_at not in (None, self.created_at)
 
     def as_event(
-        self, repository: str, number: str, *, prefix: str = "", objection: Objection | None = None
-    ) -> Commented | None:
+        self, repository: str, number: str, *, prefix: str = "", objection: RefusalReason | None = None
+    ) -> CommentEvent | None:
         """Return None if the author's account was deleted."""
         if self.user is None:
             return None
-        return Commented(
+        return CommentEvent(
             repository=repository,
             number=number,
             comment_id=f"{prefix}{self.id}",
@@ -137,8 +137,8 @@ class Review(BaseModel):
     html_url: str | None = None
 
     def as_event(
-        self, repository: str, number: str, *, at: datetime, objection: Objection | None = None
-    ) -> Commented | None:
+        self, repository: str, number: str, *, at: datetime, objection: RefusalReason | None = None
+    ) -> CommentEvent | None:
         text = Comment(
             id=self.id, body=self.body or "", user=self.user, created_at=at, html_url=self.html_url
         )

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs
 
 from pydantic import BaseModel, JsonValue, ValidationError
 
-from bot.forges.base import BranchPushed, Commented, Event, PullRequestChanged
+from bot.forges.base import CommentEvent, Event, PullRequestEvent, PushEvent
 from bot.forges.github import payloads
 from bot.forges.markers import read_marker
 
@@ -119,7 +119,7 @@ def _read_review(envelope: _Envelope, text: bytes | str) -> Event | None:
     return _as_edit(event, sent.sender) if envelope.action == "edited" else event
 
 
-def _as_edit(event: Commented | None, editor: payloads.User | None) -> Commented | None:
+def _as_edit(event: CommentEvent | None, editor: payloads.User | None) -> CommentEvent | None:
     """Attribute the new text to its editor. Ignore edits of the bot's own replies."""
     if event is None or read_marker(event.body):
         return None
@@ -134,7 +134,7 @@ def _read_pull_request(envelope: _Envelope, text: bytes | str) -> Event | None:
     if action not in _HEAD_OR_STATE_ACTIONS and not retargeted:
         return None
     changed = _PullRequestAction.model_validate_json(text)
-    return PullRequestChanged(
+    return PullRequestEvent(
         repository=changed.repository.full_name,
         number=str(changed.pull_request.number),
         head=changed.pull_request.head.sha,
@@ -146,7 +146,7 @@ def _read_push(_envelope: _Envelope, text: bytes | str) -> Event | None:
     push = _Push.model_validate_json(text)
     if push.deleted or not push.ref.startswith("refs/heads/"):
         return None
-    return BranchPushed(repository=push.repository.full_name, branch=push.ref.removeprefix("refs/heads/"))
+    return PushEvent(repository=push.repository.full_name, branch=push.ref.removeprefix("refs/heads/"))
 
 
 _READERS: dict[str, Callable[[_Envelope, bytes | str], Event | None]] = {

@@ -13,9 +13,9 @@ from bot.store.job_queue import clear_retry
 from bot.store.models import Change, Job, Output
 from bot.store.results import record_results
 from pipelines.executors.base import PolledState
-from pipelines.planning.reports import checked, lost
+from pipelines.planning.report_validation import lost_report, validate_report
 from pipelines.worker.protocol.codec import ReportError, read_report
-from pipelines.worker.protocol.model import JUNIT_FILE, LOG_FILE, JobReport
+from pipelines.worker.protocol.spec_and_report import JUNIT_FILE, LOG_FILE, JobReport
 
 log = logging.getLogger(__name__)
 
@@ -26,12 +26,14 @@ def collect_report(context: ServiceContext, job_id: str, state: PolledState) -> 
         job = session.get_one(Job, job_id)
         spec, stop = job.spec, job.stop_requested_at
     if state == "unknown":
-        report = lost(spec, "the executor lost the job")
+        report = lost_report(spec, "the executor lost the job")
     else:
         try:
-            report = checked(spec, read_report(context.executor.output(job_id)), stopped=stop is not None)
+            report = validate_report(
+                spec, read_report(context.executor.output(job_id)), stopped=stop is not None
+            )
         except ReportError as error:
-            report = lost(spec, f"the job's report cannot be read: {error}")
+            report = lost_report(spec, f"the job's report cannot be read: {error}")
     store_report(context, job_id, report)
 
 

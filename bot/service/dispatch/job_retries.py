@@ -10,7 +10,7 @@ from bot.service.dispatch.job_reports import store_report
 from bot.store.errors import StoreUnavailable
 from bot.store.models import Job, JobRetry
 from pipelines.executors.base import ExecutorError
-from pipelines.planning.reports import lost
+from pipelines.planning.report_validation import lost_report
 
 log = logging.getLogger(__name__)
 
@@ -42,5 +42,5 @@ def retry_or_give_up(context: ServiceContext, job_id: str, action: str, error: E
         return False
     with suppress(Exception):
         context.executor.cancel(job_id)
-    store_report(context, job_id, lost(spec, reason))
+    store_report(context, job_id, lost_report(spec, reason))
     return True

@@ -7,13 +7,13 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from bot.forges.base import (
-    BranchPushed,
-    Commented,
+    CommentEvent,
     Event,
     ForgeError,
     HostedForge,
     PullRequest,
-    PullRequestChanged,
+    PullRequestEvent,
+    PushEvent,
 )
 from bot.service import logs, metrics
 from bot.service.context import ServiceContext
@@ -89,12 +89,12 @@ def _catch_up(context: ServiceContext, forge: HostedForge, cursor: Cursor, *, fi
 
 def _reviews(
     forge: HostedForge, cursor: Cursor, listed: Sequence[PullRequest], *, since: datetime, now: datetime
-) -> tuple[list[Commented], dict[str, datetime], ForgeError | None]:
+) -> tuple[list[CommentEvent], dict[str, datetime], ForgeError | None]:
     """Read the reviews of the pull requests that changed since they were last read.
 
     Return the reviews, the cursor's new `reviews_read`, and the error that stopped the reading, if any.
     """
-    reviews: list[Commented] = []
+    reviews: list[CommentEvent] = []
     read = {pr.number: pr.updated_at for pr in listed if cursor.reviews_read.get(pr.number) == pr.updated_at}
     for pr in (pr for pr in listed if pr.open and pr.number not in read):
         try:
@@ -111,7 +111,7 @@ def _reviews(
     return reviews, read, None
 
 
-def _marked_if_too_old(context: ServiceContext, comment: Commented) -> Commented:
+def _marked_if_too_old(context: ServiceContext, comment: CommentEvent) -> CommentEvent:
     oldest = (context.now() - timedelta(minutes=context.settings.catch_up_minutes)).replace(microsecond=0)
     too_old = comment.objection is None and comment.created_at < oldest
     return replace(comment, objection="too_old") if too_old else comment
@@ -129,7 +129,7 @@ def _changed_pull_requests(
         stored = find_change(session, repository, "pull_request", pr.number)
         if stored is None and not pr.open:
             continue
-        event = PullRequestChanged(
+        event = PullRequestEvent(
             repository=repository, number=pr.number, head=pr.head, updated_at=pr.updated_at
         )
         if pr.merged:
@@ -142,9 +142,7 @@ def _changed_pull_requests(
 def _refresh_is_queued(session: Session, change: Change) -> bool:
     """Return whether an event is waiting that will make us read the pull request again."""
     # The first event's handler may be running, and may have read the pull request before it changed.
-    return any(
-        isinstance(event, PullRequestChanged) for _, event in unhandled_events(session, change, skip=1)
-    )
+    return any(isinstance(event, PullRequestEvent) for _, event in unhandled_events(session, change, skip=1))
 
 
 def _pushes(
@@ -164,4 +162,4 @@ def _pushes(
     for branch, tip in sorted(moved.items()):
         stored = find_change(session, repository, "branch", branch)
         if stored is None or stored.head != tip:
-            yield f"poll:{uuid.uuid4()}", BranchPushed(repository=repository, branch=branch)
+            yield f"poll:{uuid.uuid4()}", PushEvent(repository=repository, branch=branch)

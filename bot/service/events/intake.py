@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bot.forges.base import BranchPushed, Commented, Event
+from bot.forges.base import CommentEvent, Event, PushEvent
 from bot.service import logs, metrics
 from bot.service.context import StoreContext
 from bot.settings import Settings
@@ -35,7 +35,7 @@ def event_key(settings: Settings, event: Event, delivery: str) -> str | None:
     """Return the key that all copies of an event share, or None if the event is not for us."""
     if event.repository not in settings.repositories:
         return None
-    if isinstance(event, Commented):
+    if isinstance(event, CommentEvent):
         # Answering any App could start an endless exchange between two bots.
         unknown_app = event.from_app and event.author.lower() not in settings.allowed_users
         if unknown_app or "/bot" not in event.body.lower():
@@ -46,7 +46,7 @@ def event_key(settings: Settings, event: Event, delivery: str) -> str | None:
             return f"{comment_key(event)}:{digest[:16]}"
         # One comment can arrive under several delivery ids, and from a poll.
         return comment_key(event)
-    if isinstance(event, BranchPushed) and not settings.tests_pushes_to(event.branch):
+    if isinstance(event, PushEvent) and not settings.is_post_merge_branch(event.branch):
         return None
     return f"delivery:{delivery}"
 
@@ -56,7 +56,7 @@ def store_events(context: StoreContext, events: Sequence[tuple[str, Event]]) -> 
     new = []
     with context.database.write() as session:
         for key, event in events:
-            if isinstance(event, BranchPushed):
+            if isinstance(event, PushEvent):
                 change = ensure_change(session, event.repository, "branch", event.branch)
             else:
                 change = ensure_change(session, event.repository, "pull_request", event.number)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
 
-from bot.forges.base import BranchPushed, Commented, Event, ForgeError, HostedForge, PullRequestChanged
+from bot.forges.base import CommentEvent, Event, ForgeError, HostedForge, PullRequestEvent, PushEvent
 from bot.replies import refusals
 from bot.service import logs, metrics
 from bot.service.context import NotYet, ServiceContext
@@ -68,7 +68,7 @@ def handle_next(context: ServiceContext, change_id: int) -> CommandResult | None
         try:
             with context.database.read() as session:
                 event = session.get_one(InboxEvent, stored.id).event
-            if isinstance(event, Commented) and not context.terminal:
+            if isinstance(event, CommentEvent) and not context.terminal:
                 ctx = replace(ctx, answers=event.comment_id)
             result = _handle(ctx, event)
         except NotYet:
@@ -90,11 +90,11 @@ def handle_next(context: ServiceContext, change_id: int) -> CommandResult | None
 
 
 def _handle(ctx: EventContext, event: Event | AdminCommand) -> CommandResult:
-    if isinstance(event, Commented):
+    if isinstance(event, CommentEvent):
         return handle_comment(ctx, event)
     if isinstance(event, AdminCommand):
         handle_admin_command(ctx, event)
-    elif isinstance(event, BranchPushed):
+    elif isinstance(event, PushEvent):
         handle_push(ctx)
     else:
         _handle_pull_request_event(ctx)
@@ -106,7 +106,7 @@ def _handle_pull_request_event(ctx: EventContext) -> None:
     context = ctx.service
     with context.database.read() as session:
         waiting = unhandled_events(session, ctx.change, limit=_EVENTS_IN_A_REFRESH)
-        ids = [id for id, _ in takewhile(lambda row: isinstance(row[1], PullRequestChanged), waiting)]
+        ids = [id for id, _ in takewhile(lambda row: isinstance(row[1], PullRequestEvent), waiting)]
     refresh(ctx)
     with context.database.write() as session:
         mark_handled(session, ids, context.now())
@@ -121,7 +121,7 @@ def _after_failure(
     expected = isinstance(error, ForgeError | ExecutorError | GitError)
     log.warning("try %s failed: %s", attempts, error, exc_info=not expected)
     if isinstance(error, GitError) and isinstance(context.forge, HostedForge):
-        context.forge.distrust_mirror(ctx.change.repository)
+        context.forge.verify_mirror_on_next_fetch(ctx.change.repository)
     rate_limited = isinstance(error, ForgeError) and error.retry_after is not None
     if rate_limited or attempts < (_TRIES_THROUGH_AN_OUTAGE if outage else _TRIES_OTHERWISE):
         metrics.EVENTS.labels("postponed").inc()
@@ -133,12 +133,12 @@ def _after_failure(
     metrics.EVENTS.labels("given_up").inc()
     log.error("given up")
     body = refusals.gave_up(str(error) if expected else type(error).__name__)
-    if isinstance(event, Commented) and not _known_to_have_rights(ctx, event):
+    if isinstance(event, CommentEvent) and not _known_to_have_rights(ctx, event):
         # The key and the text are always the same, so that a stranger cannot make the bot flood the thread.
         with suppress(AlreadyHandled):
             key = f"gave-up:{ctx.change.id}:{event.author}"
             ctx.reply(refusals.gave_up("its author's rights could not be checked"), key=key)
-    elif isinstance(event, Commented | AdminCommand) and ctx.change.kind == "pull_request":
+    elif isinstance(event, CommentEvent | AdminCommand) and ctx.change.kind == "pull_request":
         with suppress(AlreadyHandled):
             ctx.reply(body)
     else:
@@ -148,12 +148,9 @@ def _after_failure(
     return CommandResult(refused=True)
 
 
-def _known_to_have_rights(ctx: EventContext, comment: Commented) -> bool:
+def _known_to_have_rights(ctx: EventContext, comment: CommentEvent) -> bool:
     try:
         return permissions.may_command(ctx.service, comment)
     except ForgeError:
         with ctx.service.database.read() as session:
             return has_requested_a_pipeline(session, comment.repository, comment.author)
-
-
-step_lane = process_change

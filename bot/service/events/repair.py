@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 
-from bot.forges.base import ForgeError, HostedForge, PullRequestChanged, ShownStatus, Thread
+from bot.forges.base import CommentTarget, CurrentStatus, ForgeError, HostedForge, PullRequestEvent
 from bot.service import logs, metrics
 from bot.service.context import ServiceContext
 from bot.service.events.intake import store_events
@@ -96,7 +96,7 @@ def _is_current(context: ServiceContext, change: Change) -> bool:
     pull_request = context.forge.pull_request(change.repository, change.name)
     if not differs(change, pull_request):
         return True
-    event = PullRequestChanged(
+    event = PullRequestEvent(
         repository=change.repository,
         number=change.name,
         head=pull_request.head,
@@ -107,7 +107,7 @@ def _is_current(context: ServiceContext, change: Change) -> bool:
 
 
 def _withdrawn_since_backup(
-    context: ServiceContext, forge: HostedForge, change: Change, message: Message | None, shown: ShownStatus
+    context: ServiceContext, forge: HostedForge, change: Change, message: Message | None, shown: CurrentStatus
 ) -> bool:
     """Return whether the bot has written more than the database knows, as after a restore from a backup.
 
@@ -116,9 +116,11 @@ def _withdrawn_since_backup(
     if message is None or message.sent_at is None or message.due_at is not None:
         return False
     newer = shown.created_at is not None and shown.created_at > message.sent_at + _CLOCK_SKEW
-    if shown.ours and newer and message.watch_until is None:
+    if shown.set_by_bot and newer and message.watch_until is None:
         return True
-    replies = forge.replies(Thread(repository=change.repository, number=change.name), since=message.sent_at)
+    replies = forge.replies(
+        CommentTarget(repository=change.repository, number=change.name), since=message.sent_at
+    )
     with context.database.read() as session:
         return bool(forgotten_replies(session, change, replies))
 
@@ -135,7 +137,7 @@ def void_outdated_green(context: ServiceContext, change: Change, commit: str) ->
         pipeline = deciding_pipeline(session, change, commit)
     if pipeline is None:
         return
-    thread = Thread(repository=change.repository, number=change.name)
+    thread = CommentTarget(repository=change.repository, number=change.name)
     replies = forge.replies(thread, since=pipeline.created_at)
     with context.database.read() as session:
         if not any(reply.marker.answers for reply in forgotten_replies(session, change, replies)):

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from bot.commands.mistakes import Mistake
+from bot.commands.errors import CommandError
 from bot.commands.model import RunCommand
 from bot.commands.parsing import parse_comment
-from bot.forges.base import Commented
-from bot.replies import admin, refusals
+from bot.forges.base import CommentEvent
+from bot.replies import admin_rerun, refusals
 from bot.service.context import Refusal
 from bot.service.handlers import branches, pull_requests, runs
 from bot.service.handlers.event_context import CommandContext, EventContext, reply_key
@@ -30,7 +30,7 @@ def handle_admin_command(ctx: EventContext, admin_command: AdminCommand) -> None
             _rerun(ctx, admin_command)
         except Refusal as refusal:
             ctx.reply(
-                admin.not_rerun(
+                admin_rerun.not_rerun(
                     ctx.service.style, admin_command.pipeline, who=admin_command.who, reason=str(refusal)
                 )
             )
@@ -50,15 +50,15 @@ def _rerun(ctx: EventContext, admin_command: AdminCommand) -> None:
     if not pull_request.open:
         raise Refusal(refusals.closed())
     if running is not None and running.id != pipeline.id:
-        raise Refusal(admin.another_runs(service.style, running.id))
-    if source is None or not isinstance(source.event, Commented):
-        raise Refusal(admin.COMMAND_GONE)
+        raise Refusal(admin_rerun.another_runs(service.style, running.id))
+    if source is None or not isinstance(source.event, CommentEvent):
+        raise Refusal(admin_rerun.COMMAND_GONE)
     try:
         command = parse_comment(source.event.body)
-    except Mistake as mistake:
+    except CommandError as mistake:
         raise Refusal(refusals.mistake(service.style, mistake)) from None
     if not isinstance(command, RunCommand):
-        raise Refusal(admin.COMMAND_GONE)
+        raise Refusal(admin_rerun.COMMAND_GONE)
     again = CommandContext(
         service=service,
         change=change,
@@ -69,7 +69,7 @@ def _rerun(ctx: EventContext, admin_command: AdminCommand) -> None:
     result = runs.run(again, replace(command, commit=pipeline.commit))
     assert result.pipeline is not None
     with service.database.write() as session:
-        body = admin.rerun(service.style, pipeline.id, who=admin_command.who, new=result.pipeline)
+        body = admin_rerun.rerun(service.style, pipeline.id, who=admin_command.who, new=result.pipeline)
         queue_comment(
             service, session, session.get_one(Change, change.id), key=reply_key(ctx.event_id), body=body
         )

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bot.commands.model import RunCommand
-from bot.forges.base import Status
-from bot.replies import statuses
+from bot.forges.base import CommitStatus
+from bot.pipeline_notes import StageEntry
+from bot.replies import commit_status
 from bot.service.context import Refusal, ServiceContext
 from bot.service.handlers.event_context import EventContext
 from bot.service.outbox.queueing import queue_comment, queue_status
@@ -21,9 +22,8 @@ from bot.service.progress.reconciler import advance
 from bot.store.models import Override, Pipeline
 from bot.store.overrides import overrides_to_verify
 from bot.store.pipelines import last_commit_tested, latest_pipeline, running_pipeline
-from bot.views import StageEntry
 from pipelines.planning.planner import StageRequest
-from pipelines.planning.selection import Choice, after_merge
+from pipelines.planning.selection import SelectedStage, post_merge_stages
 
 _MAX_SUSPECTS = 30
 
@@ -41,7 +41,7 @@ def handle_push(ctx: EventContext, *, again: bool = False) -> None:
 
     fetched = service.forge.fetch(change.repository, branch=change.name)
     tip = fetched.branch_tip
-    full_run = service.settings.tests_pushes_to(change.name)
+    full_run = service.settings.is_post_merge_branch(change.name)
     if tip is None or not (overrides or (full_run and (again or last is None or last.commit != tip))):
         ctx.ignore()
         return
@@ -80,7 +80,7 @@ def handle_push(ctx: EventContext, *, again: bool = False) -> None:
             state="running",
             # A run of only the overrides' unproven entries says nothing about the rest of the commit.
             decides=full_run,
-            summary=statuses.RUNNING,
+            summary=commit_status.RUNNING,
             fail_fast=False,
             notes=notes,
             created_at=service.now(),
@@ -102,11 +102,11 @@ def _requests(
 ) -> Sequence[StageRequest]:
     """Return the stages with unproven entries, the builds, and those due in the nth full run, if any."""
     catalog = revision.catalog
-    due = set() if run_number is None else set(after_merge(catalog.table, turn=run_number))
-    builds = after_merge(catalog.table, turn=run_number or 1)
+    due = set() if run_number is None else set(post_merge_stages(catalog.table, number=run_number))
+    builds = post_merge_stages(catalog.table, number=run_number or 1)
     unproven_stages = {entry.stage for entry in unproven}
     choices = [
-        Choice(stage, frozenset(range(1, stage.shards + 1)))
+        SelectedStage(stage, frozenset(range(1, stage.shards + 1)))
         for stage in catalog.table.stages
         if stage.name in due
         or stage.name in unproven_stages
@@ -114,7 +114,7 @@ def _requests(
     ]
     requests = []
     for request in make_plan.stage_requests(service, revision, choices):
-        stage = request.choice.stage
+        stage = request.selected.stage
         # If the pull request had no entries for a stage, the override names the stage itself: all of it runs.
         if stage.name not in due and stage.run is None and (stage.name, stage.name) not in unproven:
             only = [(entry, None) for entry in catalog.entries(stage) if (stage.name, entry.text) in unproven]
@@ -128,7 +128,7 @@ def _report_refusal(ctx: EventContext, tip: str, reason: str) -> None:
     service = ctx.service
     with ctx.transaction() as (session, change):
         queue_comment(service, session, change, key=f"refused:{change.id}:{tip}", body=reason, commit=tip)
-        status = Status(
-            context=post_merge_context(service), state="failure", description=statuses.NOT_STARTED
+        status = CommitStatus(
+            context=post_merge_context(service), state="failure", description=commit_status.NOT_STARTED
         )
         queue_status(service, session, change, tip, status)

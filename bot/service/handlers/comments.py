@@ -1,6 +1,6 @@
 """Handles a comment: parses its command, checks the author's rights, and calls the command's handler."""
 
-from bot.commands.mistakes import Mistake
+from bot.commands.errors import CommandError
 from bot.commands.model import (
     Command,
     HelpCommand,
@@ -12,7 +12,7 @@ from bot.commands.model import (
     StatusCommand,
 )
 from bot.commands.parsing import parse_arguments, parse_comment
-from bot.forges.base import Commented, HostedForge, Thread
+from bot.forges.base import CommentEvent, CommentTarget, HostedForge
 from bot.replies import refusals
 from bot.replies.help import comment_help
 from bot.service.context import Refusal
@@ -23,7 +23,7 @@ from bot.store.outbox import forgotten_replies
 from bot.store.pipelines import last_obeyed_comment
 
 
-def handle_comment(ctx: EventContext, comment: Commented) -> CommandResult:
+def handle_comment(ctx: EventContext, comment: CommentEvent) -> CommandResult:
     service = ctx.service
     command = _parse(comment)
     if (
@@ -48,7 +48,7 @@ def handle_comment(ctx: EventContext, comment: Commented) -> CommandResult:
             command, RunCommand | SkipCommand | ReusePipelineCommand | KillCommand
         ) and _is_overtaken(ctx, comment, answered):
             raise Refusal(refusals.overtaken(comment.url))
-        if isinstance(command, Mistake):
+        if isinstance(command, CommandError):
             raise Refusal(refusals.mistake(service.style, command))
         if isinstance(command, HelpCommand):
             ctx.reply(comment_help(service.style, command.topic))
@@ -69,29 +69,29 @@ def handle_comment(ctx: EventContext, comment: Commented) -> CommandResult:
         return CommandResult(refused=True)
 
 
-def _parse(comment: Commented) -> Command | Mistake | None:
+def _parse(comment: CommentEvent) -> Command | CommandError | None:
     try:
         return (
             parse_comment(comment.body)
             if comment.arguments is None
             else parse_arguments(comment.arguments)[0]
         )
-    except Mistake as mistake:
+    except CommandError as mistake:
         return mistake
 
 
-def _is_edit_of_same_command(ctx: EventContext, comment: Commented) -> bool:
+def _is_edit_of_same_command(ctx: EventContext, comment: CommentEvent) -> bool:
     """Return whether this is an edit that leaves the command as we saw it earlier."""
     if comment.objection is None:
         return False
     with ctx.service.database.read() as session:
         versions = other_versions(session, comment, ctx.change, ctx.event_id)
-    # Compare by repr, since a `Mistake` is an exception and two exceptions are never equal.
+    # Compare by repr, since a `CommandError` is an exception and two exceptions are never equal.
     command = repr(_parse(comment))
     return any(repr(_parse(version)) == command for version in versions)
 
 
-def _answered_but_forgotten(ctx: EventContext, comment: Commented) -> set[str]:
+def _answered_but_forgotten(ctx: EventContext, comment: CommentEvent) -> set[str]:
     """Return the ids of the comments that the bot has answered since this one, unknown to the database.
 
     That happens after a restore from a backup.
@@ -99,14 +99,14 @@ def _answered_but_forgotten(ctx: EventContext, comment: Commented) -> set[str]:
     forge = ctx.service.forge
     if not isinstance(forge, HostedForge):
         return set()
-    thread = Thread(repository=comment.repository, number=comment.number)
+    thread = CommentTarget(repository=comment.repository, number=comment.number)
     replies = forge.replies(thread, since=comment.created_at)
     with ctx.service.database.read() as session:
         forgotten = forgotten_replies(session, ctx.change, replies)
     return {reply.marker.answers for reply in forgotten if reply.marker.answers}
 
 
-def _is_overtaken(ctx: EventContext, comment: Commented, answered: set[str]) -> bool:
+def _is_overtaken(ctx: EventContext, comment: CommentEvent, answered: set[str]) -> bool:
     """Return whether a later command has already been obeyed, which this one must not undo."""
     if ctx.service.terminal:
         return False

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from bot.forges.base import Commented, Fetched, ForgeError, PullRequest
+from bot.forges.base import CommentEvent, FetchedRepository, ForgeError, PullRequest
 from bot.service.context import ServiceContext
 from bot.service.outbox.queueing import queue_comment
 from bot.service.plan.revisions import Revision, read_revision
 from bot.service.progress.finish import start_key
 from bot.store.database import Session
 from bot.store.models import Change, InboxEvent, Pipeline
-from bot.store.results import pipeline_view
+from bot.store.pipeline_view import pipeline_view
 from bot.views import CommandName, PipelineView
 from pipelines.git import Git
 
@@ -72,13 +72,13 @@ class AlreadyHandled(Exception):
 class CommandContext(EventContext):
     """An event that is a command from someone who may give commands."""
 
-    comment: Commented
+    comment: CommentEvent
     pull_request: PullRequest
 
-    def fetch(self) -> Fetched:
+    def fetch(self) -> FetchedRepository:
         return fetch_pull_request(self.service, self.pull_request)
 
-    def revision(self, fetched: Fetched, commit: str) -> Revision:
+    def revision(self, fetched: FetchedRepository, commit: str) -> Revision:
         service = self.service
         return read_revision(
             fetched,
@@ -116,7 +116,7 @@ class CommandContext(EventContext):
         return pipeline
 
 
-def fetch_pull_request(service: ServiceContext, pull_request: PullRequest) -> Fetched:
+def fetch_pull_request(service: ServiceContext, pull_request: PullRequest) -> FetchedRepository:
     """Fetch the base branch and the head. If the forge's git lags behind its API, raise `ForgeError`."""
     number, head = pull_request.number, pull_request.head
     fetched = service.forge.fetch(pull_request.repository, branch=pull_request.base_branch, number=number)

@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Literal
 
 from bot.commands.model import ReusePipelineCommand, RunCommand, SkipCommand
-from bot.replies import plans, refusals, stages, statuses
+from bot.pipeline_notes import Notes, StageEntry
+from bot.replies import commit_status, override_comments, refusals, stage_notes
 from bot.service.context import Refusal, ServiceContext
 from bot.service.handlers import permissions
 from bot.service.handlers.event_context import CommandContext, CommandResult
@@ -21,11 +22,11 @@ from bot.service.progress.reconciler import stop_work
 from bot.service.progress.shard_states import update_shard_states
 from bot.store.database import Session
 from bot.store.models import Override, Pipeline
+from bot.store.pipeline_view import pipeline_view
 from bot.store.pipelines import passed_full_runs
-from bot.store.results import pipeline_view
 from bot.store.voiding import rests_on_voided_result
-from bot.views import Notes, PipelineView, StageEntry
-from pipelines.planning.plan import Plan, PlannedShard
+from bot.views import PipelineView
+from pipelines.planning.model import Plan, PlannedShard
 
 
 def skip(ctx: CommandContext, command: SkipCommand) -> CommandResult:
@@ -52,7 +53,7 @@ def skip(ctx: CommandContext, command: SkipCommand) -> CommandResult:
         reason=command.reason,
         unproven=unproven or [],
         notes=notes,
-        reply=lambda view: plans.skipped(ctx.service.style, view, command.reason, unproven),
+        reply=lambda view: override_comments.skipped(ctx.service.style, view, command.reason, unproven),
     )
 
 
@@ -89,7 +90,7 @@ def reuse_pipeline(ctx: CommandContext, command: ReusePipelineCommand) -> Comman
         notes=revision.notes(service.now().date()),
         source=source.id,
         proof=(plan, revision),
-        reply=lambda view: plans.reused(
+        reply=lambda view: override_comments.reused(
             service.style,
             view,
             command.reason,
@@ -121,7 +122,9 @@ def _store_proof(
     def without_jobs(shard: PlannedShard) -> PlannedShard:
         entries = [replace(entry, adopted=None, why=None) for entry in shard.entries]
         proven = entries and all(entry.action != "run" for entry in entries)
-        return replace(shard, entries=entries, error=None, obstacle=None if proven else stages.VOUCHED_FOR)
+        return replace(
+            shard, entries=entries, error=None, obstacle=None if proven else stage_notes.VOUCHED_FOR
+        )
 
     shards = [without_jobs(shard) for shard in plan.shards]
     store_plan(service, session, pipeline, replace(plan, shards=shards), revision, RunCommand())
@@ -158,7 +161,7 @@ def _files_that_differ(revision: Revision, since: str, vouched: set[StageEntry])
     inputs, catalog = revision.inputs, revision.catalog
     changed = inputs.group(revision.git.changed_paths(since, revision.commit) or ())
     reaches = {
-        inputs.reach(stage, entry)
+        inputs.of_entry(stage, entry)
         for stage in catalog.table.stages
         for entry in catalog.entries(stage)
         if (stage.name, entry.text) in vouched
@@ -183,7 +186,7 @@ def _override(
         pipeline = ctx.new_pipeline(session, kind, commit)
         stop_work(service, session, change, reason="overridden", by=str(pipeline.id))
         pipeline.decides, pipeline.source_id, pipeline.notes = True, source, notes
-        pipeline.summary = statuses.override_summary(kind, who, reason, source)
+        pipeline.summary = commit_status.override_summary(kind, who, reason, source)
         pipeline.state, pipeline.ended_at = "success", service.now()
         session.add(
             Override(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from bot.commands.model import RunCommand
-from bot.forges.base import Commented, Fetched
+from bot.forges.base import CommentEvent, FetchedRepository
 from bot.replies import refusals
 from bot.service.context import Refusal, ServiceContext
 from bot.service.handlers.event_context import CommandContext
@@ -13,12 +13,12 @@ from pipelines.git import Git
 from pipelines.planning.planner import StageRequest
 
 
-def from_a_terminal(comment: Commented) -> bool:
+def from_a_terminal(comment: CommentEvent) -> bool:
     """Return whether it comes from someone with a shell on this machine, whom no limit could stop."""
     return comment.arguments is not None
 
 
-def may_command(service: ServiceContext, comment: Commented) -> bool:
+def may_command(service: ServiceContext, comment: CommentEvent) -> bool:
     allowed = from_a_terminal(comment) or comment.author.lower() in service.settings.allowed_users
     return allowed or service.forge.can_write(comment.repository, comment.author)
 
@@ -35,7 +35,7 @@ def check_override(ctx: CommandContext) -> None:
 def check_run(ctx: CommandContext, run: RunCommand, requests: Sequence[StageRequest]) -> None:
     """Refuse what the commenter may not use. Stages are checked, not flags, so `*` cannot evade this."""
     settings = ctx.service.settings
-    stages = [request.choice.stage for request in requests]
+    stages = [request.selected.stage for request in requests]
     post_merge = run.selection.post_merge or any(stage.post_merge for stage in stages)
     for wanted, what, setting in (
         (run.debug, "`--debug`", "debug_users"),
@@ -61,7 +61,7 @@ def check_outsider_may_run(ctx: CommandContext) -> None:
 
 def pin_commit(
     ctx: CommandContext,
-    fetched: Fetched,
+    fetched: FetchedRepository,
     command: str,
     named: str | None,
     *,

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from bot.forges.base import BranchPushed, PullRequest
+from bot.forges.base import PullRequest, PushEvent
 from bot.service.context import Refusal, ServiceContext
 from bot.service.handlers.event_context import EventContext, fetch_pull_request
 from bot.service.plan import make_plan
@@ -129,5 +129,5 @@ def _queue_unproven_entries(
     if override.unproven and override.owed_on_id is None:
         branch = ensure_change(session, change.repository, "branch", merged.base_branch)
         override.owed_on_id = branch.id
-        event = BranchPushed(repository=change.repository, branch=branch.name)
+        event = PushEvent(repository=change.repository, branch=branch.name)
         add_event(session, branch, event, key=f"debt:{override.id}", now=service.now())

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from bot.commands.model import RunCommand
-from bot.replies import pipelines, plans, refusals, statuses
+from bot.pipeline_notes import Notes
+from bot.replies import commit_status, plans, refusals, run_comments
 from bot.service.context import NotYet, Refusal
 from bot.service.handlers import permissions
 from bot.service.handlers.event_context import CommandContext, CommandResult
@@ -19,12 +20,11 @@ from bot.service.progress.reconciler import advance, stop_work
 from bot.store.changes import base_of
 from bot.store.jobs import live_jobs
 from bot.store.models import Pipeline
+from bot.store.pipeline_view import pipeline_view
 from bot.store.pipelines import latest_pipeline, required_stages, running_pipeline
-from bot.store.results import pipeline_view
-from bot.views import Notes
 from pipelines.planning.inputs import Inputs
-from pipelines.planning.plan import Plan
-from pipelines.planning.planner import StageRequest, borrow_from_the_change, with_merge_base
+from pipelines.planning.model import Plan
+from pipelines.planning.planner import StageRequest, stages_with_changed_binaries, with_merge_base
 from pipelines.planning.selection import Selection
 
 # How long a run waits for jobs that are being stopped, whose finished entries it can then reuse.
@@ -59,7 +59,7 @@ def run(ctx: CommandContext, command: RunCommand) -> CommandResult:
     notes = replace(
         prepared.notes,
         audit_trails=audit_trails(plan, revision),
-        stages_without_base=borrow_from_the_change(plan, changed=revision.changed),
+        stages_without_base=stages_with_changed_binaries(plan, changed=revision.changed),
         lost_accepted_by=ctx.comment.author if command.accept_lost_tests else "",
     )
 
@@ -68,7 +68,7 @@ def run(ctx: CommandContext, command: RunCommand) -> CommandResult:
         earlier = stop_work(
             service, session, change, reason="superseded", by=str(pipeline.id), keep=adopted_jobs(plan)
         )
-        pipeline.state, pipeline.summary, pipeline.decides = "running", statuses.RUNNING, full
+        pipeline.state, pipeline.summary, pipeline.decides = "running", commit_status.RUNNING, full
         pipeline.notes = replace(
             notes, ended_full=earlier.id if earlier and earlier.decides and not full else None
         )
@@ -77,7 +77,7 @@ def run(ctx: CommandContext, command: RunCommand) -> CommandResult:
         # `--repeat` looks for a flake, which the base probably has too, so it must not be tolerated.
         pipeline.tolerant = policy.tolerate_base_failures and (command.repeat or 1) == 1
         pipeline.may_override = permissions.may_override(ctx)
-        pipeline.chosen = [name for request in prepared.requests for name in request.choice.names]
+        pipeline.chosen = [name for request in prepared.requests for name in request.selected.names]
         pipeline.lacking = lacking
         store_plan(service, session, pipeline, plan, revision, command)
         if full:
@@ -106,7 +106,7 @@ def kill(ctx: CommandContext) -> CommandResult:
         pipeline = ctx.new_pipeline(session, "kill", running.commit if running else ctx.pull_request.head)
         pipeline.state, pipeline.ended_at = "success", service.now()
         stop_work(service, session, change, reason="killed")
-        body = pipelines.killed(
+        body = run_comments.killed(
             service.style, pipeline_view(session, pipeline), anything_ran=running is not None
         )
         queue_comment(service, session, change, key=finish.end_key(pipeline.id), body=body, urgent=True)
@@ -119,7 +119,7 @@ def status(ctx: CommandContext) -> CommandResult:
         gate = gate_of(service, session, ctx.change, head)
         latest = latest_pipeline(session, ctx.change)
         view = finish.linked_view(service, session, latest) if latest else None
-    ctx.reply(pipelines.status(service.style, head, gate, view))
+    ctx.reply(run_comments.status(service.style, head, gate, view))
     return CommandResult(pipeline=view.number if view else None)
 
 
@@ -129,7 +129,7 @@ def full_requests(ctx: CommandContext, revision: Revision, *, skip_test: bool = 
     choices = make_plan.choose(
         revision,
         Selection(skip_test=skip_test),
-        touched=[request.choice.stage.name for request in needed if not request.obstacle],
+        touched=[request.selected.stage.name for request in needed if not request.obstacle],
         required=_required_stages(ctx, revision),
     )
     return make_plan.stage_requests(ctx.service, revision, choices)
@@ -145,7 +145,7 @@ def _prepare(ctx: CommandContext, command: RunCommand, *, outsider: bool, will_r
     if will_run:
         revision = replace(revision, unvetted=frozenset())
     required = () if command.partial_flags else _required_stages(ctx, revision)
-    needed = {r.choice.stage.name: r for r in make_plan.requests_for_touched_tests(service, revision)}
+    needed = {r.selected.stage.name: r for r in make_plan.requests_for_touched_tests(service, revision)}
     obstacles = {name: request.obstacle for name, request in needed.items() if request.obstacle}
     restricted = {name for name, request in needed.items() if not _may_start(ctx, request)}
     touched = needed.keys() - obstacles.keys() - restricted

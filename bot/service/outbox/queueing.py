@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from bot.forges.base import Status
+from bot.forges.base import CommitStatus
 from bot.forges.markers import new_marker
 from bot.redaction import redacted
 from bot.service.context import StoreContext
@@ -49,7 +49,7 @@ def send_edit_now(context: StoreContext, session: Session, key: str) -> None:
 
 
 def queue_status(
-    context: StoreContext, session: Session, change: Change, commit: str, status: Status
+    context: StoreContext, session: Session, change: Change, commit: str, status: CommitStatus
 ) -> None:
     """Queue a status. All its versions share one row, so an older state cannot overtake a newer one."""
     message = _find_or_add(session, change, status_key(change.repository, commit, status.context), commit)
@@ -60,7 +60,7 @@ def queue_status(
         mark_due(message, context.now())
 
 
-def redacted_status(context: StoreContext, status: Status) -> Status:
+def redacted_status(context: StoreContext, status: CommitStatus) -> CommitStatus:
     return replace(status, description=redacted(status.description, context.settings.secrets))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from bot.forges.base import ForgeError, Thread
+from bot.forges.base import CommentTarget, ForgeError
 from bot.redaction import redacted
 from bot.replies.markup import one_line
 from bot.service import logs, metrics
@@ -45,10 +45,10 @@ def retry_delay(attempts: int, error: Exception) -> timedelta:
     return timedelta(seconds=asked or min(2 ** min(attempts - 1, 20), _LONGEST_PAUSE))
 
 
-def thread_of(change: Change, message: Message) -> Thread:
+def thread_of(change: Change, message: Message) -> CommentTarget:
     if message.issue or change.kind == "pull_request":
-        return Thread(repository=change.repository, number=message.issue or change.name)
-    return Thread(repository=change.repository, commit=message.commit)
+        return CommentTarget(repository=change.repository, number=message.issue or change.name)
+    return CommentTarget(repository=change.repository, commit=message.commit)
 
 
 def full_body(message: Message) -> str:

@@ -6,30 +6,31 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from bot.commands.model import RunCommand
-from bot.replies import refusals, stages
+from bot.pipeline_notes import Notes
+from bot.replies import refusals, stage_notes
 from bot.service.context import Refusal, ServiceContext
 from bot.service.plan.revisions import Revision
 from bot.store.history import Eligibility, StoredHistory
 from bot.store.models import Change
 from bot.store.open_failures import OpenFailures
-from bot.views import EntryView, Notes, PipelineView, ShardView
+from bot.views import EntryView, PipelineView, ShardView
+from pipelines.catalog.mapping.entry_filter import filter_entries
 from pipelines.catalog.mapping.mapper import Mapper
-from pipelines.catalog.mapping.stage_filter import narrow
 from pipelines.catalog.model import Stage
 from pipelines.errors import InputError
 from pipelines.executors.base import StageSupport
-from pipelines.planning.plan import Plan, PlannedShard
+from pipelines.planning.model import Plan, PlannedShard
 from pipelines.planning.planner import StageRequest, plan
 from pipelines.planning.reuse import Audit
-from pipelines.planning.selection import Choice, EmptySelection, Selection, UnknownName, select
+from pipelines.planning.selection import EmptySelection, SelectedStage, Selection, UnknownName, select
 from pipelines.planning.verdict import ShardState
-from pipelines.worker.protocol.model import ARTIFACTS_FOLDER
+from pipelines.worker.protocol.spec_and_report import ARTIFACTS_FOLDER
 from pipelines.worker.workspace.borrowed_files import borrowed_python
 
 
 def choose(
     revision: Revision, selection: Selection, *, touched: Collection[str] = (), required: Collection[str] = ()
-) -> list[Choice]:
+) -> list[SelectedStage]:
     table = revision.catalog.table
     try:
         return select(table, selection, changed=revision.changed, touched=touched, required=required)
@@ -46,7 +47,7 @@ def requests_for_touched_tests(context: ServiceContext, revision: Revision) -> l
     """
     holders = {stage.name: stage for test in revision.touched_tests for stage in test.stages}
     choices = [
-        Choice(stage, frozenset(range(1, stage.shards + 1)))
+        SelectedStage(stage, frozenset(range(1, stage.shards + 1)))
         for stage in holders.values()
         if stage.multi_gpu and not (stage.post_merge or stage.on_demand or stage.platform.optional)
     ]
@@ -54,25 +55,25 @@ def requests_for_touched_tests(context: ServiceContext, revision: Revision) -> l
 
 
 def stage_requests(
-    context: ServiceContext, revision: Revision, choices: Sequence[Choice]
+    context: ServiceContext, revision: Revision, choices: Sequence[SelectedStage]
 ) -> list[StageRequest]:
     """Ask the executor whether it can run each chosen stage, and in which environment."""
     catalog = revision.catalog
     requests = []
     for choice in choices:
         stage = choice.stage
-        if stage.name in revision.required.foreign:
-            requests.append(StageRequest(choice=choice, obstacle=stages.FOREIGN_PLATFORM))
+        if stage.name in revision.required.on_unknown_platform:
+            requests.append(StageRequest(selected=choice, obstacle=stage_notes.FOREIGN_PLATFORM))
             continue
         entries = catalog.entries(stage)
         support = _support(context, revision, stage)
         all_waived = support.obstacle and all(catalog.wholly_waived(stage, entry) for entry in entries)
         requests.append(
             StageRequest(
-                choice=choice,
+                selected=choice,
                 environment=support.environment + revision.borrowed(stage.borrow),
                 obstacle=None if all_waived else support.obstacle,
-                error=revision.errors.get(stage.name) or (None if entries else stages.EMPTY_LIST),
+                error=revision.errors.get(stage.name) or (None if entries else stage_notes.EMPTY_LIST),
             )
         )
     return requests
@@ -87,25 +88,27 @@ def _support(context: ServiceContext, revision: Revision, stage: Stage) -> Stage
 
 
 def requests_for_run(
-    context: ServiceContext, revision: Revision, choices: Sequence[Choice], run: RunCommand
+    context: ServiceContext, revision: Revision, choices: Sequence[SelectedStage], run: RunCommand
 ) -> list[StageRequest]:
     """Apply a run's flags to its stages, or refuse what cannot be done."""
     requests = stage_requests(context, revision, choices)
     if run.selection.narrows_tests:
         requests = _narrowed(revision, requests, run.selection)
-    asked = [request for request in requests if request.choice.asked]
+    asked = [request for request in requests if request.selected.asked]
     if run.debug and len(asked) != 1:
-        raise Refusal(refusals.debug_needs_one_stage([request.choice.stage.name for request in asked]))
+        raise Refusal(refusals.debug_needs_one_stage([request.selected.stage.name for request in asked]))
     for request in asked:
         if request.obstacle:
-            raise Refusal(refusals.cannot_host(request.choice.stage.name, request.obstacle))
+            raise Refusal(refusals.cannot_host(request.selected.stage.name, request.obstacle))
 
     def flagged(request: StageRequest) -> StageRequest:
         repeat = 1 if request.only is None else run.repeat or 1
         # Whoever asks for `--repeat` or `--debug` wants the tests to run, not to be reused.
-        again = (run.debug and request.choice.asked) or (run.repeat is not None and request.only is not None)
+        again = (run.debug and request.selected.asked) or (
+            run.repeat is not None and request.only is not None
+        )
         return replace(
-            request, afresh=run.disable_reuse or again, repeat=repeat, reuse_skipped=run.accept_lost_tests
+            request, force_run=run.disable_reuse or again, repeat=repeat, reuse_skipped=run.accept_lost_tests
         )
 
     return [flagged(request) for request in requests]
@@ -169,7 +172,7 @@ def plan_view(planned: Plan, *, commit: str, base_branch: str, notes: Notes) -> 
                 entry=entry.spec.text,
                 action=entry.action,
                 why=entry.why,
-                seconds=0 if entry.twin else entry.seconds,
+                seconds=0 if entry.is_duplicate else entry.seconds,
                 source=entry.evidence.pipeline if entry.evidence and entry.action == "reused" else None,
                 adopted=entry.adopted is not None,
             )
@@ -200,7 +203,7 @@ def _narrowed(
         return [
             replace(request, only=only)
             for request in requests
-            if (only := narrow(mapper, request.choice.stage, patterns=patterns, models=models))
+            if (only := filter_entries(mapper, request.selected.stage, patterns=patterns, models=models))
         ]
 
     try:
@@ -212,5 +215,5 @@ def _narrowed(
                 raise Refusal(refusals.no_such_test("--model", model))
     except InputError as error:
         raise Refusal(refusals.bad_input([str(error)])) from None
-    builds = [request for request in requests if request.choice.stage.kind == "build"]
+    builds = [request for request in requests if request.selected.stage.kind == "build"]
     return [*builds, *found(selection.tests, selection.models)]

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from datetime import date
 from functools import cache, cached_property, partial
 
-from bot.forges.base import Fetched
-from bot.replies import refusals, stages
+from bot.forges.base import FetchedRepository
+from bot.pipeline_notes import Notes, StageEntry
+from bot.replies import refusals, stage_notes
 from bot.service.context import Refusal
 from bot.service.plan.touched_tests import RunScope, note_touched_tests
-from bot.views import Notes, StageEntry
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.lint.check import check
 from pipelines.catalog.lint.unselected_entries import check_new_entries, newly_unselected, unselected_entries
@@ -28,14 +28,14 @@ from pipelines.planning.inputs import Inputs
 from pipelines.planning.required_stages import (
     RequiredStages,
     WaiverChanges,
+    merge_stage_tables,
     merge_waivers,
     removed_entries,
-    set_bar,
 )
 from pipelines.planning.touched_tests import TouchedTest, added_or_edited, newly_listed, unwaived
 from pipelines.planning.trees import changed_paths
-from pipelines.triage.edits import TestEdits, edits_to_tests
-from pipelines.worker.protocol.paths import entry_paths, repository_path
+from pipelines.triage.edited_tests import TestEdits, edits_to_tests
+from pipelines.worker.protocol.tests_root import entry_paths, repository_path
 from pipelines.worker.workspace.borrowed_files import borrowed_digest
 
 
@@ -79,7 +79,7 @@ class Revision:
     @cached_property
     def borrowed(self) -> Callable[[tuple[str, ...]], str]:
         """Digests the files that `borrow` patterns match. It is cached, so fingerprints and jobs agree."""
-        return cache(partial(borrowed_digest, self.git.path))
+        return cache(partial(borrowed_digest, self.git.run, self.git.path))
 
     @cached_property
     def moved_tests(self) -> Mapping[str, str]:
@@ -98,7 +98,7 @@ class Revision:
             return TestEdits((), ())
         return edits_to_tests(
             head=self.files,
-            fork=self.merge_base,
+            merge_base=self.merge_base,
             tests_root=self.catalog.table.tests_root,
             changed=self._rewritten_tests,
             moved=self.moved_tests,
@@ -174,7 +174,7 @@ class Revision:
         if self.is_base or self.merge_base is None:
             return notes
         before = self.catalog_before
-        removed = removed_entries(fork=before, head=self.catalog) if before else []
+        removed = removed_entries(merge_base=before, head=self.catalog) if before else []
         return replace(
             notes,
             behind=self.behind,
@@ -185,7 +185,9 @@ class Revision:
         )
 
 
-def read_revision(fetched: Fetched, commit: str, *, is_base: bool, trusted: bool, today: date) -> Revision:
+def read_revision(
+    fetched: FetchedRepository, commit: str, *, is_base: bool, trusted: bool, today: date
+) -> Revision:
     """Read a commit, or raise `Refusal` if its catalog has errors.
 
     The base's stage table applies, except to a commit of the base branch itself. If the base has none, a
@@ -208,7 +210,7 @@ def read_revision(fetched: Fetched, commit: str, *, is_base: bool, trusted: bool
     errors = {}
     if base is not None and merge_base is not None:
         in_base, in_merge_base = tuple(load_waivers(base)[0]), tuple(load_waivers(merge_base)[0])
-        waivers = merge_waivers(base=in_base, fork=in_merge_base, head=own.waivers)
+        waivers = merge_waivers(base=in_base, merge_base=in_merge_base, head=own.waivers)
         errors = _missing_lists(own, base=base, merge_base=merge_base)
 
     checked = replace(
@@ -258,13 +260,13 @@ def _required_stages(
         raise BrokenBase(refusals.bad_input(str(error).splitlines(), on_base=True)) from None
 
     if base_table is not None:
-        return set_bar(base=base_table, fork=_table_or_none(merge_base), head=head_table)
+        return merge_stage_tables(base=base_table, merge_base=_table_or_none(merge_base), head=head_table)
     if head_table is None:
         raise BrokenBase(refusals.no_table())
     if trusted:
         return RequiredStages(table=head_table)
     empty = StageTable(tests_root=head_table.tests_root, platforms={}, stages=())
-    return set_bar(base=empty, fork=None, head=head_table)
+    return merge_stage_tables(base=empty, merge_base=None, head=head_table)
 
 
 def _table_or_none(files: CommitFiles | None) -> StageTable | None:
@@ -283,7 +285,7 @@ def _missing_lists(head: Catalog, *, base: CommitFiles, merge_base: CommitFiles)
     of_base = {stage.name for stage in base_table.stages}
     merge_base_lists = load_catalog(merge_base, head.table).lists
     return {
-        stage.name: stages.list_missing(stage.list, removed=stage.list in merge_base_lists)
+        stage.name: stage_notes.list_missing(stage.list, removed=stage.list in merge_base_lists)
         for stage in without_list
         if stage.list and stage.name in of_base
     }

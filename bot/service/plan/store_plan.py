@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from bot.commands.model import RunCommand
+from bot.pipeline_notes import AuditTrail
 from bot.service.context import ServiceContext
 from bot.service.plan.make_plan import initial_state
 from bot.service.plan.revisions import Revision
@@ -10,9 +11,8 @@ from bot.store.database import Session
 from bot.store.history import known_flakes
 from bot.store.jobs import add_job
 from bot.store.models import Job, Pipeline, Shard, ShardEntry
-from bot.views import AuditTrail
-from pipelines.planning.plan import Plan, PlannedShard
-from pipelines.worker.protocol.model import EntrySpec, JobSpec
+from pipelines.planning.model import Plan, PlannedShard
+from pipelines.worker.protocol.spec_and_report import EntrySpec, JobSpec
 
 _MAX_TRAIL_FILES = 50
 

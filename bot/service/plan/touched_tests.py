@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from bot.views import LeftOut, Notes
+from bot.pipeline_notes import LeftOutTests, Notes
 from pipelines.catalog.model import Stage, Waiver
 from pipelines.planning.touched_tests import TouchedTest
 
@@ -24,8 +24,8 @@ class RunScope:
 def note_touched_tests(
     notes: Notes, touched: Sequence[TouchedTest], scope: RunScope, *, added_waivers: Collection[Waiver]
 ) -> Notes:
-    left_out: dict[LeftOut, dict[str, None]] = defaultdict(dict)
-    to_confirm: dict[LeftOut, dict[str, None]] = defaultdict(dict)
+    left_out: dict[LeftOutTests, dict[str, None]] = defaultdict(dict)
+    to_confirm: dict[LeftOutTests, dict[str, None]] = defaultdict(dict)
     # A waiver that the change adds is reported separately, and needs an override.
     added_waivers = set(added_waivers)
     old_waivers: dict[str, None] = {}
@@ -39,7 +39,7 @@ def note_touched_tests(
         if reasons and len(reasons) == len(test.stages):
             left_out[reasons[0]][test.name] = None
         elif test.stages and not test.waivers:
-            to_confirm[reasons[0] if reasons else LeftOut()][test.name] = None
+            to_confirm[reasons[0] if reasons else LeftOutTests()][test.name] = None
     return replace(
         notes,
         tests_left_out=tuple(replace(group, tests=tuple(tests)) for group, tests in left_out.items()),
@@ -51,13 +51,13 @@ def note_touched_tests(
     )
 
 
-def _why_left_out(stage: Stage, scope: RunScope) -> LeftOut | None:
+def _why_left_out(stage: Stage, scope: RunScope) -> LeftOutTests | None:
     if stage.name in scope.chosen:
         return None
     if stage.on_demand or stage.platform.optional:
-        return LeftOut(stage=stage.name, reason="on_request")
+        return LeftOutTests(stage=stage.name, reason="on_request")
     if stage.post_merge:
-        return LeftOut(stage=stage.name, reason="post_merge")
+        return LeftOutTests(stage=stage.name, reason="post_merge")
     if stage.name in scope.obstacles:
-        return LeftOut(stage=stage.name, reason="no_machine", obstacle=scope.obstacles[stage.name])
-    return LeftOut(stage=stage.name, reason="restricted") if stage.name in scope.restricted else None
+        return LeftOutTests(stage=stage.name, reason="no_machine", obstacle=scope.obstacles[stage.name])
+    return LeftOutTests(stage=stage.name, reason="restricted") if stage.name in scope.restricted else None

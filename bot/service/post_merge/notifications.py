@@ -2,7 +2,7 @@
 
 from hashlib import sha256
 
-from bot.replies import pipelines, plans
+from bot.replies import override_comments, run_comments
 from bot.service.context import ServiceContext
 from bot.service.outbox.queueing import queue_comment
 from bot.store.database import Session
@@ -10,9 +10,9 @@ from bot.store.history import known_failures
 from bot.store.models import KnownFailure, Pipeline
 from bot.store.overrides import overrides_verified_by
 from bot.views import PipelineView, ShardView
+from pipelines.worker.protocol.error_signatures import kind_of_error
 from pipelines.worker.protocol.matching import containers
-from pipelines.worker.protocol.model import TestReport
-from pipelines.worker.protocol.signatures import kind_of_error
+from pipelines.worker.protocol.spec_and_report import TestReport
 
 _MAX_KINDS = 20
 _MAX_NAME = 400
@@ -48,7 +48,7 @@ def report_new_failures(
             session,
             pipeline.change,
             key=f"pipeline:{pipeline.id}:failures",
-            body=pipelines.new_failures(context.style, view, new),
+            body=run_comments.new_failures(context.style, view, new),
             commit=pipeline.commit,
             issue=str(issue) if issue else None,
             urgent=True,
@@ -62,7 +62,9 @@ def report_overrides(
         if view.state == "aborted":
             override.paid_by_id = None
             continue
-        body = plans.debt_report(context.style, view, override=override.pipeline_id, owed=override.unproven)
+        body = override_comments.debt_report(
+            context.style, view, override=override.pipeline_id, owed=override.unproven
+        )
         queue_comment(
             context, session, override.pipeline.change, key=f"debt:{override.id}", body=body, urgent=True
         )

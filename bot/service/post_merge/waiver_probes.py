@@ -14,11 +14,11 @@ from bot.store.models.waivers import GridCell, WaiverFacts
 from bot.store.pauses import active_pauses
 from bot.store.waivers import current_waivers, forget_before, store_outcomes, store_waivers, waiver_key
 from pipelines.catalog.mapping.mapper import Mapper
-from pipelines.catalog.waivers.in_force import matrix
-from pipelines.planning.plan import Plan
-from pipelines.planning.selection import after_merge
-from pipelines.triage.probes import probe_outcomes
-from pipelines.worker.protocol.model import EntrySpec, JobReport
+from pipelines.catalog.mapping.waiver_matrix import waiver_matrix
+from pipelines.planning.model import Plan
+from pipelines.planning.selection import post_merge_stages
+from pipelines.triage.probe_outcomes import probe_outcomes
+from pipelines.worker.protocol.spec_and_report import EntrySpec, JobReport
 
 # A probe's job is named after its stage, with this suffix.
 _SUFFIX = "-Probe"
@@ -38,7 +38,7 @@ def locate_waivers(context: ServiceContext, revision: Revision) -> LocatedWaiver
     catalog, table = revision.catalog, revision.catalog.table
     mapper = Mapper(catalog, revision.files)
     # A `k_of_N` stage runs in one of every N pipelines, and N is at most the number of stages.
-    scheduled = {name for n in range(len(table.stages)) for name in after_merge(table, turn=n + 1)}
+    scheduled = {name for n in range(len(table.stages)) for name in post_merge_stages(table, number=n + 1)}
     stages_of: dict[str, dict[str, None]] = defaultdict(dict)
     entries = {}
     for stage in table.stages:
@@ -147,5 +147,5 @@ def _cells(mapper: Mapper) -> tuple[GridCell, ...]:
             stages=tuple(stage.name for stage in cell.stages),
             lines=tuple(waiver.source.line for waiver in cell.waivers),
         )
-        for cell in matrix(mapper, list(table.models), sms, table.stages)
+        for cell in waiver_matrix(mapper, list(table.models), sms, table.stages)
     )

@@ -11,7 +11,7 @@ from bot.store.history import results_on_base
 from bot.store.jobs import add_job
 from bot.store.models import Job, Pipeline, Shard, ShardEntry
 from bot.store.models.pipelines import Purpose
-from pipelines.worker.protocol.model import JobSpec
+from pipelines.worker.protocol.spec_and_report import JobSpec
 
 # Why there are no builds: they are running, the merge base does not build, or their machine failed.
 NoBuilds = Literal["waiting", "broken", "unavailable"]

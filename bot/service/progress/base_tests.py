@@ -15,9 +15,9 @@ from bot.store.database import Session
 from bot.store.history import results_on_base
 from bot.store.jobs import jobs_started_by
 from bot.store.models import Job, Pipeline, Result, Shard
-from pipelines.planning.plan import BaseEntry
+from pipelines.planning.model import BaseEntry
 from pipelines.worker.protocol.matching import containers, function_of, path_of
-from pipelines.worker.protocol.model import TestOutcome
+from pipelines.worker.protocol.spec_and_report import TestOutcome
 
 # By test id.
 Outcomes = Mapping[str, TestOutcome]

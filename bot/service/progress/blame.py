@@ -13,9 +13,16 @@ from bot.store.models import Job, Pipeline, Shard, ShardEntry
 from bot.store.results import amend_result
 from pipelines.planning import verdict
 from pipelines.triage.causes import BaseTrial, id_on_base
+from pipelines.worker.protocol.error_signatures import same_error, signature
 from pipelines.worker.protocol.matching import containers, path_of
-from pipelines.worker.protocol.model import Cause, EntryReport, EntrySpec, JobSpec, KnownFlake, TestReport
-from pipelines.worker.protocol.signatures import same_error, signature
+from pipelines.worker.protocol.spec_and_report import (
+    Cause,
+    EntryReport,
+    EntrySpec,
+    JobSpec,
+    KnownFlake,
+    TestReport,
+)
 
 # Beyond this many failures a job's spec names their files, which keeps it small enough for Jenkins.
 _MAX_IDS = 200

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from dataclasses import replace
 
+from bot.pipeline_notes import PauseNote, StageEntry
 from bot.service.context import ServiceContext
 from bot.service.progress.shard_states import is_tolerated
 from bot.store.database import Session
 from bot.store.models import Override, Pause, Pipeline
 from bot.store.pipelines import passed_on_same_commit
-from bot.views import PauseNote, StageEntry
 from pipelines.planning import verdict
 
 

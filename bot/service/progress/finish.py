@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from bot.forges.base import BranchPushed
+from bot.forges.base import PushEvent
 from bot.links import pipeline_url
-from bot.replies import pipelines, statuses
+from bot.pipeline_notes import AuditMiss, StageEntry
+from bot.replies import commit_status, run_comments
 from bot.service.context import ServiceContext
 from bot.service.outbox.queueing import queue_comment, send_edit_now
 from bot.service.plan.make_plan import eligibility
@@ -16,9 +17,10 @@ from bot.store.history import newest_evidence
 from bot.store.inbox import add_event
 from bot.store.jobs import jobs_started_by
 from bot.store.models import Job, Pipeline
-from bot.store.results import flake_counts, pipeline_view
+from bot.store.pipeline_view import pipeline_view
+from bot.store.results import flake_counts
 from bot.store.voiding import passes_like
-from bot.views import Miss, PipelineView, StageEntry
+from bot.views import PipelineView
 from pipelines.planning.verdict import REUSABLE, PipelineState
 
 
@@ -38,7 +40,7 @@ def report_progress(
     context: ServiceContext, session: Session, pipeline: Pipeline, view: PipelineView | None = None
 ) -> None:
     if pipeline.command == "run":
-        body = pipelines.progress(context.style, view or linked_view(context, session, pipeline))
+        body = run_comments.progress(context.style, view or linked_view(context, session, pipeline))
         queue_comment(context, session, pipeline.change, key=start_key(pipeline.id), body=body)
 
 
@@ -58,7 +60,7 @@ def finish(context: ServiceContext, session: Session, pipeline: Pipeline, state:
             nothing_left=_nothing_left(context, session, pipeline),
         )
         view = replace(view, notes=pipeline.notes)
-    pipeline.summary = statuses.ABORTED if state == "aborted" else statuses.summary(view)
+    pipeline.summary = commit_status.ABORTED if state == "aborted" else commit_status.summary(view)
 
     gate = None
     if pipeline.decides:
@@ -71,7 +73,9 @@ def finish(context: ServiceContext, session: Session, pipeline: Pipeline, state:
     if pipeline.command == "run":
         report_progress(context, session, pipeline, view)
         send_edit_now(context, session, start_key(pipeline.id))
-        body = pipelines.verdict(context.style, view, gate, debug_seconds=context.settings.debug_minutes * 60)
+        body = run_comments.verdict(
+            context.style, view, gate, debug_seconds=context.settings.debug_minutes * 60
+        )
         queue_comment(context, session, change, key=end_key(pipeline.id), body=body, urgent=True)
         return
     notifications.report_new_failures(context, session, pipeline, view)
@@ -79,7 +83,7 @@ def finish(context: ServiceContext, session: Session, pipeline: Pipeline, state:
     waiver_probes.release_probes(context, session, pipeline)
     if change.pushed_meanwhile:
         change.pushed_meanwhile = False
-        again = BranchPushed(repository=change.repository, branch=change.name)
+        again = PushEvent(repository=change.repository, branch=change.name)
         add_event(session, change, again, key=f"after:{pipeline.id}", now=context.now())
 
 
@@ -102,7 +106,9 @@ def _count_gpu_time(context: ServiceContext, session: Session, pipeline: Pipelin
     )
 
 
-def _void_failed_audits(context: ServiceContext, session: Session, pipeline: Pipeline) -> tuple[Miss, ...]:
+def _void_failed_audits(
+    context: ServiceContext, session: Session, pipeline: Pipeline
+) -> tuple[AuditMiss, ...]:
     """Void the reusable results that failed when they were run again as an audit, and describe them."""
     misses = []
     for shard in pipeline.shards:
@@ -111,7 +117,7 @@ def _void_failed_audits(context: ServiceContext, session: Session, pipeline: Pip
                 audited = entry.audited
                 trail = pipeline.notes.audit_trails[audited.commit]
                 misses.append(
-                    Miss(entry=StageEntry(shard.stage, entry.entry), since=audited.commit, trail=trail)
+                    AuditMiss(entry=StageEntry(shard.stage, entry.entry), since=audited.commit, trail=trail)
                 )
                 reason = f"failed an audit in pipeline {pipeline.id}"
                 void_results(context, session, passes_like(audited), reason=reason)

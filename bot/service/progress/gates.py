@@ -1,8 +1,8 @@
 """Works out a commit's gate from what is stored, and queues its status."""
 
-from bot.forges.base import Status
+from bot.forges.base import CommitStatus
 from bot.links import pipeline_url
-from bot.replies import statuses
+from bot.replies import commit_status
 from bot.service.context import StoreContext
 from bot.service.outbox.queueing import queue_status
 from bot.store.changes import pull_requests_with_head
@@ -20,7 +20,7 @@ def gate_of(context: StoreContext, session: Session, change: Change, commit: str
     deciding = (
         None
         if pipeline is None
-        else verdict.Deciding(
+        else verdict.DecidingPipeline(
             state=pipeline.state,
             is_override=pipeline.command in ("skip", "reuse-pipeline"),
             retargeted=pipeline.base_branch != change.base_branch,
@@ -30,7 +30,7 @@ def gate_of(context: StoreContext, session: Session, change: Change, commit: str
     )
     state, reason = verdict.gate(deciding)
     number, detail = (pipeline.id, pipeline.summary) if pipeline else (None, "")
-    description = statuses.description(context.style, reason, pipeline=number, detail=detail)
+    description = commit_status.description(context.style, reason, pipeline=number, detail=detail)
     return Gate(state, reason, description, pipeline_url(context.settings, number) if number else None)
 
 
@@ -38,20 +38,22 @@ def publish_gate(context: StoreContext, session: Session, change: Change, commit
     queue_status(context, session, change, commit, gate_status(context, session, change, commit))
 
 
-def gate_status(context: StoreContext, session: Session, change: Change, commit: str) -> Status:
+def gate_status(context: StoreContext, session: Session, change: Change, commit: str) -> CommitStatus:
     """Return the commit's status: the worst gate among the open pull requests with this head."""
     if change.kind == "branch":
         gate = gate_of(context, session, change, commit)
-        return Status(
+        return CommitStatus(
             context=post_merge_context(context), state=gate.state, description=gate.description, url=gate.url
         )
 
     concerned = pull_requests_with_head(session, change.repository, commit) or [change]
     gates = {other.name: gate_of(context, session, other, commit) for other in concerned}
-    state = verdict.worst(gate.state for gate in gates.values())
+    state = verdict.worst_gate(gate.state for gate in gates.values())
     number, gate = next((number, gate) for number, gate in gates.items() if gate.state == state)
-    description = statuses.shared(number, gate.description) if len(gates) > 1 else gate.description
-    return Status(context=context.settings.status_context, state=state, description=description, url=gate.url)
+    description = commit_status.shared(number, gate.description) if len(gates) > 1 else gate.description
+    return CommitStatus(
+        context=context.settings.status_context, state=state, description=description, url=gate.url
+    )
 
 
 def post_merge_context(context: StoreContext) -> str:

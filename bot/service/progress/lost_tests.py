@@ -9,7 +9,7 @@ from bot.service.progress.base_tests import Outcomes, run_on_base, stored_outcom
 from bot.store.database import Session
 from bot.store.models import Job, Pipeline, Result, Shard
 from pipelines.planning import verdict
-from pipelines.planning.plan import BaseEntry
+from pipelines.planning.model import BaseEntry
 from pipelines.planning.verdict import LostTests
 from pipelines.triage.causes import id_on_base
 from pipelines.worker.protocol.matching import function_of

@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from bot.replies import stages
+from bot.pipeline_notes import StopReason
+from bot.replies import stage_notes
 from bot.service.context import ServiceContext
 from bot.service.progress import finish, lost_tests
 from bot.service.progress.attach_results import attach_results
@@ -14,7 +15,6 @@ from bot.store.jobs import builds_in, live_jobs, stop_jobs
 from bot.store.models import Change, Pipeline
 from bot.store.pauses import active_pauses
 from bot.store.pipelines import running_pipeline
-from bot.views import StopReason
 from pipelines.planning.verdict import BROKEN, UNFINISHED, pipeline_state
 
 
@@ -37,7 +37,7 @@ def advance(context: ServiceContext, session: Session, pipeline: Pipeline) -> No
     update_shard_states(pipeline)
     _leave_out_paused_platforms(context, session, pipeline)
     if pipeline.fail_fast and any(s.state in BROKEN and not s.infrastructure for s in pipeline.shards):
-        _stop_unfinished_shards(context, pipeline, stages.FAIL_FAST)
+        _stop_unfinished_shards(context, pipeline, stage_notes.FAIL_FAST)
     _release_next_phase(context, pipeline)
 
     shards = ((shard.state, shard.pause_id is not None) for shard in pipeline.shards)
@@ -77,7 +77,7 @@ def stop_work(
         update_shard_states(pipeline)
         for shard in pipeline.shards:
             if shard.state in UNFINISHED:
-                shard.state, shard.note = "aborted", stages.STOPPED
+                shard.state, shard.note = "aborted", stage_notes.STOPPED
         pipeline.notes = replace(pipeline.notes, stop_reason=reason, stopped_by=by)
         finish.finish(context, session, pipeline, "aborted")
     stop_jobs((job for job in live_jobs(session, change) if job.id not in keep), now=context.now())
@@ -89,7 +89,7 @@ def _leave_out_paused_platforms(context: ServiceContext, session: Session, pipel
     for shard in pipeline.shards:
         # A build cannot be left out, since the later stages need it.
         if shard.platform in pauses and not shard.is_build and shard.state == "planned":
-            shard.state, shard.note, shard.pause_id = "not_run", stages.PAUSED, pauses[shard.platform].id
+            shard.state, shard.note, shard.pause_id = "not_run", stage_notes.PAUSED, pauses[shard.platform].id
             stop_jobs((job for job in jobs_of(shard) if job.state != "ended"), now=context.now())
 
 
@@ -107,7 +107,7 @@ def _release_next_phase(context: ServiceContext, pipeline: Pipeline) -> None:
         return
     earlier = [shard for shard in pipeline.shards if shard.phase < phase]
     if any(shard.state in (*BROKEN, "aborted") for shard in earlier):
-        _stop_unfinished_shards(context, pipeline, stages.EARLIER_PHASE)
+        _stop_unfinished_shards(context, pipeline, stage_notes.EARLIER_PHASE)
         return
     built = builds_in(earlier)
     for shard in pipeline.shards:

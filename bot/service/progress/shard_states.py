@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from bot.replies import stages
+from bot.replies import stage_notes
 from bot.store.models import Job, Pipeline, Shard, ShardEntry
 from pipelines.planning import verdict
 from pipelines.planning.verdict import UNFINISHED, ShardState
-from pipelines.worker.protocol.model import EntryOutcome, TestReport
+from pipelines.worker.protocol.spec_and_report import EntryOutcome, TestReport
 
 
 def update_shard_states(pipeline: Pipeline) -> None:
@@ -26,10 +26,12 @@ def update_shard_states(pipeline: Pipeline) -> None:
         shards = [shard for shard, _ in stage]
         found = {outcome for _, outcomes in stage for outcome in outcomes}
         if all(shard.state == "passed" for shard in shards) and verdict.proves_nothing(found):
-            _mark(shards, "error", stages.NO_TEST_RAN)
+            _mark(shards, "error", stage_notes.NO_TEST_RAN)
         found_in_tests |= set() if shards[0].is_build else found
     if verdict.matched_nothing(found_in_tests):
-        _mark((shard for shard in pipeline.shards if not shard.is_build), "error", stages.NO_TEST_MATCHED)
+        _mark(
+            (shard for shard in pipeline.shards if not shard.is_build), "error", stage_notes.NO_TEST_MATCHED
+        )
 
 
 def jobs_of(shard: Shard) -> list[Job]:
@@ -88,9 +90,9 @@ def _update_shard(shard: Shard, outcomes: list[EntryOutcome | None], *, undecide
     if not without_result:
         return
     if shard.state == "error" and all(job.stop_requested_at for job in without_result):
-        shard.state, shard.note = "aborted", stages.STOPPED
+        shard.state, shard.note = "aborted", stage_notes.STOPPED
     else:
-        shard.note = without_result[0].error or stages.NO_REPORT
+        shard.note = without_result[0].error or stage_notes.NO_REPORT
         shard.infrastructure = shard.state == "error" and without_result[0].infrastructure
 
 

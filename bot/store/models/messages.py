@@ -7,7 +7,7 @@ from typing import Literal
 from sqlalchemy import ForeignKey, Index, false
 from sqlalchemy.orm import Mapped, mapped_column
 
-from bot.forges.base import Event, Status
+from bot.forges.base import CommitStatus, Event
 from bot.store.models.base import Base, Id
 from bot.store.types import JsonDocument, SafeText
 
@@ -50,7 +50,7 @@ class Message(Base):
     # The commit of a status, or of a comment on a branch.
     commit: Mapped[str | None]
     body: Mapped[str | None] = mapped_column(SafeText)
-    status: Mapped[Status | None] = mapped_column(JsonDocument(Status))
+    status: Mapped[CommitStatus | None] = mapped_column(JsonDocument(CommitStatus))
     # A verdict or a status, which goes first when the rate limit is nearly reached.
     urgent: Mapped[bool] = mapped_column(default=False)
     # The issue that the comment goes to, in place of the change's own thread.

@@ -4,16 +4,17 @@ from datetime import datetime
 from typing import Literal
 
 from sqlalchemy import ForeignKey, Index
-from sqlalchemy.orm import Mapped, mapped_column, relationship, synonym
+from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from bot.pipeline_notes import Notes, StageEntry
 from bot.store.models.base import Base, Id
 from bot.store.models.changes import Change
 from bot.store.models.results import Result
 from bot.store.types import JsonDocument, SafeText
-from bot.views import CommandName, Notes, StageEntry
-from pipelines.planning.plan import Action, BaseEntry, Why
+from bot.views import CommandName
+from pipelines.planning.model import Action, BaseEntry, RunReason
 from pipelines.planning.verdict import Hold, PipelineState, ShardState
-from pipelines.worker.protocol.model import Cause, JobSpec, Machine
+from pipelines.worker.protocol.spec_and_report import Cause, JobSpec, Machine
 
 # A job is `blocked` until the earlier phases have passed, then `ready` for the executor.
 JobState = Literal["blocked", "ready", "submitted", "ended"]
@@ -98,7 +99,6 @@ class Shard(Base):
     )
 
     entries: Mapped[list["ShardEntry"]] = relationship(order_by="ShardEntry.id", lazy="selectin")
-    needs: Mapped[list["ShardEntry"]] = synonym("entries")
 
     @property
     def is_build(self) -> bool:
@@ -115,7 +115,7 @@ class ShardEntry(Base):
     entry: Mapped[str]
     fingerprint: Mapped[str]
     action: Mapped[Action]
-    why: Mapped[Why | None] = mapped_column(JsonDocument(Why))
+    why: Mapped[RunReason | None] = mapped_column(JsonDocument(RunReason))
     job_id: Mapped[str | None] = mapped_column(ForeignKey("jobs.id"), index=True)
     result_id: Mapped[int | None] = mapped_column(Id, ForeignKey("results.id"), index=True)
     # The reusable result that this run audits.

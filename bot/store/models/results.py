@@ -7,7 +7,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from bot.store.models.base import Base, Id
 from bot.store.types import IndexedText, JsonDocument, SafeText
-from pipelines.worker.protocol.model import EntryOutcome, TestOutcome, TestReport
+from pipelines.worker.protocol.spec_and_report import EntryOutcome, TestOutcome, TestReport
 
 _FLAKED = text("signature IS NOT NULL")
 

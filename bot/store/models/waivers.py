@@ -8,9 +8,9 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from bot.store.models.base import Base, Id
 from bot.store.types import JsonDocument, SafeText
-from pipelines.catalog.waivers.in_force import State
-from pipelines.triage.probes import ProbeOutcome
-from pipelines.worker.protocol.model import Marker
+from pipelines.catalog.mapping.waiver_matrix import CellState
+from pipelines.triage.probe_outcomes import ProbeOutcome
+from pipelines.worker.protocol.spec_and_report import Marker
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +19,7 @@ class GridCell:
 
     model: str
     sm: int | None
-    state: State
+    state: CellState
     stages: tuple[str, ...]
     # The lines, in the waiver file, of the waivers that cause this state.
     lines: tuple[int, ...]

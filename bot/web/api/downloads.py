@@ -11,7 +11,7 @@ from bot.web.api.jobs import job_detail
 from bot.web.common.context import ThisContext
 from bot.web.common.job_files import JobFile
 from bot.web.common.parameters import Id, JobId
-from pipelines.worker.protocol.model import ARTIFACTS_FOLDER, JUNIT_FILE
+from pipelines.worker.protocol.spec_and_report import ARTIFACTS_FOLDER, JUNIT_FILE
 
 _SANDBOX_HEADERS = {"Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'; sandbox"}
 

@@ -12,8 +12,8 @@ from bot.store.pipeline_view import entry_views
 from bot.views import EntryView
 from bot.web.api.copying import from_attributes
 from bot.web.common.paging import BIG_NUMBER_KEY, Page, PageRequest
-from pipelines.planning.plan import Action
-from pipelines.worker.protocol.model import Cause, EntryOutcome, TestOutcome, TestReport
+from pipelines.planning.model import Action
+from pipelines.worker.protocol.spec_and_report import Cause, EntryOutcome, TestOutcome, TestReport
 
 
 @dataclass(frozen=True, kw_only=True)

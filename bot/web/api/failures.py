@@ -12,7 +12,7 @@ from bot.views import EntryFailure, EntryView, failures_in
 from bot.web.api.entries import entry_ids
 from bot.web.common.paging import Page, PageRequest, encode_key
 from pipelines.triage.groups import group_failures
-from pipelines.worker.protocol.model import Cause
+from pipelines.worker.protocol.spec_and_report import Cause
 
 # Each failure has a traceback to load, so a page ends with the entry that brings it to 500 failures.
 ENOUGH_FAILURES = 500

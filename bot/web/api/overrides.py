@@ -15,7 +15,7 @@ from bot.store.models import Override, Pipeline, Result, Shard, ShardEntry
 from bot.web.api.copying import from_attributes
 from bot.web.common.paging import NUMBER_KEY, Page, PageRequest
 from pipelines.planning.verdict import PipelineState
-from pipelines.worker.protocol.model import EntryOutcome
+from pipelines.worker.protocol.spec_and_report import EntryOutcome
 
 Debt = Literal["none", "not_merged", "owed", "running", "ran"]
 

@@ -11,7 +11,7 @@ from bot.store.change_name import ChangeName, change_name
 from bot.store.models import Change, Flake, Result, TestRun
 from bot.web.api.copying import from_attributes
 from bot.web.common.paging import BIG_NUMBER_KEY, Name, Number, Page, PageRequest
-from pipelines.worker.protocol.model import TestOutcome
+from pipelines.worker.protocol.spec_and_report import TestOutcome
 
 _FLAKE_KEY = TypeAdapter(tuple[Number, Name, Name, Number])
 

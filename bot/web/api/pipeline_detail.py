@@ -17,7 +17,7 @@ from bot.web.api.jobs import JobSummary, job_summary
 from bot.web.api.overrides import OverrideSummary, list_overrides
 from bot.web.api.pipelines import PipelineSummary, summarize
 from bot.web.common.paging import PageRequest
-from pipelines.planning.plan import Action
+from pipelines.planning.model import Action
 from pipelines.planning.verdict import ShardState
 
 _MAX_REASONS = 12

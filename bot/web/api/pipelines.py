@@ -8,8 +8,7 @@ from datetime import datetime
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session, defer, selectinload
 
-from bot.store.change_name import ChangeName as ChangeName
-from bot.store.change_name import change_name as change_name
+from bot.store.change_name import ChangeName, change_name
 from bot.store.models import Pipeline, Shard
 from bot.views import CommandName
 from bot.web.api.copying import from_attributes

@@ -20,7 +20,7 @@ from bot.web.common.context import ThisContext
 from bot.web.common.job_logs import LogPart
 from bot.web.common.paging import Page
 from bot.web.common.parameters import BigId, Days, Id, JobId, OptionalId, OptionalText, Paging, Sm, Text
-from pipelines.planning.plan import Action
+from pipelines.planning.model import Action
 from pipelines.planning.verdict import PipelineState
 
 LogStart = Annotated[int | None, Query(ge=0, description="A byte offset; without it, the end of the log.")]

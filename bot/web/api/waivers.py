@@ -11,9 +11,9 @@ from bot.store.models import Change, WaiverGrid, WaiverRecord
 from bot.store.waivers import Streak, WaiverView, branch_waivers, waiver_history, waiver_view
 from bot.web.api.copying import from_attributes
 from bot.web.common.paging import NUMBER_KEY, Page, PageRequest
-from pipelines.catalog.waivers.in_force import State
-from pipelines.triage.probes import ProbeOutcome
-from pipelines.worker.protocol.model import Marker
+from pipelines.catalog.mapping.waiver_matrix import CellState
+from pipelines.triage.probe_outcomes import ProbeOutcome
+from pipelines.worker.protocol.spec_and_report import Marker
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +22,7 @@ class Coverage:
 
     model: str
     sm: int
-    state: State
+    state: CellState
     waivers: int
 
 

@@ -11,7 +11,7 @@ from bot.redaction import displayable
 from bot.store.models.pipelines import JobState
 from bot.web.common.job_files import JobFile
 from pipelines.executors.base import Executor, ExecutorError
-from pipelines.worker.protocol.model import LOG_FILE
+from pipelines.worker.protocol.spec_and_report import LOG_FILE
 from pipelines.worker.redaction import Redactor
 
 log = logging.getLogger(__name__)

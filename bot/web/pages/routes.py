@@ -23,7 +23,7 @@ from bot.web.common.parameters import (
 )
 from bot.web.pages.plots import Timeline, gpu_plot
 from bot.web.pages.rendering import render
-from pipelines.planning.plan import Action
+from pipelines.planning.model import Action
 from pipelines.planning.verdict import PipelineState
 
 router = APIRouter(include_in_schema=False)

@@ -19,7 +19,7 @@ _PLAIN = re.compile(r"[\w.]*/[\w./-]*", re.ASCII)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Starter:
+class StarterFiles:
     """Generates the files from what `stagebot init` found in the repository and on this machine."""
 
     list_name: str

@@ -3,8 +3,7 @@
 import re
 
 from pipelines.catalog.files import Files
-from pipelines.catalog.findings import CatalogError as CatalogError
-from pipelines.catalog.findings import did_you_mean as did_you_mean
+from pipelines.catalog.findings import CatalogError
 from pipelines.catalog.model import Source
 
 MAX_FILE_BYTES = 8 * 1024 * 1024

@@ -18,7 +18,7 @@ from pipelines.catalog.lint.waivers import check_waivers
 from pipelines.catalog.mapping.mapper import Mapper
 from pipelines.catalog.model import Finding, Source, Stage
 from pipelines.worker.protocol.matching import path_of
-from pipelines.worker.protocol.paths import repository_path
+from pipelines.worker.protocol.tests_root import repository_path
 
 # Each suggestion searches thousands of names, and with more than 20 missing the cause is rarely a typo.
 _MAX_SUGGESTIONS = 20
@@ -101,9 +101,9 @@ def _check_targets(mapper: Mapper) -> Iterator[Finding]:
         for stage in table.stages
         for entry in mapper.catalog.entries(stage)
         for path in map(path_of, entry.targets)
-        if mapper.sources.test_files(path) is None
+        if mapper.test_finder.test_files(path) is None
     ]
-    if missing and mapper.sources.test_files(".") is None:
+    if missing and mapper.test_finder.test_files(".") is None:
         entry, path = missing[0]
         problem = f"there are no files under the tests root, {table.tests_root}/"
         yield warning(entry.source, f"{problem}, so {quoted(path)} and the other entries cannot be found")
@@ -111,7 +111,7 @@ def _check_targets(mapper: Mapper) -> Iterator[Finding]:
     fixes: dict[str, str] = {}
     for entry, path in missing:
         if path not in fixes:
-            test_files = mapper.sources.test_files(".") or []
+            test_files = mapper.test_finder.test_files(".") or []
             fixes[path] = did_you_mean(path, test_files, cutoff=0.7) if len(fixes) < _MAX_SUGGESTIONS else ""
         full_path = repository_path(table.tests_root, path)
         yield warning(entry.source, f"there is no file or folder {quoted(full_path)}{fixes[path]}")

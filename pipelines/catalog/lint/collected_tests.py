@@ -12,7 +12,7 @@ from pipelines.catalog.model import Entry, Finding, Source, Waiver
 from pipelines.worker.protocol.matching import containers, holds, path_of, waiver_for
 
 
-class Collected(NamedTuple):
+class CollectedTests(NamedTuple):
     # Every test, by id, and where it is defined.
     tests: Mapping[str, Source]
     # The ids that each set of `-k` and `-m` options selects.
@@ -30,7 +30,7 @@ def selection_of(entry: Entry) -> tuple[str, ...]:
     )
 
 
-def check_collected(catalog: Catalog, collected: Collected) -> Iterator[Finding]:
+def check_collected(catalog: Catalog, collected: CollectedTests) -> Iterator[Finding]:
     by_container: dict[str, list[str]] = defaultdict(list)
     for test_id in collected.tests:
         for container in (".", *containers(test_id)):
@@ -56,7 +56,7 @@ def check_collected(catalog: Catalog, collected: Collected) -> Iterator[Finding]
     yield from _tests_in_no_stage(collected, run)
 
 
-def _tests_of(entry: Entry, by_container: Mapping[str, list[str]], collected: Collected) -> list[str]:
+def _tests_of(entry: Entry, by_container: Mapping[str, list[str]], collected: CollectedTests) -> list[str]:
     kept = collected.selected.get(selection_of(entry), ())
     globs = option_values(entry, "--ignore-glob")
     return [
@@ -85,7 +85,7 @@ def _entry_findings(
     tests: list[str],
     uncollected_files: list[str],
     by_container: Mapping[str, list[str]],
-    collected: Collected,
+    collected: CollectedTests,
 ) -> Iterator[Finding]:
     for file in uncollected_files:
         if file in collected.failures:
@@ -108,7 +108,7 @@ def _entry_findings(
         yield warning(entry.source, f"the options of {quoted(entry.text)} leave no test")
 
 
-def _tests_in_no_stage(collected: Collected, run: set[str]) -> Iterator[Finding]:
+def _tests_in_no_stage(collected: CollectedTests, run: set[str]) -> Iterator[Finding]:
     by_file: dict[str, list[str]] = defaultdict(list)
     for test_id in collected.tests:
         if test_id not in run:

@@ -8,7 +8,7 @@ from pipelines.catalog.findings import note, quoted, warning
 from pipelines.catalog.load import is_catalog_file
 from pipelines.catalog.model import Finding, StageTable
 from pipelines.catalog.path_patterns import matching_paths
-from pipelines.worker.protocol.paths import entry_paths
+from pipelines.worker.protocol.tests_root import entry_paths
 
 _FOLDER_DEPTH = 2
 _MAX_FOLDERS = 12

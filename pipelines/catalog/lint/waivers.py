@@ -131,16 +131,16 @@ class _Checker:
             return ""
         self._suggestions += 1
         path = path_of(pattern)
-        if "/" not in path and self._mapper.sources.test_files(path) is None:
-            hits = self._mapper.hits(self._stages, [pattern])
+        if "/" not in path and self._mapper.test_finder.test_files(path) is None:
+            hits = self._mapper.search(self._stages, [pattern])
             nodes = (container for hit in hits for node in hit.match.nodes for container in containers(node))
             if whole := next((one for one in nodes if one.endswith((f"::{pattern}", f"/{pattern}"))), None):
                 return f"; a waiver needs the whole id, so write {quoted(whole)}"
         choices = [text for text in self._entries if text.startswith(path)]
-        choices += [node for test in self._mapper.sources.tests_in(path) for node in containers(test.id)]
+        choices += [node for test in self._mapper.test_finder.tests_in(path) for node in containers(test.id)]
         if not choices:
             listed = {path_of(text) for text in self._entries}
-            files = listed.union(self._mapper.sources.test_files(".") or ())
+            files = listed.union(self._mapper.test_finder.test_files(".") or ())
             return did_you_mean(path, files - {path}, cutoff=0.9)
         return did_you_mean(pattern, set(choices) - {pattern}, cutoff=0.9)
 

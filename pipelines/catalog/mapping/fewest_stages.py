@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.formats.entries import runs_all_of
-from pipelines.catalog.mapping.mapper import Hit, Mapper
+from pipelines.catalog.mapping.mapper import Mapper, SearchHit
 from pipelines.catalog.model import Stage
 from pipelines.catalog.waivers.entry_overlap import may_cover, named_id
 from pipelines.worker.protocol.matching import containers
@@ -20,9 +20,9 @@ _NONE, _SOME, _ALL = range(3)
 _Requirement = tuple[str, tuple[str, ...]]
 
 
-def fewest_stages(mapper: Mapper, hits: Iterable[Hit]) -> list[Stage]:
+def fewest_stages(mapper: Mapper, hits: Iterable[SearchHit]) -> list[Stage]:
     """Return the stages, sorted by name. A stage that skips a test by a waiver does not count for it."""
-    by_sm: dict[int | None, dict[Stage, list[Hit]]] = defaultdict(lambda: defaultdict(list))
+    by_sm: dict[int | None, dict[Stage, list[SearchHit]]] = defaultdict(lambda: defaultdict(list))
     for hit in hits:
         if not hit.match.unlikely:
             by_sm[hit.stage.platform.sm][hit.stage].append(hit)
@@ -30,10 +30,10 @@ def fewest_stages(mapper: Mapper, hits: Iterable[Hit]) -> list[Stage]:
     return sorted(chosen, key=lambda stage: stage.name)
 
 
-def _on_one_sm(mapper: Mapper, hits: dict[Stage, list[Hit]]) -> list[Stage]:
+def _on_one_sm(mapper: Mapper, hits: dict[Stage, list[SearchHit]]) -> list[Stage]:
     catalog = mapper.catalog
     stages = sorted(hits, key=lambda one: (one.post_merge, one.on_demand, one.gpus * one.shards, one.name))
-    by_container: dict[str, list[tuple[int, Hit]]] = defaultdict(list)
+    by_container: dict[str, list[tuple[int, SearchHit]]] = defaultdict(list)
     requirements: set[_Requirement] = set()
     for number, stage in enumerate(stages):
         for hit in hits[stage]:
@@ -61,7 +61,7 @@ def _on_one_sm(mapper: Mapper, hits: dict[Stage, list[Hit]]) -> list[Stage]:
     return [stages[number] for number in smallest_hitting_set(sorted(choices, key=sorted))]
 
 
-def _skipped_share(catalog: Catalog, hit: Hit, node: str) -> int:
+def _skipped_share(catalog: Catalog, hit: SearchHit, node: str) -> int:
     """Return how much of a node the stage's waivers skip.
 
     A test inside it that a waiver names exactly is not counted here: it is a requirement of its own.

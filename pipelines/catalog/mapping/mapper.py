@@ -11,7 +11,7 @@ from pipelines.catalog.static_tests.finder import StaticTestFinder, is_test_file
 from pipelines.catalog.static_tests.static_test import StaticTest
 from pipelines.catalog.waivers.entry_overlap import literal_nodes, may_cover, unescaped, wholly_in_model
 from pipelines.worker.protocol.matching import containers, holds, in_model, mentions, normal_id, path_of
-from pipelines.worker.protocol.paths import repository_path
+from pipelines.worker.protocol.tests_root import repository_path
 
 _BY_PARAMETERS = "only pytest knows whether it has such a case"
 _NOT_IN_SOURCE = "its source shows no such test"
@@ -33,7 +33,7 @@ class MatchedTests(NamedTuple):
     unlikely: bool = False
 
 
-class Hit(NamedTuple):
+class SearchHit(NamedTuple):
     """One entry of one stage that has tests matching a search."""
 
     stage: Stage
@@ -76,7 +76,7 @@ class Mapper:
 
     def __init__(self, catalog: Catalog, files: Files) -> None:
         self.catalog = catalog
-        self.sources = StaticTestFinder(files, catalog.table.tests_root)
+        self.test_finder = StaticTestFinder(files, catalog.table.tests_root)
 
     def relative(self, pattern: str) -> str:
         """Strip a pasted pattern of the tests root in front, and of TIMEOUT or ISOLATION behind."""
@@ -105,7 +105,7 @@ class Mapper:
         function, _, parameters = text.partition("[")
         if not is_single_test(text) or "*" in function or "*" not in parameters:
             return False
-        tests = self.sources.tests_in(function)
+        tests = self.test_finder.tests_in(function)
         if any(test.id == text for test in tests) or any(
             text in one.targets for one in self.catalog.listed()
         ):
@@ -124,9 +124,9 @@ class Mapper:
         wanted = _Pattern(self.relative(pattern))
         return next((entry for entry in self.catalog.listed() if self._match(entry, wanted)), None)
 
-    def hits(
+    def search(
         self, stages: Sequence[Stage], patterns: Sequence[str] = ("",), model_patterns: Sequence[str] = ()
-    ) -> Iterator[Hit]:
+    ) -> Iterator[SearchHit]:
         """Yield each entry of the stages with tests that match a pattern and belong to the model."""
         for given in patterns:
             pattern = _Pattern(self.relative(given))
@@ -137,7 +137,7 @@ class Mapper:
                         match = self._match(entry, pattern)
                         matches[entry.written] = match and self._match_in_model(entry, match, model_patterns)
                     if match := matches[entry.written]:
-                        yield Hit(stage, entry, given, match)
+                        yield SearchHit(stage, entry, given, match)
 
     def _match(self, entry: Entry, pattern: _Pattern) -> MatchedTests | None:
         if not mentions(pattern.text, entry.written):
@@ -163,7 +163,7 @@ class Mapper:
                 target != pattern.non_test_file and holds(target, pattern.non_test_file)
                 for target in entry.targets
             )
-            and self.sources.test_files(pattern.non_test_file) == [pattern.non_test_file]
+            and self.test_finder.test_files(pattern.non_test_file) == [pattern.non_test_file]
             and not excludes(entry, pattern.text)
         )
 
@@ -194,12 +194,12 @@ class Mapper:
                 continue
             found = len(sure) + len(possible)
             node, has_full_path = pattern.node_in(target) or (None, False)
-            for test in self.sources.tests_in(target, pattern=pattern.text):
+            for test in self.test_finder.tests_in(target, pattern=pattern.text):
                 if (answer := test.mentioned_by(pattern.text)) is not False:
                     narrowest = node if node and holds(test.id, node) else test.id
                     (sure if answer else possible).append(narrowest)
             if node and found == len(sure) + len(possible):
-                if not self.sources.is_absent(node, within=target):
+                if not self.test_finder.is_absent(node, within=target):
                     sure.append(node)
                 elif has_full_path:
                     absent.append(node)
@@ -224,7 +224,9 @@ class Mapper:
     def tests(self, entry: Entry, nodes: Sequence[str]) -> Iterator[StaticTest]:
         """Yield the entry's tests in these nodes, as far as the source shows them."""
         for node in nodes:
-            yield from (test for test in self.sources.assumed_tests_in(node) if not excludes(entry, test.id))
+            yield from (
+                test for test in self.test_finder.assumed_tests_in(node) if not excludes(entry, test.id)
+            )
 
     def excuses(self, waiver: Waiver, entry: Entry, test: StaticTest) -> bool | None:
         """Return whether a waiver covers a test, ignoring its scope; None if it may cover some cases."""
@@ -262,13 +264,13 @@ class Mapper:
             inner = (
                 spelled[-1] if spelled and waiver.entry != entry.text and holds(node, spelled[-1]) else node
             )
-            if inner != node and self.sources.is_absent(inner, within=node):
+            if inner != node and self.test_finder.is_absent(inner, within=node):
                 continue
             for test in self.tests(entry, [inner]):
                 if self.excuses(waiver, entry, test) is not False:
                     yield test
 
-    def waivers(self, hit: Hit) -> list[Waiver]:
+    def waivers(self, hit: SearchHit) -> list[Waiver]:
         """Return the waivers that cover any of the hit's tests, in file order."""
         waivers = self.catalog.waivers_on(hit.stage, hit.entry)
         return [waiver for waiver in waivers if self.touches(waiver, hit.entry, hit.match.nodes)]

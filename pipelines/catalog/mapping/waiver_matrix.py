@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from pipelines.catalog.mapping.mapper import Mapper
 from pipelines.catalog.model import Stage, Waiver
 
-State = Literal["covered", "partly waived", "waived", "in no stage"]
+CellState = Literal["covered", "partly waived", "waived", "in no stage"]
 
 
 class MatrixCell(NamedTuple):
@@ -15,12 +15,12 @@ class MatrixCell(NamedTuple):
 
     model: str
     sm: int | None
-    state: State
+    state: CellState
     stages: tuple[Stage, ...]
     waivers: tuple[Waiver, ...]
 
 
-def matrix(
+def waiver_matrix(
     mapper: Mapper, models: Sequence[str], sms: Sequence[int | None], stages: Sequence[Stage]
 ) -> list[MatrixCell]:
     """Return a cell for each model and SM. A test is covered if any stage on the SM runs it unwaived."""
@@ -32,7 +32,7 @@ def _cell(mapper: Mapper, model: str, sm: int | None, stages: Sequence[Stage]) -
     excused: dict[str, set[bool | None]] = defaultdict(set)
     causes: dict[str, list[Waiver]] = defaultdict(list)
     running = {}
-    for stage, entry, _, match in mapper.hits(stages, model_patterns=mapper.catalog.table.models[model]):
+    for stage, entry, _, match in mapper.search(stages, model_patterns=mapper.catalog.table.models[model]):
         running[stage.name] = stage
         waivers = mapper.catalog.waivers_on(stage, entry)
         for test in mapper.tests(entry, match.nodes):
@@ -41,7 +41,7 @@ def _cell(mapper: Mapper, model: str, sm: int | None, stages: Sequence[Stage]) -
             excused[test.id].add(any(answer for _, answer in answers) or (None if touching else False))
             causes[test.id] += touching
     waived_everywhere = [test_id for test_id, answers in excused.items() if False not in answers]
-    state: State = "partly waived" if waived_everywhere else "covered"
+    state: CellState = "partly waived" if waived_everywhere else "covered"
     if all(answers == {True} for answers in excused.values()):
         state = "waived" if excused else "in no stage"
     by_line = {waiver.source.line: waiver for test_id in waived_everywhere for waiver in causes[test_id]}

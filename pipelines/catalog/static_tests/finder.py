@@ -11,7 +11,7 @@ from pipelines.catalog.static_tests.modules import Modules
 from pipelines.catalog.static_tests.source_texts import SourceTexts
 from pipelines.catalog.static_tests.static_test import StaticTest, can_be_built, tokens_of
 from pipelines.worker.protocol.matching import containers, path_of
-from pipelines.worker.protocol.paths import repository_path
+from pipelines.worker.protocol.tests_root import repository_path
 
 _DEFINED = re.compile(r"(?:def|class) ([Tt]est\w*)")
 

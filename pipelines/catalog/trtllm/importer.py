@@ -11,7 +11,7 @@ from pipelines.catalog.load import UPSTREAM_PIPELINE
 from pipelines.catalog.model import Finding, Platform, Source, Stage, StageTable
 from pipelines.catalog.stage_names import gpu_word, implied_stage
 from pipelines.catalog.trtllm.stage_rows import StageRow, read_rows
-from pipelines.worker.protocol.paths import UPSTREAM_TESTS_ROOT
+from pipelines.worker.protocol.tests_root import UPSTREAM_TESTS_ROOT
 
 _SHARD = re.compile(r"(.+)-[1-9]\d*(?:_of_\d+)?")
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipelines.executors.base import ExecutorError
-from pipelines.executors.jenkins.client import Client, JenkinsError
-from pipelines.executors.jenkins.definition import COMMIT, DECLARED_TREE, JOB, declared_names
+from pipelines.executors.jenkins.client import JenkinsClient, JenkinsError
+from pipelines.executors.jenkins.job_definition import COMMIT, DECLARED_TREE, JOB, declared_names
 from pipelines.executors.jenkins.timings import Timings
 
 # Ask only for the first two parameters, the job id and the commit. The others are large.
@@ -58,7 +58,7 @@ class PendingJob:
 class BuildCache:
     """Not thread-safe, except for `build`, which any thread may call at any time."""
 
-    def __init__(self, client: Client, timings: Timings):
+    def __init__(self, client: JenkinsClient, timings: Timings):
         self._client = client
         self._timings = timings
         self._builds: dict[str, Build] = {}

@@ -10,11 +10,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from pipelines.executors.jenkins.agent.build_folder import FETCH_SECONDS, IMAGE, REQUEST_FILE, AgentRequest
-from pipelines.executors.jenkins.definition import COMMIT, FORMAT, JOB, PARTS
+from pipelines.executors.jenkins.job_definition import COMMIT, FORMAT, JOB, PARTS
 from pipelines.executors.jenkins.labels import label_problem
 from pipelines.executors.jobs import without_credentials
 from pipelines.worker.protocol.codec import to_json
-from pipelines.worker.protocol.model import JobSpec
+from pipelines.worker.protocol.spec_and_report import JobSpec
 
 # Parameters become environment variables, which Linux limits to 128 KiB each and 2 MiB in all.
 PART_CHARACTERS = 100_000

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Collection
 
-from pipelines.executors.jenkins.client import Client, JenkinsError
+from pipelines.executors.jenkins.client import JenkinsClient, JenkinsError
 from pipelines.executors.jenkins.timings import Timings
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ class Canceller:
     Nothing is raised, since only the next poll can show whether a request worked.
     """
 
-    def __init__(self, client: Client, timings: Timings):
+    def __init__(self, client: JenkinsClient, timings: Timings):
         self._client = client
         self._timings = timings
         # By build or item: how many requests were accepted, and when the next is due.

@@ -41,7 +41,7 @@ class JenkinsError(ExecutorError):
         self.timed_out = timed_out or status == 504
 
 
-class Client:
+class JenkinsClient:
     """Thread-safe. Paths are relative to Jenkins's root URL, and `self.job` is the job's path."""
 
     def __init__(self, *, url: str, user: str, token: str, job: str):

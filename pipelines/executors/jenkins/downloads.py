@@ -12,12 +12,12 @@ from pathlib import Path
 
 from pipelines.executors.jenkins.agent.archive import ARCHIVE_FILE, MAX_ARCHIVE_BYTES, ArchiveError, unpack
 from pipelines.executors.jenkins.build_cache import Build
-from pipelines.executors.jenkins.client import Client, copy_body
+from pipelines.executors.jenkins.client import JenkinsClient, copy_body
 from pipelines.executors.jenkins.output_folders import MAX_LOG_BYTES, OutputFolders
 from pipelines.executors.jenkins.timings import Timings
 from pipelines.worker.atomic_write import replacing
 from pipelines.worker.protocol.codec import MAX_REPORT_BYTES, ReportError, read_report
-from pipelines.worker.protocol.model import (
+from pipelines.worker.protocol.spec_and_report import (
     ARTIFACTS_FOLDER,
     JUNIT_FILE,
     LOG_FILE,
@@ -61,7 +61,7 @@ class _Download:
 
 
 class Downloader:
-    def __init__(self, client: Client, outputs: OutputFolders, timings: Timings):
+    def __init__(self, client: JenkinsClient, outputs: OutputFolders, timings: Timings):
         self._client = client
         self._outputs = outputs
         self._timings = timings

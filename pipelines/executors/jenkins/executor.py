@@ -13,15 +13,15 @@ from pipelines.executors.base import ExecutorError, PolledState, StageSupport
 from pipelines.executors.jenkins.build_cache import IDENTITY_TREE, BuildCache, identity
 from pipelines.executors.jenkins.bundle import Bundler, UnsendableError, platform_problem
 from pipelines.executors.jenkins.cancellation import Canceller
-from pipelines.executors.jenkins.client import Client, JenkinsError
-from pipelines.executors.jenkins.definition import PARAMETERS
+from pipelines.executors.jenkins.client import JenkinsClient, JenkinsError
 from pipelines.executors.jenkins.downloads import Downloader
+from pipelines.executors.jenkins.job_definition import PARAMETERS
 from pipelines.executors.jenkins.labels import avoiding
 from pipelines.executors.jenkins.output_folders import OutputFolders
 from pipelines.executors.jenkins.timings import Timings
 from pipelines.executors.jobs import as_executor_error
 from pipelines.worker.error_lines import describe_seconds
-from pipelines.worker.protocol.model import STOPPED, JobReport, JobSpec
+from pipelines.worker.protocol.spec_and_report import STOPPED, JobReport, JobSpec
 
 # Match only the end of the URL, since a proxy can rewrite the rest.
 _ITEM = re.compile(r"/queue/item/(\d+)/?$")
@@ -51,7 +51,7 @@ class JenkinsExecutor:
     ):
         self._timings = timings or Timings()
         self._queue_seconds = queue_seconds
-        self._client = Client(url=url, user=user, token=token, job=job)
+        self._client = JenkinsClient(url=url, user=user, token=token, job=job)
         self._bundler = Bundler(credential=credential, queue_seconds=queue_seconds)
         self._cache = BuildCache(self._client, self._timings)
         self._canceller = Canceller(self._client, self._timings)

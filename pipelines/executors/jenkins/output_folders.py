@@ -5,20 +5,20 @@ import threading
 import time
 from pathlib import Path
 
-from pipelines.executors.jenkins.client import Client, copy_body
+from pipelines.executors.jenkins.client import JenkinsClient, copy_body
 from pipelines.executors.jenkins.timings import Timings
 from pipelines.executors.jobs import job_folder
 from pipelines.worker.atomic_write import write_atomically
 from pipelines.worker.protocol.codec import write_report
 from pipelines.worker.protocol.junit import junit_xml
-from pipelines.worker.protocol.model import JUNIT_FILE, LOG_FILE, JobReport, TestReport
+from pipelines.worker.protocol.spec_and_report import JUNIT_FILE, LOG_FILE, JobReport, TestReport
 from pipelines.worker.workspace.log import MAX_HEAD_BYTES, MAX_TAIL_BYTES
 
 MAX_LOG_BYTES = MAX_HEAD_BYTES + 2 * MAX_TAIL_BYTES
 
 
 class OutputFolders:
-    def __init__(self, home: Path, client: Client, timings: Timings):
+    def __init__(self, home: Path, client: JenkinsClient, timings: Timings):
         self._home = home
         self._client = client
         self._timings = timings

@@ -20,7 +20,7 @@ from pipelines.executors.local.job import LocalJob
 from pipelines.executors.worker_copy import WorkerSource
 from pipelines.inherited_locks import try_acquire
 from pipelines.worker.errors import InfrastructureError
-from pipelines.worker.protocol.model import JobSpec
+from pipelines.worker.protocol.spec_and_report import JobSpec
 from pipelines.worker.workspace.folder import remove, seconds_left
 from pipelines.worker.workspace.gpus import Gpu
 from pipelines.worker.workspace.interpreters import InterpreterError

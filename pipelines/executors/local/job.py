@@ -24,7 +24,7 @@ from pipelines.worker.protocol.codec import (
     to_json,
     write_report,
 )
-from pipelines.worker.protocol.model import LOG_FILE, REPORT_FILE, STOPPED, JobReport, JobSpec
+from pipelines.worker.protocol.spec_and_report import LOG_FILE, REPORT_FILE, STOPPED, JobReport, JobSpec
 from pipelines.worker.workspace.processes import MARK_PREFIX, descendants, kill_all, marked, send_signal
 
 # How long a worker has to end by itself, once it is stopped or its time is up.

@@ -32,7 +32,7 @@ from pipelines.executors.slurm.sbatch_options import (
 from pipelines.executors.worker_copy import WorkerSource
 from pipelines.worker.atomic_write import write_atomically
 from pipelines.worker.protocol.codec import to_json
-from pipelines.worker.protocol.model import LOG_FILE, JobSpec
+from pipelines.worker.protocol.spec_and_report import LOG_FILE, JobSpec
 from pipelines.worker.workspace.folder import remove, seconds_left
 from pipelines.worker.workspace.interpreters import InterpreterError
 from pipelines.worker.workspace.processes import hide_memory

@@ -8,7 +8,7 @@ from pipelines.executors.slurm.client import SqueueRow
 from pipelines.executors.slurm.debugging import open_for_debugging
 from pipelines.executors.slurm.job_folder import ExitRecord, JobFolder, StopRecord, Submission
 from pipelines.worker.protocol.codec import ReportError, read_report, write_report
-from pipelines.worker.protocol.model import LOG_FILE, STOPPED, JobReport
+from pipelines.worker.protocol.spec_and_report import LOG_FILE, STOPPED, JobReport
 
 _REASONS = {
     "NODE_FAIL": "the job's node failed",

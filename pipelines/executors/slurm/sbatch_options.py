@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipelines.executors.slurm.partitions import Partition, parse_time
-from pipelines.worker.protocol.model import JobSpec
+from pipelines.worker.protocol.spec_and_report import JobSpec
 
 # The worker's time limit ends 120 seconds before Slurm's, since only the worker can name the slow test.
 _MARGIN_SECONDS = 120

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Literal, TypeVar
 
 from ..atomic_write import write_atomically
-from .model import PROTOCOL_VERSION, REPORT_FILE, JobReport, JobSpec
+from .spec_and_report import PROTOCOL_VERSION, REPORT_FILE, JobReport, JobSpec
 
 MAX_REPORT_BYTES = 64 * 2**20
 

@@ -4,7 +4,7 @@ import posixpath
 from dataclasses import dataclass
 
 from .matching import containers
-from .model import EntrySpec
+from .spec_and_report import EntrySpec
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .model import TestFilter, WaiverRule
+from .spec_and_report import TestFilter, WaiverRule
 
 # A prefix for a waiver's test id that makes every `*` in it an ordinary character. A backslash cannot be the
 # escape: pytest's ids contain backslashes, so `\\*` already means a backslash and then anything.

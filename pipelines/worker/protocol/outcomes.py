@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from ..error_lines import first_line
 from ..printable import without_escapes
 from .matching import waiver_for
-from .model import Cause, EntryOutcome, EntryReport, EntrySpec, TestReport, WaiverRule
+from .spec_and_report import Cause, EntryOutcome, EntryReport, EntrySpec, TestReport, WaiverRule
 
 _MAX_DETAILS_CHARACTERS = 4000
 

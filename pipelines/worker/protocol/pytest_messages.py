@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass, field
 
 from .codec import from_plain, to_json
-from .model import EntrySpec
 from .outcomes import Attempt
+from .spec_and_report import EntrySpec
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from ..protocol.entry_filter import wants_test, wants_uncollected
 from ..protocol.entry_options import parse_options, targets_of, with_parents
 from ..protocol.matching import containers, function_of, path_of
 from ..protocol.outcomes import Attempt, skipped_by_waiver
-from ..protocol.paths import entry_path, repository_path
 from ..protocol.pytest_messages import Collecting, EntryToRun, Event, Planned, PytestRequest
-from ..protocol.selection import wants_test, wants_uncollected
+from ..protocol.tests_root import entry_path, repository_path
 from .keywords_and_marks import KeywordAndMarkPlugin
 from .pytest_reports import attempt_of
 

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import pytest
 
-from ..error_lines import first_line, telling_line
+from ..error_lines import find_error_line, first_line
 from ..printable import without_escapes
-from ..protocol.model import Cause, TestOutcome, TestReport
 from ..protocol.outcomes import Attempt, failure, truncate_details
+from ..protocol.spec_and_report import Cause, TestOutcome, TestReport
 
 Report = pytest.TestReport | pytest.CollectReport
 
@@ -65,7 +65,7 @@ def error_of(report: Report) -> str:
         text = "\n".join(_ERROR_LINE.findall(text)) or text
     if text.startswith("assert "):
         text = f"AssertionError: {text}"
-    elif text.startswith(" ") and (line := telling_line(text)):
+    elif text.startswith(" ") and (line := find_error_line(text)):
         # A syntax error starts with the source line, so put the error message first.
         text = f"{line}\n{text}"
     return text[:_MAX_ERROR_CHARACTERS]

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from ..protocol.entry_options import targets_of, with_parents
 from ..protocol.matching import path_of
-from ..protocol.model import EntryReport, EntrySpec, Scope, TestReport
 from ..protocol.outcomes import Attempt, apply_waivers, entry_report, failure, skipped_by_waiver
 from ..protocol.pytest_messages import EntryToRun, Planned
+from ..protocol.spec_and_report import EntryReport, EntrySpec, Scope, TestReport
 
 # After a time-out an entry's clock restarts, so a hang costs one test. The third time-out ends the entry.
 MAX_TIMEOUTS_PER_ENTRY = 3

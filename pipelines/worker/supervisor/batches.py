@@ -10,8 +10,8 @@ from pathlib import Path
 
 from ..protocol.entry_options import parse_options, targets_of
 from ..protocol.matching import path_of
-from ..protocol.model import EntrySpec
-from ..protocol.paths import repository_path
+from ..protocol.spec_and_report import EntrySpec
+from ..protocol.tests_root import repository_path
 
 # pytest's configuration files in its order of preference, each with the section that it must contain.
 _CONFIGURATIONS = {

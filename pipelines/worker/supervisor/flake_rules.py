@@ -3,10 +3,10 @@
 import time
 from dataclasses import replace
 
+from ..protocol.error_signatures import signature
 from ..protocol.matching import containers
-from ..protocol.model import PASSES_TO_EXCUSE, JobSpec, KnownFlake, TestReport, Trial
 from ..protocol.outcomes import Attempt
-from ..protocol.signatures import signature
+from ..protocol.spec_and_report import PASSES_TO_EXCUSE, JobSpec, KnownFlake, TestReport, Trial
 
 
 def passed(report: TestReport) -> bool:

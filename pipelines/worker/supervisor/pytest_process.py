@@ -6,10 +6,9 @@ import re
 import signal
 import time
 
-from ..error_lines import describe_exit, describe_seconds, telling_line
+from ..error_lines import describe_exit, describe_seconds, find_error_line
 from ..errors import JobTimeoutError, StoppedError
 from ..protocol.codec import to_json
-from ..protocol.model import Cause
 from ..protocol.outcomes import Attempt, failure
 from ..protocol.pytest_messages import (
     Collecting,
@@ -21,6 +20,7 @@ from ..protocol.pytest_messages import (
     Started,
     decode_event,
 )
+from ..protocol.spec_and_report import Cause
 from ..workspace.command_runner import CommandRunner, Pipe
 from ..workspace.folder import START_SCRIPT, Workspace
 from ..workspace.processes import descendants, send_signal
@@ -99,7 +99,7 @@ class PytestProcess:
             return self._fail_current(f"Crash: pytest {describe_exit(status)}{hint}", "crash")
         elif status:
             output = self._log.since(self._position)
-            line = (self.finished and self.finished.reason) or telling_line(output)
+            line = (self.finished and self.finished.reason) or find_error_line(output)
             # pytest's closing count of its tests explains nothing.
             line = "a hook or a plugin failed the session" if line.startswith("==") else line
             message = line if line and not self.started else f"pytest {describe_exit(status)}: {line}"

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..protocol.model import EntryReport, EntrySpec, TestReport
 from ..protocol.outcomes import entry_report, skipped_by_waiver
+from ..protocol.spec_and_report import EntryReport, EntrySpec, TestReport
 from .reporter import Reporter
 
 _WORST_FIRST = ("failed", "waived", "flaky", "skipped", "passed")

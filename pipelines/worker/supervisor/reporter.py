@@ -10,7 +10,7 @@ from typing import Any
 from ..atomic_write import write_atomically
 from ..protocol.codec import MAX_REPORT_BYTES, write_report
 from ..protocol.junit import junit_xml
-from ..protocol.model import JUNIT_FILE, EntryReport, JobReport, JobSpec, Machine, TestReport
+from ..protocol.spec_and_report import JUNIT_FILE, EntryReport, JobReport, JobSpec, Machine, TestReport
 from ..redaction import job_redactor
 
 # Pause for 20 times as long as the last write took, so that writing a large report stays cheap.

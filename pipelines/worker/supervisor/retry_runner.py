@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from ..errors import JobError, JobTimeoutError, StoppedError, WorkspaceTooLargeError
 from ..protocol.entry_options import with_parents
 from ..protocol.matching import containers, path_of
-from ..protocol.model import EntrySpec, Scope, TestReport
 from ..protocol.pytest_messages import EntryToRun, PytestRequest
+from ..protocol.spec_and_report import EntrySpec, Scope, TestReport
 from ..workspace.clean_checkout import CleanCheckout
 from ..workspace.log import JobLog
 from .batch_state import BatchState

@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable, Sequence
 
 from ..protocol.entry_options import targets_of, with_parents
 from ..protocol.matching import path_of
-from ..protocol.model import EntrySpec, JobSpec
 from ..protocol.outcomes import entry_report
 from ..protocol.pytest_messages import PytestRequest
+from ..protocol.spec_and_report import EntrySpec, JobSpec
 from ..workspace.clean_checkout import CleanCheckout
 from ..workspace.command_runner import CommandRunner
 from ..workspace.folder import Workspace

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from ..errors import InfrastructureError, JobError
 from ..protocol.codec import ReportError, read_report
-from ..protocol.model import ARTIFACTS_FOLDER
+from ..protocol.spec_and_report import ARTIFACTS_FOLDER
 
 MAX_FILES = 10_000
 MAX_BYTES = 10 * 2**30

@@ -6,12 +6,11 @@ The service's repositories are bare, so its jobs borrow nothing.
 import hashlib
 import os
 import shutil
-import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..errors import JobError
-from .interpreters import InterpreterError, ask
+from .interpreters import InterpreterError, query_interpreter
 
 # An editable install is either a folder on the search path, or an import finder with a MAPPING.
 _IMPORT_ROOTS = """
@@ -21,6 +20,9 @@ packages = [os.path.dirname(p) for table in tables for n, p in table.items() if 
 print(json.dumps([os.path.realpath(place) for place in sys.path + packages if os.path.isabs(place)]))
 """
 _READ_BYTES = 2**20
+
+# Runs git in the working tree: `Git.run` in the bot, or `JobGit.run` in a job.
+RunGit = Callable[..., str]
 
 
 def is_working_tree(repository: Path) -> bool:
@@ -33,7 +35,7 @@ def borrowed_python(repository: Path, python: str | None) -> str | None:
     return str(repository / python) if found and python else None
 
 
-def borrowed_files(repository: Path, patterns: Sequence[str]) -> list[str]:
+def borrowed_files(run_git: RunGit, repository: Path, patterns: Sequence[str]) -> list[str]:
     """List the working tree's git-ignored files that match the patterns or are in a matching folder."""
     if not is_working_tree(repository):
         return []
@@ -41,20 +43,17 @@ def borrowed_files(repository: Path, patterns: Sequence[str]) -> list[str]:
     files = (file for match in matches for file in (match.rglob("*") if match.is_dir() else [match]))
     paths = {file.relative_to(repository) for file in files if file.is_file()}
     names = {path.as_posix() for path in paths if {".git", "__pycache__"}.isdisjoint(path.parts)}
-    return sorted(names and names - _not_ignored(repository))
-
-
-def _not_ignored(repository: Path) -> set[str]:
-    """List the files that belong to the change. Lending them to the merge base would shift the blame."""
-    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    listing = subprocess.run(command, cwd=repository, stdin=subprocess.DEVNULL, capture_output=True).stdout
-    return set(os.fsdecode(listing).split("\0"))
+    if not names:
+        return []
+    # Other files belong to the change. Lending them to the merge base would shift the blame.
+    not_ignored = run_git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    return sorted(names.difference(not_ignored.split("\0")))
 
 
 def editable_roots(repository: Path, python: Path, checkout: Path) -> list[Path]:
     """Return the checkout's copies of the working tree folders that `python` imports from."""
     try:
-        places = [Path(place) for place in ask(python, _IMPORT_ROOTS)]
+        places = [Path(place) for place in query_interpreter(python, _IMPORT_ROOTS)]
     except InterpreterError:
         # The set-up may create it later. If not, the command that needs it reports the error.
         return []
@@ -63,9 +62,9 @@ def editable_roots(repository: Path, python: Path, checkout: Path) -> list[Path]
     return [copy for copy in copies if copy.is_dir() and copy.name != "site-packages"]
 
 
-def borrowed_digest(repository: Path, patterns: Sequence[str]) -> str:
+def borrowed_digest(run_git: RunGit, repository: Path, patterns: Sequence[str]) -> str:
     """Digest the borrowed files' paths, modes and contents; "" if there are none."""
-    return _digest(repository, borrowed_files(repository, patterns))
+    return _digest(repository, borrowed_files(run_git, repository, patterns))
 
 
 def _digest(repository: Path, names: Sequence[str]) -> str:
@@ -86,13 +85,13 @@ def _content(path: Path) -> str:
 
 
 def copy_borrowed(
-    repository: Path, patterns: Sequence[str], checkout: Path, *, digest: str | None
+    run_git: RunGit, repository: Path, patterns: Sequence[str], checkout: Path, *, digest: str | None
 ) -> list[str]:
     """Copy the borrowed files that the commit lacks into its checkout, and return their names.
 
     Raise JobError unless they still have `digest`, since the job's results are stored under that digest.
     """
-    offered = borrowed_files(repository, patterns)
+    offered = borrowed_files(run_git, repository, patterns)
     names = [name for name in offered if not os.path.lexists(checkout / name)]
     for name in names:
         target = checkout / name

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..error_lines import telling_line
+from ..error_lines import find_error_line
 from ..errors import InfrastructureError, JobError
 from .command_runner import CommandRunner
 
@@ -90,6 +90,6 @@ class JobGit:
         with tempfile.TemporaryFile() as stdout:
             status, output = self._commands.run(command, cwd=folder, env=self._environment, stdout=stdout)
             if status and check:
-                raise InfrastructureError(f"git failed: {telling_line(output)}")
+                raise InfrastructureError(f"git failed: {find_error_line(output)}")
             stdout.seek(0)
             return os.fsdecode(stdout.read())

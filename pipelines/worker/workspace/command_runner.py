@@ -12,7 +12,7 @@ from typing import IO
 
 from ..error_lines import describe_seconds
 from ..errors import JobTimeoutError, StoppedError
-from ..protocol.model import STOPPED
+from ..protocol.spec_and_report import STOPPED
 from .log import JobLog
 from .processes import adopt_orphans, descendants, kill_all, send_signal
 

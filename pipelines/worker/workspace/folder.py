@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..atomic_write import write_atomically
 from ..errors import WorkspaceTooLargeError
-from ..protocol.model import JobSpec
+from ..protocol.spec_and_report import JobSpec
 from .borrowed_files import borrowed_python, editable_roots, is_working_tree
 from .processes import MARK_PREFIX, start_detached
 from .size_limit import SizeLimit

@@ -12,7 +12,9 @@ class InterpreterError(Exception):
         super().__init__(f"the interpreter {python} does not run on this machine")
 
 
-def ask(python: Path, script: str, *, variables: Mapping[str, str] | None = None, seconds: float = 60) -> Any:
+def query_interpreter(
+    python: Path, script: str, *, variables: Mapping[str, str] | None = None, seconds: float = 60
+) -> Any:
     """Run a script that prints one line of JSON, and return its value. Nothing is written to disk."""
     try:
         done = subprocess.run(

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.pipelines.catalog.repos import LIST, TABLE, WAIVES, repository, stagebot, write
-from tests.pipelines.worker.bench import QUICK_PYTEST
+from tests.pipelines.catalog.repositories import LIST, TABLE, WAIVES, repository, stagebot, write
+from tests.pipelines.worker.job_harness import QUICK_PYTEST
 
 
 @pytest.mark.parametrize(

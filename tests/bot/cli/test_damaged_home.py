@@ -13,7 +13,7 @@ from bot.store.errors import StoreUnavailable
 from tests.bot.cli.checkout import Checkout
 from tests.bot.cli.run.test_secrets import FILES
 from tests.bot.cli.test_serve import serving
-from tests.bot.rig import REPOSITORY, wait_until
+from tests.bot.service_harness import REPOSITORY, wait_until
 from tests.fakes.github import FakeGitHub
 
 
@@ -44,11 +44,11 @@ def test_every_command_names_a_read_only_home(tmp_path, monkeypatch, capsys, wor
 
 def test_nothing_is_written_to_a_database_that_is_gone_and_work_goes_on_when_it_is_back(tmp_path):
     database = Database(f"sqlite:///{tmp_path}/home/stagebot.db")
-    assert database.answers()
+    assert database.is_available()
     (tmp_path / "home").rename(tmp_path / "away")
     (tmp_path / "home").mkdir()
 
-    assert not database.answers()
+    assert not database.is_available()
     with pytest.raises(StoreUnavailable, match="is gone"), database.write() as session:
         session.connection()
     with pytest.raises(StoreUnavailable, match="is gone"):
@@ -56,7 +56,7 @@ def test_nothing_is_written_to_a_database_that_is_gone_and_work_goes_on_when_it_
     assert list((tmp_path / "home").iterdir()) == []
 
     (tmp_path / "away").replace(tmp_path / "home")
-    assert database.answers()
+    assert database.is_available()
     database.close()
 
 

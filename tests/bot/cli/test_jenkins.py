@@ -4,7 +4,7 @@ import pytest
 
 from bot.cli.jenkins import main
 from pipelines.errors import InputError
-from pipelines.executors.jenkins.definition import PARTS
+from pipelines.executors.jenkins.job_definition import PARTS
 from tests.fakes.jenkins import FakeJenkins
 from tests.fakes.jenkins.model import Job
 from tests.pipelines.executors.jenkins.conftest import ending, spec

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.pipelines.catalog.repos import LIST, TABLE, list_of, repository, stagebot, write
+from tests.pipelines.catalog.repositories import LIST, TABLE, list_of, repository, stagebot, write
 
 EVERYWHERE = ["DGX_B200-PyTorch-Post-Merge-1", "H100-PyTorch-1", "H100-PyTorch-2", "RTX5090-PyTorch-1"]
 

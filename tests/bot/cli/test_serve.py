@@ -7,10 +7,10 @@ from contextlib import contextmanager, suppress
 
 from tests.bot.cli.checkout import COMMAND
 from tests.bot.project import FILES
-from tests.bot.rig import REPOSITORY, post_webhook, wait_until
+from tests.bot.service_harness import REPOSITORY, post_webhook, wait_until
 from tests.fakes.github import FakeGitHub
 from tests.fakes.gpus import H100, FakeGpus
-from tests.pipelines.worker.bench import QUICK_PYTEST
+from tests.pipelines.worker.job_harness import QUICK_PYTEST
 
 
 @contextmanager

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.pipelines.catalog.repos import list_of, stagebot, write
-from tests.pipelines.catalog.test_upstream import PIPELINE
+from tests.pipelines.catalog.repositories import list_of, stagebot, write
+from tests.pipelines.catalog.trtllm.test_importer import PIPELINE
 
 SAMPLE = Path(__file__).parents[4] / "shared" / "upstream-sample"
 needs_sample = pytest.mark.skipif(

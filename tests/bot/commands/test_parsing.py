@@ -4,11 +4,11 @@ import time
 import pytest
 
 from bot.commands.definitions import DEFINITIONS
-from bot.commands.mistakes import Mistake
+from bot.commands.errors import CommandError
 from bot.commands.model import HelpCommand, KillCommand, RunCommand, SkipCommand
 from bot.commands.parsing import parse_arguments, parse_comment
 from bot.replies import refusals
-from bot.replies.style import ReplyStyle
+from bot.replies.opening_lines import ReplyStyle
 
 CLEAN = '/bot run --stage-list "A-1, B-*" --disable-fail-fast'
 
@@ -107,7 +107,7 @@ SKIP = '/bot skip --comment "docs only"'
     ],
 )
 def test_a_command_in_a_doubtful_place_is_answered_and_not_obeyed(comment, kind):
-    with pytest.raises(Mistake) as raised:
+    with pytest.raises(CommandError) as raised:
         parse_comment(comment)
     assert raised.value.kind == kind
     assert parse_comment(refusals.mistake(ReplyStyle(terminal=False), raised.value)) is None
@@ -138,7 +138,7 @@ def test_a_command_in_a_doubtful_place_is_answered_and_not_obeyed(comment, kind)
 )
 def test_only_what_stands_above_an_emails_separator_is_obeyed(separator):
     assert parse_comment(f"/bot kill\n\n{separator}\n\n{SKIP}") == KillCommand()
-    with pytest.raises(Mistake) as raised:
+    with pytest.raises(CommandError) as raised:
         parse_comment(f"No, this needs tests.\n\n{separator}\n\n{SKIP}")
     assert raised.value.kind == "in_email"
 
@@ -208,7 +208,7 @@ def test_exactly_upstreams_seven_flags_and_our_two_make_a_run_partial():
     ids=lambda value: value[:30],
 )
 def test_mistakes(words, kind):
-    with pytest.raises(Mistake) as raised:
+    with pytest.raises(CommandError) as raised:
         parse_comment(f"/bot {words}")
     assert raised.value.kind == kind
 
@@ -264,7 +264,7 @@ def test_any_text_gives_a_command_nothing_or_a_short_explanation():
     for _ in range(4000):
         try:
             parse_comment("/bot " + "".join(draw.choices(pieces, k=draw.randint(0, 10))))
-        except Mistake as mistake:
+        except CommandError as mistake:
             explained += 1
             reply = refusals.mistake(ReplyStyle(terminal=False), mistake)
             assert len(reply) < 300

@@ -4,16 +4,16 @@ import pytest
 
 from tests.bot.databases import BACKENDS, empty_database
 from tests.bot.project import FILES, edit
-from tests.bot.rig import REPOSITORY, Clock, Door, Rig
+from tests.bot.service_harness import REPOSITORY, Clock, ServiceHarness, WebhookServer
 from tests.fakes.executor import FakeExecutor
 from tests.fakes.github import FakeGitHub
 
 
 @pytest.fixture(scope="session")
-def door():
-    door = Door()
-    yield door
-    door.close()
+def webhook_server():
+    webhook_server = WebhookServer()
+    yield webhook_server
+    webhook_server.close()
 
 
 @pytest.fixture
@@ -33,15 +33,22 @@ def executor(tmp_path):
 
 
 @pytest.fixture(params=BACKENDS)
-def bot(request, tmp_path, github, executor, clock, door, caplog, monkeypatch):
+def bot(request, tmp_path, github, executor, clock, webhook_server, caplog, monkeypatch):
     home = tmp_path / "home"
     database, url = empty_database(request.param, home)
-    # For the rig, and for the commands that a test gives beside it.
+    # For the harness, and for the commands that a test gives beside it.
     monkeypatch.setenv("STAGEBOT_DATABASE_URL", url)
     monkeypatch.setenv("STAGEBOT_HOME", str(home))
-    rig = Rig(home=home, github=github, executor=executor, clock=clock, door=door, database=database)
-    yield rig
-    rig.context.database.close()
+    harness = ServiceHarness(
+        home=home,
+        github=github,
+        executor=executor,
+        clock=clock,
+        webhook_server=webhook_server,
+        database=database,
+    )
+    yield harness
+    harness.context.database.close()
     # The service survives its own bugs by design, so a test has to look for them.
     crashes = [r for r in caplog.get_records("call") if r.exc_info and r.levelno >= logging.WARNING]
     assert not [r for r in crashes if "planted" not in r.getMessage()]

@@ -10,7 +10,7 @@ from bot.service.events import processor
 from bot.service.outbox.queueing import queue_comment
 from bot.store.models import Change, InboxEvent, Message, Pipeline
 from tests.bot.project import edit
-from tests.bot.rig import unheard
+from tests.bot.service_harness import without_webhooks
 
 
 class Killed(BaseException):
@@ -25,7 +25,7 @@ def test_a_lost_retarget_is_found_however_long_the_outage(github, repo, pr, bot,
     bot.poll()
     repo.push("release", {})
     pr.comment("/bot run")
-    unheard(github, lambda: pr.retarget("release"))
+    without_webhooks(github, lambda: pr.retarget("release"))
     clock.advance(days=3)
     assert pr.status.state == "success"
 
@@ -51,7 +51,7 @@ def test_unproven_entries_run_although_the_merges_webhook_was_lost(github, pr, b
     bot.poll()
     pr.comment('/bot skip --comment "in a hurry"')
     pr.close()
-    unheard(github, lambda: (pr.reopen(), pr.merge()))
+    without_webhooks(github, lambda: (pr.reopen(), pr.merge()))
     bot.poll()
     bot.poll()
     assert executor.entries_run.count("test_kernel.py") == 1
@@ -63,7 +63,7 @@ def test_a_lost_push_is_tested_and_old_branches_are_not(github, repo, bot):
     bot.poll()
     assert bot.rows(Pipeline) == []
 
-    tip = unheard(github, lambda: repo.push("release/1.1", edit("core")))
+    tip = without_webhooks(github, lambda: repo.push("release/1.1", edit("core")))
     bot.poll()
     bot.poll()
     assert [(pipeline.commit, pipeline.state) for pipeline in bot.rows(Pipeline)] == [(tip, "success")]
@@ -73,7 +73,7 @@ def test_a_poll_does_not_make_an_outsiders_push_look_older_than_the_comment(gith
     bot.configure(run_outsiders=True)
     bot.poll()
     fork = repo.open_pull_request(edit("core"), author="outsider")
-    unheard(github, lambda: (fork.comment("/bot run"), fork.push(edit("core", "unreviewed"))))
+    without_webhooks(github, lambda: (fork.comment("/bot run"), fork.push(edit("core", "unreviewed"))))
     bot.poll()
     assert executor.started == []
     assert "--commit" in fork.replies[0]

@@ -9,7 +9,7 @@ from tests.bot.databases import missing, new_url
 from tests.bot.jenkins_project import FILES
 from tests.bot.postgresql import Cluster, programs
 from tests.bot.replicas import Replica, variables_for
-from tests.bot.rig import REPOSITORY, wait_until
+from tests.bot.service_harness import REPOSITORY, wait_until
 from tests.fakes.github import FakeGitHub
 from tests.fakes.jenkins import FakeJenkins
 

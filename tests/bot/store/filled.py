@@ -19,9 +19,9 @@ from bot.store.database import MIGRATIONS, SCHEMA_VERSION
 from bot.store.inbox import add_event
 from bot.store.leases import hold_lease
 from bot.store.models import AdminCommand, ExcludedNode, Pause, Pipeline
-from pipelines.worker.protocol.model import EntryReport, TestReport
+from pipelines.worker.protocol.spec_and_report import EntryReport, TestReport
 from tests.bot.project import FILES, WAIVERS, edit
-from tests.bot.rig import REPOSITORY, Clock, Door, Rig
+from tests.bot.service_harness import REPOSITORY, Clock, ServiceHarness, WebhookServer
 from tests.fakes.executor import FakeExecutor
 from tests.fakes.github import FakeGitHub
 
@@ -94,11 +94,16 @@ def _converse(bot, repo, executor):
 
 def main():
     # Paths are stored, so they should say nothing about the machine.
-    folder, clock, door = Path(tempfile.mkdtemp(prefix="stagebot-")), Clock(), Door()
+    folder, clock, webhook_server = Path(tempfile.mkdtemp(prefix="stagebot-")), Clock(), WebhookServer()
     with FakeGitHub(folder / "github", clock=clock) as github:
         executor = FakeExecutor(folder / "jobs")
-        bot = Rig(
-            home=folder, github=github, executor=executor, clock=clock, door=door, post_merge_branches="main"
+        bot = ServiceHarness(
+            home=folder,
+            github=github,
+            executor=executor,
+            clock=clock,
+            webhook_server=webhook_server,
+            post_merge_branches="main",
         )
         _converse(bot, github.create_repository(REPOSITORY, FILES), executor)
     with bot.context.database.engine.connect() as connection:
@@ -110,7 +115,7 @@ def main():
     FOLDER.mkdir(exist_ok=True)
     text = text.replace(str(folder), "/var/lib/stagebot").replace(github.url, "https://github.example.org")
     (FOLDER / f"{SCHEMA_VERSION}.json").write_text(text)
-    door.close()
+    webhook_server.close()
     shutil.rmtree(folder)
 
 

@@ -16,11 +16,11 @@ from bot.settings import Settings
 from bot.store.changes import find_change
 from bot.store.database import MIGRATIONS, SCHEMA_VERSION, Database
 from bot.store.models import Base, Job, Pipeline
-from bot.store.results import pipeline_view
+from bot.store.pipeline_view import pipeline_view
 from bot.store.stuck import list_stuck
 from pipelines.errors import InputError
 from tests.bot.databases import BACKENDS, new_url
-from tests.bot.rig import REPOSITORY, Clock
+from tests.bot.service_harness import REPOSITORY, Clock
 from tests.bot.store import filled
 from tests.fakes.executor import FakeExecutor
 
@@ -50,7 +50,7 @@ def test_the_migrations_build_what_the_models_describe_and_a_later_format_is_ref
 def test_replicas_that_start_together_migrate_once(url):
     with ProcessPoolExecutor(3, get_context("spawn")) as pool:
         list(pool.map(open_and_close, [url] * 3))
-    assert Database(url).answers()
+    assert Database(url).is_available()
 
 
 def test_a_migration_keeps_every_stored_value(url):

@@ -5,7 +5,7 @@ from datetime import UTC
 
 import pytest
 
-from bot.forges.base import BranchPushed, Commented, PullRequestChanged
+from bot.forges.base import CommentEvent, PullRequestEvent, PushEvent
 from bot.forges.github.webhook import MalformedWebhook, parse_event
 from bot.forges.markers import new_marker
 
@@ -19,7 +19,7 @@ def test_a_comment_arrives_whole(site, github, repo, form_encoded):
 
     comment = repo.open_pull_request().comment(text, author="outsider")
 
-    assert site.events[-1] == Commented(
+    assert site.events[-1] == CommentEvent(
         repository=NAME,
         number="1",
         comment_id=str(comment.id),
@@ -42,11 +42,9 @@ def test_each_change_of_head_base_or_state_is_an_event(site, repo):
     pr.merge()
 
     pushed, *changes, merged = site.events
-    assert pushed == merged == BranchPushed(repository=NAME, branch="release/1")
+    assert pushed == merged == PushEvent(repository=NAME, branch="release/1")
     assert [change.head for change in changes] == [first] + [second] * 5
-    assert changes[-1] == PullRequestChanged(
-        repository=NAME, number="1", head=second, updated_at=pr.updated_at
-    )
+    assert changes[-1] == PullRequestEvent(repository=NAME, number="1", head=second, updated_at=pr.updated_at)
 
 
 def test_everything_else_is_acknowledged_and_ignored(site, github, repo):

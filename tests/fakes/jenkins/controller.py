@@ -9,7 +9,7 @@ from collections import defaultdict, deque
 from dataclasses import dataclass
 
 from pipelines.executors.jenkins import JenkinsExecutor, Timings
-from pipelines.executors.jenkins.definition import DEFAULT_AGENTS, config_xml
+from pipelines.executors.jenkins.job_definition import DEFAULT_AGENTS, config_xml
 from tests.fakes.github.server import LoopbackServer
 from tests.fakes.jenkins.api import Api, page
 from tests.fakes.jenkins.model import Agent, Build, Item, Job

@@ -6,14 +6,14 @@ from itertools import combinations
 
 import pytest
 
+from pipelines.catalog.mapping.entry_filter import filter_entries
 from pipelines.catalog.mapping.fewest_stages import smallest_hitting_set
 from pipelines.catalog.mapping.mapper import Mapper
-from pipelines.catalog.mapping.stage_filter import narrow
 from pipelines.catalog.static_tests.finder import StaticTestFinder
 from pipelines.worker.protocol.matching import containers, covers, in_model, selected, waiver_for
-from pipelines.worker.protocol.model import TestFilter
-from tests.pipelines.catalog.repos import LIST, MemoryFiles, open_catalog, repository, stagebot, write
-from tests.pipelines.worker.bench import Bench
+from pipelines.worker.protocol.spec_and_report import TestFilter
+from tests.pipelines.catalog.repositories import LIST, MemoryFiles, open_catalog, repository, stagebot, write
+from tests.pipelines.worker.job_harness import JobHarness
 
 MODULE = """\
 import os, pytest
@@ -112,7 +112,7 @@ def test_narrowing_keeps_exactly_the_entries_with_a_selected_test():
         stage = catalog.table.stages[1]
         patterns, models = rng.sample(words, rng.randint(1, 2)), rng.sample(["llama"], rng.randint(0, 1))
         wanted = TestFilter(patterns=tuple(patterns), model_patterns=("*llama*",) * len(models))
-        kept = dict(narrow(Mapper(catalog, files), stage, patterns=patterns, models=models))
+        kept = dict(filter_entries(Mapper(catalog, files), stage, patterns=patterns, models=models))
         for entry in catalog.entries(stage):
             expected = [test for test in held_by(entry) if selected(test, wanted)]
             assert (entry in kept) == bool(expected) or (entry.options and not expected)
@@ -160,22 +160,22 @@ def test_the_matrix_says_what_the_matcher_does(seed, tmp_path):
 )
 def test_the_worker_skips_exactly_what_waivers_shows(seeds, tmp_path, monkeypatch):
     skipped = ran = 0
-    with contextlib.closing(Bench(tmp_path, monkeypatch)) as bench:
+    with contextlib.closing(JobHarness(tmp_path, monkeypatch)) as harness:
         for seed in seeds:
             rng = random.Random(seed)
             contents = random_repository(rng)
             # Each test is in one entry, so that whether it ran is the doing of that entry's waivers.
             contents[LIST] = f"l0:\n- tests: {rng.choice([FILES, ['unit', FILES[0]], TESTS])}\n"
-            bench.commit(contents)
+            harness.commit(contents)
             catalog, _ = open_catalog(contents)
             stage = rng.choice(catalog.table.stages[1:])
-            (bench.notes / "ran").write_text("")
-            ended = bench.run(*(catalog.spec(stage, entry) for entry in catalog.entries(stage)))
-            really_ran = (bench.notes / "ran").read_text().split()
+            (harness.notes / "ran").write_text("")
+            ended = harness.run(*(catalog.spec(stage, entry) for entry in catalog.entries(stage)))
+            really_ran = (harness.notes / "ran").read_text().split()
             assert sorted(ended.tests) == sorted(TESTS)
             for test in TESTS:
                 shown = stagebot(
-                    bench.repository, "waivers", "--json", "--stage", stage.name, "--test", test
+                    harness.repository, "waivers", "--json", "--stage", stage.name, "--test", test
                 ).json
                 skips = bool(shown) and shown[-1]["marker"] == "SKIP" and shown[-1]["error"] is None
                 assert (test not in really_ran) == skips, (seed, test)

@@ -9,21 +9,21 @@ from pipelines.executors.local import LocalExecutor
 SECRET = "s3cr3t-of-the-service"
 
 
-def test_no_secret_reaches_a_jobs_environment_files_or_log(bench, monkeypatch):
+def test_no_secret_reaches_a_jobs_environment_files_or_log(harness, monkeypatch):
     monkeypatch.setenv("STAGEBOT_GITHUB_TOKEN", SECRET)
     monkeypatch.setenv("HARMLESS", f"Bearer {SECRET}")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "another-credential")
     monkeypatch.setenv("HF_TOKEN", "for-the-tests")
     # Hiding this process's memory would outlast the test.
     monkeypatch.setattr("pipelines.executors.local.executor.hide_memory", lambda: None)
-    bench.executor = LocalExecutor(bench.home, secrets=[SECRET, ""], pass_env=["HF_TOKEN"])
+    harness.executor = LocalExecutor(harness.home, secrets=[SECRET, ""], pass_env=["HF_TOKEN"])
     url = f"http://user:{SECRET}@127.0.0.1:1/project.git"
-    job = bench.run(
+    job = harness.run(
         run="env; test $HF_TOKEN = for-the-tests; cp .git/config settings",
         artifacts=("settings",),
         clone_url=url,
     )
-    written = b"".join(path.read_bytes() for path in bench.home.rglob("*") if path.is_file())
+    written = b"".join(path.read_bytes() for path in harness.home.rglob("*") if path.is_file())
 
     assert job.entries["CPU-Build"].outcome == "passed"
     assert "HF_TOKEN=*************\n" in job.log

@@ -3,7 +3,7 @@
 from pipelines.catalog.model import Entry, InputRule, Platform, Stage, StageTable
 from pipelines.planning.fingerprints import fingerprint, stage_digest
 from pipelines.planning.inputs import Inputs
-from pipelines.worker.protocol.model import EntrySpec, WaiverRule
+from pipelines.worker.protocol.spec_and_report import EntrySpec, WaiverRule
 
 
 def test_a_fingerprint_keeps_its_value():
@@ -14,7 +14,7 @@ def test_a_fingerprint_keeps_its_value():
     paths = ["a.py", "core.py", "docs/x.md", "tests/conftest.py", "tests/test_a.py"]
     tree = {path: f"100644 blob {number:040}" for number, path in enumerate(paths)}
     inputs = Inputs(tree, StageTable(platforms={}, stages=(stage,), inputs=rules))
-    files = inputs.digest(inputs.reach(stage, Entry(text="test_a.py", targets=("test_a.py",))))
+    files = inputs.digest(inputs.of_entry(stage, Entry(text="test_a.py", targets=("test_a.py",))))
     waivers = (WaiverRule(pattern="test_a.py::test_x", marker="XFAIL"),)
     spec = EntrySpec(text="test_a.py", targets=("test_a.py",), timeout_seconds=3600, waivers=waivers)
     digest = stage_digest(stage, tests_root="tests", environment="python 3.11", builds=[build])

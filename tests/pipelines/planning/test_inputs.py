@@ -33,8 +33,10 @@ def table(rules):
 def digests(tree, rules, added=()):
     inputs = Inputs(tree, table(rules), added=added)
     entries = {"a": "test_a.py::test_x[1]", "b": "sub/test_b.py", "sub": "sub"}
-    found = {name: inputs.reach(TESTS, Entry(text=text, targets=(text,))) for name, text in entries.items()}
-    found["build"] = inputs.reach(BUILD, Entry(text="CPU-Build"))
+    found = {
+        name: inputs.of_entry(TESTS, Entry(text=text, targets=(text,))) for name, text in entries.items()
+    }
+    found["build"] = inputs.of_entry(BUILD, Entry(text="CPU-Build"))
     return {name: inputs.digest(reach) for name, reach in found.items()}
 
 
@@ -131,6 +133,6 @@ def test_upstreams_unittest_files_are_their_entries_own_and_can_be_a_rules_targe
     upstream = StageTable(tests_root="tests/integration/defs", platforms={}, stages=(), inputs=rules)
     paths = ["a.py", "tests/unittest/test_a.py", "tests/integration/defs/test_b.py"]
     inputs = Inputs(dict.fromkeys(paths, "100644 blob 1"), upstream)
-    reach = inputs.reach(TESTS, Entry(text="", targets=("unittest/test_a.py",)))
+    reach = inputs.of_entry(TESTS, Entry(text="", targets=("unittest/test_a.py",)))
 
     assert inputs.group(paths).affecting([reach]) == paths[:2]

@@ -6,7 +6,7 @@ from typing import get_args
 
 from pipelines.planning.shards import balance
 from pipelines.planning.verdict import (
-    Deciding,
+    DecidingPipeline,
     Hold,
     ShardState,
     gate,
@@ -14,9 +14,9 @@ from pipelines.planning.verdict import (
     pipeline_state,
     proves_nothing,
     shard_state,
-    worst,
+    worst_gate,
 )
-from pipelines.worker.protocol.model import EntryOutcome
+from pipelines.worker.protocol.spec_and_report import EntryOutcome
 
 
 def test_shards_partition_the_entries_in_any_order_evenly_and_without_an_empty_one():
@@ -45,7 +45,7 @@ def test_the_gate_is_green_only_when_every_shard_passed_and_nothing_holds_it():
     holds = itertools.product((None, *get_args(Hold)), (False, True), (False, True))
     for states, (hold, voided, retargeted) in itertools.product(subsets(get_args(ShardState)), holds):
         state = pipeline_state([(state, False) for state in states], sets_gate=True)
-        pipeline = Deciding(
+        pipeline = DecidingPipeline(
             state, is_override=False, retargeted=retargeted, rests_on_voided_result=voided, hold=hold
         )
         assert (gate(pipeline)[0] == "success") == (
@@ -65,4 +65,4 @@ def test_a_stage_passes_only_on_a_passed_test_or_waivers_alone():
 
 def test_the_worst_gate_is_green_only_if_all_are():
     for gates in subsets(("success", "pending", "failure")):
-        assert (worst(gates) == "success") == (gates == ("success",))
+        assert (worst_gate(gates) == "success") == (gates == ("success",))

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from pipelines.catalog.model import Platform, Stage, StageTable
-from pipelines.planning.selection import EmptySelection, Selection, after_merge, select
+from pipelines.planning.selection import EmptySelection, Selection, post_merge_stages, select
 
 GPU = Platform(name="gpu", sm=90)
 RARE = Platform(name="rare", sm=100, optional=True)
@@ -68,10 +68,12 @@ def test_every_upstream_backend_is_valid_and_keeps_stages_that_name_none(backend
 
 def test_perf_sanity_runs_after_a_merge_in_its_turn():
     turns = [
-        turn for turn in range(1, 7) if "A10-PerfSanity-Post-Merge-2_of_3" in after_merge(TABLE, turn=turn)
+        turn
+        for turn in range(1, 7)
+        if "A10-PerfSanity-Post-Merge-2_of_3" in post_merge_stages(TABLE, number=turn)
     ]
     assert turns == [2, 5]
-    assert {"A10-OnDemand-Soak", "B200-PyTorch"}.isdisjoint(after_merge(TABLE, turn=1))
+    assert {"A10-OnDemand-Soak", "B200-PyTorch"}.isdisjoint(post_merge_stages(TABLE, number=1))
 
 
 def test_no_flags_lose_the_build_and_no_full_run_loses_a_usual_stage():

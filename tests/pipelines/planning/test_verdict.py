@@ -3,7 +3,7 @@
 import pytest
 
 from pipelines.planning.verdict import LostTests, excuse_base_flakes, hold, lost_tests
-from pipelines.worker.protocol.model import EntryReport, TestReport, Trial
+from pipelines.worker.protocol.spec_and_report import EntryReport, TestReport, Trial
 
 
 @pytest.mark.parametrize(

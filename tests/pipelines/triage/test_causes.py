@@ -4,8 +4,8 @@ import pytest
 
 from pipelines.triage.causes import BaseTrial
 from pipelines.triage.groups import group_failures
-from pipelines.worker.protocol.model import TestReport
-from pipelines.worker.protocol.signatures import signature
+from pipelines.worker.protocol.error_signatures import signature
+from pipelines.worker.protocol.spec_and_report import TestReport
 
 
 def report(message="E", outcome="failed", id="t.py::test", **fields):

@@ -1,6 +1,6 @@
 import pytest
 
-from pipelines.triage.edits import edits_to_tests
+from pipelines.triage.edited_tests import edits_to_tests
 
 
 class OneFile:
@@ -37,6 +37,6 @@ SOURCE = "LIMIT = 1\n\ndef test_a():\n    assert 1\n\nclass TestB:\n    def test
 )
 def test_which_tests_a_change_adds_or_edits(old, new, added, edited):
     edits = edits_to_tests(
-        head=OneFile(new), fork=OneFile(old), tests_root="tests", changed=["t.py"], moved={}
+        head=OneFile(new), merge_base=OneFile(old), tests_root="tests", changed=["t.py"], moved={}
     )
     assert (list(edits.added), list(edits.edited)) == (added, edited)

@@ -2,8 +2,15 @@
 
 import pytest
 
-from pipelines.triage.probes import probe_outcomes
-from pipelines.worker.protocol.model import EntryReport, EntrySpec, JobReport, JobSpec, TestReport, WaiverRule
+from pipelines.triage.probe_outcomes import probe_outcomes
+from pipelines.worker.protocol.spec_and_report import (
+    EntryReport,
+    EntrySpec,
+    JobReport,
+    JobSpec,
+    TestReport,
+    WaiverRule,
+)
 
 PATTERN = "a/test_a.py::TestA::test_*"
 

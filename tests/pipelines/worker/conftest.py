@@ -3,23 +3,23 @@ import contextlib
 import pytest
 
 from tests.fakes.gpus import FakeGpus
-from tests.pipelines.worker.bench import Bench
+from tests.pipelines.worker.job_harness import JobHarness
 
 
 @pytest.fixture
-def bench(tmp_path, monkeypatch):
-    with contextlib.closing(Bench(tmp_path, monkeypatch)) as bench:
-        yield bench
+def harness(tmp_path, monkeypatch):
+    with contextlib.closing(JobHarness(tmp_path, monkeypatch)) as harness:
+        yield harness
 
 
 @pytest.fixture(scope="class")
-def shared_bench(tmp_path_factory):
+def shared_harness(tmp_path_factory):
     """For a class of tests that look at one job, since each job costs a start of pytest."""
     with (
         pytest.MonkeyPatch.context() as monkeypatch,
-        contextlib.closing(Bench(tmp_path_factory.mktemp("bench"), monkeypatch)) as bench,
+        contextlib.closing(JobHarness(tmp_path_factory.mktemp("harness"), monkeypatch)) as harness,
     ):
-        yield bench
+        yield harness
 
 
 @pytest.fixture

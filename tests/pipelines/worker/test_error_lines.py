@@ -1,6 +1,6 @@
 import pytest
 
-from pipelines.worker.error_lines import telling_line
+from pipelines.worker.error_lines import find_error_line
 
 
 @pytest.mark.parametrize(
@@ -16,4 +16,4 @@ from pipelines.worker.error_lines import telling_line
     ],
 )
 def test_the_line_that_names_the_error_is_found(output, line):
-    assert telling_line(output) == line
+    assert find_error_line(output) == line

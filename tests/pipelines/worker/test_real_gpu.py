@@ -19,11 +19,11 @@ POISON = """
 
 
 @pytest.mark.slow
-def test_a_device_side_assert_costs_only_its_test(bench):
+def test_a_device_side_assert_costs_only_its_test(harness):
     if not (gpus := visible_gpus(os.environ)) or not importlib.util.find_spec("torch"):
         pytest.skip("needs a GPU and torch")
-    bench.commit({"tests/test_a.py": POISON})
-    job = bench.run("test_a.py", platform="gpu", gpus=1, sm=gpus[0].sm)
+    harness.commit({"tests/test_a.py": POISON})
+    job = harness.run("test_a.py", platform="gpu", gpus=1, sm=gpus[0].sm)
 
     assert job.report.complete, job.log
     poisoner, later = job.tests.values()

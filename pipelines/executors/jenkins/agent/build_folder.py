@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipelines.worker.protocol.codec import from_plain
-from pipelines.worker.protocol.model import JobSpec
+from pipelines.worker.protocol.spec_and_report import JobSpec
 
 REQUEST_FILE = "order.json"
 FETCH_SECONDS = 3600

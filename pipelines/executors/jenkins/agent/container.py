@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 
-from pipelines.worker.error_lines import telling_line
+from pipelines.worker.error_lines import find_error_line
 from pipelines.worker.errors import InfrastructureError
 from pipelines.worker.workspace.folder import START_SCRIPT
 
@@ -46,7 +46,7 @@ def create(build: BuildFolder, gpus: str) -> None:
     except FileNotFoundError:
         raise InfrastructureError("the platform names an image, and the agent has no docker") from None
     if answer.returncode:
-        raise InfrastructureError(f"the container did not start: {telling_line(answer.stdout)}")
+        raise InfrastructureError(f"the container did not start: {find_error_line(answer.stdout)}")
 
 
 def run_from_agent(build: BuildFolder) -> None:

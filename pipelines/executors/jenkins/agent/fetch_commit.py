@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from pipelines.worker.protocol.model import LOG_FILE
+from pipelines.worker.protocol.spec_and_report import LOG_FILE
 from pipelines.worker.workspace.checkout import JobGit
 from pipelines.worker.workspace.command_runner import CommandRunner
 from pipelines.worker.workspace.log import JobLog

@@ -9,7 +9,7 @@ from typing import BinaryIO
 from pipelines.inherited_locks import try_acquire
 from pipelines.worker.error_lines import describe_seconds
 from pipelines.worker.errors import InfrastructureError
-from pipelines.worker.protocol.model import JobSpec
+from pipelines.worker.protocol.spec_and_report import JobSpec
 from pipelines.worker.workspace.gpus import visible_gpus
 
 # Not under TMPDIR, which can differ between two agents of one machine.

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from pipelines.worker.protocol.codec import ReportError, open_regular_file, read_report, write_report
-from pipelines.worker.protocol.model import ARTIFACTS_FOLDER, JUNIT_FILE, LOG_FILE, JobReport
+from pipelines.worker.protocol.spec_and_report import ARTIFACTS_FOLDER, JUNIT_FILE, LOG_FILE, JobReport
 
 from . import container
 from .archive import ARCHIVE_FILE, ArchiveError, pack

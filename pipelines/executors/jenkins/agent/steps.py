@@ -17,7 +17,7 @@ from pipelines.executors.local.job import LocalJob
 from pipelines.worker.error_lines import first_line
 from pipelines.worker.errors import JobError, StoppedError
 from pipelines.worker.protocol.codec import ReportError, read_report, to_json, write_report
-from pipelines.worker.protocol.model import ARTIFACTS_FOLDER, LOG_FILE, JobReport
+from pipelines.worker.protocol.spec_and_report import ARTIFACTS_FOLDER, LOG_FILE, JobReport
 from pipelines.worker.redaction import job_redactor
 from pipelines.worker.workspace.folder import START_SCRIPT, remove, seconds_left
 from pipelines.worker.workspace.processes import start_detached

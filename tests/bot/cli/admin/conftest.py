@@ -1,3 +1,3 @@
-from tests.bot.service.conftest import bot, clock, door, executor, github, pr, repo
+from tests.bot.service.conftest import bot, clock, executor, github, pr, repo, webhook_server
 
-__all__ = ["bot", "clock", "door", "executor", "github", "pr", "repo"]
+__all__ = ["bot", "clock", "executor", "github", "pr", "repo", "webhook_server"]

@@ -12,7 +12,7 @@ from tests.bot.project import PRE_MERGE, edit
 @pytest.fixture
 def admin(bot, monkeypatch, capsys):
     """Run `stagebot admin` on the service's database and clock, and return all that it printed."""
-    monkeypatch.setattr(admin_command, "open_desk", lambda: replace(bot.context))
+    monkeypatch.setattr(admin_command, "open_store_context", lambda: replace(bot.context))
 
     def give(*words, status=0):
         capsys.readouterr()

@@ -1,6 +1,6 @@
 import pytest
 
-from bot.cli.common.wiring import make_executor
+from bot.cli.common.from_settings import make_executor
 from bot.cli.main import main
 from bot.settings import Settings
 from pipelines.errors import InputError

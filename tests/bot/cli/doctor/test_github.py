@@ -1,6 +1,6 @@
 import pytest
 
-from bot.forges.github.installation_check import PERMISSIONS
+from bot.forges.github.setup_reader import PERMISSIONS
 from tests.bot.cli.doctor.conftest import TABLE
 from tests.fakes.github import FakeGitHub, Hook
 

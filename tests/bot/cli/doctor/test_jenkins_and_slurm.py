@@ -1,6 +1,6 @@
 import pytest
 
-from pipelines.executors.jenkins.definition import config_xml
+from pipelines.executors.jenkins.job_definition import config_xml
 from tests.bot.cli.doctor.conftest import TABLE
 from tests.fakes.jenkins import FakeJenkins
 from tests.fakes.jenkins.model import Job

@@ -9,7 +9,7 @@ import pytest
 from bot.cli.main import main
 from tests.bot.cli.doctor.conftest import TABLE
 from tests.fakes.gpus import H100
-from tests.pipelines.worker.bench import write
+from tests.pipelines.worker.job_harness import write
 
 
 def test_without_settings_all_is_well_and_nothing_is_contacted_or_made(doctor, contacted, tmp_path):

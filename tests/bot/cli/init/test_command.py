@@ -11,7 +11,7 @@ from bot.cli.common.working_tree import DiskFiles, open_catalog
 from bot.cli.init.ignored_files import MAX_DATA_BYTES
 from bot.cli.main import main
 from tests.fakes.gpus import B200, H100, FakeGpus
-from tests.pipelines.worker.bench import QUICK_PYTEST, git, write
+from tests.pipelines.worker.job_harness import QUICK_PYTEST, git, write
 
 PASSES = "def test_it():\n    pass\n"
 

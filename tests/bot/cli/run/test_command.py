@@ -12,9 +12,9 @@ from bot.forges.checkout import open_checkout
 from tests.bot import project
 from tests.bot.cli.checkout import COMMAND, Checkout, actions_of, outcomes_of
 from tests.bot.project import BROKEN, CPU_LIST, TABLE, edit, listing
-from tests.bot.rig import wait_until
+from tests.bot.service_harness import wait_until
 from tests.fakes.gpus import FakeGpus
-from tests.pipelines.worker.bench import QUICK_PYTEST
+from tests.pipelines.worker.job_harness import QUICK_PYTEST
 
 FILES = project.FILES | {"pytest.ini": QUICK_PYTEST}
 CPU_ONLY = "version: 1\nplatforms: {cpu: {}}\nstages:\n  - {name: CPU-PyTorch, platform: cpu, list: l0_cpu}\n"

@@ -7,8 +7,8 @@ import pytest
 
 from tests.bot.cli.checkout import Checkout, outcomes_of
 from tests.bot.project import CPU_LIST, TABLE, listing
-from tests.bot.rig import wait_until
-from tests.pipelines.worker.bench import QUICK_PYTEST
+from tests.bot.service_harness import wait_until
+from tests.pipelines.worker.job_harness import QUICK_PYTEST
 
 STAGES = "version: 1\nplatforms: {cpu: {}}\nstages:\n  - {name: CPU-All, platform: cpu, list: l0_cpu}\n"
 

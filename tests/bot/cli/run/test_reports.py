@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 from bot.cli.run.reports import write_junit
 from bot.views import EntryView, PipelineView, ShardView
-from pipelines.worker.protocol.model import TestReport
+from pipelines.worker.protocol.spec_and_report import TestReport
 
 
 def test_junit_has_each_failure_of_the_reply_once(tmp_path):

@@ -2,8 +2,8 @@ import codecs
 
 import pytest
 
-from tests.pipelines.catalog.repos import WAIVES, repository, stagebot, write
-from tests.pipelines.worker.bench import commit
+from tests.pipelines.catalog.repositories import WAIVES, repository, stagebot, write
+from tests.pipelines.worker.job_harness import commit
 
 LINES = """\
 # Attention

@@ -16,8 +16,8 @@ from bot.store.models.waivers import WaiverFacts
 from bot.store.waivers import waiver_key
 from pipelines.catalog.model import Waiver
 from tests.bot.databases import BACKENDS, new_url
-from tests.pipelines.catalog.repos import repository, stagebot, write
-from tests.pipelines.worker.bench import commit, git
+from tests.pipelines.catalog.repositories import repository, stagebot, write
+from tests.pipelines.worker.job_harness import commit, git
 
 LINES = "full:sm120/test_attention.py SKIP (sinks)\nmodels/test_moe.py SKIP (not merged yet)\n"
 FIRST_SEEN = datetime.combine(date.today() - timedelta(days=12), time(12), UTC)

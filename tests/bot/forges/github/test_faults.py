@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from bot.forges.base import ForgeError, Status, Thread
+from bot.forges.base import CommentTarget, CommitStatus, ForgeError
 from bot.forges.github.forge import GitHubForge
 
 NAME = "org/project"
-THREAD = Thread(repository=NAME, number="1")
-PENDING = Status(context="stagebot", state="pending", description="Waiting")
+TARGET = CommentTarget(repository=NAME, number="1")
+PENDING = CommitStatus(context="stagebot", state="pending", description="Waiting")
 
 
 @pytest.fixture(autouse=True)
@@ -33,12 +33,12 @@ def tokens_made(github):
 def test_a_failed_post_is_sent_once_and_can_be_looked_for(forge, github, pr, status, after):
     github.fail("POST", "/comments", status=status, after=after, times=math.inf)
 
-    error = failure(forge.post_comment, THREAD, "Done\n<!-- 7 -->")
+    error = failure(forge.post_comment, TARGET, "Done\n<!-- 7 -->")
 
     assert (error.permanent, error.retry_after) == (False, None)
     assert len(github.requests) == 1
     assert len(pr.replies) == int(after)
-    assert (forge.find_comment(THREAD, "<!-- 7 -->") is not None) == after
+    assert (forge.find_comment(TARGET, "<!-- 7 -->") is not None) == after
 
 
 @pytest.mark.parametrize("status", [403, 429])
@@ -51,12 +51,12 @@ def test_a_rate_limit_says_how_long_to_wait(forge, github, pr, clock, status, ki
     clock.advance(86_400)
     github.limit_rate(kind, seconds=900, status=status, retry_after=retry_after)
 
-    error = failure(forge.post_comment, THREAD, "Done")
+    error = failure(forge.post_comment, TARGET, "Done")
     assert (error.permanent, error.retry_after) == (False, wait)
     assert len(github.requests) == 1
 
     clock.advance(900)
-    forge.post_comment(THREAD, "Done")
+    forge.post_comment(TARGET, "Done")
     assert pr.replies == ["Done"]
 
 
@@ -76,7 +76,7 @@ def test_a_rate_limit_says_how_long_to_wait(forge, github, pr, clock, status, ki
 def test_other_answers_are_judged(forge, github, pr, status, body, headers, refused, wait):
     github.fail("POST", "/comments", status=status, body=body, headers=headers)
 
-    error = failure(forge.post_comment, THREAD, "Done")
+    error = failure(forge.post_comment, TARGET, "Done")
 
     assert (error.permanent, error.refused, error.retry_after) == (False, refused, wait)
     assert len(github.requests) == 1
@@ -95,7 +95,7 @@ def test_a_renamed_or_transferred_repository_is_read_and_written(request, github
     forge = request.getfixturevalue(which)
     repo.rename(new_name)
 
-    forge.edit_comment(THREAD, forge.post_comment(THREAD, "Started"), "Done")
+    forge.edit_comment(TARGET, forge.post_comment(TARGET, "Started"), "Done")
     forge.set_status(NAME, pr.head, PENDING)
 
     assert (forge.current_name(NAME), forge.pull_request(NAME, "1").head) == (new_name, pr.head)
@@ -118,32 +118,32 @@ def test_a_redirect_to_another_host_or_in_a_circle_is_not_followed(forge, github
         github.requests.clear()
         github.fail("POST", "/comments", status=307, headers={"Location": address + path}, times=math.inf)
 
-        assert failure(forge.post_comment, THREAD, "Done").status == 307
+        assert failure(forge.post_comment, TARGET, "Done").status == 307
         assert len(github.requests) == requests
 
 
 def test_a_page_of_html_acknowledges_no_write(forge, github, pr):
-    comment_id = forge.post_comment(THREAD, "Started")
+    comment_id = forge.post_comment(TARGET, "Started")
     github.fail("*", "", status=200, body=b"<html>Sign in</html>", times=math.inf)
 
-    assert "cannot be read" in str(failure(forge.edit_comment, THREAD, comment_id, "Done"))
+    assert "cannot be read" in str(failure(forge.edit_comment, TARGET, comment_id, "Done"))
     assert "cannot be read" in str(failure(forge.set_status, NAME, pr.head, PENDING))
 
 
 def test_a_request_that_times_out_may_still_land(forge, github, pr, monkeypatch):
     monkeypatch.setattr("bot.forges.github.rest_client._TIMEOUT_SECONDS", 1)
     with github.lock:
-        assert failure(forge.post_comment, THREAD, "Done").timed_out
+        assert failure(forge.post_comment, TARGET, "Done").timed_out
 
 
 def test_what_is_gone_or_invalid_is_refused_with_githubs_reason(forge, pr):
-    comment_id = forge.post_comment(THREAD, "Started")
+    comment_id = forge.post_comment(TARGET, "Started")
     pr.delete_comment(pr.comments[0])
 
     errors = {
         "404 to GET /repos/org/project/pulls/2": failure(forge.pull_request, NAME, "2"),
-        "404 to PATCH": failure(forge.edit_comment, THREAD, comment_id, "Done"),
-        "Body cannot be blank": failure(forge.post_comment, THREAD, " "),
+        "404 to PATCH": failure(forge.edit_comment, TARGET, comment_id, "Done"),
+        "Body cannot be blank": failure(forge.post_comment, TARGET, " "),
         "No commit found": failure(forge.set_status, NAME, "f" * 40, PENDING),
     }
 
@@ -165,7 +165,7 @@ def test_an_outage_is_worth_another_try(forge, github, pr):
 def test_a_wrong_token_loses_nothing_and_is_not_shown(github, mirrors, pr):
     forge = GitHubForge(api_url=github.api_url, mirrors=mirrors, token="ghp_wrong")
 
-    error = failure(forge.post_comment, THREAD, "Done")
+    error = failure(forge.post_comment, TARGET, "Done")
 
     assert str(error) == "GitHub answered 401 to POST /repos/org/project/issues/1/comments: Bad credentials"
     assert not error.permanent
@@ -195,14 +195,14 @@ def test_an_app_has_one_token_for_each_repository(app_forge, github, repo):
 
 
 def test_a_refused_installation_token_is_replaced_once(app_forge, github, pr, clock):
-    app_forge.post_comment(THREAD, "One")
+    app_forge.post_comment(TARGET, "One")
     clock.advance(3600)
-    app_forge.post_comment(THREAD, "Two")
+    app_forge.post_comment(TARGET, "Two")
     assert (pr.replies, tokens_made(github)) == (["One", "Two"], 2)
 
     github.fail("POST", "/comments", status=401, times=math.inf)
 
-    assert not failure(app_forge.post_comment, THREAD, "Three").permanent
+    assert not failure(app_forge.post_comment, TARGET, "Three").permanent
     assert tokens_made(github) == 3
 
 

@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.forges.base import Commented, ForgeError, PullRequest, Status, Thread
+from bot.forges.base import CommentEvent, CommentTarget, CommitStatus, ForgeError, PullRequest
 from bot.forges.github.forge import GitHubForge
-from bot.forges.github.installation_check import PERMISSIONS
+from bot.forges.github.setup_reader import PERMISSIONS
 from bot.forges.github.text_limits import fit_description
 from tests.fakes.github import FakeGitHub
 
 NAME = "org/project"
-THREAD = Thread(repository=NAME, number="1")
+TARGET = CommentTarget(repository=NAME, number="1")
 MARKER = "<!-- stagebot:7 -->"
 
 
@@ -62,14 +62,14 @@ def test_a_failed_look_up_of_rights_is_not_a_no(forge, github, repo, status):
 
 
 def test_a_comment_and_an_edit_cost_one_request_each(forge, github, pr):
-    forge.edit_comment(THREAD, forge.post_comment(THREAD, "Started"), "Läuft 🚀")
+    forge.edit_comment(TARGET, forge.post_comment(TARGET, "Started"), "Läuft 🚀")
 
     assert pr.replies == ["Läuft 🚀"]
     assert [request.method for request in github.requests] == ["POST", "PATCH"]
 
 
 def test_a_commit_is_a_thread_too(forge, repo):
-    thread = Thread(repository=NAME, commit=repo.tip())
+    thread = CommentTarget(repository=NAME, commit=repo.tip())
 
     comment_id = forge.post_comment(thread, "Started")
     forge.edit_comment(thread, comment_id, f"Done\n{MARKER}")
@@ -81,22 +81,22 @@ def test_a_commit_is_a_thread_too(forge, repo):
 def test_only_our_own_comment_that_ends_with_the_marker_is_found(forge, pr):
     pr.comment(f"A copy\n{MARKER}", author="outsider")
     pr.comment(MARKER, author=None)
-    forge.post_comment(THREAD, f"Quoting {MARKER} here\n<!-- stagebot:8 -->")
+    forge.post_comment(TARGET, f"Quoting {MARKER} here\n<!-- stagebot:8 -->")
     for _ in range(100):
         pr.comment("Chatter")
-    assert forge.find_comment(THREAD, MARKER) is None
+    assert forge.find_comment(TARGET, MARKER) is None
 
-    ours = forge.post_comment(THREAD, f"Done\n{MARKER}\n")
+    ours = forge.post_comment(TARGET, f"Done\n{MARKER}\n")
 
-    assert forge.find_comment(THREAD, MARKER) == ours
+    assert forge.find_comment(TARGET, MARKER) == ours
 
 
 @pytest.mark.parametrize("ending", [f"\n{MARKER}", f"\n{MARKER}\n", MARKER])
 def test_a_long_comment_is_cut_and_keeps_its_marker(forge, pr, ending):
-    comment_id = forge.post_comment(THREAD, "Start" + "é" * 70_000 + ending)
-    assert forge.find_comment(THREAD, MARKER) == comment_id
+    comment_id = forge.post_comment(TARGET, "Start" + "é" * 70_000 + ending)
+    assert forge.find_comment(TARGET, MARKER) == comment_id
 
-    forge.edit_comment(THREAD, comment_id, "Again" + "é" * 70_000 + ending)
+    forge.edit_comment(TARGET, comment_id, "Again" + "é" * 70_000 + ending)
 
     assert pr.replies[0].startswith("Again")
     assert "cut to fit" in pr.replies[0]
@@ -104,14 +104,14 @@ def test_a_long_comment_is_cut_and_keeps_its_marker(forge, pr, ending):
 
 
 def test_a_comment_at_the_limit_is_whole_and_broken_text_is_mended(forge, pr):
-    forge.post_comment(THREAD, "x" * 65_536)
-    forge.post_comment(THREAD, "bad \udcff byte")
+    forge.post_comment(TARGET, "x" * 65_536)
+    forge.post_comment(TARGET, "bad \udcff byte")
 
     assert pr.replies == ["x" * 65_536, "bad ? byte"]
 
 
 def test_a_status_is_trimmed_to_what_github_takes(forge, pr):
-    status = Status(
+    status = CommitStatus(
         context="stagebot", state="failure", description="🔥 a\nb " + "x" * 200, url="https://example.org/7"
     )
 
@@ -139,7 +139,7 @@ def test_catching_up_lists_others_comments_on_pull_requests_and_marks_the_edited
     edited = pr.comment("Looks good")
     of_an_app = pr.comment("/bot run", author="other[bot]")
     pr.comment("/bot run", author=None)
-    forge.post_comment(THREAD, "/bot run")
+    forge.post_comment(TARGET, "/bot run")
     repo.comment_on_new_issue("/bot run")
     clock.advance(1)
     pr.edit_comment(old, "/bot skip")
@@ -156,7 +156,7 @@ def test_catching_up_lists_others_comments_on_pull_requests_and_marks_the_edited
         (of_an_app.id, None, True),
     ]
     assert listed[1:2] == [
-        Commented(
+        CommentEvent(
             repository=NAME,
             number="1",
             comment_id=str(wanted.id),
@@ -208,7 +208,7 @@ def test_threads_do_not_swap_their_comments(forge, pr):
     sys.setswitchinterval(1e-6)
     try:
         with ThreadPoolExecutor(8) as pool:
-            ids = list(pool.map(lambda body: forge.post_comment(THREAD, body), bodies))
+            ids = list(pool.map(lambda body: forge.post_comment(TARGET, body), bodies))
     finally:
         sys.setswitchinterval(usual)
 
@@ -225,9 +225,9 @@ def test_enterprise_is_served_under_its_prefix(tmp_path, mirrors, as_app):
         forge = GitHubForge(api_url=github.api_url + "/", mirrors=mirrors, **credentials)
         assert github.requests == []
 
-        comment_id = forge.post_comment(THREAD, MARKER)
+        comment_id = forge.post_comment(TARGET, MARKER)
 
-        assert forge.find_comment(THREAD, MARKER) == comment_id
+        assert forge.find_comment(TARGET, MARKER) == comment_id
         assert forge.login() == pr.comments[0].author
         assert forge.fetch(NAME, branch="main").branch_tip == pr.repository.tip()
 
@@ -240,8 +240,8 @@ def test_enterprise_is_served_under_its_prefix(tmp_path, mirrors, as_app):
         lambda forge: forge.can_write(NAME, ".."),
         lambda forge: forge.fetch("../project", branch="main"),
         lambda forge: forge.fetch("org/..", branch="main"),
-        lambda forge: forge.edit_comment(THREAD, "../1", "Text"),
-        lambda forge: forge.post_comment(Thread(repository=NAME), "Text"),
+        lambda forge: forge.edit_comment(TARGET, "../1", "Text"),
+        lambda forge: forge.post_comment(CommentTarget(repository=NAME), "Text"),
     ],
 )
 def test_a_name_cannot_lead_to_another_path(forge, github, call):
@@ -290,8 +290,8 @@ def test_the_documented_permissions_are_enough_for_a_run_and_it_needs_them(githu
     def serve_a_run():
         app_forge.can_write(NAME, app_forge.pull_request(NAME, "1").author)
         app_forge.fetch(NAME, branch="main", number="1")
-        app_forge.edit_comment(THREAD, app_forge.post_comment(THREAD, "Started"), "Done")
-        app_forge.set_status(NAME, pr.head, Status(context="stagebot", state="success", description=""))
+        app_forge.edit_comment(TARGET, app_forge.post_comment(TARGET, "Started"), "Done")
+        app_forge.set_status(NAME, pr.head, CommitStatus(context="stagebot", state="success", description=""))
         app_forge.status(NAME, pr.head, "stagebot")
         app_forge.reviews_since(NAME, "1", repo.created_at)
         app_forge.branch_tips(NAME, "main")

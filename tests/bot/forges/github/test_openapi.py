@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from bot.forges.base import ForgeError, Status, Thread
+from bot.forges.base import CommentTarget, CommitStatus, ForgeError
 from bot.forges.github.forge import GitHubForge
-from bot.forges.github.installation_check import InstallationCheck
+from bot.forges.github.setup_reader import SetupReader
 from tests.fakes.github import FakeGitHub, Hook
 from tests.fakes.github.openapi import Description
 from tests.fakes.github.rest import ROUTES
@@ -34,12 +34,12 @@ def github(tmp_path_factory):
             clock = itertools.count(step=3600).__next__
             forge = GitHubForge(api_url=github.api_url, mirrors=root / "mirrors", clock=clock, **credentials)
             act_as_the_bot(forge, repo)
-            act_as_the_doctor(InstallationCheck(forge.client), repo, as_app="app_id" in credentials)
+            act_as_the_doctor(SetupReader(forge.client), repo, as_app="app_id" in credentials)
             be_refused(forge, github)
             github.installation_tokens.clear()
         repo.rename("org/renamed")
         forge.pull_request(NAME, "1")
-        forge.post_comment(Thread(repository=NAME, number="1"), "Moved")
+        forge.post_comment(CommentTarget(repository=NAME, number="1"), "Moved")
     return github
 
 
@@ -69,7 +69,10 @@ def act_as_the_bot(forge, repo):
     for number, login in (("1", "maintainer"), ("2", "outsider")):
         forge.pull_request(NAME, number)
         forge.can_write(NAME, login)
-    for thread in (Thread(repository=NAME, number="1"), Thread(repository=NAME, commit=repo.tip())):
+    for thread in (
+        CommentTarget(repository=NAME, number="1"),
+        CommentTarget(repository=NAME, commit=repo.tip()),
+    ):
         forge.edit_comment(thread, forge.post_comment(thread, "Started"), "Done")
         forge.replies(thread, since=repo.created_at)
         forge.delete_comment(thread, forge.find_comment(thread, "Done"))
@@ -79,7 +82,7 @@ def act_as_the_bot(forge, repo):
     forge.branch_tips(NAME, "rel")
     for state, url in (("pending", None), ("success", "https://example.org/1"), ("failure", None)):
         forge.set_status(
-            NAME, repo.tip(), Status(context="stagebot", state=state, description="Text", url=url)
+            NAME, repo.tip(), CommitStatus(context="stagebot", state=state, description="Text", url=url)
         )
     forge.status(NAME, repo.tip(), "stagebot")
 
@@ -105,7 +108,7 @@ def be_refused(forge, github):
     with pytest.raises(ForgeError, match="404"):
         forge.pull_request(NAME, "9")
     with pytest.raises(ForgeError, match="422"):
-        forge.post_comment(Thread(repository=NAME, number="1"), "")
+        forge.post_comment(CommentTarget(repository=NAME, number="1"), "")
     for kind, status in (("primary", 403), ("secondary", 429)):
         github.limit_rate(kind, status=status)
         with pytest.raises(ForgeError, match="rate limit"):

@@ -8,7 +8,7 @@ import pytest
 from bot.service.dispatch import job_reports
 from bot.store.models import JobRetry, Result
 from pipelines.executors.base import ExecutorError
-from pipelines.worker.protocol.model import EntryReport, TestReport
+from pipelines.worker.protocol.spec_and_report import EntryReport, TestReport
 from tests.bot.project import PRE_MERGE, edit
 
 BAD = "H100-Triton-1"

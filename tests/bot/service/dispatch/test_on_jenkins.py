@@ -3,7 +3,7 @@
 import pytest
 
 from tests.bot.project import FILES, PRE_MERGE, STAGES, TABLE
-from tests.bot.rig import REPOSITORY
+from tests.bot.service_harness import REPOSITORY
 from tests.fakes.jenkins import FakeJenkins
 
 

@@ -5,7 +5,7 @@ import pytest
 from bot.forges.base import ForgeError
 from bot.store.models import Pipeline
 from tests.bot.project import edit
-from tests.bot.rig import unheard
+from tests.bot.service_harness import without_webhooks
 
 SKIP = '/bot skip --comment "in a hurry"'
 
@@ -23,13 +23,13 @@ def test_a_review_and_a_line_comment_are_obeyed_once(pr, bot, give):
 
 
 def test_a_line_comment_is_found_by_the_poll(github, pr, bot):
-    unheard(github, lambda: pr.comment_on_line("/bot run"))
+    without_webhooks(github, lambda: pr.comment_on_line("/bot run"))
     bot.poll()
     assert pr.status.state == "success"
 
 
 def test_a_review_that_only_the_poll_saw_is_answered_since_it_may_have_been_edited(github, pr, bot):
-    unheard(github, lambda: pr.edit_review(pr.review("Looks good."), SKIP, editor="someone"))
+    without_webhooks(github, lambda: pr.edit_review(pr.review("Looks good."), SKIP, editor="someone"))
     bot.poll()
     bot.poll()
     (reply,) = pr.replies
@@ -38,7 +38,7 @@ def test_a_review_that_only_the_poll_saw_is_answered_since_it_may_have_been_edit
 
 
 def test_reviews_that_cannot_be_read_hold_no_comment_back_and_are_read_later(github, pr, bot):
-    unheard(github, lambda: (pr.comment_on_line("/bot status"), pr.comment("/bot help")))
+    without_webhooks(github, lambda: (pr.comment_on_line("/bot status"), pr.comment("/bot help")))
     bot.clock.advance(minutes=10)
     github.fail("GET", "/reviews$")
     with pytest.raises(ForgeError):
@@ -95,17 +95,17 @@ def test_mending_a_command_is_answered_and_mending_the_text_around_it_is_not(pr,
 
 
 def test_the_original_text_is_obeyed_when_its_webhook_comes_after_the_poll(github, pr, bot):
-    comment = unheard(github, lambda: pr.comment("/bot run"))
+    comment = without_webhooks(github, lambda: pr.comment("/bot run"))
     created = github.deliveries[-1]
     bot.clock.advance(seconds=1)
-    unheard(github, lambda: pr.edit_comment(comment, SKIP, editor="someone"))
+    without_webhooks(github, lambda: pr.edit_comment(comment, SKIP, editor="someone"))
     bot.poll()
     github.redeliver(created)
     assert [pipeline.command for pipeline in bot.rows(Pipeline)] == ["run"]
 
 
 def test_a_command_that_is_found_too_late_is_answered(github, pr, bot):
-    unheard(github, lambda: pr.comment("/bot run"))
+    without_webhooks(github, lambda: pr.comment("/bot run"))
     bot.clock.advance(days=2)
     bot.poll()
     (reply,) = pr.replies
@@ -117,7 +117,7 @@ def test_a_command_that_is_found_too_late_is_answered(github, pr, bot):
 @pytest.mark.parametrize("lost", [SKIP, "/bot kill"])
 def test_a_command_is_not_obeyed_after_a_later_one(github, pr, bot, executor, lost, found_by, seconds):
     executor.hold()
-    unheard(github, lambda: pr.comment(lost))
+    without_webhooks(github, lambda: pr.comment(lost))
     delivery = github.deliveries[-1]
     bot.clock.advance(seconds=seconds)
     pr.comment("/bot run")
@@ -127,7 +127,7 @@ def test_a_command_is_not_obeyed_after_a_later_one(github, pr, bot, executor, lo
 
 
 def test_a_later_question_or_a_strangers_command_cancels_nothing(github, pr, bot):
-    unheard(github, lambda: pr.comment("/bot run"))
+    without_webhooks(github, lambda: pr.comment("/bot run"))
     bot.clock.advance(seconds=5)
     pr.comment("/bot status")
     pr.comment("/bot kill", author="outsider")

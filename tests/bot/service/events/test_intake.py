@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 from sqlalchemy import select, text
 
-from bot.forges.base import Commented, PullRequestChanged
+from bot.forges.base import CommentEvent, PullRequestEvent
 from bot.service.context import StoreContext
 from bot.service.events.intake import store_events, store_webhook
 from bot.settings import Settings
@@ -24,7 +24,7 @@ def context_on(database):
 
 def comment(id, **fields):
     values = {"number": "1", "author": "maintainer", "body": "/bot run", "created_at": NOW}
-    return Commented(repository=REPOSITORY, comment_id=str(id), **values | fields)
+    return CommentEvent(repository=REPOSITORY, comment_id=str(id), **values | fields)
 
 
 def test_replicas_that_get_the_same_webhooks_at_once_store_each_once(replicas):
@@ -44,7 +44,7 @@ def test_replicas_that_get_the_same_webhooks_at_once_store_each_once(replicas):
 def test_events_read_back_as_they_came_and_a_head_is_recorded_once(replicas):
     context = context_on(replicas[0])
     odd = comment(1, body="/bot run '%s' \\ \0 \ud800 é")
-    pushed = PullRequestChanged(
+    pushed = PullRequestEvent(
         repository=REPOSITORY,
         number="1",
         head="a" * 40,

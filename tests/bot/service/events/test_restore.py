@@ -7,7 +7,7 @@ from sqlalchemy import true
 
 from bot.service.progress.gates import void_results
 from bot.store.models import Base, Pipeline
-from tests.bot.rig import unheard
+from tests.bot.service_harness import without_webhooks
 
 SKIP = '/bot skip --comment "in a hurry"'
 
@@ -68,9 +68,9 @@ def test_a_run_whose_start_was_never_posted_is_not_obeyed_again(pr, bot, back_up
 def test_a_command_that_was_never_answered_is_obeyed_unless_a_later_one_was(github, pr, bot, back_up):
     bot.poll()
     restore = back_up()
-    unheard(github, lambda: pr.comment(SKIP))
+    without_webhooks(github, lambda: pr.comment(SKIP))
     pr.comment("/bot kill")
-    unheard(github, lambda: pr.comment("/bot run"))
+    without_webhooks(github, lambda: pr.comment("/bot run"))
     restore()
 
     bot.poll()

@@ -189,7 +189,7 @@ def test_a_wrong_word_is_named_and_nothing_starts_or_stops(pr, bot, executor):
         ("run --debug", "needs exactly one stage"),
         ('run --debug --stage-list "H100-*"', "needs exactly one stage"),
         ("run --reuse-test 99", "PR_Github #99 is not a run of this pull request"),
-        ("run --commit 1234567", "names no one commit"),
+        ("run --commit 1234567", "matches no single commit"),
         ("run --test no_such_test", "`--test no_such_test`"),
         ("run --model lama", "llama"),
         ("skip", "`--comment` is required"),

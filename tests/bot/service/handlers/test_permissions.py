@@ -156,7 +156,7 @@ def test_another_pull_requests_commit_cannot_be_named(repo, pr, executor):
     other = repo.open_pull_request(edit("moe"))
     other.comment("/bot plan")
     pr.comment(f'/bot skip --comment "x" --commit {other.head}')
-    assert "names no one commit of this pull request" in pr.replies[-1]
+    assert "matches no single commit of this pull request" in pr.replies[-1]
     assert other.status.state == "pending"
 
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from pipelines.worker.protocol.model import EntryReport, TestReport
+from pipelines.worker.protocol.spec_and_report import EntryReport, TestReport
 from tests.bot.project import MULTI_GPU, POST_MERGE, PRE_MERGE, STAGES, TABLE, edit
 
 

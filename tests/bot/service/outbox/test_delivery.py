@@ -11,9 +11,9 @@ from bot.service import metrics
 from bot.service.events import repair
 from bot.store.models import Message
 from bot.web.app import create_app
-from bot.web.pages import mount_pages
+from bot.web.mount import mount_pages
 from tests.bot.project import FILES, edit
-from tests.bot.rig import unheard
+from tests.bot.service_harness import without_webhooks
 from tests.fakes.github import Fault
 from tests.fakes.github.server import Response
 
@@ -126,7 +126,7 @@ def test_the_poll_comes_round_to_every_open_pull_request(repo, bot, monkeypatch)
 def test_a_green_is_withdrawn_after_a_retarget_that_no_listing_shows(github, repo, pr, bot):
     repo.push("release", {})
     pr.comment(SKIP)
-    unheard(github, lambda: pr.retarget("release"))
+    without_webhooks(github, lambda: pr.retarget("release"))
     bot.clock.advance(minutes=1)
     # The first poll lists nothing.
     bot.poll()

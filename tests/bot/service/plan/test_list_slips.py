@@ -3,7 +3,7 @@
 import pytest
 
 from tests.bot.project import CPU_LIST, FILES, H100_LIST, PRE_MERGE, STAGES, TABLE, edit, listing
-from tests.bot.rig import REPOSITORY
+from tests.bot.service_harness import REPOSITORY
 
 SPARE = "test_lists/test-db/l0_spare.yml"
 UNUSED = {SPARE: listing("l0_spare", ({}, ["test_long.py"]))}

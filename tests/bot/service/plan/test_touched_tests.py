@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import select
 
 from bot.store.models import Pipeline
-from pipelines.worker.protocol.model import EntryReport, TestReport
+from pipelines.worker.protocol.spec_and_report import EntryReport, TestReport
 from tests.bot.project import (
     CPU_LIST,
     FILES,
@@ -17,7 +17,7 @@ from tests.bot.project import (
     edit,
     listing,
 )
-from tests.bot.rig import REPOSITORY
+from tests.bot.service_harness import REPOSITORY
 
 DGX = "DGX_H100-2_GPUs-PyTorch"
 DGX_LIST = "test_lists/test-db/l0_dgx.yml"

@@ -3,7 +3,7 @@
 import pytest
 
 from bot.store.models import Shard
-from pipelines.worker.protocol.model import EntryReport, TestReport
+from pipelines.worker.protocol.spec_and_report import EntryReport, TestReport
 from tests.bot.project import MULTI_GPU, POST_MERGE, PRE_MERGE, STAGES, TABLE, edit, listing
 
 EVERY_STAGE = sorted([*PRE_MERGE, MULTI_GPU, *POST_MERGE])

@@ -8,11 +8,11 @@ from bot.service import retention
 from bot.store.models import Job, Pause, Pipeline, ProbeStreak, Result, WaiverGrid, WaiverRecord
 from bot.store.waivers import branch_waivers, waiver_history
 from pipelines.executors.local import LocalExecutor
-from pipelines.worker.protocol.model import EntryReport, TestReport
+from pipelines.worker.protocol.spec_and_report import EntryReport, TestReport
 from tests.bot.project import BROKEN, CPU_LIST, FILES, TABLE, WAIVERS, edit, listing
-from tests.bot.rig import REPOSITORY
-from tests.pipelines.catalog.repos import stagebot, write
-from tests.pipelines.worker.bench import QUICK_PYTEST
+from tests.bot.service_harness import REPOSITORY
+from tests.pipelines.catalog.repositories import stagebot, write
+from tests.pipelines.worker.job_harness import QUICK_PYTEST
 
 STAGES = """\
 version: 1

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from bot.store.models import Flake, Override, Pause
-from pipelines.worker.protocol.model import EntryReport, TestReport
+from pipelines.worker.protocol.spec_and_report import EntryReport, TestReport
 from tests.bot.project import FILES, H100_LIST, MULTI_GPU, PRE_MERGE, TABLE, WAIVERS, edit, h100_list, listing
-from tests.bot.rig import REPOSITORY
+from tests.bot.service_harness import REPOSITORY
 
 
 def failure(id, message="AssertionError: it broke"):

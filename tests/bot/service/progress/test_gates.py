@@ -4,7 +4,7 @@ import pytest
 
 from bot.cli import invalidate
 from bot.store.models import Job, Override
-from pipelines.worker.protocol.model import EntryReport, Machine, TestReport
+from pipelines.worker.protocol.spec_and_report import EntryReport, Machine, TestReport
 from tests.bot.project import (
     CPU_LIST,
     FILES,
@@ -267,7 +267,7 @@ def test_invalidating_results_withdraws_green_and_runs_them_again(
     pr.push({"README.md": "More.\n"})
     pr.comment("/bot reuse-pipeline")
 
-    monkeypatch.setattr(invalidate, "open_desk", lambda: bot.context)
+    monkeypatch.setattr(invalidate, "open_store_context", lambda: bot.context)
     assert invalidate.main(flags) == 0
     assert capsys.readouterr().out == "Voided 1 result.\n"
     bot.settle()
@@ -287,7 +287,7 @@ def test_invalidating_the_proof_of_a_reused_pipeline_withdraws_green(pr, bot, ex
     pr.comment("/bot reuse-pipeline")
     assert pr.status.state == "success"
 
-    monkeypatch.setattr(invalidate, "open_desk", lambda: bot.context)
+    monkeypatch.setattr(invalidate, "open_store_context", lambda: bot.context)
     invalidate.main(["--node", "bad-node"])
     bot.settle()
     assert pr.status.state == "pending"

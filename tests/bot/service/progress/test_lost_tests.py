@@ -3,7 +3,7 @@
 import pytest
 
 from bot.store.models import Override
-from pipelines.worker.protocol.model import EntryReport, TestReport
+from pipelines.worker.protocol.spec_and_report import EntryReport, TestReport
 from tests.bot.project import FILES, H100_LIST, edit, h100_list
 
 LOST = "test_moe.py::test_lost"

@@ -3,7 +3,7 @@
 import pytest
 
 from bot.store.models import Flake
-from pipelines.worker.protocol.model import EntryReport, KnownFlake, TestReport, Trial
+from pipelines.worker.protocol.spec_and_report import EntryReport, KnownFlake, TestReport, Trial
 from tests.bot.project import CPU_LIST, FILES, H100_LIST, WAIVERS, edit, h100_list, listing
 
 VICTIM = "test_moe.py::test_it"

@@ -1,7 +1,7 @@
 """The API's list of failures, which must agree with the reply."""
 
 from bot.web.api import failures
-from pipelines.worker.protocol.model import EntryReport, TestReport
+from pipelines.worker.protocol.spec_and_report import EntryReport, TestReport
 from tests.bot.web.pages.fixtures import connect
 
 

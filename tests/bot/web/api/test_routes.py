@@ -12,7 +12,7 @@ import pytest
 
 from bot.store.models import Pipeline
 from bot.store.pipeline_view import pipeline_view
-from tests.bot.rig import REPOSITORY
+from tests.bot.service_harness import REPOSITORY
 from tests.bot.web.pages import scene as story
 from tests.bot.web.pages.scene import FAILED, FAILING, FIXED, SECRET
 

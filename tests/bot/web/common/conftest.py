@@ -1,2 +1,2 @@
-from tests.bot.service.conftest import bot, clock, door, executor, github, pr, repo  # noqa: F401
+from tests.bot.service.conftest import bot, clock, executor, github, pr, repo, webhook_server  # noqa: F401
 from tests.bot.web.pages.fixtures import api, client, live, scene  # noqa: F401

@@ -11,8 +11,9 @@ from bot.settings import Settings
 from bot.web.api import downloads
 from bot.web.api import routes as api_routes
 from bot.web.common.access import COOKIE
-from bot.web.pages import mount_pages, routes
-from tests.bot.rig import Clock
+from bot.web.mount import mount_pages
+from bot.web.pages import routes
+from tests.bot.service_harness import Clock
 from tests.bot.web.pages.crawl import Document, crawl
 from tests.bot.web.pages.fixtures import ELSEWHERE, connect
 from tests.bot.web.pages.scene import FAILED, FIXED, TOKEN

@@ -13,7 +13,7 @@ from bot.web.common import job_files
 from bot.web.common.job_files import JobFile
 from bot.web.common.job_logs import PART_BYTES
 from pipelines.executors.base import ExecutorError
-from pipelines.worker.protocol.model import TestReport
+from pipelines.worker.protocol.spec_and_report import TestReport
 from pipelines.worker.redaction import Redactor
 from tests.bot.web.pages.fixtures import connect
 from tests.bot.web.pages.scene import FAILED, LOG, MARKUP, RUNNING, SECRET

@@ -8,7 +8,7 @@ from fastapi.testclient import TestClient
 
 from bot.store.database import Database
 from tests.bot.databases import BACKENDS, new_url
-from tests.bot.rig import Clock, Door, Rig
+from tests.bot.service_harness import Clock, ServiceHarness, WebhookServer
 from tests.bot.web.pages.scene import Scene, play
 from tests.fakes.executor import FakeExecutor
 from tests.fakes.github import FakeGitHub
@@ -31,12 +31,19 @@ def scene(request, tmp_path_factory):
 
 def _play_scene(backend, root):
     database = Database(new_url(backend, root))
-    time, server, jobs = Clock(), Door(), FakeExecutor(root / "jobs")
+    time, server, jobs = Clock(), WebhookServer(), FakeExecutor(root / "jobs")
     outside = {name: value for name, value in os.environ.items() if not name.startswith("STAGEBOT_")}
     with patch.dict(os.environ, outside, clear=True), FakeGitHub(root / "github", clock=time) as hub:
-        rig = Rig(home=root / "home", github=hub, executor=jobs, clock=time, door=server, database=database)
-        rig.configure(post_merge_branches="main", audit_share=0)
-        played = play(rig, jobs)
+        harness = ServiceHarness(
+            home=root / "home",
+            github=hub,
+            executor=jobs,
+            clock=time,
+            webhook_server=server,
+            database=database,
+        )
+        harness.configure(post_merge_branches="main", audit_share=0)
+        played = play(harness, jobs)
     server.close()
     return played
 

@@ -8,11 +8,11 @@ from fastapi import FastAPI
 from bot.settings import Settings
 from bot.store.database import Database
 from bot.store.models import Job
-from bot.web.pages import mount_pages
+from bot.web.mount import mount_pages
 from pipelines.worker.protocol.junit import junit_xml
-from pipelines.worker.protocol.model import JUNIT_FILE, LOG_FILE, EntryReport, TestReport
+from pipelines.worker.protocol.spec_and_report import JUNIT_FILE, LOG_FILE, EntryReport, TestReport
 from tests.bot.project import FILES, WAIVERS, edit
-from tests.bot.rig import REPOSITORY
+from tests.bot.service_harness import REPOSITORY
 from tests.fakes.executor import FakeExecutor
 
 MARKUP = "</pre></title>\"'><img src=x onerror=planted=1><script>planted=1</script>{{7*7}}"

@@ -11,7 +11,7 @@ import uvicorn
 from playwright.sync_api import expect, sync_playwright
 
 from tests.bot.project import edit
-from tests.bot.rig import REPOSITORY
+from tests.bot.service_harness import REPOSITORY
 from tests.bot.web.pages.scene import FAILED, FAILING, FIXED, FLAKY, MARKUP, RUNNING, SECRET, TOKEN, Scene
 
 pytestmark = pytest.mark.slow

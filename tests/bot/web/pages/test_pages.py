@@ -9,7 +9,7 @@ from fastapi import FastAPI
 from bot.store.database import Database
 from bot.store.models import Change, Pause, Pipeline
 from bot.web.pages import routes
-from tests.bot.rig import REPOSITORY
+from tests.bot.service_harness import REPOSITORY
 from tests.bot.web.pages import scene as story
 from tests.bot.web.pages.crawl import Document, crawl
 from tests.bot.web.pages.fixtures import connect

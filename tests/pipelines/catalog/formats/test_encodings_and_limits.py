@@ -11,8 +11,8 @@ from pipelines.catalog.load import load_table
 from pipelines.catalog.trtllm.stage_rows import read_rows
 from pipelines.catalog.waivers.editing import with_line, without_lines
 from pipelines.errors import InputError
-from tests.pipelines.catalog.repos import LIST, TABLE, WAIVES, MemoryFiles, open_catalog, repository
-from tests.pipelines.catalog.test_upstream import PIPELINE
+from tests.pipelines.catalog.repositories import LIST, TABLE, WAIVES, MemoryFiles, open_catalog, repository
+from tests.pipelines.catalog.trtllm.test_importer import PIPELINE
 
 CLEAN = {
     "test_lists/stages.yml": TABLE,

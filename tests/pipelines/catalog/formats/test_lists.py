@@ -2,7 +2,7 @@ import pytest
 
 from pipelines.catalog.formats.entries import parse_entry
 from pipelines.catalog.model import Source
-from tests.pipelines.catalog.repos import LIST, list_of, open_catalog, repository, stage_of
+from tests.pipelines.catalog.repositories import LIST, list_of, open_catalog, repository, stage_of
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 
 from pipelines.catalog.load import is_catalog_file, load_table
 from pipelines.errors import InputError
-from tests.pipelines.catalog.repos import MemoryFiles
+from tests.pipelines.catalog.repositories import MemoryFiles
 
 HEAD = "version: 1\nplatforms:\n  cpu:\n  h100: {gpu: H100_PCIe, label: 5090, rack: 7}\nstages:\n"
 

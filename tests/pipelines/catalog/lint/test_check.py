@@ -3,7 +3,15 @@ from datetime import date
 import pytest
 
 from pipelines.catalog.lint.check import check
-from tests.pipelines.catalog.repos import LIST, TABLE, list_of, open_catalog, repository, stagebot, write
+from tests.pipelines.catalog.repositories import (
+    LIST,
+    TABLE,
+    list_of,
+    open_catalog,
+    repository,
+    stagebot,
+    write,
+)
 
 
 def findings(contents):

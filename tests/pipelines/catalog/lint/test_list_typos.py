@@ -7,7 +7,7 @@ import pytest
 
 from pipelines.catalog.lint.check import check
 from pipelines.catalog.lint.unselected_entries import check_new_entries
-from tests.pipelines.catalog.repos import (
+from tests.pipelines.catalog.repositories import (
     LIST,
     TABLE,
     list_of,

@@ -1,11 +1,11 @@
 import pytest
 
+from pipelines.catalog.mapping.entry_filter import filter_entries
 from pipelines.catalog.mapping.mapper import Mapper
-from pipelines.catalog.mapping.stage_filter import narrow
 from pipelines.errors import InputError
 from pipelines.worker.protocol.matching import selected
-from pipelines.worker.protocol.model import TestFilter
-from tests.pipelines.catalog.repos import open_catalog, repository, stage_of
+from pipelines.worker.protocol.spec_and_report import TestFilter
+from tests.pipelines.catalog.repositories import open_catalog, repository, stage_of
 
 INDIRECT = {
     "tests/families.py": "FAMILIES = {'flux2': 1}\nclass Suite:\n    def test_inherited(self): pass\n",
@@ -35,7 +35,7 @@ ENTRIES = [
 
 def narrowed(patterns=(), models=(), entries=ENTRIES, files=INDIRECT):
     catalog, files = open_catalog(repository(*entries, files=files))
-    return narrow(Mapper(catalog, files), stage_of(catalog, "H100"), patterns=patterns, models=models)
+    return filter_entries(Mapper(catalog, files), stage_of(catalog, "H100"), patterns=patterns, models=models)
 
 
 @pytest.mark.parametrize(
@@ -98,5 +98,5 @@ def test_an_unknown_model_is_refused_with_the_nearest():
 def test_a_word_beside_the_targets_does_not_run_the_whole_entry(entry, pattern, kept):
     source = {"tests/test_limits.py": "def test_timeout(): pass\ndef test_other(): pass\n"}
     catalog, files = open_catalog(repository(entry, files=source))
-    chosen = narrow(Mapper(catalog, files), stage_of(catalog, "H100"), patterns=[pattern], models=[])
+    chosen = filter_entries(Mapper(catalog, files), stage_of(catalog, "H100"), patterns=[pattern], models=[])
     assert [only for _, only in chosen] == [TestFilter(patterns=(pattern,))] * kept

@@ -5,10 +5,10 @@ import random
 import pytest
 
 from pipelines.catalog.formats.waiver_file import parse_waivers
+from pipelines.worker.protocol.entry_filter import wants_test, wants_uncollected
 from pipelines.worker.protocol.matching import containers, covers, escape_id, waiver_for
-from pipelines.worker.protocol.model import EntrySpec
-from pipelines.worker.protocol.selection import wants_test, wants_uncollected
-from tests.pipelines.catalog.repos import WAIVES, open_catalog, repository, stage_of, stagebot, write
+from pipelines.worker.protocol.spec_and_report import EntrySpec
+from tests.pipelines.catalog.repositories import WAIVES, open_catalog, repository, stage_of, stagebot, write
 
 STAR, PLUS = "test_ops.py::test_op[*]", "test_ops.py::test_op[+]"
 OPS = {

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from pipelines.catalog.model import Waiver
-from tests.pipelines.catalog.repos import open_catalog, repository, stage_of
+from tests.pipelines.catalog.repositories import open_catalog, repository, stage_of
 
 
 @pytest.mark.parametrize(

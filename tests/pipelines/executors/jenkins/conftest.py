@@ -1,7 +1,7 @@
 import pytest
 
 from pipelines.worker.protocol.codec import read_report
-from pipelines.worker.protocol.model import EntrySpec, JobSpec
+from pipelines.worker.protocol.spec_and_report import EntrySpec, JobSpec
 from tests.fakes.jenkins import FakeJenkins
 
 COMMIT = "c0" * 20

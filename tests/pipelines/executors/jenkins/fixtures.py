@@ -9,8 +9,8 @@ import shutil
 import pytest
 
 from pipelines.executors.jenkins import JenkinsExecutor, Timings
-from pipelines.executors.jenkins.client import Client
-from pipelines.executors.jenkins.definition import DEFAULT_AGENTS, install
+from pipelines.executors.jenkins.client import JenkinsClient
+from pipelines.executors.jenkins.job_definition import DEFAULT_AGENTS, install
 from tests.fakes.jenkins import FakeJenkins
 from tests.fakes.jenkins.pipeline import GroovyHost
 
@@ -40,7 +40,9 @@ def jenkins(request):
     # Every test uses the same job ids, so each needs a Jenkins job of its own.
     job = f"stagebot-tests/{os.urandom(6).hex()}"
     install(
-        Client(**login, job=job), agents=os.environ.get("TEST_JENKINS_AGENTS", DEFAULT_AGENTS), keep_days=1
+        JenkinsClient(**login, job=job),
+        agents=os.environ.get("TEST_JENKINS_AGENTS", DEFAULT_AGENTS),
+        keep_days=1,
     )
     return functools.partial(_WithNotes, **login, job=job, timings=Timings(poll_interval=0.2))
 

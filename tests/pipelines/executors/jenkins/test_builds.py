@@ -12,13 +12,13 @@ from xml.sax.saxutils import escape
 
 import pytest
 
-from pipelines.executors.jenkins.client import Client
-from pipelines.executors.jenkins.definition import install
+from pipelines.executors.jenkins.client import JenkinsClient
+from pipelines.executors.jenkins.job_definition import install
 from tests.bot.project import BROKEN, FILES
 from tests.fakes.github import FakeGitHub
 from tests.fakes.gpus import B200, H100
 from tests.fakes.jenkins.model import Job
-from tests.pipelines.worker.bench import Bench, git, is_running, wait_for
+from tests.pipelines.worker.job_harness import JobHarness, git, is_running, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -26,9 +26,9 @@ AWKWARD = """$(touch "$NOTES/injected") `touch "$NOTES/injected"` '; ${HOME} $$ 
 
 
 @pytest.fixture
-def bench(tmp_path, monkeypatch, controller):
-    with contextlib.closing(Bench(tmp_path, monkeypatch, controller.executor)) as bench:
-        yield bench
+def harness(tmp_path, monkeypatch, controller):
+    with contextlib.closing(JobHarness(tmp_path, monkeypatch, controller.executor)) as harness:
+        yield harness
 
 
 @pytest.fixture
@@ -47,16 +47,16 @@ def leftovers(tmp_path):
     return list((tmp_path / "jenkins").glob("*/work space*/*"))
 
 
-def test_a_build_tests_the_exact_commit_publishes_junit_and_cleans_up(bench, controller, tmp_path):
+def test_a_build_tests_the_exact_commit_publishes_junit_and_cleans_up(harness, controller, tmp_path):
     cases = "import pytest\n@pytest.mark.parametrize('n', range(3000))\ndef test_a(n): pass\n"
-    bench.commit({"tests/test_a.py": cases + "def test_b(): assert False"})
-    pinned = bench.head
-    bench.commit({"tests/test_a.py": "def test_b(): pass"})
+    harness.commit({"tests/test_a.py": cases + "def test_b(): assert False"})
+    pinned = harness.head
+    harness.commit({"tests/test_a.py": "def test_b(): pass"})
     entries = [f"test_a.py::test_a[{number}]" for number in range(3000)]
     # This brings the parameters near their limit, at which a shell must still start.
     ballast = (random.Random(1).randbytes(660_000).hex(),)
     fields = {"commit": pinned, "stage": AWKWARD, "id": f"-{AWKWARD[:8]}"}
-    job = bench.run(*entries, "test_a.py::test_b", unexcused=ballast, **fields)
+    job = harness.run(*entries, "test_a.py::test_b", unexcused=ballast, **fields)
     build = controller.build_of(job.report.job)
 
     assert [entry.outcome for entry in job.report.entries] == ["passed"] * 3000 + ["failed"]
@@ -64,62 +64,62 @@ def test_a_build_tests_the_exact_commit_publishes_junit_and_cleans_up(bench, con
     assert build.parameters["STAGEBOT_PART_11"]
     assert AWKWARD in job.log and AWKWARD.encode() in build.console
     assert all(f"'{script}'" in build.job.script for script in build.scripts)
-    assert not list(bench.notes.iterdir()) and not leftovers(tmp_path)
+    assert not list(harness.notes.iterdir()) and not leftovers(tmp_path)
 
 
-def test_a_label_with_no_agent_fails_in_time_and_a_job_may_run_for_longer(bench, controller):
+def test_a_label_with_no_agent_fails_in_time_and_a_job_may_run_for_longer(harness, controller):
     controller.agents.clear()
     controller.add_agent("built-in", "gpu")
     controller.add_agent("cpu-1", "cpu")
-    bench.executor = controller.executor(bench.home, queue_seconds=2)
-    running = bench.start(run=bench.hold("gate"), label="cpu")
-    wait_for(lambda: bench.state(running) == "running")
-    report = bench.run(run="true", label="gpu").report
-    bench.release("gate")
+    harness.executor = controller.executor(harness.home, queue_seconds=2)
+    running = harness.start(run=harness.hold("gate"), label="cpu")
+    wait_for(lambda: harness.state(running) == "running")
+    report = harness.run(run="true", label="gpu").report
+    harness.release("gate")
 
     assert report.error == "no agent with the label (!built-in) && (gpu) was free within 2 seconds"
     assert report.infrastructure
-    assert bench.finish(running).report.complete
+    assert harness.finish(running).report.complete
 
 
-def test_jobs_stay_on_the_installed_agents_and_can_be_killed_while_they_wait(bench, controller):
+def test_jobs_stay_on_the_installed_agents_and_can_be_killed_while_they_wait(harness, controller):
     login = {"url": controller.url, "user": controller.user, "token": controller.token}
-    install(Client(**login, job=controller.job), agents="fleet")
+    install(JenkinsClient(**login, job=controller.job), agents="fleet")
     controller.agents.clear()
     controller.add_agent("release", "linux")
     controller.add_agent("tester", "linux", "fleet")
-    waiting = bench.start(run="true", label="release")
+    waiting = harness.start(run="true", label="release")
 
-    assert bench.run(run="true", label="linux").report.machine.node == "tester"
-    assert bench.state(waiting) == "queued"
-    bench.executor.cancel(waiting)
-    assert bench.finish(waiting).report.error == "the job was stopped"
+    assert harness.run(run="true", label="linux").report.machine.node == "tester"
+    assert harness.state(waiting) == "queued"
+    harness.executor.cancel(waiting)
+    assert harness.finish(waiting).report.error == "the job was stopped"
 
 
-def test_builds_that_share_an_agent_get_disjoint_gpus_and_wait_for_them(bench, gpus, controller):
+def test_builds_that_share_an_agent_get_disjoint_gpus_and_wait_for_them(harness, gpus, controller):
     gpus.install(H100, B200, H100, H100)
 
     def start(name, count):
-        script = f'echo "$CUDA_VISIBLE_DEVICES" | tr , " " > "$NOTES/{name}"; {bench.hold(f"{name}-gate")}'
-        return bench.start(run=script, gpus=count, sm=90)
+        script = f'echo "$CUDA_VISIBLE_DEVICES" | tr , " " > "$NOTES/{name}"; {harness.hold(f"{name}-gate")}'
+        return harness.start(run=script, gpus=count, sm=90)
 
     start("two", 2), start("one", 1)
-    two, one = bench.note("two"), bench.note("one")
+    two, one = harness.note("two"), harness.note("one")
     later, abandoned = start("later", 2), start("abandoned", 3)
     for job in (later, abandoned):
         wait_for(lambda job=job: "bundle start" in controller.build_of(job).console.decode())
-    bench.executor.cancel(abandoned)
-    assert bench.finish(abandoned).report.error == "the job was stopped"
-    assert not (bench.notes / "later").exists()
-    bench.release("two-gate")
+    harness.executor.cancel(abandoned)
+    assert harness.finish(abandoned).report.error == "the job was stopped"
+    assert not (harness.notes / "later").exists()
+    harness.release("two-gate")
 
     assert sorted(two + one) == sorted(gpus.uuids[:1] + gpus.uuids[2:])
-    assert bench.note("later") == two
-    assert bench.run(run='test -z "$CUDA_VISIBLE_DEVICES"').entries["CPU-Build"].outcome == "passed"
+    assert harness.note("later") == two
+    assert harness.run(run='test -z "$CUDA_VISIBLE_DEVICES"').entries["CPU-Build"].outcome == "passed"
 
 
 def test_a_private_repository_is_cloned_with_a_credential_that_the_job_never_sees(
-    bench, controller, tmp_path, monkeypatch
+    harness, controller, tmp_path, monkeypatch
 ):
     # A helper of the agent's own must not be given the password to keep.
     (tmp_path / "gitconfig").write_text(f"[credential]\nhelper = store --file={tmp_path}/jenkins/stored\n")
@@ -129,27 +129,27 @@ def test_a_private_repository_is_cloned_with_a_credential_that_the_job_never_see
         foreign = elsewhere.create_repository("org/library", {"part": ""}, private=True)
         commits = []
         for url in ("../library.git", foreign.clone_url):
-            bench.commit({".gitmodules": f'[submodule "library"]\npath = library\nurl = {url}\n'})
-            git(bench.repository, "update-index", "--add", "--cacheinfo", f"160000,{library.tip()},library")
-            git(bench.repository, "commit", "--quiet", "--message", "Add the library")
-            commits.append(git(bench.repository, "rev-parse", "HEAD"))
-        project = github.create_repository("org/project", source=bench.repository, private=True)
+            harness.commit({".gitmodules": f'[submodule "library"]\npath = library\nurl = {url}\n'})
+            git(harness.repository, "update-index", "--add", "--cacheinfo", f"160000,{library.tip()},library")
+            git(harness.repository, "commit", "--quiet", "--message", "Add the library")
+            commits.append(git(harness.repository, "rev-parse", "HEAD"))
+        project = github.create_repository("org/project", source=harness.repository, private=True)
         controller.credentials["clone"] = ("x-access-token", github.token)
 
         def start(credential, commit=commits[0]):
-            bench.executor = controller.executor(bench.home, credential=credential)
+            harness.executor = controller.executor(harness.home, credential=credential)
             script = (
                 'cat library/part; env; tar -cf everything -C "$WORKSPACE" --exclude everything . || true'
             )
-            return bench.start(
+            return harness.start(
                 run=script, artifacts=("everything",), clone_url=project.clone_url, commit=commit
             )
 
         started = [start("clone"), start("clone", commits[1]), start(None), start("misspelt")]
-        job, *refused = map(bench.finish, started)
+        job, *refused = map(harness.finish, started)
 
     assert job.report.complete and "of the library" in job.log
-    files = [path for folder in (bench.home, tmp_path / "jenkins") for path in folder.rglob("*")]
+    files = [path for folder in (harness.home, tmp_path / "jenkins") for path in folder.rglob("*")]
     assert not any(github.token.encode() in path.read_bytes() for path in files if path.is_file())
     assert elsewhere.requests and not any("authorization" in one.headers for one in elsewhere.requests)
     assert all(one.report.infrastructure for one in refused)
@@ -158,62 +158,64 @@ def test_a_private_repository_is_cloned_with_a_credential_that_the_job_never_see
 
 
 def test_artifacts_reach_a_job_that_another_replica_submits_until_their_build_is_gone(
-    bench, controller, tmp_path
+    harness, controller, tmp_path
 ):
-    build = bench.run(run="echo built > wheel", artifacts=("wheel",)).report.job
-    bench.executor = controller.executor(tmp_path / "other")
-    assert "built" in bench.run(run="cat wheel", needs=(build,)).log
+    build = harness.run(run="echo built > wheel", artifacts=("wheel",)).report.job
+    harness.executor = controller.executor(tmp_path / "other")
+    assert "built" in harness.run(run="cat wheel", needs=(build,)).log
 
     controller.delete(controller.build_of(build))
-    report = bench.run(run="cat wheel", needs=(build,)).report
+    report = harness.run(run="cat wheel", needs=(build,)).report
     assert (report.error, report.infrastructure) == (f"the artifacts of job {build} are gone", True)
 
 
-def test_an_abort_by_someone_else_keeps_what_is_proven_and_blames_no_test(bench, controller):
+def test_an_abort_by_someone_else_keeps_what_is_proven_and_blames_no_test(harness, controller):
     waits = "def test_b():\n open(os.environ['NOTES'] + '/b', 'w').write('\\n')\n signal.pause()"
-    bench.commit({"tests/test_a.py": f"import os, signal\ndef test_a(): pass\n{waits}"})
-    job = bench.start("test_a.py::test_a", "test_a.py::test_b")
-    bench.note("b")
+    harness.commit({"tests/test_a.py": f"import os, signal\ndef test_a(): pass\n{waits}"})
+    job = harness.start("test_a.py::test_a", "test_a.py::test_b")
+    harness.note("b")
     build = controller.build_of(job)
     controller.abort(build)
     wait_for(lambda: "finish" in build.scripts[-1] or not build.building)
     controller.abort(build)
-    report = bench.finish(job).report
+    report = harness.finish(job).report
 
     assert [entry.outcome for entry in report.entries] == ["passed"]
     assert (report.error, report.infrastructure) == ("build 1 was aborted in Jenkins", True)
 
 
-def test_the_next_build_clears_away_one_that_a_crash_of_jenkins_left_behind(bench, controller, tmp_path):
-    job = bench.start(run='echo $$ > "$NOTES/pid"; sleep 600')
-    (pid,) = bench.note("pid")
+def test_the_next_build_clears_away_one_that_a_crash_of_jenkins_left_behind(harness, controller, tmp_path):
+    job = harness.start(run='echo $$ > "$NOTES/pid"; sleep 600')
+    (pid,) = harness.note("pid")
     controller.restart(crash=True)
-    assert bench.finish(job).report.infrastructure
+    assert harness.finish(job).report.infrastructure
     wait_for(lambda: not controller.agents["node-1"].busy)
 
-    assert bench.run(run="true").report.complete
+    assert harness.run(run="true").report.complete
     assert not is_running(pid) and not leftovers(tmp_path)
 
 
-def test_the_builds_own_time_out_ends_what_the_worker_cannot(bench, controller):
-    job = bench.start(run='echo $$ > "$NOTES/pid"; sleep 600', timeout_seconds=600)
-    (pid,) = bench.note("pid")
+def test_the_builds_own_time_out_ends_what_the_worker_cannot(harness, controller):
+    job = harness.start(run='echo $$ > "$NOTES/pid"; sleep 600', timeout_seconds=600)
+    (pid,) = harness.note("pid")
     later = controller.clock() + int(controller.build_of(job).parameters["STAGEBOT_LIMIT_SECONDS"])
     controller.clock = lambda: later
 
-    assert bench.finish(job).report.infrastructure
+    assert harness.finish(job).report.infrastructure
     assert not is_running(pid)
 
 
-def test_a_job_runs_in_its_platforms_image_with_only_its_own_gpus(bench, docker, gpus, tmp_path, monkeypatch):
-    monkeypatch.setenv("STAGEBOT_DOCKER_OPTIONS", f"'--env=NOTES={bench.notes}'")
+def test_a_job_runs_in_its_platforms_image_with_only_its_own_gpus(
+    harness, docker, gpus, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("STAGEBOT_DOCKER_OPTIONS", f"'--env=NOTES={harness.notes}'")
     gpus.install(B200, H100)
     script = 'echo "$IMAGE $CUDA_VISIBLE_DEVICES ${WORKSPACE:-unseen} $$" > "$NOTES/seen"; sleep 600'
-    job = bench.start(run=script, image="torch:2", gpus=1, sm=90, debug_seconds=600)
-    *seen, pid = bench.note("seen")
+    job = harness.start(run=script, image="torch:2", gpus=1, sm=90, debug_seconds=600)
+    *seen, pid = harness.note("seen")
     (arguments,) = docker()
-    bench.executor.cancel(job)
-    report = bench.finish(job).report
+    harness.executor.cancel(job)
+    report = harness.finish(job).report
 
     assert seen == ["torch:2", gpus.uuids[1], "unseen"]
     assert f'--gpus="device={gpus.uuids[1]}"' in arguments
@@ -223,9 +225,9 @@ def test_a_job_runs_in_its_platforms_image_with_only_its_own_gpus(bench, docker,
     assert not is_running(pid) and not docker() and not leftovers(tmp_path)
 
 
-def test_debug_keeps_the_container_open_for_a_time_while_other_builds_come_and_go(bench, docker, tmp_path):
-    report = bench.run(run="echo left > behind; false", image="torch:2", debug_seconds=15).report
-    missing = bench.run(run="true", image="missing:1").report
+def test_debug_keeps_the_container_open_for_a_time_while_other_builds_come_and_go(harness, docker, tmp_path):
+    report = harness.run(run="echo left > behind; false", image="torch:2", debug_seconds=15).report
+    missing = harness.run(run="true", image="missing:1").report
     inside = subprocess.check_output(
         report.debug_command, shell=True, input="cat behind; echo $IMAGE", text=True
     )
@@ -238,12 +240,12 @@ def test_debug_keeps_the_container_open_for_a_time_while_other_builds_come_and_g
 
 
 @pytest.mark.parametrize(("change", "result"), [({}, "SUCCESS"), ({"lib/core.py": BROKEN}, "FAILURE")])
-def test_the_manuals_own_job_runs_stages_on_its_agent(bench, controller, change, result):
+def test_the_manuals_own_job_runs_stages_on_its_agent(harness, controller, change, result):
     manual = (Path(__file__).parents[4] / "docs/operate/jenkins.md").read_text()
     script = escape(re.search(r"```groovy\n(.*?)```", manual, re.DOTALL)[1])
     job = Job("own", f"<flow-definition><definition><script>{script}</script></definition></flow-definition>")
-    bench.commit(FILES | change)
-    controller.add_agent("own", "gpu-h100", GIT_URL=str(bench.repository), STAGEBOT_HOME=str(bench.home))
+    harness.commit(FILES | change)
+    controller.add_agent("own", "gpu-h100", GIT_URL=str(harness.repository), STAGEBOT_HOME=str(harness.home))
     del controller.agents["node-1"]
     item = controller.enqueue(job, {"STAGES": "CPU-PyTorch-1"})
     wait_for(lambda: not controller.running)

@@ -5,7 +5,7 @@ import sys
 import tarfile
 
 from pipelines.executors.jenkins.bundle import Bundler
-from pipelines.executors.jenkins.definition import PARTS
+from pipelines.executors.jenkins.job_definition import PARTS
 from tests.pipelines.executors.jenkins.conftest import spec
 
 

@@ -14,7 +14,7 @@ from pipelines.executors.jenkins import downloads
 from pipelines.executors.jenkins.agent.archive import ArchiveError, unpack
 from tests.fakes.jenkins import EAGER
 from tests.pipelines.executors.jenkins.conftest import ending, spec, state
-from tests.pipelines.worker.bench import wait_for
+from tests.pipelines.worker.job_harness import wait_for
 
 
 def tar(*members):

@@ -4,7 +4,7 @@ import pytest
 
 from pipelines.executors.base import ExecutorError
 from pipelines.executors.jenkins import Timings
-from pipelines.executors.jenkins.definition import COMMIT, JOB, PARAMETERS
+from pipelines.executors.jenkins.job_definition import COMMIT, JOB, PARAMETERS
 from tests.fakes.jenkins.model import Build
 from tests.pipelines.executors.jenkins.conftest import ending, spec, state
 

@@ -9,7 +9,7 @@ from pipelines.executors.base import ExecutorError
 from pipelines.executors.jenkins import JenkinsExecutor, Timings
 from pipelines.executors.jenkins.labels import label_problem
 from pipelines.worker.protocol.codec import read_report
-from pipelines.worker.protocol.model import EntrySpec
+from pipelines.worker.protocol.spec_and_report import EntrySpec
 from tests.fakes.jenkins.model import Agent, matches
 from tests.pipelines.executors.jenkins.conftest import COMMIT, ending, spec, state
 

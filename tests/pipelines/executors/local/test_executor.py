@@ -15,7 +15,7 @@ from pipelines.executors.local import LocalExecutor
 from pipelines.executors.local.hardware import usable_cores
 from pipelines.worker.protocol.codec import to_json
 from tests.fakes.gpus import B200, H100, H200
-from tests.pipelines.worker.bench import is_running, wait_for, write
+from tests.pipelines.worker.job_harness import is_running, wait_for, write
 
 CPU = Platform(name="cpu")
 HOPPER = Platform(name="h100", gpu="H100", sm=90)
@@ -27,15 +27,15 @@ def support(executor, platform=CPU, **fields):
     return executor.support(Stage(name="Stage", platform=platform, **fields))
 
 
-def start_noting_devices(bench, name, **fields):
+def start_noting_devices(harness, name, **fields):
     script = (
-        f'echo "[$CUDA_VISIBLE_DEVICES]" $OMP_NUM_THREADS > "$NOTES/{name}"; {bench.hold(name + "-gate")}'
+        f'echo "[$CUDA_VISIBLE_DEVICES]" $OMP_NUM_THREADS > "$NOTES/{name}"; {harness.hold(name + "-gate")}'
     )
-    return bench.start(run=script, **fields)
+    return harness.start(run=script, **fields)
 
 
-def test_a_gpu_hosts_the_platforms_of_its_sm(bench, gpus, monkeypatch):
-    executor = bench.executor
+def test_a_gpu_hosts_the_platforms_of_its_sm(harness, gpus, monkeypatch):
+    executor = harness.executor
     assert support(executor, HOPPER, gpus=1).obstacle.endswith("No devices were found")
     gpus.install(H200, B200, H200)
     assert support(executor, HOPPER, gpus=2).obstacle is None
@@ -51,25 +51,25 @@ def test_a_gpu_hosts_the_platforms_of_its_sm(bench, gpus, monkeypatch):
     assert support(executor, CPU, gpus=4).obstacle is None
 
 
-def test_a_machine_without_nvidia_smi_has_no_gpu(bench, monkeypatch):
-    monkeypatch.setenv("PATH", str(bench.notes))
+def test_a_machine_without_nvidia_smi_has_no_gpu(harness, monkeypatch):
+    monkeypatch.setenv("PATH", str(harness.notes))
 
-    assert support(bench.executor, HOPPER, gpus=1).obstacle == "this machine has no SM 90 GPU"
+    assert support(harness.executor, HOPPER, gpus=1).obstacle == "this machine has no SM 90 GPU"
 
 
-def test_the_environment_follows_the_driver_and_gpu_only_on_gpu_platforms(bench, gpus):
+def test_the_environment_follows_the_driver_and_gpu_only_on_gpu_platforms(harness, gpus):
     seen = []
     for model, driver in [(H100, "1"), (H100, "2"), (H200, "2"), (H100, "1")]:
         gpus.install(model, driver=driver)
         seen.append(
-            (support(bench.executor, HOPPER, gpus=1).environment, support(bench.executor).environment)
+            (support(harness.executor, HOPPER, gpus=1).environment, support(harness.executor).environment)
         )
 
     assert seen[0] == seen[3]
     assert [len(set(column)) for column in zip(*seen, strict=True)] == [3, 1]
 
 
-def test_the_environment_notices_an_upgrade_in_the_stages_interpreter(bench, tmp_path):
+def test_the_environment_notices_an_upgrade_in_the_stages_interpreter(harness, tmp_path):
     venv.create(tmp_path / "env", symlinks=True)
     python, site = str(tmp_path / "env/bin/python"), next(tmp_path.glob("env/lib/*/site-packages"))
     changes = [
@@ -82,55 +82,55 @@ def test_the_environment_notices_an_upgrade_in_the_stages_interpreter(bench, tmp
     seen = []
     for change in changes:
         change()
-        seen.append(support(bench.executor, python=python).environment)
+        seen.append(support(harness.executor, python=python).environment)
 
     assert len(set(seen)) == len(changes)
     assert support(LocalExecutor(tmp_path / "other"), python=python).environment == seen[-1]
-    assert "does not run" in support(bench.executor, python=str(tmp_path / "absent")).obstacle
-    assert support(bench.executor, python="made/by/setup").obstacle is None
+    assert "does not run" in support(harness.executor, python=str(tmp_path / "absent")).obstacle
+    assert support(harness.executor, python="made/by/setup").obstacle is None
 
 
-def test_each_job_gets_its_own_gpus_and_a_cpu_job_gets_none(bench, gpus, monkeypatch):
+def test_each_job_gets_its_own_gpus_and_a_cpu_job_gets_none(harness, gpus, monkeypatch):
     gpus.install(H100, B200, H100, H100, H100)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2,3")
-    one = start_noting_devices(bench, "one", sm=90, gpus=1)
-    bench.executor = LocalExecutor(bench.home)
-    start_noting_devices(bench, "two", sm=90, gpus=2)
-    start_noting_devices(bench, "cpu")
-    waiting = bench.spec(run="true", sm=90, gpus=1)
+    one = start_noting_devices(harness, "one", sm=90, gpus=1)
+    harness.executor = LocalExecutor(harness.home)
+    start_noting_devices(harness, "two", sm=90, gpus=2)
+    start_noting_devices(harness, "cpu")
+    waiting = harness.spec(run="true", sm=90, gpus=1)
 
-    assert bench.note("one")[0] == f"[{gpus.uuids[0]}]"
-    assert bench.note("two")[0] == f"[{gpus.uuids[2]},{gpus.uuids[3]}]"
-    assert bench.note("cpu")[0] == "[]"
-    assert not bench.executor.submit(waiting)
-    assert bench.state(waiting.id) == "unknown"
-    bench.release("one-gate")
-    bench.finish(one)
-    wait_for(lambda: bench.executor.submit(waiting))
+    assert harness.note("one")[0] == f"[{gpus.uuids[0]}]"
+    assert harness.note("two")[0] == f"[{gpus.uuids[2]},{gpus.uuids[3]}]"
+    assert harness.note("cpu")[0] == "[]"
+    assert not harness.executor.submit(waiting)
+    assert harness.state(waiting.id) == "unknown"
+    harness.release("one-gate")
+    harness.finish(one)
+    wait_for(lambda: harness.executor.submit(waiting))
 
 
-def test_cpu_jobs_are_limited_and_share_the_cores(bench, monkeypatch):
+def test_cpu_jobs_are_limited_and_share_the_cores(harness, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    bench.executor = LocalExecutor(bench.home, max_jobs=2)
-    start_noting_devices(bench, "one")
+    harness.executor = LocalExecutor(harness.home, max_jobs=2)
+    start_noting_devices(harness, "one")
     monkeypatch.setenv("OMP_NUM_THREADS", "7")
-    start_noting_devices(bench, "two")
+    start_noting_devices(harness, "two")
 
-    assert not bench.executor.submit(bench.spec(run="true"))
-    assert (bench.note("one")[1], bench.note("two")[1]) == (str(max(1, usable_cores() // 2)), "7")
+    assert not harness.executor.submit(harness.spec(run="true"))
+    assert (harness.note("one")[1], harness.note("two")[1]) == (str(max(1, usable_cores() // 2)), "7")
 
 
-def test_racing_submitters_start_a_job_once(bench):
-    spec = bench.spec(run='echo once >> "$NOTES/runs"')
+def test_racing_submitters_start_a_job_once(harness):
+    spec = harness.spec(run='echo once >> "$NOTES/runs"')
     with ThreadPoolExecutor(6) as pool:
-        assert all(pool.map(lambda _: LocalExecutor(bench.home, max_jobs=6).submit(spec), range(6)))
-    bench.finish(spec.id)
+        assert all(pool.map(lambda _: LocalExecutor(harness.home, max_jobs=6).submit(spec), range(6)))
+    harness.finish(spec.id)
 
-    assert bench.note("runs") == ["once"]
+    assert harness.note("runs") == ["once"]
 
 
-def test_a_job_outlives_its_submitter_and_a_ctrl_c_in_that_terminal(bench):
-    spec = bench.spec(run=bench.hold("gate"))
+def test_a_job_outlives_its_submitter_and_a_ctrl_c_in_that_terminal(harness):
+    spec = harness.spec(run=harness.hold("gate"))
     script = (
         "import os, pathlib, signal, sys\n"
         "from pipelines.executors.local import LocalExecutor\n"
@@ -139,53 +139,53 @@ def test_a_job_outlives_its_submitter_and_a_ctrl_c_in_that_terminal(bench):
         "signal.signal(signal.SIGINT, signal.SIG_DFL)\n"
         "os.killpg(0, signal.SIGINT)"
     )
-    command = [sys.executable, "-c", script, bench.home, to_json(spec)]
+    command = [sys.executable, "-c", script, harness.home, to_json(spec)]
     assert subprocess.run(command, start_new_session=True, capture_output=True).returncode == -signal.SIGINT
-    bench.release("gate")
+    harness.release("gate")
 
-    assert bench.finish(spec.id).entries["CPU-Build"].outcome == "passed"
+    assert harness.finish(spec.id).entries["CPU-Build"].outcome == "passed"
 
 
-def test_a_killed_worker_frees_its_gpu_but_only_once_its_processes_are_gone(bench, gpus):
+def test_a_killed_worker_frees_its_gpu_but_only_once_its_processes_are_gone(harness, gpus):
     gpus.install(H100)
-    job = bench.start(run=NOTE_PIDS, sm=90, gpus=1)
-    worker, stray = bench.note("pids")
+    job = harness.start(run=NOTE_PIDS, sm=90, gpus=1)
+    worker, stray = harness.note("pids")
     os.kill(int(worker), signal.SIGKILL)
-    following = bench.spec(run="true", sm=90, gpus=1)
-    wait_for(lambda: bench.executor.submit(following))
+    following = harness.spec(run="true", sm=90, gpus=1)
+    wait_for(lambda: harness.executor.submit(following))
 
     assert not is_running(stray)
-    report = bench.finish(job).report
+    report = harness.finish(job).report
     assert (report.error, report.infrastructure) == ("the job's worker died", True)
-    bench.finish(following.id)
-    assert [path.name for path in (bench.home / "workspaces").iterdir()] == [job]
-    bench.executor.sweep()
-    assert list((bench.home / "workspaces").iterdir()) == []
+    harness.finish(following.id)
+    assert [path.name for path in (harness.home / "workspaces").iterdir()] == [job]
+    harness.executor.sweep()
+    assert list((harness.home / "workspaces").iterdir()) == []
 
 
-def test_a_worker_that_ignores_a_cancel_is_killed(bench, monkeypatch):
-    job = bench.start(run=NOTE_PIDS)
-    pids = bench.note("pids")
-    bench.executor.sweep()
-    assert (bench.home / "workspaces" / job).is_dir()
+def test_a_worker_that_ignores_a_cancel_is_killed(harness, monkeypatch):
+    job = harness.start(run=NOTE_PIDS)
+    pids = harness.note("pids")
+    harness.executor.sweep()
+    assert (harness.home / "workspaces" / job).is_dir()
     os.kill(int(pids[0]), signal.SIGSTOP)
     monkeypatch.setattr("pipelines.executors.local.job.GRACE_SECONDS", 0)
-    bench.executor.cancel(job)
+    harness.executor.cancel(job)
 
-    assert bench.finish(job).report.error == "the job was stopped"
+    assert harness.finish(job).report.error == "the job was stopped"
     assert not any(map(is_running, pids))
 
 
-def test_a_submit_that_died_before_starting_the_worker_can_be_repeated(bench):
-    spec = bench.spec(run="true")
-    write(bench.executor.output(spec.id), {"spec.json": "{", ".lock": ""})
-    assert bench.state(spec.id) == "unknown"
-    bench.executor.submit(spec)
+def test_a_submit_that_died_before_starting_the_worker_can_be_repeated(harness):
+    spec = harness.spec(run="true")
+    write(harness.executor.output(spec.id), {"spec.json": "{", ".lock": ""})
+    assert harness.state(spec.id) == "unknown"
+    harness.executor.submit(spec)
 
-    assert bench.finish(spec.id).report.complete
+    assert harness.finish(spec.id).report.complete
 
 
-def test_a_home_that_cannot_be_written_is_an_executor_error(bench):
-    (bench.notes / "file").touch()
+def test_a_home_that_cannot_be_written_is_an_executor_error(harness):
+    (harness.notes / "file").touch()
     with pytest.raises(ExecutorError, match="cannot start job job-1"):
-        LocalExecutor(bench.notes / "file").submit(bench.spec(run="true"))
+        LocalExecutor(harness.notes / "file").submit(harness.spec(run="true"))

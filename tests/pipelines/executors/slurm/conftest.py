@@ -5,7 +5,7 @@ import pytest
 from pipelines.executors.slurm import SlurmExecutor
 from tests.pipelines.executors.slurm.fixtures import private_cluster
 from tests.pipelines.executors.slurm.tap import Tap
-from tests.pipelines.worker.bench import Bench
+from tests.pipelines.worker.job_harness import JobHarness
 
 
 @pytest.fixture(scope="session")
@@ -29,9 +29,9 @@ def short_pauses(monkeypatch):
 
 
 @pytest.fixture
-def bench(cluster, tmp_path, monkeypatch):
-    with contextlib.closing(Bench(tmp_path, monkeypatch, SlurmExecutor)) as bench:
-        yield bench
+def harness(cluster, tmp_path, monkeypatch):
+    with contextlib.closing(JobHarness(tmp_path, monkeypatch, SlurmExecutor)) as harness:
+        yield harness
         cluster.restore()
 
 

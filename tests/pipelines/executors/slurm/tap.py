@@ -5,7 +5,7 @@ import shlex
 import shutil
 
 from pipelines.executors.base import ExecutorError
-from tests.pipelines.worker.bench import wait_for
+from tests.pipelines.worker.job_harness import wait_for
 
 PROGRAMS = ("sbatch", "squeue", "scontrol", "scancel")
 TIMED_OUT = (

@@ -11,7 +11,7 @@ from pipelines.executors.base import ExecutorError
 from pipelines.executors.slurm import SlurmExecutor
 from pipelines.worker.protocol.codec import read_report
 from tests.pipelines.executors.slurm.tap import TIMED_OUT, persist
-from tests.pipelines.worker.bench import is_running, wait_for
+from tests.pipelines.worker.job_harness import is_running, wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("short_pauses")]
 
@@ -33,109 +33,109 @@ def times_in_slurm(cluster, stage):
 
 
 @pytest.mark.parametrize("script", [f'real "$@"; {TIMED_OUT}', TIMED_OUT], ids=["after", "before"])
-def test_a_lost_answer_neither_doubles_nor_loses_the_job(bench, cluster, tap, tmp_path, script):
-    spec = bench.spec(run=ONCE, stage=tmp_path.name)
+def test_a_lost_answer_neither_doubles_nor_loses_the_job(harness, cluster, tap, tmp_path, script):
+    spec = harness.spec(run=ONCE, stage=tmp_path.name)
     tap.set("sbatch", script)
     with pytest.raises(ExecutorError, match="timed out"):
-        bench.executor.submit(spec)
+        harness.executor.submit(spec)
     tap.set("sbatch")
-    bench.executor = SlurmExecutor(bench.home)
-    persist(lambda: bench.executor.submit(spec))
+    harness.executor = SlurmExecutor(harness.home)
+    persist(lambda: harness.executor.submit(spec))
 
-    assert bench.finish(spec.id).report.complete
-    assert (bench.note("runs"), times_in_slurm(cluster, spec.stage)) == (["once"], 1)
+    assert harness.finish(spec.id).report.complete
+    assert (harness.note("runs"), times_in_slurm(cluster, spec.stage)) == (["once"], 1)
 
 
-def test_a_request_that_a_frozen_controller_reads_late_is_not_sent_again(bench, cluster):
-    bench.run(run="true")
-    spec = bench.spec(run=ONCE, stage="Frozen")
+def test_a_request_that_a_frozen_controller_reads_late_is_not_sent_again(harness, cluster):
+    harness.run(run="true")
+    spec = harness.spec(run=ONCE, stage="Frozen")
     with cluster.frozen_controller(), pytest.raises(ExecutorError, match="timed out"):
-        bench.executor.submit(spec)
-    persist(lambda: bench.executor.submit(spec))
+        harness.executor.submit(spec)
+    persist(lambda: harness.executor.submit(spec))
 
-    assert bench.finish(spec.id).report.complete
-    assert (bench.note("runs"), times_in_slurm(cluster, "Frozen")) == (["once"], 1)
+    assert harness.finish(spec.id).report.complete
+    assert (harness.note("runs"), times_in_slurm(cluster, "Frozen")) == (["once"], 1)
 
 
-def test_a_job_that_slurm_holds_three_times_runs_once(bench, cluster, tap):
+def test_a_job_that_slurm_holds_three_times_runs_once(harness, cluster, tap):
     tap.set("sbatch", 'real "$@"; real "$@"; real --hold "$@"; echo "the wrapper broke" >&2; exit 1')
 
-    assert bench.run(run=ONCE, stage="Thrice").report.complete
-    assert (bench.note("runs"), times_in_slurm(cluster, "Thrice"), cluster.queue()) == (["once"], 3, [])
+    assert harness.run(run=ONCE, stage="Thrice").report.complete
+    assert (harness.note("runs"), times_in_slurm(cluster, "Thrice"), cluster.queue()) == (["once"], 3, [])
 
 
-def test_racing_submitters_send_a_job_once(bench, cluster):
-    spec = bench.spec(run=ONCE, stage="Raced")
-    executors = [SlurmExecutor(bench.home) for _ in range(4)]
+def test_racing_submitters_send_a_job_once(harness, cluster):
+    spec = harness.spec(run=ONCE, stage="Raced")
+    executors = [SlurmExecutor(harness.home) for _ in range(4)]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda executor: persist(lambda: executor.submit(spec)), executors))
-    bench.finish(spec.id)
+    harness.finish(spec.id)
 
-    assert (bench.note("runs"), times_in_slurm(cluster, "Raced")) == (["once"], 1)
+    assert (harness.note("runs"), times_in_slurm(cluster, "Raced")) == (["once"], 1)
 
 
-def test_a_job_cancelled_while_its_sbatch_is_under_way_never_runs(bench, cluster, tap):
-    late = f'({bench.hold("late")}; real "$@") > /dev/null 2>&1 &\n{TIMED_OUT}'
+def test_a_job_cancelled_while_its_sbatch_is_under_way_never_runs(harness, cluster, tap):
+    late = f'({harness.hold("late")}; real "$@") > /dev/null 2>&1 &\n{TIMED_OUT}'
     tap.set("sbatch", late)
-    spec = bench.spec(run=ONCE, stage="Late")
+    spec = harness.spec(run=ONCE, stage="Late")
     with pytest.raises(ExecutorError):
-        bench.executor.submit(spec)
-    bench.executor.cancel(spec.id)
-    persist(lambda: bench.state(spec.id) == "unknown")
-    bench.release("late")
+        harness.executor.submit(spec)
+    harness.executor.cancel(spec.id)
+    persist(lambda: harness.state(spec.id) == "unknown")
+    harness.release("late")
     wait_for(lambda: times_in_slurm(cluster, "Late") and not cluster.queue())
 
-    assert (bench.state(spec.id), read_report(bench.executor.output(spec.id))) == ("unknown", None)
-    assert not (bench.notes / "runs").exists()
+    assert (harness.state(spec.id), read_report(harness.executor.output(spec.id))) == ("unknown", None)
+    assert not (harness.notes / "runs").exists()
 
 
-def test_a_controller_that_is_down_is_an_error_and_loses_nothing(bench, cluster, tap):
-    running = bench.start(run='echo > "$NOTES/started"; ' + bench.hold("gate"))
-    waiting = bench.start(run="true", label="closed")
-    bench.note("started")
+def test_a_controller_that_is_down_is_an_error_and_loses_nothing(harness, cluster, tap):
+    running = harness.start(run='echo > "$NOTES/started"; ' + harness.hold("gate"))
+    waiting = harness.start(run="true", label="closed")
+    harness.note("started")
     cluster.stop_controller()
-    bench.executor = SlurmExecutor(bench.home)
-    later = bench.spec(run=ONCE)
+    harness.executor = SlurmExecutor(harness.home)
+    later = harness.spec(run=ONCE)
     with pytest.raises(ExecutorError, match="Unable to contact"):
-        bench.executor.poll([running, waiting])
+        harness.executor.poll([running, waiting])
     with pytest.raises(ExecutorError, match="Unable to contact"):
-        bench.executor.submit(later)
-    assert bench.executor.support(Stage(name="Stage", platform=Platform(name="cpu"))).obstacle is None
+        harness.executor.submit(later)
+    assert harness.executor.support(Stage(name="Stage", platform=Platform(name="cpu"))).obstacle is None
     cluster.start_controller()
-    persist(lambda: bench.executor.submit(later))
+    persist(lambda: harness.executor.submit(later))
 
-    assert bench.executor.poll([running, waiting]) == {running: "running", waiting: "queued"}
-    bench.release("gate")
-    assert bench.finish(running).report.complete
-    assert bench.finish(later.id).report.complete
+    assert harness.executor.poll([running, waiting]) == {running: "running", waiting: "queued"}
+    harness.release("gate")
+    assert harness.finish(running).report.complete
+    assert harness.finish(later.id).report.complete
 
 
-def test_a_job_that_slurm_has_forgotten_is_judged_by_its_output(bench, cluster):
+def test_a_job_that_slurm_has_forgotten_is_judged_by_its_output(harness, cluster):
     with cluster.setting("MinJobAge=2"):
-        passed, failed = bench.start(run="true"), bench.start(run="false")
-        never_started = bench.start(run="true", label="closed")
+        passed, failed = harness.start(run="true"), harness.start(run="false")
+        never_started = harness.start(run="true", label="closed")
         cluster.run("scancel", "--partition=closed")
         wait_for(lambda: not cluster.queue("%i", "--states=all"))
-    bench.executor = SlurmExecutor(bench.home, queue_seconds=1)
-    reports = [bench.finish(job).report for job in (passed, failed, never_started)]
+    harness.executor = SlurmExecutor(harness.home, queue_seconds=1)
+    reports = [harness.finish(job).report for job in (passed, failed, never_started)]
 
     assert [[entry.outcome for entry in report.entries] for report in reports] == [["passed"], ["failed"], []]
     assert [report.infrastructure for report in reports] == [False, False, True]
     assert "forgotten" in reports[2].error
 
 
-def test_a_job_that_runs_on_after_slurm_lost_it_is_stopped(bench, tap):
-    job = bench.start(run=NOTE_PIDS)
-    pids = bench.note("pids")
+def test_a_job_that_runs_on_after_slurm_lost_it_is_stopped(harness, tap):
+    job = harness.start(run=NOTE_PIDS)
+    pids = harness.note("pids")
     tap.set("squeue", 'real "$@" | head -n 1')
-    report = bench.finish(job).report
+    report = harness.finish(job).report
 
     assert (report.error, report.infrastructure) == (
         "Slurm has forgotten the job, which did not finish",
         True,
     )
     wait_for(lambda: not any(map(is_running, pids)))
-    assert read_report(bench.executor.output(job)) == report
+    assert read_report(harness.executor.output(job)) == report
 
 
 @pytest.mark.parametrize(
@@ -149,13 +149,13 @@ def test_a_job_that_runs_on_after_slurm_lost_it_is_stopped(bench, tap):
     ],
     ids=["node-failure", "pre-emption", "scancel", "suspension", "time-limit"],
 )
-def test_a_job_that_slurm_ends_keeps_its_passes_and_blames_no_test(bench, cluster, command, error):
-    bench.commit({"tests/test_a.py": TESTS})
-    job = bench.start("test_a.py::test_a", "test_a.py::test_b", label="first")
-    (pid,) = bench.note("pids")
-    wait_for(lambda: read_report(bench.executor.output(job)).entries)
+def test_a_job_that_slurm_ends_keeps_its_passes_and_blames_no_test(harness, cluster, command, error):
+    harness.commit({"tests/test_a.py": TESTS})
+    job = harness.start("test_a.py::test_a", "test_a.py::test_b", label="first")
+    (pid,) = harness.note("pids")
+    wait_for(lambda: read_report(harness.executor.output(job)).entries)
     cluster.run(*command.format(id=cluster.queue()[0]).split())
-    report = bench.finish(job).report
+    report = harness.finish(job).report
 
     assert (report.complete, report.error, report.machine.node) == (False, error, "gpu1")
     assert report.infrastructure == ("time limit" not in error)
@@ -163,34 +163,34 @@ def test_a_job_that_slurm_ends_keeps_its_passes_and_blames_no_test(bench, cluste
     assert not is_running(pid)
 
 
-def test_a_killed_worker_leaves_no_process_and_its_workspace_is_swept(bench):
-    job = bench.start(run=NOTE_PIDS)
-    worker, stray = bench.note("pids")
-    bench.executor.sweep()
+def test_a_killed_worker_leaves_no_process_and_its_workspace_is_swept(harness):
+    job = harness.start(run=NOTE_PIDS)
+    worker, stray = harness.note("pids")
+    harness.executor.sweep()
     os.kill(int(worker), signal.SIGKILL)
-    report = bench.finish(job).report
+    report = harness.finish(job).report
 
     assert (report.error, report.infrastructure, is_running(stray)) == ("the job's worker died", True, False)
-    assert [path.name for path in (bench.home / "workspaces").iterdir()] == [job]
-    bench.executor.sweep()
-    assert list((bench.home / "workspaces").iterdir()) == []
+    assert [path.name for path in (harness.home / "workspaces").iterdir()] == [job]
+    harness.executor.sweep()
+    assert list((harness.home / "workspaces").iterdir()) == []
 
 
-def test_slurm_kills_a_cancelled_job_that_does_not_stop(bench, monkeypatch):
-    job = bench.start(run=NOTE_PIDS)
-    pids = bench.note("pids")
+def test_slurm_kills_a_cancelled_job_that_does_not_stop(harness, monkeypatch):
+    job = harness.start(run=NOTE_PIDS)
+    pids = harness.note("pids")
     os.kill(int(pids[0]), signal.SIGSTOP)
     monkeypatch.setattr("pipelines.executors.slurm.monitor.GRACE_SECONDS", 0)
-    bench.executor.cancel(job)
-    report = bench.finish(job).report
+    harness.executor.cancel(job)
+    report = harness.finish(job).report
 
     assert (report.error, report.infrastructure) == ("the job was stopped", False)
     assert not any(map(is_running, pids))
 
 
-def test_a_node_without_the_workers_python_is_an_infrastructure_error(bench):
-    bench.executor = SlurmExecutor(bench.home, python="/absent/python")
-    job = bench.run(run="true")
+def test_a_node_without_the_workers_python_is_an_infrastructure_error(harness):
+    harness.executor = SlurmExecutor(harness.home, python="/absent/python")
+    job = harness.run(run="true")
 
     assert job.report.error.startswith("the worker did not start on gpu1")
     assert (job.report.infrastructure, job.report.machine.node) == (True, "gpu1")

@@ -4,7 +4,7 @@ import pytest
 
 from pipelines.executors.slurm.final_report import with_end_reason
 from pipelines.executors.slurm.job_folder import ExitRecord, StopRecord
-from pipelines.worker.protocol.model import STOPPED, EntryReport, JobReport
+from pipelines.worker.protocol.spec_and_report import STOPPED, EntryReport, JobReport
 
 PASSED, FAILED = EntryReport(entry="a", outcome="passed"), EntryReport(entry="b", outcome="failed")
 QUIET, SIGNALLED = ExitRecord(signalled=False), ExitRecord(signalled=True)

@@ -3,7 +3,7 @@ import pytest
 from pipelines.executors.slurm import SlurmExecutor
 from pipelines.executors.slurm.partitions import Partition
 from pipelines.executors.slurm.sbatch_options import make_request, parse_options
-from pipelines.worker.protocol.model import JobSpec
+from pipelines.worker.protocol.spec_and_report import JobSpec
 
 ANYWHERE = Partition(name="main", nodes=())
 

@@ -10,7 +10,7 @@ from pipelines.catalog.model import Platform, Stage
 from pipelines.executors.base import ExecutorError
 from pipelines.executors.slurm import SlurmExecutor
 from pipelines.worker.protocol.codec import ReportError, read_report
-from pipelines.worker.protocol.model import JobSpec
+from pipelines.worker.protocol.spec_and_report import JobSpec
 
 LIMIT = "echo 'sbatch: error: QOSMaxSubmitJobPerUserLimit' >&2; exit 1"
 

@@ -9,7 +9,7 @@ import pytest
 
 import bot
 from tests.fakes.gpus import H100
-from tests.pipelines.worker.bench import QUICK_PYTEST, commit
+from tests.pipelines.worker.job_harness import QUICK_PYTEST, commit
 
 pytestmark = pytest.mark.slow
 

@@ -17,7 +17,7 @@ from pipelines.worker.protocol.codec import (
     write_report,
 )
 from pipelines.worker.protocol.junit import junit_xml
-from pipelines.worker.protocol.model import (
+from pipelines.worker.protocol.spec_and_report import (
     EntryReport,
     EntrySpec,
     JobReport,

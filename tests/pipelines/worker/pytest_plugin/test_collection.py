@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from pipelines.worker.protocol.entry_options import EntryOptions, parse_options
-from tests.pipelines.worker.bench import QUICK_PYTEST, entry
+from tests.pipelines.worker.job_harness import QUICK_PYTEST, entry
 
 NOTING = """
     import os
@@ -74,28 +74,28 @@ for text in sys.argv[1:]:
 """
 
 
-def runs(bench):
-    return [line.split() for line in (bench.notes / "runs").read_text().splitlines()]
+def runs(harness):
+    return [line.split() for line in (harness.notes / "runs").read_text().splitlines()]
 
 
 class TestSharedProcess:
     @pytest.fixture(scope="class")
     @staticmethod
-    def job(shared_bench):
-        shared_bench.commit(TREE)
-        return shared_bench.run(*ENTRIES)
+    def job(shared_harness):
+        shared_harness.commit(TREE)
+        return shared_harness.run(*ENTRIES)
 
-    def test_each_entry_gets_the_tests_that_plain_pytest_collects(self, job, shared_bench):
+    def test_each_entry_gets_the_tests_that_plain_pytest_collects(self, job, shared_harness):
         command = [sys.executable, "-c", PLAIN_PYTEST, *ENTRIES]
-        output = subprocess.check_output(command, cwd=shared_bench.repository / "tests", text=True)
+        output = subprocess.check_output(command, cwd=shared_harness.repository / "tests", text=True)
 
         for text, listing in zip(ENTRIES, output.split("<end>")[:-1], strict=True):
             expected = [(line, "passed") for line in listing.splitlines() if "::" in line]
             assert expected, text
             assert list(job.outcomes(text).items()) == expected, text
 
-    def test_entries_run_in_order_and_a_shared_test_runs_once(self, job, shared_bench):
-        first_process = [test for pid, test in runs(shared_bench) if pid == runs(shared_bench)[0][0]]
+    def test_entries_run_in_order_and_a_shared_test_runs_once(self, job, shared_harness):
+        first_process = [test for pid, test in runs(shared_harness) if pid == runs(shared_harness)[0][0]]
 
         assert first_process[:4] == [
             "tests/unit/test_a.py::test_fp8[cpu]",
@@ -106,37 +106,37 @@ class TestSharedProcess:
         assert len(first_process) == len(set(first_process)) == 11
 
 
-def test_an_isolated_entry_has_a_process_to_itself(bench):
-    bench.commit(TREE)
-    bench.run("test_top.py", entry("test_top.py::test_top", isolated=True), "unit/test_near.py")
+def test_an_isolated_entry_has_a_process_to_itself(harness):
+    harness.commit(TREE)
+    harness.run("test_top.py", entry("test_top.py::test_top", isolated=True), "unit/test_near.py")
 
-    (first, _), (second, _), (isolated, test) = runs(bench)
+    (first, _), (second, _), (isolated, test) = runs(harness)
     assert first == second != isolated
     assert test == "tests/test_top.py::test_top"
 
 
-def test_each_entry_gets_its_nearest_configuration_and_ids_stay_relative_to_the_tests_root(bench):
-    bench.commit(
+def test_each_entry_gets_its_nearest_configuration_and_ids_stay_relative_to_the_tests_root(harness):
+    harness.commit(
         {
             "qa/defs/inner/pytest.ini": QUICK_PYTEST + "python_functions = check_*\n",
             "qa/defs/inner/test_a.py": "def check_one(): pass\ndef check_two(): pass\ndef test_not(): pass",
             "qa/defs/test_b.py": "def check_not(): pass\ndef test_one(): pass",
         }
     )
-    job = bench.run("inner --deselect inner/test_a.py::check_two", "test_b.py", tests_root="qa/defs")
+    job = harness.run("inner --deselect inner/test_a.py::check_two", "test_b.py", tests_root="qa/defs")
 
     assert list(job.tests) == ["inner/test_a.py::check_one", "test_b.py::test_one"]
 
 
-def test_a_conftest_that_reads_the_mark_expression_sees_each_entrys_own(bench):
+def test_a_conftest_that_reads_the_mark_expression_sees_each_entrys_own(harness):
     conftest = """
         def pytest_collection_modifyitems(config, items):
             if not config.getoption("-m"):
                 for item in items:
                     item.add_marker("skip")
     """
-    bench.commit({"tests/conftest.py": conftest, "tests/test_a.py": "def test_a(): pass"})
-    job = bench.run("test_a.py", "test_a.py -m 'not slow'")
+    harness.commit({"tests/conftest.py": conftest, "tests/test_a.py": "def test_a(): pass"})
+    job = harness.run("test_a.py", "test_a.py -m 'not slow'")
 
     assert [entry.outcome for entry in job.report.entries] == ["skipped", "passed"]
 
@@ -155,11 +155,11 @@ def test_options_are_read_in_each_of_pytests_spellings(words, expected):
     assert parse_options(entry(f"a.py {words}")) == expected
 
 
-def test_upstreams_unittest_entries_are_found_beside_its_tests_root(bench):
+def test_upstreams_unittest_entries_are_found_beside_its_tests_root(harness):
     files = ("integration/defs/test_a.py", "unittest/kernels/test_b.py", "unittest/kernels/test_c.py")
-    bench.commit({f"tests/{name}": "def test_it(): pass" for name in files})
+    harness.commit({f"tests/{name}": "def test_it(): pass" for name in files})
     kernels = "unittest/kernels --ignore=unittest/kernels/test_c.py"
-    job = bench.run("test_a.py", kernels, tests_root="tests/integration/defs")
+    job = harness.run("test_a.py", kernels, tests_root="tests/integration/defs")
 
     assert job.outcomes("test_a.py") == {"test_a.py::test_it": "passed"}
     assert job.outcomes(kernels) == {"unittest/kernels/test_b.py::test_it": "passed"}

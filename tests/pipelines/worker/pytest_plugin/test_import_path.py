@@ -6,7 +6,7 @@ import venv
 
 import pytest
 
-from tests.pipelines.worker.bench import Bench, git, write
+from tests.pipelines.worker.job_harness import JobHarness, git, write
 
 IMPOSTORS = (
     "pipelines/worker/__init__",
@@ -34,89 +34,98 @@ IMPORTS = """
 """
 
 
-def test_the_checkout_comes_first_and_cannot_replace_the_worker(bench, tmp_path, monkeypatch):
+def test_the_checkout_comes_first_and_cannot_replace_the_worker(harness, tmp_path, monkeypatch):
     write(tmp_path / "site", {"shadowed.py": "WHOSE = 'machine'", "extra.py": "WHOSE = 'machine'"})
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=os.pathsep)
     modules = {f"{name}.py": "WHOSE = 'checkout'" for name in (*IMPOSTORS, "shadowed", "src/laid_out")}
-    bench.commit(modules | {"pipelines/__init__.py": "", "tests/test_a.py": IMPORTS})
-    job = bench.run("test_a.py")
+    harness.commit(modules | {"pipelines/__init__.py": "", "tests/test_a.py": IMPORTS})
+    job = harness.run("test_a.py")
 
     assert [(test.outcome, test.message) for test in job.tests.values()] == [("passed", "")] * 3
 
 
-def test_a_module_that_the_commit_lacks_does_not_come_from_an_editable_install(bench):
+def test_a_module_that_the_commit_lacks_does_not_come_from_an_editable_install(harness):
     source = "import pytest\ndef test_a():\n    with pytest.raises(ImportError): import pipelines.errors"
-    bench.commit({"pipelines/__init__.py": "", "tests/test_a.py": source})
+    harness.commit({"pipelines/__init__.py": "", "tests/test_a.py": source})
 
-    assert bench.run("test_a.py").entries["test_a.py"].outcome == "passed"
+    assert harness.run("test_a.py").entries["test_a.py"].outcome == "passed"
 
 
 def test_configuration_above_the_checkout_is_not_the_repositorys(tmp_path, monkeypatch):
     write(tmp_path, {"pytest.ini": "[pytest]\naddopts = -k nothing", "conftest.py": "raise SystemExit"})
-    bench = Bench(tmp_path, monkeypatch)
-    (bench.repository / "pytest.ini").unlink()
-    bench.commit({"tests/test_a.py": "def test_a(): pass"})
+    harness = JobHarness(tmp_path, monkeypatch)
+    (harness.repository / "pytest.ini").unlink()
+    harness.commit({"tests/test_a.py": "def test_a(): pass"})
 
-    assert bench.run("test_a.py").outcomes("test_a.py") == {"test_a.py::test_a": "passed"}
+    assert harness.run("test_a.py").outcomes("test_a.py") == {"test_a.py::test_a": "passed"}
 
 
-def test_the_set_up_can_make_the_interpreter(bench, monkeypatch):
+def test_the_set_up_can_make_the_interpreter(harness, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", sysconfig.get_path("purelib"), prepend=os.pathsep)
-    bench.commit({"tests/test_a.py": "import sys\ndef test_a(): assert sys.prefix.endswith('own env')"})
-    job = bench.run("test_a.py", setup="python -m venv --without-pip 'own env'", python="own env/bin/python")
+    harness.commit({"tests/test_a.py": "import sys\ndef test_a(): assert sys.prefix.endswith('own env')"})
+    job = harness.run(
+        "test_a.py", setup="python -m venv --without-pip 'own env'", python="own env/bin/python"
+    )
 
     assert job.entries["test_a.py"].outcome == "passed"
 
 
-def test_python_in_a_command_is_the_jobs_virtual_environment(bench, tmp_path):
+def test_python_in_a_command_is_the_jobs_virtual_environment(harness, tmp_path):
     venv.create(tmp_path / "env", symlinks=True)
     command = 'for p in python python3; do $p -c "import sys; print(sys.prefix)"; done > "$NOTES/prefix"'
-    bench.run(run=command, python=str(tmp_path / "env/bin/python"))
+    harness.run(run=command, python=str(tmp_path / "env/bin/python"))
 
-    assert (bench.notes / "prefix").read_text().splitlines() == [str(tmp_path / "env")] * 2
+    assert (harness.notes / "prefix").read_text().splitlines() == [str(tmp_path / "env")] * 2
 
 
-def test_a_missing_interpreter_is_named(bench):
-    assert bench.run("test_a.py", python="env/python").report.error == (
+def test_a_missing_interpreter_is_named(harness):
+    assert harness.run("test_a.py", python="env/python").report.error == (
         "the stage's interpreter, env/python, does not exist: create it in `setup`"
     )
 
 
 @pytest.mark.parametrize(("setup", "whose"), [("true", "checkout"), ('cp -r built/. "$NOTES/site"', "built")])
-def test_src_leads_an_installed_copy_unless_the_set_up_has_installed_that(bench, monkeypatch, setup, whose):
-    write(bench.notes, {"site/lib.py": "WHOSE = 'stale'"})
-    monkeypatch.setenv("PYTHONPATH", str(bench.notes / "site"), prepend=os.pathsep)
+def test_src_leads_an_installed_copy_unless_the_set_up_has_installed_that(harness, monkeypatch, setup, whose):
+    write(harness.notes, {"site/lib.py": "WHOSE = 'stale'"})
+    monkeypatch.setenv("PYTHONPATH", str(harness.notes / "site"), prepend=os.pathsep)
     test = f"import lib\ndef test_a(): assert lib.WHOSE == {whose!r}"
-    bench.commit(
+    harness.commit(
         {"src/lib.py": "WHOSE = 'checkout'", "built/lib.py": "WHOSE = 'built'", "tests/test_a.py": test}
     )
 
-    assert bench.run("test_a.py", setup=setup).entries["test_a.py"].outcome == "passed"
+    assert harness.run("test_a.py", setup=setup).entries["test_a.py"].outcome == "passed"
 
 
-def test_an_interpreter_that_the_set_up_makes_comes_before_the_working_trees(bench):
-    venv.create(bench.repository / "env", symlinks=True)
+def test_an_interpreter_that_the_set_up_makes_comes_before_the_working_trees(harness):
+    venv.create(harness.repository / "env", symlinks=True)
     show = 'python -c "import sys; print(sys.prefix)" >> "$NOTES/prefix"'
-    bench.run(setup=f"{show}; python -m venv --without-pip env", run=show, python="env/bin/python")
+    harness.run(setup=f"{show}; python -m venv --without-pip env", run=show, python="env/bin/python")
 
-    before, after = (bench.notes / "prefix").read_text().splitlines()
-    assert before == str(bench.repository / "env") and after.endswith("/checkout/env")
+    before, after = (harness.notes / "prefix").read_text().splitlines()
+    assert before == str(harness.repository / "env") and after.endswith("/checkout/env")
 
 
-def test_borrowed_files_never_replace_the_commits_and_a_bare_repository_lends_none(bench, tmp_path):
-    bench.commit({"data/kept": "committed", ".gitignore": "made"})
-    write(bench.repository, {"data/kept": "edited", "data/made": "generated"})
-    git(tmp_path, "clone", "--quiet", "--bare", str(bench.repository), "mirror")
+def test_borrowed_files_never_replace_the_commits_and_a_bare_repository_lends_none(harness, tmp_path):
+    harness.commit({"data/kept": "committed", ".gitignore": "made"})
+    write(harness.repository, {"data/kept": "edited", "data/made": "generated"})
+    git(tmp_path, "clone", "--quiet", "--bare", str(harness.repository), "mirror")
     job = {"run": 'cat data/* config* >> "$NOTES/seen" || true', "borrow": ("data", "config")}
-    bench.run(**job)
-    bench.run(**job, local_repository=str(tmp_path / "mirror"))
+    harness.run(**job)
+    harness.run(**job, local_repository=str(tmp_path / "mirror"))
 
-    assert (bench.notes / "seen").read_text() == "committed" + "generated" + "committed"
+    assert (harness.notes / "seen").read_text() == "committed" + "generated" + "committed"
 
 
-def test_too_old_a_pytest_is_named(bench, monkeypatch):
-    write(bench.notes, {"site/pytest.py": "__version__ = '7.4.4'"})
-    monkeypatch.setenv("PYTHONPATH", str(bench.notes / "site"), prepend=os.pathsep)
-    bench.commit({"tests/test_a.py": ""})
+def test_too_old_a_pytest_is_named(harness, monkeypatch):
+    write(harness.notes, {"site/pytest.py": "__version__ = '7.4.4'"})
+    monkeypatch.setenv("PYTHONPATH", str(harness.notes / "site"), prepend=os.pathsep)
+    harness.commit({"tests/test_a.py": ""})
 
-    assert "and pytest 8, or later" in bench.run("test_a.py").entries["test_a.py"].message
+    assert "and pytest 8, or later" in harness.run("test_a.py").entries["test_a.py"].message
+
+
+def test_nothing_is_borrowed_if_git_cannot_say_which_files_are_ignored(harness):
+    write(harness.repository, {"data/new": "part of the change", ".git/index": "damaged"})
+    report = harness.run(run="cat data/new", borrow=("data",)).report
+
+    assert report.error.startswith("git failed: ") and report.entries == ()

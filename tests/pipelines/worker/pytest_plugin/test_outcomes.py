@@ -4,8 +4,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from pipelines.worker.protocol.model import TestFilter, WaiverRule
-from tests.pipelines.worker.bench import entry
+from pipelines.worker.protocol.spec_and_report import TestFilter, WaiverRule
+from tests.pipelines.worker.job_harness import entry
 
 KINDS = """
     import unittest
@@ -46,8 +46,8 @@ KINDS = """
 class TestKindsOfTest:
     @pytest.fixture(scope="class")
     @staticmethod
-    def job(shared_bench):
-        shared_bench.commit(
+    def job(shared_harness):
+        shared_harness.commit(
             {
                 "tests/test_kinds.py": KINDS,
                 "tests/test_import.py": "import no_such_module",
@@ -56,7 +56,7 @@ class TestKindsOfTest:
                 "tests/test_empty.py": "",
             }
         )
-        return shared_bench.run(
+        return shared_harness.run(
             *("test_absent.py", "test_kinds.py::test_absent", "test_import.py::test_a", "test_syntax.py"),
             *("test_optional.py", "test_empty.py", "test_kinds.py -k nothing", "test_kinds.py -m 'a b'"),
             *("../../outside.py", "test_kinds.py", "'test_kinds.py::test_odd_id[a::b/c [d]]'"),
@@ -140,8 +140,8 @@ WAIVED = """
 class TestWaivers:
     @pytest.fixture(scope="class")
     @staticmethod
-    def job(shared_bench):
-        shared_bench.commit(
+    def job(shared_harness):
+        shared_harness.commit(
             {
                 "tests/test_a.py": WAIVED,
                 "tests/test_b.py": "import absent",
@@ -159,7 +159,7 @@ class TestWaivers:
             WaiverRule(pattern="test_c.py::test_one"),
         )
         waived = ("test_a.py", "test_a.py::test_skip", "test_b.py", "test_c.py")
-        return shared_bench.run(
+        return shared_harness.run(
             *(entry(text, waivers=rules) for text in waived),
             "test_a.py::test_xfail",
             entry("test_a.py -k test", only=TestFilter(patterns=("MENDED",))),
@@ -178,10 +178,10 @@ class TestWaivers:
             "test_a.py::test_gpt_oss": "waived",
         }
 
-    def test_skip_does_not_run_the_test(self, job, shared_bench):
+    def test_skip_does_not_run_the_test(self, job, shared_harness):
         skipped = job.entries["test_a.py::test_skip"]
         assert (skipped.outcome, skipped.message) == ("waived", "bug 1")
-        assert not (shared_bench.notes / "ran").exists()
+        assert not (shared_harness.notes / "ran").exists()
 
     def test_only_a_waiver_of_the_whole_file_covers_its_import_error(self, job):
         assert job.outcomes("test_b.py") == {"test_b.py": "waived"}
@@ -195,7 +195,7 @@ class TestWaivers:
         assert job.entries["test_a.py -k llama"].outcome == "deselected"
 
 
-def test_a_detailed_log_has_every_tests_output_and_changes_no_outcome(bench):
+def test_a_detailed_log_has_every_tests_output_and_changes_no_outcome(harness):
     source = """
         import logging
 
@@ -207,8 +207,8 @@ def test_a_detailed_log_has_every_tests_output_and_changes_no_outcome(bench):
             logging.getLogger("engine").debug("unseen")
             assert not caplog.records
     """
-    bench.commit({"tests/test_a.py": source})
-    job = bench.run("test_a.py", detailed_log=True)
+    harness.commit({"tests/test_a.py": source})
+    job = harness.run("test_a.py", detailed_log=True)
 
     assert job.entries["test_a.py"].outcome == "passed"
     assert "printed words" in job.log
@@ -228,16 +228,16 @@ def test_it(frozen):
 """
 
 
-def test_a_fixture_that_moves_the_clock_changes_no_duration(bench):
-    bench.commit({"tests/test_a.py": FROZEN})
-    (test,) = bench.run("test_a.py").tests.values()
+def test_a_fixture_that_moves_the_clock_changes_no_duration(harness):
+    harness.commit({"tests/test_a.py": FROZEN})
+    (test,) = harness.run("test_a.py").tests.values()
 
     assert test.outcome == "passed" and 0.05 <= test.seconds < 3600
 
 
-def test_a_failed_doctest_is_told_by_what_it_expected_and_got(bench):
-    bench.commit({"tests/a.txt": "Text\n\n>>> 1 + 1\n3\n", "tests/b.txt": ">>> (1 /\n... 0)\n1\n"})
-    job = bench.run("a.txt b.txt")
+def test_a_failed_doctest_is_told_by_what_it_expected_and_got(harness):
+    harness.commit({"tests/a.txt": "Text\n\n>>> 1 + 1\n3\n", "tests/b.txt": ">>> (1 /\n... 0)\n1\n"})
+    job = harness.run("a.txt b.txt")
 
     assert [test.message for test in job.tests.values()] == [
         "DocTestFailure: Expected: 3 Got: 2",

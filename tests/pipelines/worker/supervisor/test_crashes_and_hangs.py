@@ -2,8 +2,8 @@
 
 import pytest
 
-from pipelines.worker.protocol.model import WaiverRule
-from tests.pipelines.worker.bench import entry, is_running
+from pipelines.worker.protocol.spec_and_report import WaiverRule
+from tests.pipelines.worker.job_harness import entry, is_running
 
 CRASHES = """
     import ctypes, os, resource
@@ -86,10 +86,10 @@ def causes(job):
     return {name.partition("::")[2] or name: test.cause or test.outcome for name, test in job.tests.items()}
 
 
-def test_a_crash_costs_only_the_test_or_file_that_caused_it(bench):
-    bench.commit({"tests/test_a.py": CRASHES, "tests/test_b.py": "import os\nos._exit(0)"})
+def test_a_crash_costs_only_the_test_or_file_that_caused_it(harness):
+    harness.commit({"tests/test_a.py": CRASHES, "tests/test_b.py": "import os\nos._exit(0)"})
     rule = WaiverRule(pattern="*::test_stop", marker="XFAIL")
-    job = bench.run("test_b.py", entry("test_a.py", waivers=(rule,)))
+    job = harness.run("test_b.py", entry("test_a.py", waivers=(rule,)))
 
     assert causes(job) == {
         "test_b.py": "crash",
@@ -106,9 +106,9 @@ def test_a_crash_costs_only_the_test_or_file_that_caused_it(bench):
     assert job.report.complete
 
 
-def test_a_poisoned_cuda_context_fails_one_test_and_the_rest_get_a_new_process(bench):
-    bench.commit({"torch.py": TORCH, "tests/test_a.py": POISON})
-    job = bench.run("test_a.py")
+def test_a_poisoned_cuda_context_fails_one_test_and_the_rest_get_a_new_process(harness):
+    harness.commit({"torch.py": TORCH, "tests/test_a.py": POISON})
+    job = harness.run("test_a.py")
 
     assert causes(job) == {
         "test_fails_plainly": "unknown",
@@ -119,9 +119,9 @@ def test_a_poisoned_cuda_context_fails_one_test_and_the_rest_get_a_new_process(b
     assert "illegal memory access" in job.tests["test_a.py::test_poisons_unnoticed"].message
 
 
-def test_running_out_of_memory_fails_one_test_and_the_rest_get_a_new_process(bench):
-    bench.commit({"tests/test_a.py": MEMORY})
-    job = bench.run("test_a.py")
+def test_running_out_of_memory_fails_one_test_and_the_rest_get_a_new_process(harness):
+    harness.commit({"tests/test_a.py": MEMORY})
+    job = harness.run("test_a.py")
 
     assert list(causes(job).values()) == ["crash", "crash", "crash", "passed", "passed"]
     assert [test.message for test in job.tests.values()][:3] == [
@@ -131,21 +131,23 @@ def test_running_out_of_memory_fails_one_test_and_the_rest_get_a_new_process(ben
     ]
 
 
-def test_a_hang_is_cut_off_with_its_children_and_shows_where_it_hung(bench):
-    bench.commit({"tests/test_a.py": HANGS, "tests/test_b.py": "import threading\nthreading.Event().wait()"})
-    job = bench.run(entry("test_a.py", timeout_seconds=2), entry("test_b.py", timeout_seconds=0.5))
+def test_a_hang_is_cut_off_with_its_children_and_shows_where_it_hung(harness):
+    harness.commit(
+        {"tests/test_a.py": HANGS, "tests/test_b.py": "import threading\nthreading.Event().wait()"}
+    )
+    job = harness.run(entry("test_a.py", timeout_seconds=2), entry("test_b.py", timeout_seconds=0.5))
 
     assert causes(job) == {"test_hangs": "timeout", "test_after": "passed", "test_b.py": "timeout"}
     assert job.tests["test_a.py::test_hangs"].message == "Timeout: the entry ran past its limit of 2 s"
     assert "in test_hangs" in job.tests["test_a.py::test_hangs"].details
-    assert not is_running(bench.note("child")[0])
+    assert not is_running(harness.note("child")[0])
 
 
-def test_the_time_limit_is_the_entrys_and_an_entry_that_keeps_passing_it_is_given_up(bench):
+def test_the_time_limit_is_the_entrys_and_an_entry_that_keeps_passing_it_is_given_up(harness):
     source = "import pytest, time\n@pytest.mark.parametrize('n', range(30))\ndef test_a(n): time.sleep(0.1)"
-    bench.commit({"tests/test_a.py": source})
+    harness.commit({"tests/test_a.py": source})
     # The second entry only gives the file's import more time.
-    job = bench.run(entry("test_a.py", timeout_seconds=0.35), "test_a.py -k nothing")
+    job = harness.run(entry("test_a.py", timeout_seconds=0.35), "test_a.py -k nothing")
 
     messages = [test.message for test in job.entries["test_a.py"].tests]
     assert len(messages) == 30
@@ -153,12 +155,12 @@ def test_the_time_limit_is_the_entrys_and_an_entry_that_keeps_passing_it_is_give
     assert messages[-1] == "Timeout: no time was left to run it"
 
 
-def test_only_the_entries_for_which_pytest_cannot_start_are_in_error(bench):
+def test_only_the_entries_for_which_pytest_cannot_start_are_in_error(harness):
     files = {
         f"tests/{name}.py": "def test_it(): pass" for name in ("bad/test_a", "bad/test_b", "good/test_c")
     }
-    bench.commit(files | {"tests/bad/conftest.py": "import absent", "tests/good/notes.md": ""})
-    job = bench.run("bad/test_a.py", "bad/test_b.py", "good/notes.md", "good/test_c.py", "good --no-such")
+    harness.commit(files | {"tests/bad/conftest.py": "import absent", "tests/good/notes.md": ""})
+    job = harness.run("bad/test_a.py", "bad/test_b.py", "good/notes.md", "good/test_c.py", "good --no-such")
 
     assert [entry.outcome for entry in job.report.entries] == ["error", "error", "error", "passed", "error"]
     assert job.entries["bad/test_b.py"].message == "ModuleNotFoundError: No module named 'absent'"
@@ -172,32 +174,32 @@ def test_only_the_entries_for_which_pytest_cannot_start_are_in_error(bench):
         ("import atexit, os\natexit.register(os.kill, os.getpid(), 9)", "was killed by SIGKILL"),
     ],
 )
-def test_an_exit_that_no_test_explains_is_never_a_pass(bench, conftest, ending):
-    bench.commit(
+def test_an_exit_that_no_test_explains_is_never_a_pass(harness, conftest, ending):
+    harness.commit(
         {"tests/conftest.py": conftest, "tests/test_a.py": "def test_a(): pass\ndef test_b(): 1 / 0"}
     )
-    job = bench.run(entry("test_a.py", waivers=(WaiverRule(pattern="*::test_b", marker="XFAIL"),)))
+    job = harness.run(entry("test_a.py", waivers=(WaiverRule(pattern="*::test_b", marker="XFAIL"),)))
 
     assert job.entries["test_a.py"].outcome == "error"
     assert ending in job.entries["test_a.py"].message
 
 
-def test_a_plugin_that_runs_nothing_is_not_a_pass(bench):
+def test_a_plugin_that_runs_nothing_is_not_a_pass(harness):
     conftest = "def pytest_runtest_protocol(): return True"
-    bench.commit({"tests/conftest.py": conftest, "tests/test_a.py": "def test_a(): pass"})
+    harness.commit({"tests/conftest.py": conftest, "tests/test_a.py": "def test_a(): pass"})
 
-    assert bench.run("test_a.py").entries["test_a.py"].message == "pytest did not run the test's body"
+    assert harness.run("test_a.py").entries["test_a.py"].message == "pytest did not run the test's body"
 
 
-def test_a_test_that_a_new_process_no_longer_collects_is_not_lost(bench):
+def test_a_test_that_a_new_process_no_longer_collects_is_not_lost(harness):
     source = """
         import os, pytest
         def test_crash(): os._exit(1)
         @pytest.mark.parametrize("n", [os.getpid()])
         def test_unstable_id(n): pass
     """
-    bench.commit({"tests/test_a.py": source})
-    _, unstable = bench.run("test_a.py").tests.values()
+    harness.commit({"tests/test_a.py": source})
+    _, unstable = harness.run("test_a.py").tests.values()
 
     assert (unstable.outcome, unstable.message) == (
         "failed",
@@ -205,18 +207,18 @@ def test_a_test_that_a_new_process_no_longer_collects_is_not_lost(bench):
     )
 
 
-def test_addopts_cannot_hide_results(bench):
+def test_addopts_cannot_hide_results(harness):
     source = "def test_a(): assert False\ndef test_b(): assert False\ndef test_c(): pass"
     addopts = "-x -n 2 --lf --sw --pdb --collect-only -p no:hypothesispytest"
-    bench.commit({"pytest.ini": f"[pytest]\naddopts = {addopts}", "tests/test_a.py": source})
+    harness.commit({"pytest.ini": f"[pytest]\naddopts = {addopts}", "tests/test_a.py": source})
 
-    assert causes(bench.run("test_a.py")) == {"test_a": "unknown", "test_b": "unknown", "test_c": "passed"}
+    assert causes(harness.run("test_a.py")) == {"test_a": "unknown", "test_b": "unknown", "test_c": "passed"}
 
 
-def test_the_jobs_own_time_limit_names_the_test_and_keeps_earlier_entries(bench):
-    bench.commit({"tests/test_a.py": HANGS, "tests/test_b.py": "def test_b(): pass"})
-    job = bench.run("test_b.py", "test_a.py::test_hangs", "test_a.py::test_after", timeout_seconds=6)
+def test_the_jobs_own_time_limit_names_the_test_and_keeps_earlier_entries(harness):
+    harness.commit({"tests/test_a.py": HANGS, "tests/test_b.py": "def test_b(): pass"})
+    job = harness.run("test_b.py", "test_a.py::test_hangs", "test_a.py::test_after", timeout_seconds=6)
 
     assert causes(job) == {"test_b": "passed", "test_hangs": "timeout"}
     assert (job.report.error, job.report.infrastructure) == ("the job ran past its limit of 6 s", False)
-    assert not is_running(bench.note("child")[0])
+    assert not is_running(harness.note("child")[0])

@@ -2,8 +2,8 @@
 
 import pytest
 
-from pipelines.worker.protocol.model import TestReport, Trial
-from tests.pipelines.worker.bench import entry
+from pipelines.worker.protocol.spec_and_report import TestReport, Trial
+from tests.pipelines.worker.job_harness import entry
 from tests.pipelines.worker.supervisor.test_retries import COUNT_RUNS, results, runs
 
 FILES = {
@@ -28,8 +28,8 @@ FILES = {
 
 
 @pytest.fixture(scope="class")
-def job(shared_bench):
-    shared_bench.commit(FILES)
+def job(shared_harness):
+    shared_harness.commit(FILES)
     scopes = dict.fromkeys(("needs_another_file", "needs_its_file", "steady", "broken"), "test") | {
         "flaky": "job"
     }
@@ -39,7 +39,7 @@ def job(shared_bench):
     )
     stop_after = (*(test.id for test in compared), "test_b.py::test_cases[new]")
     entries = ("test_a.py", "test_b.py", entry("test_c.py", isolated=True))
-    return shared_bench.run(*entries, compared=compared, stop_after=stop_after)
+    return shared_harness.run(*entries, compared=compared, stop_after=stop_after)
 
 
 class TestOneTrial:
@@ -57,7 +57,7 @@ class TestOneTrial:
         names = ("steady", "needs_its_file", "needs_another_file")
         assert [job.tests[f"test_b.py::test_{name}"].trial.scope for name in names] == ["test", "file", "job"]
 
-    def test_nothing_runs_after_the_last_test_asked_about(self, job, shared_bench):
-        assert runs(shared_bench, "test_cases[old]") == 1
+    def test_nothing_runs_after_the_last_test_asked_about(self, job, shared_harness):
+        assert runs(shared_harness, "test_cases[old]") == 1
         assert results(job)["test_later"][0] == job.entries["test_c.py"].outcome == "deselected"
-        assert not (shared_bench.notes / "test_isolated").exists()
+        assert not (shared_harness.notes / "test_isolated").exists()

@@ -34,26 +34,26 @@ def test_cuda_visible_devices_ends_at_the_first_word_that_names_no_gpu(devices, 
     assert [gpu.index for gpu in restrict(parse_gpus(ROWS), devices)] == indexes
 
 
-def test_a_job_reports_the_gpu_that_it_got(bench, gpus):
+def test_a_job_reports_the_gpu_that_it_got(harness, gpus):
     gpus.install(B200, H100, driver="590.1")
-    machine = bench.run(run="true", sm=90, gpus=1).report.machine
+    machine = harness.run(run="true", sm=90, gpus=1).report.machine
 
     assert (machine.gpu, machine.sm, machine.driver) == (H100[0], 90, "590.1")
 
 
-def test_a_job_that_lacks_its_gpus_is_the_machines_error_and_runs_nothing(bench, gpus):
+def test_a_job_that_lacks_its_gpus_is_the_machines_error_and_runs_nothing(harness, gpus):
     gpus.install(H100)
-    report = bench.run(run="true", sm=90, gpus=2).report
+    report = harness.run(run="true", sm=90, gpus=2).report
 
     assert (report.error, report.infrastructure) == ("the job needs 2 SM 90 GPUs and got none", True)
     assert report.entries == ()
 
 
-def test_the_worker_does_not_take_the_executors_word_for_the_sm(bench, gpus, monkeypatch):
+def test_the_worker_does_not_take_the_executors_word_for_the_sm(harness, gpus, monkeypatch):
     gpus.install(H100)
     claimed = [Gpu(index=0, uuid=gpus.uuids[0], sm=100, driver="1", name=B200[0])]
     monkeypatch.setattr("pipelines.executors.local.hardware.visible_gpus", lambda _: claimed)
-    report = bench.run(run="true", sm=100, gpus=1).report
+    report = harness.run(run="true", sm=100, gpus=1).report
 
     assert report.error == "the job needs 1 SM 100 GPU and got NVIDIA H100 80GB HBM3 (SM 90)"
     assert report.infrastructure

@@ -3,17 +3,17 @@ import os
 
 import pytest
 
-from pipelines.planning.reports import checked
+from pipelines.planning.report_validation import validate_report
 from pipelines.worker.errors import WorkspaceTooLargeError
 from pipelines.worker.workspace import size_limit
 from pipelines.worker.workspace.size_limit import SizeLimit
 
 
-def test_a_job_that_outgrows_its_workspace_at_the_last_moment_proves_nothing(bench):
-    spec = bench.spec(run="head -c 3000000 /dev/urandom > large", workspace_gb=0.002)
-    assert bench.executor.submit(spec)
+def test_a_job_that_outgrows_its_workspace_at_the_last_moment_proves_nothing(harness):
+    spec = harness.spec(run="head -c 3000000 /dev/urandom > large", workspace_gb=0.002)
+    assert harness.executor.submit(spec)
 
-    report = checked(spec, bench.finish(spec.id).report, stopped=False)
+    report = validate_report(spec, harness.finish(spec.id).report, stopped=False)
 
     assert "grew past its limit" in report.error
     assert report.entries == ()

@@ -2,7 +2,7 @@
 
 import re
 
-from .model import TestReport
+from .spec_and_report import TestReport
 
 # Parts of a message that vary between runs. Other numbers are kept: `1 != 2` is not `1 != 3`.
 _VOLATILE = (

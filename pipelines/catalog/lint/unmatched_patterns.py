@@ -18,7 +18,7 @@ def check_patterns(catalog: Catalog, files: Files) -> Iterator[Finding]:
     listed = [stage for stage in table.stages if stage.list]
     for name, source in table.model_sources.items():
         for pattern in table.models[name]:
-            if all(hit.match.unlikely for hit in mapper.hits(listed, [""], (pattern,))):
+            if all(hit.match.unlikely for hit in mapper.search(listed, [""], (pattern,))):
                 problem = f"the pattern {quoted(pattern)} of the model {name} matches no listed test"
                 yield warning(source, f"{problem}; it must match a whole id, as `*llama*` does")
     triggers = [("multi_gpu_paths", table.multi_gpu_source, table.multi_gpu_paths)]

@@ -30,7 +30,7 @@ def open_database(settings: Settings) -> Database:
     return Database(settings.database)
 
 
-def open_desk() -> StoreContext:
+def open_store_context() -> StoreContext:
     settings = load_settings()
     return StoreContext(settings=settings, database=open_database(settings))
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from bot.replies.failures import Problem, failure_report
 from bot.replies.lost_tests import lost_tests
 from bot.replies.markup import block, code, duration, one_line, paragraphs, short
+from bot.replies.opening_lines import ReplyStyle
 from bot.replies.remarks import partial_run, remarks
 from bot.replies.stage_table import stage_table
-from bot.replies.style import ReplyStyle
 from bot.views import Gate, PipelineView, ShardView
 
 

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from pipelines.worker.protocol.matching import containers, covers, selected, waiver_for, wildcard_match
-from pipelines.worker.protocol.model import TestFilter, WaiverRule
+from pipelines.worker.protocol.spec_and_report import TestFilter, WaiverRule
 
 TEST = "unit/moe/test_moe.py::TestFp4::test_route[a/b::c-8]"
 

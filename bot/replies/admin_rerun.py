@@ -1,7 +1,7 @@
 """What the bot says on a pull request when an administrator uses `stagebot admin rerun`."""
 
 from bot.replies.markup import code
-from bot.replies.style import ReplyStyle
+from bot.replies.opening_lines import ReplyStyle
 
 
 def not_rerun(style: ReplyStyle, pipeline: int, *, who: str, reason: str) -> str:

@@ -5,10 +5,10 @@ from pipelines.executors.slurm.client import RefusedError
 from pipelines.executors.slurm.executor import SlurmExecutor
 from pipelines.executors.slurm.partitions import ClusterLayout
 from pipelines.executors.slurm.sbatch_options import make_request
-from pipelines.worker.protocol.model import JobSpec
+from pipelines.worker.protocol.spec_and_report import JobSpec
 
 
-class SlurmSurvey(SlurmExecutor):
+class SlurmDryRun(SlurmExecutor):
     """Uses the same options and variables as the executor. Raises ExecutorError if Slurm does not answer."""
 
     def layout(self) -> ClusterLayout:

@@ -5,7 +5,7 @@ from typing import Literal
 MAX_COMMENT = 65_536
 MAX_WORDS = 2_000
 
-MistakeKind = Literal[
+CommandErrorKind = Literal[
     "unknown_command",
     "unknown_flag",
     "foreign_flag",
@@ -31,10 +31,10 @@ MistakeKind = Literal[
 ]
 
 
-class Mistake(Exception):
+class CommandError(Exception):
     """A command that cannot be parsed. `word` is the offending word, and `likely` a suggested correction."""
 
-    def __init__(self, kind: MistakeKind, word: str = "", likely: str | None = None) -> None:
+    def __init__(self, kind: CommandErrorKind, word: str = "", likely: str | None = None) -> None:
         super().__init__(kind, word, likely)
         self.kind = kind
         self.word = word

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from bot.replies.markup import count, one_line
-from bot.replies.style import ReplyStyle
+from bot.replies.opening_lines import ReplyStyle
 from bot.views import CommandName, PipelineView
 from pipelines.planning.verdict import BROKEN, GateReason
 

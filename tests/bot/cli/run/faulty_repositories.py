@@ -4,7 +4,7 @@ import random
 from dataclasses import dataclass, field, replace
 
 from tests.bot.project import CPU_LIST, TABLE, listing
-from tests.pipelines.worker.bench import QUICK_PYTEST
+from tests.pipelines.worker.job_harness import QUICK_PYTEST
 
 STAGES = "version: 1\nplatforms: {cpu: {}}\nstages:\n  - {name: CPU-All, platform: cpu, list: l0_cpu}\n"
 HELPERS = """\

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pipelines.executors.local import LocalExecutor
 from pipelines.worker.protocol.codec import read_report
-from pipelines.worker.protocol.model import EntrySpec, JobSpec
+from pipelines.worker.protocol.spec_and_report import EntrySpec, JobSpec
 
 # Other plugins of the environment would only add to the start-up of each job.
 QUICK_PYTEST = (
@@ -78,7 +78,7 @@ class JobOutput:
         return {test.id: test.outcome for test in self.entries[text].tests}
 
 
-class Bench:
+class JobHarness:
     """Runs real jobs on a repository. Every path has a space in it. Jobs can write to `notes`, as $NOTES."""
 
     def __init__(self, folder, monkeypatch, make_executor=LocalExecutor):

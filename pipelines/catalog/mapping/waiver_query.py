@@ -7,15 +7,13 @@ from functools import cached_property
 from pipelines.catalog.formats.entries import excludes
 from pipelines.catalog.gpus import sm_of
 from pipelines.catalog.mapping.mapper import Mapper
-from pipelines.catalog.mapping.waiver_matrix import State as State
-from pipelines.catalog.mapping.waiver_matrix import matrix as matrix
 from pipelines.catalog.model import Entry, Stage, Waiver
 from pipelines.catalog.waivers.entry_overlap import named_id, names_whole_entry, unescaped
 from pipelines.catalog.waivers.scopes import in_scope, on_sm
 from pipelines.worker.protocol.matching import holds, in_model, mentions, normal_id, path_of
 
 
-class InForce:
+class WaiverQuery:
     """The waivers that meet all the given conditions. A condition left as None is ignored.
 
     A `test` that does not begin with a known path is a pattern, as for `stagebot map --tests`.
@@ -69,9 +67,9 @@ class InForce:
         paths.update(path_of(named) for waiver in catalog.waivers if (named := named_id(waiver.entry)))
         if any(holds(path, one) or holds(one, path) for one in paths - {"."}):
             return None
-        if self._test is None or self._mapper.sources.test_files(path) is not None:
+        if self._test is None or self._mapper.test_finder.test_files(path) is not None:
             return None
-        hits = self._mapper.hits(catalog.table.stages, [self._test])
+        hits = self._mapper.search(catalog.table.stages, [self._test])
         return {hit.entry: hit.match.nodes for hit in hits if not hit.match.unlikely}
 
     def _nodes(self, entry: Entry) -> Sequence[str]:

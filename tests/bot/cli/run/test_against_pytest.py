@@ -1,6 +1,6 @@
 """On repositories with random faults, the verdict and the blame are held to plain pytest in a fresh clone.
 
-`TEST_SEEDS=500 pytest -n auto tests/bot/cli/test_against_pytest.py` runs more seeds than CI does.
+`TEST_SEEDS=500 pytest -n auto tests/bot/cli/run/test_against_pytest.py` runs more seeds than CI does.
 """
 
 import json
@@ -13,8 +13,8 @@ import pytest
 
 from bot.cli.main import main
 from tests.bot.cli.checkout import Checkout
-from tests.bot.cli.faulty_repositories import base_and_change
-from tests.pipelines.worker.bench import write
+from tests.bot.cli.run.faulty_repositories import base_and_change
+from tests.pipelines.worker.job_harness import write
 
 # It notes each test as a crash first, since a crash leaves no report.
 RECORDER = """

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from pipelines.worker.protocol.entry_filter import may_cover
 from pipelines.worker.protocol.matching import holds, in_model, pattern_pieces, waiver_for
-from pipelines.worker.protocol.model import EntryReport, JobReport, JobSpec, TestReport, WaiverRule
-from pipelines.worker.protocol.selection import may_reach
+from pipelines.worker.protocol.spec_and_report import EntryReport, JobReport, JobSpec, TestReport, WaiverRule
 
 # `absent` means that the waiver covers no test.
 ProbeOutcome = Literal["passed", "failed", "skipped", "absent"]
@@ -20,20 +20,20 @@ _WORST_FIRST = ("failed", "skipped", "passed")
 _OUTCOMES: dict[str, ProbeOutcome] = {"passed": "passed", "failed": "failed", "flaky": "failed"}
 
 
-class Found(NamedTuple):
+class ProbeResult(NamedTuple):
     outcome: ProbeOutcome
     message: str = ""
 
 
 def probe_outcomes(
     spec: JobSpec, report: JobReport, models: Mapping[str, Sequence[str]]
-) -> dict[WaiverKey, dict[str | None, Found]]:
+) -> dict[WaiverKey, dict[str | None, ProbeResult]]:
     """Return the worst outcome for each waiver and model. Tests of no model are under None.
 
     If the job did not finish all of a waiver's entries, only the waiver's failures are returned.
     """
     reported = {entry.entry: entry for entry in report.entries}
-    seen: dict[WaiverKey, dict[str | None, list[Found]]] = defaultdict(lambda: defaultdict(list))
+    seen: dict[WaiverKey, dict[str | None, list[ProbeResult]]] = defaultdict(lambda: defaultdict(list))
     unfinished = set()
     for entry in spec.entries:
         for rule in entry.waivers:
@@ -49,26 +49,26 @@ def probe_outcomes(
                 for model in named or [None]:
                     by_model[model].append(found)
 
-    outcomes: dict[WaiverKey, dict[str | None, Found]] = {}
+    outcomes: dict[WaiverKey, dict[str | None, ProbeResult]] = {}
     for key, by_model in seen.items():
         worst = {model: min(all_found, key=_rank) for model, all_found in by_model.items()}
         if key not in unfinished:
-            outcomes[key] = worst or {None: Found("absent")}
+            outcomes[key] = worst or {None: ProbeResult("absent")}
         elif failures := {model: found for model, found in worst.items() if found.outcome == "failed"}:
             outcomes[key] = failures
     return outcomes
 
 
-def _rank(found: Found) -> int:
+def _rank(found: ProbeResult) -> int:
     return _WORST_FIRST.index(found.outcome)
 
 
-def _waived_results(rule: WaiverRule, entry: EntryReport) -> Iterator[tuple[str, Found]]:
+def _waived_results(rule: WaiverRule, entry: EntryReport) -> Iterator[tuple[str, ProbeResult]]:
     if entry.outcome == "error":
-        yield entry.entry, Found("failed", entry.message)
+        yield entry.entry, ProbeResult("failed", entry.message)
     for test in entry.tests:
         if waiver_for(test.id, entry.entry, [rule]) or _may_hide_tests(test, rule, entry.entry):
-            yield test.id, Found(_OUTCOMES.get(test.outcome, "skipped"), test.message)
+            yield test.id, ProbeResult(_OUTCOMES.get(test.outcome, "skipped"), test.message)
 
 
 def _may_hide_tests(test: TestReport, rule: WaiverRule, entry: str) -> bool:
@@ -77,4 +77,4 @@ def _may_hide_tests(test: TestReport, rule: WaiverRule, entry: str) -> bool:
         return False
     if "::" in test.id:
         return holds(test.id, pattern_pieces(rule.pattern)[0])
-    return rule.pattern == entry or may_reach(rule.pattern, test.id)
+    return rule.pattern == entry or may_cover(rule.pattern, test.id)

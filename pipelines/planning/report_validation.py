@@ -3,17 +3,17 @@
 from dataclasses import replace
 
 from pipelines.planning.verdict import verify_outcome
-from pipelines.worker.protocol.model import JobReport, JobSpec
+from pipelines.worker.protocol.spec_and_report import JobReport, JobSpec
 
 
-def checked(spec: JobSpec, report: JobReport | None, *, stopped: bool) -> JobReport:
+def validate_report(spec: JobSpec, report: JobReport | None, *, stopped: bool) -> JobReport:
     """Return the part of a report that may be stored, with `error` set if the job did not do all its work."""
     if report is None:
-        return lost(spec, "the job ended without a report")
+        return lost_report(spec, "the job ended without a report")
     if (report.job, report.commit) != (spec.id, spec.commit):
-        return lost(spec, "the report is of another job or commit")
+        return lost_report(spec, "the report is of another job or commit")
     if report.entries and spec.gpus and spec.sm is not None and report.machine.sm != spec.sm:
-        return lost(spec, f"the job ran on SM {report.machine.sm}, not on SM {spec.sm}")
+        return lost_report(spec, f"the job ran on SM {report.machine.sm}, not on SM {spec.sm}")
 
     planned = {entry.text: entry for entry in spec.entries}
     entries = {
@@ -36,6 +36,6 @@ def checked(spec: JobSpec, report: JobReport | None, *, stopped: bool) -> JobRep
     return replace(report, entries=tuple(entries.values()), error=error, infrastructure=infrastructure)
 
 
-def lost(spec: JobSpec, error: str) -> JobReport:
+def lost_report(spec: JobSpec, error: str) -> JobReport:
     """Return an infrastructure error in place of a report that is missing or cannot be trusted."""
     return JobReport(job=spec.id, commit=spec.commit, error=error, infrastructure=True)

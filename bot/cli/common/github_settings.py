@@ -7,10 +7,6 @@ from bot.settings import Settings
 from pipelines.errors import InputError
 
 
-def is_wanted(settings: Settings) -> bool:
-    return settings.uses_github
-
-
 def webhook_secret(settings: Settings) -> str:
     secret = settings.webhook_secret.get_secret_value() if settings.webhook_secret else ""
     if not secret.strip():

@@ -97,7 +97,7 @@ class _File(BaseModel):
     content: str
 
 
-class InstallationCheck:
+class SetupReader:
     """Every method only reads, and raises `ForgeError` on failure."""
 
     def __init__(self, client: RepositoryClient) -> None:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from pipelines.catalog.files import Files
 from pipelines.triage.causes import id_on_base
-from pipelines.worker.protocol.paths import repository_path
+from pipelines.worker.protocol.tests_root import repository_path
 
 _MAX_SOURCE = 2 << 20
 # Each file costs two reads from git. After the first 200, a changed file counts as wholly edited.
@@ -26,7 +26,7 @@ class TestEdits(NamedTuple):
 
 
 def edits_to_tests(
-    *, head: Files, fork: Files, tests_root: str, changed: Sequence[str], moved: Mapping[str, str]
+    *, head: Files, merge_base: Files, tests_root: str, changed: Sequence[str], moved: Mapping[str, str]
 ) -> TestEdits:
     """Compare the `changed` files, named as in test ids. `moved` maps moved files to their old paths.
 
@@ -36,7 +36,7 @@ def edits_to_tests(
     found: dict[_Edit, list[str]] = {"added": [], "edited": [], "removed": []}
     sources = [path for path in changed if path.endswith(".py")]
     for path in sources[:_MAX_FILES]:
-        old = fork.read(repository_path(tests_root, moved.get(path, path)), limit=_MAX_SOURCE)
+        old = merge_base.read(repository_path(tests_root, moved.get(path, path)), limit=_MAX_SOURCE)
         new = head.read(repository_path(tests_root, path), limit=_MAX_SOURCE)
         if new is None:
             continue

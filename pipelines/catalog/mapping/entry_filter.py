@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pipelines.catalog.mapping.mapper import Mapper
 from pipelines.catalog.model import Entry, Stage
 from pipelines.errors import InputError
-from pipelines.worker.protocol.model import TestFilter
+from pipelines.worker.protocol.spec_and_report import TestFilter
 
 
-def narrow(
+def filter_entries(
     mapper: Mapper, stage: Stage, *, patterns: Sequence[str], models: Sequence[str]
 ) -> list[tuple[Entry, TestFilter | None]]:
     """Return the stage's entries that have tests matching one of the patterns and one of the models.
@@ -23,8 +23,8 @@ def narrow(
     chosen: dict[str, TestFilter | None] = {}
     only = TestFilter(patterns=tuple(map(mapper.relative, patterns)), model_patterns=model_patterns)
     # A pattern that matches an entry through its options occurs in no test id, so it cannot be the filter.
-    named_whole = {hit.entry.text for hit in mapper.hits([stage], patterns or ("",)) if hit.match.whole}
-    for _, entry, _, match in mapper.hits([stage], patterns or ("",), model_patterns):
+    named_whole = {hit.entry.text for hit in mapper.search([stage], patterns or ("",)) if hit.match.whole}
+    for _, entry, _, match in mapper.search([stage], patterns or ("",), model_patterns):
         if match.whole:
             chosen[entry.text] = None
         elif not match.unlikely:

@@ -35,7 +35,7 @@ class Clock:
         self._now += timedelta(**delta)
 
 
-class Door:
+class WebhookServer:
     """One HTTP server for many tests, each of which sets its own `app`."""
 
     def __init__(self):
@@ -76,7 +76,7 @@ def wait_until(condition, *, seconds=120):
     return result
 
 
-def unheard(github, action):
+def without_webhooks(github, action):
     """Do something on GitHub, and drop its webhooks."""
     github.hold_webhooks()
     result = action()
@@ -84,12 +84,17 @@ def unheard(github, action):
     return result
 
 
-class Rig:
+class ServiceHarness:
     """After each webhook the loops run until all is quiet, so a test reads as a conversation."""
 
-    def __init__(self, *, home, github, executor, clock, door, database=None, **settings):
+    def __init__(self, *, home, github, executor, clock, webhook_server, database=None, **settings):
         self._database = database
-        self.github, self.clock, self._door, self._executor = github, clock, door, executor
+        self.github, self.clock, self._webhook_server, self._executor = (
+            github,
+            clock,
+            webhook_server,
+            executor,
+        )
         self._settings = {
             "home": home,
             "repositories": REPOSITORY,
@@ -102,7 +107,7 @@ class Rig:
         self._paused = False
         self.context = None
         self.restart()
-        door.app = create_app(webhook=Webhook(github.secret, self._accept), healthy=lambda: True)
+        webhook_server.app = create_app(webhook=Webhook(github.secret, self._accept), healthy=lambda: True)
         github.deliver = self._deliver
 
     def restart(self):
@@ -170,6 +175,6 @@ class Rig:
         return store_webhook(self.context, event, delivery)
 
     def _deliver(self, headers, body):
-        assert self._door.post(headers, body) in (200, 202)
+        assert self._webhook_server.post(headers, body) in (200, 202)
         if not self._paused:
             self.settle()

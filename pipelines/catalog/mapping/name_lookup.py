@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 
 from pipelines.catalog.catalog import Catalog
-from pipelines.catalog.formats.pattern_file import patterns_in as patterns_in
 from pipelines.catalog.model import Stage
 from pipelines.suggest import nearest
 from pipelines.worker.protocol.matching import wildcard_match

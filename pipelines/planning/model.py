@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
 from pipelines.catalog.model import Stage
-from pipelines.worker.protocol.model import EntryOutcome, EntrySpec, TestReport
+from pipelines.worker.protocol.spec_and_report import EntryOutcome, EntrySpec, TestReport
 
 Action = Literal["run", "reused", "waived"]
 RunReasonKind = Literal[
@@ -26,7 +26,7 @@ RunReasonKind = Literal[
 Layout = Mapping[str, Mapping[str, int]]
 
 
-class Why(NamedTuple):
+class RunReason(NamedTuple):
     """Why an entry has to run."""
 
     kind: RunReasonKind
@@ -119,13 +119,13 @@ class PlannedEntry:
     # Its fingerprint on the merge base, if there is a merge base.
     base_fingerprint: str | None = None
     action: Action = "run"
-    why: Why | None = None
+    why: RunReason | None = None
     # The result that is reused, or that an audit checks.
     evidence: Evidence | None = None
     # A job that is already running this fingerprint. Its result is used, and no new job starts.
     adopted: RunningJob | None = None
     # An earlier stage in this plan runs the same fingerprint, and its job serves both.
-    twin: bool = False
+    is_duplicate: bool = False
     # It must run in its own shard's job, together with the entries involved in an open failure.
     grouped: bool = False
     earlier_failures: tuple[TestReport, ...] = ()
@@ -136,7 +136,7 @@ class PlannedEntry:
 
     @property
     def needs_job(self) -> bool:
-        return self.action == "run" and self.adopted is None and not self.twin
+        return self.action == "run" and self.adopted is None and not self.is_duplicate
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from pipelines.executors.base import ExecutorError
-from pipelines.executors.jenkins.client import Client, JenkinsError, item_path
+from pipelines.executors.jenkins.client import JenkinsClient, JenkinsError, item_path
 
 # The version of the parameters. The Jenkinsfile refuses any other.
 FORMAT = "1"
@@ -72,7 +72,7 @@ def config_xml(job: str, *, agents: str, keep_days: int) -> str:
     return tostring(root, encoding="unicode")
 
 
-def install(client: Client, *, agents: str = DEFAULT_AGENTS, keep_days: int = 14) -> bool:
+def install(client: JenkinsClient, *, agents: str = DEFAULT_AGENTS, keep_days: int = 14) -> bool:
     """Create or update the job and its folders. Return whether the job is new."""
     for depth in range(1, len(client.names)):
         if _find(client, client.names[:depth]) is None:
@@ -95,7 +95,7 @@ def declared_names(job: dict[str, Any]) -> list[str]:
     return [one["name"] for part in job.get("property", []) for one in part.get("parameterDefinitions", [])]
 
 
-def _find(client: Client, names: list[str]) -> list[str] | None:
+def _find(client: JenkinsClient, names: list[str]) -> list[str] | None:
     try:
         return declared_names(client.read(item_path(names), DECLARED_TREE))
     except JenkinsError as error:
@@ -104,7 +104,7 @@ def _find(client: Client, names: list[str]) -> list[str] | None:
         raise
 
 
-def _create(client: Client, names: list[str], xml: str) -> None:
+def _create(client: JenkinsClient, names: list[str], xml: str) -> None:
     client.post(f"{item_path(names[:-1])}createItem", {"name": names[-1]}, xml=xml, expect=(200,))
 
 

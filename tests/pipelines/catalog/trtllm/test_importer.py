@@ -7,7 +7,7 @@ from pipelines.catalog.gpus import sm_of
 from pipelines.catalog.trtllm.importer import load_upstream_table
 from pipelines.catalog.trtllm.stage_table_writer import table_text
 from pipelines.errors import InputError
-from tests.pipelines.catalog.repos import MemoryFiles
+from tests.pipelines.catalog.repositories import MemoryFiles
 
 PIPELINE = r'''
 IMAGES = ["x86-64": ["gcc", "12", 1, 2], "docs": "https://example.org/*"]
