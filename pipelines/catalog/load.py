@@ -1,14 +1,14 @@
 """Finds and loads a repository's stage table, test lists and waivers."""
 
 import posixpath
-from contextlib import suppress
+import re
 
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.files import Files
 from pipelines.catalog.findings import CatalogError, error, warning
 from pipelines.catalog.formats.lists import TestList, parse_lists
 from pipelines.catalog.formats.stage_table import parse_table
-from pipelines.catalog.formats.text import MAX_FILE_BYTES, read_text
+from pipelines.catalog.formats.text import MAX_FILE_BYTES, decode, read_text
 from pipelines.catalog.formats.waiver_file import parse_waivers
 from pipelines.catalog.model import Finding, Source, StageTable, Waiver
 
@@ -26,7 +26,7 @@ _IGNORED_SUFFIXES = (".md", ".rst", ".bak", ".orig", ".old", ".disabled", "~")
 
 
 def _is_list(path: str, folder: str) -> bool:
-    return posixpath.dirname(path) == f"{folder}/test-db" and path.lower().endswith((".yml", ".yaml"))
+    return path.lower().endswith((".yml", ".yaml")) and posixpath.dirname(path) == f"{folder}/test-db"
 
 
 def _list_paths(files: Files, folder: str) -> list[str]:
@@ -35,12 +35,9 @@ def _list_paths(files: Files, folder: str) -> list[str]:
 
 def is_catalog_file(path: str) -> bool:
     """Return whether the path is the stage table, a list or the waiver file."""
-    # Planning asks about every file in the repository, so reject most of them cheaply.
-    if OUR_FOLDER not in path:
-        return False
-    return path == STAGE_TABLE or any(
-        path == f"{folder}/waives.txt" or _is_list(path, folder) for folder in (OUR_FOLDER, UPSTREAM_FOLDER)
-    )
+    if path in (STAGE_TABLE, OUR_WAIVERS, f"{UPSTREAM_FOLDER}/waives.txt"):
+        return True
+    return _is_list(path, OUR_FOLDER) or _is_list(path, UPSTREAM_FOLDER)
 
 
 def lists_folder(files: Files) -> str:
@@ -97,9 +94,13 @@ def load_misplaced(files: Files) -> tuple[TestList, ...]:
     ]
     found: list[TestList] = []
     for path in paths[:_MAX_MISPLACED]:
-        with suppress(CatalogError):
-            text = read_text(files, path) or ""
-            found += parse_lists(text, path)[0] if "tests:" in text else ()
+        data = files.read(path, limit=MAX_FILE_BYTES) or b""
+        try:
+            text = decode(data, path)
+        except CatalogError:
+            # A list in another encoding, such as UTF-16, can still be recognized by its ASCII characters.
+            text = re.sub(rb"[^\t\n\r -~]+", b"", data).decode()
+        found += parse_lists(text, path)[0] if "tests:" in text else ()
     return tuple(found)
 
 

@@ -143,6 +143,18 @@ def test_a_list_in_a_file_that_is_not_read_is_found(tmp_path, path):
     assert f"test_lists/{path}:4: warning: {said}" in stagebot(write(tmp_path, contents), "check").out
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "latin-1"])
+def test_a_misplaced_list_is_found_in_another_encoding_too(tmp_path, encoding):
+    path, text = "test_lists/more.yml", "# caf\xe9\r\n" + list_of("new.py").replace("\n", "\r\n")
+    contents = repository(files={path: text.encode(encoding), "test_lists/logo.png": bytes(range(256))})
+    catalog, before = open_catalog(contents)[0], open_catalog(repository())[0]
+    said = "'new.py' runs in no stage: this file is not read"
+    (error,) = check_new_entries(catalog, before=before, proposed=catalog.table)
+    assert str(error).startswith(f"{path}:5: error: {said}")
+    (line,) = stagebot(write(tmp_path, contents), "check").lines
+    assert line.startswith(f"{path}:5: warning: {said}")
+
+
 def test_no_single_slip_of_the_hand_hides_an_entry_in_silence():
     text = (
         "l0:\n- condition:\n    terms:\n      stage: pre_merge\n      backend: pytorch\n"
