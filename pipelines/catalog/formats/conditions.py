@@ -3,12 +3,13 @@
 import re
 from fnmatch import fnmatchcase
 from operator import eq, ge, gt, le, lt
+from typing import Literal
 
 from pipelines.catalog.findings import quoted
 from pipelines.catalog.formats.yaml_nodes import YamlNode, as_number
 from pipelines.catalog.model import Source
 
-BOUNDS = {"gte": ge, "lte": le, "gt": gt, "lt": lt, "eq": eq}
+_BOUNDS = {"gte": ge, "lte": le, "gt": gt, "lt": lt, "eq": eq}
 
 _MAX_VALUE_LENGTH = 200
 _BOOLEAN = ("true", "false")
@@ -22,42 +23,41 @@ _TEXT_KEYS = (*_CHOICES, "backend", "orchestrator", "auto_trigger", "cpu")
 # YAML has already removed real quoting, so any quote that remains is a mistake.
 _QUOTE = re.compile("[\"'`\xab\xb4\xbb\u2018-\u201f\u2032\u2033]")
 
-# The line of each (key, value) pair. Both are in lower case.
-ValueSources = dict[tuple[str, str], Source]
+# The values of each key, with their lines. Keys and values are in lower case.
+ValuesByKey = dict[str, dict[str, Source]]
 
 
-def read_values(
-    node: YamlNode, part: str, value_sources: ValueSources
-) -> tuple[tuple[str, tuple[str, ...]], ...]:
-    """Return the values of each key of `terms` or `wildcards`, and record their lines in `value_sources`."""
-    pairs = []
-    for key, value in _by_key(node, part).items():
+def read_values(condition: YamlNode, part: Literal["terms", "wildcards"]) -> ValuesByKey:
+    found: ValuesByKey = {}
+    for key, value in _by_key(condition, part).items():
         items = [value] if isinstance(value.value, str) else value.sequence(key)
-        texts = tuple(text.lower() for text in value.texts(key))
+        texts = [text.lower() for text in value.texts(key)]
         if not texts or max(map(len, texts)) > _MAX_VALUE_LENGTH:
             raise value.invalid(f"each key of {part} needs a value of at most {_MAX_VALUE_LENGTH} characters")
         for item, text in zip(items, texts, strict=True):
             _check_value(item, key, text, is_glob=part == "wildcards")
-            value_sources[key, text] = item.source
-        pairs.append((key, texts))
-    return tuple(pairs)
+            found.setdefault(key, {})[text] = item.source
+    return found
 
 
-def read_ranges(node: YamlNode) -> tuple[tuple[str, str, float], ...]:
-    """Return each bound as (key, operator, limit), such as ("sm", "gte", 90)."""
-    found = []
-    for key, value in _by_key(node, "ranges").items():
-        limits = {bound: limit.number(bound) for bound, limit in value.mapping("a range", BOUNDS).items()}
+def read_ranges(condition: YamlNode) -> dict[str, dict[str, float]]:
+    """Return the bounds of each key, such as {"sm": {"gte": 90}}."""
+    found = {}
+    for key, value in _by_key(condition, "ranges").items():
+        limits = {bound: limit.number(bound) for bound, limit in value.mapping("a range", _BOUNDS).items()}
         if key in _TEXT_KEYS:
             raise value.invalid(f"{key} is not a number, so it belongs under `terms`")
         lowest = max((limits[bound] for bound in ("gte", "gt", "eq") if bound in limits), default=None)
         highest = min((limits[bound] for bound in ("lte", "lt", "eq") if bound in limits), default=None)
-        if lowest is not None and highest is not None:
-            middle = (lowest + highest) / 2
-            if not all(BOUNDS[bound](middle, limit) for bound, limit in limits.items()):
-                raise value.invalid(f"no number is in the range of {key}; are its bounds swapped?")
-        found += [(key, bound, limit) for bound, limit in limits.items()]
-    return tuple(found)
+        if lowest is not None and highest is not None and not in_range((lowest + highest) / 2, limits):
+            raise value.invalid(f"no number is in the range of {key}; are its bounds swapped?")
+        found[key] = limits
+    return found
+
+
+def in_range(value: str | float, limits: dict[str, float]) -> bool:
+    number = as_number(value)
+    return all(number is not None and _BOUNDS[bound](number, limit) for bound, limit in limits.items())
 
 
 def _check_characters(node: YamlNode, text: str) -> None:
@@ -69,18 +69,18 @@ def _check_characters(node: YamlNode, text: str) -> None:
         raise node.invalid(f"{quoted(text)} holds an invisible character; remove it")
 
 
-def _by_key(node: YamlNode, part: str) -> dict[str, YamlNode]:
+def _by_key(condition: YamlNode, part: str) -> dict[str, YamlNode]:
     found: dict[str, YamlNode] = {}
-    for key, value in node.mapping(part).items():
+    for key, value in condition.child(part).mapping(part).items():
         _check_characters(value, key)
         if (first := found.setdefault(key.lower(), value)) is not value:
-            raise value.invalid(f"the key {quoted(key)} is repeated from line {first.line}; keep one")
+            raise value.invalid(f"the key {quoted(key)} is repeated from line {first.source.line}; keep one")
     return found
 
 
 def _check_value(item: YamlNode, key: str, text: str, *, is_glob: bool) -> None:
     if item.continuations:
-        problem = f"YAML joins this line to the value on line {item.line}, giving {quoted(text)}"
+        problem = f"YAML joins this line to the value on line {item.source.line}, giving {quoted(text)}"
         raise item.continuations[0].invalid(f"{problem}; check its dash and its indentation")
     _check_characters(item, text)
     if choices := _CHOICES.get(key):

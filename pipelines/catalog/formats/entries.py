@@ -74,9 +74,8 @@ def parse_entry(line: str, source: Source) -> Entry:
 
 def _is_plain_id(text: str) -> bool:
     """Return whether the text is a single normalized node id. Such an entry is taken as written."""
-    return (
-        text[:1].isalnum() and " " not in text and ".." not in text and text[-1] != "/" and text.isprintable()
-    )
+    is_one_word = text[:1].isalnum() and " " not in text and text.isprintable()
+    return is_one_word and ".." not in text and not text.endswith("/")
 
 
 def _targets_and_options(words: list[str], source: Source) -> tuple[list[str], list[str]]:
@@ -101,9 +100,8 @@ def _targets_and_options(words: list[str], source: Source) -> tuple[list[str], l
         raise CatalogError.at(source, f"the option {previous} needs a value")
     for name in ("-k", "-m"):
         if options.count(name) > 1:
-            raise CatalogError.at(
-                source, f"pytest obeys only the last {name}; join them, or write two entries"
-            )
+            problem = f"pytest obeys only the last {name}"
+            raise CatalogError.at(source, f"{problem}; join them, or write two entries")
     return targets, options
 
 

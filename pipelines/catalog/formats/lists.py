@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from pipelines.catalog.findings import CatalogError, error
-from pipelines.catalog.formats.conditions import BOUNDS, ValueSources, read_ranges, read_values
+from pipelines.catalog.formats.conditions import ValuesByKey, in_range, read_ranges, read_values
 from pipelines.catalog.formats.entries import begins_entry, parse_entry
 from pipelines.catalog.formats.text import MAX_LINE_LENGTH
 from pipelines.catalog.formats.yaml_nodes import YamlNode, as_number, parse_yaml
@@ -37,27 +37,21 @@ StageFacts = Mapping[str, tuple[str, ...]]
 class Block(NamedTuple):
     """Entries, and the condition under which a stage runs them. The condition is in lower case."""
 
-    terms: tuple[tuple[str, frozenset[str]], ...]
-    ranges: tuple[tuple[str, str, float], ...]
-    wildcards: tuple[tuple[str, tuple[str, ...]], ...]
+    terms: ValuesByKey
+    wildcards: ValuesByKey
+    ranges: dict[str, dict[str, float]]
     entries: tuple[Entry, ...]
     source: Source
-    # The line of each value of `terms` and `wildcards`.
-    value_sources: ValueSources
-
-    @property
-    def condition_keys(self) -> list[str]:
-        return [*dict(self.terms), *(key for key, _, _ in self.ranges), *dict(self.wildcards)]
 
     def failing_key(self, facts: StageFacts) -> str | None:
         """Return the first key that fails the condition, or None. A key that the stage lacks never fails."""
-        for key, wanted in self.terms:
-            if key in facts and wanted.isdisjoint(facts[key]) and not _same_number(facts[key][0], wanted):
+        for key, wanted in self.terms.items():
+            if key in facts and not any(_equal(value, one) for value in facts[key] for one in wanted):
                 return key
-        for key, bound, limit in self.ranges:
-            if key in facts and not _within(facts[key][0], bound, limit):
+        for key, limits in self.ranges.items():
+            if key in facts and not in_range(facts[key][0], limits):
                 return key
-        for key, globs in self.wildcards:
+        for key, globs in self.wildcards.items():
             if key in facts and not any(fnmatchcase(value, glob) for value in facts[key] for glob in globs):
                 return key
         return None
@@ -71,14 +65,10 @@ class TestList(NamedTuple):
     source: Source
 
 
-def _same_number(value: str, wanted: frozenset[str]) -> bool:
-    number = as_number(value)
-    return value[:1].isdigit() and number is not None and number in map(as_number, wanted)
-
-
-def _within(value: str, bound: str, limit: float) -> bool:
-    number = as_number(value)
-    return number is not None and bool(BOUNDS[bound](number, limit))
+def _equal(value: str, wanted: str) -> bool:
+    """Compare as text, or as numbers, so that `9` equals `9.0`."""
+    number = as_number(value) if value[:1].isdigit() else None
+    return value == wanted or (number is not None and number == as_number(wanted))
 
 
 def stage_facts(stage: Stage) -> StageFacts:
@@ -140,26 +130,23 @@ def _lists(root: YamlNode, errors: list[Finding]) -> list[TestList]:
 
 
 def _block(node: YamlNode, errors: list[Finding]) -> Block:
-    absent = YamlNode(None, node.path, node.line)
     if isinstance(node.value, str):
         raise node.invalid("an entry must stand under a block's `tests:`")
-    keys = node.mapping("a block", ("condition", "tests"))
-    parts = keys.get("condition", absent).mapping("a condition", ("terms", "ranges", "wildcards"))
-    value_sources: ValueSources = {}
-    terms = read_values(parts.get("terms", absent), "terms", value_sources)
-    wildcards = read_values(parts.get("wildcards", absent), "wildcards", value_sources)
-    ranges = read_ranges(parts.get("ranges", absent))
+    node.mapping("a block", ("condition", "tests"))
+    condition = node.child("condition")
+    condition.mapping("a condition", ("terms", "ranges", "wildcards"))
+    terms, wildcards = read_values(condition, "terms"), read_values(condition, "wildcards")
+    ranges = read_ranges(condition)
     entries = []
-    for item in keys.get("tests", absent).sequence("tests"):
+    for item in node.child("tests").sequence("tests"):
         try:
             if item.continuations:
                 _check_continuations(item)
             if item.value is not None:
-                entries.append(parse_entry(item.text("an entry"), Source(item.path, item.line)))
+                entries.append(parse_entry(item.text("an entry"), item.source))
         except CatalogError as problem:
             errors += problem.findings
-    wanted = tuple((key, frozenset(texts)) for key, texts in terms)
-    return Block(wanted, ranges, wildcards, tuple(entries), node.source, value_sources)
+    return Block(terms, wildcards, ranges, tuple(entries), node.source)
 
 
 def _check_continuations(item: YamlNode) -> None:
@@ -172,5 +159,5 @@ def _check_continuations(item: YamlNode) -> None:
         own = line.text("an entry").split()
         if begins_entry(" ".join(words[:start]), own[0]):
             fix = "line its dash up with the one above" if own[0] == "-" else "begin it with `- `"
-            raise line.invalid(f"YAML joins this line to the entry on line {item.line}; {fix}")
+            raise line.invalid(f"YAML joins this line to the entry on line {item.source.line}; {fix}")
         start += len(own)

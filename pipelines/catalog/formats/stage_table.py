@@ -30,19 +30,18 @@ def parse_table(text: str, path: str) -> StageTable:
         raise version.invalid(f"this stagebot reads only `version: {TABLE_VERSION}` of the stage table")
     keys = root.mapping("the stage table", _TABLE_KEYS)
     _require(root, "the stage table", *_REQUIRED)
-    absent = YamlNode(None, root.path, root.line)
     platforms = {name: _platform(name, node) for name, node in keys["platforms"].mapping("platforms").items()}
     defaults = {key: keys[key] for key in _DEFAULTS if key in keys}
-    models = keys.get("models", absent)
+    models, multi_gpu_paths = root.child("models"), root.child("multi_gpu_paths")
     return StageTable(
         tests_root=_tests_root(keys["tests_root"]) if "tests_root" in keys else "tests",
         platforms=platforms,
         stages=_stages(keys["stages"], platforms, defaults),
         models=_models(models),
-        multi_gpu_paths=keys.get("multi_gpu_paths", absent).texts("multi_gpu_paths"),
-        inputs=tuple(_input_rule(node) for node in keys.get("inputs", absent).sequence("inputs")),
+        multi_gpu_paths=multi_gpu_paths.texts("multi_gpu_paths"),
+        inputs=tuple(map(_input_rule, root.child("inputs").sequence("inputs"))),
         model_sources={name: node.source for name, node in models.mapping("models").items()},
-        multi_gpu_source=keys.get("multi_gpu_paths", absent).source,
+        multi_gpu_source=multi_gpu_paths.source,
     )
 
 
@@ -68,7 +67,7 @@ def _platform(name: str, node: YamlNode) -> Platform:
         elif key == "optional":
             fields[key] = value.boolean(key)
         elif key == "sm":
-            digits = YamlNode(value.text(key).lower().removeprefix("sm"), value.path, value.line)
+            digits = YamlNode(value.text(key).lower().removeprefix("sm"), value.source)
             fields[key] = digits.integer("sm, as in `sm: 90`,", 10, 999)
         elif isinstance(value.value, str):
             # Any other key is allowed. Only single values are kept, since a condition can test nothing else.

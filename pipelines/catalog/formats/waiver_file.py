@@ -120,7 +120,7 @@ def _reason(line: str, start: int, source: Source) -> tuple[str, int]:
     if end < 0:
         raise CatalogError.at(source, "the reason's `(` is never closed")
     depth = 0
-    for bracket in _BRACKET.finditer(line, opening) if "(" in line[opening + 1 : end] else ():
+    for bracket in _BRACKET.finditer(line, opening):
         depth += 1 if bracket[0] == "(" else -1
         if depth == 0:
             end = bracket.start()

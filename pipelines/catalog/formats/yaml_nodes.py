@@ -6,7 +6,7 @@ repeated key, and would turn the GPU `5090` into a number and the name `no` into
 
 import math
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,14 +30,9 @@ class YamlNode:
     """A value and its line. Each accessor raises CatalogError, naming `what`, for a value of another type."""
 
     value: "str | list[YamlNode] | dict[str, YamlNode] | None"
-    path: str
-    line: int
+    source: Source
     # For an unquoted string over several lines: the lines after the first, which YAML joined into it.
     continuations: Sequence["YamlNode"] = ()
-
-    @property
-    def source(self) -> Source:
-        return Source(self.path, self.line)
 
     def invalid(self, message: str) -> CatalogError:
         return CatalogError.at(self.source, message)
@@ -53,6 +48,10 @@ class YamlNode:
                 fix = did_you_mean(key, keys) or f"; its keys are {', '.join(keys)}"
                 raise child.invalid(f"{what} has the unknown key {quoted(key)}{fix}")
         return self.value
+
+    def child(self, key: str) -> "YamlNode":
+        """Return a key's value in this mapping. For a missing key, that is a node with no value."""
+        return self.mapping("this").get(key, YamlNode(None, self.source))
 
     def sequence(self, what: str) -> "list[YamlNode]":
         """Return the items. A missing value counts as an empty list."""
@@ -113,7 +112,7 @@ def parse_yaml(text: str, path: str) -> YamlNode:
         raise _syntax_error(problem, text, path) from None
     if len(documents) > 1:
         raise documents[1].invalid("a second YAML document begins here; remove the `---` before it")
-    return documents[0] if documents else YamlNode(None, path, 1)
+    return documents[0] if documents else YamlNode(None, Source(path, 1))
 
 
 def _syntax_error(problem: yaml.YAMLError, text: str, path: str) -> CatalogError:
@@ -142,69 +141,63 @@ class _TreeBuilder:
         self._aliased = 0
 
     def node(self, event: Any, depth: int) -> YamlNode:
-        kind, line = type(event), event.start_mark.line + 1
-        if kind is yaml.ScalarEvent:
-            value = event.value
-            size = 1 + len(value) // _CHARACTERS_PER_VALUE
-            self._size += size
-            node = YamlNode(value if value not in _NULLS or event.style else None, self._path, line)
-            if event.tag is not None and not value:
-                raise node.invalid(
-                    f"YAML reads {quoted(event.tag)} as a tag; quote a text that begins with `!`"
-                )
-            if value and event.end_mark.line >= line and not event.style:
-                node.continuations = self._continuations(line, event.end_mark)
+        node = YamlNode(None, Source(self._path, event.start_mark.line + 1))
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event, node)
+        size_before = self._size
+        self._size += 1
+        if isinstance(event, yaml.ScalarEvent):
+            self._scalar(event, node)
+        elif depth >= MAX_DEPTH:
+            raise node.invalid(f"values are nested more than {MAX_DEPTH} deep")
+        elif isinstance(event, yaml.SequenceStartEvent):
+            node.value = list(self._children(depth))
         else:
-            node = YamlNode(None, self._path, line)
-            if kind is yaml.AliasEvent:
-                return self._alias(event.anchor, node)
-            if depth >= MAX_DEPTH:
-                raise node.invalid(f"values are nested more than {MAX_DEPTH} deep")
-            before = self._size
-            self._size += 1
-            is_sequence = kind is yaml.SequenceStartEvent
-            node.value = self._sequence(depth + 1) if is_sequence else self._mapping(depth + 1)
-            size = self._size - before
+            node.value = _mapping(self._children(depth))
         if event.anchor is not None:
-            self._anchors[event.anchor] = (node, size)
+            self._anchors[event.anchor] = (node, self._size - size_before)
         return node
 
-    def _continuations(self, first: int, end: Any) -> list[YamlNode]:
-        texts = [*self._lines[first : end.line], self._lines[end.line][: end.column]]
-        lines = enumerate(map(str.strip, texts), start=first + 1)
-        return [YamlNode(text, self._path, number) for number, text in lines if text]
+    def _children(self, depth: int) -> Iterator[YamlNode]:
+        """Yield a list's items, or a mapping's keys and values in turn."""
+        while not isinstance(event := self._next(), yaml.CollectionEndEvent):
+            yield self.node(event, depth + 1)
 
-    def _sequence(self, depth: int) -> list[YamlNode]:
-        items = []
-        while type(event := self._next()) is not yaml.SequenceEndEvent:
-            items.append(self.node(event, depth))
-        return items
+    def _scalar(self, event: Any, node: YamlNode) -> None:
+        if event.tag is not None and not event.value:
+            raise node.invalid(f"YAML reads {quoted(event.tag)} as a tag; quote a text that begins with `!`")
+        self._size += len(event.value) // _CHARACTERS_PER_VALUE
+        node.value = event.value if event.style or event.value not in _NULLS else None
+        first, end = node.source.line, event.end_mark
+        if event.value and end.line >= first and not event.style:
+            texts = [*self._lines[first : end.line], self._lines[end.line][: end.column]]
+            lines = enumerate(map(str.strip, texts), start=first + 1)
+            node.continuations = [YamlNode(text, Source(self._path, line)) for line, text in lines if text]
 
-    def _alias(self, anchor: str, alias: YamlNode) -> YamlNode:
-        if anchor not in self._anchors:
-            raise alias.invalid(
-                f"the alias {quoted(anchor)} has no anchor; quote a text that begins with `*`"
-            )
-        node, size = self._anchors[anchor]
+    def _alias(self, event: Any, node: YamlNode) -> YamlNode:
+        if event.anchor not in self._anchors:
+            problem = f"the alias {quoted(event.anchor)} has no anchor"
+            raise node.invalid(f"{problem}; quote a text that begins with `*`")
+        anchored, size = self._anchors[event.anchor]
         self._size += size
         self._aliased += size
         if self._aliased > MAX_ALIASED_VALUES:
-            raise alias.invalid(f"aliases expand to more than {MAX_ALIASED_VALUES:,} values")
-        return YamlNode(node.value, alias.path, alias.line)
+            raise node.invalid(f"aliases expand to more than {MAX_ALIASED_VALUES:,} values")
+        return YamlNode(anchored.value, node.source)
 
-    def _mapping(self, depth: int) -> dict[str, YamlNode]:
-        own: dict[str, YamlNode] = {}
-        merged: dict[str, YamlNode] = {}
-        while type(event := self._next()) is not yaml.MappingEndEvent:
-            key = self.node(event, depth)
-            name, value = key.text("a key"), self.node(self._next(), depth)
-            if name == "<<":
-                for other in value.value if isinstance(value.value, list) else [value]:
-                    merged = other.mapping("what `<<` merges") | merged
-            elif name in own:
-                raise key.invalid(f"the key {quoted(name)} is repeated from line {own[name].line}; keep one")
-            else:
-                # A nested block starts below its key, but errors about it should point at the key.
-                value.line = key.line
-                own[name] = value
-        return merged | own
+
+def _mapping(children: Iterator[YamlNode]) -> dict[str, YamlNode]:
+    own: dict[str, YamlNode] = {}
+    merged: dict[str, YamlNode] = {}
+    for key in children:
+        name, value = key.text("a key"), next(children)
+        if name == "<<":
+            for other in value.value if isinstance(value.value, list) else [value]:
+                merged = other.mapping("what `<<` merges") | merged
+        elif first := own.get(name):
+            raise key.invalid(f"the key {quoted(name)} is repeated from line {first.source.line}; keep one")
+        else:
+            # A nested block starts below its key, but errors about it should point at the key.
+            value.source = key.source
+            own[name] = value
+    return merged | own

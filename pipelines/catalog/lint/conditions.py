@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
 
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.findings import did_you_mean, error, quoted, warning
@@ -13,7 +12,6 @@ from pipelines.catalog.model import Finding
 
 # Any key or value is allowed, so only one this similar to a known one is reported as a typo.
 _TYPO_SIMILARITY = 0.8
-_MAX_SUGGESTIONS = 20
 
 
 def check_conditions(catalog: Catalog) -> Iterator[Finding]:
@@ -27,21 +25,17 @@ def _check_names(catalog: Catalog) -> Iterator[Finding]:
     by_alphanumeric = {_alphanumeric(name): name for name in used}
     for name, test_list in catalog.lists.items():
         if name not in used and (meant := by_alphanumeric.get(_alphanumeric(name))):
-            yield error(
-                test_list.source, f"no stage has the list {quoted(name)}; did you mean {quoted(meant)}?"
-            )
+            problem = f"no stage has the list {quoted(name)}"
+            yield error(test_list.source, f"{problem}; did you mean {quoted(meant)}?")
 
 
 def _check_keys(catalog: Catalog) -> Iterator[Finding]:
     """Warn of misspelled keys. They hide no test, since an unknown key matches every stage."""
     facts = (key.lower() for platform in catalog.table.platforms.values() for key in platform.facts)
     known = {*CONDITION_KEYS, *facts}
-    fixes: dict[str, str] = {}
     for block in catalog.all_blocks():
-        for key in block.condition_keys:
-            if key not in known and key not in fixes and len(fixes) < _MAX_SUGGESTIONS:
-                fixes[key] = did_you_mean(key, known, cutoff=_TYPO_SIMILARITY)
-            if fix := fixes.get(key):
+        for key in (*block.terms, *block.ranges, *block.wildcards):
+            if key not in known and (fix := did_you_mean(key, known, cutoff=_TYPO_SIMILARITY)):
                 yield warning(block.source, f"no stage has the key {quoted(key)}, so it holds for all{fix}")
 
 
@@ -50,16 +44,13 @@ def _check_values(catalog: Catalog) -> Iterator[Finding]:
     for stage in catalog.table.stages:
         for key, values in stage_facts(stage).items():
             known[key].update(values, USUAL_VALUES.get(key, ()))
-
-    @cache
-    def fix_for(key: str, value: str) -> str:
-        return "" if key not in known or value in known[key] else _fix(key, value, known[key])
-
     for block in catalog.all_blocks():
-        plain = [(key, glob) for key, globs in block.wildcards for glob in globs if not _is_glob(glob)]
-        for key, value in (*((key, value) for key, values in block.terms for value in values), *plain):
-            if fix := fix_for(key, value):
-                yield error(block.value_sources[key, value], f"no stage has the {key} {quoted(value)}{fix}")
+        for key, sources in (*block.terms.items(), *block.wildcards.items()):
+            for value, source in sources.items():
+                is_wildcard = _is_glob(value) and value not in block.terms.get(key, ())
+                is_unknown = key in known and value not in known[key] and not is_wildcard
+                if is_unknown and (fix := _fix(key, value, known[key])):
+                    yield error(source, f"no stage has the {key} {quoted(value)}{fix}")
 
 
 def _fix(key: str, value: str, known: set[str]) -> str:
