@@ -9,7 +9,7 @@ from pipelines.catalog.formats.entries import is_single_test
 from pipelines.catalog.static_tests.collector import collect
 from pipelines.catalog.static_tests.modules import Modules
 from pipelines.catalog.static_tests.source_texts import SourceTexts
-from pipelines.catalog.static_tests.static_test import StaticTest, can_be_built, tokens_of
+from pipelines.catalog.static_tests.static_test import StaticTest, can_be_built
 from pipelines.worker.protocol.matching import containers, path_of
 from pipelines.worker.protocol.tests_root import repository_path
 
@@ -70,15 +70,16 @@ class StaticTestFinder:
             node = node_id if "::" in node_id else file
             if node in by_container:
                 found += by_container[node]
-            else:
-                # The node may be inside a function or class whose ids only pytest knows.
-                unresolved = [
-                    test
-                    for container in containers(node)
-                    for test in by_container.get(container, ())
-                    if test.words is not None and test.id == container
-                ]
-                found += [_narrowed_to(unresolved[-1], node)] if unresolved else []
+                continue
+            # The node may be inside a function or class whose ids only pytest knows.
+            unresolved = [
+                test
+                for container in containers(node)
+                for test in by_container.get(container, ())
+                if test.words is not None and test.id == container
+            ]
+            if unresolved:
+                found.append(StaticTest(node) if node.endswith("]") else unresolved[-1]._replace(id=node))
         return found
 
     def assumed_tests_in(self, target: str) -> list[StaticTest]:
@@ -101,23 +102,12 @@ class StaticTestFinder:
 
     def _text_may_match(self, file: str, pattern: str) -> bool:
         """Rule a file out by a text search, because parsing every file of a large suite takes seconds."""
-        file_name, tokens = _search_terms(pattern)
-        if file_name not in file.lower():
-            return False
+        heads = [piece.partition("[")[0] for piece in pattern.lower().replace("*", " ").split()]
+        for head in heads:
+            if ".py::" in head or head.endswith(".py"):
+                return path_of(head) in file.lower()
         paths = self._texts.with_imports(repository_path(self._tests_root, file))
         return all(
-            token in file.lower() or any(self._has_token(path, token) for path in paths) for token in tokens
+            token in file.lower() or any(self._has_token(path, token) for path in paths)
+            for token in re.findall(r"\w+", " ".join(heads))
         )
-
-
-def _search_terms(pattern: str) -> tuple[str, list[str]]:
-    """Return the end of the file path in a pattern, or else the words that a matching source must contain."""
-    heads = " ".join(piece.partition("[")[0] for piece in pattern.lower().replace("*", " ").split())
-    for piece in heads.split():
-        if ".py::" in piece or piece.endswith(".py"):
-            return path_of(piece), []
-    return "", tokens_of(heads)
-
-
-def _narrowed_to(container: StaticTest, node_id: str) -> StaticTest:
-    return StaticTest(node_id) if node_id.endswith("]") else container._replace(id=node_id)

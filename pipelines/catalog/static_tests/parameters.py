@@ -8,43 +8,55 @@ from math import prod
 from typing import NamedTuple
 
 from pipelines.catalog.static_tests.modules import Definition, Module, Modules, dotted_name, spelling
+from pipelines.catalog.static_tests.static_test import StaticTest
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 # A decorator, or an item of `pytestmark`, and the module that it is written in.
 Mark = tuple[Module, ast.expr]
 
 _MAX_CASES = 10_000
+# Parameters built with one of these come from files or the environment, so the source cannot show them.
+_EXTERNAL_INPUTS = (
+    "glob",
+    "rglob",
+    "iterdir",
+    "listdir",
+    "scandir",
+    "environ",
+    "getenv",
+    "getoption",
+    "open",
+)
 
 
-class Parameters(NamedTuple):
-    """The exact parameter ids if they are literal, or else the source's words that they may be built from."""
+class Scope(NamedTuple):
+    """What a test inherits from its file and from the classes around it."""
 
-    cases: Sequence[str] = ()
-    words: frozenset[str] = frozenset()
+    modules: Modules
+    test_module: Module
+    # Innermost first.
+    marks: Sequence[Mark]
+    methods: dict[str, Definition]
 
 
-def parameters_of(
-    modules: Modules,
-    test_module: Module,
-    function: Function,
-    marks: Sequence[Mark],
-    methods: dict[str, Definition],
-) -> Parameters:
-    """Return a test's parameters, given its marks (innermost first) and its classes' methods."""
-    fixture_words = _fixture_words(modules, test_module, function, marks, methods)
-    mark_words: set[str] = set()
+def function_tests(scope: Scope, node_id: str, function: Function) -> list[StaticTest]:
+    """Return a test for each case if all parameters are literal, or else one with the source's words."""
+    words = _fixture_words(scope, function)
+    is_literal = not words
     axes: list[list[str]] = []
-    for module, mark in marks:
+    for module, mark in scope.marks:
         name = _callee(mark)
         if "mark." in name and not name.endswith(".parametrize"):
             continue
-        words = modules.words(module, [mark])
-        if any("parametri" in word for word in words):
+        mark_words = scope.modules.words(module, [mark])
+        if any("parametri" in word for word in mark_words):
             axes.append(_literal_cases(module, mark))
-            mark_words |= words
-    if axes and not fixture_words and 0 < prod(map(len, axes)) <= _MAX_CASES:
-        return Parameters(cases=["-".join(case) for case in product(*axes)])
-    return Parameters(words=frozenset(fixture_words | mark_words))
+            words |= mark_words
+    if not words:
+        return [StaticTest(node_id)]
+    if is_literal and 0 < prod(map(len, axes)) <= _MAX_CASES:
+        return [StaticTest(f"{node_id}[{'-'.join(case)}]") for case in product(*axes)]
+    return [StaticTest(node_id, "\n".join(words).lower(), computed=not words.isdisjoint(_EXTERNAL_INPUTS))]
 
 
 def _callee(node: ast.expr) -> str:
@@ -67,16 +79,11 @@ def _arguments(function: Function) -> list[str]:
     return [argument.arg for argument in (*function.args.args, *function.args.kwonlyargs)]
 
 
-def _fixture_words(
-    modules: Modules,
-    test_module: Module,
-    function: Function,
-    marks: Sequence[Mark],
-    methods: dict[str, Definition],
-) -> set[str]:
+def _fixture_words(scope: Scope, function: Function) -> set[str]:
     """Collect the words in the `params` of the test's fixtures, and in `pytest_generate_tests` for them."""
-    scopes = [test_module, *filter(None, map(modules.module, modules.texts.conftests(test_module.path)))]
-    wanted = _arguments(function) + [name for scope in scopes for name in _autouse(scope)]
+    modules, test_module, marks, methods = scope
+    files = [test_module, *filter(None, map(modules.module, modules.texts.conftests(test_module.path)))]
+    wanted = _arguments(function) + [name for file in files for name in _autouse(file)]
     for module, mark in marks:
         if _callee(mark).endswith("usefixtures"):
             wanted += modules.words(module, [mark])
@@ -86,14 +93,14 @@ def _fixture_words(
         if (name := wanted.pop()) in seen:
             continue
         seen.add(name)
-        for found in filter(None, (methods.get(name), *(modules.resolve(scope, name) for scope in scopes))):
+        for found in filter(None, (methods.get(name), *(modules.resolve(file, name) for file in files))):
             fixture = found.statements[-1]
             if isinstance(fixture, Function) and (options := fixture_options(fixture)) is not None:
                 wanted += _arguments(fixture)
                 if "params" in options:
                     words |= {name} | modules.words(found.module, options.values())
-    for scope in scopes:
-        hook = modules.words(scope, scope.definitions.get("pytest_generate_tests", ()))
+    for file in files:
+        hook = modules.words(file, file.definitions.get("pytest_generate_tests", ()))
         if any(part.strip() in seen for word in hook for part in word.split(",")):
             words |= hook
     return words
@@ -108,9 +115,8 @@ def _autouse(module: Module) -> list[str]:
 
 def _literal_cases(module: Module, mark: ast.expr) -> list[str]:
     """Return the ids that one `parametrize` mark generates, or [] unless all of them are literal."""
-    if not (
-        isinstance(mark, ast.Call) and _callee(mark).endswith("mark.parametrize") and len(mark.args) == 2
-    ):
+    is_parametrize = _callee(mark).endswith("mark.parametrize")
+    if not (is_parametrize and isinstance(mark, ast.Call) and len(mark.args) == 2):
         return []
     rows = _items(module, mark.args[1])
     names = _items(module, mark.args[0]) or str(_constant_id(mark.args[0])).rstrip(", ").split(",")

@@ -7,8 +7,6 @@ from typing import NamedTuple
 from pipelines.catalog.waivers.entry_overlap import may_be_in_model, may_cover, wholly_in_model
 from pipelines.worker.protocol.matching import covers, in_model, mentions, pattern_pieces
 
-_TOKEN = re.compile(r"\w+")
-
 
 class StaticTest(NamedTuple):
     """One exact test, or, if `words` is set, a node whose tests' full ids only pytest knows.
@@ -35,9 +33,8 @@ class StaticTest(NamedTuple):
         if wholly_in_model(self.id, patterns):
             return True
         possible = (pattern.lower() for pattern in patterns if may_be_in_model(self.id, [pattern]))
-        return (
-            None if any(self.computed or self._may_contain_all(one.split("*")) for one in possible) else False
-        )
+        some_may = any(self.computed or self._may_contain_all(one.split("*")) for one in possible)
+        return None if some_may else False
 
     def covered_by(self, pattern: str) -> bool | None:
         if covers(pattern, self.id):
@@ -60,7 +57,7 @@ class StaticTest(NamedTuple):
         if head and not self.unread and (bracket or "::" in head or ".py" in head):
             # If the pattern names this function with parameters, trust that those parameters exist.
             return bool(bracket) and own.endswith(head)
-        tokens = _TOKEN.findall(piece)
+        tokens = re.findall(r"\w+", piece)
         return all(token in own or can_be_built(token, words, alone=len(tokens) == 1) for token in tokens)
 
 
@@ -78,7 +75,3 @@ def can_be_built(token: str, words: str, *, alone: bool = False) -> bool:
     parts = [part for part in re.split(r"[_\d]+", token) if part]
     # One or two letters next to a number, as in `20b` or `tp4`, occur in any source, so they prove nothing.
     return any(len(part) > 2 for part in parts) and all(part in words for part in parts)
-
-
-def tokens_of(pattern: str) -> list[str]:
-    return _TOKEN.findall(pattern.lower())
