@@ -26,10 +26,9 @@ def load_upstream_table(files: Files) -> tuple[StageTable, list[Finding]] | None
         problem = error(Source(UPSTREAM_PIPELINE, 1), "no stage definition was found in this file")
         raise CatalogError(problem, *findings)
     platforms: dict[str, Platform] = {}
-    stages = []
-    for name, shard_rows in _rows_by_stage(_last_of_each_name(rows, findings), findings).items():
-        stages.append(_stage(name, shard_rows, _platform(shard_rows[0], platforms)))
-    return StageTable(tests_root=UPSTREAM_TESTS_ROOT, platforms=platforms, stages=tuple(stages)), findings
+    by_stage = _rows_by_stage(_last_of_each_name(rows, findings), findings)
+    stages = tuple(_stage(name, shards, _platform(shards[0], platforms)) for name, shards in by_stage.items())
+    return StageTable(tests_root=UPSTREAM_TESTS_ROOT, platforms=platforms, stages=stages), findings
 
 
 def _last_of_each_name(rows: list[StageRow], findings: list[Finding]) -> dict[str, StageRow]:
@@ -52,9 +51,8 @@ def _rows_by_stage(rows: dict[str, StageRow], findings: list[Finding]) -> dict[s
         first = group[0]
         in_order = {row.name for row in group} == {f"{name}-{shard + 1}" for shard in range(len(group))}
         alike = len({(row.list, row.gpus or 1, row.nodes or 1) for row in group}) == 1
-        by_stage |= (
-            {name: group} if in_order and alike and name not in rows else {row.name: [row] for row in group}
-        )
+        is_one_stage = in_order and alike and name not in rows
+        by_stage |= {name: group} if is_one_stage else {row.name: [row] for row in group}
         if alike and (live := len({row.shard for row in group})) < first.shards:
             problem = f"only {live} of the {first.shards} shards of {name} are live"
             findings.append(warning(first.source, f"{problem}, so upstream runs only a part of its entries"))

@@ -1,6 +1,8 @@
 """Extracts the stage definitions from TensorRT-LLM's `L0_Test.groovy`."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from pipelines.catalog.findings import CatalogError, warning
@@ -57,16 +59,20 @@ class _Reader:
     def read(self) -> None:
         index = 0
         while index < len(self._code.tokens):
-            try:
-                index = self._step(index) or index + 1
-            except NotConstant as problem:
-                self._warn(index, problem)
-                index += 1
+            resume_at = None
+            with self._definition_at(index):
+                resume_at = self._step(index)
+            index = resume_at or index + 1
 
-    def _warn(self, index: int, problem: object) -> None:
-        source = self._source(index)
-        message = f"cannot understand this stage definition, so it is left out: {problem}"
-        self.warnings.setdefault(source.line, warning(source, message))
+    @contextmanager
+    def _definition_at(self, index: int) -> Iterator[None]:
+        """Turn NotConstant into a warning on this token's line."""
+        try:
+            yield
+        except NotConstant as problem:
+            source = self._source(index)
+            message = f"cannot understand this stage definition, so it is left out: {problem}"
+            self.warnings.setdefault(source.line, warning(source, message))
 
     def _source(self, index: int) -> Source:
         return Source(self._path, self._code.tokens[index].line)
@@ -90,10 +96,8 @@ class _Reader:
         elif word == "[" and self._is_stage_map(index):
             return self._map(index)
         elif kind == "string" and (row := self._row_after(index)) and self._names_a_list(row):
-            try:
+            with self._definition_at(index):
                 self._row(range(index, index + 1), row)
-            except NotConstant as problem:
-                self._warn(index, problem)
             return row + 1
         elif word == "[" and self._names_a_list(index):
             raise NotConstant("it has no quoted name before it")
@@ -107,21 +111,18 @@ class _Reader:
             if code.tokens[end].line != code.tokens[index].line:
                 break
             end += 1
-        try:
+        value = None
+        with suppress(NotConstant):
             value = code.value(range(start, end), self._names)
-        except NotConstant:
-            value = None
         # An attribute, as in `pipeline.count`, is not the variable of that name.
         if code.word(index - 1) != ".":
             self._names.pop(name, None)
             if value is not None and code.word(index + 1) == "=":
                 self._names[name] = value
-        head = code.word(start)
+        head, words = code.word(start), {code.word(one) for one in range(start, end)}
         # Filtering or joining existing maps defines no new stage.
         joined = head.endswith("Configs") and code.word(start + 1) != "("
-        understood = (
-            head == "[" or joined or not {name, _HELPER}.isdisjoint(map(code.word, range(start, end)))
-        )
+        understood = head == "[" or joined or name in words or _HELPER in words
         if _STAGE_MAP.fullmatch(name) and not (understood or self._range(start)):
             raise NotConstant(f"{name} is given something other than a map, a range or {_HELPER}")
 
@@ -156,18 +157,13 @@ class _Reader:
     def _map(self, opener: int) -> int:
         code = self._code
         for item in code.split(code.inside(opener), ","):
-            try:
-                match code.split(item, ":"):
-                    case []:
-                        pass
-                    case [name, row] if (
-                        code.word(row.start) == "[" and code.inside(row.start).stop == row[-1]
-                    ):
-                        self._row(name, row.start)
-                    case _:
-                        raise NotConstant('expected "NAME": [platform, list, shard, shards], and a comma')
-            except NotConstant as problem:
-                self._warn(item.start, problem)
+            with self._definition_at(item.start):
+                if not (parts := code.split(item, ":")):
+                    continue
+                row = parts[-1]
+                if len(parts) != 2 or code.word(row.start) != "[" or code.inside(row.start).stop != row[-1]:
+                    raise NotConstant('expected "NAME": [platform, list, shard, shards], and a comma')
+                self._row(parts[0], row.start)
         return code.inside(opener).stop
 
     def _row_after(self, name: int) -> int | None:
@@ -203,7 +199,7 @@ class _Reader:
         ]
         if not pairs and not in_stage_map:
             return None
-        try:
+        with self._definition_at(opener):
             if not pairs:
                 raise NotConstant("the loop gives no quoted name and row")
             low, high = (_count(code.value(bound, self._names), "a bound", 0) for bound in bounds)
@@ -213,8 +209,6 @@ class _Reader:
                 for index, row in pairs:
                     self._row(range(index, index + 1), row)
             self._names.pop(counter, None)
-        except NotConstant as problem:
-            self._warn(opener, problem)
         return body.stop
 
     def _helper(self, index: int) -> int:
@@ -226,29 +220,23 @@ class _Reader:
             if len(given) < 4:
                 raise NotConstant(f"{_HELPER} needs a name, a platform, a list and a count")
             name, platform, test_list, count, *rest = (code.value(one, self._names) for one in given)
+            template = str(name) if _SHARD_SLOT in str(name) else f"{name}-{_SHARD_SLOT}"
             for shard in range(1, _count(count, "the count", 0) + 1):
-                template = str(name) if _SHARD_SLOT in str(name) else f"{name}-{_SHARD_SLOT}"
-                self._add(
-                    template.replace(_SHARD_SLOT, str(shard)),
-                    [platform, test_list, shard, count, *rest],
-                    index,
-                )
+                values = [platform, test_list, shard, count, *rest]
+                self._add(template.replace(_SHARD_SLOT, str(shard)), values, index)
         return arguments.stop
 
     def _sanity_map(self, opener: int) -> int:
         code = self._code
         for item in code.split(code.inside(opener), ",") if code.word(opener + 1) != ":" else ():
-            try:
-                fields = (
-                    code.split(code.inside(item.start + 2), ",") if code.reads(item[0] + 1, ":", "[") else []
-                )
+            with self._definition_at(item.start):
+                is_row = code.reads(item.start + 1, ":", "[")
+                fields = code.split(code.inside(item.start + 2), ",") if is_row else []
                 if len(fields) < 2:
                     raise NotConstant('expected "VARIANT": [image, "GPU", ...]')
                 variant, gpu = code.value(item[:1], self._names), code.value(fields[1], self._names)
                 name = f"{gpu}-PackageSanityCheck-{variant}"
                 self._add(name, [str(gpu).lower(), SANITY_LIST, 1, 1], item.start)
-            except NotConstant as problem:
-                self._warn(item.start, problem)
         return code.inside(opener).stop
 
     def _row(self, name: range, opener: int) -> None:
