@@ -11,13 +11,18 @@ from pipelines.catalog.findings import quoted, warning
 from pipelines.catalog.mapping.mapper import Mapper
 from pipelines.catalog.model import Finding
 from pipelines.catalog.path_patterns import matching_paths
+from pipelines.catalog.waivers.entry_overlap import wholly_in_model
 
 
 def check_patterns(catalog: Catalog, files: Files) -> Iterator[Finding]:
     table, mapper = catalog.table, Mapper(catalog, files)
     listed = [stage for stage in table.stages if stage.list]
+    targets = [target for stage in listed for entry in catalog.entries(stage) for target in entry.targets]
     for name, source in table.model_sources.items():
         for pattern in table.models[name]:
+            # Most patterns match the lists' own text, and then no test needs to be parsed.
+            if any(wholly_in_model(target, [pattern]) for target in targets):
+                continue
             if all(hit.match.unlikely for hit in mapper.search(listed, [""], (pattern,))):
                 problem = f"the pattern {quoted(pattern)} of the model {name} matches no listed test"
                 yield warning(source, f"{problem}; it must match a whole id, as `*llama*` does")
