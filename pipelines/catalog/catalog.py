@@ -1,20 +1,20 @@
 """The catalog: which entries each stage runs, and which waivers apply to them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cache
 
 from pipelines.catalog.findings import did_you_mean, quoted
 from pipelines.catalog.formats.lists import Block, TestList, stage_facts
 from pipelines.catalog.model import Entry, Finding, Stage, StageTable, Waiver
-from pipelines.catalog.waivers.entry_overlap import WaiverIndex, wholly_in_model
+from pipelines.catalog.waivers.entry_overlap import WaiverIndex, may_be_in_model, wholly_in_model
 from pipelines.catalog.waivers.scopes import in_scope
 from pipelines.errors import InputError
 from pipelines.worker.protocol.matching import covers
 from pipelines.worker.protocol.spec_and_report import EntrySpec, WaiverRule
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Catalog:
     """A stage table with its test lists and waivers."""
 
@@ -26,13 +26,12 @@ class Catalog:
     # The problems found while parsing the files.
     findings: tuple[Finding, ...] = ()
 
-    _entries: dict[Stage, tuple[Entry, ...]] = field(
-        default_factory=dict, init=False, repr=False, compare=False
-    )
-
-    @cached_property
-    def _index(self) -> WaiverIndex:
-        return WaiverIndex(self.waivers, self.table.models)
+    def __post_init__(self) -> None:
+        self._index = WaiverIndex(self.waivers)
+        self._models = {name.lower(): patterns for name, patterns in self.table.models.items()}
+        # Planning and linting ask about the same stage or entry many times.
+        self.entries = cache(self._find_entries)
+        self.waivers_touching = cache(self._find_waivers)
 
     def all_blocks(self) -> Iterator[Block]:
         return (block for test_list in self.lists.values() for block in test_list.blocks)
@@ -48,21 +47,24 @@ class Catalog:
         query = stage_facts(stage)
         return [block for block in self.lists[stage.list].blocks if block.failing_key(query) is None]
 
-    def entries(self, stage: Stage) -> tuple[Entry, ...]:
+    def _find_entries(self, stage: Stage) -> tuple[Entry, ...]:
         """Return the stage's entries in list order, without repeats. A `run` command counts as one entry."""
         if stage.run is not None:
             return (Entry(text=stage.name, timeout_minutes=stage.timeout_minutes, source=stage.source),)
-        if stage not in self._entries:
-            by_text: dict[str, Entry] = {}
-            for block in self.blocks(stage):
-                for entry in block.entries:
-                    by_text.setdefault(entry.text, entry)
-            self._entries[stage] = tuple(by_text.values())
-        return self._entries[stage]
+        by_text: dict[str, Entry] = {}
+        for block in self.blocks(stage):
+            for entry in block.entries:
+                by_text.setdefault(entry.text, entry)
+        return tuple(by_text.values())
 
-    def waivers_touching(self, entry: Entry) -> list[Waiver]:
+    def _find_waivers(self, entry: Entry) -> list[Waiver]:
         """Return the waivers that may cover some of the entry's tests on any stage, in file order."""
-        return self._index.touching(entry)
+        found = set()
+        for position, node in self._index.overlaps(entry):
+            patterns = self.model_patterns(self.waivers[position])
+            if patterns is not None and may_be_in_model(node, patterns):
+                found.add(position)
+        return [self.waivers[position] for position in sorted(found)]
 
     def waivers_on(self, stage: Stage, entry: Entry) -> tuple[Waiver, ...]:
         """Return the waivers that may cover some of the entry's tests on this stage, in file order."""
@@ -72,7 +74,7 @@ class Catalog:
 
     def model_patterns(self, waiver: Waiver) -> tuple[str, ...] | None:
         """Return the patterns of the waiver's model: () if it names none, None if the model is unknown."""
-        return self._index.model_patterns(waiver)
+        return () if waiver.model is None else self._models.get(waiver.model.lower())
 
     def rule(self, waiver: Waiver) -> WaiverRule | None:
         """Convert a waiver to the worker's form. Return None if its model is unknown: it waives nothing."""

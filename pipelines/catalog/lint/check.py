@@ -55,9 +55,8 @@ def _check_platforms(catalog: Catalog) -> Iterator[Finding]:
             problem = f"the SM of the GPU {quoted(gpu)} is unknown, so no SM waiver applies"
             yield warning(stage.source, f"{problem}; give `sm` for the platform {quoted(name)}")
         elif gpu is not None and sm_of(gpu) not in (None, sm):
-            yield warning(
-                stage.source, f"the platform {quoted(name)} says sm {sm}, but {gpu} is {sm_of(gpu)}"
-            )
+            problem = f"the platform {quoted(name)} says sm {sm}, but {gpu} is {sm_of(gpu)}"
+            yield warning(stage.source, problem)
 
 
 def _check_stage(catalog: Catalog, stage: Stage) -> Iterator[Finding]:
@@ -65,11 +64,9 @@ def _check_stage(catalog: Catalog, stage: Stage) -> Iterator[Finding]:
         return
     if stage.list not in catalog.lists:
         fix = did_you_mean(stage.list, catalog.lists) or "; a list is a top-level key of a test-db file"
-        unread = (
-            one for one in catalog.findings if one.severity == "error" and "/test-db/" in one.source.path
-        )
-        if first := next(unread, None):
-            fix = f"; it may be in a file that has an error, such as {first.source.path}"
+        errors = (finding.source.path for finding in catalog.findings if finding.severity == "error")
+        if unread := [path for path in errors if "/test-db/" in path]:
+            fix = f"; it may be in a file that has an error, such as {unread[0]}"
         yield error(stage.source, f"the stage {stage.name} has the unknown list {quoted(stage.list)}{fix}")
     elif not catalog.entries(stage):
         facts = stage_facts(stage)
@@ -79,9 +76,8 @@ def _check_stage(catalog: Catalog, stage: Stage) -> Iterator[Finding]:
             if block.entries and (key := block.failing_key(facts))
         )
         why = "; ".join(list(unmet)[:3]) or "it has no entries"
-        yield warning(
-            stage.source, f"the stage {stage.name} is empty, as {stage.list} gives it nothing: {why}"
-        )
+        problem = f"the stage {stage.name} is empty, as {stage.list} gives it nothing"
+        yield warning(stage.source, f"{problem}: {why}")
 
 
 def _check_blocks(catalog: Catalog) -> Iterator[Finding]:
@@ -103,15 +99,15 @@ def _check_targets(mapper: Mapper) -> Iterator[Finding]:
         for path in map(path_of, entry.targets)
         if mapper.test_finder.test_files(path) is None
     ]
-    if missing and mapper.test_finder.test_files(".") is None:
+    if not missing:
+        return
+    if (test_files := mapper.test_finder.test_files(".")) is None:
         entry, path = missing[0]
         problem = f"there are no files under the tests root, {table.tests_root}/"
         yield warning(entry.source, f"{problem}, so {quoted(path)} and the other entries cannot be found")
         return
-    fixes: dict[str, str] = {}
+    paths = list(dict.fromkeys(path for _, path in missing))
+    fixes = {path: did_you_mean(path, test_files, cutoff=0.7) for path in paths[:_MAX_SUGGESTIONS]}
     for entry, path in missing:
-        if path not in fixes:
-            test_files = mapper.test_finder.test_files(".") or []
-            fixes[path] = did_you_mean(path, test_files, cutoff=0.7) if len(fixes) < _MAX_SUGGESTIONS else ""
         full_path = repository_path(table.tests_root, path)
-        yield warning(entry.source, f"there is no file or folder {quoted(full_path)}{fixes[path]}")
+        yield warning(entry.source, f"there is no file or folder {quoted(full_path)}{fixes.get(path, '')}")

@@ -11,6 +11,8 @@ from pipelines.catalog.formats.entries import excludes, option_values
 from pipelines.catalog.model import Entry, Finding, Source, Waiver
 from pipelines.worker.protocol.matching import containers, holds, path_of, waiver_for
 
+_TestsByContainer = dict[str, list[str]]
+
 
 class CollectedTests(NamedTuple):
     # Every test, by id, and where it is defined.
@@ -31,7 +33,7 @@ def selection_of(entry: Entry) -> tuple[str, ...]:
 
 
 def check_collected(catalog: Catalog, collected: CollectedTests) -> Iterator[Finding]:
-    by_container: dict[str, list[str]] = defaultdict(list)
+    by_container: _TestsByContainer = defaultdict(list)
     for test_id in collected.tests:
         for container in (".", *containers(test_id)):
             by_container[container].append(test_id)
@@ -43,12 +45,16 @@ def check_collected(catalog: Catalog, collected: CollectedTests) -> Iterator[Fin
     for entry in entries.values():
         tests = _tests_of(entry, by_container, collected)
         run.update(tests)
-        uncollected_files = [
-            file for file in (*collected.failures, *collected.skipped) if _overlaps(entry, file)
-        ]
-        yield from _entry_findings(entry, tests, uncollected_files, by_container, collected)
+        uncollected = [file for file in (*collected.failures, *collected.skipped) if _overlaps(entry, file)]
+        for file in uncollected:
+            if file in collected.failures:
+                yield warning(entry.source, f"pytest cannot import {file}: {collected.failures[file]}")
+            else:
+                yield note(entry.source, f"{file} skips itself on this machine, so its tests are not checked")
+        if not uncollected:
+            yield from _missing_tests(entry, tests, by_container)
         for waiver in catalog.waivers_touching(entry):
-            hit = bool(uncollected_files) or _excuses_any(catalog, waiver, entry, tests)
+            hit = bool(uncollected) or _excuses_any(catalog, waiver, entry, tests)
             matched[waiver.source] = matched.get(waiver.source, False) or hit
     for source, hit in matched.items():
         if not hit:
@@ -56,7 +62,7 @@ def check_collected(catalog: Catalog, collected: CollectedTests) -> Iterator[Fin
     yield from _tests_in_no_stage(collected, run)
 
 
-def _tests_of(entry: Entry, by_container: Mapping[str, list[str]], collected: CollectedTests) -> list[str]:
+def _tests_of(entry: Entry, by_container: _TestsByContainer, collected: CollectedTests) -> list[str]:
     kept = collected.selected.get(selection_of(entry), ())
     globs = option_values(entry, "--ignore-glob")
     return [
@@ -64,9 +70,7 @@ def _tests_of(entry: Entry, by_container: Mapping[str, list[str]], collected: Co
         for target in entry.targets
         for test_id in by_container.get(target, ())
         if test_id in kept and not excludes(entry, test_id)
-        if not any(
-            fnmatchcase(container, glob) for glob in globs for container in containers(path_of(test_id))
-        )
+        if not any(fnmatchcase(path, glob) for glob in globs for path in containers(path_of(test_id)))
     ]
 
 
@@ -80,31 +84,13 @@ def _excuses_any(catalog: Catalog, waiver: Waiver, entry: Entry, tests: list[str
     return rule is not None and any(waiver_for(test_id, entry.text, [rule]) for test_id in tests)
 
 
-def _entry_findings(
-    entry: Entry,
-    tests: list[str],
-    uncollected_files: list[str],
-    by_container: Mapping[str, list[str]],
-    collected: CollectedTests,
-) -> Iterator[Finding]:
-    for file in uncollected_files:
-        if file in collected.failures:
-            yield warning(entry.source, f"pytest cannot import {file}: {collected.failures[file]}")
-        else:
-            yield note(entry.source, f"{file} skips itself on this machine, so its tests are not checked")
-    missing = (
-        [target for target in entry.targets if target not in by_container] if not uncollected_files else []
-    )
+def _missing_tests(entry: Entry, tests: list[str], by_container: _TestsByContainer) -> Iterator[Finding]:
+    missing = [target for target in entry.targets if target not in by_container]
     for target in missing:
-        nearby = (
-            container
-            for test_id in by_container.get(path_of(target), ())
-            for container in containers(test_id)
-        )
-        yield warning(
-            entry.source, f"pytest finds no {quoted(target)}{did_you_mean(target, nearby, cutoff=0.8)}"
-        )
-    if not (tests or missing or uncollected_files):
+        nearby = (node for test_id in by_container.get(path_of(target), ()) for node in containers(test_id))
+        fix = did_you_mean(target, nearby, cutoff=0.8)
+        yield warning(entry.source, f"pytest finds no {quoted(target)}{fix}")
+    if not (tests or missing):
         yield warning(entry.source, f"the options of {quoted(entry.text)} leave no test")
 
 

@@ -40,6 +40,6 @@ def check_inputs(table: StageTable, files: Files) -> Iterator[Finding]:
 def _by_folder(paths: list[str]) -> str:
     counts = Counter("/".join(path.split("/")[:-1][:_FOLDER_DEPTH]) or "." for path in paths)
     parts = [f"{count} in {folder}/" for folder, count in counts.most_common(_MAX_FOLDERS)]
-    if rest := len(paths) - sum(count for _, count in counts.most_common(_MAX_FOLDERS)):
+    if rest := sum(count for _, count in counts.most_common()[_MAX_FOLDERS:]):
         parts.append(f"{rest} in other folders")
     return ", ".join(parts)

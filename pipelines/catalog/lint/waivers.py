@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 
@@ -16,7 +17,7 @@ from pipelines.catalog.mapping.mapper import Mapper
 from pipelines.catalog.model import Entry, Finding, Stage, Waiver
 from pipelines.catalog.stage_names import gpu_word
 from pipelines.catalog.waivers.entry_overlap import named_id
-from pipelines.catalog.waivers.scopes import in_scope, scope_names
+from pipelines.catalog.waivers.scopes import in_scope, on_sm, scope_names
 from pipelines.worker.protocol.matching import containers, covers, escape_id, normal_id, path_of
 
 _MAX_SUGGESTIONS = 20
@@ -35,11 +36,8 @@ def check_waivers(mapper: Mapper, files: Files, *, today: date) -> Iterator[Find
             owner = f" (owner {waiver.owner})" if waiver.owner else ""
             problem = f"overdue: the waiver expired on {waiver.expires}{owner} and still applies"
             yield warning(waiver.source, f"{problem}; fix the test or move the date")
-        if (
-            finding := checker.check_model(waiver)
-            or checker.check_scope(waiver)
-            or checker.check_tests(waiver)
-        ):
+        finding = checker.check_model(waiver) or checker.check_scope(waiver) or checker.check_tests(waiver)
+        if finding:
             yield finding
 
 
@@ -63,20 +61,19 @@ class _Checker:
         self._suggestions = 0
 
     def check_model(self, waiver: Waiver) -> Finding | None:
-        if waiver.model is None or self._catalog.rule(waiver) is not None:
+        if waiver.model is None or self._catalog.model_patterns(waiver) is not None:
             return None
         fix = did_you_mean(waiver.model, self._catalog.table.models) or "; add it under `models`"
         return warning(waiver.source, f"unknown model {quoted(waiver.model)}, so nothing is waived{fix}")
 
     def check_scope(self, waiver: Waiver) -> Finding | None:
-        if waiver.sms is not None and not any(waiver.sms[0] <= sm <= waiver.sms[1] for sm in self._sms):
+        if waiver.sms is not None and not any(on_sm(waiver, sm) for sm in self._sms):
             name = "-".join(f"sm{sm}" for sm in dict.fromkeys(waiver.sms))
-            if any(waiver.sms[0] <= sm <= waiver.sms[1] for sm in GPU_SMS.values()):
+            if any(on_sm(waiver, sm) for sm in GPU_SMS.values()):
                 return self._for_unused_gpu(waiver, f"no stage runs on {name}")
             stage_sms = ", ".join(f"sm{sm}" for sm in sorted(self._sms)) or "no GPU"
-            return warning(
-                waiver.source, f"unknown scope {name}: no GPU has it; the stages run on {stage_sms}"
-            )
+            problem = f"unknown scope {name}: no GPU has it"
+            return warning(waiver.source, f"{problem}; the stages run on {stage_sms}")
         if (scope := waiver.scope) is None or scope.lower() in self._scopes:
             return None
         unknown = f"unknown scope {quoted(scope)}, so nothing is waived"
@@ -168,20 +165,15 @@ class _Checker:
         if not more:
             return None
         others = f" and {len(more) - 1} more" if len(more) > 1 else ""
-        wider = f"it also reaches {quoted(more[0].text)}{others}"
-        return note(
-            waiver.source, f"the waiver matches more than upstream, which needs the exact entry: {wider}"
-        )
+        problem = "the waiver matches more than upstream, which needs the exact entry"
+        return note(waiver.source, f"{problem}: it also reaches {quoted(more[0].text)}{others}")
 
 
 def _read_qa_entries(files: Files) -> set[str]:
     """Read the entries of TensorRT-LLM's QA lists. No stage runs them, but they share the waiver file."""
     entries = set()
     for path in files.under(f"{UPSTREAM_FOLDER}/qa"):
-        try:
-            lines = (read_text(files, path) or "").split("\n")
-        except CatalogError:
-            continue
-        for line in lines:
-            entries.add(split_markers(line.partition("#")[0].strip().removeprefix("- "))[0])
+        with suppress(CatalogError):
+            for line in (read_text(files, path) or "").split("\n"):
+                entries.add(split_markers(line.partition("#")[0].strip().removeprefix("- "))[0])
     return entries

@@ -106,9 +106,8 @@ class Mapper:
         if not is_single_test(text) or "*" in function or "*" not in parameters:
             return False
         tests = self.test_finder.tests_in(function)
-        if any(test.id == text for test in tests) or any(
-            text in one.targets for one in self.catalog.listed()
-        ):
+        is_listed = any(text in entry.targets for entry in self.catalog.listed())
+        if is_listed or any(test.id == text for test in tests):
             return True
         # Parameters may come from another package. `[*]` may be literal too, since as a wildcard it would add
         # nothing to the function's name.
@@ -157,15 +156,10 @@ class Mapper:
 
         pytest's settings may still collect it, for its doctests for example.
         """
-        return (
-            pattern.non_test_file is not None
-            and any(
-                target != pattern.non_test_file and holds(target, pattern.non_test_file)
-                for target in entry.targets
-            )
-            and self.test_finder.test_files(pattern.non_test_file) == [pattern.non_test_file]
-            and not excludes(entry, pattern.text)
-        )
+        file = pattern.non_test_file
+        if file is None or not any(target != file and holds(target, file) for target in entry.targets):
+            return False
+        return self.test_finder.test_files(file) == [file] and not excludes(entry, pattern.text)
 
     def _match_outside_targets(self, entry: Entry, pattern: _Pattern) -> MatchedTests:
         """Match a pattern that occurs in the entry's line, but not within any one target."""
@@ -205,9 +199,8 @@ class Mapper:
                     absent.append(node)
         sure, possible, absent = (_not_excluded(entry, nodes) for nodes in (sure, possible, absent))
         if sure or possible:
-            return MatchedTests(
-                (*sure, *possible), doubt=_selector_doubt(entry) or (None if sure else _BY_PARAMETERS)
-            )
+            doubt = _selector_doubt(entry) or (None if sure else _BY_PARAMETERS)
+            return MatchedTests((*sure, *possible), doubt=doubt)
         return MatchedTests(tuple(absent), doubt=_NOT_IN_SOURCE, unlikely=True) if absent else None
 
     def _match_in_model(
@@ -223,10 +216,8 @@ class Mapper:
 
     def tests(self, entry: Entry, nodes: Sequence[str]) -> Iterator[StaticTest]:
         """Yield the entry's tests in these nodes, as far as the source shows them."""
-        for node in nodes:
-            yield from (
-                test for test in self.test_finder.assumed_tests_in(node) if not excludes(entry, test.id)
-            )
+        tests = (test for node in nodes for test in self.test_finder.assumed_tests_in(node))
+        return (test for test in tests if not excludes(entry, test.id))
 
     def excuses(self, waiver: Waiver, entry: Entry, test: StaticTest) -> bool | None:
         """Return whether a waiver covers a test, ignoring its scope; None if it may cover some cases."""
@@ -256,14 +247,13 @@ class Mapper:
 
     def waived_tests(self, waiver: Waiver, entry: Entry, nodes: Sequence[str]) -> Iterator[StaticTest]:
         """Yield the entry's tests in these nodes that a waiver covers, wholly or in part."""
+        names_entry = waiver.entry == entry.text
         for node in nodes:
-            if waiver.entry != entry.text and not may_cover(waiver.entry, node):
+            if not names_entry and not may_cover(waiver.entry, node):
                 continue
             # If the waiver names a file inside this folder, parse only that file.
-            spelled = literal_nodes(waiver.entry)
-            inner = (
-                spelled[-1] if spelled and waiver.entry != entry.text and holds(node, spelled[-1]) else node
-            )
+            spelled = [] if names_entry else literal_nodes(waiver.entry)
+            inner = spelled[-1] if spelled and holds(node, spelled[-1]) else node
             if inner != node and self.test_finder.is_absent(inner, within=node):
                 continue
             for test in self.tests(entry, [inner]):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 from pipelines.catalog.formats.entries import excludes
@@ -13,88 +14,78 @@ from pipelines.catalog.waivers.scopes import in_scope, on_sm
 from pipelines.worker.protocol.matching import holds, in_model, mentions, normal_id, path_of
 
 
+@dataclass
 class WaiverQuery:
     """The waivers that meet all the given conditions. A condition left as None is ignored.
 
     A `test` that does not begin with a known path is a pattern, as for `stagebot map --tests`.
     """
 
-    def __init__(
-        self,
-        mapper: Mapper,
-        *,
-        sm: int | None = None,
-        model: str | None = None,
-        stages: Sequence[Stage] | None = None,
-        test: str | None = None,
-    ) -> None:
-        self._mapper = mapper
-        self._sm = sm
-        self._model = model
-        self._named_stages = stages
-        self._test = test and normal_id(test)
+    mapper: Mapper
+    sm: int | None = None
+    model: str | None = None
+    stages: Sequence[Stage] | None = None
+    test: str | None = None
+
+    def __post_init__(self) -> None:
+        self.test = self.test and normal_id(self.test)
 
     def waivers(self) -> list[Waiver]:
         """Return the waivers in file order. If several cover one test, the last one wins."""
-        return [waiver for waiver in self._mapper.catalog.waivers if self._matches(waiver)]
+        return [waiver for waiver in self.mapper.catalog.waivers if self._matches(waiver)]
 
     def stages_of(self, waiver: Waiver) -> list[Stage]:
         """Return the queried stages in which the waiver covers a test."""
         return list({stage.name: stage for stage, _ in self._uses[waiver.source.line]}.values())
 
     @cached_property
-    def _stages(self) -> list[Stage]:
-        stages = self._named_stages or self._mapper.catalog.table.stages
-        return [stage for stage in stages if self._sm in (None, stage.platform.sm)]
-
-    @cached_property
     def _uses(self) -> dict[int, list[tuple[Stage, Entry]]]:
         """The stages and entries in which each waiver covers a queried test, by the waiver's line."""
         uses = defaultdict(list)
-        for stage in self._stages:
-            for entry in self._mapper.catalog.entries(stage):
+        for stage in self.stages or self.mapper.catalog.table.stages:
+            for entry in self.mapper.catalog.entries(stage) if self.sm in (None, stage.platform.sm) else ():
                 nodes = self._nodes(entry)
-                for waiver in self._mapper.catalog.waivers_on(stage, entry) if nodes else ():
-                    if self._mapper.touches(waiver, entry, nodes):
+                for waiver in self.mapper.catalog.waivers_on(stage, entry) if nodes else ():
+                    if self.mapper.touches(waiver, entry, nodes):
                         uses[waiver.source.line].append((stage, entry))
         return uses
 
     @cached_property
     def _by_pattern(self) -> dict[Entry, tuple[str, ...]] | None:
         """The nodes that `test` matches in each entry if it is a pattern, or None if it is an id."""
-        catalog, path = self._mapper.catalog, path_of(self._test or ".")
+        catalog, path = self.mapper.catalog, path_of(self.test or ".")
         paths = {path_of(target) for entry in catalog.listed() for target in (entry.text, *entry.targets)}
         paths.update(path_of(named) for waiver in catalog.waivers if (named := named_id(waiver.entry)))
         if any(holds(path, one) or holds(one, path) for one in paths - {"."}):
             return None
-        if self._test is None or self._mapper.test_finder.test_files(path) is not None:
+        if self.test is None or self.mapper.test_finder.test_files(path) is not None:
             return None
-        hits = self._mapper.search(catalog.table.stages, [self._test])
+        hits = self.mapper.search(catalog.table.stages, [self.test])
         return {hit.entry: hit.match.nodes for hit in hits if not hit.match.unlikely}
 
     def _nodes(self, entry: Entry) -> Sequence[str]:
         """Return the entry's nodes that the query is about."""
-        if not self._test or self._test == entry.text:
+        if not self.test or self.test == entry.text:
             return entry.targets
         if self._by_pattern is not None:
             return self._by_pattern.get(entry, ())
-        if any(holds(target, self._test) for target in entry.targets):
-            return () if excludes(entry, self._test) else (self._test,)
-        return [target for target in entry.targets if holds(self._test, target)]
+        if any(holds(target, self.test) for target in entry.targets):
+            return () if excludes(entry, self.test) else (self.test,)
+        return [target for target in entry.targets if holds(self.test, target)]
 
     def _matches(self, waiver: Waiver) -> bool:
-        if self._sm is not None and not self._applies_on_sm(waiver, self._sm):
+        if self.sm is not None and not self._applies_on_sm(waiver, self.sm):
             return False
-        if self._named_stages is not None and not self._uses[waiver.source.line]:
+        if self.stages is not None and not self._uses[waiver.source.line]:
             return False
-        if self._test and not (self._uses[waiver.source.line] or self._names_test(waiver, self._test)):
+        if self.test and not (self._uses[waiver.source.line] or self._names_test(waiver, self.test)):
             return False
-        return self._model is None or self._concerns_model(waiver, self._model)
+        return self.model is None or self._concerns_model(waiver, self.model)
 
     def _applies_on_sm(self, waiver: Waiver, sm: int) -> bool:
         if waiver.scope is None:
             return on_sm(waiver, sm)
-        stages = self._mapper.catalog.table.stages
+        stages = self.mapper.catalog.table.stages
         named = [stage.platform.sm for stage in stages if in_scope(waiver, stage)]
         return on_sm(waiver, sm) and sm in (named or [sm_of(waiver.scope)])
 
@@ -103,8 +94,8 @@ class WaiverQuery:
         return {
             waiver
             for entry, nodes in (self._by_pattern or {}).items()
-            for waiver in self._mapper.catalog.waivers_touching(entry)
-            if self._mapper.touches(waiver, entry, nodes)
+            for waiver in self.mapper.catalog.waivers_touching(entry)
+            if self.mapper.touches(waiver, entry, nodes)
         }
 
     def _names_test(self, waiver: Waiver, node_id: str) -> bool:
@@ -115,10 +106,10 @@ class WaiverQuery:
             return normal_id(waiver.entry) == node_id
         if waiver.model is None and holds(node_id, unescaped(waiver.entry)):
             return True
-        return self._mapper.touches(waiver, Entry(text="", targets=(node_id,)), [node_id])
+        return self.mapper.touches(waiver, Entry(text="", targets=(node_id,)), [node_id])
 
     def _concerns_model(self, waiver: Waiver, model: str) -> bool:
-        mapper = self._mapper
+        mapper = self.mapper
         patterns = mapper.catalog.table.models[model]
         names_model = waiver.entry == "*" or in_model(unescaped(waiver.entry), patterns)
         if waiver.is_for_model(model) or (waiver.model is None and names_model):

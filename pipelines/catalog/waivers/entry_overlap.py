@@ -5,8 +5,7 @@ apply.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
 
 from pipelines.catalog.formats.entries import excludes, is_single_test, words_of
 from pipelines.catalog.model import Entry, Waiver
@@ -60,11 +59,11 @@ def may_cover(pattern: str, target: str) -> bool:
 
 def may_be_in_model(target: str, patterns: Sequence[str]) -> bool:
     """Return whether one of the target's tests could belong to the model."""
-    if in_model(target, patterns):
-        return True
-    starts = [prefix.lower() for prefix in id_prefixes(target)]
-    heads = [pattern.lower().partition("*")[0] for pattern in patterns] if starts else []
-    return any(start.startswith(head) or head.startswith(start) for head in heads for start in starts)
+    for prefix in map(str.lower, id_prefixes(target)):
+        heads = (pattern.lower().partition("*")[0] for pattern in patterns)
+        if any(prefix.startswith(head) or head.startswith(prefix) for head in heads):
+            return True
+    return in_model(target, patterns)
 
 
 def wholly_in_model(target: str, patterns: Sequence[str]) -> bool:
@@ -88,9 +87,8 @@ def names_whole_entry(pattern: str) -> bool:
 class WaiverIndex:
     """Finds the waivers that may cover an entry, without comparing every entry with every waiver."""
 
-    def __init__(self, waivers: Sequence[Waiver], models: Mapping[str, tuple[str, ...]]) -> None:
+    def __init__(self, waivers: Sequence[Waiver]) -> None:
         self._waivers = waivers
-        self._models = {name.lower(): patterns for name, patterns in models.items()}
         # Each of these maps to positions in `waivers`. `_at` is keyed by the innermost node that a pattern
         # spells out, and `_below` by every node that contains that one.
         self._by_text: dict[str, list[int]] = defaultdict(list)
@@ -103,23 +101,8 @@ class WaiverIndex:
                 self._at[innermost].append(position)
                 for node in outer:
                     self._below[node].append(position)
-        # Planning and linting ask about the same entry once for each stage that runs it.
-        self.touching = cache(self._find_touching)
 
-    def model_patterns(self, waiver: Waiver) -> tuple[str, ...] | None:
-        """Return the patterns of the waiver's model: () if it names none, None if the model is unknown."""
-        return () if waiver.model is None else self._models.get(waiver.model.lower())
-
-    def _find_touching(self, entry: Entry) -> list[Waiver]:
-        """Return the waivers that may cover some of the entry's tests on any stage, in file order."""
-        found = set()
-        for position, node in self._candidates(entry):
-            patterns = self.model_patterns(self._waivers[position])
-            if patterns is not None and may_be_in_model(node, patterns):
-                found.add(position)
-        return [self._waivers[position] for position in sorted(found)]
-
-    def _candidates(self, entry: Entry) -> Iterator[tuple[int, str]]:
+    def overlaps(self, entry: Entry) -> Iterator[tuple[int, str]]:
         """Yield the position of each waiver whose pattern overlaps the entry, and the node where it does."""
         for target in entry.targets:
             yield from ((position, target) for position in self._by_text.get(entry.text, ()))
