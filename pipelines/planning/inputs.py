@@ -4,7 +4,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from hashlib import sha256
 
 from pipelines.catalog.load import is_catalog_file
@@ -110,6 +110,8 @@ class Inputs:
             # The rules predate this test file, so assume that every rule with an `affects` includes it.
             self._rules_by_test[path] = set(self._rules_with_affects)
 
+        self._files = self.group(tree)
+        self._group_digests = {group: self._digest(paths) for group, paths in self._files.groups.items()}
         # Thousands of entries share the same targets and rules.
         self._target_rules = cache(self._find_target_rules)
         self._target_digest = cache(lambda target: self._digest(self._files.own_files(target)))
@@ -135,14 +137,6 @@ class Inputs:
 
     def rules_matching(self, paths: Sequence[str]) -> list[InputRule]:
         return [rule for rule in self._rules if matching_paths(rule.paths, paths)]
-
-    @cached_property
-    def _files(self) -> FileGroups:
-        return self.group(self._tree)
-
-    @cached_property
-    def _group_digests(self) -> dict[Rules, str]:
-        return {group: self._digest(paths) for group, paths in self._files.groups.items()}
 
     def _find_target_rules(self, target: str) -> Rules:
         if any(self._tree[path].startswith(SYMLINK_MODE) for path in self._files.own_files(target)):

@@ -64,9 +64,8 @@ def plan(
     """Plan one commit. Every requested entry lands on exactly one shard, and no shard is empty."""
     producers = [request.selected.stage for request in requests if _gives_artifacts(request)]
     drafts = [_draft_with_failures(request, producers, catalog, inputs, history) for request in requests]
-    reuse = ReuseDecider(
-        history, inputs, {entry.fingerprint for d in drafts for entry, _ in d.entries}, audit
-    )
+    fingerprints = {entry.fingerprint for draft in drafts for entry, _ in draft.entries}
+    reuse = ReuseDecider(history, inputs, fingerprints, audit)
     durations = history.durations()
     layout = {**history.layout()}
 
@@ -130,10 +129,9 @@ def stages_with_changed_binaries(planned: Plan, *, changed: Sequence[str]) -> tu
 
     A job for the merge base would borrow binaries built from the change, and so share its bugs.
     """
-    rebuilt = any(path.endswith(_COMPILED) for path in changed)
-    return tuple(
-        dict.fromkeys(shard.stage.name for shard in planned.shards if rebuilt and shard.stage.borrow)
-    )
+    if not any(path.endswith(_COMPILED) for path in changed):
+        return ()
+    return tuple(dict.fromkeys(shard.stage.name for shard in planned.shards if shard.stage.borrow))
 
 
 def _gives_artifacts(request: StageRequest) -> bool:
@@ -178,9 +176,7 @@ def _draft(request: StageRequest, producers: Sequence[Stage], catalog: Catalog, 
     draft = _Draft(request, tuple(build.name for build in builds), digest)
     listed = [(entry, None) for entry in catalog.entries(stage)] if request.only is None else request.only
     for entry, only in listed:
-        spec = catalog.spec(stage, entry)
-        if only is not None or request.repeat > 1:
-            spec = replace(spec, only=only, repeat=request.repeat)
+        spec = replace(catalog.spec(stage, entry), only=only, repeat=request.repeat)
         entry_inputs = inputs.of_entry(stage, entry)
         planned = PlannedEntry(
             spec=spec,

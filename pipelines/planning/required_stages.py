@@ -56,14 +56,10 @@ def merge_stage_tables(
         models={**models, **base.models},
         multi_gpu_paths=(*base.multi_gpu_paths, *paths),
     )
-    on_unknown_platform = frozenset(
-        stage.name for stage in added if stage.platform.name not in base.platforms
-    )
-    names = frozenset(stage.name for stage in added)
     return RequiredStages(
         table=table,
-        added=names,
-        on_unknown_platform=on_unknown_platform,
+        added=frozenset(stage.name for stage in added),
+        on_unknown_platform=frozenset(one.name for one in added if one.platform.name not in base.platforms),
         deferred=_deferred(table, merge_base, head),
     )
 
@@ -88,11 +84,9 @@ def merge_waivers(
 ) -> WaiverChanges:
     """Combine the head's waivers with the base's, leaving out those that the head removes."""
     in_base, in_merge_base, in_head = set(base), set(merge_base), set(head)
+    new_on_base = (waiver for waiver in base if waiver not in in_head and waiver not in in_merge_base)
     return WaiverChanges(
-        in_force=(
-            *head,
-            *(waiver for waiver in base if waiver not in in_head and waiver not in in_merge_base),
-        ),
+        in_force=(*head, *new_on_base),
         added=tuple(waiver for waiver in head if waiver not in in_merge_base and waiver not in in_base),
         lifted=tuple(waiver for waiver in merge_base if waiver not in in_head),
     )

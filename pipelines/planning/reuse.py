@@ -8,7 +8,7 @@ from hashlib import sha256
 from pipelines.catalog.model import Stage
 from pipelines.planning.fingerprints import Fingerprint
 from pipelines.planning.inputs import EntryInputs, Inputs
-from pipelines.planning.model import Evidence, History, PlannedEntry, RunReason
+from pipelines.planning.model import History, PlannedEntry, RunReason
 from pipelines.planning.verdict import REUSABLE
 
 
@@ -47,18 +47,13 @@ class ReuseDecider:
             entry.why = self._run_reason(entry, entry_inputs, stage.platform.name)
         elif stage.artifacts and not self._history.has_artifacts(evidence.job):
             entry.why = RunReason("artifacts")
-        elif self._audited(entry, evidence):
+        elif self._audit.picks(entry.fingerprint) and self._changed_since(evidence.commit).paths:
+            # With no changed file, reuse would rely on no rule, and there would be nothing to audit.
             entry.why, entry.evidence = RunReason("audit"), evidence
         else:
             entry.action, entry.evidence = "reused", evidence
             return
         entry.adopted = self._running.get(entry.fingerprint)
-
-    def _audited(self, entry: PlannedEntry, evidence: Evidence) -> bool:
-        if not self._audit.share or not self._audit.picks(entry.fingerprint):
-            return False
-        # If no file has changed since the result, reuse relied on no rule, so there is nothing to audit.
-        return bool(self._changed_since(evidence.commit).paths)
 
     def _run_reason(self, entry: PlannedEntry, entry_inputs: EntryInputs, platform: str) -> RunReason:
         last = self._last_runs.get((platform, entry.spec.text))

@@ -151,13 +151,10 @@ def _all_shards(stage: Stage) -> set[int]:
 def _check_names(table: StageTable, selection: Selection) -> None:
     gpu_types = {gpu_word(stage.name) for stage in table.stages}
     backends = {*map(str.lower, BACKENDS), *(stage.backend for stage in table.stages if stage.backend)}
-    for kind, words, valid in (
-        ("GPU type", selection.gpu_types, gpu_types),
-        ("backend", selection.backends, backends),
-    ):
-        for word in words:
-            if word not in valid:
-                raise UnknownName(kind, word, sorted(valid))
+    if unknown := [word for word in selection.gpu_types if word not in gpu_types]:
+        raise UnknownName("GPU type", unknown[0], gpu_types)
+    if unknown := [word for word in selection.backends if word not in backends]:
+        raise UnknownName("backend", unknown[0], backends)
 
 
 def _stages_by_flags(

@@ -12,18 +12,15 @@ def balance(
     entry keeps its `earlier` shard. No shard gets a second entry while another is empty, and the result does
     not depend on the order of `seconds`.
     """
+    # Entries measured at zero would all pile onto one shard.
+    weights = {entry: max(seconds[entry], 0.001) for entry in seconds}
     placed = {entry: pinned[entry] for entry in seconds if 1 <= pinned.get(entry, 0) <= shards}
     loads = dict.fromkeys(range(1, shards + 1), 0.0)
     for entry, shard in sorted(placed.items()):
-        loads[shard] += _weight(seconds[entry])
+        loads[shard] += weights[entry]
     for entry in sorted(seconds.keys() - placed.keys(), key=lambda entry: (-seconds[entry], entry)):
         lightest = min(loads, key=loads.__getitem__)
         shard = earlier[entry] if loads.get(earlier.get(entry, 0)) == loads[lightest] else lightest
         placed[entry] = shard
-        loads[shard] += _weight(seconds[entry])
+        loads[shard] += weights[entry]
     return placed
-
-
-def _weight(seconds: float) -> float:
-    # Entries measured at zero would all pile onto one shard.
-    return max(seconds, 0.001)

@@ -77,7 +77,7 @@ def unwaived(mapper: Mapper, *, before: Catalog) -> list[TouchedTest]:
     kept = set(mapper.catalog.waivers)
     lifted = replace(mapper.catalog, waivers=tuple(waiver for waiver in before.waivers if waiver not in kept))
     listings: dict[str, list[_Listing]] = defaultdict(list)
-    for stage in lifted.table.stages if lifted.waivers else ():
+    for stage in lifted.table.stages:
         for entry in lifted.entries(stage):
             for waiver in lifted.waivers_on(stage, entry):
                 for test in mapper.waived_tests(waiver, entry, entry.targets):

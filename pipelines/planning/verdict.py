@@ -77,7 +77,7 @@ def has_own_error(message: str, tests: Iterable[TestReport]) -> bool:
 def base_may_excuse(failure: TestReport, *, edited: Collection[str]) -> bool:
     """Return whether the failure would be excused if the test were flaky on the merge base.
 
-    The test must have passed a fair retry here, and must not be in an `edited` file, class or function.
+    The test must have passed a full retry here, and must not be in an `edited` file, class or function.
     """
     return failure.trial.ever_passed and not any(name in edited for name in containers(failure.id))
 

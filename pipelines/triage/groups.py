@@ -25,11 +25,8 @@ def group_failures(failures: Iterable[tuple[Location, TestReport]]) -> list[Simi
     """Group by cause and signature; within a cause, the largest group comes first."""
     groups: dict[tuple[Cause, Cause | None, str], list[tuple[Location, TestReport]]] = defaultdict(list)
     for location, test in failures:
-        groups[test.cause or "unknown", _blame(test), signature(test)].append((location, test))
+        # Crashes and timeouts that the merge base has too are grouped apart from new ones.
+        blame = test.blame if test.cause in ("crash", "timeout") else None
+        groups[test.cause or "unknown", blame, signature(test)].append((location, test))
     found = [SimilarFailures(cause, members) for (cause, *_), members in groups.items()]
     return sorted(found, key=lambda group: (_ORDER.index(group.cause), -len(group.failures)))
-
-
-def _blame(test: TestReport) -> Cause | None:
-    """Return the blame of a crash or timeout, so that old ones and new ones form separate groups."""
-    return test.blame if test.cause in ("crash", "timeout") else None

@@ -3,7 +3,6 @@
 A probe is a job that runs waived tests, to find out whether their waivers are still needed.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -33,12 +32,12 @@ def probe_outcomes(
     If the job did not finish all of a waiver's entries, only the waiver's failures are returned.
     """
     reported = {entry.entry: entry for entry in report.entries}
-    seen: dict[WaiverKey, dict[str | None, list[ProbeResult]]] = defaultdict(lambda: defaultdict(list))
+    worst: dict[WaiverKey, dict[str | None, ProbeResult]] = {}
     unfinished = set()
     for entry in spec.entries:
         for rule in entry.waivers:
             key = (rule.pattern, rule.model_patterns)
-            by_model = seen[key]
+            by_model = worst.setdefault(key, {})
             if entry.text not in reported:
                 unfinished.add(key)
                 continue
@@ -47,14 +46,13 @@ def probe_outcomes(
                     model for model, patterns in models.items() if patterns and in_model(name, patterns)
                 ]
                 for model in named or [None]:
-                    by_model[model].append(found)
+                    by_model[model] = min(by_model.get(model, found), found, key=_rank)
 
     outcomes: dict[WaiverKey, dict[str | None, ProbeResult]] = {}
-    for key, by_model in seen.items():
-        worst = {model: min(all_found, key=_rank) for model, all_found in by_model.items()}
+    for key, by_model in worst.items():
         if key not in unfinished:
-            outcomes[key] = worst or {None: ProbeResult("absent")}
-        elif failures := {model: found for model, found in worst.items() if found.outcome == "failed"}:
+            outcomes[key] = by_model or {None: ProbeResult("absent")}
+        elif failures := {model: found for model, found in by_model.items() if found.outcome == "failed"}:
             outcomes[key] = failures
     return outcomes
 
