@@ -1,14 +1,17 @@
 """A pull request or a branch, with its gate."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from bot.service.context import StoreContext
+from bot.service.progress.gates import gate_of
 from bot.store.change_name import ChangeName, change_name
 from bot.store.models import Change, Pipeline
-from bot.views import Gate
+from bot.store.models.changes import is_checkout
+from bot.web.common.context import NotFound, ThisContext
+from bot.web.common.parameters import Id
 from pipelines.planning.verdict import GateState
 
 
@@ -27,20 +30,21 @@ class ChangeDetail:
     gpu_seconds_saved: float
 
 
-def change_detail(
-    session: Session, change_id: int, *, gate_of: Callable[[Session, Change, str], Gate]
-) -> ChangeDetail | None:
-    change = session.get(Change, change_id)
-    if change is None:
-        return None
-    gate = gate_of(session, change, change.head) if change.head else None
+def change_detail(session: Session, context: ThisContext, change: Id) -> ChangeDetail:
+    """A pull request or a branch, and its gate."""
+    row = session.get(Change, change)
+    if row is None:
+        raise NotFound
+    local = change if is_checkout(row.repository) else None
+    store = StoreContext(settings=context.settings, database=context.database, terminal_change=local)
+    gate = gate_of(store, session, row, row.head) if row.head else None
     totals = select(func.count(), func.sum(Pipeline.gpu_seconds_spent), func.sum(Pipeline.gpu_seconds_saved))
-    pipelines, spent, saved = session.execute(totals.where(Pipeline.change_id == change.id)).one()
+    pipelines, spent, saved = session.execute(totals.where(Pipeline.change_id == change)).one()
     return ChangeDetail(
-        change=change_name(change),
-        open=change.open,
-        head=change.head,
-        base_branch=change.base_branch,
+        change=change_name(row),
+        open=row.open,
+        head=row.head,
+        base_branch=row.base_branch,
         gate=gate.state if gate else None,
         gate_description=gate.description if gate else "",
         pipelines=pipelines,

@@ -11,7 +11,9 @@ from bot.store.models import Change, Pipeline, Shard, ShardEntry
 from bot.store.pipeline_view import entry_views
 from bot.views import EntryView
 from bot.web.api.copying import from_attributes
-from bot.web.common.paging import BIG_NUMBER_KEY, Page, PageRequest
+from bot.web.common.context import NotFound
+from bot.web.common.paging import BIG_NUMBER_KEY, Page
+from bot.web.common.parameters import BigId, Id, OptionalText, Paging
 from pipelines.planning.model import Action
 from pipelines.worker.protocol.spec_and_report import Cause, EntryOutcome, TestOutcome, TestReport
 
@@ -49,13 +51,9 @@ class EntryTest:
 
 
 def list_entries(
-    session: Session,
-    paging: PageRequest,
-    pipeline: int,
-    *,
-    stage: str | None = None,
-    action: Action | None = None,
+    session: Session, paging: Paging, pipeline: Id, stage: OptionalText = None, action: Action | None = None
 ) -> Page[EntrySummary]:
+    """The pipeline's entries, each with why it ran or where it was reused from."""
     query = select(ShardEntry.id).join(Shard).where(Shard.pipeline_id == pipeline)
     if stage is not None:
         query = query.where(Shard.name == stage)
@@ -66,7 +64,7 @@ def list_entries(
     return paging.page(entries, key=lambda entry: (entry.id,), item=lambda entry: _summary(entry, repository))
 
 
-def entry_ids(session: Session, paging: PageRequest, query: Select[int]) -> Sequence[int]:
+def entry_ids(session: Session, paging: Paging, query: Select[int]) -> Sequence[int]:
     """Return the ids on a page of entries, so that only those entries have to be joined to their results."""
     if key := paging.key(BIG_NUMBER_KEY):
         query = query.where(ShardEntry.id > key[0])
@@ -74,18 +72,23 @@ def entry_ids(session: Session, paging: PageRequest, query: Select[int]) -> Sequ
     return session.scalars(query.order_by(ShardEntry.id + 0).limit(paging.rows)).all()
 
 
-def entry_summary(session: Session, pipeline: int, entry: int) -> EntrySummary | None:
-    found = entry_views(session, Shard.pipeline_id == pipeline, ShardEntry.id == entry, with_tests=False)
-    return _summary(found[0], _repository(session, pipeline)) if found else None
+def entry_summary(session: Session, pipeline: Id, entry: BigId) -> EntrySummary:
+    """One entry."""
+    return _summary(_entry(session, pipeline, entry, with_tests=False), _repository(session, pipeline))
 
 
-def entry_tests(session: Session, paging: PageRequest, pipeline: int, entry: int) -> Page[EntryTest] | None:
-    """List an entry's tests: the failed, then the flaky, then the rest in the order that they ran."""
-    found = entry_views(session, Shard.pipeline_id == pipeline, ShardEntry.id == entry, with_tests=True)
-    if not found:
-        return None
-    tests = sorted(found[0].tests, key=lambda test: (test.outcome != "failed", test.outcome != "flaky"))
+def entry_tests(session: Session, paging: Paging, pipeline: Id, entry: BigId) -> Page[EntryTest]:
+    """An entry's tests: the failed, then the flaky, then the rest in the order that they ran."""
+    found = _entry(session, pipeline, entry, with_tests=True)
+    tests = sorted(found.tests, key=lambda test: (test.outcome != "failed", test.outcome != "flaky"))
     return paging.page_by_position(tests, item=_test)
+
+
+def _entry(session: Session, pipeline: int, entry: int, *, with_tests: bool) -> EntryView:
+    found = entry_views(session, Shard.pipeline_id == pipeline, ShardEntry.id == entry, with_tests=with_tests)
+    if not found:
+        raise NotFound
+    return found[0]
 
 
 def _repository(session: Session, pipeline: int) -> str:

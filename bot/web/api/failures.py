@@ -10,7 +10,8 @@ from bot.store.models import Result, Shard, ShardEntry
 from bot.store.pipeline_view import entry_views
 from bot.views import EntryFailure, EntryView, failures_in
 from bot.web.api.entries import entry_ids
-from bot.web.common.paging import Page, PageRequest, encode_key
+from bot.web.common.paging import Page, encode_key
+from bot.web.common.parameters import Id, Paging
 from pipelines.triage.groups import group_failures
 from pipelines.worker.protocol.spec_and_report import Cause
 
@@ -40,8 +41,8 @@ class FailureGroup:
     failures: list[Failure]
 
 
-def failure_groups(session: Session, paging: PageRequest, pipeline: int) -> Page[FailureGroup]:
-    """Group the failures of one page of failed entries."""
+def failure_groups(session: Session, paging: Paging, pipeline: Id) -> Page[FailureGroup]:
+    """Failures by cause and signature. `limit` counts failed entries, so a group may span pages."""
     failed = (
         select(ShardEntry.id)
         .join(Shard)

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from pydantic import TypeAdapter
-from sqlalchemy import Select, func, literal, or_, select, tuple_
-from sqlalchemy.orm import Session, undefer
+from sqlalchemy import func, literal, or_, select, tuple_
+from sqlalchemy.orm import Session
 
 from bot.store.models import Job, Shard, ShardEntry
 from bot.store.models.pipelines import LIVE_STATES, JobState, Purpose
 from bot.store.pauses import active_pauses
 from bot.web.api.copying import from_attributes
-from bot.web.common.paging import Name, Number, Page, PageRequest
+from bot.web.common.context import NotFound, ThisContext
+from bot.web.common.paging import Name, Number, Page
+from bot.web.common.parameters import Id, JobId, OptionalText, Paging
 
 _QUEUE_KEY = TypeAdapter(tuple[Number, Number, Name])
 # A platform with no live job is still listed if one of the newest 3,000 shards used it.
@@ -76,22 +78,25 @@ def job_summary(job: Job) -> JobSummary:
     return from_attributes(JobSummary, job, pipeline=job.pipeline_id, stage=job.shard)
 
 
-def job_detail(session: Session, pipeline: int, job_id: str) -> JobDetail | None:
-    """Return a job only if this pipeline started or adopted it: a signed link must open no other job."""
-    job = session.get(Job, job_id, options=[undefer(Job.machine), undefer(Job.artifacts)])
-    if job is None or (job.pipeline_id != pipeline and session.scalar(_entry_using(job, pipeline)) is None):
-        return None
+def job_detail(session: Session, pipeline: Id, job: JobId) -> JobDetail:
+    """A job that the pipeline started or adopted."""
+    row = session.get(Job, job)
+    uses_job = or_(ShardEntry.job_id == job, ShardEntry.base_job_id == job)
+    adopting = select(ShardEntry.id).join(Shard).where(uses_job, Shard.pipeline_id == pipeline).limit(1)
+    # A pipeline's signed link must open no other job.
+    if row is None or (row.pipeline_id != pipeline and session.scalar(adopting) is None):
+        raise NotFound
     return JobDetail(
-        job=job_summary(job),
-        gpu=job.machine.gpu if job.machine else None,
-        driver=job.machine.driver if job.machine else None,
-        python=job.machine.python if job.machine else None,
-        artifacts=list(job.artifacts),
+        job=job_summary(row),
+        gpu=row.machine.gpu if row.machine else None,
+        driver=row.machine.driver if row.machine else None,
+        python=row.machine.python if row.machine else None,
+        artifacts=list(row.artifacts),
     )
 
 
-def queued_jobs(session: Session, paging: PageRequest, *, platform: str | None = None) -> Page[JobSummary]:
-    """List the jobs that have not ended, oldest pipeline first."""
+def queued_jobs(session: Session, paging: Paging, platform: OptionalText = None) -> Page[JobSummary]:
+    """The jobs that have not ended, oldest pipeline first."""
     order = (Job.pipeline_id, Job.position, Job.id)
     query = select(Job).where(Job.state.in_(LIVE_STATES))
     if platform is not None:
@@ -103,7 +108,8 @@ def queued_jobs(session: Session, paging: PageRequest, *, platform: str | None =
     return paging.page(jobs, key=lambda job: (job.pipeline_id, job.position, job.id), item=job_summary)
 
 
-def platform_queues(session: Session, *, now: datetime) -> list[PlatformQueue]:
+def platform_queues(session: Session, context: ThisContext) -> list[PlatformQueue]:
+    """The length of each platform's queue, and its pause."""
     counts: dict[tuple[str, JobState], int] = defaultdict(int)
     gpus: dict[str, int] = {}
     oldest: dict[str, datetime] = {}
@@ -117,10 +123,7 @@ def platform_queues(session: Session, *, now: datetime) -> list[PlatformQueue]:
             gpus[platform] = gpu_count
         elif state == "ready":
             oldest[platform] = since
-    pauses = {
-        pause.platform: from_attributes(PlatformPause, pause)
-        for pause in active_pauses(session, now).values()
-    }
+    pauses = active_pauses(session, context.clock())
     recent = select(Shard.platform).order_by(Shard.id.desc()).limit(_RECENT_SHARDS).subquery()
     platforms = {*session.scalars(select(recent.c.platform).distinct()), *pauses, *(p for p, _ in counts)}
     return [
@@ -131,12 +134,7 @@ def platform_queues(session: Session, *, now: datetime) -> list[PlatformQueue]:
             blocked=counts[platform, "blocked"],
             gpus_in_use=gpus.get(platform, 0),
             oldest_ready_created_at=oldest.get(platform),
-            pause=pauses.get(platform),
+            pause=from_attributes(PlatformPause, pauses[platform]) if platform in pauses else None,
         )
         for platform in sorted(platforms)
     ]
-
-
-def _entry_using(job: Job, pipeline: int) -> Select[int]:
-    waits = or_(ShardEntry.job_id == job.id, ShardEntry.base_job_id == job.id)
-    return select(ShardEntry.id).join(Shard).where(waits, Shard.pipeline_id == pipeline).limit(1)

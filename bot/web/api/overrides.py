@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import Text, select, type_coerce
+from sqlalchemy import ColumnElement, Text, select, type_coerce
 from sqlalchemy.orm import Session, defer, selectinload
 
 from bot.store.change_name import ChangeName, change_name
 from bot.store.models import Override, Pipeline, Result, Shard, ShardEntry
 from bot.web.api.copying import from_attributes
-from bot.web.common.paging import NUMBER_KEY, Page, PageRequest
+from bot.web.common.context import NotFound
+from bot.web.common.paging import NUMBER_KEY, Page
+from bot.web.common.parameters import Id, Paging
 from pipelines.planning.verdict import PipelineState
 from pipelines.worker.protocol.spec_and_report import EntryOutcome
 
@@ -62,15 +64,14 @@ class OverrideDetail:
     unproven: Page[Unproven]
 
 
-def list_overrides(
-    session: Session, paging: PageRequest, *, pipeline: int | None = None, owed: bool = False
-) -> Page[OverrideSummary]:
-    """List overrides, newest first; with `owed`, only merged ones whose entries have yet to start."""
-    query = _OVERRIDES
-    if pipeline is not None:
-        query = query.where(Override.pipeline_id == pipeline)
-    if owed:
-        query = query.where(Override.owed_on_id.is_not(None), Override.paid_by_id.is_(None))
+def list_overrides(session: Session, paging: Paging, owed: bool = False) -> Page[OverrideSummary]:
+    """Overrides, newest first; with `owed`, only merged ones whose unproven entries have yet to start."""
+    conditions = (Override.owed_on_id.is_not(None), Override.paid_by_id.is_(None)) if owed else ()
+    return overrides_where(session, paging, *conditions)
+
+
+def overrides_where(session: Session, paging: Paging, *which: ColumnElement[bool]) -> Page[OverrideSummary]:
+    query = _OVERRIDES.where(*which)
     if key := paging.key(NUMBER_KEY):
         query = query.where(Override.id < key[0])
     rows = session.execute(query.order_by(Override.id.desc()).limit(paging.rows))
@@ -78,27 +79,26 @@ def list_overrides(
     return paging.page(summaries, key=lambda row: (row.id,), item=lambda row: row)
 
 
-def override_detail(session: Session, paging: PageRequest, override_id: int) -> OverrideDetail | None:
-    row = session.execute(_OVERRIDES.where(Override.id == override_id)).one_or_none()
+def override_detail(session: Session, paging: Paging, override: Id) -> OverrideDetail:
+    """An override, and a page of the entries that it left unproven."""
+    row = session.execute(_OVERRIDES.where(Override.id == override)).one_or_none()
     if row is None:
-        return None
-    override, unproven = row[0], [(stage, entry) for stage, entry in json.loads(row[1])]
+        raise NotFound
+    found, unproven = row[0], [(stage, entry) for stage, entry in json.loads(row[1])]
     query = (
         select(Shard.stage, ShardEntry.entry, Result.outcome)
         .select_from(Shard)
         .join(ShardEntry)
         .join(Result, ShardEntry.result_id == Result.id)
-        .where(Shard.pipeline_id == override.paid_by_id)
+        .where(Shard.pipeline_id == found.paid_by_id)
     )
-    outcomes = {
-        (stage, entry): outcome for stage, entry, outcome in session.connection().execute(query).all()
-    }
+    outcomes = {(stage, entry): outcome for stage, entry, outcome in session.execute(query).all()}
 
     def item(key: tuple[str, str]) -> Unproven:
         return Unproven(stage=key[0], entry=key[1], outcome=outcomes.get(key))
 
     return OverrideDetail(
-        override=_summarize(session, {override: len(unproven)})[0],
+        override=_summarize(session, {found: len(unproven)})[0],
         outcomes=dict(Counter(outcomes[key] for key in unproven if key in outcomes)),
         unproven=paging.page_by_position(unproven, item=item),
     )

@@ -10,7 +10,8 @@ from sqlalchemy.orm import Session
 from bot.store.change_name import ChangeName, change_name
 from bot.store.models import Change, Flake, Result, TestRun
 from bot.web.api.copying import from_attributes
-from bot.web.common.paging import BIG_NUMBER_KEY, Name, Number, Page, PageRequest
+from bot.web.common.paging import BIG_NUMBER_KEY, Name, Number, Page
+from bot.web.common.parameters import Paging, Text
 from pipelines.worker.protocol.spec_and_report import TestOutcome
 
 _FLAKE_KEY = TypeAdapter(tuple[Number, Name, Name, Number])
@@ -43,8 +44,8 @@ class FlakyTest:
     last_pipeline: int
 
 
-def past_runs(session: Session, paging: PageRequest, repository: str, test: str) -> Page[PastRun]:
-    """List a test's runs, newest first."""
+def past_runs(session: Session, paging: Paging, repository: Text, test: Text) -> Page[PastRun]:
+    """A test's history, newest first."""
     query = (
         select(TestRun, Result, Change)
         .join(Result, TestRun.result_id == Result.id)
@@ -57,8 +58,8 @@ def past_runs(session: Session, paging: PageRequest, repository: str, test: str)
     return paging.page(rows, key=lambda row: (row[0].id,), item=lambda row: _past_run(*row))
 
 
-def flaky_tests(session: Session, paging: PageRequest) -> Page[FlakyTest]:
-    """List the flakes, the most frequent first."""
+def flaky_tests(session: Session, paging: Paging) -> Page[FlakyTest]:
+    """Flaky tests by SM, the most frequent first."""
     order = (-Flake.count, Flake.repository, Flake.test, Flake.sm)
     query = select(Flake)
     if key := paging.key(_FLAKE_KEY):

@@ -9,14 +9,16 @@ from sqlalchemy.orm import Session
 from bot.pipeline_notes import StopReason
 from bot.replies.remarks import remark_lines
 from bot.replies.stage_table import why_runs
-from bot.store.models import Job, Pipeline, Result, Shard, ShardEntry
+from bot.store.models import Job, Override, Pipeline, Result, Shard, ShardEntry
 from bot.store.pipeline_view import pipeline_view
 from bot.views import PipelineView
 from bot.web.api.copying import from_attributes
 from bot.web.api.jobs import JobSummary, job_summary
-from bot.web.api.overrides import OverrideSummary, list_overrides
+from bot.web.api.overrides import OverrideSummary, overrides_where
 from bot.web.api.pipelines import PipelineSummary, summarize
+from bot.web.common.context import NotFound
 from bot.web.common.paging import PageRequest
+from bot.web.common.parameters import Id
 from pipelines.planning.model import Action
 from pipelines.planning.verdict import ShardState
 
@@ -90,27 +92,28 @@ class PipelineDetail:
     overrides: list[OverrideSummary]
 
 
-def pipeline_detail(session: Session, number: int) -> PipelineDetail | None:
-    pipeline = session.get(Pipeline, number)
-    if pipeline is None:
-        return None
-    view = pipeline_view(session, pipeline, with_entries=False)
+def pipeline_detail(session: Session, pipeline: Id) -> PipelineDetail:
+    """A pipeline with its stages, their jobs, and what was reused."""
+    row = session.get(Pipeline, pipeline)
+    if row is None:
+        raise NotFound
+    view = pipeline_view(session, row, with_entries=False)
     notes = view.notes
-    probes = select(Job).filter_by(pipeline_id=number, purpose="probe").where(Job.submitted_at.is_not(None))
+    probes = select(Job).filter_by(pipeline_id=pipeline, purpose="probe").where(Job.submitted_at.is_not(None))
     return PipelineDetail(
-        pipeline=summarize(session, [pipeline])[0],
-        invocation_url=pipeline.invocation_url,
-        merge_base=pipeline.merge_base,
+        pipeline=summarize(session, [row])[0],
+        invocation_url=row.invocation_url,
+        merge_base=row.merge_base,
         partial_flags=list(notes.partial_flags),
         stop_reason=notes.stop_reason,
         remarks=remark_lines(view, with_flakes=False),
         flaky=[Retried(test=test, flakes=count) for test, count in notes.flakes.items()],
         stages=_stages(session, view),
         probes=[job_summary(job) for job in session.scalars(probes.order_by(Job.position))],
-        reused=_reused(session, number),
-        reasons=_reasons(session, number),
-        artifacts=_artifacts(session, number),
-        overrides=list_overrides(session, PageRequest(), pipeline=number).items,
+        reused=_reused(session, pipeline),
+        reasons=_reasons(session, pipeline),
+        artifacts=_artifacts(session, pipeline),
+        overrides=overrides_where(session, PageRequest(), Override.pipeline_id == pipeline).items,
     )
 
 

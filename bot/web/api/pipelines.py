@@ -12,7 +12,8 @@ from bot.store.change_name import ChangeName, change_name
 from bot.store.models import Pipeline, Shard
 from bot.views import CommandName
 from bot.web.api.copying import from_attributes
-from bot.web.common.paging import NUMBER_KEY, Page, PageRequest
+from bot.web.common.paging import NUMBER_KEY, Page
+from bot.web.common.parameters import OptionalId, Paging
 from pipelines.planning.verdict import PipelineState, ShardState
 
 
@@ -37,9 +38,9 @@ class PipelineSummary:
 
 
 def list_pipelines(
-    session: Session, paging: PageRequest, *, change: int | None = None, state: PipelineState | None = None
+    session: Session, paging: Paging, change: OptionalId = None, state: PipelineState | None = None
 ) -> Page[PipelineSummary]:
-    """List pipelines, newest first."""
+    """Pipelines, newest first."""
     query = select(Pipeline).options(selectinload(Pipeline.change), defer(Pipeline.notes))
     if change is not None:
         query = query.where(Pipeline.change_id == change)

@@ -1,29 +1,18 @@
-"""The JSON API's routes. The pages call these same functions, and the docstrings appear in OpenAPI."""
+"""The JSON API's routes. A query's parameters are those of its route, and its docstring is in OpenAPI."""
 
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Request
 
 from bot.store.stuck import Stuck, list_stuck
-from bot.web.api.changes import ChangeDetail, change_detail
-from bot.web.api.entries import EntrySummary, EntryTest, entry_summary, entry_tests, list_entries
-from bot.web.api.failures import FailureGroup, failure_groups
-from bot.web.api.gpu_time import GpuDay, gpu_days
-from bot.web.api.jobs import JobDetail, JobSummary, PlatformQueue, job_detail, platform_queues, queued_jobs
-from bot.web.api.overrides import OverrideDetail, OverrideSummary, list_overrides, override_detail
-from bot.web.api.past_runs import FlakyTest, PastRun, flaky_tests, past_runs
-from bot.web.api.pipeline_detail import PipelineDetail, pipeline_detail
-from bot.web.api.pipelines import PipelineSummary, list_pipelines
-from bot.web.api.waivers import WaiverBoard, WaiverDetail, waiver_board, waiver_detail
-from bot.web.common.context import ThisContext
+from bot.web.api import changes, entries, failures, gpu_time, jobs, overrides, past_runs, pipelines, waivers
+from bot.web.api.pipeline_detail import pipeline_detail
+from bot.web.common.context import ThisContext, context_of
 from bot.web.common.job_logs import LogPart
-from bot.web.common.paging import Page
-from bot.web.common.parameters import BigId, Days, Id, JobId, OptionalId, OptionalText, Paging, Sm, Text
-from pipelines.planning.model import Action
-from pipelines.planning.verdict import PipelineState
-
-LogStart = Annotated[int | None, Query(ge=0, description="A byte offset; without it, the end of the log.")]
+from bot.web.common.parameters import Id, JobId, LogStart
 
 
 @dataclass(frozen=True)
@@ -46,133 +35,46 @@ def openapi(request: Request) -> dict[str, Any]:
     return {**request.app.openapi(), "servers": [{"url": "../.."}]}
 
 
-@router.get("/pipelines")
-def pipelines(
-    context: ThisContext, paging: Paging, change: OptionalId = None, state: PipelineState | None = None
-) -> Page[PipelineSummary]:
-    """Pipelines, newest first."""
-    return context.read(list_pipelines, paging, change=change, state=state)
+def _serve(path: str, name: str, query: Callable[..., object]) -> None:
+    """Add a route that runs `query` through `WebContext.read`, which gives it a session and hides secrets."""
+
+    def answer(request: Request, **arguments: object) -> object:
+        return context_of(request).read(query, **arguments)
+
+    # FastAPI reads the signature. Give it the query's, with the request in place of the session.
+    signature = inspect.signature(query)
+    request = inspect.signature(answer).parameters["request"]
+    _session, *parameters = signature.parameters.values()
+    answer.__signature__ = signature.replace(parameters=[request, *parameters])  # type: ignore[attr-defined]
+    router.add_api_route(path, answer, name=name, description=inspect.getdoc(query))
 
 
-@router.get("/pipelines/{pipeline}")
-def pipeline(context: ThisContext, pipeline: Id) -> PipelineDetail:
-    """A pipeline with its stages, their jobs, and what was reused."""
-    return context.read(pipeline_detail, pipeline)
-
-
-@router.get("/pipelines/{pipeline}/failures")
-def failures(context: ThisContext, paging: Paging, pipeline: Id) -> Page[FailureGroup]:
-    """Failures by cause and signature. `limit` counts failed entries, so a group may span pages."""
-    return context.read(failure_groups, paging, pipeline)
-
-
-@router.get("/pipelines/{pipeline}/entries")
-def entries(
-    context: ThisContext,
-    paging: Paging,
-    pipeline: Id,
-    stage: OptionalText = None,
-    action: Action | None = None,
-) -> Page[EntrySummary]:
-    """The pipeline's entries, each with why it ran or where it was reused from."""
-    return context.read(list_entries, paging, pipeline, stage=stage, action=action)
-
-
-@router.get("/pipelines/{pipeline}/entries/{entry}")
-def entry(context: ThisContext, pipeline: Id, entry: BigId) -> EntrySummary:
-    """One entry."""
-    return context.read(entry_summary, pipeline, entry)
-
-
-@router.get("/pipelines/{pipeline}/entries/{entry}/tests")
-def tests(context: ThisContext, paging: Paging, pipeline: Id, entry: BigId) -> Page[EntryTest]:
-    """An entry's tests: the failed, then the flaky, then the rest in the order that they ran."""
-    return context.read(entry_tests, paging, pipeline, entry)
-
-
-@router.get("/pipelines/{pipeline}/jobs/{job}")
-def job(context: ThisContext, pipeline: Id, job: JobId) -> JobDetail:
-    """A job that the pipeline started or adopted."""
-    return context.read(job_detail, pipeline, job)
+_serve("/pipelines", "pipelines", pipelines.list_pipelines)
+_serve("/pipelines/{pipeline}", "pipeline", pipeline_detail)
+_serve("/pipelines/{pipeline}/failures", "failures", failures.failure_groups)
+_serve("/pipelines/{pipeline}/entries", "entries", entries.list_entries)
+_serve("/pipelines/{pipeline}/entries/{entry}", "entry", entries.entry_summary)
+_serve("/pipelines/{pipeline}/entries/{entry}/tests", "tests", entries.entry_tests)
+_serve("/pipelines/{pipeline}/jobs/{job}", "job", jobs.job_detail)
+_serve("/changes/{change}", "change", changes.change_detail)
+_serve("/platforms", "platforms", jobs.platform_queues)
+_serve("/queue", "queue", jobs.queued_jobs)
+_serve("/test-runs", "runs", past_runs.past_runs)
+_serve("/flakes", "flakes", past_runs.flaky_tests)
+_serve("/waivers", "waivers", waivers.waiver_board)
+_serve("/waivers/{waiver}", "waiver", waivers.waiver_detail)
+_serve("/overrides", "overrides", overrides.list_overrides)
+_serve("/overrides/{override}", "override", overrides.override_detail)
+_serve("/gpu-time", "gpu_time", gpu_time.gpu_days)
 
 
 @router.get("/pipelines/{pipeline}/jobs/{job}/log")
 def log(context: ThisContext, pipeline: Id, job: JobId, start: LogStart = None) -> LogPart:
     """Up to 128 KiB of a job's log, also while it runs."""
-    return context.logs.part(job, context.read(job_detail, pipeline, job).job.state, start)
-
-
-@router.get("/changes/{change}")
-def change(context: ThisContext, change: Id) -> ChangeDetail:
-    """A pull request or a branch, and its gate."""
-    return context.read(change_detail, change, gate_of=context.gate)
-
-
-@router.get("/platforms")
-def platforms(context: ThisContext) -> list[PlatformQueue]:
-    """The length of each platform's queue, and its pause."""
-    return context.read(platform_queues, now=context.clock())
+    return context.logs.part(job, context.read(jobs.job_detail, pipeline, job).job.state, start)
 
 
 @router.get("/stuck")
 def stuck(context: ThisContext) -> list[Stuck]:
     """The events, comments, statuses and polls that failed at their last try, oldest first."""
     return context.read(list_stuck, context.settings.repositories)
-
-
-@router.get("/queue")
-def queue(context: ThisContext, paging: Paging, platform: OptionalText = None) -> Page[JobSummary]:
-    """The jobs that have not ended, oldest pipeline first."""
-    return context.read(queued_jobs, paging, platform=platform)
-
-
-@router.get("/test-runs")
-def runs(context: ThisContext, paging: Paging, repository: Text, test: Text) -> Page[PastRun]:
-    """A test's history, newest first."""
-    return context.read(past_runs, paging, repository, test)
-
-
-@router.get("/flakes")
-def flakes(context: ThisContext, paging: Paging) -> Page[FlakyTest]:
-    """Flaky tests by SM, the most frequent first."""
-    return context.read(flaky_tests, paging)
-
-
-@router.get("/waivers")
-def waivers(
-    context: ThisContext,
-    paging: Paging,
-    change: OptionalId = None,
-    model: OptionalText = None,
-    sm: Sm = None,
-    ready: bool = False,
-) -> WaiverBoard:
-    """A branch's model-by-SM grid, and a page of its waivers: all, one cell's, or those ready to lift."""
-    passes = context.settings.probe_passes
-    return context.read(
-        waiver_board, paging, passes_needed=passes, change=change, model=model, sm=sm, ready=ready
-    )
-
-
-@router.get("/waivers/{waiver}")
-def waiver(context: ThisContext, waiver: BigId) -> WaiverDetail:
-    """A waiver in force, and what its probes have found, newest first."""
-    return context.read(waiver_detail, waiver, passes_needed=context.settings.probe_passes)
-
-
-@router.get("/overrides")
-def overrides(context: ThisContext, paging: Paging, owed: bool = False) -> Page[OverrideSummary]:
-    """Overrides, newest first; with `owed`, only merged ones whose unproven entries have yet to start."""
-    return context.read(list_overrides, paging, owed=owed)
-
-
-@router.get("/overrides/{override}")
-def override(context: ThisContext, paging: Paging, override: Id) -> OverrideDetail:
-    """An override, and a page of the entries that it left unproven."""
-    return context.read(override_detail, paging, override)
-
-
-@router.get("/gpu-time")
-def gpu_time(context: ThisContext, days: Days = 30) -> list[GpuDay]:
-    """GPU time spent and saved on each day, oldest first."""
-    return context.read(gpu_days, days=days, now=context.clock())

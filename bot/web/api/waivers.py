@@ -10,7 +10,9 @@ from bot.store.change_name import ChangeName, change_name
 from bot.store.models import Change, WaiverGrid, WaiverRecord
 from bot.store.waivers import Streak, WaiverView, branch_waivers, waiver_history, waiver_view
 from bot.web.api.copying import from_attributes
-from bot.web.common.paging import NUMBER_KEY, Page, PageRequest
+from bot.web.common.context import NotFound, ThisContext
+from bot.web.common.paging import NUMBER_KEY, Page
+from bot.web.common.parameters import BigId, OptionalId, OptionalText, Paging, Sm
 from pipelines.catalog.mapping.waiver_matrix import CellState
 from pipelines.triage.probe_outcomes import ProbeOutcome
 from pipelines.worker.protocol.spec_and_report import Marker
@@ -88,22 +90,23 @@ class WaiverDetail:
 
 def waiver_board(
     session: Session,
-    paging: PageRequest,
-    *,
-    passes_needed: int,
-    change: int | None = None,
-    model: str | None = None,
-    sm: int | None = None,
+    context: ThisContext,
+    paging: Paging,
+    change: OptionalId = None,
+    model: OptionalText = None,
+    sm: Sm = None,
     ready: bool = False,
-) -> WaiverBoard | None:
-    """Return the waivers of branch `change`, or without it of the branch that was tested last."""
+) -> WaiverBoard:
+    """A branch's model-by-SM grid, and a page of its waivers: all, one cell's, or those ready to lift."""
+    passes_needed = context.settings.probe_passes
+    # Without `change`, the branch that was tested last is shown.
     query = select(Change).join(WaiverGrid).order_by(WaiverGrid.seen_at.desc(), Change.id)
     branches = [change_name(branch) for branch in session.scalars(query)]
     if not branches and change is None:
         return WaiverBoard(branches=[], passes_needed=passes_needed, grid=[], waivers=Page([], None))
     branch = next((branch for branch in branches if change in (None, branch.id)), None)
     if branch is None:
-        return None
+        raise NotFound
 
     (found,) = branch_waivers(session, needed=passes_needed, change_id=branch.id)
     (after,) = paging.key(NUMBER_KEY) or (0,)
@@ -128,17 +131,18 @@ def waiver_board(
     )
 
 
-def waiver_detail(session: Session, waiver_id: int, *, passes_needed: int) -> WaiverDetail | None:
-    waiver = waiver_view(session, waiver_id, needed=passes_needed)
-    if waiver is None:
-        return None
-    branch = session.scalars(select(Change).join(WaiverRecord).where(WaiverRecord.id == waiver_id)).one()
+def waiver_detail(session: Session, context: ThisContext, waiver: BigId) -> WaiverDetail:
+    """A waiver in force, and what its probes have found, newest first."""
+    view = waiver_view(session, waiver, needed=context.settings.probe_passes)
+    if view is None:
+        raise NotFound
+    branch = session.scalars(select(Change).join(WaiverRecord).where(WaiverRecord.id == waiver)).one()
     return WaiverDetail(
-        waiver=_summary(waiver),
+        waiver=_summary(view),
         branch=change_name(branch),
-        passes_needed=passes_needed,
-        standings=[_probes(streak) for streak in waiver.standings],
-        history=[_probes(streak) for streak in waiver_history(session, waiver_id)],
+        passes_needed=context.settings.probe_passes,
+        standings=[_probes(streak) for streak in view.standings],
+        history=[_probes(streak) for streak in waiver_history(session, waiver)],
     )
 
 

@@ -10,13 +10,8 @@ from fastapi import Depends, HTTPException, Request
 from sqlalchemy.orm import Session
 
 from bot.redaction import displayable_copy, redactor_for
-from bot.service.context import StoreContext
-from bot.service.progress.gates import gate_of
 from bot.settings import Settings
 from bot.store.database import Database
-from bot.store.models import Change
-from bot.store.models.changes import is_checkout
-from bot.views import Gate
 from bot.web.common.job_logs import JobLogs
 from bot.web.common.wrong_token_limit import WrongTokenLimit
 from pipelines.executors.base import Executor
@@ -24,6 +19,11 @@ from pipelines.worker.redaction import Redactor
 
 Arguments = ParamSpec("Arguments")
 Found = TypeVar("Found")
+
+
+class NotFound(HTTPException):
+    def __init__(self) -> None:
+        super().__init__(404, "There is no such thing here, or it was too old to keep.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,21 +47,14 @@ class WebContext:
 
     def read(
         self,
-        query: Callable[Concatenate[Session, Arguments], Found | None],
+        query: Callable[Concatenate[Session, Arguments], Found],
         *arguments: Arguments.args,
         **options: Arguments.kwargs,
     ) -> Found:
-        """Run a query, and hide secrets and unprintable text in its answer. An answer of None is a 404."""
+        """Run a query, and hide secrets and unprintable text in its answer."""
         with self.database.read() as session:
             found = query(session, *arguments, **options)
-        if found is None:
-            raise HTTPException(404, "There is no such thing here, or it was too old to keep.")
         return displayable_copy(self.redactor, found)
-
-    def gate(self, session: Session, change: Change, commit: str) -> Gate:
-        local = change.id if is_checkout(change.repository) else None
-        store = StoreContext(settings=self.settings, database=self.database, terminal_change=local)
-        return gate_of(store, session, change, commit)
 
 
 def context_of(request: Request) -> WebContext:

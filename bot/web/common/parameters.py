@@ -16,6 +16,7 @@ Text = Annotated[str, Query(max_length=8_000, pattern=_NO_NUL)]
 OptionalText = Annotated[str | None, Query(max_length=8_000, pattern=_NO_NUL)]
 OptionalId = Annotated[int | None, Query(ge=1, lt=2**31)]
 Count = Annotated[int, Query(ge=0, lt=2**31)]
+LogStart = Annotated[int | None, Query(ge=0, description="A byte offset; without it, the end of the log.")]
 Sm = Annotated[int | None, Query(ge=0, lt=2**31, description="Such as 90; 0 is the CPU.")]
 Days = Annotated[int, Query(ge=1, le=366, description="How many days, ending today.")]
 

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 from pathlib import PurePosixPath
 from urllib.parse import quote, urlencode
 
@@ -16,7 +15,6 @@ from bot.replies.markup import count, duration, short
 from bot.replies.stage_table import state_label
 from bot.store.change_name import ChangeName
 from bot.store.models.changes import is_checkout
-from bot.store.stuck import list_stuck
 from bot.web.common.context import context_of, path_of
 
 # A code span as `bot.replies.markup.code` writes it, or bold text.
@@ -51,18 +49,14 @@ class Links:
 
 def render(request: Request, template: str, **values: object) -> HTMLResponse:
     path = path_of(request)
-    context = context_of(request)
     links = Links(
         root="../" * path.count("/") or "./",
         path=path,
         query={name: request.query_params[name] for name in _FILTERS if name in request.query_params},
         key=getattr(request.state, "key", None),
     )
-    stuck = partial(context.read, list_stuck, context.settings.repositories)
-    page = _ENVIRONMENT.get_template(f"{template}.html").render(
-        values, links=links, now=context.clock(), read_stuck=stuck
-    )
-    return HTMLResponse(page)
+    now = context_of(request).clock()
+    return HTMLResponse(_ENVIRONMENT.get_template(f"{template}.html").render(values, links=links, now=now))
 
 
 def _inline(text: str) -> Markup:
@@ -125,6 +119,4 @@ _ENVIRONMENT.filters |= {
     "grouped": "{:,}".format,
     "short": short,
     "state_label": lambda stage: state_label(stage.state, stage.entry_counts),
-    # `selectattr` is several times slower, and this runs for each of hundreds of stages.
-    "verdict_jobs": lambda jobs: [job for job in jobs if job.purpose == "verdict"],
 }

@@ -5,22 +5,21 @@ from dataclasses import replace
 from fastapi import APIRouter, Request, Response
 
 from bot.redaction import displayable
-from bot.web.api import routes as api
+from bot.store.stuck import list_stuck
+from bot.web.api.changes import change_detail
+from bot.web.api.entries import entry_summary, entry_tests, list_entries
+from bot.web.api.failures import failure_groups
+from bot.web.api.gpu_time import gpu_days
+from bot.web.api.jobs import job_detail, platform_queues, queued_jobs
+from bot.web.api.overrides import list_overrides, override_detail
+from bot.web.api.past_runs import flaky_tests, past_runs
+from bot.web.api.pipeline_detail import pipeline_detail
+from bot.web.api.pipelines import list_pipelines
+from bot.web.api.waivers import waiver_board, waiver_detail
+from bot.web.common import parameters
 from bot.web.common.context import ThisContext
 from bot.web.common.job_logs import PART_BYTES
-from bot.web.common.parameters import (
-    MAX_PER_PAGE,
-    BigId,
-    Count,
-    Days,
-    Id,
-    JobId,
-    OptionalId,
-    OptionalText,
-    Paging,
-    Sm,
-    Text,
-)
+from bot.web.common.parameters import BigId, Id, JobId, LogStart, OptionalId, OptionalText, Paging, Text
 from bot.web.pages.plots import Timeline, gpu_plot
 from bot.web.pages.rendering import render
 from pipelines.planning.model import Action
@@ -33,34 +32,39 @@ router = APIRouter(include_in_schema=False)
 def overview(
     request: Request, context: ThisContext, paging: Paging, state: PipelineState | None = None
 ) -> Response:
-    page = api.pipelines(context, paging, state=state)
-    return render(request, "overview", page=page, state=state, platforms=api.platforms(context))
+    page = context.read(list_pipelines, paging, state=state)
+    platforms = context.read(platform_queues, context)
+    stuck = context.read(list_stuck, context.settings.repositories)
+    return render(request, "overview", page=page, state=state, platforms=platforms, stuck=stuck)
 
 
 @router.get("/queue")
 def queue(request: Request, context: ThisContext, paging: Paging, platform: OptionalText = None) -> Response:
-    page = api.queue(context, paging, platform)
-    return render(request, "queue", page=page, platform=platform, platforms=api.platforms(context))
+    page = context.read(queued_jobs, paging, platform)
+    platforms = context.read(platform_queues, context)
+    return render(request, "queue", page=page, platform=platform, platforms=platforms)
 
 
 @router.get("/changes/{change}")
 def change(request: Request, context: ThisContext, paging: Paging, change: Id) -> Response:
-    return render(
-        request, "change", detail=api.change(context, change), page=api.pipelines(context, paging, change)
-    )
+    detail = context.read(change_detail, context, change)
+    page = context.read(list_pipelines, paging, change)
+    all_stuck = context.read(list_stuck, context.settings.repositories)
+    stuck = [item for item in all_stuck if item.change == detail.change]
+    return render(request, "change", detail=detail, page=page, stuck=stuck)
 
 
 @router.get("/pipelines/{pipeline}")
 def pipeline(
-    request: Request, context: ThisContext, paging: Paging, pipeline: Id, stages_after: Count = 0
+    request: Request, context: ThisContext, paging: Paging, pipeline: Id, stages_after: parameters.Count = 0
 ) -> Response:
-    detail = api.pipeline(context, pipeline)
+    detail = context.read(pipeline_detail, pipeline)
     return render(
         request,
         "pipeline",
         detail=detail,
         stages_after=stages_after,
-        failures=api.failures(context, replace(paging, limit=MAX_PER_PAGE), pipeline),
+        failures=context.read(failure_groups, replace(paging, limit=parameters.MAX_PER_PAGE), pipeline),
         timeline=Timeline.of(detail, now=context.clock()),
     )
 
@@ -74,35 +78,34 @@ def entries(
     stage: OptionalText = None,
     action: Action | None = None,
 ) -> Response:
-    page = api.entries(context, paging, pipeline, stage, action)
+    page = context.read(list_entries, paging, pipeline, stage, action)
     return render(request, "entries", number=pipeline, page=page, stage=stage, action=action)
 
 
 @router.get("/pipelines/{pipeline}/entries/{entry}")
 def entry(request: Request, context: ThisContext, paging: Paging, pipeline: Id, entry: BigId) -> Response:
-    page = api.tests(context, paging, pipeline, entry)
-    return render(request, "entry", number=pipeline, entry=api.entry(context, pipeline, entry), page=page)
+    page = context.read(entry_tests, paging, pipeline, entry)
+    summary = context.read(entry_summary, pipeline, entry)
+    return render(request, "entry", number=pipeline, entry=summary, page=page)
 
 
 @router.get("/pipelines/{pipeline}/jobs/{job}")
-def job(
-    request: Request, context: ThisContext, pipeline: Id, job: JobId, start: api.LogStart = None
-) -> Response:
-    detail = api.job(context, pipeline, job)
+def job(request: Request, context: ThisContext, pipeline: Id, job: JobId, start: LogStart = None) -> Response:
+    detail = context.read(job_detail, pipeline, job)
     log = context.logs.part(job, detail.job.state, start)
     return render(request, "job", number=pipeline, detail=detail, log=log, part_bytes=PART_BYTES)
 
 
 @router.get("/test-runs")
 def runs(request: Request, context: ThisContext, paging: Paging, repository: Text, test: Text) -> Response:
-    page = api.runs(context, paging, repository, test)
+    page = context.read(past_runs, paging, repository, test)
     repository, test = displayable(context.redactor, repository), displayable(context.redactor, test)
     return render(request, "test_runs", page=page, repository=repository, test=test)
 
 
 @router.get("/flakes")
 def flakes(request: Request, context: ThisContext, paging: Paging) -> Response:
-    return render(request, "flakes", page=api.flakes(context, paging))
+    return render(request, "flakes", page=context.read(flaky_tests, paging))
 
 
 @router.get("/waivers")
@@ -112,29 +115,29 @@ def waivers(
     paging: Paging,
     change: OptionalId = None,
     model: OptionalText = None,
-    sm: Sm = None,
+    sm: parameters.Sm = None,
     ready: bool = False,
 ) -> Response:
-    board = api.waivers(context, paging, change, model, sm, ready)
+    board = context.read(waiver_board, context, paging, change, model, sm, ready)
     return render(request, "waivers", board=board, model=model, sm=sm, ready=ready)
 
 
 @router.get("/waivers/{waiver}")
 def waiver(request: Request, context: ThisContext, waiver: BigId) -> Response:
-    return render(request, "waiver", detail=api.waiver(context, waiver))
+    return render(request, "waiver", detail=context.read(waiver_detail, context, waiver))
 
 
 @router.get("/overrides")
 def overrides(request: Request, context: ThisContext, paging: Paging, owed: bool = False) -> Response:
-    return render(request, "overrides", page=api.overrides(context, paging, owed), owed=owed)
+    return render(request, "overrides", page=context.read(list_overrides, paging, owed), owed=owed)
 
 
 @router.get("/overrides/{override}")
 def override(request: Request, context: ThisContext, paging: Paging, override: Id) -> Response:
-    return render(request, "override", detail=api.override(context, paging, override))
+    return render(request, "override", detail=context.read(override_detail, paging, override))
 
 
 @router.get("/gpu-time")
-def gpu_time(request: Request, context: ThisContext, days: Days = 30) -> Response:
-    totals = api.gpu_time(context, days)
+def gpu_time(request: Request, context: ThisContext, days: parameters.Days = 30) -> Response:
+    totals = context.read(gpu_days, context, days)
     return render(request, "gpu_time", days=totals, plot=gpu_plot(totals))
