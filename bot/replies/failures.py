@@ -35,6 +35,10 @@ _HEADINGS: dict[Cause, str] = {
     "crash": "Its process crashed",
     "infrastructure": "The machine failed, not the code",
 }
+_FIXES: dict[Cause | None, str] = {
+    "timeout": "Fix the hang, or raise its time limit.",
+    "crash": "Fix the crash; the job's log has its trace.",
+}
 
 
 def failure_report(
@@ -63,13 +67,8 @@ def _group(style: ReplyStyle, view: PipelineView, group: SimilarFailures[ShardVi
         return paragraphs(heading, block(lines), f"{style.command('run')} tries again what has not passed.")
     if all(other.is_error(test) for other, test in group.failures):
         heading = f"**The stage is in error** (`{group.cause}`, {count(len(group.failures), 'error')})"
-        command = shlex.join(["stagebot", "run", "--stage-list", shard.stage])
-        return paragraphs(
-            heading,
-            block(lines),
-            "No test explains it; the job's log has more. To reproduce it:",
-            block([command]),
-        )
+        advice = "No test explains it; the job's log has more. To reproduce it:"
+        return paragraphs(heading, block(lines), advice, block([_run_command(shard.stage)]))
     # Reproduce the failure that needs the fewest other tests: it has the shortest command.
     shard, first = min(group.failures, key=lambda failure: _SCOPES.index(failure[1].trial.scope))
     flaky = any(test.trial.ever_passed for _, test in group.failures)
@@ -125,22 +124,13 @@ def _further_failures(failures: Sequence[Problem]) -> str | None:
             f"  {one_line(test.id, limit=200)} ({one_line(shard.name, limit=80)}, {cause})",
             f"    {one_line(test.message, limit=150)}",
         ]
-    more = (
-        f"And {count(len(failures) - _MAX_FURTHER, 'more failure')}."
-        if len(failures) > _MAX_FURTHER
-        else None
-    )
+    hidden = len(failures) - _MAX_FURTHER
+    more = f"And {count(hidden, 'more failure')}." if hidden > 0 else None
     return paragraphs("**Further failures**", block(lines), more)
 
 
 def _advice(view: PipelineView, test: TestReport) -> str:
-    if test.cause in ("timeout", "crash"):
-        crash = test.cause == "crash"
-        fix = (
-            "Fix the crash; the job's log has its trace."
-            if crash
-            else "Fix the hang, or raise its time limit."
-        )
+    if fix := _FIXES.get(test.cause):
         on_base = {
             "this_change": "It does not happen on the merge base.",
             "fails_on_base": "It happens on the merge base too, so it is not yours.",
@@ -164,31 +154,34 @@ def _advice(view: PipelineView, test: TestReport) -> str:
 def _reproduction(shard: ShardView, test: TestReport) -> str:
     """Return a command that runs the test, together with any other tests that it needs in order to fail."""
     if not shard.names_test(test):
-        return shlex.join(["stagebot", "run", "--stage-list", shard.stage])
+        return _run_command(shard.stage)
     ran_with = next((entry.ran_with for entry in shard.entries if test in entry.tests), ())
     if test.trial.scope == "test":
         # A shortened or cleaned id would select nothing, so fall back to the test's function.
         patterns = [test.id if test.id == one_line(test.id, limit=_MAX_ID) else function_of(test.id)]
     else:
         patterns = [path_of(test.id)] if test.trial.scope == "file" else list(ran_with)
-    if not 0 < sum(map(len, patterns)) <= _MAX_PATTERN_CHARACTERS or any(
-        p != one_line(p, limit=_MAX_ID) for p in patterns
-    ):
+    printable = all(pattern == one_line(pattern, limit=_MAX_ID) for pattern in patterns)
+    if not (printable and 0 < sum(map(len, patterns)) <= _MAX_PATTERN_CHARACTERS):
         patterns = ["*"]
     tests = [word for pattern in patterns for word in ("--test", pattern)]
     if test.trial.scope == "test" or len(ran_with) == 1:
-        return shlex.join(["stagebot", "run", "--stage-list", shard.stage, *tests])
+        return _run_command(shard.stage, *tests)
     # Naming the shard puts the entries into one job, and none of them may be reused.
-    return shlex.join(["stagebot", "run", "--stage-list", shard.name, *tests, "--disable-reuse-test"])
+    return _run_command(shard.name, *tests, "--disable-reuse-test")
+
+
+def _run_command(stage: str, *flags: str) -> str:
+    return shlex.join(["stagebot", "run", "--stage-list", stage, *flags])
 
 
 def _outcomes_by_gpu(view: PipelineView) -> str | None:
     """Return a table, by SM, of the tests that fail on one GPU and not on another."""
     outcomes: dict[str, dict[int, str]] = defaultdict(dict)
     for shard in view.shards:
-        for test in shard.tests if shard.sm else ():
-            if outcomes[test.id].get(shard.sm or 0) != "failed":
-                outcomes[test.id][shard.sm or 0] = test.outcome
+        for test in shard.tests:
+            if shard.sm and outcomes[test.id].get(shard.sm) != "failed":
+                outcomes[test.id][shard.sm] = test.outcome
     differing = {test: by_sm for test, by_sm in outcomes.items() if {"failed"} < set(by_sm.values())}
     if not differing:
         return None

@@ -10,9 +10,9 @@ _MAX_LOST = 100
 def lost_tests(style: ReplyStyle, view: PipelineView) -> str | None:
     notes, accept = view.notes, style.command("run --accept-lost-tests")
     lost = notes.lost.unexplained
-    accepted = notes.lost_accepted_by and f"{code(notes.lost_accepted_by)} has accepted that, as an override."
-    if view.state != "success":
-        accepted = ""
+    accepted = ""
+    if notes.lost_accepted_by and view.state == "success":
+        accepted = f"{code(notes.lost_accepted_by)} has accepted that, as an override."
     unavailable = (
         f"**The tests were not compared with the base's.** The merge base's job was lost in "
         f"{named(notes.base_unavailable)}. {accepted or style.command('run') + ' tries again.'}"

@@ -35,7 +35,7 @@ def block(lines: Iterable[str]) -> str:
 
 def named(items: Collection[str]) -> str:
     """Quote the first 8 items, and count the rest."""
-    shown = ", ".join(code(item) for item, _ in zip(items, range(_MAX_NAMED), strict=False))
+    shown = ", ".join(code(item) for item in list(items)[:_MAX_NAMED])
     return shown if len(items) <= _MAX_NAMED else f"{shown} and {len(items) - _MAX_NAMED:,} more"
 
 

@@ -19,7 +19,7 @@ def skipped(style: ReplyStyle, view: PipelineView, reason: str, unproven: Sequen
     if unproven is None:
         untested = "Everything goes untested: the base branch's stage table cannot be read."
     elif unproven:
-        untested = paragraphs(_unproven_heading(style, "This goes untested", "runs"), _by_stage(unproven))
+        untested = _unproven(style, "This goes untested", "runs", unproven)
     else:
         untested = "Nothing goes untested: every required entry has already passed on these inputs."
     opening = f"{style.completed(view)}\nSkipping testing for commit {short(view.commit)}"
@@ -41,9 +41,7 @@ def reused(
         f"{style.completed(view)}\nReusing {style.pipeline(source)} for commit {short(view.commit)}",
         _stored_as_override(view, reason),
         f"Proven unchanged: {named(proven)}." if proven else None,
-        paragraphs(_unproven_heading(style, "Only vouched for", "run"), _by_stage(vouched))
-        if vouched
-        else None,
+        _unproven(style, "Only vouched for", "run", vouched) if vouched else None,
         f"The files that make the difference: {named(files)}." if files else None,
         f"**These failed when they last ran:** {named(failing)}." if failing else None,
         remarks(view),
@@ -66,22 +64,23 @@ def debt_report(style: ReplyStyle, view: PipelineView, *, override: int, owed: S
     failed = [listed for listed in owed if outcomes.get(listed) in ("failed", "error")]
     missing = [listed for listed in owed if outcomes.get(listed) in (None, "skipped")]
     passed = len(owed) - len(failed) - len(missing)
+    failed_stages = {stage for stage, _ in failed}
+    problems = [(shard, report) for shard, report in view.problems() if shard.stage in failed_stages]
     return paragraphs(
         f"After the merge, {style.pipeline(view.number)} ran what {style.pipeline(override)} left "
         f"unproven, on {code(view.base_branch)} at {short(view.commit)}: {entry_count(passed)} passed, "
         f"{len(failed):,} failed.",
-        failure_report(
-            style, view, [p for p in view.problems() if p[0].stage in {stage for stage, _ in failed}]
-        ),
+        failure_report(style, view, problems),
         paragraphs("Still unproven, because none of their tests ran:", _by_stage(missing))
         if missing
         else None,
     )
 
 
-def _unproven_heading(style: ReplyStyle, opening: str, verb: str) -> str:
+def _unproven(style: ReplyStyle, opening: str, verb: str, entries: Sequence[StageEntry]) -> str:
     # Only the service sees the merge, so a terminal cannot promise a run after it.
-    return f"{opening}:" if style.terminal else f"{opening}, and {verb} after the merge:"
+    heading = f"{opening}:" if style.terminal else f"{opening}, and {verb} after the merge:"
+    return paragraphs(heading, _by_stage(entries))
 
 
 def _stored_as_override(view: PipelineView, reason: str) -> str:

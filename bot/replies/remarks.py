@@ -12,16 +12,12 @@ def partial_run(style: ReplyStyle, view: PipelineView) -> str | None:
     notes = view.notes
     if not notes.partial_flags:
         return None
+    run = style.command("run")
     text = f"This is a partial run ({named(notes.partial_flags)}), so it does not set the gate."
     if notes.ended_full is not None:
-        text += (
-            f" It ended the full run {style.pipeline(notes.ended_full)}: {style.command('run')} is "
-            "still needed."
-        )
+        text += f" It ended the full run {style.pipeline(notes.ended_full)}: {run} is still needed."
     if notes.nothing_left:
-        text += (
-            f" Everything required has now passed, so a plain {style.command('run')} would finish at once."
-        )
+        text += f" Everything required has now passed, so a plain {run} would finish at once."
     return text
 
 

@@ -80,10 +80,8 @@ def _report_link(view: PipelineView) -> str | None:
 
 
 def _gpu_time(view: PipelineView) -> str:
-    return (
-        f"GPU-minutes: {view.gpu_seconds_spent / 60:,.1f} spent, {view.gpu_seconds_saved / 60:,.1f} "
-        "saved by reuse."
-    )
+    spent, saved = view.gpu_seconds_spent / 60, view.gpu_seconds_saved / 60
+    return f"GPU-minutes: {spent:,.1f} spent, {saved:,.1f} saved by reuse."
 
 
 def _why_stopped(style: ReplyStyle, view: PipelineView) -> str | None:

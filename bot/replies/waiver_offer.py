@@ -50,14 +50,12 @@ def _waivers(
     """Return a waiver line for each test, limited to its model and to the GPU on which it failed."""
     lines = []
     for shard, test in failures:
-        model = next(
-            (name for name, ids in view.notes.models.items() if ids and in_model(test.id, ids)), None
-        )
+        models = (name for name, ids in view.notes.models.items() if ids and in_model(test.id, ids))
         waiver = Waiver(
             entry=escape_id(test.id),
             sms=(shard.sm, shard.sm) if shard.sm else None,
             scope=None if shard.sm else gpu_word(shard.stage),
-            model=model,
+            model=next(models, None),
             reason=f"{cause.replace('_', ' ')} in pipeline {view.number}",
         )
         if (line := waiver_line(waiver)) == one_line(line, limit=_MAX_LINE) and _parses_as_meant(line, test):
