@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator
-from pydantic_settings import NoDecode
 
 
 def _matching(pattern: str, error_message: str) -> Callable[[str], str]:
@@ -56,7 +55,7 @@ IssueNumber = Annotated[int, BeforeValidator(_without_hash)]
 
 _List = BeforeValidator(_split)
 # GitHub ignores case in the names of accounts and repositories.
-Logins = Annotated[tuple[Annotated[str, Lowercase, AfterValidator(_LOGIN)], ...], NoDecode, _List]
-Repositories = Annotated[tuple[Annotated[str, Lowercase, AfterValidator(_REPOSITORY)], ...], NoDecode, _List]
-Branches = Annotated[tuple[Branch, ...], NoDecode, _List]
-Variables = Annotated[tuple[Annotated[str, AfterValidator(_VARIABLE)], ...], NoDecode, _List]
+Logins = Annotated[tuple[Annotated[str, Lowercase, AfterValidator(_LOGIN)], ...], _List]
+Repositories = Annotated[tuple[Annotated[str, Lowercase, AfterValidator(_REPOSITORY)], ...], _List]
+Branches = Annotated[tuple[Branch, ...], _List]
+Variables = Annotated[tuple[Annotated[str, AfterValidator(_VARIABLE)], ...], _List]

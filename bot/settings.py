@@ -1,20 +1,14 @@
 """The settings, read from STAGEBOT_* environment variables."""
 
+import json
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, field_validator
-from pydantic.fields import FieldInfo
-from pydantic_settings import (
-    BaseSettings,
-    EnvSettingsSource,
-    PydanticBaseSettingsSource,
-    SettingsConfigDict,
-    SettingsError,
-)
 
 from bot.redaction import redacted
 from bot.setting_values import Branch, Branches, IssueNumber, Logins, Lowercase, Repositories, Url, Variables
@@ -43,26 +37,6 @@ def home_problem(folder: Path) -> str | None:
     return None
 
 
-class _Environment(EnvSettingsSource):
-    """Strips the whitespace and quotes that an environment file can leave around a value."""
-
-    def prepare_field_value(
-        self, field_name: str, field: FieldInfo, value: Any, value_is_complex: bool
-    ) -> Any:
-        if isinstance(value, str):
-            # Quotes can be part of a secret, and have a meaning for Slurm's options.
-            keeps_quotes = _is_secret(field) or field_name == "slurm_options"
-            value = value.strip()
-            unquoted = value[1:-1].strip() if re.fullmatch(r"\"[^\"]*\"|'[^']*'", value) else value
-            # Empty quotes mean unset, even for a secret: anyone could guess that one.
-            value = (value if keeps_quotes else unquoted) if unquoted else None
-        return super().prepare_field_value(field_name, field, value, value_is_complex)
-
-
-def _is_secret(field: FieldInfo) -> bool:
-    return field.annotation == SecretStr | None
-
-
 class BranchPolicy(BaseModel):
     """The settings that can differ by target branch."""
 
@@ -84,10 +58,8 @@ class BranchPolicy(BaseModel):
     )
 
 
-class Settings(BaseSettings, BranchPolicy):
-    model_config = SettingsConfigDict(
-        env_prefix=PREFIX, env_ignore_empty=True, extra="ignore", hide_input_in_errors=True
-    )
+class Settings(BranchPolicy):
+    model_config = ConfigDict(extra="ignore", validate_default=True, hide_input_in_errors=True)
 
     home: Path = Field(default_factory=_default_home, description="Holds the database, mirrors and logs.")
     database_url: SecretStr | None = Field(
@@ -219,6 +191,14 @@ class Settings(BaseSettings, BranchPolicy):
         default=180, gt=0, le=_MAX_DAYS, description="How long results and events are kept."
     )
 
+    @field_validator("branches", "platform_limits", mode="before")
+    @classmethod
+    def _from_json(cls, value: object) -> object:
+        try:
+            return json.loads(value) if isinstance(value, str) else value
+        except ValueError as error:
+            raise ValueError(f"is not valid JSON: {error}") from None
+
     @field_validator("home")
     @classmethod
     def _absolute(cls, home: Path) -> Path:
@@ -254,17 +234,6 @@ class Settings(BaseSettings, BranchPolicy):
             raise ValueError("must be the token alone, without quotes or other words")
         return token
 
-    @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return init_settings, _Environment(settings_cls)
-
     @property
     def uses_github(self) -> bool:
         """Whether any GitHub setting is given. If none is, the service only serves the pages."""
@@ -294,27 +263,41 @@ class Settings(BaseSettings, BranchPolicy):
         return any(wildcard_match(pattern, branch) for pattern in self.post_merge_branches)
 
 
-def load_settings() -> Settings:
-    """Read the environment. A wrong value is an `InputError` with a line for each variable."""
+def load_settings(environment: Mapping[str, str] = os.environ) -> Settings:
+    """Read the variables, whose names may be in any case. `InputError` has a line for each wrong value."""
+    variables = {name.upper(): value for name, value in environment.items()}
+    given = {field: variables.get(PREFIX + field.upper(), "") for field in Settings.model_fields}
+    values = {field: value for field, text in given.items() if (value := _cleaned(field, text))}
     try:
-        return Settings()
+        return Settings.model_validate(values)
     except ValidationError as error:
         lines = []
         for problem in error.errors():
-            name, *inner = problem["loc"]
+            field, *inner = problem["loc"]
             keys = "".join(f"{part!r}: " for part in inner if isinstance(part, str) and part != "[key]")
-            lines.append(_error_line(str(name), keys + problem["msg"].removeprefix("Value error, ")))
+            reason = keys + problem["msg"].removeprefix("Value error, ")
+            lines.append(_error_line(str(field), given[str(field)], reason))
         raise InputError("\n".join(dict.fromkeys(lines))) from None
-    except SettingsError as error:
-        name = str(error).split('"')[1]
-        raise InputError(_error_line(name, f"is not valid JSON: {error.__cause__}")) from None
 
 
-def _error_line(field: str, reason: str) -> str:
+def _is_secret(field: str) -> bool:
+    return Settings.model_fields[field].annotation == SecretStr | None
+
+
+def _cleaned(field: str, value: str) -> str:
+    """Strip the whitespace and quotes that an environment file can leave around a value."""
+    value = value.strip()
+    unquoted = value[1:-1].strip() if re.fullmatch(r"\"[^\"]*\"|'[^']*'", value) else value
+    # Quotes can be part of a secret, and have a meaning for Slurm's options.
+    keeps_quotes = _is_secret(field) or field == "slurm_options"
+    # Empty quotes mean unset, even for a secret: anyone could guess that one.
+    return value if unquoted and keeps_quotes else unquoted
+
+
+def _error_line(field: str, value: str, reason: str) -> str:
     name = PREFIX + field.upper()
-    if _is_secret(Settings.model_fields[field]):
+    if _is_secret(field):
         return f"{name}: {reason}"
-    value = next((value for other, value in os.environ.items() if other.upper() == name), "")
     # The message quotes the value, so mask secrets that the redactor would not recognize: a stray
     # NAME=VALUE inside it, or the password of a URL that lacks its scheme.
     value = re.sub(r"(?s)=.*" if field == "pass_env" else r"(?s)(?<=[A-Z])=.*", "=***", value)

@@ -101,6 +101,15 @@ def test_what_cannot_be_right_is_refused_in_one_line_that_shows_it(load, name, v
     assert line.startswith(f"STAGEBOT_{name} is {value!r}: ")
 
 
+def test_every_wrong_variable_is_reported_at_once_whatever_the_case_of_its_name():
+    with pytest.raises(InputError) as raised:
+        load_settings({"STAGEBOT_BRANCHES": "{", "stagebot_max_jobs": "0"})
+
+    branches, max_jobs = str(raised.value).splitlines()
+    assert branches.startswith("STAGEBOT_BRANCHES is '{': is not valid JSON: ")
+    assert max_jobs.startswith("STAGEBOT_MAX_JOBS is '0': ")
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
     [

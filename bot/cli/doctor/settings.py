@@ -23,20 +23,12 @@ _REFERENCE = "docs/reference/settings.md lists the variables."
 
 def load_with_defaults() -> tuple[Settings, list[str]]:
     """Load the settings, using the default for each invalid variable. Also return the error messages."""
-    problems: list[str] = []
-    set_aside: dict[str, str] = {}
     try:
-        while True:
-            try:
-                return load_settings(), problems
-            except InputError as problem:
-                named = _NAME_IN_ERROR.findall(str(problem))
-                if not (wrong := [name for name in os.environ if name.upper() in named]):
-                    raise
-                problems += str(problem).splitlines()
-                set_aside |= {name: os.environ.pop(name) for name in wrong}
-    finally:
-        os.environ.update(set_aside)
+        return load_settings(), []
+    except InputError as problem:
+        invalid = _NAME_IN_ERROR.findall(str(problem))
+        valid = {name: value for name, value in os.environ.items() if name.upper() not in invalid}
+        return load_settings(valid), str(problem).splitlines()
 
 
 def check(settings: Settings, load_errors: Sequence[str]) -> CheckResults:
@@ -44,7 +36,6 @@ def check(settings: Settings, load_errors: Sequence[str]) -> CheckResults:
         *(error(text, "Correct or unset it. The checks below go by its default.") for text in load_errors),
         *_unknown_names(),
         *_startup_errors(settings),
-        *_public_url(settings),
         *_exposed_credentials(settings),
     ]
     given = sum(name.upper() in _SETTING_NAMES for name, value in os.environ.items() if value)
@@ -76,20 +67,17 @@ def _startup_errors(settings: Settings) -> CheckResults:
             yield error(str(problem), f"Until then `stagebot serve` does not start. {_REFERENCE}")
 
 
-def _public_url(settings: Settings) -> CheckResults:
-    if settings.public_url and urlsplit(settings.public_url).scheme == "http" and settings.page_token:
-        yield warning(
-            f"{PREFIX}PUBLIC_URL is plain HTTP, so the page token travels unencrypted",
-            "Put a TLS proxy before the service, as in docs/operate/deployment.md.",
-        )
-
-
 def _is_root() -> bool:
     return os.geteuid() == 0
 
 
 def _exposed_credentials(settings: Settings) -> CheckResults:
-    """Warn of a set-up that would let a pull request's code read the bot's credentials."""
+    """Warn of a set-up that would let the network or a pull request's code read the bot's credentials."""
+    if settings.public_url and urlsplit(settings.public_url).scheme == "http" and settings.page_token:
+        yield warning(
+            f"{PREFIX}PUBLIC_URL is plain HTTP, so the page token travels unencrypted",
+            "Put a TLS proxy before the service, as in docs/operate/deployment.md.",
+        )
     if not settings.uses_github or settings.executor == "jenkins":
         return
     if _is_root():
