@@ -129,7 +129,7 @@ def _commit_comments(settings: Settings, granted: dict[str, str]) -> CheckResult
 
 
 def _account_permissions(reader: SetupReader, account: Account, details: RepositoryDetails) -> CheckResult:
-    if details.permissions is not None and not details.permissions.push:
+    if details.can_push is False:
         return error(f"{account.login} may not set statuses", "Give the account the Write role.")
     enough = {"repo"} if details.private else {"repo", "public_repo"}
     if account.scopes is not None and not account.scopes & enough:
@@ -143,7 +143,7 @@ def _account_permissions(reader: SetupReader, account: Account, details: Reposit
             f"the token may not read all that it must: {problem}",
             f"Give it {_as_text(PERMISSIONS)}.",
         )
-    if account.scopes is None or details.permissions is None:
+    if account.scopes is None or details.can_push is None:
         return unverified(
             "the token can read; whether it may write, GitHub does not tell",
             f"See in the token's settings that it has {_as_text(PERMISSIONS)}.",

@@ -60,7 +60,7 @@ def _check_hook(settings: Settings, hook: Hook, whose: str) -> CheckResults:
     same_secret = f"Give it the value of STAGEBOT_WEBHOOK_SECRET as its secret, in {whose} settings."
     if missing := [event for event in EVENTS if not {event, "*"} & set(hook.events)]:
         yield warning(f"{name} does not send {', '.join(missing)}", fix)
-    code = hook.last_response.code
+    code = hook.last_status
     if not hook.active:
         yield warning(f"{name} is not active", fix)
     elif not parts.path.endswith(_ROUTE):

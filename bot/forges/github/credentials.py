@@ -5,7 +5,6 @@ import threading
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Protocol
 
 from github import Auth
 from pydantic import BaseModel, Field
@@ -22,31 +21,6 @@ class RepositoryToken:
     value: str = field(repr=False)
     # Whose rate limit the token's requests count against.
     quota: str
-
-
-class Credentials(Protocol):
-    def login(self) -> str: ...
-
-    def get(self, path: str) -> ApiResponse:
-        """Send a GET as the account or the App itself, not with a repository's token."""
-
-    def token_for(self, repository: str) -> RepositoryToken: ...
-
-    def discard(self, repository: str, token: str) -> bool:
-        """Forget a token that GitHub refused. Return whether a new one can be created."""
-
-
-def choose_credentials(
-    rest: RestClient, *, token: str | None, app_id: str | None, app_key: str | None
-) -> Credentials:
-    """Raise `ValueError` unless either a token, or an App's id and key, is given. No request is sent."""
-    if token and (app_id or app_key):
-        raise ValueError("give either a GitHub token or an App's id and key, not both")
-    if token:
-        return AccountToken(rest, token)
-    if app_id and app_key:
-        return AppKey(rest, app_id, app_key)
-    raise ValueError("GitHub needs a token, or both an App's id and its private key")
 
 
 class AccountToken:
@@ -99,6 +73,7 @@ class AppKey:
         return self.get("/app").read(payloads.App).slug + "[bot]"
 
     def get(self, path: str) -> ApiResponse:
+        """Send a GET as the App itself, not with a repository's token."""
         return self._rest.send("GET", path, token=self._app.create_jwt(), quota="app")
 
     def token_for(self, repository: str) -> RepositoryToken:
@@ -109,6 +84,7 @@ class AppKey:
             return cached[0]
 
     def discard(self, repository: str, token: str) -> bool:
+        """Forget a token that GitHub refused. Return whether a new one can be created."""
         with self._locks[repository]:
             # Another thread may have replaced it already.
             if repository in self._tokens and self._tokens[repository][0].value == token:
@@ -131,3 +107,19 @@ class AppKey:
             response = create(repository_ids=[found.read(payloads.WithId).id])
         created = response.read(_InstallationToken)
         return RepositoryToken(value=created.token, quota=quota), created.expires_at
+
+
+Credentials = AccountToken | AppKey
+
+
+def choose_credentials(
+    rest: RestClient, *, token: str | None, app_id: str | None, app_key: str | None
+) -> Credentials:
+    """Raise `ValueError` unless either a token, or an App's id and key, is given. No request is sent."""
+    if token and (app_id or app_key):
+        raise ValueError("give either a GitHub token or an App's id and key, not both")
+    if token:
+        return AccountToken(rest, token)
+    if app_id and app_key:
+        return AppKey(rest, app_id, app_key)
+    raise ValueError("GitHub needs a token, or both an App's id and its private key")

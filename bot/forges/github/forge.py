@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import quote
 
-from pydantic import BaseModel
+from pydantic import AliasPath, BaseModel, Field
 
 from bot.forges.base import (
     BotComment,
@@ -46,7 +46,7 @@ class _Status(BaseModel):
 
 class _Ref(BaseModel):
     ref: payloads.Name
-    object: payloads.PullRequestHead
+    sha: payloads.Sha = Field(validation_alias=AliasPath("object", "sha"))
 
 
 class GitHubForge:
@@ -96,7 +96,7 @@ class GitHubForge:
         path = f"/git/matching-refs/heads/{quote(prefix.partition('.')[0])}"
         refs = self.client.send("GET", repository, path).read_list(_Ref)
         wanted = (ref for ref in refs if ref.ref.startswith(f"refs/heads/{prefix}"))
-        return {ref.ref.removeprefix("refs/heads/"): ref.object.sha for ref in wanted}
+        return {ref.ref.removeprefix("refs/heads/"): ref.sha for ref in wanted}
 
     def forget_commits(self, repository: str, *, keep: Collection[str]) -> None:
         forget_commits(self._mirrors / f"{repository_name(repository)}.git", keep=keep)
@@ -238,8 +238,8 @@ def _pull_request(repository: str, found: payloads.PullRequestPayload) -> PullRe
     return PullRequest(
         repository=repository_name(repository),
         number=str(found.number),
-        head=found.head.sha,
-        base_branch=found.base.ref,
+        head=found.head,
+        base_branch=found.base_branch,
         author=found.user.login if found.user else None,
         open=found.state == "open",
         merged=found.merged_at is not None,

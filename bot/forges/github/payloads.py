@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, StringConstraints, ValidationError
+from pydantic import AfterValidator, AliasPath, AwareDatetime, BaseModel, Field, ValidationError
 
 from bot.forges.base import CommentEvent, RefusalReason
 
@@ -27,8 +27,8 @@ def _without_credentials(url: str) -> str:
 
 Time = Annotated[AwareDatetime, AfterValidator(_in_utc)]
 Id = Annotated[int, Field(strict=True, gt=0, lt=2**63)]
-Sha = Annotated[str, StringConstraints(pattern=r"^(?:[0-9a-f]{40}|[0-9a-f]{64})$")]
-Name = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]+$", max_length=1024)]
+Sha = Annotated[str, Field(pattern=r"^(?:[0-9a-f]{40}|[0-9a-f]{64})$")]
+Name = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", max_length=1024)]
 
 
 class WithId(BaseModel):
@@ -61,11 +61,7 @@ class Installation(BaseModel):
 
 class Repository(BaseModel):
     # Lower-cased, since GitHub ignores case and two spellings must not count as two repositories.
-    full_name: Annotated[str, StringConstraints(pattern=f"^{REPOSITORY_NAME}$", to_lower=True)]
-
-
-class AccountPermissions(BaseModel):
-    push: bool = False
+    full_name: Annotated[str, Field(pattern=f"^{REPOSITORY_NAME}$"), AfterValidator(str.lower)]
 
 
 class RepositoryDetails(Repository):
@@ -73,16 +69,8 @@ class RepositoryDetails(Repository):
     default_branch: str = "main"
     private: bool = True
     archived: bool = False
-    # The account's permissions. Its token may have fewer.
-    permissions: AccountPermissions | None = None
-
-
-class PullRequestHead(BaseModel):
-    sha: Sha
-
-
-class PullRequestBase(BaseModel):
-    ref: Name
+    # Whether the account may write, if GitHub says. Its token may have fewer rights.
+    can_push: bool | None = Field(default=None, validation_alias=AliasPath("permissions", "push"))
 
 
 class PullRequestPayload(BaseModel):
@@ -91,8 +79,8 @@ class PullRequestPayload(BaseModel):
     # Listings have no `merged`.
     merged_at: Time | None = None
     user: User | None = None
-    head: PullRequestHead
-    base: PullRequestBase
+    head: Sha = Field(validation_alias=AliasPath("head", "sha"))
+    base_branch: Name = Field(validation_alias=AliasPath("base", "ref"))
     updated_at: Time
 
 

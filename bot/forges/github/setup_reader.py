@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated
 from urllib.parse import quote
 
-from pydantic import AfterValidator, AliasChoices, BaseModel, Field
+from pydantic import AfterValidator, AliasChoices, AliasPath, BaseModel, Field
 
 from bot.forges.base import ForgeError
 from bot.forges.github import payloads
@@ -54,16 +54,12 @@ class HookTarget(BaseModel):
     secret: str | None = Field(default=None, repr=False)
 
 
-class _LastResponse(BaseModel):
-    code: int | None = None
-
-
-class Hook(BaseModel):
+class Hook(BaseModel, populate_by_name=True):
     active: bool = True
     events: list[str]
     config: HookTarget
-    # Its code is None before the first delivery, and 0 for one that got no answer.
-    last_response: _LastResponse
+    # The HTTP status of the last delivery: None before the first, and 0 if it got no answer.
+    last_status: int | None = Field(default=None, validation_alias=AliasPath("last_response", "code"))
 
 
 class _Delivery(BaseModel):
@@ -75,21 +71,13 @@ class _Checks(BaseModel):
     checks: list[RequiredCheck] = []
 
 
-class _Protection(BaseModel):
-    required_status_checks: _Checks | None = None
-
-
 class _Branch(BaseModel):
     protected: bool
-    protection: _Protection = _Protection()
-
-
-class _RuleParameters(BaseModel):
-    required_status_checks: list[RequiredCheck] = []
+    required: _Checks | None = Field(None, validation_alias=AliasPath("protection", "required_status_checks"))
 
 
 class _Rule(BaseModel):
-    parameters: _RuleParameters = _RuleParameters()
+    needs: list[RequiredCheck] = Field([], validation_alias=AliasPath("parameters", "required_status_checks"))
 
 
 class _File(BaseModel):
@@ -114,9 +102,9 @@ class SetupReader:
 
     def app_hook(self, app: payloads.App) -> Hook:
         target = self._credentials.get("/app/hook/config").read(HookTarget)
-        newest = self._credentials.get("/app/hook/deliveries").read_list(_Delivery)[:1]
-        last = _LastResponse(code=newest[0].status_code if newest else None)
-        return Hook(events=app.events, config=target, last_response=last)
+        deliveries = self._credentials.get("/app/hook/deliveries").read_list(_Delivery)
+        last_status = deliveries[0].status_code if deliveries else None
+        return Hook(events=app.events, config=target, last_status=last_status)
 
     def installation(self, repository: str) -> payloads.Installation:
         path = f"/repos/{repository_name(repository)}/installation"
@@ -151,7 +139,7 @@ class SetupReader:
 
     def checks_by_protection(self, repository: str, branch: str) -> list[RequiredCheck]:
         found = self._client.send("GET", repository, f"/branches/{quote(branch, safe='')}").read(_Branch)
-        required = found.protection.required_status_checks
+        required = found.required
         if required is None and found.protected:
             raise ForgeError(f"GitHub does not show how {branch} is protected")
         if required is None:
@@ -162,4 +150,4 @@ class SetupReader:
 
     def checks_by_rulesets(self, repository: str, branch: str) -> list[RequiredCheck]:
         rules = self._client.pages(repository, f"/rules/branches/{quote(branch, safe='')}", _Rule)
-        return [check for rule in rules for check in rule.parameters.required_status_checks]
+        return [check for rule in rules for check in rule.needs]

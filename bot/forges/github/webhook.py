@@ -137,7 +137,7 @@ def _read_pull_request(envelope: _Envelope, text: bytes | str) -> Event | None:
     return PullRequestEvent(
         repository=changed.repository.full_name,
         number=str(changed.pull_request.number),
-        head=changed.pull_request.head.sha,
+        head=changed.pull_request.head,
         updated_at=changed.pull_request.updated_at,
     )
 
