@@ -6,7 +6,7 @@ import sys
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from filelock import FileLock
@@ -15,15 +15,7 @@ from sqlalchemy import select, update
 from bot.cli.common.from_settings import make_executor, open_database
 from bot.cli.run import reports
 from bot.cli.run.progress import RunProgress
-from bot.commands.model import (
-    Command,
-    PlanCommand,
-    ReusePipelineCommand,
-    RunCommand,
-    SkipCommand,
-    StatusCommand,
-    TerminalOptions,
-)
+from bot.commands import model
 from bot.forges.base import CommentEvent
 from bot.forges.checkout import CheckoutForge, open_checkout
 from bot.replies import refusals
@@ -47,19 +39,17 @@ from pipelines.executors.base import ExecutorError
 from pipelines.git import GitError
 
 _TICK_SECONDS = 0.03
-# Polling takes CPU time from the jobs, so the pause between polls grows to 1% of the pipeline's age.
-_PAUSE_SHARE = 0.01
-_LONGEST_PAUSE_SECONDS = 0.1
-# While no job changes state, the loops run only this often.
-_STEP_SECONDS = 0.5
+# Polling takes CPU time from the jobs, so the pause between polls grows by 2% of the pipeline's age.
+_PAUSE_SHARE = 0.02
+_LONGEST_PAUSE_SECONDS = 0.5
 _STOP_SECONDS = 30
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-def execute(arguments: Sequence[str], command: Command, options: TerminalOptions) -> int:
+def execute(arguments: Sequence[str], command: model.Command, options: model.TerminalOptions) -> int:
     """Run a command, print its result, and return the exit status."""
     try:
-        terminal = _Terminal(options, starts_jobs=isinstance(command, RunCommand))
+        terminal = _Terminal(options, starts_jobs=isinstance(command, model.RunCommand))
         # Closing merges SQLite's write-ahead log into the database file; exiting alone would not.
         with closing(terminal.context.database):
             return _execute(terminal, arguments, command, options)
@@ -68,7 +58,7 @@ def execute(arguments: Sequence[str], command: Command, options: TerminalOptions
 
 
 def _execute(
-    terminal: "_Terminal", arguments: Sequence[str], command: Command, options: TerminalOptions
+    terminal: "_Terminal", arguments: Sequence[str], command: model.Command, options: model.TerminalOptions
 ) -> int:
     if terminal.forge.dirty_submodules and _uses_working_tree(command):
         raise InputError(refusals.dirty_submodules(terminal.forge.dirty_submodules))
@@ -77,20 +67,20 @@ def _execute(
         result, reply = terminal.send(arguments)
         if result.refused:
             raise InputError(reply)
-        if isinstance(command, RunCommand):
+        if isinstance(command, model.RunCommand):
             assert result.pipeline is not None
             terminal.follow(result.pipeline, signals, stream_logs=command.detailed_log)
     terminal.wait_for_stopping_jobs()
 
     view = result.plan or terminal.view(result.pipeline)
     gate = terminal.gate(
-        view.commit if view and not isinstance(command, StatusCommand) else terminal.forge.head
+        view.commit if view and not isinstance(command, model.StatusCommand) else terminal.forge.head
     )
     text = reply or terminal.message(end_key(result.pipeline or 0))
     print(text, file=sys.stderr if options.json else sys.stdout)
     if view is not None:
         reports.print_logs(view, terminal.context.executor)
-        if isinstance(command, RunCommand) and view.state == "failure":
+        if isinstance(command, model.RunCommand) and view.state == "failure":
             _explain_missing_base(terminal.forge, view.commit)
     if options.json:
         print(json.dumps(reports.as_json(view, gate), indent=2))
@@ -99,7 +89,7 @@ def _execute(
 
     if signals:
         return 128 + signals[0]
-    if isinstance(command, StatusCommand):
+    if isinstance(command, model.StatusCommand):
         return 0 if gate.state == "success" else 1
     return 1 if view is not None and view.state in ("failure", "aborted") else 0
 
@@ -114,13 +104,11 @@ def _explain_missing_base(forge: CheckoutForge, commit: str) -> None:
         )
 
 
-def _uses_working_tree(command: Command) -> bool:
-    inner = command.run if isinstance(command, PlanCommand) else command
-    return (
-        inner.commit is None
-        if isinstance(inner, RunCommand | SkipCommand | ReusePipelineCommand)
-        else isinstance(inner, StatusCommand)
-    )
+def _uses_working_tree(command: model.Command) -> bool:
+    inner = command.run if isinstance(command, model.PlanCommand) else command
+    if isinstance(inner, model.RunCommand | model.SkipCommand | model.ReusePipelineCommand):
+        return inner.commit is None
+    return isinstance(inner, model.StatusCommand)
 
 
 @contextmanager
@@ -140,7 +128,7 @@ def _recording_signals() -> Iterator[list[int]]:
 class _Terminal:
     """Runs the service's loops for the checkout's branch. A lock lets several terminals take turns."""
 
-    def __init__(self, options: TerminalOptions, *, starts_jobs: bool) -> None:
+    def __init__(self, options: model.TerminalOptions, *, starts_jobs: bool) -> None:
         settings = load_settings()
         if settings.executor == "jenkins" and not starts_jobs:
             # Jenkins cannot run a checkout's jobs, so any existing jobs of this branch ran locally.
@@ -204,22 +192,8 @@ class _Terminal:
                 view = self.view(pipeline, unless_unchanged=view) or view
                 progress.show(view)
                 if view.state == "running":
-                    pause = max(_TICK_SECONDS, _PAUSE_SHARE * (time.monotonic() - began))
-                    self._wait_for_a_job(signals, min(pause, _LONGEST_PAUSE_SECONDS))
-
-    def _wait_for_a_job(self, signals: Sequence[int], pause: float) -> None:
-        """Poll only the executor until a job ends. Running all loops at every tick takes 20% of a core."""
-        with self.context.database.read() as session:
-            live = live_jobs(session, session.get_one(Change, self._change))
-        jobs = [job.id for job in live if job.state == "submitted"]
-        deadline = time.monotonic() + _STEP_SECONDS
-        time.sleep(pause)
-        # The next step of the loops gets the same error and handles it.
-        with suppress(ExecutorError):
-            while jobs and not signals and time.monotonic() < deadline:
-                if not {"queued", "running"}.issuperset(self.context.executor.poll(jobs).values()):
-                    return
-                time.sleep(pause)
+                    pause = _TICK_SECONDS + _PAUSE_SHARE * (time.monotonic() - began)
+                    time.sleep(min(pause, _LONGEST_PAUSE_SECONDS))
 
     def wait_for_stopping_jobs(self) -> None:
         deadline = time.monotonic() + _STOP_SECONDS
