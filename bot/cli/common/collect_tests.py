@@ -15,7 +15,7 @@ from pipelines.catalog.lint.collected_tests import CollectedTests, selection_of
 from pipelines.catalog.model import Source
 from pipelines.errors import InputError
 from pipelines.worker.protocol.matching import path_of
-from pipelines.worker.protocol.tests_root import repository_path
+from pipelines.worker.protocol.tests_root import entry_path, repository_path
 from pipelines.worker.workspace.folder import source_folder
 
 _TIMEOUT_MINUTES = 30
@@ -37,21 +37,22 @@ def collect(catalog: Catalog, files: DiskFiles, *, python: str | None) -> Collec
         for options, candidates in [((), {root}), *paths_by_options.items()]
         if (paths := sorted(path for path in candidates if (files.root / path).exists()))
     ]
-    folders = {repository_path(root, "unittest"): "unittest", root: "."}
     # Default to the first stage interpreter that exists here. Joining leaves an absolute path unchanged.
     named = (files.root / stage.python for stage in catalog.table.stages if stage.list and stage.python)
     python = python or str(next(filter(Path.exists, named), sys.executable))
-    answer, _ = run_collection_script(
-        Path(__file__).with_name("collect_tests_script.py"),
-        python,
-        files.root,
-        {"runs": runs, "folders": folders},
-    )
+    script = Path(__file__).with_name("collect_tests_script.py")
+    answer, _ = run_collection_script(script, python, files.root, {"runs": runs})
+
+    def as_listed(node: str) -> str:
+        path, separator, rest = node.partition("::")
+        return entry_path(root, path) + separator + rest
+
     selected: dict[tuple[str, ...], set[str]] = defaultdict(set)
-    for options, ids in answer["selected"]:
-        selected[tuple(options)].update(ids)
-    tests = {test_id: Source(*source) for test_id, source in answer["tests"].items()}
-    return CollectedTests(tests, selected, answer["failures"], answer["skipped"])
+    for options, nodes in answer["selected"]:
+        selected[tuple(options)].update(map(as_listed, nodes))
+    tests = {as_listed(node): Source(path_of(node), line) for node, line in answer["lines"].items()}
+    failures = {as_listed(node): error for node, error in answer["failures"].items()}
+    return CollectedTests(tests, selected, failures, [as_listed(node) for node in answer["skipped"]])
 
 
 def run_collection_script(

@@ -12,51 +12,45 @@ from typing import Any
 
 import pytest
 
+_ROOT = Path.cwd()
+
+
+def _id(node: Any) -> str:
+    """Return the node's id with its path relative to the repository's root, wherever pytest's rootdir is."""
+    _, separator, rest = str(node.nodeid).partition("::")
+    return os.path.relpath(node.path, _ROOT) + separator + rest
+
 
 class _Recorder:
-    def __init__(self, folders: dict[str, str]) -> None:
-        self._root = Path.cwd()
-        self._folders = folders
-        self.tests: dict[str, tuple[str, int]] = {}
+    def __init__(self) -> None:
+        self.lines: dict[str, int] = {}
         self.failures: dict[str, str] = {}
         self.skipped: list[str] = []
         self.selected: list[str] = []
 
-    def _relative(self, path: Path) -> str:
-        return Path(os.path.relpath(path, self._root)).as_posix()
-
-    def _id(self, node: Any) -> str:
-        path = Path(self._relative(node.path))
-        _, separator, rest = str(node.nodeid).partition("::")
-        for folder, name in self._folders.items():
-            if path.is_relative_to(folder):
-                path = name / path.relative_to(folder)
-                break
-        return path.as_posix() + separator + rest
-
     def pytest_itemcollected(self, item: Any) -> None:
-        self.tests[self._id(item)] = (self._relative(item.path), (item.location[1] or 0) + 1)
+        self.lines[_id(item)] = (item.location[1] or 0) + 1
 
     def pytest_exception_interact(self, node: Any, report: Any) -> None:
         lines = str(report.longrepr).strip().splitlines() or [""]
         errors = [line[1:].strip() for line in lines if line.startswith("E ")]
-        self.failures[self._id(node)] = (errors or lines)[-1]
+        self.failures[_id(node)] = (errors or lines)[-1]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: Any) -> Generator[None, Any, Any]:
         report = yield
-        if report.skipped and self._id(collector) not in self.skipped:
-            self.skipped.append(self._id(collector))
+        if report.skipped and _id(collector) not in self.skipped:
+            self.skipped.append(_id(collector))
         return report
 
     def pytest_collection_finish(self, session: Any) -> None:
-        self.selected += map(self._id, session.items)
+        self.selected += map(_id, session.items)
 
 
 def main() -> None:
     request = json.load(sys.stdin)
     sys.path[1:1] = request["import_roots"]
-    recorder = _Recorder(request["folders"])
+    recorder = _Recorder()
     selected = []
     for options, paths in request["runs"]:
         recorder.selected = []
@@ -65,13 +59,7 @@ def main() -> None:
         if not options and status in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR):
             return
         selected.append((options, recorder.selected))
-    answer = {
-        "tests": recorder.tests,
-        "selected": selected,
-        "failures": recorder.failures,
-        "skipped": recorder.skipped,
-    }
-    Path(sys.argv[1]).write_text(json.dumps(answer))
+    Path(sys.argv[1]).write_text(json.dumps(vars(recorder) | {"selected": selected}))
 
 
 if __name__ == "__main__":
