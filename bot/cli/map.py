@@ -6,15 +6,7 @@ from datetime import date
 from pathlib import Path
 
 from bot.cli.common.arguments import new_parser, sm_number
-from bot.cli.common.output import (
-    print_findings,
-    print_json,
-    print_note,
-    stage_json,
-    stage_text,
-    waiver_json,
-    waiver_text,
-)
+from bot.cli.common.output import print_findings, print_json, print_note, stage_text, waiver_json, waiver_text
 from bot.cli.common.working_tree import open_catalog, working_tree
 from pipelines.catalog.formats.pattern_file import patterns_in
 from pipelines.catalog.formats.text import MAX_FILE_BYTES, decode
@@ -183,7 +175,13 @@ def _print_explanation(mapper: Mapper, hits: Sequence[SearchHit]) -> None:
 
 def _hit_json(mapper: Mapper, hit: SearchHit) -> dict[str, object]:
     return {
-        **stage_json(hit.stage),
+        "stage": hit.stage.name,
+        "shards": list(hit.stage.shard_names),
+        "platform": hit.stage.platform.name,
+        "gpu": hit.stage.platform.gpu,
+        "sm": hit.stage.platform.sm,
+        "gpus": hit.stage.gpus,
+        "post_merge": hit.stage.post_merge,
         "entry": hit.entry.text,
         "file": hit.entry.source.path,
         "line": hit.entry.source.line,

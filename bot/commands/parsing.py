@@ -5,20 +5,10 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
+from bot.commands import model
 from bot.commands.definitions import DEFINITIONS, MAX_COUNT, CommandDefinition, Flag
 from bot.commands.errors import CommandError
 from bot.commands.find_in_comment import find_command
-from bot.commands.model import (
-    Command,
-    HelpCommand,
-    KillCommand,
-    PlanCommand,
-    ReusePipelineCommand,
-    RunCommand,
-    SkipCommand,
-    StatusCommand,
-    TerminalOptions,
-)
 from bot.commands.split_words import Word
 from pipelines.planning.selection import Selection
 from pipelines.suggest import nearest
@@ -30,26 +20,26 @@ _FLAG = re.compile(r"--?[A-Za-z][^ ]*|--[A-Za-z-]+=.*", re.DOTALL)
 Values = dict[str, Any]
 
 
-def parse_comment(comment: str) -> Command | None:
+def parse_comment(comment: str) -> model.Command | None:
     """Return a comment's command, or None if it has none. Raise `CommandError` if it is malformed."""
     words = find_command(comment)
     return None if words is None else _parse(words, terminal=False)[0]
 
 
-def parse_arguments(arguments: Sequence[str]) -> tuple[Command, TerminalOptions]:
+def parse_arguments(arguments: Sequence[str]) -> tuple[model.Command, model.TerminalOptions]:
     """Parse a terminal's command line. Raise `CommandError` if it is malformed."""
     return _parse([Word(argument) for argument in arguments], terminal=True)
 
 
-def _parse(words: Sequence[Word], *, terminal: bool) -> tuple[Command, TerminalOptions]:
+def _parse(words: Sequence[Word], *, terminal: bool) -> tuple[model.Command, model.TerminalOptions]:
     name = words[0].text.lower() if words else "help"
     if name in ("help", *_HELP_FLAGS):
         topic = words[1].text.lower() if len(words) > 1 else None
-        return HelpCommand(topic if topic in DEFINITIONS else None), TerminalOptions()
+        return model.HelpCommand(topic if topic in DEFINITIONS else None), model.TerminalOptions()
     if name not in DEFINITIONS:
         raise CommandError("unknown_command", words[0].text, _likely_command(name))
     if any(not word.quoted and word.text.lower() in _HELP_FLAGS for word in words):
-        return HelpCommand(name), TerminalOptions()
+        return model.HelpCommand(name), model.TerminalOptions()
 
     definition = DEFINITIONS[name]
     values: Values = {}
@@ -61,7 +51,7 @@ def _parse(words: Sequence[Word], *, terminal: bool) -> tuple[Command, TerminalO
     for flag in definition.flags:
         if flag.required and flag.field not in values:
             raise CommandError("missing_flag", flag.name, f"{name} {flag.name} {flag.placeholder}")
-    options = TerminalOptions(**_pop_fields(values, TerminalOptions))
+    options = model.TerminalOptions(**_pop_fields(values, model.TerminalOptions))
     return _build(definition, values), options
 
 
@@ -124,9 +114,9 @@ def _parse_value(flag: Flag, words: list[str], earlier: Any, definition: Command
     text = " ".join(words).strip()
     if not text:
         raise CommandError("missing_value", flag.name, flag.placeholder)
-    return (
-        tuple(dict.fromkeys([*(earlier or ()), text.replace("\\*", "*")])) if flag.kind == "texts" else text
-    )
+    if flag.kind == "texts":
+        return tuple(dict.fromkeys([*(earlier or ()), text.replace("\\*", "*")]))
+    return text
 
 
 def _stray_word_error(word: str, definition: CommandDefinition) -> CommandError:
@@ -145,27 +135,27 @@ def _likely_command(name: str) -> str | None:
     )
 
 
-def _pop_fields(values: Values, kind: type[Selection | TerminalOptions]) -> Values:
+def _pop_fields(values: Values, kind: type[Selection | model.TerminalOptions]) -> Values:
     return {field.name: values.pop(field.name) for field in fields(kind) if field.name in values}
 
 
-def _build(definition: CommandDefinition, values: Values) -> Command:
+def _build(definition: CommandDefinition, values: Values) -> model.Command:
     match definition.name:
         case "run":
             return _build_run(definition, values)
         case "plan":
-            return PlanCommand(_build_run(definition, values))
+            return model.PlanCommand(_build_run(definition, values))
         case "skip":
-            return SkipCommand(**values)
+            return model.SkipCommand(**values)
         case "reuse-pipeline":
-            return ReusePipelineCommand(**values)
+            return model.ReusePipelineCommand(**values)
         case "kill":
-            return KillCommand()
+            return model.KillCommand()
         case _:
-            return StatusCommand()
+            return model.StatusCommand()
 
 
-def _build_run(definition: CommandDefinition, values: Values) -> RunCommand:
+def _build_run(definition: CommandDefinition, values: Values) -> model.RunCommand:
     for one, other in (("reuse_from", "disable_reuse"), ("add_multi_gpu", "disable_multi_gpu")):
         if one in values and other in values:
             names = {flag.field: flag.name for flag in definition.flags}
@@ -176,4 +166,4 @@ def _build_run(definition: CommandDefinition, values: Values) -> RunCommand:
         raise CommandError("needs_flag", "--repeat", "--test")
     partial = tuple(flag.name for flag in definition.flags if flag.partial and flag.field in values)
     selection = Selection(**_pop_fields(values, Selection))
-    return RunCommand(selection=selection, partial_flags=partial, **values)
+    return model.RunCommand(selection=selection, partial_flags=partial, **values)

@@ -43,11 +43,9 @@ def make_executor(settings: Settings, *, terminal: bool) -> Executor:
             settings.home, secrets=settings.secrets, pass_env=pass_env, max_jobs=settings.max_jobs
         )
     try:
-        return (
-            _jenkins(settings, terminal=terminal)
-            if settings.executor == "jenkins"
-            else _slurm(settings, pass_env)
-        )
+        if settings.executor == "jenkins":
+            return _jenkins(settings, terminal=terminal)
+        return _slurm(settings, pass_env)
     except ValueError as error:
         raise InputError(
             f"the {PREFIX}{settings.executor.upper()}_* settings cannot be used: {error}"

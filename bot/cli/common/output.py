@@ -43,27 +43,9 @@ def stage_text(stage: Stage) -> str:
     return f"{shards} ({', '.join(facts)})"
 
 
-def stage_json(stage: Stage) -> dict[str, object]:
-    return {
-        "stage": stage.name,
-        "shards": list(stage.shard_names),
-        "platform": stage.platform.name,
-        "gpu": stage.platform.gpu,
-        "sm": stage.platform.sm,
-        "gpus": stage.gpus,
-        "post_merge": stage.post_merge,
-    }
-
-
 def waiver_text(waiver: Waiver, today: date) -> str:
     overdue = f"  [overdue since {waiver.expires}]" if waiver.overdue(today) else ""
     return f"{waiver.source}: {waiver.text}{overdue}"
-
-
-def waiver_effect(waiver: Waiver) -> str:
-    if waiver.error is not None:
-        return f'runs, and only a failure with "{waiver.error}" is excused'
-    return "is not run" if waiver.skips else "runs, and a failure is excused"
 
 
 def waiver_json(waiver: Waiver, today: date) -> dict[str, object]:

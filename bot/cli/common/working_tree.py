@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.load import STAGE_TABLE, UPSTREAM_PIPELINE, load_lists, load_table, load_waivers
-from pipelines.catalog.model import Finding, StageTable
+from pipelines.catalog.model import Finding
 from pipelines.catalog.trtllm.importer import load_upstream_table
 from pipelines.errors import InputError
 from pipelines.git import Git
@@ -68,18 +68,14 @@ def working_tree(root: Path | None) -> DiskFiles:
     return DiskFiles(here)
 
 
-def _find_table(files: DiskFiles) -> tuple[StageTable, list[Finding]]:
-    """Return stages.yml, or else the table imported from TensorRT-LLM's pipeline, with its warnings."""
-    if (table := load_table(files)) is not None:
-        return table, []
-    if (imported := load_upstream_table(files)) is None:
-        problem = f"{files.root} has neither {STAGE_TABLE} nor {UPSTREAM_PIPELINE}"
-        raise InputError(f"{problem}; run `stagebot init`, or give --repo-root")
-    return imported
-
-
 def open_catalog(files: DiskFiles, *, with_waivers: bool = True) -> Catalog:
-    table, findings = _find_table(files)
+    """Read the catalog. Without stages.yml, the stage table is imported from TensorRT-LLM's pipeline."""
+    findings: list[Finding] = []
+    if (table := load_table(files)) is None:
+        if (imported := load_upstream_table(files)) is None:
+            problem = f"{files.root} has neither {STAGE_TABLE} nor {UPSTREAM_PIPELINE}"
+            raise InputError(f"{problem}; run `stagebot init`, or give --repo-root")
+        table, findings = imported
     lists, list_findings = load_lists(files)
     waivers, waiver_findings = load_waivers(files) if with_waivers else ([], [])
     findings += (*list_findings, *waiver_findings)

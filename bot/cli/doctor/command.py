@@ -1,13 +1,13 @@
 """Runs the checks in order, each with a time-out, and prints their results."""
 
 import argparse
-import json
 import queue
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
+from bot.cli.common.output import print_json
 from bot.cli.doctor import database, executor, github, machine, stages
 from bot.cli.doctor import settings as settings_check
 from bot.cli.doctor.check_result import CheckResult, CheckResults, error
@@ -43,7 +43,7 @@ def main(arguments: Sequence[str]) -> int:
 
     states = Counter(result.state for _, result in found)
     if options.json:
-        print(json.dumps([{"check": check, **asdict(result)} for check, result in found], indent=2))
+        print_json([{"check": check, **asdict(result)} for check, result in found])
     else:
         counts = f"{count(states['error'], 'error')}, {count(states['warning'], 'warning')}"
         print(f"\n{counts}, {states['unverified']} unverified")

@@ -52,6 +52,7 @@ def _save(answer: dict[str, Any]) -> None:
 
 def main() -> None:
     answer: dict[str, Any] = {
+        # Kept here, because a conftest file may change `sys.argv`.
         "file": sys.argv[1],
         "executable": sys.executable,
         "prefix": sys.prefix,

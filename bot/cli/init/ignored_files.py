@@ -44,16 +44,15 @@ def files_to_borrow(root: Path, found: FoundTests) -> tuple[list[str], list[str]
         elif owner and not _CLUTTER.search(name):
             data[f"{glob.escape(str(owner))}/**/*{glob.escape(path.suffix)}"].append(name)
 
+    def matches(pattern: str) -> list[str]:
+        return borrowed_files(Git(root).run, root, [pattern])
+
     small: list[str] = []
     large: list[str] = []
     for wildcard, names in data.items():
-        use_wildcard = len(names) >= _MIN_FILES_FOR_WILDCARD and borrowed_files(
-            Git(root).run, root, [wildcard]
-        ) == sorted(names)
+        use_wildcard = len(names) >= _MIN_FILES_FOR_WILDCARD and matches(wildcard) == sorted(names)
         for pattern in [wildcard] if use_wildcard else map(glob.escape, names):
-            size = sum(
-                (root / file).stat().st_size for file in borrowed_files(Git(root).run, root, [pattern])
-            )
+            size = sum((root / file).stat().st_size for file in matches(pattern))
             (large if size > MAX_DATA_BYTES else small).append(pattern)
     return sorted({*modules, *small}), large
 

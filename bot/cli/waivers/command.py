@@ -5,17 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 
+from bot.cli.common import output
 from bot.cli.common.arguments import new_parser, sm_number
-from bot.cli.common.output import (
-    print_findings,
-    print_json,
-    print_note,
-    sm_name,
-    stage_text,
-    waiver_effect,
-    waiver_json,
-    waiver_text,
-)
 from bot.cli.common.working_tree import DiskFiles, open_catalog, working_tree
 from bot.cli.waivers.add_remove import edit
 from bot.cli.waivers.history import WaiverHistory
@@ -42,9 +33,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--stage", help="only those that touch this stage's tests")
     parser.add_argument("--test", metavar="ID", help="only those that touch this test, class, file or folder")
     parser.add_argument("--explain", action="store_true", help="say what each does, and in which stages")
-    output = parser.add_mutually_exclusive_group()
-    output.add_argument("--diff", metavar="REF", help="show those added, lifted or changed since this branch")
-    output.add_argument("--matrix", action="store_true", help="show how far each model is tested on each SM")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--diff", metavar="REF", help="show those added, lifted or changed since this branch")
+    mode.add_argument("--matrix", action="store_true", help="show how far each model is tested on each SM")
     parser.add_argument("--json", action="store_true", help="print one JSON list")
     return parser
 
@@ -61,7 +52,7 @@ def main(argv: Sequence[str]) -> int:
         parser.error("--matrix shows whole models, so it takes no --test")
     files = working_tree(args.repo_root)
     mapper = Mapper(open_catalog(files), files)
-    status = print_findings(mapper.catalog.findings)
+    status = output.print_findings(mapper.catalog.findings)
     if args.matrix:
         _print_matrix(mapper, args)
     elif args.diff:
@@ -97,11 +88,11 @@ def _print_list(mapper: Mapper, files: DiskFiles, args: argparse.Namespace) -> N
     waivers = in_force.waivers()
     history = WaiverHistory(files.root, mapper.catalog.waivers, today)
     if not waivers:
-        print_note("no waiver is in force there")
+        output.print_note("no waiver is in force there")
     if args.json:
-        print_json(
+        output.print_json(
             [
-                waiver_json(waiver, today)
+                output.waiver_json(waiver, today)
                 | {"stages": [stage.name for stage in in_force.stages_of(waiver)]}
                 | history.json(waiver)
                 for waiver in waivers
@@ -109,13 +100,19 @@ def _print_list(mapper: Mapper, files: DiskFiles, args: argparse.Namespace) -> N
         )
         return
     for waiver in waivers:
-        print(waiver_text(waiver, today) + history.summary(waiver))
+        print(output.waiver_text(waiver, today) + history.summary(waiver))
         if args.explain:
-            print(f"  a test that it covers {waiver_effect(waiver)}, unless a later line covers it too")
-            for stage in [*map(stage_text, in_force.stages_of(waiver))] or ["no stage"]:
+            print(f"  a test that it covers {_effect(waiver)}, unless a later line covers it too")
+            for stage in [*map(output.stage_text, in_force.stages_of(waiver))] or ["no stage"]:
                 print(f"  in {stage}")
             for line in history.probe_lines(waiver):
                 print(f"  {line}")
+
+
+def _effect(waiver: Waiver) -> str:
+    if waiver.error is not None:
+        return f'runs, and only a failure with "{waiver.error}" is excused'
+    return "is not run" if waiver.skips else "runs, and a failure is excused"
 
 
 def _waivers_at(files: DiskFiles, ref: str) -> tuple[Waiver, ...]:
@@ -144,11 +141,12 @@ def _print_diff(mapper: Mapper, files: DiskFiles, args: argparse.Namespace) -> N
         elif (before.reason, before.owner, before.expires) != (waiver.reason, waiver.owner, waiver.expires):
             changes.append(("changed", waiver))
     if not changes:
-        print_note(f"the waivers are the same as at {args.diff}")
+        output.print_note(f"the waivers are the same as at {args.diff}")
     if args.json:
-        print_json([{"change": change} | waiver_json(waiver, today) for change, waiver in changes])
+        output.print_json([{"change": kind} | output.waiver_json(waiver, today) for kind, waiver in changes])
     else:
-        print("".join(f"{change:8}{waiver_text(waiver, today)}\n" for change, waiver in changes), end="")
+        for kind, waiver in changes:
+            print(f"{kind:8}{output.waiver_text(waiver, today)}")
 
 
 def _print_matrix(mapper: Mapper, args: argparse.Namespace) -> None:
@@ -160,26 +158,26 @@ def _print_matrix(mapper: Mapper, args: argparse.Namespace) -> None:
     columns = sorted(sms, key=lambda sm: sm or 0)
     cells = waiver_matrix(mapper, models, columns, stages)
     if not models:
-        print_note("the stage table names no models; add them under `models`")
+        output.print_note("the stage table names no models; add them under `models`")
     if args.json:
-        print_json(
+        output.print_json(
             [
                 {
                     "model": cell.model,
                     "sm": cell.sm,
                     "state": cell.state,
                     "stages": [stage.name for stage in cell.stages],
-                    "waivers": [waiver_json(waiver, today) for waiver in cell.waivers],
+                    "waivers": [output.waiver_json(waiver, today) for waiver in cell.waivers],
                 }
                 for cell in cells
             ]
         )
     elif models:
-        rows = [["model", *("cpu" if sm is None else sm_name(sm) for sm in columns)]]
+        rows = [["model", *("cpu" if sm is None else output.sm_name(sm) for sm in columns)]]
         rows += [[model, *(cell.state for cell in cells if cell.model == model)] for model in models]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         for row in rows:
             print("  ".join(map(str.ljust, row, widths)).rstrip())
         for cell in cells:
             for waiver in (one for one in cell.waivers if args.explain or one.overdue(today)):
-                print(f"{cell.model} on {sm_name(cell.sm)}: {waiver_text(waiver, today)}")
+                print(f"{cell.model} on {output.sm_name(cell.sm)}: {output.waiver_text(waiver, today)}")
