@@ -25,7 +25,7 @@ _SHORTEST_PIECE = 12
 _SHORTEST_AT_LINE_EDGE = 8
 _SHORTEST_AT_ELLIPSIS = 4
 
-_ELLIPSES = (b"...", "\u2026".encode())
+# Three or more dots, or the ellipsis character in UTF-8.
 _ELLIPSIS = re.compile(rb"\.\.\.+|\xe2\x80\xa6")
 _LONGEST_MATCH = 2_100
 # Credentials recognized by their format; group 1 is hidden. Each pattern starts with a literal, which makes
@@ -51,7 +51,8 @@ class Redactor:
     def __init__(self, secrets: Iterable[str]) -> None:
         lines = {line.strip() for secret in secrets for line in secret.splitlines()}
         self._secrets = {encoded for line in lines if _can_hide(line) for encoded in _encodings(line)}
-        lengths = range(_SHORTEST_AT_ELLIPSIS, _SHORTEST_AT_LINE_EDGE)
+        lengths = range(_SHORTEST_AT_ELLIPSIS, _SHORTEST_PIECE)
+        # The secrets' short prefixes and suffixes, which are hidden only next to an ellipsis.
         self._heads = {secret[:length] for secret in self._secrets for length in lengths}
         self._tails = {secret[-length:] for secret in self._secrets for length in lengths}
         # Whether a byte is hidden depends only on the bytes within this distance of it.
@@ -103,11 +104,15 @@ class Redactor:
             while found:
                 yield found.span(1)
                 found = pattern.search(data, found.start() + 1)
+        backwards = data[::-1]
         for secret in self._secrets:
-            yield from _long_pieces(data, secret)
+            yield from _long_prefixes(data, secret)
+            # Read backwards, a suffix is a prefix.
+            for start, end in _long_prefixes(backwards, secret[::-1]):
+                yield len(data) - end, len(data) - start
         for ellipsis in _ELLIPSIS.finditer(data) if self._secrets else ():
             start, end = ellipsis.span()
-            for length in range(_SHORTEST_AT_ELLIPSIS, _SHORTEST_AT_LINE_EDGE):
+            for length in range(_SHORTEST_AT_ELLIPSIS, _SHORTEST_PIECE):
                 if start >= length and data[start - length : start] in self._heads:
                     yield start - length, start
                 if end + length <= len(data) and data[end : end + length] in self._tails:
@@ -155,20 +160,12 @@ def _encodings(line: str) -> set[bytes]:
     return {data, *(text.encode(errors="surrogateescape") for text in texts)}
 
 
-def _long_pieces(data: bytes, secret: bytes) -> Iterator[tuple[int, int]]:
-    """Find the secret, and its prefixes and suffixes that are too long to match by chance."""
-    head, tail = secret[:_SHORTEST_AT_LINE_EDGE], secret[-_SHORTEST_AT_LINE_EDGE:]
-    enough = min(_SHORTEST_PIECE, len(secret))
+def _long_prefixes(data: bytes, secret: bytes) -> Iterator[tuple[int, int]]:
+    """Find the secret, and its prefixes that are too long to match by chance."""
     start = -1
-    while (start := data.find(head, start + 1)) >= 0:
+    while (start := data.find(secret[:_SHORTEST_AT_LINE_EDGE], start + 1)) >= 0:
         end = start + _common_length(data[start : start + len(secret)], secret)
-        if end - start >= enough or end == len(data) or data.startswith((b"\r", b"\n", *_ELLIPSES), end):
-            yield start, end
-    at = -1
-    while (at := data.find(tail, at + 1)) >= 0:
-        end = at + len(tail)
-        start = end - _common_length(data[max(0, end - len(secret)) : end][::-1], secret[::-1])
-        if end - start >= enough or start == 0 or data.endswith((b"\n", *_ELLIPSES), 0, start):
+        if end - start >= min(_SHORTEST_PIECE, len(secret)) or data[end : end + 1] in (b"", b"\r", b"\n"):
             yield start, end
 
 

@@ -72,6 +72,10 @@ def test_a_secret_is_hidden_however_it_is_escaped(secret, write):
     assert Redactor([secret]).text(write(secret)).strip("'\"") == "***"
 
 
+def test_a_secret_that_is_cut_at_one_of_its_own_dots_is_hidden():
+    assert Redactor(["a1b2c3d4e.f5g6h7i8.j9k0l1m2n"]).text("'a1b2c3d4e...j9k0l1m2n'") == "'***...***'"
+
+
 def test_output_is_masked_alike_wherever_its_chunks_end():
     redactor, draw = Redactor([SECRET, PHRASE]), random.Random(1)
     pieces = [
