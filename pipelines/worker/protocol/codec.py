@@ -1,6 +1,5 @@
 """Reads and writes specs and reports as JSON. Reports are untrusted: the commit's code can write them."""
 
-import dataclasses
 import functools
 import json
 import os
@@ -8,7 +7,6 @@ import re
 import stat
 import types
 import typing
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, TypeVar
 
@@ -23,9 +21,9 @@ _MAX_FLOAT = 2**53
 # UTF-8 cannot hold a lone surrogate, and PostgreSQL cannot hold a NUL.
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _ENCODER = json.JSONEncoder(default=vars, separators=(",", ":"))
+_field_types = functools.cache(typing.get_type_hints)
 
 T = TypeVar("T")
-Reader = Callable[[Any], Any]
 
 
 class ReportError(Exception):
@@ -67,7 +65,7 @@ def from_plain(kind: type[T], value: object, *, storable: bool = False) -> T:
     Unknown fields are ignored, so new fields need no new version. With `storable`, characters that a database
     would refuse are replaced.
     """
-    return typing.cast(T, _reader(typing.cast(Any, kind), storable)(value))
+    return typing.cast(T, _convert(kind, value, storable))
 
 
 def open_regular_file(path: Path) -> BinaryIO:
@@ -107,59 +105,41 @@ def _expect(value: object, kind: type[T], name: str) -> T:
     return value
 
 
-@functools.cache
-def _reader(kind: Any, storable: bool) -> Reader:
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if dataclasses.is_dataclass(kind):
-        return _record_reader(kind, storable)
-    if origin is Literal:
-        return functools.partial(_read_choice, arguments)
-    if origin in (typing.Union, types.UnionType):
-        present = _reader(arguments[0], storable)
-        return lambda value: None if value is None else present(value)
-    if origin is tuple:
-        item = _reader(arguments[0], storable)
-        return lambda value: tuple(map(item, _expect(value, list, "a list")))
-    if origin is dict:
-        key, item = (_reader(argument, storable) for argument in arguments)
-        return lambda value: {key(k): item(v) for k, v in _expect(value, dict, "an object").items()}
+def _convert(kind: Any, value: object, storable: bool) -> object:
     if kind is str and storable:
-        return lambda value: _UNSTORABLE.sub("\ufffd", _expect(value, str, "str"))
+        return _UNSTORABLE.sub("\ufffd", _expect(value, str, "str"))
+    if kind in (str, bool):
+        return _expect(value, kind, kind.__name__)
     if kind in (int, float):
-        return functools.partial(
-            _read_number, kind, _MAX_FLOAT if kind is float and not storable else _MAX_NUMBER
-        )
-    return lambda value: _expect(value, kind, kind.__name__)
+        number = value if type(value) is int else _expect(value, kind, "a number")
+        # NaN fails this comparison too.
+        if not 0 <= number < (_MAX_FLOAT if kind is float and not storable else _MAX_NUMBER):
+            raise ValueError("the number is out of range")
+        return number
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin is Literal:
+        if value not in arguments:
+            raise ValueError(f"expected one of {', '.join(arguments)}")
+        return value
+    if origin in (typing.Union, types.UnionType):
+        return None if value is None else _convert(arguments[0], value, storable)
+    if origin is tuple:
+        return tuple(_convert(arguments[0], item, storable) for item in _expect(value, list, "a list"))
+    members = _expect(value, dict, "an object")
+    if origin is dict:
+        return {_convert(str, k, storable): _convert(arguments[1], v, storable) for k, v in members.items()}
+    return _build_dataclass(kind, members, storable)
 
 
-def _record_reader(kind: Any, storable: bool) -> Reader:
-    readers = {name: _reader(hint, storable) for name, hint in typing.get_type_hints(kind).items()}
-
-    def read(value: object) -> object:
-        fields = {}
-        for name, plain in _expect(value, dict, "an object").items():
-            if name in readers:
-                try:
-                    fields[name] = readers[name](plain)
-                except ValueError as error:
-                    raise ValueError(f"{name}: {error}") from None
-        try:
-            return kind(**fields)
-        except TypeError as error:
-            raise ValueError(str(error)) from None
-
-    return read
-
-
-def _read_choice(choices: tuple[str, ...], value: object) -> object:
-    if value not in choices:
-        raise ValueError(f"expected one of {', '.join(choices)}")
-    return value
-
-
-def _read_number(kind: type[float], limit: int, value: object) -> float:
-    number = value if type(value) is int else _expect(value, kind, "a number")
-    # NaN fails this comparison too.
-    if not 0 <= number < limit:
-        raise ValueError("the number is out of range")
-    return number
+def _build_dataclass(kind: Any, members: dict[str, object], storable: bool) -> object:
+    fields = {}
+    for name, field_type in _field_types(kind).items():
+        if name in members:
+            try:
+                fields[name] = _convert(field_type, members[name], storable)
+            except ValueError as error:
+                raise ValueError(f"{name}: {error}") from None
+    try:
+        return kind(**fields)
+    except TypeError as error:
+        raise ValueError(str(error)) from None

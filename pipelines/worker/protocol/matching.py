@@ -13,23 +13,15 @@ def wildcard_match(pattern: str, text: str) -> bool:
     """Return whether the whole text matches, case-sensitively. `*` is the only wildcard."""
     if "*" not in pattern:
         return pattern == text
-    pieces = pattern.split("*")
-    return text.endswith(pieces[-1]) and _shortest_match(pieces, text) is not None
-
-
-def _shortest_match(pieces: Sequence[str], text: str) -> int | None:
-    """Return the length of the shortest prefix of `text` that the pieces match, or None."""
-    first, *others = pieces
-    if not text.startswith(first):
-        return None
+    first, *middle, last = pattern.split("*")
     end = len(first)
     # The leftmost match of each piece is always the best, so no backtracking is needed.
-    for piece in others:
+    for piece in middle:
         end = text.find(piece, end)
         if end < 0:
-            return None
+            return False
         end += len(piece)
-    return end
+    return text.startswith(first) and text.endswith(last, end)
 
 
 def escape_id(node_id: str) -> str:
@@ -58,12 +50,8 @@ def function_of(test: str) -> str:
 def containers(node_id: str) -> list[str]:
     """List the folders, file, classes and function that hold a node, outermost first, then the node."""
     path, separator, rest = node_id.partition("::")
-    found = []
-    end = path.find("/")
-    while end >= 0:
-        found.append(path[:end])
-        end = path.find("/", end + 1)
-    found.append(path)
+    parts = path.split("/")
+    found = ["/".join(parts[:count]) for count in range(1, len(parts) + 1)]
     if separator:
         # Parameters may contain `/` and `::`, which are not separators there.
         names, bracket, _ = rest.partition("[")
@@ -92,10 +80,9 @@ def covers(pattern: str, node_id: str) -> bool:
     pieces = pattern_pieces(pattern)
     if len(pieces) == 1:
         return holds(pieces[0], node_id)
-    shortest = _shortest_match(pieces, node_id)
-    return shortest is not None and any(
-        len(container) >= shortest and container.endswith(pieces[-1]) for container in containers(node_id)
-    )
+    pattern = "*".join(pieces)
+    matches_start = wildcard_match(f"{pattern}*", node_id)
+    return matches_start and any(wildcard_match(pattern, holder) for holder in containers(node_id))
 
 
 def in_model(test_id: str, model_patterns: Sequence[str]) -> bool:
@@ -106,11 +93,7 @@ def in_model(test_id: str, model_patterns: Sequence[str]) -> bool:
 
 def mentions(pattern: str, text: str) -> bool:
     """Return whether every blank-separated piece of the pattern occurs in the text, ignoring case."""
-    lowered = text.lower()
-    return all(
-        wildcard_match(f"*{piece}*", lowered) if "*" in piece else piece in lowered
-        for piece in pattern.lower().split()
-    )
+    return all(wildcard_match(f"*{piece}*", text.lower()) for piece in pattern.lower().split())
 
 
 def waiver_for(test_id: str, entry_text: str, rules: Sequence[WaiverRule]) -> WaiverRule | None:

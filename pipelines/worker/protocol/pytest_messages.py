@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from typing import get_args
 
 from .codec import from_plain, to_json
 from .outcomes import Attempt
@@ -90,9 +91,7 @@ class Finished:
 
 Event = Started | Collecting | Planned | Running | Ran | Finished
 
-_KINDS: dict[str, type[Event]] = {
-    kind.__name__: kind for kind in (Started, Collecting, Planned, Running, Ran, Finished)
-}
+_KINDS: dict[str, type[Event]] = {kind.__name__: kind for kind in get_args(Event)}
 
 
 def encode_event(event: Event) -> bytes:
