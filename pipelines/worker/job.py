@@ -50,7 +50,11 @@ class JobRunner:
     def run(self) -> None:
         debug_seconds = self._spec.debug_seconds
         try:
-            self._prepare()
+            self._log.say(f"{self._spec.stage} at {self._spec.commit} on {platform.node()}")
+            self._reporter.write_if_due()
+            self._verify_gpus()
+            self._workspace.create()
+            self._set_up()
             self._work()
             # Measure the workspace once more, since a quick job may end before the first check.
             self._commands.kill()
@@ -78,13 +82,6 @@ class JobRunner:
     def _fail(self, reason: str, *, infrastructure: bool) -> None:
         self._log.say(reason)
         self._reporter.update(error=first_line(reason), infrastructure=infrastructure)
-
-    def _prepare(self) -> None:
-        self._log.say(f"{self._spec.stage} at {self._spec.commit} on {platform.node()}")
-        self._reporter.write_if_due()
-        self._verify_gpus()
-        self._workspace.create()
-        self._set_up()
 
     def _set_up_again(self) -> None:
         self._log.say("Setting up a clean checkout")

@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 
 import pytest
@@ -95,11 +95,13 @@ class CollectionPlugin:
         for item in items:
             self._register(item)
         for assignment in self._request.assignments:
+            options = self._options[assignment.index]
             self._candidates[assignment.index] = [
                 item
                 for target in targets_of(assignment.entry)
                 for item in self._items_under.get(target, ())
-                if self._is_included(assignment, target, self._ids[item])
+                if not self._ids[item].startswith(options.deselect)
+                and not _is_ignored(self._ids[item], target, options.ignore)
             ]
         wanted = {item for candidates in self._candidates.values() for item in candidates}
         items[:] = [item for item in items if item in wanted]
@@ -129,16 +131,14 @@ class CollectionPlugin:
         for target in targets:
             problems = self._problems(assignment, target)
             # Inside another entry's folder, pytest skips a file that is not named like a test.
-            not_collected = not problems and path_of(target) not in self._visited and target != "."
+            passed_over = not problems and path_of(target) not in self._visited and target != "."
             clashes = any(text in e for p in problems for e in p.errors for text in _IMPORT_CLASHES)
-            if self._request.may_defer and (not_collected or clashes):
+            if self._request.may_defer and (passed_over or clashes):
                 return None
             uncollected.update({problem.report.id: problem for problem in problems})
-            if (
-                not problems
-                and target not in self._items_under
-                and (len(targets) == 1 or "::" in target or not_collected)
-            ):
+            # One of several files or folders may be empty, as long as pytest has looked into it.
+            may_be_empty = len(targets) > 1 and "::" not in target and not passed_over
+            if not (problems or target in self._items_under or may_be_empty):
                 error = error or f"{target} names no test"
             held = [item for item in self._items_under.get(target, ()) if item in kept]
             tests += [self._ids[item] for item in sorted(held, key=order.__getitem__)]
@@ -160,10 +160,6 @@ class CollectionPlugin:
             or (target in with_parents(node_id) and not _is_ignored(node_id, target, ignore))
         ]
 
-    def _is_included(self, assignment: EntryToRun, target: str, test: str) -> bool:
-        options = self._options[assignment.index]
-        return not test.startswith(options.deselect) and not _is_ignored(test, target, options.ignore)
-
     def _register(self, item: pytest.Item) -> None:
         test = plain = self._id_of(item)
         # pytest allows two tests with the same id. Number the copies, so that each one runs.
@@ -180,11 +176,7 @@ class CollectionPlugin:
         return self._relative(node.path) + separator + names
 
     def _relative(self, path: Path) -> str:
-        text, prefix = str(path), f"{self._checkout}/"
-        place = (
-            text.removeprefix(prefix) if text.startswith(prefix) else os.path.relpath(text, self._checkout)
-        )
-        return entry_path(self._root, place)
+        return entry_path(self._root, os.path.relpath(path, self._checkout))
 
     def _argument(self, path: str) -> str:
         # Use a relative path: pytest refuses brackets, which the workspace's path may contain.
@@ -196,9 +188,8 @@ def _narrowed(plan: Planned, wanted: Sequence[str]) -> Planned:
     places = {name: place for place, name in enumerate(wanted)}
     kept = {test: places[name] for test in plan.tests for name in containers(test) if name in places}
     left_out = tuple(test for test in plan.tests if test not in kept)
-    return replace(
-        plan, tests=tuple(sorted(kept, key=kept.__getitem__)), deselected=plan.deselected + left_out
-    )
+    tests = tuple(sorted(kept, key=kept.__getitem__))
+    return replace(plan, tests=tests, deselected=plan.deselected + left_out)
 
 
 def _cut_after(plans: Sequence[Planned], last: Sequence[str]) -> list[Planned]:
@@ -211,9 +202,5 @@ def _cut_after(plans: Sequence[Planned], last: Sequence[str]) -> list[Planned]:
 
 def _is_ignored(node_id: str, target: str, ignore: tuple[str, ...]) -> bool:
     """As in pytest, `--ignore` applies only below a target, never to the target itself."""
-    for holder in with_parents(path_of(node_id)) if ignore else ():
-        if holder == path_of(target):
-            return False
-        if holder in ignore:
-            return True
-    return False
+    below_target = takewhile(lambda holder: holder != path_of(target), with_parents(path_of(node_id)))
+    return any(holder in ignore for holder in below_target)

@@ -185,7 +185,7 @@ class RunLoopPlugin:
         (self._current or self._run_by_plugin.setdefault(report.nodeid, _TestRun())).log(report)
 
     def _report_run_by_plugin(self) -> None:
-        for item, test in self._names.items() if self._run_by_plugin else ():
+        for item, test in self._names.items():
             if run := self._run_by_plugin.pop(item.nodeid, None):
                 run.started = _clock() - sum(report.duration for report in run.logged)
                 self._send(Running(index=self._queue[test], test=test))

@@ -12,6 +12,7 @@ from ..protocol.spec_and_report import EntryReport, EntrySpec, Scope, TestReport
 
 # After a time-out an entry's clock restarts, so a hang costs one test. The third time-out ends the entry.
 MAX_TIMEOUTS_PER_ENTRY = 3
+_NO_TIME_LEFT = "Timeout: no time was left to run it"
 
 
 class BatchState:
@@ -24,22 +25,20 @@ class BatchState:
         report: Callable[[int, EntryReport], None] = lambda index, report: None,
         review: Callable[[Attempt], Attempt] = lambda attempt: attempt,
     ):
-        self._entries = entries
+        self.entries = entries
         self._review = review
         self._publish = report
         self.open = {index: entries[index] for index in indexes}
-        self.closed: list[int] = []
         # The tests in the order in which they ran, and the files that failed or skipped on import.
         self.attempts: dict[str, Attempt] = {}
         # For each of those, the index of the entry whose time limit it counted against.
         self.owners: dict[str, int] = {}
         # The files and folders whose collection killed a process.
         self.fatal: list[Attempt] = []
-        self._plans: dict[int, Planned] = {}
+        self.plans: dict[int, Planned] = {}
+        # For each planned entry, its tests that have yet to run.
         self._awaited: dict[int, set[str]] = {}
-        self._waiting: dict[str, list[int]] = defaultdict(list)
         self._entries_of: dict[str, list[int]] = defaultdict(list)
-        self._entry_errors: dict[int, str] = {}
         self._spent: dict[int, float] = defaultdict(float)
         self._timeouts: Counter[int] = Counter()
         self._import_limits: dict[str, float] = defaultdict(float)
@@ -50,7 +49,7 @@ class BatchState:
     @property
     def progress(self) -> int:
         """A number that grows whenever a process does work that the next one need not repeat."""
-        return len(self.closed) + len(self.attempts) + len(self.fatal)
+        return len(self.attempts) + len(self.fatal) - len(self.open)
 
     def assignments(self, indexes: Iterable[int]) -> tuple[EntryToRun, ...]:
         return tuple(
@@ -67,19 +66,15 @@ class BatchState:
 
     def plan(self, plan: Planned) -> None:
         entry = self.open[plan.index]
-        self._plans[plan.index] = plan
+        self.plans[plan.index] = plan
         for attempt in plan.uncollected:
             self.attempts.setdefault(attempt.report.id, attempt)
             self.owners.setdefault(attempt.report.id, plan.index)
         for test in (*plan.tests, *(attempt.report.id for attempt in plan.uncollected)):
             self._entries_of[test].append(plan.index)
-        awaited = {
-            test for test in plan.tests if test not in self.attempts and not skipped_by_waiver(test, entry)
-        }
-        self._awaited[plan.index] = awaited
-        for test in awaited:
-            self._waiting[test].append(plan.index)
-        if not awaited:
+        unrun = (test for test in plan.tests if test not in self.attempts)
+        self._awaited[plan.index] = {test for test in unrun if not skipped_by_waiver(test, entry)}
+        if not self._awaited[plan.index]:
             self._close(plan.index)
 
     def record(self, index: int, attempt: Attempt, seconds: float) -> None:
@@ -87,7 +82,7 @@ class BatchState:
         test = attempt.report.id
         self._spent[index] += seconds
         self.attempts[test], self.owners[test] = self._review(attempt), index
-        for waiting in self._waiting.pop(test, ()):
+        for waiting in self._entries_of[test]:
             self._awaited[waiting].discard(test)
             if waiting in self.open and not self._awaited[waiting]:
                 self._close(waiting)
@@ -99,25 +94,19 @@ class BatchState:
         if index in self.open and (final or self._timeouts[index] >= MAX_TIMEOUTS_PER_ENTRY):
             self._close(index)
 
-    def is_planned(self, index: int) -> bool:
-        return index in self._plans
-
     def fail_entry(self, index: int, message: str) -> None:
         """End an entry as `error`, or `failed` if a test has failed, so that its passes are not evidence."""
-        self._entry_errors[index] = message
-        if index not in self.open:
-            self._report_entry(index)
-            return
-        plan = self._plans.get(index, Planned(index=index))
-        tests = tuple(test for test in plan.tests if test not in self._awaited[index])
-        self._plans[index] = replace(plan, tests=tests)
-        self._close(index)
+        plan = self.plans.get(index, Planned(index=index))
+        if self.open.pop(index, None):
+            plan = replace(plan, tests=tuple(test for test in plan.tests if test not in self._awaited[index]))
+        self.plans[index] = replace(plan, error=plan.error or message)
+        self._report_entry(index)
 
     def fails_an_entry(self, test: str) -> bool:
         """Return whether the test failed in some entry that has no waiver for the failure."""
         attempt = self.attempts[test]
         return any(
-            apply_waivers(attempt, self._entries[i]).outcome == "failed" for i in self._entries_of[test]
+            apply_waivers(attempt, self.entries[i]).outcome == "failed" for i in self._entries_of[test]
         )
 
     def amend(self, attempts: Sequence[Attempt]) -> None:
@@ -135,26 +124,21 @@ class BatchState:
         self.amend(amended)
 
     def _remaining(self, index: int) -> tuple[str, ...] | None:
-        if index not in self._plans:
+        if index not in self.plans:
             return None
-        return tuple(test for test in self._plans[index].tests if test in self._awaited[index])
+        return tuple(test for test in self.plans[index].tests if test in self._awaited[index])
 
     def _close(self, index: int) -> None:
         del self.open[index]
-        self.closed.append(index)
         self._report_entry(index)
 
     def _report_entry(self, index: int) -> None:
-        entry, plan = self._entries[index], self._plans[index]
+        entry, plan = self.entries[index], self.plans[index]
         tests = [apply_waivers(self.attempts[attempt.report.id], entry) for attempt in plan.uncollected]
         tests += [self._report(test, entry) for test in plan.tests]
         tests += [TestReport(id=test, outcome="deselected") for test in plan.deselected]
-        self._publish(index, entry_report(entry, tests, error=plan.error or self._entry_errors.get(index)))
+        self._publish(index, entry_report(entry, tests, error=plan.error))
 
     def _report(self, test: str, entry: EntrySpec) -> TestReport:
-        if waived := skipped_by_waiver(test, entry):
-            return waived
-        attempt = self.attempts.get(test) or failure(
-            test, "Timeout: no time was left to run it", cause="timeout"
-        )
-        return apply_waivers(attempt, entry)
+        attempt = self.attempts.get(test) or failure(test, _NO_TIME_LEFT, cause="timeout")
+        return skipped_by_waiver(test, entry) or apply_waivers(attempt, entry)

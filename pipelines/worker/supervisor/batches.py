@@ -39,8 +39,6 @@ class Batcher:
     def __init__(self, checkout: Path, tests_root: str):
         self._checkout = checkout
         self._tests_root = tests_root
-        self._file_matches = functools.cache(_file_matches)
-        self._arguments_for = functools.cache(self._configuration_arguments)
 
     def obstacle(self, entry: EntrySpec) -> str | None:
         """Return why the entry's paths are invalid, or None. One bad path would fail the whole batch."""
@@ -64,7 +62,7 @@ class Batcher:
             if alone or any(map(self._reads_selection, paths)):
                 for flag, value in (("-k", options.keyword), ("-m", options.marks)):
                     own += [] if value is None else [flag, value]
-            arguments = (*self._arguments_for(Path(os.path.commonpath(paths))), *own)
+            arguments = (*self._configuration_arguments(Path(os.path.commonpath(paths))), *own)
             key = (index if alone else None, entry.repeat, entry.probe, arguments)
             groups.setdefault(key, []).append(index)
         return [Batch(tuple(indexes), arguments) for (*_, arguments), indexes in groups.items()]
@@ -81,20 +79,19 @@ class Batcher:
         return [path, *path.parents][: len(path.parts) - len(self._checkout.parts) + 1]
 
     def _reads_selection(self, path: Path) -> bool:
-        return any(
-            self._file_matches(folder, "conftest.py", _READS_SELECTION)
-            for folder in self._up_to_checkout(path)
-        )
+        folders = self._up_to_checkout(path)
+        return any(_file_matches(folder, "conftest.py", _READS_SELECTION) for folder in folders)
 
     def _configuration_arguments(self, path: Path) -> tuple[str, ...]:
         """Select the configuration file that pytest would use for `path`, searching only the checkout."""
         for folder in self._up_to_checkout(path):
             for name, pattern in _CONFIGURATIONS.items():
-                if self._file_matches(folder, name, pattern):
+                if _file_matches(folder, name, pattern):
                     return ("-c", str(folder / name), f"--rootdir={folder}")
         return ("-c", os.devnull, f"--rootdir={self._checkout}", f"--confcutdir={self._checkout}")
 
 
+@functools.cache
 def _file_matches(folder: Path, name: str, pattern: str) -> bool:
     try:
         text = (folder / name).read_text(encoding="utf-8-sig", errors="replace")

@@ -23,18 +23,15 @@ class FlakeRules:
 
     def deadline(self, job_deadline: float) -> float:
         """Return when retries must end. `retry_seconds` does not limit those of an earlier job's failure."""
-        return (
-            job_deadline
-            if self._continued
-            else min(job_deadline, time.monotonic() + self._spec.retry_seconds)
-        )
+        if self._continued:
+            return job_deadline
+        return min(job_deadline, time.monotonic() + self._spec.retry_seconds)
 
     def resume_earlier_failure(self, attempt: Attempt) -> Attempt:
         """If the test failed in an earlier job, count this run as a retry of that failure."""
         report = attempt.report
         # If a whole file failed to import earlier, its first test takes over that failure.
-        names = reversed(containers(report.id)) if self._earlier else ()
-        name = next((name for name in names if name in self._earlier), None)
+        name = next((name for name in reversed(containers(report.id)) if name in self._earlier), None)
         if name is None or (name != report.id and not passed(report)):
             return attempt
         earlier = self._earlier.pop(name)

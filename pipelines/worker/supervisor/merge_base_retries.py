@@ -9,7 +9,7 @@ from .flake_rules import passed
 from .retry_runner import RecordedProcess, RetryRunner
 
 
-def retry_on_merge_base(failures: Sequence[TestReport], retry_runner: RetryRunner, deadline: float) -> None:
+def retry_on_merge_base(failures: Sequence[TestReport], retry_runner: RetryRunner) -> None:
     """Mark a test that both passes and fails as flaky. `trial.scope` gets the smallest run that agrees."""
     by_id = {failure.id: failure for failure in failures}
     for process in retry_runner.processes:
@@ -19,18 +19,18 @@ def retry_on_merge_base(failures: Sequence[TestReport], retry_runner: RetryRunne
             if test in by_id and process.report(test).outcome in ("passed", "failed")
             if process.report(test).cause != "timeout"
         }
-        _retry_tests(process, asked, retry_runner, deadline)
+        _retry_tests(process, asked, retry_runner)
 
 
 def _retry_tests(
-    process: RecordedProcess, asked: Mapping[str, TestReport], retry_runner: RetryRunner, deadline: float
+    process: RecordedProcess, asked: Mapping[str, TestReport], retry_runner: RetryRunner
 ) -> None:
     def need_more_tries() -> set[str]:
         reports = map(process.report, asked)
         return {r.id for r in reports if r.outcome != "flaky" and r.attempts < asked[r.id].attempts}
 
     def retry_in_scope(tests: Collection[str], scope: Scope, wider: Scope) -> None:
-        for test, again in retry_runner.run(process, tests, scope, deadline).items():
+        for test, again in retry_runner.run(process, tests, scope).items():
             # A test can behave differently without the earlier tests. If it does, widen its scope.
             if _same_outcome(process.report(test), again):
                 _add_try(process, test, again)
@@ -39,16 +39,13 @@ def _retry_tests(
 
     # The command that reproduces a failure must pass once that is fixed, so test its scope here too.
     scopes = {test: failure.trial.scope for test, failure in asked.items()}
-    retry_in_scope(
-        {t for t in need_more_tries() if scopes[t] == "test" and not process.is_first_in_file(t)},
-        "test",
-        "file",
-    )
+    alone = {t for t in need_more_tries() if scopes[t] == "test" and not process.is_first_in_file(t)}
+    retry_in_scope(alone, "test", wider="file")
     if not process.ran_one_file():
-        retry_in_scope({test for test in need_more_tries() if scopes[test] != "job"}, "file", "job")
+        retry_in_scope({test for test in need_more_tries() if scopes[test] != "job"}, "file", wider="job")
 
     tests = need_more_tries()
-    while reports := retry_runner.run(process, tests, "job", deadline):
+    while reports := retry_runner.run(process, tests, "job"):
         for test, again in reports.items():
             _add_try(process, test, again)
         tests = need_more_tries().intersection(reports)

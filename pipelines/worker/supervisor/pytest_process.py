@@ -8,18 +8,9 @@ import time
 
 from ..error_lines import describe_exit, describe_seconds, find_error_line
 from ..errors import JobTimeoutError, StoppedError
+from ..protocol import pytest_messages as messages
 from ..protocol.codec import to_json
 from ..protocol.outcomes import Attempt, failure
-from ..protocol.pytest_messages import (
-    Collecting,
-    Event,
-    Finished,
-    Planned,
-    PytestRequest,
-    Running,
-    Started,
-    decode_event,
-)
 from ..protocol.spec_and_report import Cause
 from ..workspace.command_runner import CommandRunner, Pipe
 from ..workspace.folder import START_SCRIPT, Workspace
@@ -31,8 +22,6 @@ from .reporter import Reporter
 _MIN_IDLE_SECONDS = 60
 _EXIT_SECONDS = 120
 _STACK_DUMP_SECONDS = 2
-# Output is read in batches: waking for each line of thousands of quick tests would double their cost.
-_GATHER_SECONDS = 0.005
 # What pytest-timeout's `thread` method prints last, before it ends the process with status 1.
 _PYTEST_TIMEOUT = re.compile(r"^\++ Timeout \++\s*\Z", re.MULTILINE)
 
@@ -41,16 +30,16 @@ class PytestProcess:
     """Records the process's events in the batch's state, and blames a crash on the current test or file."""
 
     def __init__(
-        self, request: PytestRequest, state: BatchState, commands: CommandRunner, reporter: Reporter
+        self, request: messages.PytestRequest, state: BatchState, commands: CommandRunner, reporter: Reporter
     ):
         self._request = request
-        self._ledger = state
+        self._state = state
         self._commands = commands
         self._log = commands.log
         self._reporter = reporter
-        self._unread = bytearray()
+        self._unread = b""
         self._idle_limit = max(_MIN_IDLE_SECONDS, *(a.entry.timeout_seconds for a in request.assignments))
-        self._current: Running | Collecting | None = None
+        self._current: messages.Running | messages.Collecting | None = None
         self._since = time.monotonic()
         self._limit = self._idle_limit
         self._position = self._log.position
@@ -61,7 +50,7 @@ class PytestProcess:
         # The files and folders that it collected.
         self.collected: set[str] = set()
         # Set once pytest has returned by itself.
-        self.finished: Finished | None = None
+        self.finished: messages.Finished | None = None
 
     def run(self, workspace: Workspace, deadline: float = math.inf) -> Attempt | None:
         """Run the process to its end. Return its failure if no test or file can be blamed for it.
@@ -122,71 +111,67 @@ class PytestProcess:
                     self._commands.wait()
                 return None
             position = self._log.position
-            self._commands.wait(events, gather=_GATHER_SECONDS)
+            self._commands.wait(events)
             # Read events before checking the limit, so that a finished test is not taken for a hang.
             self._read(events, position)
         return process.returncode
 
     def _read(self, events: Pipe, position: int = 0) -> None:
         """Handle the new events. Their output starts at `position` in the log, or later."""
-        data = events.read()
-        self._unread += data
-        if b"\n" in data:
-            *lines, self._unread = self._unread.split(b"\n")
-            for line in lines:
-                self._handle(decode_event(line.decode()), position)
+        *lines, self._unread = (self._unread + events.read()).split(b"\n")
+        for line in lines:
+            self._handle(messages.decode_event(line.decode()), position)
 
-    def _handle(self, event: Event, position: int) -> None:
+    def _handle(self, event: messages.Event, position: int) -> None:
         now = time.monotonic()
-        if isinstance(event, Finished):
+        if isinstance(event, messages.Finished):
             # Keep `_current` and `_position`: a test that ended the session is blamed, with its output.
             self._since, self._limit, self.finished = now, _EXIT_SECONDS, event
             return
         self._position = max(self._position, position)
         current, self._current, self._limit = self._current, None, self._idle_limit
-        if isinstance(event, Started):
+        if isinstance(event, messages.Started):
             self.started = True
             self._reporter.describe_machine(python=event.python, packages=event.packages)
-        elif isinstance(event, Collecting):
+        elif isinstance(event, messages.Collecting):
             if event.path is not None:
                 self.collected.add(event.path)
-                self._current, self._limit = event, self._ledger.import_limit(event.path) or self._idle_limit
-        elif isinstance(event, Planned):
-            self._ledger.plan(event)
-        elif isinstance(event, Running):
-            self._current, self._limit = event, self._ledger.seconds_left(event.index)
+                self._current, self._limit = event, self._state.import_limit(event.path) or self._idle_limit
+        elif isinstance(event, messages.Planned):
+            self._state.plan(event)
+        elif isinstance(event, messages.Running):
+            self._current, self._limit = event, self._state.seconds_left(event.index)
         else:
-            assert isinstance(current, Running)
-            self._ledger.record(current.index, event.attempt, now - self._since)
+            assert isinstance(current, messages.Running)
+            self._state.record(current.index, event.attempt, now - self._since)
             self._ended_on_purpose = event.last
             if event.attempt.errors:
                 self._failures.append(event.attempt)
         self._since = now
 
     def _timeout_message(self) -> str:
-        if isinstance(self._current, Running):
-            limit = self._ledger.open[self._current.index].timeout_seconds
+        if isinstance(self._current, messages.Running):
+            limit = self._state.open[self._current.index].timeout_seconds
             return f"Timeout: the entry ran past its limit of {describe_seconds(limit)}"
-        return (
-            f"Timeout: {'its import' if self._current else 'pytest'} hung for {describe_seconds(self._limit)}"
-        )
+        subject = "its import" if self._current else "pytest"
+        return f"Timeout: {subject} hung for {describe_seconds(self._limit)}"
 
     def _fail_current(self, message: str, cause: Cause, *, final: bool = False) -> Attempt | None:
         """Fail the current test or file. If there is none, return the failure instead."""
         current, seconds = self._current, time.monotonic() - self._since
-        name = current.test if isinstance(current, Running) else current.path if current else None
+        name = current.test if isinstance(current, messages.Running) else current.path if current else None
         details = _without_runner_frames(self._log.since(self._position))
         attempt = failure(name or "", message, details=details, cause=cause, seconds=seconds)
         self._log.say(f"{name}: {message}" if name else message)
         self._log_failures()
         if current is None:
             return attempt
-        if isinstance(current, Running):
-            self._ledger.record(current.index, attempt, seconds)
+        if isinstance(current, messages.Running):
+            self._state.record(current.index, attempt, seconds)
             if cause == "timeout":
-                self._ledger.note_timeout(current.index, final=final)
+                self._state.note_timeout(current.index, final=final)
         else:
-            self._ledger.fatal.append(attempt)
+            self._state.fatal.append(attempt)
         return None
 
     def _log_failures(self) -> None:

@@ -56,20 +56,16 @@ class Reporter:
             self.write()
 
     def finish(self) -> None:
-        tests: dict[tuple[str, str], TestReport] = {}
-        for _, entry in sorted(self._entries.items()):
-            tests.update({(test.id, test.outcome): test for test in entry.tests})
-            if entry.outcome == "error":
-                tests[entry.entry, "error"] = TestReport(
-                    id=entry.entry, outcome="failed", message=entry.message
-                )
-        if self._report.error:
-            tests[self._stage, "error"] = TestReport(
-                id=self._stage, outcome="failed", message=self._report.error
-            )
         self.update(complete=self._report.error is None)
         self.write()
-        cases = [dataclasses.replace(test, id=self._redactor.text(test.id)) for test in tests.values()]
+        entries = [entry for _, entry in sorted(self._entries.items())]
+        # A test that is in two entries is listed once, unless a waiver gives it two outcomes.
+        tests = list({(test.id, test.outcome): test for entry in entries for test in entry.tests}.values())
+        errors = [(entry.entry, entry.message) for entry in entries if entry.outcome == "error"]
+        if self._report.error:
+            errors.append((self._stage, self._report.error))
+        tests += [TestReport(id=name, outcome="failed", message=message) for name, message in errors]
+        cases = [dataclasses.replace(test, id=self._redactor.text(test.id)) for test in tests]
         write_atomically(self._output / JUNIT_FILE, junit_xml({self._stage: cases}))
 
     def write(self) -> None:

@@ -23,10 +23,9 @@ _ENOUGH_KINDS = 15
 
 
 class RetryPolicy:
-    def __init__(self, flake_rules: FlakeRules, retry_runner: RetryRunner, deadline: float):
+    def __init__(self, flake_rules: FlakeRules, retry_runner: RetryRunner):
         self._flake_rules = flake_rules
         self._retry_runner = retry_runner
-        self._deadline = deadline
         # The similarity keys of failures that have repeated. Similar failures are not retried.
         self._repeated: set[Hashable] = set()
         self._tried_alone: set[tuple[RecordedProcess, str]] = set()
@@ -72,7 +71,7 @@ class RetryPolicy:
 
     def _repeat(self, process: RecordedProcess, tests: Collection[str], scope: Scope) -> list[str]:
         """Rerun tests alone or with their files, and return those that fail with the same error."""
-        again = self._retry_runner.run(process, tests, scope, self._deadline)
+        again = self._retry_runner.run(process, tests, scope)
         alike = [t for t in again if again[t].outcome == "failed" and same_error(again[t], process.report(t))]
         process.state.amend([self._flake_rules.add_retry(process.state.attempts[t], again[t]) for t in alike])
         self._repeated.update(key for test in alike for key in _similarity_keys(again[test]))
@@ -95,15 +94,15 @@ class RetryPolicy:
             passing = {test for test in again if process.report(test).trial.passes}
             tests = (passing | waiting).intersection(self._excusable(process))
             waiting = set()
-            again = self._retry_runner.run(process, tests, "job", self._deadline)
+            again = self._retry_runner.run(process, tests, "job")
 
     def _first_full_retry(self, process: RecordedProcess, tests: Collection[str]) -> dict[str, TestReport]:
         """Run the first full retry. After a crash, include the tests that then ran in a new process."""
         if not any(process.report(test).cause == "crash" for test in tests):
-            return self._retry_runner.run(process, tests, "job", self._deadline)
+            return self._retry_runner.run(process, tests, "job")
         whole = self._retry_runner.with_later_tests(process)
         rest = whole.tests[len(process.tests) :]
-        again = self._retry_runner.run(whole, {*tests, *rest}, "job", self._deadline)
+        again = self._retry_runner.run(whole, {*tests, *rest}, "job")
         failed = [again[t] for t in rest if t in again and (again[t].id, again[t].outcome) == (t, "failed")]
         process.state.amend([Attempt(report=report, errors=(report.message,)) for report in failed])
         # Do not retry these: their own process lacks the earlier tests that made them fail.

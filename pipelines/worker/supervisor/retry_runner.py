@@ -9,7 +9,7 @@ from ..errors import JobError, JobTimeoutError, StoppedError, WorkspaceTooLargeE
 from ..protocol.entry_options import with_parents
 from ..protocol.matching import containers, path_of
 from ..protocol.pytest_messages import EntryToRun, PytestRequest
-from ..protocol.spec_and_report import EntrySpec, Scope, TestReport
+from ..protocol.spec_and_report import Scope, TestReport
 from ..workspace.clean_checkout import CleanCheckout
 from ..workspace.log import JobLog
 from .batch_state import BatchState
@@ -48,45 +48,37 @@ class RecordedProcess:
 
 
 class RetryRunner:
-    """`run_process` runs a request, records it in a `BatchState`, and stops at a monotonic deadline."""
+    """`run_process` runs a request and records it in a `BatchState`. `deadline` is by `time.monotonic`."""
 
     def __init__(
         self,
-        entries: Sequence[EntrySpec],
+        processes: Sequence[RecordedProcess],
         checkout: CleanCheckout,
         log: JobLog,
         run_process: Callable[[PytestRequest, BatchState, float], object],
+        deadline: float,
     ):
-        self._entries = entries
+        self.processes = processes
         self._checkout = checkout
         self._log = log
         self._run_process = run_process
+        self._deadline = deadline
         self._set_up_failed = False
-        self.processes: list[RecordedProcess] = []
-
-    def record_process(
-        self, request: PytestRequest, state: BatchState, collected: Collection[str], *, after_leftovers: bool
-    ) -> None:
-        """Remember what a process has just run."""
-        if tests := list(state.attempts)[len(request.done) :]:
-            self.processes.append(RecordedProcess(request, state, tests, collected, after_leftovers))
 
     def with_later_tests(self, process: RecordedProcess) -> RecordedProcess:
         """Return a copy of a crashed process that also has the tests that later processes took over."""
         later = self.processes[self.processes.index(process) + 1 :]
         entries = {assignment.index for assignment in process.request.assignments}
         rest = (test for other in later if other.state is process.state for test in other.tests)
-        return replace(
-            process, tests=[*process.tests, *(t for t in rest if process.state.owners[t] in entries)]
-        )
+        taken_over = [test for test in rest if process.state.owners[test] in entries]
+        return replace(process, tests=[*process.tests, *taken_over])
 
-    def run(
-        self, process: RecordedProcess, tests: Collection[str], scope: Scope, deadline: float
-    ) -> dict[str, TestReport]:
+    def run(self, process: RecordedProcess, tests: Collection[str], scope: Scope) -> dict[str, TestReport]:
         """Run these tests once more, and return the reports of those that were reached in time."""
         place = next(n for n, other in enumerate(self.processes) if other.request is process.request)
         earlier = self.processes[:place] if scope == "job" and process.after_leftovers else []
-        seconds = deadline - time.monotonic() - sum(p.report(t).seconds for p in earlier for t in p.tests)
+        earlier_seconds = sum(other.report(test).seconds for other in earlier for test in other.tests)
+        seconds = self._deadline - time.monotonic() - earlier_seconds
         order = _within_time(process, _tests_to_rerun(process, tests, scope), tests, seconds)
         reached = [test for test in order if test in tests]
         for test in sorted(set(tests).difference(reached)):
@@ -95,8 +87,8 @@ class RetryRunner:
             return {}
         self._log.say(f"Running {len(reached)} again {_SCOPE_WORDS[scope]}, from {reached[0]}")
         for other in earlier:
-            self._start(other, other.tests, "job", deadline)
-        attempts = self._start(process, order, scope, deadline).attempts
+            self._start(other, other.tests, "job")
+        attempts = self._start(process, order, scope).attempts
         # A retry that crashed is not resumed: a pass without the earlier tests would prove nothing. If a file
         # fails to import, that failure is the result of its tests.
         return {
@@ -114,9 +106,7 @@ class RetryRunner:
             self._set_up_failed = True
         return not self._set_up_failed
 
-    def _start(
-        self, process: RecordedProcess, tests: Sequence[str], scope: Scope, deadline: float
-    ) -> BatchState:
+    def _start(self, process: RecordedProcess, tests: Sequence[str], scope: Scope) -> BatchState:
         shares: dict[int, list[str]] = defaultdict(list)
         for test in tests:
             shares[process.state.owners[test]].append(test)
@@ -124,9 +114,8 @@ class RetryRunner:
         indexes = [a.index for a in process.request.assignments] if scope == "job" else list(shares)
         assignments = []
         for index in indexes:
-            entry = replace(
-                self._entries[index], run_only=tuple(test for test in shares[index] if "::" in test)
-            )
+            run_only = tuple(test for test in shares[index] if "::" in test)
+            entry = replace(process.state.entries[index], run_only=run_only)
             if scope != "job":
                 entry = replace(entry, targets=tuple(dict.fromkeys(map(path_of, shares[index]))))
             assignments.append(EntryToRun(index=index, entry=entry))
@@ -141,8 +130,8 @@ class RetryRunner:
             stop_after=None,
             full_tracebacks=0,
         )
-        state = BatchState(self._entries, indexes)
-        self._run_process(request, state, deadline)
+        state = BatchState(process.state.entries, indexes)
+        self._run_process(request, state, self._deadline)
         state.attempts.update({attempt.report.id: attempt for attempt in state.fatal})
         return state
 

@@ -20,7 +20,9 @@ from .pytest_process import PytestProcess
 from .repeats import RepeatedEntries
 from .reporter import Reporter
 from .retry_policy import RetryPolicy
-from .retry_runner import RetryRunner
+from .retry_runner import RecordedProcess, RetryRunner
+
+_NOTHING_RAN = "pytest ended without running the tests"
 
 
 class SuiteRunner:
@@ -40,7 +42,7 @@ class SuiteRunner:
         self._tests_root = posixpath.normpath(spec.tests_root)
         self._batcher = Batcher(workspace.checkout, self._tests_root)
         self._flake_rules = FlakeRules(spec)
-        self._retry_runner = RetryRunner(spec.entries, checkout, commands.log, self._run_retry)
+        self._processes: list[RecordedProcess] = []
         self._stop_after: tuple[str, ...] | None = None
 
     def run(self) -> None:
@@ -60,25 +62,25 @@ class SuiteRunner:
             if self._spec.entries[batch.indexes[0]].repeat > 1:
                 self._run_rounds(batch)
             else:
-                state = BatchState(
-                    self._spec.entries,
-                    batch.indexes,
-                    self._reporter.record,
-                    self._flake_rules.resume_earlier_failure,
-                )
+                review = self._flake_rules.resume_earlier_failure
+                state = BatchState(self._spec.entries, batch.indexes, self._reporter.record, review)
                 self._run_group(batch, state, list(batch.indexes))
         for index in (index for batch in batches[len(needed) :] for index in batch.indexes):
             self._reporter.record(index, entry_report(self._spec.entries[index], []))
 
     def retry(self, *, job_deadline: float) -> None:
         """Retry the failed tests. On the merge base, retry the tests that failed with the change."""
-        if self._spec.is_base_trial or self._reporter.failed:
-            # Save the first results now, in case the worker dies during the retries.
-            self._reporter.write()
-        if self._spec.is_base_trial:
-            retry_on_merge_base(self._spec.compared, self._retry_runner, job_deadline)
-        elif self._reporter.failed:
-            RetryPolicy(self._flake_rules, self._retry_runner, self._flake_rules.deadline(job_deadline)).run()
+        on_merge_base = self._spec.is_base_trial
+        if not (on_merge_base or self._reporter.failed):
+            return
+        # Save the first results now, in case the worker dies during the retries.
+        self._reporter.write()
+        deadline = job_deadline if on_merge_base else self._flake_rules.deadline(job_deadline)
+        runner = RetryRunner(self._processes, self._checkout, self._commands.log, self._run_retry, deadline)
+        if on_merge_base:
+            retry_on_merge_base(self._spec.compared, runner)
+        else:
+            RetryPolicy(self._flake_rules, runner).run()
 
     def _needed_on_merge_base(self, batches: Sequence[Batch]) -> Sequence[Batch]:
         """Return the batches up to the last one that may contain a test from `compared` or `stop_after`."""
@@ -106,20 +108,20 @@ class SuiteRunner:
     def _run_group(self, batch: Batch, state: BatchState, indexes: list[int]) -> None:
         """Start pytest until all entries have ended. If a process makes no progress, split the entries."""
         while indexes := [index for index in indexes if index in state.open]:
-            progress, closed = state.progress, len(state.closed)
+            progress, open_before = state.progress, set(state.open)
             request = self._request(batch, state, indexes)
             process = PytestProcess(request, state, self._commands, self._reporter)
-            after_leftovers = bool(self._retry_runner.processes) and not self._checkout.is_clean()
+            after_leftovers = bool(self._processes) and not self._checkout.is_clean()
             unexplained = process.run(self._workspace)
-            if all(a.entry.repeat <= 1 and not a.entry.probe for a in request.assignments):
-                self._retry_runner.record_process(
-                    request, state, process.collected, after_leftovers=after_leftovers
-                )
+            tests = list(state.attempts)[len(request.done) :]
+            if tests and all(a.entry.repeat <= 1 and not a.entry.probe for a in request.assignments):
+                recorded = RecordedProcess(request, state, tests, process.collected, after_leftovers)
+                self._processes.append(recorded)
             if state.progress > progress:
                 if unexplained:
                     # The whole pytest session failed, so every entry that took part is an error.
-                    planned = [index for index in indexes if state.is_planned(index)]
-                    for index in planned if process.finished else state.closed[closed:]:
+                    planned = [index for index in indexes if index in state.plans]
+                    for index in planned if process.finished else open_before.difference(state.open):
                         state.fail_entry(index, unexplained.report.message)
                 continue
             # If pytest died during start-up, the cause is a conftest file, so split by folder first.
@@ -127,11 +129,8 @@ class SuiteRunner:
             if len(groups) == 1 and process.started:
                 groups = self._split(indexes, _paths)
             if len(groups) == 1:
-                message = (
-                    unexplained.report.message if unexplained else "pytest ended without running the tests"
-                )
                 for index in indexes:
-                    state.fail_entry(index, message)
+                    state.fail_entry(index, unexplained.report.message if unexplained else _NOTHING_RAN)
                 return
             for group in groups:
                 self._run_group(batch, state, group)

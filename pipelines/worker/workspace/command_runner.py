@@ -97,14 +97,9 @@ class CommandRunner:
             self.wait()
         return process.returncode, self.log.since(position)
 
-    def wait(self, *pipes: Pipe, gather: float = 0) -> None:
-        """Wait up to 0.2 seconds for output, an exit or data on `pipes`. Raise if the job must end.
-
-        Before that, wait for `gather` seconds, which only an exit or a stop signal cuts short.
-        """
+    def wait(self, *pipes: Pipe) -> None:
+        """Wait up to 0.2 seconds for output, an exit or data on `pipes`. Raise if the job must end."""
         self._check()
-        if gather:
-            select.select([self._signals.reading], [], [], gather)
         select.select([pipe.reading for pipe in (self._output, self._signals, *pipes)], [], [], _TICK_SECONDS)
         self._signals.read()
         self._collect()
@@ -117,8 +112,6 @@ class CommandRunner:
             return descendants(os.getpid(), sparing=sparing)
 
         if self._current and self._current.returncode is None:
-            for pid in survivors():
-                send_signal(pid, signal.SIGKILL)
             send_signal(-self._current.pid, signal.SIGKILL)
         if not kill_all(survivors, seconds=_KILL_SECONDS):
             self.log.say(f"these processes cannot be killed: {sorted(survivors())}")

@@ -46,8 +46,13 @@ def hide_memory() -> None:
 def descendants(root: int, *, sparing: Collection[int] = ()) -> set[int]:
     """Find the live processes below `root`, leaving out those in `sparing` and all below them."""
     children = defaultdict(list)
-    for pid, parent in _parents().items():
-        children[parent].append(pid)
+    for pid in _pids():
+        # The fields follow the command's name, which may itself hold brackets and spaces.
+        fields = _read(pid, "stat").rpartition(b")")[2].split()
+        # A process whose main thread has ended shows as a zombie while its other threads run.
+        if fields and (fields[0] != b"Z" or int(fields[17]) > 1):
+            parent = int(fields[1])
+            children[parent].append(pid)
     found: set[int] = set()
     waiting = [root]
     while waiting:
@@ -82,18 +87,6 @@ def send_signal(pid: int, number: int) -> None:
     """Signal a process, or the group `-pid`, unless it has gone."""
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.kill(pid, number)
-
-
-def _parents() -> dict[int, int]:
-    """Map each live process to its parent."""
-    parents = {}
-    for pid in _pids():
-        # The fields follow the command's name, which may itself hold brackets and spaces.
-        fields = _read(pid, "stat").rpartition(b")")[2].split()
-        # A process whose main thread has ended shows as a zombie while its other threads run.
-        if fields and (fields[0] != b"Z" or int(fields[17]) > 1):
-            parents[pid] = int(fields[1])
-    return parents
 
 
 def _pids() -> list[int]:
