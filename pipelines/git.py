@@ -2,9 +2,7 @@
 
 import os
 import subprocess
-import weakref
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -12,7 +10,6 @@ from pipelines.planning.trees import Tree, paths_under
 
 # Git sets these for its hooks, and they would point our commands at another repository or index.
 _HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
-_SMALL_BLOB = 1 << 20
 
 
 class GitError(Exception):
@@ -20,7 +17,7 @@ class GitError(Exception):
 
 
 class Git:
-    """One repository, bare or not. An instance is for one thread.
+    """One repository, bare or not.
 
     `environment` replaces this process's variables. A command that runs past `timeout` seconds raises
     `subprocess.TimeoutExpired`. `pass_fds` are descriptors for git to inherit, such as a lock's.
@@ -38,7 +35,6 @@ class Git:
         self._environment = environment
         self._timeout = timeout
         self._pass_fds = pass_fds
-        self._reader: subprocess.Popen[bytes] | None = None
 
     def _start(self, words: Sequence[str], env: Mapping[str, str] | None = None) -> subprocess.Popen[bytes]:
         inherited = {name: value for name, value in self._environment.items() if name not in _HOOK_VARIABLES}
@@ -106,30 +102,13 @@ class Git:
 
     def blob(self, name: str, *, limit: int) -> bytes:
         """Return a blob's first `limit` bytes without reading the rest."""
-        if self._reader is None:
-            # One process serves all reads, since starting git costs more than reading a test list.
-            self._reader = self._start(["cat-file", "--batch"])
-            self._close_reader = weakref.finalize(self, _end, self._reader)
-        requests, answers = self._reader.stdin, self._reader.stdout
-        assert requests is not None and answers is not None
-        with suppress(BrokenPipeError):
-            os.write(requests.fileno(), f"{name}\n".encode())
-        header = answers.readline().split()
-        size = int(header[2]) if header[1:2] == [b"blob"] else None
-        # A small blob is read to its end, so that the process can be kept.
-        whole = size is not None and size <= max(limit, _SMALL_BLOB)
-        content = b"" if size is None else answers.read(size + 1 if whole else limit)
-        if not whole:
-            self._close_reader()
-            self._reader = None
-        if size is None or len(content) < min(size, limit):
+        # Leaving the block closes the pipe, which kills git if it has more to write.
+        with self._start(["cat-file", "blob", name]) as process:
+            assert process.stdout is not None
+            content = process.stdout.read(limit)
+        if process.returncode and len(content) < limit:
             raise GitError(f"git could not read the object {name}")
-        return content[: min(size, limit)]
-
-
-def _end(process: subprocess.Popen[bytes]) -> None:
-    with process:
-        process.kill()
+        return content
 
 
 class CommitFiles:

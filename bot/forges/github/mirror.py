@@ -56,8 +56,7 @@ def fetch_into(
     Safe between threads and processes, and after any of them was killed. A damaged mirror is rebuilt.
     Checking every object takes minutes in a large one, so that is done only after a failure or on request.
     """
-    with _locked(mirror, f"fetch {url} into {mirror}") as lock:
-        locked = _LockedMirror(mirror, lock, url, token)
+    with _locked(mirror, url, token, action=f"fetch {url} into {mirror}") as locked:
         try:
             if not check_all or locked.is_intact():
                 return locked.fetch(branch, number)
@@ -73,8 +72,8 @@ def fetch_into(
 def forget_commits(mirror: Path, *, keep: Collection[str]) -> None:
     """Drop the refs of all but these commits and the newest. Git removes their objects in time."""
     if mirror.exists():
-        with _locked(mirror, f"tidy {mirror}") as lock:
-            _LockedMirror(mirror, lock, str(mirror), "").forget(keep)
+        with _locked(mirror, url=str(mirror), token="", action=f"tidy {mirror}") as locked:
+            locked.forget(keep)
 
 
 def try_fetching(url: str, *, token: str, seconds: int) -> None:
@@ -96,11 +95,11 @@ def _is_reachable(url: str, token: str) -> bool:
 
 
 @contextmanager
-def _locked(mirror: Path, action: str) -> Iterator[int]:
+def _locked(mirror: Path, url: str, token: str, *, action: str) -> Iterator["_LockedMirror"]:
     try:
         mirror.parent.mkdir(parents=True, exist_ok=True)
-        with acquire(mirror.with_name(mirror.name + ".lock")) as lock:
-            yield lock.fileno()
+        with acquire(Path(f"{mirror}.lock")) as lock:
+            yield _LockedMirror(mirror, lock.fileno(), url, token)
     except (OSError, subprocess.TimeoutExpired) as error:
         raise ForgeError(f"cannot {action}: {error}") from None
 
@@ -148,9 +147,7 @@ class _LockedMirror:
 
     def rebuild(self, branch: str, number: str | None) -> str | None:
         """Fetch a new mirror beside the damaged one, and swap them once it is complete."""
-        new = _LockedMirror(
-            self._path.with_name(self._path.name + ".rebuilt"), self._lock, self._url, self._token
-        )
+        new = _LockedMirror(Path(f"{self._path}.rebuilt"), self._lock, self._url, self._token)
         _remove(new._path)
         tip = new.fetch(branch, number)
         # Other pull requests' jobs may be waiting to check these out.
@@ -189,7 +186,7 @@ class _LockedMirror:
     def _prepare(self) -> None:
         if not self._path.exists():
             # Create it under another name, so that a half-made mirror is never used.
-            unfinished = self._path.with_name(self._path.name + ".new")
+            unfinished = Path(f"{self._path}.new")
             shutil.rmtree(unfinished, ignore_errors=True)
             self._run("init", "--quiet", "--bare", "--template=", folder=unfinished)
             unfinished.rename(self._path)
@@ -203,12 +200,9 @@ class _LockedMirror:
         self._run("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--", self._url, *refs)
         lines = (self._path / "FETCH_HEAD").read_text("utf-8", "replace").rstrip("\n").split("\n")
         fetched = [(fields[0], fields[2]) for fields in (line.split("\t", 2) for line in lines)]
-        new = {commit for commit, _ in fetched if not (self._path / "refs/kept" / commit).exists()}
-        if new:
-            updates = "".join(f"update refs/kept/{commit} {commit}\n" for commit in new)
-            self._run("update-ref", "--stdin", given=updates)
+        tips = {commit for commit, _ in fetched}
+        self._run("update-ref", "--stdin", given="".join(f"update refs/kept/{tip} {tip}\n" for tip in tips))
         # A fetch does not check the objects that it already has. Verify the history and the tips' files.
-        tips = [commit for commit, _ in fetched]
         self._run("rev-list", "--quiet", *tips)
         self._run("rev-list", "--quiet", "--no-walk", "--objects", "--verify-objects", *tips)
         return fetched
