@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import re
+import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -33,3 +34,21 @@ def as_executor_error(action: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise ExecutorError(f"cannot {action}: {error}") from error
+
+
+class Backoff:
+    """Spares a failing server: after an ExecutorError, attempts raise it again for `seconds`."""
+
+    def __init__(self, seconds: float):
+        self._seconds = seconds
+        self._message, self._until = "", 0.0
+
+    @contextlib.contextmanager
+    def attempt(self) -> Iterator[None]:
+        if time.monotonic() < self._until:
+            raise ExecutorError(self._message)
+        try:
+            yield
+        except ExecutorError as error:
+            self._message, self._until = str(error), time.monotonic() + self._seconds
+            raise

@@ -1,13 +1,13 @@
 """Copies the worker's code into the home, where local and Slurm jobs start it."""
 
+import contextlib
 import hashlib
 import marshal
-import os
-import shutil
 from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 
-from pipelines.worker.workspace.folder import START_SCRIPT, remove
+from pipelines.worker.atomic_write import replacing
+from pipelines.worker.workspace.folder import START_SCRIPT
 
 _COMPILED_HEADER_BYTES = 16
 
@@ -21,27 +21,19 @@ class WorkerSource:
         self._digest = hashlib.sha256(repr(self._files).encode()).hexdigest()[:16]
 
     def ship(self, folder: Path) -> Path:
-        """Return the start script of the jobs' shared copy in `folder`. Recreate it if missing or damaged."""
+        """Return the start script of the jobs' shared copy in `folder`. Rewrite it if missing or damaged."""
         copy = folder / self._digest
-        if os.path.lexists(copy):
-            if self._is_intact(copy):
-                return copy / START_SCRIPT.name
-            if copy.is_dir() and not copy.is_symlink():
-                remove(copy)
-            else:
-                copy.unlink(missing_ok=True)
-        draft = folder / f".{os.urandom(6).hex()}"
-        try:
+        if not self._is_intact(copy):
+            # Remove a file or link that has taken the folder's place.
+            with contextlib.suppress(FileNotFoundError, IsADirectoryError):
+                copy.unlink()
+            for compiled in copy.rglob("*.pyc"):
+                compiled.unlink(missing_ok=True)
+            # Replace each file in one step, since other processes may be running or writing the same copy.
             for name, content in self._files.items():
-                (draft / name).parent.mkdir(parents=True, exist_ok=True)
-                (draft / name).write_bytes(content)
-            draft.rename(copy)
-        except OSError:
-            # Another process may have made the copy meanwhile.
-            if not self._is_intact(copy):
-                raise
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+                (copy / name).parent.mkdir(parents=True, exist_ok=True)
+                with replacing(copy / name) as temporary:
+                    temporary.write_bytes(content)
         return copy / START_SCRIPT.name
 
     def _is_intact(self, copy: Path) -> bool:

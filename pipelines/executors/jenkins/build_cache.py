@@ -9,6 +9,7 @@ from pipelines.executors.base import ExecutorError
 from pipelines.executors.jenkins.client import JenkinsClient, JenkinsError
 from pipelines.executors.jenkins.job_definition import COMMIT, DECLARED_TREE, JOB, declared_names
 from pipelines.executors.jenkins.timings import Timings
+from pipelines.executors.jobs import Backoff
 
 # Ask only for the first two parameters, the job id and the commit. The others are large.
 IDENTITY_TREE = "actions[parameters[name,value]{0,2}]"
@@ -19,8 +20,6 @@ _NEWEST = 100
 _PAUSE_SECONDS = 5
 # Pending jobs that nobody polls, such as another stagebot's, are dropped after an hour.
 _FORGET_SECONDS = 3600
-# Pause for 4 times as long as a refresh took, so that a slow Jenkins is not overloaded.
-_PAUSE_PER_REFRESH_TIME = 4
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -65,16 +64,14 @@ class BuildCache:
         # The numbers of the builds that were listed before they had parameters.
         self._unidentified: set[int] = set()
         self._newest: int | None = None
-        self._failure: ExecutorError | None = None
-        self._next_try = self._next_update = self._resumed_at = -math.inf
+        self._backoff = Backoff(timings.poll_interval)
+        self._next_update = self._resumed_at = -math.inf
         self.pending: dict[str, PendingJob] = {}
         # The numbers of running builds whose job has an earlier one that is running too.
         self.duplicates: set[int] = set()
         self.declared: list[str] = []
         # When the last successful refresh began.
         self.refreshed_at = -math.inf
-        # Whether another replica may have triggered builds just before this one resumed refreshing.
-        self.maybe_shared = True
 
     def build(self, job: str) -> Build | None:
         """Return the job's first build."""
@@ -93,14 +90,11 @@ class BuildCache:
 
     def update(self) -> bool:
         """Refresh the queue and all unfinished builds if that is due. Return whether it was."""
-        began = time.monotonic()
-        if began < self._next_update:
+        if time.monotonic() < self._next_update:
             return False
         running = (build.number for build in self._builds.values() if not build.finished)
         self._refresh(min([*running, *self._unidentified, *self.duplicates], default=None))
-        ended = time.monotonic()
-        rest = min(_PAUSE_PER_REFRESH_TIME * (ended - began), 10 * self._timings.poll_interval)
-        self._next_update = ended + max(self._timings.poll_interval, rest)
+        self._next_update = time.monotonic() + self._timings.poll_interval
         return True
 
     def refresh(self, *, age: float) -> None:
@@ -116,24 +110,16 @@ class BuildCache:
             self.refresh(age=0)
 
     def _refresh(self, oldest: int | None) -> None:
-        began = time.monotonic()
-        if self._failure and began < self._next_try:
-            raise ExecutorError(str(self._failure))
-        try:
-            # Read the queue first, so that a job that starts between the two requests is not missed.
-            queue = self._client.read("queue/", f"items[id,task[url],{IDENTITY_TREE}]")
-            floor = 0 if self._newest is None else oldest or self._newest + 1
-            self._store(queue, *self._list(floor), floor=floor, began=began)
-        except (KeyError, TypeError, AttributeError, ValueError) as error:
-            self._failure = ExecutorError(f"Jenkins's response does not describe a job: {error!r}")
-        except JenkinsError as error:
-            missing = f"Jenkins has no job {'/'.join(self._client.names)}; run `stagebot jenkins install`"
-            self._failure = ExecutorError(missing) if error.status == 404 else error
-        else:
-            self._failure = None
-            return
-        self._next_try = time.monotonic() + self._timings.poll_interval
-        raise self._failure
+        with self._backoff.attempt():
+            try:
+                self._read(floor=0 if self._newest is None else oldest or self._newest + 1)
+            except (KeyError, TypeError, AttributeError, ValueError) as error:
+                raise ExecutorError(f"Jenkins's response does not describe a job: {error!r}") from error
+            except JenkinsError as error:
+                if error.status != 404:
+                    raise
+                name = "/".join(self._client.names)
+                raise ExecutorError(f"Jenkins has no job {name}; run `stagebot jenkins install`") from error
 
     def _list(self, floor: int) -> tuple[dict[str, Any], list[Build]]:
         """List the builds down to number `floor` in one request, since pages shift as builds start."""
@@ -153,15 +139,12 @@ class BuildCache:
             else:
                 depth = rows[0]["number"] - floor + 1 + _NEWEST
 
-    def _store(
-        self,
-        queue: dict[str, Any],
-        job: dict[str, Any],
-        newest_first: list[Build],
-        *,
-        floor: int,
-        began: float,
-    ) -> None:
+    def _read(self, *, floor: int) -> None:
+        """Read the queue, and the builds from number `floor` on, into the cache."""
+        began = time.monotonic()
+        # Read the queue first, so that a job that starts between the two requests is not missed.
+        queue = self._client.read("queue/", f"items[id,task[url],{IDENTITY_TREE}]")
+        job, newest_first = self._list(floor)
         listed = {build.number: build for build in reversed(newest_first)}
         queued = {
             name: (item["id"], commit)
@@ -171,8 +154,6 @@ class BuildCache:
         }
         now = time.monotonic()
         if began > self.refreshed_at + _PAUSE_SECONDS:
-            names = [*queued, *(build.job for build in listed.values() if build.job)]
-            self.maybe_shared = self._newest is None or not all(map(self.contains, names))
             self._resumed_at = now
 
         first = (job.get("firstBuild") or {}).get("number", 0)

@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Collection
 
 from pipelines.executors.jenkins.client import JenkinsClient, JenkinsError
 from pipelines.executors.jenkins.timings import Timings
@@ -25,22 +24,20 @@ class Canceller:
         self._client = client
         self._timings = timings
         # By build or item: how many requests were accepted, and when the next is due.
-        self._progress: dict[tuple[str, int], tuple[int, float]] = {}
+        self._progress: dict[str, tuple[int, float]] = {}
         self._round_ends = 0.0
         self._requests_left = 0
 
     def stop_build(self, number: int) -> None:
-        accepted, _ = self._progress.get(("build", number), (0, 0))
+        accepted, _ = self._progress.get(f"build {number}", (0, 0))
         action = _ACTIONS[min(accepted, len(_ACTIONS) - 1)]
-        self._send(("build", number), f"{self._client.job}{number}/{action}", {}, expect=(200, 302))
+        self._send(f"build {number}", f"{self._client.job}{number}/{action}", {}, success=200)
 
     def cancel_item(self, item: int) -> None:
         # If the item has left the queue, Jenkins answers 500. Its build is stopped once it is listed.
-        self._send(("item", item), "queue/cancelItem", {"id": str(item)}, expect=(204, 302))
+        self._send(f"item {item}", "queue/cancelItem", {"id": str(item)}, success=204)
 
-    def _send(
-        self, key: tuple[str, int], path: str, query: dict[str, str], *, expect: Collection[int]
-    ) -> None:
+    def _send(self, key: str, path: str, query: dict[str, str], *, success: int) -> None:
         now = time.monotonic()
         if now >= self._round_ends:
             self._round_ends, self._requests_left = now + self._timings.poll_interval, _REQUESTS_PER_ROUND
@@ -50,9 +47,9 @@ class Canceller:
             return
         self._requests_left -= 1
         try:
-            self._client.post(path, query, expect=expect)
+            self._client.post(path, query, expect=(success, 302))
         except JenkinsError as error:
-            log.warning("%s %s was not stopped: %s", *key, error)
+            log.warning("%s was not stopped: %s", key, error)
             self._progress[key] = (accepted, time.monotonic() + 2 * self._timings.poll_interval)
             if error.timed_out:
                 self._requests_left = 0

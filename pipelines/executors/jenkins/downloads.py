@@ -35,9 +35,6 @@ _LIMITS = {
     LOG_FILE: MAX_LOG_BYTES,
     ARCHIVE_FILE: MAX_ARCHIVE_BYTES,
 }
-# 16 downloads run at once. Those older than 2 seconds do not count, up to 64 threads in all.
-_QUICK_THREADS = 16
-_SLOW_SECONDS = 2
 _MAX_THREADS = 64
 # Give up only after 8 failures too, since one outage can use up `download_timeout`.
 _MIN_FAILURES = 8
@@ -51,7 +48,6 @@ class _TooLargeError(Exception):
 class _Download:
     first_try: float
     thread: threading.Thread | None = None
-    started: float = -math.inf
     failures: int = 0
     due: float = -math.inf
 
@@ -73,9 +69,7 @@ class Downloader:
         self._downloads = {
             job: download for job, download in self._downloads.items() if download.active or download.failures
         }
-        active = [download for download in self._downloads.values() if download.active]
-        quick = sum(download.started > now - _SLOW_SECONDS for download in active)
-        room = min(_QUICK_THREADS - quick, _MAX_THREADS - len(active))
+        room = _MAX_THREADS - sum(download.active for download in self._downloads.values())
         threads: list[threading.Thread] = []
         for build in builds:
             if len(threads) >= room:
@@ -84,7 +78,6 @@ class Downloader:
             if not download.active and now >= download.due and not self._outputs.ended(build.job):
                 # A daemon, so that a large file does not delay the service's exit.
                 download.thread = threading.Thread(target=self._try, args=(build, download), daemon=True)
-                download.started = now
                 download.thread.start()
                 threads.append(download.thread)
         for thread in threads:

@@ -86,7 +86,7 @@ class JenkinsExecutor:
             return False
         with self._lock, as_executor_error(f"start job {spec.id}"):
             cache.refresh(age=0 if self._trigger_unconfirmed(spec.id) else self._timings.poll_interval)
-            if cache.maybe_shared and not cache.contains(spec.id):
+            if not cache.contains(spec.id):
                 cache.settle()
             if self._trigger_unconfirmed(spec.id):
                 if not cache.is_lost(spec.id):
@@ -118,16 +118,14 @@ class JenkinsExecutor:
 
     def cancel(self, job: str) -> None:
         with self._lock, as_executor_error(f"stop job {job}"):
-            if job not in self._stopping:
-                if self._outputs.ended(job):
-                    return
-                if not self._cache.contains(job):
-                    self._cache.settle()
-                if not self._cache.contains(job):
-                    return
+            if self._outputs.ended(job):
+                return
+            if not self._cache.contains(job):
+                self._cache.settle()
+            if self._cache.contains(job):
                 self._outputs.note_cancelled(job)
                 self._stopping.add(job)
-            self._stop(job)
+                self._stop(job)
 
     def output(self, job: str) -> Path:
         return self._outputs.folder(job)
@@ -172,11 +170,9 @@ class JenkinsExecutor:
                 grace = self._timings.trigger_timeout if error.timed_out else self._timings.settle
                 self._cache.expect(spec.id, spec.commit, item=None, grace=grace)
             raise
-        item = _ITEM.search(location)
-        self._cache.expect(
-            spec.id, spec.commit, item=int(item[1]) if item else None, grace=self._timings.settle
-        )
-        if not item:
+        item = int(match[1]) if (match := _ITEM.search(location)) else None
+        self._cache.expect(spec.id, spec.commit, item=item, grace=self._timings.settle)
+        if item is None:
             raise ExecutorError(f"Jenkins named no queue item for job {spec.id}")
 
     def _label(self, spec: JobSpec) -> str:

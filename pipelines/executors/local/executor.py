@@ -12,26 +12,20 @@ from filelock import FileLock
 
 from pipelines.catalog.model import Stage
 from pipelines.executors.base import PolledState, StageSupport
-from pipelines.executors.installed_software import SoftwareInventory
-from pipelines.executors.job_environment import job_variables
-from pipelines.executors.jobs import JOB_ID, as_executor_error, job_folder, without_credentials
-from pipelines.executors.local.hardware import GpuInventory, default_cpu_jobs, usable_cores
+from pipelines.executors.jobs import JOB_ID, as_executor_error, without_credentials
+from pipelines.executors.local.hardware import GpuInventory, usable_cores
 from pipelines.executors.local.job import LocalJob
-from pipelines.executors.worker_copy import WorkerSource
+from pipelines.executors.shared_home import SharedHomeExecutor
 from pipelines.inherited_locks import try_acquire
 from pipelines.worker.errors import InfrastructureError
 from pipelines.worker.protocol.spec_and_report import JobSpec
-from pipelines.worker.workspace.folder import remove, seconds_left
-from pipelines.worker.workspace.gpus import Gpu
 from pipelines.worker.workspace.interpreters import InterpreterError
-from pipelines.worker.workspace.processes import hide_memory
 
 
-class LocalExecutor:
+class LocalExecutor(SharedHomeExecutor):
     """Runs each job in a detached worker process, as the same user as the bot.
 
-    No variable that holds one of `secrets` reaches a job. With `pass_env`, neither does one that looks like a
-    credential, unless it is listed there. `max_jobs` limits the CPU jobs; GPU jobs are limited by the GPUs.
+    `max_jobs` limits the CPU jobs; GPU jobs are limited by the GPUs.
     """
 
     def __init__(
@@ -42,18 +36,11 @@ class LocalExecutor:
         pass_env: Collection[str] | None = None,
         max_jobs: int | None = None,
     ):
-        if max_jobs is not None and max_jobs < 1:
-            raise ValueError(f"max_jobs must be at least 1, not {max_jobs}")
-        self._home = home.resolve()
-        self._secrets = tuple(secrets)
-        self._pass_env = pass_env
+        super().__init__(home, secrets=secrets, pass_env=pass_env)
         self._cores = usable_cores()
-        self._max_jobs = max_jobs or default_cpu_jobs(self._cores)
+        # One job per 4 cores, since tensor code uses threads. At least 2, since start-up uses only one core.
+        self._max_jobs = max_jobs or min(self._cores, max(2, self._cores // 4))
         self._gpus = GpuInventory()
-        self._software = SoftwareInventory()
-        self._worker = WorkerSource()
-        if any(self._secrets):
-            hide_memory()
 
     def support(self, stage: Stage) -> StageSupport:
         if stage.nodes > 1:
@@ -102,23 +89,11 @@ class LocalExecutor:
         with as_executor_error(f"stop job {job}"):
             self._job(job).cancel()
 
-    def output(self, job: str) -> Path:
-        return job_folder(self._home, job)
-
-    def fetch_log(self, job: str) -> None:
-        """Do nothing: the worker writes the log in place."""
-
-    def sweep(self) -> None:
-        with as_executor_error("remove old workspaces"):
-            for workspace in (self._home / "workspaces").glob("[!.]*"):
-                if self._job(workspace.name).poll() != "running" and not seconds_left(workspace):
-                    remove(workspace)
+    def _is_live(self, job: str) -> bool:
+        return self._job(job).poll() == "running"
 
     def _job(self, job: str) -> LocalJob:
         return LocalJob(self.output(job))
-
-    def _variables(self) -> dict[str, str]:
-        return job_variables(os.environ, secrets=self._secrets, pass_env=self._pass_env)
 
     def _describe_gpus(self, stage: Stage, variables: Mapping[str, str]) -> list[str]:
         platform = stage.platform
@@ -148,10 +123,10 @@ class LocalExecutor:
         """Return the names of the locks that the job could take: GPU UUIDs, or CPU slots."""
         if not spec.gpus:
             return [f"cpu-{number}" for number in range(self._max_jobs)]
-        gpus: list[Gpu] = []
-        with contextlib.suppress(InfrastructureError):
-            gpus = self._gpus.matching(spec.sm, variables)
-        return [gpu.uuid for gpu in gpus]
+        try:
+            return [gpu.uuid for gpu in self._gpus.matching(spec.sm, variables)]
+        except InfrastructureError:
+            return []
 
     def _take(self, slots: Sequence[str], needed: int, held: contextlib.ExitStack) -> dict[str, BinaryIO]:
         taken: dict[str, BinaryIO] = {}
@@ -160,6 +135,6 @@ class LocalExecutor:
                 held.enter_context(lock).seek(0)
                 # If the previous job's worker was killed, its tests may still run. Polling it kills them.
                 last = os.fsdecode(lock.read())
-                if not JOB_ID.fullmatch(last) or self._job(last).poll() != "running":
+                if not JOB_ID.fullmatch(last) or not self._is_live(last):
                     taken[slot] = lock
         return taken

@@ -37,8 +37,3 @@ def usable_cores() -> int:
     except (OSError, ValueError):
         return cores
     return max(1, min(cores, quota // period))
-
-
-def default_cpu_jobs(cores: int) -> int:
-    """Allow one job per 4 cores, since tensor code uses threads. Allow at least 2: start-up uses one core."""
-    return min(cores, max(2, cores // 4))

@@ -17,13 +17,7 @@ from typing import BinaryIO
 from pipelines.executors.base import PolledState
 from pipelines.inherited_locks import acquire, is_held
 from pipelines.worker.atomic_write import write_atomically
-from pipelines.worker.protocol.codec import (
-    ReportError,
-    from_plain,
-    read_report,
-    to_json,
-    write_report,
-)
+from pipelines.worker.protocol.codec import ReportError, from_plain, read_report, to_json, write_report
 from pipelines.worker.protocol.spec_and_report import LOG_FILE, REPORT_FILE, STOPPED, JobReport, JobSpec
 from pipelines.worker.workspace.processes import MARK_PREFIX, descendants, kill_all, marked, send_signal
 

@@ -1,5 +1,6 @@
 """Runs sbatch, squeue, scancel and scontrol, and interprets their output."""
 
+import logging
 import os
 import re
 import subprocess
@@ -7,6 +8,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from pipelines.executors.base import ExecutorError
+
+log = logging.getLogger(__name__)
 
 _COMMAND_SECONDS = 60
 _IDS_PER_COMMAND = 500
@@ -73,7 +76,11 @@ class SlurmClient:
     def cancel(self, ids: Collection[int]) -> None:
         words = sorted(map(str, ids))
         for start in range(0, len(words), _IDS_PER_COMMAND):
-            self._run("scancel", "--quiet", *words[start : start + _IDS_PER_COMMAND])
+            try:
+                self._run("scancel", "--quiet", *words[start : start + _IDS_PER_COMMAND])
+            except RefusedError as error:
+                # scancel fails for a job that has just ended. The monitor cancels live jobs again.
+                log.warning("%s", error)
 
     def show(self, kind: str) -> str:
         return self._run("scontrol", "--all", "--oneliner", "show", kind)

@@ -14,28 +14,19 @@ from pathlib import Path
 
 from pipelines.catalog.model import Stage
 from pipelines.executors.base import ExecutorError, PolledState, StageSupport
-from pipelines.executors.installed_software import SoftwareInventory
-from pipelines.executors.job_environment import holds_secret, job_variables
-from pipelines.executors.jobs import as_executor_error, job_folder, without_credentials
-from pipelines.executors.slurm import launcher
+from pipelines.executors.job_environment import holds_secret
+from pipelines.executors.jobs import Backoff, as_executor_error, without_credentials
+from pipelines.executors.shared_home import SharedHomeExecutor
+from pipelines.executors.slurm import launcher, sbatch_options
 from pipelines.executors.slurm.client import NoRoomError, RefusedError, SlurmClient
 from pipelines.executors.slurm.final_report import finalize
 from pipelines.executors.slurm.job_folder import JobFolder, Submission
 from pipelines.executors.slurm.monitor import NAME_PREFIX, RETRY_SECONDS, JobMonitor
 from pipelines.executors.slurm.partitions import ClusterLayout, Partition, parse_layout
-from pipelines.executors.slurm.sbatch_options import (
-    batch_arguments,
-    gpus_per_node,
-    make_request,
-    parse_options,
-)
-from pipelines.executors.worker_copy import WorkerSource
 from pipelines.worker.atomic_write import write_atomically
 from pipelines.worker.protocol.codec import to_json
 from pipelines.worker.protocol.spec_and_report import LOG_FILE, JobSpec
-from pipelines.worker.workspace.folder import remove, seconds_left
 from pipelines.worker.workspace.interpreters import InterpreterError
-from pipelines.worker.workspace.processes import hide_memory
 
 SUBMITS_PER_SECOND = 20
 LAYOUT_SECONDS = 30.0
@@ -48,12 +39,11 @@ _SLURMS_OWN = re.compile(
 )
 
 
-class SlurmExecutor:
+class SlurmExecutor(SharedHomeExecutor):
     """Runs each job as one batch job of this user. Raises ValueError for unusable `options`.
 
-    The nodes must see `home` and `python` at the same paths. `secrets` and `pass_env` are as in the local
-    executor. A job fails if it is queued for `queue_seconds`, not counting time behind stagebot's own jobs.
-    Call `submit`, `poll` and `cancel` from one thread.
+    The nodes must see `home` and `python` at the same paths. A job fails if it is queued for `queue_seconds`,
+    not counting time behind stagebot's own jobs. Call `submit`, `poll` and `cancel` from one thread.
     """
 
     def __init__(
@@ -66,27 +56,20 @@ class SlurmExecutor:
         python: str | None = None,
         queue_seconds: float = 3600,
     ):
-        if not queue_seconds > 0:
-            raise ValueError(f"queue_seconds must be more than 0, not {queue_seconds}")
         if any(holds_secret(word, secrets) for word in options):
             raise ValueError("the Slurm options hold one of stagebot's secrets, which jobs could read")
-        self._home = home.resolve()
-        self._secrets = tuple(secrets)
-        self._pass_env = pass_env
-        self._options = parse_options(options)
+        self._options = sbatch_options.parse_options(options)
+        super().__init__(home, secrets=secrets, pass_env=pass_env)
         self._python = python or sys.executable
         self._client = SlurmClient(self._variables)
         self._monitor = JobMonitor(self._client, self._folder, queue_seconds=queue_seconds)
-        self._software = SoftwareInventory()
-        self._worker = WorkerSource()
         self._launcher = Path(launcher.__file__).read_text(encoding="utf-8")
-        self._cached_layout: tuple[ClusterLayout | ExecutorError, float] | None = None
+        self._cached_layout: tuple[ClusterLayout, float] | None = None
+        self._layout_backoff = Backoff(RETRY_SECONDS)
         self._submitted: deque[float] = deque(maxlen=SUBMITS_PER_SECOND)
         self._queue_seconds = queue_seconds
         # For each partition that takes no more jobs: when to ask again, and when to give up.
         self._full: dict[str | None, tuple[float, float]] = {}
-        if any(self._secrets):
-            hide_memory()
 
     def support(self, stage: Stage) -> StageSupport:
         if not shutil.which("sbatch"):
@@ -96,9 +79,8 @@ class SlurmExecutor:
         with contextlib.suppress(ExecutorError):
             if isinstance(obstacle := self._find_partition(label, nodes=stage.nodes, gpus=gpus), str):
                 return StageSupport(obstacle=obstacle)
-        return StageSupport(
-            environment=hashlib.sha256(repr(self._describe_software(stage)).encode()).hexdigest()
-        )
+        facts = self._describe_software(stage)
+        return StageSupport(environment=hashlib.sha256(repr(facts).encode()).hexdigest())
 
     def submit(self, spec: JobSpec) -> bool:
         with as_executor_error(f"submit job {spec.id}"):
@@ -110,12 +92,9 @@ class SlurmExecutor:
                 return True
             if seen.state == "queued" or not self._has_room(spec.label):
                 return False
-            self._monitor.raise_recent_failure()
             try:
-                return self._send(spec, seen.submission)
-            except ExecutorError as error:
-                self._monitor.note_failure(error)
-                raise
+                with self._monitor.backoff.attempt():
+                    return self._send(spec, seen.submission)
             finally:
                 self._monitor.read_state(spec.id)
 
@@ -127,24 +106,14 @@ class SlurmExecutor:
         with as_executor_error(f"stop job {job}"):
             self._monitor.stop(job)
 
-    def output(self, job: str) -> Path:
-        return job_folder(self._home, job)
-
-    def fetch_log(self, job: str) -> None:
-        """Do nothing: the worker writes the log in place."""
-
-    def sweep(self) -> None:
-        with as_executor_error("remove old workspaces"):
-            for workspace in (self._home / "workspaces").glob("[!.]*"):
-                live = self._folder(workspace.name).read_state().state in ("queued", "running")
-                if not live and not seconds_left(workspace):
-                    remove(workspace)
+    def _is_live(self, job: str) -> bool:
+        return self._folder(job).read_state().state in ("queued", "running")
 
     def _folder(self, job: str) -> JobFolder:
         return JobFolder(self.output(job), self._home / "workspaces" / job)
 
     def _variables(self) -> dict[str, str]:
-        variables = job_variables(os.environ, secrets=self._secrets, pass_env=self._pass_env)
+        variables = super()._variables()
         return {name: value for name, value in variables.items() if not _SLURMS_OWN.fullmatch(name)}
 
     def _describe_software(self, stage: Stage) -> list[str]:
@@ -155,17 +124,11 @@ class SlurmExecutor:
         return [self._python]
 
     def _layout(self) -> ClusterLayout:
-        cached = self._cached_layout
-        if cached is None or time.monotonic() > cached[1]:
-            try:
+        if self._cached_layout is None or time.monotonic() > self._cached_layout[1]:
+            with self._layout_backoff.attempt():
                 layout = parse_layout(self._client.show("partition"), self._client.show("node"))
-                cached = (layout, time.monotonic() + LAYOUT_SECONDS)
-            except ExecutorError as error:
-                cached = (error, time.monotonic() + RETRY_SECONDS)
-            self._cached_layout = cached
-        if isinstance(cached[0], ExecutorError):
-            raise ExecutorError(str(cached[0]))
-        return cached[0]
+            self._cached_layout = (layout, time.monotonic() + LAYOUT_SECONDS)
+        return self._cached_layout[0]
 
     def _find_partition(self, label: str | None, *, nodes: int, gpus: int) -> Partition | str:
         """Return the partition for a job, or the reason why it has none."""
@@ -173,7 +136,7 @@ class SlurmExecutor:
         partition = self._layout().partition(label)
         if partition is None:
             return f"Slurm has no partition {label}" if label else "Slurm has no default partition"
-        return partition.obstacle(nodes=nodes, gpus=gpus_per_node(gpus, nodes)) or partition
+        return partition.obstacle(nodes=nodes, gpus=sbatch_options.gpus_per_node(gpus, nodes)) or partition
 
     def _has_room(self, label: str | None) -> bool:
         now = time.monotonic()
@@ -190,14 +153,14 @@ class SlurmExecutor:
         if isinstance(partition, str):
             return _refuse(folder, submission, f"the job cannot run: {partition}")
 
-        gpus = gpus_per_node(spec.gpus, spec.nodes)
+        gpus = sbatch_options.gpus_per_node(spec.gpus, spec.nodes)
         excluded = [node.name for node in partition.nodes if node.name in spec.excluded_nodes]
         partition = partition.without(excluded)
         if obstacle := partition.obstacle(nodes=spec.nodes, gpus=gpus):
             reason = f"the job cannot run: {obstacle} besides the excluded {', '.join(excluded)}"
             return _refuse(folder, submission, reason)
         avoid = partition.avoidable(spec.avoid_nodes, nodes=spec.nodes, gpus=gpus)
-        request = make_request(spec, self._options, partition, avoid=[*excluded, *avoid])
+        request = sbatch_options.make_request(spec, self._options, partition, avoid=[*excluded, *avoid])
         submission = replace(submission, shell_arguments=request.shell_arguments)
         launch = self._prepare(folder, replace(spec, timeout_seconds=request.timeout_seconds))
         if earlier:
@@ -206,7 +169,7 @@ class SlurmExecutor:
             return False
         self._submitted.append(time.monotonic())
         try:
-            batch = batch_arguments(submission.name, folder.path / LOG_FILE)
+            batch = sbatch_options.batch_arguments(submission.name, folder.path / LOG_FILE)
             self._client.submit([*request.arguments, *batch, *launch])
         except NoRoomError as error:
             folder.write_submission(replace(submission, status="unsent"))
@@ -230,9 +193,8 @@ class SlurmExecutor:
     def _full_for_too_long(self, label: str | None) -> bool:
         """Record a full partition. Return whether it has been full for `queue_seconds` without our jobs."""
         now = time.monotonic()
-        deadline = (
-            self._full[label][1] if label in self._full and self._monitor.idle else now + self._queue_seconds
-        )
+        still_full = label in self._full and self._monitor.idle
+        deadline = self._full[label][1] if still_full else now + self._queue_seconds
         self._full[label] = (now + RETRY_SECONDS, deadline)
         return now > deadline
 
@@ -243,9 +205,8 @@ class SlurmExecutor:
         write_atomically(program, self._launcher)
         write_atomically(folder.path / launcher.SPEC_FILE, to_json(without_credentials(spec, self._secrets)))
         worker = self._worker.ship(self._home / "workers")
-        return list(
-            map(str, (script, self._python, "-I", "-S", program, worker, folder.path, folder.workspace))
-        )
+        words = (script, self._python, "-I", "-S", program, worker, folder.path, folder.workspace)
+        return list(map(str, words))
 
 
 def _new_name(spec: JobSpec) -> str:

@@ -22,18 +22,17 @@ _REASONS = {
 }
 
 
-def end_reason(row: SqueueRow | None, *, started: bool) -> tuple[str, bool]:
-    """Return why Slurm ended a job early, and whether that is an infrastructure error."""
+def end_reason(row: SqueueRow | None, *, started: bool) -> str:
+    """Return why Slurm ended a job early."""
     if row and row.state in _REASONS:
-        return _REASONS[row.state], row.state != "TIMEOUT"
+        return _REASONS[row.state]
     if started:
-        return "Slurm ended the job" if row else "Slurm has forgotten the job, which did not finish", True
+        return "Slurm ended the job" if row else "Slurm has forgotten the job, which did not finish"
     if row is None:
-        return "Slurm has forgotten the job, whose worker never started", True
+        return "Slurm has forgotten the job, whose worker never started"
     return (
         f"the worker did not start on {row.node} ({row.state}, {row.reason}): "
-        "the nodes need stagebot's home and the worker's Python, at the same paths",
-        True,
+        "the nodes need stagebot's home and the worker's Python, at the same paths"
     )
 
 

@@ -89,11 +89,12 @@ class JobFolder:
             names = set(os.listdir(self.path))  # noqa: PTH208 - a Path for each name triples the cost.
         except (FileNotFoundError, NotADirectoryError):
             return FolderState()
+        # An accepted job's record is read only once. The job's own code could damage it later.
         submission = earlier.submission if earlier and _SUBMISSION_FILE in names else None
+        if submission is None or submission.status != "accepted":
+            submission = self._read(Submission, _SUBMISSION_FILE)
         return FolderState(
-            submission=submission
-            if submission and submission.status == "accepted"
-            else self._read(Submission, _SUBMISSION_FILE),
+            submission=submission,
             started=START_FILE in names,
             stopped=STOP_FILE in names,
             exited=EXIT_FILE in names,

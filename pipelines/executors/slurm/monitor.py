@@ -8,7 +8,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from pipelines.executors.base import ExecutorError, PolledState
-from pipelines.executors.slurm.client import RefusedError, SlurmClient, SqueueRow
+from pipelines.executors.jobs import Backoff
+from pipelines.executors.slurm.client import SlurmClient, SqueueRow
 from pipelines.executors.slurm.final_report import end_reason, finalize
 from pipelines.executors.slurm.job_folder import FolderState, JobFolder, Submission
 from pipelines.executors.slurm.launcher import GRACE_SECONDS
@@ -31,7 +32,7 @@ SILENCE_SECONDS = 3.0
 # How long a job may stay COMPLETING, as it does when its epilog hangs.
 STUCK_SECONDS = 600.0
 
-# Pauses grow with slow commands and file systems, so that polling takes at most 10% of the time.
+# On a slow file system, reading the jobs' folders takes at most 10% of the time.
 _BUSY_SHARE = 0.1
 # Pending reasons that never go away.
 _NEVER_STARTS = re.compile(
@@ -57,9 +58,9 @@ class JobMonitor:
         self._queue_seconds = queue_seconds
         self._jobs: dict[str, _TrackedJob] = {}
         self._changed = time.monotonic()
-        self._next_read = 0.0
-        self._polled_at = self._poll_seconds = 0.0
-        self._failure: tuple[ExecutorError, float] | None = None
+        self._next_read = self._polled_at = 0.0
+        # Submissions share it, so that a failure of either sbatch or squeue pauses both.
+        self.backoff = Backoff(RETRY_SECONDS)
 
     @property
     def idle(self) -> bool:
@@ -80,10 +81,10 @@ class JobMonitor:
         return seen
 
     def states(self, jobs: Collection[str]) -> dict[str, PolledState]:
-        looks = {job: self.read_state(job) for job in jobs if job not in self._jobs}
-        if any(job in self._jobs for job in jobs):
+        live = [job for job in jobs if self._latest(job).state in ("queued", "running")]
+        if live:
             self.poll_if_due()
-        return {job: self._latest(job, looks.get(job)).state for job in jobs}
+        return {job: self._latest(job).state for job in jobs}
 
     def stop(self, job: str) -> None:
         seen = self._latest(job)
@@ -92,60 +93,30 @@ class JobMonitor:
             self._folder_of(job).stop(STOPPED, infrastructure=False)
             self.read_state(job)
 
-    def note_failure(self, error: ExecutorError) -> None:
-        self._failure = (error, time.monotonic() + RETRY_SECONDS)
-
-    def raise_recent_failure(self) -> None:
-        if self._failure and time.monotonic() < self._failure[1]:
-            raise ExecutorError(str(self._failure[0]))
-
     def poll_if_due(self) -> None:
-        self.raise_recent_failure()
         now = time.monotonic()
+        # Read the folders first, so that every job that they show as accepted is in squeue's answer.
         if now >= self._next_read:
-            self._read_all()
+            for job in list(self._jobs):
+                self.read_state(job)
             self._next_read = now + (time.monotonic() - now) / _BUSY_SHARE
         pause = min(max(MIN_PAUSE_SECONDS, (now - self._changed) / 10), MAX_PAUSE_SECONDS)
-        if self._failure or now >= self._polled_at + max(pause, self._poll_seconds / _BUSY_SHARE):
-            self._poll_queue()
+        with self.backoff.attempt():
+            if now >= self._polled_at + pause:
+                asked = time.time()
+                self._client.cancel(self._update_all(self._client.queue(), asked))
+                self._polled_at = time.monotonic()
 
-    def _latest(self, job: str, seen: FolderState | None = None) -> FolderState:
-        if job in self._jobs:
-            return self._jobs[job].seen
-        return seen if seen and seen.state in ("unknown", "ended") else self.read_state(job)
-
-    def _read_all(self) -> None:
-        for job in list(self._jobs):
-            self.read_state(job)
-
-    def _poll_queue(self) -> None:
-        # The folders were read first, so every job that they show as accepted was in the queue by now.
-        began, asked = time.monotonic(), time.time()
-        try:
-            rows = [row for row in self._client.queue() if row.name.startswith(NAME_PREFIX)]
-            answered = time.monotonic()
-            self._cancel(self._update_all(rows, asked))
-        except ExecutorError as error:
-            self.note_failure(error)
-            raise
-        self._failure = None
-        self._polled_at = time.monotonic()
-        # Cap it, so that one slow response does not stop the polling for minutes.
-        self._poll_seconds = min(answered - began, 3 * MAX_PAUSE_SECONDS * _BUSY_SHARE)
-
-    def _cancel(self, ids: Collection[int]) -> None:
-        try:
-            self._client.cancel(ids)
-        except RefusedError as error:
-            # scancel fails for a job that has just ended. Jobs that are still live are cancelled again.
-            log.warning("%s", error)
+    def _latest(self, job: str) -> FolderState:
+        return self._jobs[job].seen if job in self._jobs else self.read_state(job)
 
     def _update_all(self, rows: Sequence[SqueueRow], asked: float) -> list[int]:
+        """Compare each tracked job with Slurm's queue, and return the ids that Slurm should cancel."""
         named = defaultdict(list)
         first_running: dict[str, int] = {}
         for row in sorted(rows, key=lambda row: row.id):
             named[row.name].append(row)
-            if row.state == "RUNNING":
+            if row.state == "RUNNING" and row.name.startswith(NAME_PREFIX):
                 first_running.setdefault(row.partition, row.id)
         unwanted = []
         for name, job in list(self._jobs.items()):
@@ -195,7 +166,7 @@ class JobMonitor:
         self, job: _TrackedJob, submission: Submission, row: SqueueRow, running: dict[str, int]
     ) -> None:
         if row.state == "SUSPENDED":
-            self._give_up(job, end_reason(row, started=True)[0])
+            self._give_up(job, end_reason(row, started=True))
         if row.state not in ("PENDING", "REQUEUE_HOLD", "RESV_DEL_HOLD") or job.seen.started:
             return
         waited = time.time() - submission.since
@@ -226,8 +197,8 @@ class JobMonitor:
         exit_record, start = job.folder.read_exit(), job.folder.read_start()
         row = next((row for row in rows if start is None or row.id == start.id), None)
         if exit_record is None or exit_record.signalled:
-            reason, infrastructure = end_reason(row, started=seen.started)
-            stop = job.folder.stop(reason, infrastructure=infrastructure)
+            timed_out = row is not None and row.state == "TIMEOUT"
+            stop = job.folder.stop(end_reason(row, started=seen.started), infrastructure=not timed_out)
             silent = exit_record is None and (seen.started or not job.seen.stopped)
             if silent and time.time() < stop.at + SILENCE_SECONDS:
                 job.seen, self._changed = seen, time.monotonic()

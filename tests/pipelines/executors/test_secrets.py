@@ -15,7 +15,7 @@ def test_no_secret_reaches_a_jobs_environment_files_or_log(harness, monkeypatch)
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "another-credential")
     monkeypatch.setenv("HF_TOKEN", "for-the-tests")
     # Hiding this process's memory would outlast the test.
-    monkeypatch.setattr("pipelines.executors.local.executor.hide_memory", lambda: None)
+    monkeypatch.setattr("pipelines.executors.shared_home.hide_memory", lambda: None)
     harness.executor = LocalExecutor(harness.home, secrets=[SECRET, ""], pass_env=["HF_TOKEN"])
     url = f"http://user:{SECRET}@127.0.0.1:1/project.git"
     job = harness.run(

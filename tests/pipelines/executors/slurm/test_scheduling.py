@@ -152,7 +152,7 @@ def test_values_stay_text_and_no_secret_reaches_the_job(harness, cluster, tmp_pa
     monkeypatch.setenv("HF_TOKEN", "for-the-tests")
     monkeypatch.setenv("SBATCH_ARRAY_INX", "1-3")
     # Hiding this process's memory would outlast the test.
-    monkeypatch.setattr("pipelines.executors.slurm.executor.hide_memory", lambda: None)
+    monkeypatch.setattr("pipelines.executors.shared_home.hide_memory", lambda: None)
     text = 'a b`touch "$NOTES/run"`\n#SBATCH --hold'
     harness.executor = SlurmExecutor(
         tmp_path / home, secrets=[SECRET], pass_env=["HF_TOKEN"], options=["--comment", text]
