@@ -165,10 +165,9 @@ class _LockedMirror:
 
     def _fetch_available(self, commits: list[str]) -> None:
         """Fetch the commits that GitHub still has. One missing commit fails a fetch, so bisect the list."""
-        if len(commits) <= _COMMITS_IN_A_FETCH:
+        if 0 < len(commits) <= _COMMITS_IN_A_FETCH:
             with suppress(ForgeError):
-                if commits:
-                    self._fetch_refs(commits)
+                self._fetch_refs(commits)
                 return
         if half := len(commits) // 2:
             self._fetch_available(commits[:half])

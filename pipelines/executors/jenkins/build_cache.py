@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -102,8 +103,10 @@ class BuildCache:
         if time.monotonic() >= self.refreshed_at + age:
             self._refresh(None)
 
-    def settle(self) -> None:
-        """Wait until any job that is between the queue and its build has had time to show up."""
+    def settle(self, jobs: Iterable[str]) -> None:
+        """If any of `jobs` is unknown, give it time to show up: it may be between the queue and its build."""
+        if all(map(self.contains, jobs)):
+            return
         self.refresh(age=self._timings.poll_interval)
         if self.refreshed_at < self._resumed_at + self._timings.settle:
             time.sleep(max(0, self._resumed_at + self._timings.settle - time.monotonic()))

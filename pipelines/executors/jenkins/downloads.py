@@ -40,10 +40,6 @@ _MAX_THREADS = 64
 _MIN_FAILURES = 8
 
 
-class _TooLargeError(Exception):
-    pass
-
-
 @dataclasses.dataclass
 class _Download:
     first_try: float
@@ -107,16 +103,16 @@ class Downloader:
         # A 404 could come from a proxy, so only the build's artifact list can show that a file is absent.
         listed = self._client.read(path, "artifacts[relativePath]{0,20}")["artifacts"]
         names = {row["relativePath"] for row in listed}
-        sources = {name: f"{path}artifact/{name}" for name in _LIMITS if name in names}
-        sources.setdefault(LOG_FILE, f"{path}logText/progressiveText")
-        oversized = []
-        for name, source in sources.items():
-            try:
-                self._fetch(source, draft / name, _LIMITS[name])
-            except _TooLargeError:
-                oversized.append(name)
+        log_source = f"artifact/{LOG_FILE}" if LOG_FILE in names else "logText/progressiveText"
+        self._fetch(path + log_source, draft / LOG_FILE)
+        if JUNIT_FILE in names:
+            # If it is too large, a new one is made from the report.
+            with contextlib.suppress(ReportError):
+                self._fetch(f"{path}artifact/{JUNIT_FILE}", draft / JUNIT_FILE)
         try:
-            report = self._report(build, draft, oversized)
+            for name in sorted(names & {REPORT_FILE, ARCHIVE_FILE}):
+                self._fetch(f"{path}artifact/{name}", draft / name)
+            report = self._report(build, draft)
         except (ReportError, ArchiveError) as error:
             reason = str(error).removeprefix(f"{draft}/")
             report = _failed(build, f"the build's results cannot be used: {reason}")
@@ -125,8 +121,9 @@ class Downloader:
                 (draft / JUNIT_FILE).replace(draft.parent / JUNIT_FILE)
         self._outputs.end(report, log=draft / LOG_FILE)
 
-    def _fetch(self, source: str, target: Path, limit: int) -> None:
-        """Download a file unless it is already there. A log is cut at `limit`; other files raise."""
+    def _fetch(self, source: str, target: Path) -> None:
+        """Download a file unless it is already there. Past its limit, cut a log and refuse any other."""
+        limit = _LIMITS[target.name]
         if target.exists():
             return
         # An artifact manager plugin can redirect the request to its own storage.
@@ -139,11 +136,9 @@ class Downloader:
             if target.name == LOG_FILE:
                 copy_body(response, file, limit=limit)
             elif announced > limit or not copy_body(response, file, limit=limit):
-                raise _TooLargeError
+                raise ReportError(f"{target.name} is larger than {limit // 2**20} MiB")
 
-    def _report(self, build: Build, draft: Path, oversized: list[str]) -> JobReport:
-        if name := next((name for name in oversized if name != JUNIT_FILE), None):
-            raise ReportError(f"{name} is larger than {_LIMITS[name] // 2**20} MiB")
+    def _report(self, build: Build, draft: Path) -> JobReport:
         report = read_report(draft) or JobReport(job=build.job, commit=build.commit)
         if (report.job, report.commit) != (build.job, build.commit):
             raise ReportError("the report is of another job or commit")

@@ -86,8 +86,7 @@ class JenkinsExecutor:
             return False
         with self._lock, as_executor_error(f"start job {spec.id}"):
             cache.refresh(age=0 if self._trigger_unconfirmed(spec.id) else self._timings.poll_interval)
-            if not cache.contains(spec.id):
-                cache.settle()
+            cache.settle([spec.id])
             if self._trigger_unconfirmed(spec.id):
                 if not cache.is_lost(spec.id):
                     return False
@@ -108,8 +107,7 @@ class JenkinsExecutor:
                 self._check_missing_items(live)
                 for number in sorted(cache.duplicates):
                     self._canceller.stop_build(number)
-            if not all(map(cache.contains, live)):
-                cache.settle()
+            cache.settle(live)
             self._downloads.advance(build for job in live if (build := cache.build(job)) and build.finished)
             states: dict[str, PolledState] = dict.fromkeys(jobs, "ended")
             states.update((job, self._state(job)) for job in live)
@@ -120,8 +118,7 @@ class JenkinsExecutor:
         with self._lock, as_executor_error(f"stop job {job}"):
             if self._outputs.ended(job):
                 return
-            if not self._cache.contains(job):
-                self._cache.settle()
+            self._cache.settle([job])
             if self._cache.contains(job):
                 self._outputs.note_cancelled(job)
                 self._stopping.add(job)

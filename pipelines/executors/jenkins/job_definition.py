@@ -39,36 +39,20 @@ def config_xml(job: str, *, agents: str, keep_days: int) -> str:
     root = Element("flow-definition")
     _add(root, description=_DESCRIPTION, keepDependencies="false", disabled="false")
     properties = SubElement(root, "properties")
-    _add(
-        SubElement(
-            SubElement(properties, "jenkins.model.BuildDiscarderProperty"),
-            "strategy",
-            {"class": "hudson.tasks.LogRotator"},
-        ),
-        daysToKeep=str(keep_days),
-        numToKeep="-1",
-        artifactDaysToKeep="-1",
-        artifactNumToKeep="-1",
-    )
+    discarder = SubElement(properties, "jenkins.model.BuildDiscarderProperty")
+    rotator = SubElement(discarder, "strategy", {"class": "hudson.tasks.LogRotator"})
+    _add(rotator, daysToKeep=str(keep_days), numToKeep="-1", artifactDaysToKeep="-1", artifactNumToKeep="-1")
     # The Copy Artifact plugin needs this permission even to copy between builds of the same job.
     copiers = SubElement(properties, "hudson.plugins.copyartifact.CopyArtifactPermissionProperty")
     _add(SubElement(copiers, "projectNameList"), string=job.strip().strip("/").rpartition("/")[2])
-    declared = SubElement(
-        SubElement(properties, "hudson.model.ParametersDefinitionProperty"), "parameterDefinitions"
-    )
+    parameters = SubElement(properties, "hudson.model.ParametersDefinitionProperty")
+    declared = SubElement(parameters, "parameterDefinitions")
     for name, description in PARAMETERS.items():
-        _add(
-            SubElement(declared, "hudson.model.StringParameterDefinition"),
-            name=name,
-            description=description,
-            defaultValue=agents if name == AGENTS else "",
-            trim="false",
-        )
-    _add(
-        SubElement(root, "definition", {"class": "org.jenkinsci.plugins.workflow.cps.CpsFlowDefinition"}),
-        script=files(__package__).joinpath("Jenkinsfile").read_text(encoding="utf-8"),
-        sandbox="true",
-    )
+        parameter = SubElement(declared, "hudson.model.StringParameterDefinition")
+        default = agents if name == AGENTS else ""
+        _add(parameter, name=name, description=description, defaultValue=default, trim="false")
+    flow = SubElement(root, "definition", {"class": "org.jenkinsci.plugins.workflow.cps.CpsFlowDefinition"})
+    _add(flow, script=files(__package__).joinpath("Jenkinsfile").read_text(encoding="utf-8"), sandbox="true")
     return tostring(root, encoding="unicode")
 
 

@@ -12,6 +12,7 @@ class SlurmDryRun(SlurmExecutor):
     """Uses the same options and variables as the executor. Raises ExecutorError if Slurm does not answer."""
 
     def layout(self) -> ClusterLayout:
+        """Return the partitions, after checking that squeue works too."""
         self._client.queue()
         return self._layout()
 

@@ -81,8 +81,9 @@ class JobMonitor:
         return seen
 
     def states(self, jobs: Collection[str]) -> dict[str, PolledState]:
-        live = [job for job in jobs if self._latest(job).state in ("queued", "running")]
-        if live:
+        for job in set(jobs) - self._jobs.keys():
+            self.read_state(job)
+        if any(job in self._jobs for job in jobs):
             self.poll_if_due()
         return {job: self._latest(job).state for job in jobs}
 

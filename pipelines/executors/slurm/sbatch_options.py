@@ -18,7 +18,6 @@ _RESERVED = (
     " --get-user-env -a --array --wrap -W --wait -H --hold --test-only --requeue -M --clusters --uid"
     " -N --nodes -n --ntasks --ntasks-per-node --gres -G --gpus --gpus-per-node --time-min"
 )
-_PER_GPU = ("--cpus-per-gpu", "--mem-per-gpu")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,8 +44,10 @@ class SbatchRequest:
 def parse_options(words: Sequence[str]) -> SbatchOptions:
     """Raise ValueError for an option that would break the executor."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    for names in (("-p", "--partition"), ("-x", "--exclude"), ("-t", "--time"), *zip(_PER_GPU)):
+    for names in (("-p", "--partition"), ("-x", "--exclude"), ("-t", "--time")):
         parser.add_argument(*names)
+    parser.add_argument("--cpus-per-gpu")
+    parser.add_argument("--mem-per-gpu")
     try:
         known, others = parser.parse_known_args(words)
     except argparse.ArgumentError as error:
@@ -63,18 +64,18 @@ def parse_options(words: Sequence[str]) -> SbatchOptions:
     seconds = math.inf if known.time is None else parse_time(known.time)
     if not seconds:
         raise ValueError(f"the Slurm option --time is {known.time!r}, which is no time such as 4:00:00")
-    per_gpu = zip(_PER_GPU, (known.cpus_per_gpu, known.mem_per_gpu), strict=True)
+    per_gpu = {"--cpus-per-gpu": known.cpus_per_gpu, "--mem-per-gpu": known.mem_per_gpu}
     return SbatchOptions(
         partition=known.partition,
         exclude=known.exclude,
         max_seconds=seconds,
-        per_gpu=tuple(f"{name}={value}" for name, value in per_gpu if value),
+        per_gpu=tuple(f"{name}={value}" for name, value in per_gpu.items() if value),
         others=tuple(others),
     )
 
 
 def gpus_per_node(gpus: int, nodes: int) -> int:
-    return -(-gpus // nodes)
+    return math.ceil(gpus / nodes)
 
 
 def make_request(

@@ -1,5 +1,6 @@
 import py_compile
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -46,3 +47,16 @@ def test_a_sound_copy_keeps_its_compiled_files(tmp_path):
     WorkerSource().ship(tmp_path)
 
     assert compiled.exists()
+
+
+def test_racing_submitters_each_get_a_whole_copy(tmp_path):
+    source = WorkerSource()
+    alone = source.ship(tmp_path / "alone").parent
+    sound = {path.relative_to(alone): content for path, content in files_of(alone).items()}
+
+    def ship_and_read(_):
+        copy = source.ship(tmp_path / "raced").parent
+        return {name: (copy / name).read_bytes() for name in sound}
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(ship_and_read, range(6))) == [sound] * 6

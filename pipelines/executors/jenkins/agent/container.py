@@ -24,15 +24,10 @@ def create(build: BuildFolder, gpus: str) -> None:
     spec = build.request.spec
     build.output.mkdir(parents=True, exist_ok=True)
     build.work.mkdir(exist_ok=True)
-    options = [
-        "--detach",
-        "--rm",
-        "--init",
-        f"--name={build.container}",
-        f"--user={os.getuid()}:{os.getgid()}",
-    ]
+    options = ["--detach", "--rm", "--init", f"--name={build.container}"]
     # Docker's default of 64 MB is too small for NCCL and for torch's data loaders.
     options.append("--shm-size=16g")
+    options.append(f"--user={os.getuid()}:{os.getgid()}")
     # torch looks up the user's name and home, and the image has no account for this user.
     options += ["--env=USER=stagebot", f"--env=HOME={build.work}", f"--env=CUDA_VISIBLE_DEVICES={gpus}"]
     # CUDA images request every GPU by default.

@@ -9,6 +9,7 @@ import pytest
 from pipelines.catalog.model import Platform, Stage
 from pipelines.executors.base import ExecutorError
 from pipelines.executors.slurm import SlurmExecutor
+from pipelines.executors.slurm.client import SlurmClient
 from pipelines.worker.protocol.codec import ReportError, read_report
 from pipelines.worker.protocol.spec_and_report import JobSpec
 
@@ -87,6 +88,13 @@ def test_a_quiet_queue_is_asked_less_often_and_a_failing_one_is_left_alone(slurm
             slurm.state(after=0.25)
 
     assert tap.calls("squeue") == 1 + 6 + 2
+
+
+def test_a_refused_batch_of_cancels_does_not_hold_back_the_next(tap):
+    tap.set("scancel", "echo 'scancel: error: Job/step already completing or completed' >&2; exit 1")
+    SlurmClient(lambda: os.environ).cancel(range(501))
+
+    assert tap.calls("scancel") == 2
 
 
 def test_a_job_that_never_stops_completing_is_given_up(slurm):
