@@ -3,6 +3,7 @@
 `LLM` is imported on first use, so that `stagebot-engine --help` and `info` work without torch.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from engine import quant
@@ -16,11 +17,7 @@ __all__ = ["LLM", "Completion", "EngineError", "quant"]
 
 def __getattr__(name: str) -> Any:
     if name in ("LLM", "Completion"):
-        from engine.runtime import llm
-
-        return getattr(llm, name)
+        return getattr(import_module("engine.runtime.llm"), name)
     if name == "visual":
-        import engine.visual
-
-        return engine.visual
+        return import_module("engine.visual")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -12,7 +12,7 @@ from typing import Any
 from engine.errors import EngineError
 from engine.kernels.support import SMS, describe_table
 from engine.quant.algo import QuantAlgo
-from engine.runtime.sampling_params import DEFAULT_NEW_TOKENS, SamplingOptions, SamplingParams
+from engine.runtime.sampling_params import DEFAULT_NEW_TOKENS, SamplingParams
 from engine.visual import cli as visual_cli
 
 _DTYPES = ("bfloat16", "float16", "float32")
@@ -28,7 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Turn SIGTERM into an exception, so that a half-written output is removed.
     previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
-        return int(args.handler(args))
+        args.handler(args)
+        return 0
     except EngineError as error:
         print(f"error: {error}", file=sys.stderr)
     except ModuleNotFoundError as error:
@@ -63,10 +64,8 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser: argparse.ArgumentParser = _Parser(
-        prog="stagebot-engine", description="A quantized inference engine."
-    )
+def _parser() -> _Parser:
+    parser = _Parser(prog="stagebot-engine", description="A quantized inference engine.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True)
 
@@ -99,7 +98,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--tokenizer_dir", help="default: the engine's folder")
     run.add_argument("--input_text", required=True, nargs="+", help="several prompts run as one batch")
     run.add_argument(
-        "--max_output_len", type=int, help=f"the most new tokens (default: {DEFAULT_NEW_TOKENS})"
+        "--max_output_len", dest="max_new_tokens", type=int, help=f"default: {DEFAULT_NEW_TOKENS}"
     )
     run.add_argument("--chat", action="store_true", help="wrap each prompt in the chat template")
     run.add_argument(
@@ -115,44 +114,35 @@ def _parser() -> argparse.ArgumentParser:
     )
     run.set_defaults(handler=_run)
 
-    commands.add_parser("info", help="show which kernel serves which feature on each SM").set_defaults(
-        handler=_info
-    )
+    info = commands.add_parser("info", help="show which kernel serves which feature on each SM")
+    info.set_defaults(handler=lambda _: print(describe_table()))
     visual_cli.add_parser(commands)
     return parser
 
 
-def _convert(args: argparse.Namespace) -> int:
+def _convert(args: argparse.Namespace) -> None:
     from engine.checkpoints.convert import convert
 
     exclude = tuple(args.exclude_modules)
     convert(args.model_dir, args.output_dir, dtype=args.dtype, quant_algo=args.quant_algo, exclude=exclude)
     print(f"Wrote the checkpoint to {args.output_dir}")
-    return 0
 
 
-def _build(args: argparse.Namespace) -> int:
+def _build(args: argparse.Namespace) -> None:
     from engine.runtime.build import build
     from engine.runtime.kernel_plan import PlanOptions
 
     options = PlanOptions(**{name: getattr(args, name) for name in _PLAN_OPTIONS})
     plan = build(args.checkpoint_dir, args.output_dir, sm=args.sm, options=options)
     print(f"{plan.describe()}\nWrote the engine to {args.output_dir}")
-    return 0
 
 
-def _run(args: argparse.Namespace) -> int:
+def _run(args: argparse.Namespace) -> None:
     from engine.runtime.llm import LLM, Prompt
 
     if args.streaming and (len(args.input_text) > 1 or args.tensor_parallel):
         raise EngineError("--streaming takes one prompt, in one process")
-    options = SamplingOptions(
-        max_new_tokens=args.max_output_len,
-        temperature=args.temperature,
-        top_k=args.top_k,
-        top_p=args.top_p,
-        seed=args.seed,
-    )
+    options = {name: value for name, value in vars(args).items() if name in SamplingParams.model_fields}
     # Check the options and the tokenizer first, since loading the weights takes minutes.
     SamplingParams.parse(options)
     tokenizer = args.tokenizer_dir or args.engine_dir
@@ -169,17 +159,11 @@ def _run(args: argparse.Namespace) -> int:
         for piece in llm.stream(prompts[0], **options):
             print(piece, end="", flush=True)
         print()
-        return 0
+        return
     completions = llm.generate(prompts, **options)
     for index, (text, completion) in enumerate(zip(args.input_text, completions, strict=True)):
         if prints:
             print(f'Input [Text {index}]: "{text}"\nOutput [Text {index}]: "{completion.text}"')
-    return 0
-
-
-def _info(args: argparse.Namespace) -> int:
-    print(describe_table())
-    return 0
 
 
 if __name__ == "__main__":

@@ -79,7 +79,8 @@ class Checkpoint:
         # Some exporters write `lm_head` even when it is tied to the embeddings.
         tied = self.config.tied_embeddings and "lm_head.weight" not in self.shards.headers
         modules = module_specs(replace(self.config, tied_embeddings=tied), self.quant)
-        check_tensors(self.shards.headers, modules, self.packed, self.folder)
+        wanted = {m.name + key: spec for m in modules for key, spec in m.specs(self.packed).items()}
+        check_tensors(self.shards.headers, wanted, self.folder)
         return modules
 
     def read(self, module: ModuleSpec, dtype: torch.dtype, device: torch.device) -> dict[str, Tensor]:

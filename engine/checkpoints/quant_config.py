@@ -20,7 +20,7 @@ class CheckpointQuant:
 
     def algo_of(self, module: str) -> QuantAlgo | None:
         """Return how the dense linear layer `module` is stored. Not for the embeddings or `lm_head`."""
-        if self.algo not in _DENSE_ALGOS or any(_matches(pattern, module) for pattern in self.exclude):
+        if self.algo not in _DENSE_ALGOS or any(covers(pattern, module) for pattern in self.exclude):
             return None
         return self.algo
 
@@ -32,9 +32,8 @@ def read_quant_config(config: Fields, modelopt_file: Fields) -> CheckpointQuant:
         return inline
     separate = _read_modelopt(modelopt_file.section("quantization"))
     if inline.algo is not None and inline.algo != separate.algo:
-        modelopt_file.refuse(
-            "quantization.quant_algo", f"is {separate.algo}, but config.json has {inline.algo}"
-        )
+        cause = f"is {separate.algo}, but config.json has {inline.algo}"
+        modelopt_file.refuse("quantization.quant_algo", cause)
     return separate
 
 
@@ -59,9 +58,8 @@ def _read_modelopt(fields: Fields) -> CheckpointQuant:
     algo = None if only_cache else QuantAlgo(fields.choice("quant_algo", _DENSE_ALGOS))
     if algo is QuantAlgo.NVFP4 and fields.count("group_size", 16) != 16:
         fields.refuse("group_size", "must be 16")
-    return CheckpointQuant(
-        algo, cache_key in fields, _patterns(fields, fields.first_of("exclude_modules", "ignore"))
-    )
+    exclude = _patterns(fields, fields.first_of("exclude_modules", "ignore"))
+    return CheckpointQuant(algo, cache_key in fields, exclude)
 
 
 def _read_compressed_tensors(fields: Fields) -> CheckpointQuant:
@@ -93,13 +91,14 @@ def _patterns(fields: Fields, key: str) -> tuple[str, ...]:
     patterns: tuple[str, ...] = fields.get(key, tuple[str, ...], ())
     for pattern in patterns:
         try:
-            _matches(pattern, "")
+            covers(pattern, "")
         except re.error as error:
             fields.refuse(key, f"holds {pattern!r}, which is not a regular expression: {error}")
     return patterns
 
 
-def _matches(pattern: str, module: str) -> bool:
+def covers(pattern: str, module: str) -> bool:
+    """Whether `pattern` matches `module` or a module that contains it."""
     if pattern.startswith("re:"):
         return re.match(pattern[3:], module) is not None
     return fnmatchcase(module, pattern) or fnmatchcase(module, f"{pattern}.*")

@@ -15,14 +15,16 @@ SINGLE_FILE = "model.safetensors"
 INDEX_FILE = "model.safetensors.index.json"
 MAX_SHARD_BYTES = 2 << 30
 
+# A stored tensor's safetensors dtype and shape.
+Header = tuple[str, tuple[int, ...]]
+
 
 class Shards:
     """The tensors of a folder. Opening it reads only the headers."""
 
     def __init__(self, folder: Path, stem: str = "model") -> None:
         self._paths: dict[str, Path] = {}
-        # Each tensor's safetensors dtype and shape.
-        self.headers: dict[str, tuple[str, tuple[int, ...]]] = {}
+        self.headers: dict[str, Header] = {}
         paths = _shard_paths(folder, stem)
         for path in paths:
             self._add(path)
@@ -66,7 +68,6 @@ def write_shards(tensors: Iterable[tuple[str, Tensor]], folder: Path, shard_byte
     """Write `tensors` and their index, keeping at most `shard_bytes` plus one tensor in memory."""
     files: dict[str, str] = {}
     pending: dict[str, Tensor] = {}
-    pending_bytes = 0
 
     def flush() -> None:
         name = f"model-{len(set(files.values())) + 1:05}.safetensors"
@@ -80,11 +81,9 @@ def write_shards(tensors: Iterable[tuple[str, Tensor]], folder: Path, shard_byte
         pending.clear()
 
     for name, tensor in tensors:
-        if pending and pending_bytes + tensor.nbytes > shard_bytes:
+        if pending and sum(each.nbytes for each in pending.values()) + tensor.nbytes > shard_bytes:
             flush()
-            pending_bytes = 0
         pending[name] = tensor.contiguous()
-        pending_bytes += tensor.nbytes
     flush()
     (folder / INDEX_FILE).write_text(json.dumps({"metadata": {}, "weight_map": files}, indent=1))
 

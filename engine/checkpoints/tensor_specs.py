@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from engine.checkpoints.quant_config import CheckpointQuant
+from engine.checkpoints.shards import Header
 from engine.config.model import ModelConfig
 from engine.errors import EngineError
 from engine.quant.algo import QuantAlgo
@@ -57,11 +58,8 @@ def module_specs(config: ModelConfig, quant: CheckpointQuant) -> list[ModuleSpec
     return modules if config.tied_embeddings else [*modules, _plain("lm_head.", weight=table)]
 
 
-def check_tensors(
-    found: Mapping[str, tuple[str, tuple[int, ...]]], modules: list[ModuleSpec], packed: bool, folder: Path
-) -> None:
-    """Raise unless `found`, the dtype and shape of each stored tensor, is exactly what `modules` need."""
-    wanted = {module.name + key: spec for module in modules for key, spec in module.specs(packed).items()}
+def check_tensors(found: Mapping[str, Header], wanted: Mapping[str, TensorSpec], folder: Path) -> None:
+    """Raise unless the tensors `found` in the files are exactly those `wanted`."""
     problems = []
     for name, spec in wanted.items():
         if name not in found:

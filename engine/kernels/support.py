@@ -50,8 +50,7 @@ _TABLE: dict[Feature, tuple[Kernel | None, ...]] = {
 }
 # fmt: on
 
-# What happens where the table has no kernel. A feature that the user explicitly asked for is an error
-# instead.
+# What happens where the table has no kernel. If the user asked for the feature, that is an error instead.
 FALLBACKS = {
     Feature.FP8: "weights are widened to the model's dtype",
     Feature.FP8_ROWWISE: "weights are widened to the model's dtype",

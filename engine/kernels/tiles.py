@@ -99,11 +99,10 @@ def decode_tile(batch: int, head_size: int, window: int, element_size: int, sm: 
     if element_size == 4 or head_size > 128:
         return Tile(n=16, k=64, warps=4, stages=2)
     # A large batch fills the GPU without splits.
-    default = (
-        Tile(n=64, k=256, warps=4, stages=3 if sm == 90 else 2)
-        if batch > 16
-        else Tile(n=64, k=64, warps=4, stages=2)
-    )
+    if batch > 16:
+        default = Tile(n=64, k=256, warps=4, stages=3 if sm == 90 else 2)
+    else:
+        default = Tile(n=64, k=64, warps=4, stages=2)
     return _tuned(("decode", power_of_two(batch), head_size, window), default, sm)
 
 

@@ -60,9 +60,8 @@ def reference_attention(
     for row, offset, length, past in spans:
         keys = cache.keys[row, :, None, : past + length].to(wide) * cache.key_scale
         values = cache.values[row, :, None, : past + length].to(wide) * cache.value_scale
-        for block in torch.split(
-            torch.arange(offset, offset + length, device=queries.device), _REFERENCE_BLOCK
-        ):
+        tokens = torch.arange(offset, offset + length, device=queries.device)
+        for block in torch.split(tokens, _REFERENCE_BLOCK):
             q = queries[block].to(wide).transpose(0, 1).reshape(kv_heads, -1, len(block), size)
             distance = batch.positions[block, None] - torch.arange(past + length, device=queries.device)
             masked = (distance < 0) | (distance >= window) if window else distance < 0

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -33,70 +35,53 @@ class Linear(ABC):
     def _forward(self, x: Tensor, activation: Activation, out_scale: float | None) -> Tensor: ...
 
 
+@dataclass(eq=False)
 class StoredLinear(Linear):
-    def __init__(
-        self, tensors: dict[str, Tensor], dtype: torch.dtype, kernel: Kernel, sm: int | None
-    ) -> None:
-        self.tensors, self.dtype, self.kernel, self.sm = tensors, dtype, kernel, sm
-        self.weight, self.bias = tensors["weight"], tensors.get("bias")
+    tensors: dict[str, Tensor]
+    dtype: torch.dtype
+    kernel: Kernel
+    sm: int | None
+
+    def __post_init__(self) -> None:
+        self.weight, self.bias = self.tensors["weight"], self.tensors.get("bias")
+
+    def _skinny_matmul(self, x: Tensor, activation: Activation, **scales: Any) -> Tensor:
+        from engine.kernels.skinny_matmul import skinny_matmul
+
+        assert self.sm is not None
+        return skinny_matmul(
+            x, self.weight, self.bias, sm=self.sm, dtype=self.dtype, activation=activation, **scales
+        )
 
 
 class DenseLinear(StoredLinear):
     def _forward(self, x: Tensor, activation: Activation, out_scale: float | None) -> Tensor:
-        skinny = len(x) <= MAX_SKINNY_TOKENS and x.element_size() == 2
-        if self.sm is None or self.kernel is not Kernel.SKINNY or not skinny:
-            return apply_activation(
-                functional.linear(x, self.weight, self.bias), activation, out_scale, self.sm
-            )
-
-        from engine.kernels.skinny_matmul import skinny_matmul
-
-        return skinny_matmul(
-            x,
-            self.weight,
-            self.bias,
-            sm=self.sm,
-            dtype=self.dtype,
-            activation=activation,
-            out_scale=out_scale,
-        )
+        if self.kernel is Kernel.SKINNY and len(x) <= MAX_SKINNY_TOKENS and x.element_size() == 2:
+            return self._skinny_matmul(x, activation, out_scale=out_scale)
+        return apply_activation(functional.linear(x, self.weight, self.bias), activation, out_scale, self.sm)
 
 
 class Fp8Linear(StoredLinear):
     """FP8 weights and activations. Inputs use the static `input_scale`, or else a scale for each token."""
 
-    def __init__(
-        self, tensors: dict[str, Tensor], dtype: torch.dtype, kernel: Kernel, sm: int | None
-    ) -> None:
-        super().__init__(tensors, dtype, kernel, sm)
+    def __post_init__(self) -> None:
+        super().__post_init__()
         # Pass a static scale as a Python number, folded into the weight scales, to save the kernels a load.
-        self.input_scale = float(tensors["input_scale"]) if "input_scale" in tensors else None
-        self.matmul_scale = tensors["weight_scale"] * (self.input_scale or 1)
-        self.fp8_input_scale = None if sm is None else self.input_scale
+        self.input_scale = float(self.tensors["input_scale"]) if "input_scale" in self.tensors else None
+        self.matmul_scale = self.tensors["weight_scale"] * (self.input_scale or 1)
+        self.fp8_input_scale = None if self.sm is None else self.input_scale
 
     def _forward(self, x: Tensor, activation: Activation, out_scale: float | None) -> Tensor:
         codes, token_scales = self._quantize(x)
         # On Hopper, large FP8 matmuls accumulate with 14 bits, which is enough only for a 16-bit result.
-        skinny = self.dtype == torch.float32 or len(x) <= MAX_SKINNY_TOKENS
-        if self.sm is None or self.kernel is not Kernel.SKINNY or not skinny:
-            matmul = reference_matmul if self.sm is None else rowwise_matmul
-            scales = self.matmul_scale.new_ones(len(x)) if token_scales is None else token_scales
-            y = matmul(codes, scales, self.weight, self.matmul_scale, self.bias, self.dtype)
-            return apply_activation(y, activation, out_scale, self.sm)
-
-        from engine.kernels.skinny_matmul import skinny_matmul
-
-        return skinny_matmul(
-            codes,
-            self.weight,
-            self.bias,
-            sm=self.sm,
-            dtype=self.dtype,
-            x_scale=token_scales,
-            weight_scale=self.matmul_scale,
-            activation=activation,
-            out_scale=out_scale,
-        )
+        if self.kernel is Kernel.SKINNY and (len(x) <= MAX_SKINNY_TOKENS or self.dtype == torch.float32):
+            return self._skinny_matmul(
+                codes, activation, x_scale=token_scales, weight_scale=self.matmul_scale, out_scale=out_scale
+            )
+        matmul = reference_matmul if self.sm is None else rowwise_matmul
+        scales = self.matmul_scale.new_ones(len(x)) if token_scales is None else token_scales
+        y = matmul(codes, scales, self.weight, self.matmul_scale, self.bias, self.dtype)
+        return apply_activation(y, activation, out_scale, self.sm)
 
     def _quantize(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
         if self.input_scale is None:
@@ -115,11 +100,8 @@ class Nvfp4Linear(StoredLinear):
         scale = self.tensors.get("input_scale")
         if self.sm is None:
             values = x.float() if scale is None else round_to_nvfp4(x, scale).float() * scale
-            y = (
-                values
-                @ unpack_fp4(self.weight, self.tensors["group_scales"]).T
-                * self.tensors["weight_scale"]
-            )
+            weight = unpack_fp4(self.weight, self.tensors["group_scales"])
+            y = values @ weight.T * self.tensors["weight_scale"]
             y = y if self.bias is None else y + self.bias
             return apply_activation(y.to(self.dtype), activation, out_scale, None)
 
@@ -138,9 +120,8 @@ class UnfusedLinear(Linear):
         self.parts, self.interleave, self.sm = parts, interleave, sm
 
     def _forward(self, x: Tensor, activation: Activation, out_scale: float | None) -> Tensor:
-        return apply_activation(
-            join([part(x) for part in self.parts], 1, self.interleave), activation, out_scale, self.sm
-        )
+        y = join([part(x) for part in self.parts], 1, self.interleave)
+        return apply_activation(y, activation, out_scale, self.sm)
 
 
 def join(tensors: Sequence[Tensor], dim: int, interleave: bool) -> Tensor:

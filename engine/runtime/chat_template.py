@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -41,13 +42,12 @@ def render_chat(folder: Path, messages: Messages) -> str:
 def _template(folder: Path, config: Fields) -> str:
     if (folder / "chat_template.jinja").is_file():
         return read_text(folder / "chat_template.jinja")
-    named = config.values.get("chat_template")
-    if isinstance(named, list):
+    if "chat_template" not in config:
+        raise EngineError(f"{folder}: the tokenizer has no chat template")
+    if isinstance(named := config.values["chat_template"], list):
         for entry in named:
             if isinstance(entry, dict) and entry.get("name") == "default":
                 return str(entry.get("template"))
-    if named is None:
-        raise EngineError(f"{folder}: the tokenizer has no chat template")
     return config.get("chat_template", str)
 
 
@@ -56,9 +56,7 @@ def _sandbox() -> jinja2.Environment:
     sandbox = ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
     )
-    sandbox.filters["tojson"] = lambda value, **options: json.dumps(
-        value, **{"ensure_ascii": False} | options
-    )
+    sandbox.filters["tojson"] = partial(json.dumps, ensure_ascii=False)
     sandbox.globals.update(raise_exception=_raise, strftime_now=lambda form: datetime.now().strftime(form))
     return sandbox
 

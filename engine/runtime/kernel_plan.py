@@ -12,7 +12,7 @@ from engine.errors import EngineError
 from engine.kernels.support import FALLBACKS, Feature, Kernel, kernel_for, why_unsupported
 from engine.quant.algo import QuantAlgo
 
-_LINEAR_FEATURES = {
+LINEAR_FEATURES = {
     QuantAlgo.FP8: Feature.FP8,
     QuantAlgo.FP8_PER_CHANNEL_PER_TOKEN: Feature.FP8_ROWWISE,
     QuantAlgo.NVFP4: Feature.NVFP4,
@@ -41,11 +41,9 @@ class KernelPlan:
 
     def describe(self) -> str:
         target = "the CPU" if self.sm is None else f"SM {self.sm}"
-        lines = [
-            f"Plan for {target}:",
-            *(f"  {feature}: {kernel}" for feature, kernel in self.kernels.items()),
-        ]
-        return "\n".join(lines + [f"Fallback: {fallback}" for fallback in self.fallbacks])
+        kernels = [f"  {feature}: {kernel}" for feature, kernel in self.kernels.items()]
+        fallbacks = [f"Fallback: {fallback}" for fallback in self.fallbacks]
+        return "\n".join([f"Plan for {target}:", *kernels, *fallbacks])
 
 
 def make_plan(quant: CheckpointQuant, sm: int | None, options: PlanOptions) -> KernelPlan:
@@ -75,7 +73,7 @@ def make_plan(quant: CheckpointQuant, sm: int | None, options: PlanOptions) -> K
     else:
         # FP4 weights always need their kernel. FP8 weights need theirs only with FP8 activations.
         needs_kernel = requested is not False or quant.algo is QuantAlgo.NVFP4
-        activations = needs_kernel and use(_LINEAR_FEATURES[quant.algo], requested) and requested is not False
+        activations = needs_kernel and use(LINEAR_FEATURES[quant.algo], requested) and requested is not False
     if options.fp8_kv_cache or (options.fp8_kv_cache is None and quant.fp8_kv_cache):
         use(Feature.FP8_KV_CACHE, options.fp8_kv_cache)
     if sm is not None and options.use_custom_cublas_mm is not None:

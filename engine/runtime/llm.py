@@ -68,8 +68,8 @@ class LLM:
             }
         )
         self.plan = plan_for(checkpoint, sm_of(self.device), options)
-        self._config, self._stop_token_ids = checkpoint.config, frozenset(checkpoint.stop_token_ids)
-        self._folder = checkpoint.folder
+        self._config, self._folder = checkpoint.config, checkpoint.folder
+        self._stop_token_ids = frozenset(checkpoint.stop_token_ids)
         if tokenizer is not None:
             # Read it first, so that a wrong tokenizer fails before the weights take minutes to load.
             self._tokenizer = Tokenizer(resolve_folder(tokenizer))
@@ -124,9 +124,8 @@ class LLM:
         params = SamplingParams.parse(options)
         stops = self._stop_tokens(params)
         steps = self._loop.tokens([self._encode(prompt, params.max_new_tokens)], params)
-        return self._tokenizer.decode_stream(
-            takewhile(lambda token: token not in stops, (step[0] for step in steps))
-        )
+        tokens = takewhile(lambda token: token not in stops, (step[0] for step in steps))
+        return self._tokenizer.decode_stream(tokens)
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:

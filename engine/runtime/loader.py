@@ -20,7 +20,7 @@ from engine.layers.norm import Norm
 from engine.models.decoder import Block, Decoder
 from engine.quant.algo import QuantAlgo
 from engine.quant.fp8 import FP8_DTYPE
-from engine.runtime.kernel_plan import KernelPlan
+from engine.runtime.kernel_plan import LINEAR_FEATURES, KernelPlan
 from engine.runtime.tensor_parallel import TensorParallel
 
 Tensors = dict[str, Tensor]
@@ -39,16 +39,17 @@ def load_decoder(
     parallel.check(checkpoint.config, checkpoint.quant)
     generator = torch.Generator(device).manual_seed(0)
     listed = module_specs(checkpoint.config, checkpoint.quant) if random_weights else checkpoint.modules
+    modules = {module.name: module for module in listed}
 
-    def read(module: ModuleSpec) -> Tensors:
+    def read(name: str) -> Tensors:
+        module = modules[name]
         if random_weights:
             tensors = random_tensors(module, dtype, generator)
         else:
             tensors = checkpoint.read(module, dtype, device)
             tensors = tensors if checkpoint.packed else repack(module.algo, tensors)
-        return parallel.split(module.name, tensors)
+        return parallel.split(name, tensors)
 
-    modules = {module.name: module for module in listed}
     return DecoderBuilder(checkpoint.config, plan, dtype, modules, read).decoder(parallel)
 
 
@@ -58,17 +59,17 @@ class DecoderBuilder:
     plan: KernelPlan
     dtype: torch.dtype
     modules: dict[str, ModuleSpec]
-    read: Callable[[ModuleSpec], Tensors]
+    # Returns the packed tensors of the module of that name.
+    read: Callable[[str], Tensors]
 
     def decoder(self, parallel: TensorParallel) -> Decoder:
-        embedding = self._tensors("model.embed_tokens.")
-        head = self._tensors("lm_head.") if "lm_head." in self.modules else embedding
+        embedding = self.read("model.embed_tokens.")
+        head = self.read("lm_head.") if "lm_head." in self.modules else embedding
+        blocks = [self._block(f"model.layers.{i}.", window) for i, window in enumerate(self.config.windows)]
         return Decoder(
             config=self.config,
             embedding=embedding["weight"],
-            blocks=[
-                self._block(f"model.layers.{i}.", window) for i, window in enumerate(self.config.windows)
-            ],
+            blocks=blocks,
             final_norm=self._norm("model.norm."),
             head=self._layer(None, head),
             kv_heads=self.config.kv_heads // parallel.size,
@@ -77,7 +78,7 @@ class DecoderBuilder:
         )
 
     def _block(self, prefix: str, window: int) -> Block:
-        extras = self._tensors(f"{prefix}self_attn.")
+        extras = self.read(f"{prefix}self_attn.")
         # With no stored KV cache scales, use 1, for which FP8 covers 0.002 to 448.
         scales = extras if Feature.FP8_KV_CACHE in self.plan.kernels else {}
         attention = Attention(
@@ -90,19 +91,17 @@ class DecoderBuilder:
             value_scale=float(scales.get("v_proj.v_scale", 1)),
             sm=self.plan.sm,
         )
-        first, second = (
-            self._norm(f"{prefix}input_layernorm."),
-            self._norm(f"{prefix}post_attention_layernorm."),
-        )
-        return Block(first, attention, second, self._mlp(f"{prefix}mlp."))
+        attention_norm = self._norm(f"{prefix}input_layernorm.")
+        mlp_norm = self._norm(f"{prefix}post_attention_layernorm.")
+        return Block(attention_norm, attention, mlp_norm, self._mlp(f"{prefix}mlp."))
 
     def _mlp(self, prefix: str) -> Mlp | Experts:
         activation = self.config.activation
         if self.config.experts:
             return Experts(
                 router=self._linear([f"{prefix}router."]),
-                gate_up=self._tensors(f"{prefix}experts.gate_up_proj_"),
-                down=self._tensors(f"{prefix}experts.down_proj_"),
+                gate_up=self.read(f"{prefix}experts.gate_up_proj_"),
+                down=self.read(f"{prefix}experts.down_proj_"),
                 top_k=self.config.experts_per_token,
                 activation=activation,
                 fp8_inputs=self.plan.quantize_activations,
@@ -113,13 +112,13 @@ class DecoderBuilder:
         return Mlp(up, self._linear([f"{prefix}down_proj."]), activation)
 
     def _norm(self, name: str) -> Norm:
-        tensors = {key: tensor.float() for key, tensor in self._tensors(name).items()}
+        tensors = {key: tensor.float() for key, tensor in self.read(name).items()}
         gain = tensors["weight"] + 1 if self.config.centered_norm else tensors["weight"]
         return Norm(gain, tensors.get("bias"), self.config.norm_eps, self.plan.sm)
 
     def _linear(self, names: Sequence[str], interleave: bool = False) -> Linear:
         """Fuse layers that read the same input into one matmul, if they are quantized the same way."""
-        algos, parts = [self.modules[name].algo for name in names], [self._tensors(name) for name in names]
+        algos, parts = [self.modules[name].algo for name in names], [self.read(name) for name in names]
         if len(parts) == 1:
             return self._layer(algos[0], parts[0])
         if len(set(algos)) > 1 or len({float(part.get("input_scale", 1)) for part in parts}) > 1:
@@ -136,13 +135,8 @@ class DecoderBuilder:
         if algo is QuantAlgo.NVFP4:
             return Nvfp4Linear(tensors, self.dtype, kernels[Feature.NVFP4], sm)
         if algo is not None and self.plan.quantize_activations:
-            feature = Feature.FP8 if algo is QuantAlgo.FP8 else Feature.FP8_ROWWISE
-            return Fp8Linear(tensors, self.dtype, kernels[feature], sm)
+            return Fp8Linear(tensors, self.dtype, kernels[LINEAR_FEATURES[algo]], sm)
         if algo is not None:
-            tensors["weight"] = (tensors["weight"].float() * tensors.pop("weight_scale")[:, None]).to(
-                self.dtype
-            )
+            widened = tensors["weight"].float() * tensors.pop("weight_scale")[:, None]
+            tensors["weight"] = widened.to(self.dtype)
         return DenseLinear(tensors, self.dtype, kernels[Feature.DENSE], sm)
-
-    def _tensors(self, name: str) -> Tensors:
-        return self.read(self.modules[name])

@@ -15,19 +15,20 @@ from engine.errors import EngineError
 from engine.quant.algo import QuantAlgo
 from engine.visual.config import ALGORITHMS, QuantConfig
 from engine.visual.families import family_named
+from engine.visual.saved_format import saved_algo
 
 if TYPE_CHECKING:
     from engine.visual.generation import Request
 
-# Options that have the same name in every pipeline that supports them.
-_PIPELINE_OPTIONS = (
-    "negative_prompt",
-    "height",
-    "width",
-    "num_frames",
-    "num_inference_steps",
-    "guidance_scale",
-)
+# Options that have the same name in every pipeline that supports them, and their types.
+_PIPELINE_OPTIONS = {
+    "negative_prompt": str,
+    "height": PositiveInt,
+    "width": PositiveInt,
+    "num_frames": PositiveInt,
+    "num_inference_steps": PositiveInt,
+    "guidance_scale": FiniteFloat,
+}
 _UNQUANTIZED = "none"
 
 
@@ -54,8 +55,8 @@ def add_parser(subparsers: Any) -> None:
     compare.set_defaults(handler=partial(_run, _compare))
 
 
-def _add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
-    parser: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary)
+def _add_command(commands: Any, command: str, summary: str) -> argparse.ArgumentParser:
+    parser: argparse.ArgumentParser = commands.add_parser(command, help=summary, description=summary)
     parser.add_argument("--model_dir", required=True, type=_path, help="a diffusers pipeline's folder")
     parser.add_argument(
         "--quant_algo",
@@ -76,16 +77,14 @@ def _add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentPar
         choices=("model", "sequential"),
         help="keep components, or layers, on the CPU until they run",
     )
-    parser.add_argument("--seed", type=_number(Annotated[int, Field(ge=0, lt=1 << 64)]), default=0)
+    parser.add_argument("--seed", type=_validated(Annotated[int, Field(ge=0, lt=1 << 64)]), default=0)
     parser.add_argument(
         "--two_stage", action="store_true", help="LTX-2: draft at half size, upsample and refine"
     )
 
     group = parser.add_argument_group("pipeline options", "Each defaults to the pipeline's own value.")
-    group.add_argument("--negative_prompt")
-    for option in ("height", "width", "num_frames", "num_inference_steps"):
-        group.add_argument(f"--{option}", type=_number(PositiveInt), metavar="N")
-    group.add_argument("--guidance_scale", type=_number(FiniteFloat))
+    for name, kind in _PIPELINE_OPTIONS.items():
+        group.add_argument(f"--{name}", type=_validated(kind))
     group.add_argument(
         "--set",
         type=_setting,
@@ -97,60 +96,53 @@ def _add_command(commands: Any, name: str, summary: str) -> argparse.ArgumentPar
     return parser
 
 
-def _run(command: Callable[[argparse.Namespace], Path], args: argparse.Namespace) -> int:
+def _run(command: Callable[[argparse.Namespace], Path], args: argparse.Namespace) -> None:
     import torch
 
+    from engine.runtime.devices import resolve_device
+
+    args.device = resolve_device(args.device)
     try:
         print(command(args))
     except torch.OutOfMemoryError:
         raise EngineError("out of GPU memory; try a smaller size, or --offload model or sequential") from None
-    return 0
 
 
 def _generate(args: argparse.Namespace) -> Path:
-    from engine.visual.generation import generate
-    from engine.visual.loading import transformer_folders
-    from engine.visual.media import check_output, save
-    from engine.visual.saved_format import saved_algo
+    from engine.visual import generation, loading, media
 
-    fields = next(iter(transformer_folders(args.model_dir).values()))
+    fields = next(iter(loading.transformer_folders(args.model_dir).values()))
     request = _request(args, args.prompt)
     video = family_named(fields.get("_class_name", str)).video and request.options.get("num_frames") != 1
-    check_output(args.output, video=video)
+    media.check_output(args.output, video=video)
     config = _quant_config(args, saved_algo(fields))
-    save(generate(_load(args, config), request), args.output)
+    media.save(generation.generate(_load(args, config), request), args.output)
     return Path(args.output)
 
 
 def _compare(args: argparse.Namespace) -> Path:
-    from engine.runtime.devices import resolve_device
-    from engine.visual.comparison import compare
-    from engine.visual.loading import transformer_folders
-    from engine.visual.saved_format import saved_algo
+    from engine.visual import comparison, loading
 
-    if any(map(saved_algo, transformer_folders(args.model_dir).values())):
+    if any(map(saved_algo, loading.transformer_folders(args.model_dir).values())):
         raise EngineError(f"{args.model_dir}: is quantized already, so there is no bfloat16 to compare with")
     config = _quant_config(args, None)
     if config is None:
         raise EngineError(f"compare needs a --quant_algo other than {_UNQUANTIZED}")
     requests = [_request(args, prompt) for prompt in args.prompt]
-    device = resolve_device(args.device)
-    compare(lambda config: _load(args, config), config, requests, device=device, folder=args.output_dir)
+    comparison.compare(partial(_load, args), config, requests, device=args.device, folder=args.output_dir)
     return Path(args.output_dir, "report.html")
 
 
 def _load(args: argparse.Namespace, config: QuantConfig | None) -> Any:
-    from engine.runtime.devices import resolve_device
     from engine.visual.loading import load_pipeline
 
-    device = resolve_device(args.device)
     if args.offload is None:
         # The command runs no other thread on the GPU, so a CUDA graph is safe.
-        return load_pipeline(args.model_dir, config, device=device, cuda_graph=True)
-    if device.type != "cuda":
+        return load_pipeline(args.model_dir, config, device=args.device, cuda_graph=True)
+    if args.device.type != "cuda":
         raise EngineError("--offload needs a GPU to run on")
     pipeline = load_pipeline(args.model_dir, config)
-    getattr(pipeline, f"enable_{args.offload}_cpu_offload")(device=device)
+    getattr(pipeline, f"enable_{args.offload}_cpu_offload")(device=args.device)
     return pipeline
 
 
@@ -165,12 +157,11 @@ def _quant_config(args: argparse.Namespace, stored_algo: QuantAlgo | None) -> Qu
 
 
 def _request(args: argparse.Namespace, prompt: str) -> "Request":
-    from engine.visual.generation import Request, check_request
-    from engine.visual.loading import pipeline_class
+    from engine.visual import generation, loading
 
     options = {name: getattr(args, name) for name in _PIPELINE_OPTIONS if getattr(args, name) is not None}
-    request = Request(prompt, args.seed, options | dict(args.set), args.two_stage)
-    check_request(request, pipeline_class(args.model_dir))
+    request = generation.Request(prompt, args.seed, options | dict(args.set), args.two_stage)
+    generation.check_request(request, loading.pipeline_class(args.model_dir))
     return request
 
 
@@ -179,7 +170,7 @@ def _path(text: str) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
-def _number(kind: Any) -> Callable[[str], Any]:
+def _validated(kind: Any) -> Callable[[str], Any]:
     """Return an argparse type that validates its text as the pydantic type `kind`."""
 
     def parse(text: str) -> Any:
@@ -193,7 +184,7 @@ def _number(kind: Any) -> Callable[[str], Any]:
 
 def _setting(text: str) -> tuple[str, Any]:
     name, _, value = text.partition("=")
-    finite = _number(FiniteFloat)
+    finite = _validated(FiniteFloat)
     try:
         return name.strip(), json.loads(value, parse_float=finite, parse_constant=finite)
     except (ValueError, RecursionError):

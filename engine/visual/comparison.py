@@ -80,6 +80,7 @@ def compare(
     gc.collect()
     _, baseline = _run_all(load(None), requests, device)
 
+    rows = zip(requests, baseline, quantized, strict=True)
     report = {
         "version": _REPORT_VERSION,
         "model": model,
@@ -87,14 +88,10 @@ def compare(
         "torch": str(torch.__version__),
         "quant_algo": str(config.quant_algo),
         "ignore": list(config.ignore),
-        "results": [
-            _result(number, *row, folder)
-            for number, row in enumerate(zip(requests, baseline, quantized, strict=True), start=1)
-        ],
+        "results": [_result(number, *row, folder) for number, row in enumerate(rows, start=1)],
     }
-    page = jinja2.Template(_PAGE, autoescape=True, undefined=jinja2.StrictUndefined).render(
-        report, costs=_COSTS
-    )
+    template = jinja2.Template(_PAGE, autoescape=True, undefined=jinja2.StrictUndefined)
+    page = template.render(report, costs=_COSTS)
     for name, text in (("report.json", json.dumps(report, indent=2) + "\n"), ("report.html", page)):
         with atomic_write(folder / name) as draft:
             draft.write_text(text, encoding="utf-8")
@@ -120,7 +117,7 @@ def _result(
         save(media, folder / files[name])
     return asdict(request) | {
         "files": files,
-        "bfloat16": asdict(baseline.cost),
-        "quantized": asdict(quantized.cost),
-        "quality": asdict(quality(baseline, quantized)),
+        "bfloat16": baseline.cost,
+        "quantized": quantized.cost,
+        "quality": quality(baseline, quantized),
     }

@@ -61,7 +61,8 @@ class GraphedForward:
         output = _call(transformer, arguments)
         worth_capturing = repeated and key not in (None, self._failed_key)
         # Capturing forbids some CUDA calls in every other thread, and a threaded server may be making them.
-        if worth_capturing and _on_main_thread() and can_capture(transformer):
+        on_main_thread = threading.current_thread() is threading.main_thread()
+        if worth_capturing and on_main_thread and can_capture(transformer):
             self._capture(transformer, key, arguments)
         return output
 
@@ -181,7 +182,3 @@ def _has_free_memory(device: torch.device) -> bool:
     torch.cuda.empty_cache()
     free, total = torch.cuda.mem_get_info(device)
     return free >= _MIN_FREE_MEMORY_FRACTION * total
-
-
-def _on_main_thread() -> bool:
-    return threading.current_thread() is threading.main_thread()

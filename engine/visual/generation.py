@@ -60,8 +60,7 @@ def check_request(request: Request, pipeline_class: Any) -> None:
 
 
 def generate(pipeline: Any, request: Request) -> Media:
-    """Run the pipeline. One seed gives the same starting noise on every device."""
-    check_request(request, type(pipeline))
+    """Run a request that passed `check_request`. One seed gives the same starting noise on every device."""
     defaults = _defaults(type(pipeline))
     generator = torch.Generator().manual_seed(request.seed)
     arguments: dict[str, Any] = {"prompt": request.prompt, "generator": generator, **request.options}
@@ -107,19 +106,15 @@ def _two_stages(pipeline: Any, arguments: dict[str, Any], defaults: Mapping[str,
         latents = upsampler.to(draft.frames.device)(draft.frames.to(upsampler.dtype))
 
     sigmas = STAGE_2_DISTILLED_SIGMA_VALUES
-    refinement = {
-        "latents": latents,
-        "audio_latents": draft.audio,
-        "sigmas": sigmas,
-        "noise_scale": sigmas[0],
-    }
+    drafts = {"latents": latents, "audio_latents": draft.audio}
+    noise = {"sigmas": sigmas, "noise_scale": sigmas[0]}
     scheduler = pipeline.scheduler
     # The second stage's noise levels are final, so the scheduler must not shift them.
     pipeline.scheduler = scheduler.from_config(
         scheduler.config, use_dynamic_shifting=False, shift_terminal=None
     )
     try:
-        return pipeline(**arguments | _NO_GUIDANCE | refinement, output_type="pil")
+        return pipeline(**arguments | _NO_GUIDANCE | noise | drafts, output_type="pil")
     finally:
         pipeline.scheduler = scheduler
 

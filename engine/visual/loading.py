@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from engine.checkpoints.checkpoint import check_scale, parse_dtype
 from engine.checkpoints.shards import Shards
-from engine.checkpoints.tensor_specs import FP8, ModuleSpec, TensorSpec, check_tensors
+from engine.checkpoints.tensor_specs import FP8, TensorSpec, check_tensors
 from engine.config.fields import Fields
 from engine.errors import EngineError
 from engine.quant.algo import QuantAlgo
@@ -50,23 +50,22 @@ def load_transformer(
     if (path / _PIPELINE_INDEX).exists():
         path /= "transformer"
     fields = Fields.read(path / "config.json")
-    config, prequantized = _resolve_config(path, fields, quant_config)
+    config = _resolve_config(path, fields, quant_config)
+    stored_algo = config.quant_algo if config and not config.dynamic_weight_quant else None
     shards = Shards(path, stem=_WEIGHTS_STEM)
     model = _empty_model(path, fields, shards)
-    reader = _WeightReader(path, shards, model, resolve_device(device), parse_dtype(dtype))
     chosen = set(layers_to_quantize(model, config)) if config else set()
-    reader.check(config.quant_algo if config and prequantized else None)
+    reader = _WeightReader(path, shards, model, resolve_device(device), parse_dtype(dtype))
+    reader.check(stored_algo)
+    # Layers that the checkpoint left unquantized stay so, and join `ignore` for when it is saved again.
+    skipped = sorted(chosen - reader.fp8_layers) if stored_algo else []
 
     for name, module in list(model.named_modules()):
-        if config and name in chosen and name in reader.fp8_layers:
-            model.set_submodule(name, reader.load_fp8_layer(name, module))
-        elif config and name in chosen and not prequantized:
-            model.set_submodule(name, reader.load_and_quantize(name, module, config.quant_algo))
+        if config and name in chosen and name not in skipped:
+            model.set_submodule(name, reader.fp8_layer(name, config.quant_algo))
         else:
-            module.load_state_dict(reader.tensors(name, module), strict=False, assign=True)
+            module.load_state_dict(reader.float_tensors(name), strict=False, assign=True)
     if config:
-        # Add the layers that the checkpoint left unquantized to `ignore`, for when it is saved again.
-        skipped = sorted(chosen - reader.fp8_layers) if prequantized else []
         finish_quantizing(model, replace(config, ignore=(*config.ignore, *skipped)), cuda_graph=cuda_graph)
     return model.to(reader.device).eval()
 
@@ -141,15 +140,15 @@ def _existing_folder(folder: str | os.PathLike[str]) -> Path:
 
 def _resolve_config(
     path: Path, fields: Fields, quant_config: Mapping[str, Any] | QuantConfig | None
-) -> tuple[QuantConfig | None, bool]:
-    """Return the config to load with, and whether the stored weights are already FP8."""
+) -> QuantConfig | None:
+    """Return the config to load with. Its `dynamic_weight_quant` is false if the stored weights are FP8."""
     asked = None if quant_config is None else QuantConfig.parse(quant_config)
     algo = saved_format.saved_algo(fields)
     if algo is None:
-        return asked, asked is not None and not asked.dynamic_weight_quant
+        return asked
     if asked and asked.quant_algo != algo:
         raise EngineError(f"{path}: is quantized as {algo}, so cannot become {asked.quant_algo}")
-    return asked or QuantConfig(algo, dynamic_weight_quant=False), True
+    return QuantConfig(algo, dynamic_weight_quant=False, ignore=asked.ignore if asked else ())
 
 
 def _empty_model(path: Path, fields: Fields, shards: Shards) -> Any:
@@ -172,11 +171,11 @@ class _WeightReader:
     ) -> None:
         self.device = device
         self._folder, self._shards, self._model, self._dtype = folder, shards, model, dtype
-        self._in_float32 = set(model._keep_in_fp32_modules or ())
-        self._keys: dict[str, list[str]] = {}
-        for name in model.state_dict():
-            self._keys.setdefault(name.rpartition(".")[0], []).append(name)
-        self._algo: QuantAlgo | None = None
+        # The model's tensors. `check` adds the scales of FP8 layers.
+        self._specs = {name: TensorSpec(tuple(tensor.shape)) for name, tensor in model.state_dict().items()}
+        self._names_by_module: dict[str, list[str]] = {}
+        for name in self._specs:
+            self._names_by_module.setdefault(name.rpartition(".")[0], []).append(name)
         # The linear layers whose stored weights are FP8.
         self.fp8_layers = {
             name
@@ -196,8 +195,7 @@ class _WeightReader:
                 f"{self._folder}: {min(self.fp8_layers)}.weight is FP8 already, and config.json does not say "
                 "how: give its quant_algo, with `dynamic` false"
             )
-        self._algo = algo
-        specs = {name: TensorSpec(tuple(tensor.shape)) for name, tensor in self._model.state_dict().items()}
+        specs = self._specs
         for name in self.fp8_layers:
             shape = specs[f"{name}.weight"].shape
             specs[f"{name}.weight"] = TensorSpec(shape, FP8)
@@ -210,42 +208,36 @@ class _WeightReader:
             for name, header in self._shards.headers.items()
             if name in specs or not any(re.search(pattern, name) for pattern in obsolete)
         }
-        check_tensors(found, [ModuleSpec("", specs, specs)], False, self._folder)
+        check_tensors(found, specs, self._folder)
 
-    def tensors(self, name: str, module: nn.Module) -> dict[str, Tensor]:
-        """Return a module's own tensors as floats, dequantizing an FP8 weight."""
-        tensors = {}
-        for full_name in self._keys.get(name, ()):
-            key = full_name.rpartition(".")[2]
-            tensor = self._shards.read(full_name).reshape(getattr(module, key).shape)
-            if name in self.fp8_layers and key == "weight":
-                tensor = tensor.float() * self._scale(f"{name}.weight_scale").cpu().reshape(-1, 1)
-            dtype = torch.float32 if self._in_float32.intersection(full_name.split(".")) else self._dtype
-            # A copy, so that the model outlives its files and can be saved over them.
-            tensors[key] = tensor.to(self.device, dtype, copy=True)
+    def float_tensors(self, module: str) -> dict[str, Tensor]:
+        """Return a module's own tensors, dequantizing an FP8 weight."""
+        tensors = {name.split(".")[-1]: self._read(name) for name in self._names_by_module.get(module, ())}
+        if module in self.fp8_layers:
+            weight = tensors["weight"].float() * self._read(f"{module}.weight_scale").reshape(-1, 1)
+            tensors["weight"] = weight.to(self._float_dtype(module))
         return tensors
 
-    def load_and_quantize(self, name: str, linear: nn.Module, algo: QuantAlgo) -> RowwiseLinear:
-        """Quantize a layer that is stored unquantized. On a CPU, the stored weight is not even copied."""
-        weight = self._shards.read(f"{name}.weight").to(self.device, self._dtype)
-        return quantized_layer(algo, weight, self._bias(name, linear))
+    def fp8_layer(self, name: str, algo: QuantAlgo) -> RowwiseLinear:
+        """Return a linear layer in FP8, quantizing it straight from the file unless it is stored so."""
+        bias = self._read(f"{name}.bias") if f"{name}.bias" in self._specs else None
+        if name not in self.fp8_layers:
+            return quantized_layer(algo, self._read(f"{name}.weight", copy=False), bias)
+        codes, scale = self._read(f"{name}.weight"), self._read(f"{name}.weight_scale")
+        if algo != QuantAlgo.FP8:
+            return RowwiseLinear(codes, scale, bias)
+        input_scale = self._read(f"{name}.input_scale") if f"{name}.input_scale" in self._specs else None
+        return PerTensorLinear(codes, scale, bias, input_scale)
 
-    def load_fp8_layer(self, name: str, linear: nn.Module) -> RowwiseLinear:
-        codes = self._shards.read(f"{name}.weight").to(self.device, copy=True)
-        scale = self._scale(f"{name}.weight_scale")
-        bias = self._bias(name, linear)
-        if self._algo != QuantAlgo.FP8:
-            return RowwiseLinear(codes, scale.flatten(), bias)
-        calibrated = f"{name}.input_scale" in self._shards.headers
-        input_scale = self._scale(f"{name}.input_scale").reshape(()) if calibrated else None
-        return PerTensorLinear(codes, scale.reshape(()), bias, input_scale)
+    def _read(self, name: str, *, copy: bool = True) -> Tensor:
+        """Return a tensor on the device. A copy lets the model outlive its files, and be saved over them."""
+        tensor = self._shards.read(name).reshape(self._specs[name].shape)
+        dtype = tensor.dtype if self._specs[name].types == FP8 else self._float_dtype(name)
+        if name.endswith((".weight_scale", ".input_scale")):
+            check_scale(self._folder, name, tensor)
+            dtype = torch.float32
+        return tensor.to(self.device, dtype, copy=copy)
 
-    def _bias(self, name: str, linear: nn.Module) -> Tensor | None:
-        if linear.bias is None:
-            return None
-        return self._shards.read(f"{name}.bias").flatten().to(self.device, self._dtype, copy=True)
-
-    def _scale(self, name: str) -> Tensor:
-        scale = self._shards.read(name).to(self.device, torch.float32, copy=True)
-        check_scale(self._folder, name, scale.squeeze())
-        return scale
+    def _float_dtype(self, name: str) -> torch.dtype:
+        in_float32 = set(self._model._keep_in_fp32_modules or ())
+        return torch.float32 if in_float32.intersection(name.split(".")) else self._dtype

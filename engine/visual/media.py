@@ -5,7 +5,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from diffusers.utils.export_utils import encode_video
+from diffusers.utils import encode_video, make_image_grid
 from PIL import Image
 from torch import Tensor
 
@@ -62,10 +62,5 @@ def save(media: Media, path: Path) -> None:
 
 def side_by_side(left: Media, right: Media) -> Media:
     """Join two results of the same size frame by frame, so that videos play in sync."""
-    frames = []
-    for first, second in zip(left.frames, right.frames, strict=True):
-        frame = Image.new("RGB", (first.width + second.width, first.height))
-        frame.paste(first)
-        frame.paste(second, (first.width, 0))
-        frames.append(frame)
-    return Media(frames, left.fps)
+    pairs = zip(left.frames, right.frames, strict=True)
+    return Media([make_image_grid(pair, rows=1, cols=2) for pair in pairs], left.fps)

@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,32 +17,12 @@ from engine.visual.media import Media
 
 
 @dataclass(frozen=True)
-class Cost:
-    """`peak_gpu_bytes` is None on a CPU. `parameter_bytes` counts the transformers alone."""
-
-    seconds: float
-    transformer_seconds: float
-    transformer_calls: int
-    parameter_bytes: int
-    peak_gpu_bytes: int | None
-
-
-@dataclass(frozen=True)
 class TimedRun:
-    """`first_prediction` is the transformer's first output, before errors feed back into its input."""
-
     media: Media
+    # The transformer's first output, before errors feed back into its input.
     first_prediction: Tensor
-    cost: Cost
-
-
-@dataclass(frozen=True)
-class Quality:
-    """Pixels count from 0 to 255. `psnr_db` is None if they are all equal, `cosine` if it is not a number."""
-
-    cosine: float | None
-    psnr_db: float | None
-    mean_pixel_error: float
+    # Time and memory, under the keys of `report.json`.
+    cost: dict[str, float | None]
 
 
 def parameter_bytes(model: nn.Module) -> int:
@@ -68,31 +49,28 @@ def measure(pipeline: Any, request: Request, device: torch.device) -> TimedRun:
             predictions.append(output[0][0] if isinstance(output[0], list) else output[0])
 
     transformers = [part for part in pipeline.components.values() if type(part).__name__ in FAMILIES]
-    hooks = [model.register_forward_pre_hook(lambda *_: starts.append(now())) for model in transformers]
-    hooks += [model.register_forward_hook(after) for model in transformers]
     if on_gpu:
         torch.cuda.reset_peak_memory_stats(device)
-    try:
+    with ExitStack() as hooks:
+        for model in transformers:
+            hooks.enter_context(model.register_forward_pre_hook(lambda *_: starts.append(now())))
+            hooks.enter_context(model.register_forward_hook(after))
         start = now()
         media = generate(pipeline, request)
         seconds = now() - start
-    finally:
-        for hook in hooks:
-            hook.remove()
-    cost = Cost(
-        seconds=seconds,
-        transformer_seconds=sum(ends) - sum(starts),
-        transformer_calls=len(ends),
-        parameter_bytes=sum(map(parameter_bytes, transformers)),
-        peak_gpu_bytes=torch.cuda.max_memory_allocated(device) + reserved_graph_bytes(device)
-        if on_gpu
-        else None,
-    )
+    peak = torch.cuda.max_memory_allocated(device) + reserved_graph_bytes(device) if on_gpu else None
+    cost = {
+        "seconds": seconds,
+        "transformer_seconds": sum(ends) - sum(starts),
+        "transformer_calls": len(ends),
+        "parameter_bytes": sum(map(parameter_bytes, transformers)),
+        "peak_gpu_bytes": peak,
+    }
     return TimedRun(media, predictions[0].float().cpu().flatten(), cost)
 
 
-def quality(baseline: TimedRun, quantized: TimedRun) -> Quality:
-    """Compare two runs of one request."""
+def quality(baseline: TimedRun, quantized: TimedRun) -> dict[str, float | None]:
+    """Compare two runs of one request. Pixels count from 0 to 255, and equal pixels have no PSNR."""
     absolute, squared = [], []
     for want, got in zip(baseline.media.frames, quantized.media.frames, strict=True):
         error = np.asarray(want, dtype=np.float64) - np.asarray(got, dtype=np.float64)
@@ -100,8 +78,8 @@ def quality(baseline: TimedRun, quantized: TimedRun) -> Quality:
         squared.append(np.square(error).mean())
     mean_squared = float(np.mean(squared))
     cosine = float(torch.cosine_similarity(baseline.first_prediction, quantized.first_prediction, dim=0))
-    return Quality(
-        cosine=cosine if math.isfinite(cosine) else None,
-        psnr_db=10 * math.log10(255**2 / mean_squared) if mean_squared else None,
-        mean_pixel_error=float(np.mean(absolute)),
-    )
+    return {
+        "cosine": cosine if math.isfinite(cosine) else None,
+        "psnr_db": 10 * math.log10(255**2 / mean_squared) if mean_squared else None,
+        "mean_pixel_error": float(np.mean(absolute)),
+    }

@@ -18,11 +18,7 @@ class PerTensorLinear(RowwiseLinear):
     scale_dims = 0
 
     def __init__(
-        self,
-        weight: Tensor,
-        weight_scale: Tensor,
-        bias: Tensor | None = None,
-        input_scale: Tensor | None = None,
+        self, weight: Tensor, weight_scale: Tensor, bias: Tensor | None, input_scale: Tensor | None = None
     ) -> None:
         super().__init__(weight, weight_scale, bias)
         self.input_scale = (

@@ -1,12 +1,13 @@
 """Chooses which of a transformer's linear layers to quantize, and replaces them with FP8 layers."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
 from torch import Tensor, nn
 
+from engine.checkpoints.quant_config import covers
 from engine.errors import EngineError
 from engine.quant.algo import QuantAlgo
 from engine.quant.rowwise import quantize_fp8_rowwise
@@ -38,8 +39,7 @@ def quantize(
         )
     _check_quantizable(transformer)
     for name in layers_to_quantize(transformer, config):
-        linear = transformer.get_submodule(name)
-        assert isinstance(linear, nn.Linear)
+        linear: Any = transformer.get_submodule(name)
         transformer.set_submodule(name, quantized_layer(config.quant_algo, linear.weight, linear.bias))
     finish_quantizing(transformer, config, cuda_graph=cuda_graph)
     return transformer
@@ -61,7 +61,7 @@ def layers_to_quantize(transformer: nn.Module, config: QuantConfig) -> list[str]
         for name, module in modules.items()
         if isinstance(module, nn.Linear)
         and name.partition(".")[0] in family.blocks
-        and not _matches_any(name, family.excluded + config.ignore)
+        and not any(covers(pattern, name) for pattern in family.excluded + config.ignore)
     ]
     if not chosen:
         raise EngineError(f"ignore={list(config.ignore)} leaves no layer of {family.class_name} to quantize")
@@ -97,10 +97,6 @@ def _can_share(modules: Mapping[str, nn.Module], name: str) -> bool:
     return isinstance(layer, RowwiseLinear) and not fused and getattr(layer, "input_scale", None) is None
 
 
-def _matches_any(name: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}.*") for pattern in patterns)
-
-
 def _check_quantizable(transformer: nn.Module) -> None:
     family_of(transformer)
     for name, module in transformer.named_modules():
@@ -110,10 +106,6 @@ def _check_quantizable(transformer: nn.Module) -> None:
         if hasattr(module, "lora_A"):
             raise EngineError(f"{name} has a LoRA: call fuse_lora() and unload_lora_weights() first")
         if isinstance(module, nn.Linear | RowwiseLinear):
-            weight = module.weight
-            if (
-                type(weight) is not nn.Parameter
-                or not weight.is_floating_point()
-                or weight.element_size() < 2
-            ):
+            plain_floats = module.weight.is_floating_point() and module.weight.element_size() >= 2
+            if type(module.weight) is not nn.Parameter or not plain_floats:
                 raise EngineError(f"{name} is already quantized")

@@ -32,9 +32,8 @@ def saved_algo(model_config: Fields) -> QuantAlgo | None:
         return None
     saved = model_config.section(KEY)
     # As for language models, an export that names no method is ModelOpt's.
-    method = saved.choice(
-        "quant_method", (_METHOD, "modelopt"), "modelopt" if "quant_algo" in saved else None
-    )
+    default = "modelopt" if "quant_algo" in saved else None
+    method = saved.choice("quant_method", (_METHOD, "modelopt"), default)
     if method == _METHOD and (version := saved.count("version")) != _VERSION:
         saved.refuse("version", f"is {version}, and this release reads {_VERSION}; upgrade stagebot")
     return QuantAlgo(saved.choice("quant_algo", ALGORITHMS))

@@ -54,7 +54,7 @@ def compile_instead_of_launching(sm):
 def take_steps(config, quant, sm, options, batches, dtype=torch.bfloat16):
     """Run a prefill and a decode step for each of `batches`, pairs of sequences and prompt length."""
 
-    def read(module):
+    def read(name):
         types = {BYTES: torch.uint8, FP8: FP8_DTYPE}
         return {
             key: torch.empty(
@@ -62,7 +62,7 @@ def take_steps(config, quant, sm, options, batches, dtype=torch.bfloat16):
                 dtype=types.get(spec.types, torch.float32 if "scale" in key else dtype),
                 device="meta",
             )
-            for key, spec in module.packed.items()
+            for key, spec in modules[name].packed.items()
         }
 
     config = replace(config, windows=config.windows[:2])
