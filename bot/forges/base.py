@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, Protocol, runtime_checkable
+from typing import Literal, Protocol
 
 from bot.forges.markers import CommentMarker
 
@@ -59,6 +59,11 @@ class PullRequest:
     merged: bool = False
     # By the forge's clock; never earlier than the push of `head`.
     updated_at: datetime
+
+    def as_event(self) -> "PullRequestEvent":
+        return PullRequestEvent(
+            repository=self.repository, number=self.number, head=self.head, updated_at=self.updated_at
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,15 +159,19 @@ class BotComment:
 class Forge(Protocol):
     """Every method is thread-safe, never retries or sleeps, and raises `ForgeError` on failure."""
 
-    def login(self) -> str:
-        """Return the account that the bot's comments appear under."""
-
     def pull_request(self, repository: str, number: str) -> PullRequest: ...
 
     def can_write(self, repository: str, login: str) -> bool: ...
 
     def fetch(self, repository: str, *, branch: str, number: str | None = None) -> FetchedRepository:
         """Fetch a branch and, with `number`, a pull request's head. Commits fetched earlier are kept."""
+
+
+class HostedForge(Forge, Protocol):
+    """A forge that can be polled, and that stores comments and statuses. A checkout is not one."""
+
+    def login(self) -> str:
+        """Return the account that the bot's comments appear under."""
 
     def comments_since(self, repository: str, since: datetime) -> Sequence[CommentEvent]:
         """List pull request comments made or edited since then, oldest first, without the bot's own."""
@@ -185,11 +194,6 @@ class Forge(Protocol):
         """Return the id of the bot's own comment that ends with `marker`."""
 
     def set_status(self, repository: str, commit: str, status: CommitStatus) -> None: ...
-
-
-@runtime_checkable
-class HostedForge(Forge, Protocol):
-    """A forge that stores comments and statuses, which can drift from the database. A checkout is not one."""
 
     def current_name(self, repository: str) -> str:
         """Return the repository's current name, which changes with a rename or a transfer."""

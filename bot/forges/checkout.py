@@ -4,12 +4,12 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from bot.forges.base import CommentEvent, CommentTarget, CommitStatus, FetchedRepository, PullRequest
+from bot.forges.base import FetchedRepository, PullRequest
 from pipelines.catalog.load import STAGE_TABLE
 from pipelines.errors import InputError
 from pipelines.git import Git, GitError
@@ -26,7 +26,7 @@ _SNAPSHOT_IDENTITY = {
 
 @dataclass(frozen=True, kw_only=True)
 class CheckoutForge:
-    """A snapshot of the checkout. Posting does nothing, since the terminal prints the replies itself."""
+    """A snapshot of the checkout. Nothing is posted to it, since the terminal prints the replies itself."""
 
     root: Path
     # The path of the common git directory, so that all worktrees of a repository share their results.
@@ -43,9 +43,6 @@ class CheckoutForge:
     def on_base(self) -> bool:
         return self.branch == self.base_branch
 
-    def login(self) -> str:
-        return ""
-
     def pull_request(self, repository: str, number: str) -> PullRequest:
         return PullRequest(
             repository=self.repository,
@@ -61,30 +58,6 @@ class CheckoutForge:
 
     def fetch(self, repository: str, *, branch: str, number: str | None = None) -> FetchedRepository:
         return FetchedRepository(path=self.root, clone_url=str(self.root), branch_tip=self.base_tip)
-
-    def comments_since(self, repository: str, since: datetime) -> Sequence[CommentEvent]:
-        return ()
-
-    def pull_requests_since(self, repository: str, since: datetime) -> Sequence[PullRequest]:
-        return ()
-
-    def branch_tips(self, repository: str, prefix: str) -> Mapping[str, str]:
-        return {}
-
-    def forget_commits(self, repository: str, *, keep: Collection[str]) -> None:
-        pass
-
-    def post_comment(self, target: CommentTarget, body: str) -> str:
-        return "terminal"
-
-    def edit_comment(self, target: CommentTarget, comment_id: str, body: str) -> None:
-        pass
-
-    def find_comment(self, target: CommentTarget, marker: str) -> str | None:
-        return None
-
-    def set_status(self, repository: str, commit: str, status: CommitStatus) -> None:
-        pass
 
 
 def open_checkout(folder: Path, *, base: str | None, exclude: Sequence[Path] = ()) -> CheckoutForge:

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
+from typing import cast
 
-from bot.forges.base import Forge
+from bot.forges.base import Forge, HostedForge
 from bot.replies.opening_lines import ReplyStyle
 from bot.settings import Settings
 from bot.store.changes import ChangeFilter, in_repositories, only_change
@@ -45,6 +46,12 @@ class ServiceContext(StoreContext):
 
     forge: Forge
     executor: Executor
+
+    @property
+    def host(self) -> HostedForge:
+        """The forge, for polling it or posting to it. A terminal does neither."""
+        assert not self.terminal
+        return cast(HostedForge, self.forge)
 
     @property
     def own_changes(self) -> ChangeFilter:

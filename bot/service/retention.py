@@ -73,4 +73,4 @@ def _prune_mirrors(context: ServiceContext) -> None:
     for repository in context.settings.repositories:
         with context.database.read() as session:
             keep = pruning.commits_in_use(session, repository)
-        context.forge.forget_commits(repository, keep=keep)
+        context.host.forget_commits(repository, keep=keep)

@@ -1,12 +1,11 @@
 """Queries about the outbox, and about the recent writes that count against the forge's rate limit."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from bot.forges.base import BotComment
 from bot.store.models import Change, Cursor, ForgeWrite, Message
 
 
@@ -36,12 +35,10 @@ def next_messages_to_check(
     return messages
 
 
-def forgotten_replies(session: Session, change: Change, replies: Sequence[BotComment]) -> list[BotComment]:
-    """Return the bot's comments that this database has no record of, as after a restore from a backup."""
-    markers = {reply.marker.text for reply in replies}
+def stored_markers(session: Session, change: Change, markers: Collection[str]) -> set[str]:
+    """Return those of `markers` that belong to one of the change's stored comments."""
     query = select(Message.marker).where(Message.change_id == change.id, Message.marker.in_(markers))
-    stored = set(session.scalars(query))
-    return [reply for reply in replies if reply.marker.text not in stored]
+    return set(session.scalars(query))
 
 
 def nth_newest_write(session: Session, installation: str, n: int) -> datetime | None:

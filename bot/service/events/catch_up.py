@@ -6,15 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from bot.forges.base import (
-    CommentEvent,
-    Event,
-    ForgeError,
-    HostedForge,
-    PullRequest,
-    PullRequestEvent,
-    PushEvent,
-)
+from bot.forges.base import CommentEvent, Event, ForgeError, PullRequest, PullRequestEvent, PushEvent
 from bot.service import logs, metrics
 from bot.service.context import ServiceContext
 from bot.service.events.intake import event_key, store_events
@@ -36,32 +28,31 @@ _SETTLED = timedelta(seconds=2)
 
 def poll(context: ServiceContext, repository: str) -> None:
     """Store the missed events, then repair statuses and comments. A forge error is stored and raised."""
-    forge, now = context.forge, context.now()
-    assert isinstance(forge, HostedForge)
+    now = context.now()
     with context.database.write() as session:
         cursor = session.get(Cursor, repository)
         if first := cursor is None:
             session.add(cursor := Cursor(repository=repository, first_start=now, polled_at=now, tips={}))
     assert cursor is not None
     try:
-        _catch_up(context, forge, cursor, first=first)
+        _catch_up(context, cursor, first=first)
     except ForgeError as error:
         with context.database.write() as session:
             session.get_one(Cursor, repository).error = error_text(context, error)
         raise
     finally:
-        repair(context, forge, repository)
+        repair(context, repository)
 
 
-def _catch_up(context: ServiceContext, forge: HostedForge, cursor: Cursor, *, first: bool) -> None:
-    now, repository = context.now(), cursor.repository
+def _catch_up(context: ServiceContext, cursor: Cursor, *, first: bool) -> None:
+    forge, now, repository = context.host, context.now(), cursor.repository
     # Comments from before the first start are ignored. The forge's times have whole seconds.
     since = max(cursor.polled_at - _OVERLAP, cursor.first_start).replace(microsecond=0)
 
     name = forge.current_name(repository)
     tips = {pattern: _tips(context, repository, pattern) for pattern in context.settings.post_merge_branches}
     pull_requests = () if first else forge.pull_requests_since(repository, since)
-    reviews, reviews_read, failure = _reviews(forge, cursor, pull_requests, since=since, now=now)
+    reviews, reviews_read, failure = _reviews(context, cursor, pull_requests, since=since, now=now)
     comments = () if first else forge.comments_since(repository, since)
 
     # Comments go first, so that a head first seen in the same second does not count as known before them.
@@ -88,7 +79,7 @@ def _catch_up(context: ServiceContext, forge: HostedForge, cursor: Cursor, *, fi
 
 
 def _reviews(
-    forge: HostedForge, cursor: Cursor, listed: Sequence[PullRequest], *, since: datetime, now: datetime
+    context: ServiceContext, cursor: Cursor, listed: Sequence[PullRequest], *, since: datetime, now: datetime
 ) -> tuple[list[CommentEvent], dict[str, datetime], ForgeError | None]:
     """Read the reviews of the pull requests that changed since they were last read.
 
@@ -98,7 +89,7 @@ def _reviews(
     read = {pr.number: pr.updated_at for pr in listed if cursor.reviews_read.get(pr.number) == pr.updated_at}
     for pr in (pr for pr in listed if pr.open and pr.number not in read):
         try:
-            reviews += forge.reviews_since(pr.repository, pr.number, since)
+            reviews += context.host.reviews_since(pr.repository, pr.number, since)
         except ForgeError as error:
             if error.status != 404:
                 return reviews, read, error
@@ -118,7 +109,7 @@ def _marked_if_too_old(context: ServiceContext, comment: CommentEvent) -> Commen
 
 
 def _tips(context: ServiceContext, repository: str, pattern: str) -> dict[str, str]:
-    tips = context.forge.branch_tips(repository, pattern.partition("*")[0])
+    tips = context.host.branch_tips(repository, pattern.partition("*")[0])
     return {branch: tip for branch, tip in tips.items() if wildcard_match(pattern, branch)}
 
 
@@ -129,14 +120,11 @@ def _changed_pull_requests(
         stored = find_change(session, repository, "pull_request", pr.number)
         if stored is None and not pr.open:
             continue
-        event = PullRequestEvent(
-            repository=repository, number=pr.number, head=pr.head, updated_at=pr.updated_at
-        )
         if pr.merged:
             # `Change` does not tell merged from closed, and a merge may leave an override's entries to run.
-            yield f"merged:{repository}:{pr.number}", event
+            yield f"merged:{repository}:{pr.number}", pr.as_event()
         elif stored is None or (differs(stored, pr) and not _refresh_is_queued(session, stored)):
-            yield f"poll:{uuid.uuid4()}", event
+            yield f"poll:{uuid.uuid4()}", pr.as_event()
 
 
 def _refresh_is_queued(session: Session, change: Change) -> bool:

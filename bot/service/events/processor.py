@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
 
-from bot.forges.base import CommentEvent, Event, ForgeError, HostedForge, PullRequestEvent, PushEvent
+from bot.forges.base import CommentEvent, Event, ForgeError, PullRequestEvent, PushEvent
 from bot.replies import refusals
 from bot.service import logs, metrics
 from bot.service.context import NotYet, ServiceContext
@@ -52,7 +52,8 @@ def process_change(context: ServiceContext, change_id: int) -> bool:
             if handle_next(context, change_id) is None:
                 break
             moved = True
-        moved |= send_due_messages(context, change_id, check_green=void_outdated_green)
+        if not context.terminal:
+            moved |= send_due_messages(context, change_id, check_green=void_outdated_green)
     return moved
 
 
@@ -120,8 +121,8 @@ def _after_failure(
     outage = isinstance(error, ExecutorError) or (isinstance(error, ForgeError) and not error.permanent)
     expected = isinstance(error, ForgeError | ExecutorError | GitError)
     log.warning("try %s failed: %s", attempts, error, exc_info=not expected)
-    if isinstance(error, GitError) and isinstance(context.forge, HostedForge):
-        context.forge.verify_mirror_on_next_fetch(ctx.change.repository)
+    if isinstance(error, GitError):
+        context.host.verify_mirror_on_next_fetch(ctx.change.repository)
     rate_limited = isinstance(error, ForgeError) and error.retry_after is not None
     if rate_limited or attempts < (_TRIES_THROUGH_AN_OUTAGE if outage else _TRIES_OTHERWISE):
         metrics.EVENTS.labels("postponed").inc()

@@ -6,18 +6,18 @@ from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 
-from bot.forges.base import CommentTarget, CurrentStatus, ForgeError, HostedForge, PullRequestEvent
+from bot.forges.base import CurrentStatus, ForgeError
 from bot.service import logs, metrics
 from bot.service.context import ServiceContext
 from bot.service.events.intake import store_events
 from bot.service.handlers.pull_requests import differs
 from bot.service.outbox.queueing import queue_again, redacted_status, status_key
-from bot.service.outbox.sending import full_body, thread_of
+from bot.service.outbox.sending import forgotten_replies, full_body, thread_of
 from bot.service.progress.gates import gate_status, publish_gate
 from bot.store.changes import next_pull_requests_to_check
 from bot.store.inbox import next_event
 from bot.store.models import Change, Cursor, Message, Pipeline
-from bot.store.outbox import find_message, forgotten_replies, next_messages_to_check
+from bot.store.outbox import find_message, next_messages_to_check
 from bot.store.pipelines import deciding_pipeline
 
 log = logging.getLogger(__name__)
@@ -31,15 +31,15 @@ _LAST_CHECK_TRIED_FOR = timedelta(days=1)
 _CLOCK_SKEW = timedelta(seconds=30)
 
 
-def repair(context: ServiceContext, forge: HostedForge, repository: str) -> None:
+def repair(context: ServiceContext, repository: str) -> None:
     """Check the gates of the next few pull requests, and the messages that a late write may have changed."""
     with context.database.write() as session:
         cursor, watched_after = session.get_one(Cursor, repository), context.now() - _LAST_CHECK_TRIED_FOR
         changes = next_pull_requests_to_check(session, cursor, _PULL_REQUESTS_IN_A_POLL)
         messages = next_messages_to_check(session, cursor, _WATCHED_IN_A_POLL, watched_after=watched_after)
         watched = [(session.get_one(Change, message.change_id), message) for message in messages]
-    _run_all([partial(_check_gate, context, forge, change) for change in changes])
-    _run_all([partial(_check_message, context, forge, change, message) for change, message in watched])
+    _run_all([partial(_check_gate, context, change) for change in changes])
+    _run_all([partial(_check_message, context, change, message) for change, message in watched])
 
 
 def _run_all(checks: list[Callable[[], None]]) -> None:
@@ -56,7 +56,7 @@ def _run_all(checks: list[Callable[[], None]]) -> None:
                 return
 
 
-def _check_gate(context: ServiceContext, forge: HostedForge, change: Change) -> None:
+def _check_gate(context: ServiceContext, change: Change) -> None:
     head = change.head
     assert head is not None
     with context.database.read() as session:
@@ -65,17 +65,17 @@ def _check_gate(context: ServiceContext, forge: HostedForge, change: Change) -> 
         message = find_message(session, key)
     if wanted.state == "success" and not _is_current(context, change):
         return
-    shown = forge.status(change.repository, head, wanted.context)
+    shown = context.host.status(change.repository, head, wanted.context)
     # New wording alone, as after an upgrade, is not worth a write on every open pull request.
     sent = message.status if message else None
     expected = sent if sent and sent.state == wanted.state else redacted_status(context, wanted)
-    if shown is not None and forge.same_status(shown, expected):
+    if shown is not None and context.host.same_status(shown, expected):
         return
     outdated = (
         wanted.state == "success"
         and shown is not None
         and shown.state != "success"
-        and _withdrawn_since_backup(context, forge, change, message, shown)
+        and _withdrawn_since_backup(context, change, message, shown)
     )
     with context.database.write() as session:
         change = session.get_one(Change, change.id)
@@ -96,18 +96,12 @@ def _is_current(context: ServiceContext, change: Change) -> bool:
     pull_request = context.forge.pull_request(change.repository, change.name)
     if not differs(change, pull_request):
         return True
-    event = PullRequestEvent(
-        repository=change.repository,
-        number=change.name,
-        head=pull_request.head,
-        updated_at=pull_request.updated_at,
-    )
-    store_events(context, [(f"poll:{uuid.uuid4()}", event)])
+    store_events(context, [(f"poll:{uuid.uuid4()}", pull_request.as_event())])
     return False
 
 
 def _withdrawn_since_backup(
-    context: ServiceContext, forge: HostedForge, change: Change, message: Message | None, shown: CurrentStatus
+    context: ServiceContext, change: Change, message: Message | None, shown: CurrentStatus
 ) -> bool:
     """Return whether the bot has written more than the database knows, as after a restore from a backup.
 
@@ -118,11 +112,7 @@ def _withdrawn_since_backup(
     newer = shown.created_at is not None and shown.created_at > message.sent_at + _CLOCK_SKEW
     if shown.set_by_bot and newer and message.watch_until is None:
         return True
-    replies = forge.replies(
-        CommentTarget(repository=change.repository, number=change.name), since=message.sent_at
-    )
-    with context.database.read() as session:
-        return bool(forgotten_replies(session, change, replies))
+    return bool(forgotten_replies(context, change, since=message.sent_at))
 
 
 def void_outdated_green(context: ServiceContext, change: Change, commit: str) -> None:
@@ -130,28 +120,25 @@ def void_outdated_green(context: ServiceContext, change: Change, commit: str) ->
 
     A restored backup can hold a running pipeline or an unsent status, which would replace a later verdict.
     """
-    forge = context.forge
-    if not isinstance(forge, HostedForge) or change.kind != "pull_request":
+    if change.kind != "pull_request":
         return
     with context.database.read() as session:
         pipeline = deciding_pipeline(session, change, commit)
     if pipeline is None:
         return
-    thread = CommentTarget(repository=change.repository, number=change.name)
-    replies = forge.replies(thread, since=pipeline.created_at)
-    with context.database.read() as session:
-        if not any(reply.marker.answers for reply in forgotten_replies(session, change, replies)):
-            return
-    shown = forge.status(change.repository, commit, context.settings.status_context)
+    forgotten = forgotten_replies(context, change, since=pipeline.created_at)
+    if not any(reply.marker.answers for reply in forgotten):
+        return
+    shown = context.host.status(change.repository, commit, context.settings.status_context)
     if shown is None or shown.state != "success":
         with context.database.write() as session:
             session.get_one(Pipeline, pipeline.id).hold = "voided"
             publish_gate(context, session, session.get_one(Change, change.id), commit)
 
 
-def _check_message(context: ServiceContext, forge: HostedForge, change: Change, message: Message) -> None:
+def _check_message(context: ServiceContext, change: Change, message: Message) -> None:
     """Undo a write that took effect late: it may have doubled a comment, or replaced a newer version."""
-    began = context.now()
+    forge, began = context.host, context.now()
     if message.status is not None:
         assert message.commit is not None
         shown = forge.status(change.repository, message.commit, message.status.context)

@@ -12,14 +12,14 @@ from bot.commands.model import (
     StatusCommand,
 )
 from bot.commands.parsing import parse_arguments, parse_comment
-from bot.forges.base import CommentEvent, CommentTarget, HostedForge
+from bot.forges.base import CommentEvent
 from bot.replies import refusals
 from bot.replies.help import comment_help
 from bot.service.context import Refusal
 from bot.service.handlers import overrides, permissions, pull_requests, runs
 from bot.service.handlers.event_context import CommandContext, CommandResult, EventContext
+from bot.service.outbox.sending import forgotten_replies
 from bot.store.inbox import other_versions
-from bot.store.outbox import forgotten_replies
 from bot.store.pipelines import last_obeyed_comment
 
 
@@ -28,7 +28,7 @@ def handle_comment(ctx: EventContext, comment: CommentEvent) -> CommandResult:
     command = _parse(comment)
     if (
         command is None
-        or comment.author.lower() == service.forge.login().lower()
+        or (not service.terminal and comment.author.lower() == service.host.login().lower())
         or _is_edit_of_same_command(ctx, comment)
     ):
         ctx.ignore()
@@ -96,13 +96,9 @@ def _answered_but_forgotten(ctx: EventContext, comment: CommentEvent) -> set[str
 
     That happens after a restore from a backup.
     """
-    forge = ctx.service.forge
-    if not isinstance(forge, HostedForge):
+    if ctx.service.terminal:
         return set()
-    thread = CommentTarget(repository=comment.repository, number=comment.number)
-    replies = forge.replies(thread, since=comment.created_at)
-    with ctx.service.database.read() as session:
-        forgotten = forgotten_replies(session, ctx.change, replies)
+    forgotten = forgotten_replies(ctx.service, ctx.change, since=comment.created_at)
     return {reply.marker.answers for reply in forgotten if reply.marker.answers}
 
 

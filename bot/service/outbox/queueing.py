@@ -9,6 +9,7 @@ from bot.redaction import redacted
 from bot.service.context import StoreContext
 from bot.store.database import Session
 from bot.store.models import Change, Message
+from bot.store.models.changes import is_checkout
 from bot.store.outbox import find_message
 
 # GitHub counts edits against its rate limit, so a comment is edited at most this often.
@@ -37,8 +38,7 @@ def queue_comment(
     message.issue, message.urgent = issue, urgent
     if message.body != body:
         message.body = body
-        paused = message.sent_at + EDIT_PAUSE if message.sent_at else context.now()
-        mark_due(message, max(paused, context.now()))
+        _schedule(context, change, message, pause=EDIT_PAUSE)
 
 
 def send_edit_now(context: StoreContext, session: Session, key: str) -> None:
@@ -57,7 +57,7 @@ def queue_status(
     message.urgent = True
     if message.status != status:
         message.status = status
-        mark_due(message, context.now())
+        _schedule(context, change, message, pause=None)
 
 
 def redacted_status(context: StoreContext, status: CommitStatus) -> CommitStatus:
@@ -85,6 +85,16 @@ def mark_due(message: Message, due: datetime) -> None:
     # A new status may withdraw a green one, so it does not wait for the delay after a refusal.
     if message.due_at is None or (message.refused and message.status is not None):
         message.due_at = due
+
+
+def _schedule(context: StoreContext, change: Change, message: Message, pause: timedelta | None) -> None:
+    """Make a changed message due, no sooner than `pause` after it was last sent."""
+    now = context.now()
+    if is_checkout(change.repository):
+        # There is nowhere to send it: the terminal prints the stored text.
+        message.due_at, message.sent_at = None, now
+    else:
+        mark_due(message, max(now, message.sent_at + pause) if message.sent_at and pause else now)
 
 
 def _find_or_add(

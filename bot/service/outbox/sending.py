@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from bot.forges.base import CommentTarget, ForgeError
+from bot.forges.base import BotComment, CommentTarget, ForgeError
 from bot.redaction import redacted
 from bot.replies.markup import one_line
 from bot.service import logs, metrics
@@ -15,7 +15,7 @@ from bot.service.outbox.queueing import mark_due
 from bot.store.database import Session
 from bot.store.errors import StoreUnavailable
 from bot.store.models import Change, ForgeWrite, Message
-from bot.store.outbox import delete_write, find_message, unsent_messages
+from bot.store.outbox import delete_write, find_message, stored_markers, unsent_messages
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +49,15 @@ def thread_of(change: Change, message: Message) -> CommentTarget:
     if message.issue or change.kind == "pull_request":
         return CommentTarget(repository=change.repository, number=message.issue or change.name)
     return CommentTarget(repository=change.repository, commit=message.commit)
+
+
+def forgotten_replies(context: ServiceContext, change: Change, *, since: datetime) -> list[BotComment]:
+    """Return the bot's comments on a pull request that the database does not know, as after a restore."""
+    thread = CommentTarget(repository=change.repository, number=change.name)
+    replies = context.host.replies(thread, since=since)
+    with context.database.read() as session:
+        stored = stored_markers(session, change, {reply.marker.text for reply in replies})
+    return [reply for reply in replies if reply.marker.text not in stored]
 
 
 def full_body(message: Message) -> str:
@@ -112,20 +121,20 @@ def _postpone(context: ServiceContext, message: Message, until: datetime) -> Non
 
 def _send(context: ServiceContext, change: Change, message: Message, check_green: GreenCheck) -> None:
     """Try to send one message. Its `due_at`, `attempts` and `refused` are kept equal to the stored ones."""
-    tries, claimed, write = message.attempts + 1, False, None
+    tries, write = message.attempts + 1, None
     remote_id = message.remote_id
     try:
         # An earlier try may have succeeded. Search before claiming, so that a slow search cannot outlast the
         # claim.
         if message.attempts and message.status is None and remote_id is None:
-            remote_id = context.forge.find_comment(thread_of(change, message), message.marker)
+            remote_id = context.host.find_comment(thread_of(change, message), message.marker)
             if remote_id is None and message.repost_at and message.repost_at > context.now():
                 _postpone(context, message, min(message.repost_at, context.now() + _LOOK_PAUSE))
                 return
         if message.commit and message.status and message.status.state == "success":
             check_green(context, change, message.commit)
-        claimed, write = _claim(context, change, message)
-        if not claimed:
+        write = _claim(context, change, message)
+        if write is None:
             return
         remote_id = _call_forge(context, change, message, remote_id)
         metrics.MESSAGES.labels("sent").inc()
@@ -133,7 +142,7 @@ def _send(context: ServiceContext, change: Change, message: Message, check_green
         raise
     except Exception as error:
         if not _can_never_succeed(context, change, message, error):
-            _try_later(context, message, error, tries=tries, claimed=claimed, write=write)
+            _try_later(context, message, error, tries=tries, write=write)
             return
         log.error("it cannot be sent: %s", error)
         metrics.MESSAGES.labels("dropped").inc()
@@ -146,28 +155,24 @@ def _can_never_succeed(context: ServiceContext, change: Change, message: Message
     if error.status == 404 and message.remote_id is not None:
         # Someone may have deleted the comment that we edit.
         with suppress(ForgeError):
-            return context.forge.find_comment(thread_of(change, message), message.marker) is None
+            return context.host.find_comment(thread_of(change, message), message.marker) is None
     failing_for = context.now() - (message.failing_since or context.now())
     return error.permanent or (error.refused and failing_for >= _DROP_REFUSED_AFTER)
 
 
-def _claim(context: ServiceContext, change: Change, message: Message) -> tuple[bool, ForgeWrite | None]:
+def _claim(context: ServiceContext, change: Change, message: Message) -> ForgeWrite | None:
     """Take the message for `CLAIM_TIME`, unless another sender has it or the rate limit is reached.
 
-    Return whether it was taken, and the write that was counted against the limit.
+    Return the write that was counted against the limit, or None if the message was not taken.
     """
     with context.database.write() as session:
         stored = _stored_if_unchanged(session, message)
         if stored is None:
-            return False, None
-        write = (
-            None
-            if context.terminal
-            else rate_limit.reserve_write(context, session, change.repository, stored)
-        )
+            return None
+        write = rate_limit.reserve_write(context, session, change.repository, stored)
         if isinstance(write, datetime):
             stored.due_at = message.due_at = write
-            return False, None
+            return None
         if stored.attempts and not stored.refused:
             stored.watch_until = context.now() + _WATCH_TIME
         if message.key.endswith(":end"):
@@ -178,7 +183,7 @@ def _claim(context: ServiceContext, change: Change, message: Message) -> tuple[b
         stored.refused = message.refused = False
         message.version, message.body, message.status = stored.version, stored.body, stored.status
         message.marker = stored.marker
-        return True, write
+        return write
 
 
 def _drop_unsent_start_comment(context: ServiceContext, session: Session, verdict: Message) -> None:
@@ -191,13 +196,7 @@ def _drop_unsent_start_comment(context: ServiceContext, session: Session, verdic
 
 
 def _try_later(
-    context: ServiceContext,
-    message: Message,
-    error: Exception,
-    *,
-    tries: int,
-    claimed: bool,
-    write: ForgeWrite | None,
+    context: ServiceContext, message: Message, error: Exception, *, tries: int, write: ForgeWrite | None
 ) -> None:
     log.warning("it will be sent again: %s", error, exc_info=not isinstance(error, ForgeError))
     metrics.MESSAGES.labels("failed").inc()
@@ -216,10 +215,10 @@ def _try_later(
             stored.due_at = message.due_at = now + retry_delay(tries, error)
             stored.attempts = message.attempts = tries
             stored.error, stored.failing_since = error_text(context, error), stored.failing_since or now
-            # Without a claim only the search failed, which says nothing about the earlier write.
-            if claimed:
+            # Without a write, only the search failed, which says nothing about the earlier write.
+            if write is not None:
                 stored.refused = message.refused = forge_error.refused
-            if claimed and not had_no_effect:
+            if write is not None and not had_no_effect:
                 stored.repost_at = now + (
                     _LANDING_TIME_AFTER_TIMEOUT if forge_error.timed_out else _LANDING_TIME
                 )
@@ -246,9 +245,9 @@ def _call_forge(
 ) -> str | None:
     if message.status is not None:
         assert message.commit is not None
-        context.forge.set_status(change.repository, message.commit, message.status)
+        context.host.set_status(change.repository, message.commit, message.status)
         return None
     if remote_id is None:
-        return context.forge.post_comment(thread_of(change, message), full_body(message))
-    context.forge.edit_comment(thread_of(change, message), remote_id, full_body(message))
+        return context.host.post_comment(thread_of(change, message), full_body(message))
+    context.host.edit_comment(thread_of(change, message), remote_id, full_body(message))
     return remote_id

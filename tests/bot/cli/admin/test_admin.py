@@ -6,7 +6,8 @@ import pytest
 from bot.cli.admin import command as admin_command
 from bot.cli.main import main
 from bot.store.models import Override, Pipeline
-from tests.bot.project import PRE_MERGE, edit
+from tests.bot.cli.checkout import Checkout
+from tests.bot.project import FILES, PRE_MERGE, edit
 
 
 @pytest.fixture
@@ -41,6 +42,13 @@ def test_the_queue_lists_jobs_in_their_turn(repo, pr, bot, executor, admin):
         ("org/project#1", "blocked"),
     ]
     assert f"Jobs: {3 * len(PRE_MERGE)}." in admin("queue")
+
+
+def test_a_terminal_leaves_no_message_to_send(tmp_path):
+    checkout = Checkout(tmp_path, FILES)
+    checkout.branch("work", edit("core"))
+    assert checkout.json("status", status=1)["gate"] == "pending"
+    assert checkout.json("admin", "queue", status=0)["messages"] == 0
 
 
 def test_kill_and_rerun_say_who_did_it_and_keep_the_command_and_its_commit(pr, bot, executor, admin):
