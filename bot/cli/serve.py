@@ -5,13 +5,14 @@ import logging
 import signal
 import socket
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import nullcontext
 from functools import partial
 
 import uvicorn
 
 from bot.cli.common import github_settings
 from bot.cli.common.from_settings import make_executor, open_database
+from bot.forges.base import HostedForge
 from bot.service import logs, metrics
 from bot.service.context import ServiceContext, StoreContext
 from bot.service.loops import Loops
@@ -34,13 +35,14 @@ def main(arguments: Sequence[str]) -> int:
     options = parser.parse_args(arguments)
 
     settings = load_settings()
-    secret = forge = None
+    secret = None
+    forge: HostedForge | None = None
     if settings.uses_github:
         secret = github_settings.webhook_secret(settings)
         github_settings.require_repositories(settings)
         forge = github_settings.make_forge(settings)
     executor = make_executor(settings, terminal=False)
-    context = StoreContext(settings=settings, database=open_database(settings))
+    database = open_database(settings)
     listener = _listen(options.host, options.port)
 
     logging.basicConfig(
@@ -50,29 +52,24 @@ def main(arguments: Sequence[str]) -> int:
     if settings.uses_github and not (settings.page_token or settings.public_pages):
         log.info("only signed links open the pages; set STAGEBOT_PAGE_TOKEN to see the rest")
 
-    with ExitStack() as running:
-        if forge is None:
-            log.info("GitHub is not set up, so only the pages are served")
-            loops = None
-        else:
-            loops = Loops(
-                ServiceContext(settings=settings, database=context.database, forge=forge, executor=executor)
-            )
-        app = create_app(
-            webhook=Webhook(secret, loops.accept) if secret and loops else None,
-            healthy=loops.healthy if loops else lambda: True,
-            ready=context.database.is_available,
-            metrics=partial(metrics.exposition, context, leads=loops.leads if loops else lambda: False),
-        )
-        mount_pages(app, settings=settings, database=context.database, executor=executor)
-        config = uvicorn.Config(
-            app, log_config=None, access_log=False, timeout_graceful_shutdown=_STOP_SECONDS
-        )
-        server = uvicorn.Server(config)
-        # uvicorn raises the signal again once it has stopped, which would end the process before its loops.
-        signal.signal(signal.SIGTERM, server.handle_exit)
-        if loops is not None:
-            running.enter_context(loops)
+    loops = None
+    if forge is None:
+        log.info("GitHub is not set up, so only the pages are served")
+    else:
+        loops = Loops(ServiceContext(settings=settings, database=database, forge=forge, executor=executor))
+    context = StoreContext(settings=settings, database=database)
+    app = create_app(
+        webhook=Webhook(secret, loops.accept) if secret and loops else None,
+        healthy=loops.healthy if loops else lambda: True,
+        ready=database.is_available,
+        metrics=partial(metrics.exposition, context, leads=loops.leads if loops else lambda: False),
+    )
+    mount_pages(app, settings=settings, database=database, executor=executor)
+    config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=_STOP_SECONDS)
+    server = uvicorn.Server(config)
+    # uvicorn raises the signal again once it has stopped, which would end the process before its loops.
+    signal.signal(signal.SIGTERM, server.handle_exit)
+    with loops or nullcontext():
         server.run([listener])
     log.info("stopped")
     return 0

@@ -54,9 +54,9 @@ class _Gauges:
 def _backlog_gauges(session: Session, context: StoreContext) -> Iterator[GaugeMetricFamily]:
     now = context.now()
     backlog = read_backlog(session)
-    oldest = backlog.oldest_event_at
+    oldest = backlog.oldest_event_at or now
     yield _gauge("inbox_events", "Events that wait to be handled.", backlog.events)
-    yield _gauge("inbox_oldest_seconds", "The age of the oldest.", (now - (oldest or now)).total_seconds())
+    yield _gauge("inbox_oldest_seconds", "The age of the oldest.", (now - oldest).total_seconds())
 
     yield _gauge("outbox_messages", "Comments and statuses that wait.", backlog.messages)
     yield _gauge("forge_writes", "Writes that count against the rate limit.", backlog.forge_writes)
@@ -68,11 +68,8 @@ def _backlog_gauges(session: Session, context: StoreContext) -> Iterator[GaugeMe
     for kind in get_args(StuckKind):
         counts.add_metric([kind], sum(item.kind == kind for item in stuck))
     yield counts
-    yield _gauge(
-        "stuck_oldest_seconds",
-        "The age of the oldest.",
-        (now - (stuck[0].since if stuck else now)).total_seconds(),
-    )
+    oldest = stuck[0].since if stuck else now
+    yield _gauge("stuck_oldest_seconds", "The age of the oldest.", (now - oldest).total_seconds())
 
     jobs = GaugeMetricFamily("stagebot_jobs", "Jobs that have not ended.", labels=["platform", "state"])
     for (platform, state), number in backlog.jobs.items():

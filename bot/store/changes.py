@@ -5,11 +5,7 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import ColumnElement, bindparam, select, true
 from sqlalchemy.orm import Session
 
-from bot.store.models import (
-    Change,
-    ChangeKind,
-    Cursor,
-)
+from bot.store.models import Change, ChangeKind, Cursor, KnownFailure
 
 # A condition that selects the changes that a process works on.
 ChangeFilter = ColumnElement[bool]
@@ -61,6 +57,10 @@ def next_pull_requests_to_check(session: Session, cursor: Cursor, limit: int) ->
     changes = session.scalars(query.limit(limit)).all()
     cursor.last_change_checked = changes[-1].id if changes else 0
     return changes
+
+
+def known_failures(session: Session, branch: Change) -> Sequence[KnownFailure]:
+    return session.scalars(select(KnownFailure).filter_by(change_id=branch.id)).all()
 
 
 def former_name(session: Session, new_name: str, repositories: Collection[str]) -> str | None:

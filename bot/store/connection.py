@@ -34,31 +34,36 @@ _SQLITE_OUTAGES = tuple(
 )
 
 
-def open_engine(text_url: str) -> Engine:
-    """Create an engine without connecting. Raise `ArgumentError` for a URL that cannot work."""
+def parse_url(text: str) -> URL:
+    """Raise `ArgumentError` for a malformed URL. The message quotes none of it, as it may hold a password."""
     try:
-        url = make_url(text_url)
-    except ValueError:
-        # Its message may quote a part of the password.
-        raise ArgumentError("it is not a URL") from None
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        url = None
+    # After an unescaped @, the rest of the password is read as the host or the name, which errors quote.
+    if url is None or (url.host and "@" in f"{url.host}{url.database}"):
+        raise ArgumentError("STAGEBOT_DATABASE_URL is not a URL that can be read")
+    return url
+
+
+def sqlite_file(url: URL) -> Path | None:
+    is_file = url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:")
+    return Path(str(url.database)).absolute() if is_file else None
+
+
+def open_engine(address: str | URL) -> Engine:
+    """Create an engine without connecting. Raise `ArgumentError` for a URL that cannot work.
+
+    With the execution option `writes`, its transactions begin by taking the database's one write lock.
+    """
+    url = make_url(address)
     if url.get_backend_name() in ("postgresql", "postgres"):
         return _postgres(url)
-    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
-        raise ArgumentError(
-            "it must be like sqlite:////var/lib/stagebot/stagebot.db or postgresql://USER:PASSWORD@HOST/NAME"
-        )
-    return _sqlite(url)
-
-
-def for_reading(engine: Engine) -> Engine:
-    if engine.dialect.name == "postgresql":
-        return engine.execution_options(isolation_level="REPEATABLE READ")
-    return engine
-
-
-def for_writing(engine: Engine) -> Engine:
-    """Return the engine with transactions that begin by taking the database's one write lock."""
-    return engine.execution_options(writes=True)
+    if path := sqlite_file(url):
+        return _sqlite(url, path)
+    raise ArgumentError(
+        "it must be like sqlite:////var/lib/stagebot/stagebot.db or postgresql://USER:PASSWORD@HOST/NAME"
+    )
 
 
 def shown_url(url: URL) -> str:
@@ -108,42 +113,32 @@ def _postgres(url: URL) -> Engine:
     return engine
 
 
-class _SqliteFile:
-    """Detects a deleted or replaced file, which SQLite would keep writing to, or silently create again."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._inode: int | None = None
-
-    def remember(self) -> None:
-        self._inode = self._inode or self._inode_now()
-
-    def check(self) -> None:
-        if self._inode is not None and self._inode != self._inode_now():
-            raise StoreUnavailable(
-                f"the database {self._path} is gone or was replaced. Put it back, or start stagebot again."
-            )
-
-    def _inode_now(self) -> int | None:
-        try:
-            return self._path.stat().st_ino
-        except OSError:
-            return None
+def _inode(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return None
 
 
-def _sqlite(url: URL) -> Engine:
-    path = Path(str(url.database)).absolute()
+def _sqlite(url: URL, path: Path) -> Engine:
     path.parent.mkdir(parents=True, exist_ok=True)
     engine = create_engine(
         url, connect_args={"timeout": _BUSY_SECONDS}, pool_size=20, max_overflow=-1, hide_parameters=True
     )
+    opened_inode: int | None = None
 
-    file = _SqliteFile(path)
-    event.listen(engine, "do_connect", lambda *_: file.check())
+    @event.listens_for(engine, "do_connect")
+    def check_file(*_: object) -> None:
+        # SQLite would keep writing to a deleted or replaced file, or silently create it again.
+        if opened_inode is not None and opened_inode != _inode(path):
+            raise StoreUnavailable(
+                f"the database {path} is gone or was replaced. Put it back, or start stagebot again."
+            )
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _record: object) -> None:
-        file.remember()
+        nonlocal opened_inode
+        opened_inode = opened_inode or _inode(path)
         # The driver would otherwise begin transactions late, at the first write.
         connection.isolation_level = None
         connection.execute("PRAGMA foreign_keys = ON")
@@ -153,7 +148,7 @@ def _sqlite(url: URL) -> Engine:
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
-        file.check()
+        check_file()
         # A writer takes the lock up front: upgrading later fails at once if another process has written.
         connection.exec_driver_sql("BEGIN IMMEDIATE" if _writes(connection) else "BEGIN")
 

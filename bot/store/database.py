@@ -9,15 +9,16 @@ from typing import Any
 
 from alembic.command import upgrade
 from alembic.config import Config
-from sqlalchemy import Connection, inspect, text
+from sqlalchemy import inspect, text
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DatabaseError, DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.orm import Session as Session
 
-from bot.store.connection import cause_of, for_reading, for_writing, is_outage, open_engine, shown_url
+from bot.store.connection import cause_of, is_outage, open_engine, parse_url, shown_url
 from bot.store.errors import StoreUnavailable
 from bot.store.models import Base
+from bot.store.read_only import schema_version
 from pipelines.errors import InputError
 
 # The newest migration.
@@ -30,10 +31,16 @@ class Database:
 
     def __init__(self, url: str) -> None:
         try:
-            self.engine = open_engine(url)
+            address = parse_url(url)
+        except ArgumentError as error:
+            raise InputError(str(error)) from None
+        try:
+            self.engine = open_engine(address)
         except (ArgumentError, ImportError, OSError) as error:
             raise InputError(f"STAGEBOT_DATABASE_URL cannot be used: {error}") from None
-        self._reader, self._writer = for_reading(self.engine), for_writing(self.engine)
+        self._reader, self._writer = self.engine, self.engine.execution_options(writes=True)
+        if self.engine.dialect.name == "postgresql":
+            self._reader = self.engine.execution_options(isolation_level="REPEATABLE READ")
         # This process's writers wait here, because SQLite's own wait polls with ever longer sleeps.
         self._write_lock = threading.Lock()
         self._group_lock: AbstractContextManager[object] = nullcontext()
@@ -102,7 +109,7 @@ class Database:
 
     def _migrate(self) -> None:
         with self.engine.connect() as connection:
-            version = _version(connection)
+            version = schema_version(connection)
         if version == SCHEMA_VERSION:
             return
         if version is not None and version > SCHEMA_VERSION:
@@ -131,10 +138,3 @@ def upsert(session: Session, model: type[Base], rows: Sequence[Mapping[str, Any]
             # PostgreSQL refuses a statement that touches one row twice.
             list({tuple(row[column.name] for column in key): row for row in rows}.values()),
         )
-
-
-def _version(connection: Connection) -> str | None:
-    if not inspect(connection).has_table("alembic_version"):
-        return None
-    version: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
-    return version

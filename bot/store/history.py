@@ -1,6 +1,6 @@
 """Looks up earlier results, and implements the planner's `History` with them."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -8,23 +8,12 @@ from sqlalchemy import ColumnElement, or_, select
 from sqlalchemy.orm import Session, undefer
 
 from bot.store.changes import base_of
-from bot.store.models import (
-    Change,
-    Duration,
-    Job,
-    KnownFailure,
-    LatestResult,
-    Pipeline,
-    Result,
-    Shard,
-    ShardEntry,
-    TestRun,
-)
+from bot.store.models import Change, Duration, Job, LatestResult, Pipeline, Result, Shard, ShardEntry, TestRun
 from bot.store.open_failures import OpenFailures
 from pipelines.catalog.model import Stage
 from pipelines.planning.model import Evidence, LastRun, Layout, OpenFailure, RunningJob
 from pipelines.planning.verdict import REUSABLE
-from pipelines.worker.protocol.spec_and_report import EntrySpec, KnownFlake, TestReport
+from pipelines.worker.protocol.spec_and_report import EntrySpec, KnownFlake
 
 # Well under every database's limit on a statement's parameters.
 _BATCH = 5_000
@@ -70,12 +59,6 @@ def results_of_job(session: Session, job_id: str) -> Sequence[Result]:
     return session.scalars(select(Result).filter_by(job_id=job_id).order_by(Result.id)).all()
 
 
-def tests_of_job(session: Session, job: Job) -> list[TestReport]:
-    return [
-        test for tests in session.scalars(select(Result.tests).filter_by(job_id=job.id)) for test in tests
-    ]
-
-
 def last_entry_with_base_trial(session: Session, pipeline: Pipeline, fingerprint: str) -> ShardEntry | None:
     """Return the change's newest entry with this fingerprint that was tried on the pipeline's merge base."""
     query = (
@@ -86,10 +69,6 @@ def last_entry_with_base_trial(session: Session, pipeline: Pipeline, fingerprint
         .where(Job.commit == pipeline.merge_base, Result.voided_at.is_(None))
     )
     return session.scalar(query.order_by(ShardEntry.id.desc()).limit(1))
-
-
-def known_failures(session: Session, branch: Change) -> Sequence[KnownFailure]:
-    return session.scalars(select(KnownFailure).filter_by(change_id=branch.id)).all()
 
 
 def known_flakes(session: Session, repository: str, *, outside: Change | None) -> tuple[KnownFlake, ...]:
@@ -117,25 +96,15 @@ def _usable(session: Session, change: Change, since: datetime) -> list[ColumnEle
 def _newest(
     session: Session, fingerprints: Collection[str], conditions: Sequence[ColumnElement[bool]]
 ) -> dict[str, Evidence]:
-    query = select(
-        Result.fingerprint,
-        Result.id,
-        Result.pipeline_id,
-        Result.job_id,
-        Result.commit,
-        Result.outcome,
-        Result.seconds,
-    ).where(*conditions)
+    evidence = (Result.id, Result.pipeline_id, Result.job_id, Result.commit, Result.outcome, Result.seconds)
+    query = select(Result.fingerprint, *evidence).where(*conditions)
+    keys = sorted(fingerprints)
     found: dict[str, Evidence] = {}
-    for batch in _batches(sorted(fingerprints)):
-        for row in session.execute(query.where(Result.fingerprint.in_(batch))):
-            if row[0] not in found or row[1] > found[row[0]].result:
-                found[row[0]] = Evidence(*row[1:])
+    for start in range(0, len(keys), _BATCH):
+        rows = session.execute(query.where(Result.fingerprint.in_(keys[start : start + _BATCH])))
+        # A fingerprint's newest result comes last, and so replaces the others.
+        found |= {row.fingerprint: Evidence(*row[1:]) for row in sorted(rows, key=lambda row: row.id)}
     return found
-
-
-def _batches(items: Sequence[str]) -> Iterator[Sequence[str]]:
-    return (items[start : start + _BATCH] for start in range(0, len(items), _BATCH))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,14 +122,8 @@ class StoredHistory:
         return newest_evidence(self.session, self.change, fingerprints, self.eligibility)
 
     def last_runs(self) -> Mapping[tuple[str, str], LastRun]:
-        query = select(
-            LatestResult.platform,
-            LatestResult.entry,
-            Result.fingerprint,
-            Result.pipeline_id,
-            Result.commit,
-            Result.outcome,
-        ).join(Result, LatestResult.result_id == Result.id)
+        last_run = (Result.fingerprint, Result.pipeline_id, Result.commit, Result.outcome)
+        query = select(LatestResult.platform, LatestResult.entry, *last_run).join_from(LatestResult, Result)
         # The change's own results come last, and so replace the base's.
         changes = [change for change in (base_of(self.session, self.change), self.change) if change]
         return {

@@ -104,20 +104,12 @@ class OpenFailures:
         """The change's results since its first failure, by platform and entry, oldest first."""
         own = (Result.change_id == self._change.id, Result.vouches.is_(True), Result.voided_at.is_(None))
         first = self._session.scalar(select(func.min(Result.id)).where(*own, Result.outcome.in_(_FAILED)))
-        query = select(
-            Result.platform,
-            Result.id,
-            Result.entry,
-            Result.pipeline_id,
-            Result.job_id,
-            Job.shard,
-            Result.fingerprint,
-            Result.outcome,
-        ).join(Job, Job.id == Result.job_id)
+        if first is None:
+            return {}
+        columns = (Result.id, Result.entry, Result.pipeline_id, Result.job_id, Job.shard, Result.fingerprint)
+        query = select(Result.platform, *columns, Result.outcome).join(Job, Job.id == Result.job_id)
         results: dict[str, dict[str, list[_ResultRow]]] = defaultdict(lambda: defaultdict(list))
-        for row in (
-            self._session.execute(query.where(*own, Result.id >= first).order_by(Result.id)) if first else ()
-        ):
+        for row in self._session.execute(query.where(*own, Result.id >= first).order_by(Result.id)):
             results[row.platform][row.entry].append(_ResultRow(*row[1:]))
         return results
 

@@ -4,20 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
-from sqlalchemy import (
-    ColumnElement,
-    CompoundSelect,
-    Select,
-    Table,
-    delete,
-    exists,
-    func,
-    or_,
-    select,
-    true,
-    union,
-    update,
-)
+from sqlalchemy import ColumnElement, CompoundSelect, Select, delete, exists, func, select, union, update
 from sqlalchemy.orm import InstrumentedAttribute, Session, aliased
 
 from bot.store.database import Database
@@ -49,8 +36,9 @@ PruneScope = Select[int]
 
 
 def prune_scope(*, only_checkouts: bool) -> PruneScope:
+    changes = select(Change.id)
     # A checkout's repository name is its path.
-    return select(Change.id).where(Change.repository.startswith("/") if only_checkouts else true())
+    return changes.where(Change.repository.startswith("/")) if only_checkouts else changes
 
 
 def stored_outputs(session: Session, scope: PruneScope) -> Sequence[Output]:
@@ -110,30 +98,24 @@ def prune_shards(database: Database, scope: PruneScope, cutoff: datetime) -> int
 
     A pass without its shards proves nothing, so it is marked as voided.
     """
-    deciding = aliased(Pipeline)
-    behind_gates = select(func.max(deciding.id)).join(Change, Change.id == deciding.change_id)
-    behind_gates = behind_gates.where(Change.open, Change.head == deciding.commit, deciding.decides).group_by(
-        deciding.change_id
-    )
-    reusing = aliased(Pipeline)
+    deciding, reusing = aliased(Pipeline), aliased(Pipeline)
+    on_open_heads = select(func.max(deciding.id)).join(Change, Change.id == deciding.change_id)
+    on_open_heads = on_open_heads.where(Change.open, Change.head == deciding.commit, deciding.decides)
+    behind_gates = on_open_heads.group_by(deciding.change_id)
+    reused = select(reusing.source_id).where(reusing.id.in_(behind_gates), reusing.source_id.is_not(None))
     old = (
         Pipeline.change_id.in_(scope),
         Pipeline.ended_at < cutoff,
         exists().where(Shard.pipeline_id == Pipeline.id),
         Pipeline.id.not_in(behind_gates),
-        Pipeline.id.not_in(
-            select(reusing.source_id).where(reusing.id.in_(behind_gates), reusing.source_id.is_not(None))
-        ),
+        Pipeline.id.not_in(reused),
     )
     pruned = 0
     for session, batch in _batches(database, Pipeline.id, *old, size=10):
-        session.execute(
-            delete(ShardEntry).where(
-                ShardEntry.shard_id.in_(select(Shard.id).where(Shard.pipeline_id.in_(batch)))
-            )
-        )
+        shards = select(Shard.id).where(Shard.pipeline_id.in_(batch))
+        session.execute(delete(ShardEntry).where(ShardEntry.shard_id.in_(shards)))
         session.execute(delete(Shard).where(Shard.pipeline_id.in_(batch)))
-        relying = or_(Pipeline.id.in_(batch), Pipeline.source_id.in_(batch))
+        relying = Pipeline.id.in_(batch) | Pipeline.source_id.in_(batch)
         session.execute(update(Pipeline).where(relying, Pipeline.state == "success").values(hold="voided"))
         pruned += len(batch)
     return pruned
@@ -142,10 +124,8 @@ def prune_shards(database: Database, scope: PruneScope, cutoff: datetime) -> int
 def prune_waivers(database: Database, scope: PruneScope, cutoff: datetime) -> None:
     """Delete the waiver history of branches that are no longer tested, such as deleted ones."""
     busy = select(Job.change_id).where(Job.state.in_(LIVE_STATES))
-    change = WaiverGrid.change_id
-    for session, batch in _batches(
-        database, change, change.in_(scope), change.not_in(busy), WaiverGrid.seen_at < cutoff, size=1
-    ):
+    old = (WaiverGrid.change_id.in_(scope), WaiverGrid.change_id.not_in(busy), WaiverGrid.seen_at < cutoff)
+    for session, batch in _batches(database, WaiverGrid.change_id, *old, size=1):
         for change_id in batch:
             forget_branch(session, change_id)
 
@@ -154,12 +134,13 @@ def prune_events_and_messages(database: Database, scope: PruneScope, cutoff: dat
     idle = scope.where(Change.id.not_in(select(Pipeline.change_id).filter_by(state="running")))
     # SQLite would reuse the newest event's id, and the keys of replies contain that id.
     not_newest = InboxEvent.id < select(func.max(aliased(InboxEvent).id)).scalar_subquery()
-    _delete(
-        database, InboxEvent.id, InboxEvent.change_id.in_(idle), InboxEvent.handled_at < cutoff, not_newest
-    )
-    _delete(
-        database, Message.id, Message.change_id.in_(idle), Message.due_at.is_(None), Message.sent_at < cutoff
-    )
+    old_event = (InboxEvent.handled_at < cutoff) & not_newest
+    old_message = Message.due_at.is_(None) & (Message.sent_at < cutoff)
+    _delete(database, InboxEvent.id, InboxEvent.change_id.in_(idle), old_event)
+    _delete(database, Message.id, Message.change_id.in_(idle), old_message)
+    # A checkout's messages are never sent, but an older release may have left some due.
+    checkouts = prune_scope(only_checkouts=True)
+    _delete(database, Message.id, Message.change_id.in_(checkouts), Message.due_at.is_not(None))
     _delete(database, SeenHead.id, SeenHead.change_id.in_(idle.where(~Change.open)), SeenHead.at < cutoff)
 
 
@@ -184,7 +165,5 @@ def _batches(
 
 
 def _delete(database: Database, key: InstrumentedAttribute[Any], *conditions: ColumnElement[bool]) -> None:
-    table = key.expression.table
-    assert isinstance(table, Table)
     for session, batch in _batches(database, key, *conditions):
-        session.execute(delete(table).where(key.in_(batch)))
+        session.execute(delete(key.class_).where(key.in_(batch)))

@@ -14,7 +14,7 @@ from bot.store.models import Change, Cursor, InboxEvent, Message
 StuckKind = Literal["event", "comment", "status", "poll"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Stuck:
     """Something whose last try failed, and which will be tried again. A poll has no `change`."""
 
@@ -29,26 +29,18 @@ def list_stuck(session: Session, repositories: Collection[str]) -> list[Stuck]:
     """Return what is stuck in these repositories, oldest first."""
     events = select(Change, InboxEvent.received_at, InboxEvent.error).join(InboxEvent)
     messages = select(Change, Message.failing_since, Message.error, Message.status).join(Message)
-
-    def stuck_on(change: Change, kind: StuckKind, since: datetime, error: str) -> Stuck:
-        return Stuck(
-            kind=kind, repository=change.repository, change=change_name(change), since=since, error=error
-        )
-
     stuck = [
-        stuck_on(change, "event", since, error)
+        Stuck("event", change.repository, change_name(change), since, error)
         for change, since, error in session.execute(events.where(InboxEvent.handled_at.is_(None)))
         if error
     ]
     stuck += [
-        stuck_on(change, "status" if status else "comment", since, error)
+        Stuck("status" if status else "comment", change.repository, change_name(change), since, error)
         for change, since, error, status in session.execute(messages.where(Message.due_at.is_not(None)))
         if since and error
     ]
     stuck += [
-        Stuck(
-            kind="poll", repository=cursor.repository, change=None, since=cursor.polled_at, error=cursor.error
-        )
+        Stuck("poll", cursor.repository, None, cursor.polled_at, cursor.error)
         for cursor in session.scalars(select(Cursor))
         if cursor.error
     ]

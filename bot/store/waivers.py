@@ -6,9 +6,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Any
 
-from sqlalchemy import ColumnElement, Row, delete, or_, select
+from sqlalchemy import ColumnElement, delete, or_, select
 from sqlalchemy.orm import Session
 
 from bot.store.models import Change, Job, ProbeStreak, WaiverGrid, WaiverRecord
@@ -17,7 +16,7 @@ from pipelines.catalog.model import Waiver
 from pipelines.triage.probe_outcomes import ProbeOutcome, ProbeResult
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Streak:
     """`count` consecutive probes of one model's tests in a stage had this outcome."""
 
@@ -153,7 +152,7 @@ def branch_waivers(session: Session, *, needed: int, change_id: int | None = Non
 def waiver_history(session: Session, waiver_id: int, *, limit: int = 200) -> list[Streak]:
     """Return a waiver's streaks, newest first."""
     query = select(*_STREAK_COLUMNS).filter_by(waiver_id=waiver_id).order_by(ProbeStreak.id.desc())
-    return [Streak(**row) for row in session.execute(query.limit(limit)).mappings()]
+    return [Streak(*row) for row in session.execute(query.limit(limit))]
 
 
 def waiver_view(session: Session, waiver_id: int, *, needed: int) -> WaiverView | None:
@@ -164,21 +163,16 @@ def waiver_view(session: Session, waiver_id: int, *, needed: int) -> WaiverView 
 def _views(session: Session, which: ColumnElement[bool], needed: int) -> tuple[WaiverView, ...]:
     current = (which, WaiverRecord.removed_at.is_(None))
     query = select(ProbeStreak.waiver_id, *_STREAK_COLUMNS).filter_by(current=True).join(WaiverRecord)
-    names = [field.name for field in fields(Streak)]
+    query = query.where(*current).order_by(ProbeStreak.stage, ProbeStreak.id)
     streaks = defaultdict(list)
-    connection = session.connection()
-    # Queries on the connection do not flush the session's pending changes.
-    session.flush()
-    for waiver_id, *values in connection.execute(
-        query.where(*current).order_by(ProbeStreak.stage, ProbeStreak.id)
-    ).all():
-        streaks[waiver_id].append(Streak(**dict(zip(names, values, strict=True))))
-    records = connection.execute(select(WaiverRecord).where(*current)).all()
+    for waiver_id, *values in session.execute(query):
+        streaks[waiver_id].append(Streak(*values))
+    records = session.scalars(select(WaiverRecord).where(*current))
     views = (_view(record, streaks[record.id], needed) for record in records)
     return tuple(sorted(views, key=lambda view: view.line))
 
 
-def _view(record: Row[*tuple[Any, ...]], streaks: Sequence[Streak], needed: int) -> WaiverView:
+def _view(record: WaiverRecord, streaks: Sequence[Streak], needed: int) -> WaiverView:
     facts = record.facts
     standings = tuple(s for s in streaks if s.stage in facts.probed or s.stage in facts.unprobed)
     # A stage that can no longer be probed still counts, so its last failure keeps the waiver in place.

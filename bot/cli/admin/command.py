@@ -6,9 +6,10 @@ import math
 import re
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from datetime import timedelta
 
-from bot.cli.admin.queue import print_queue
+from bot.cli.admin.queue import describe_queue
 from bot.cli.common.from_settings import make_executor, open_store_context
 from bot.replies.markup import count, one_line
 from bot.service import retention
@@ -32,13 +33,8 @@ _Action = Callable[[StoreContext, argparse.Namespace], str]
 def main(arguments: Sequence[str]) -> int:
     options = _parser().parse_args(arguments)
     context = open_store_context()
-    try:
-        if options.action == "queue":
-            print_queue(context, as_json=options.json)
-        else:
-            print(options.act(context, options))
-    finally:
-        context.database.close()
+    with closing(context.database):
+        print(options.act(context, options))
     return 0
 
 
@@ -46,24 +42,19 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="stagebot admin", description="Look after the service's fleet.")
     actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
 
-    def action(
-        name: str, act: _Action | None, text: str, *, needs_name: bool = False
-    ) -> argparse.ArgumentParser:
+    def action(name: str, act: _Action, text: str, *, needs_name: bool = False) -> argparse.ArgumentParser:
         command = actions.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
         command.set_defaults(act=act)
         if needs_name:
             command.add_argument("--by", type=_text, metavar="NAME", help="who answers for it (default: you)")
         return command
 
-    queue = action("queue", None, "list the jobs under way, the pauses and the excluded nodes")
+    queue = action("queue", describe_queue, "list the jobs under way, the pauses and the excluded nodes")
     queue.add_argument("--json", action="store_true", help="print one JSON object")
-    for name, text in (
-        ("kill", "stop a pipeline"),
-        ("rerun", "give a pipeline's command again, on its commit"),
-    ):
-        action(name, _kill_or_rerun, text, needs_name=True).add_argument(
-            "pipeline", type=_number, help="its number"
-        )
+    kill = action("kill", _kill_or_rerun, "stop a pipeline", needs_name=True)
+    rerun = action("rerun", _kill_or_rerun, "give a pipeline's command again, on its commit", needs_name=True)
+    for command in (kill, rerun):
+        command.add_argument("pipeline", type=_number, help="its number")
     exclude = action("exclude", _exclude, "keep new jobs off a node, even a platform's last", needs_name=True)
     exclude.add_argument("node", type=_node, help="its name in Jenkins or Slurm")
     action("include", _include, "let jobs run on a node again").add_argument("node", type=_node)
@@ -115,14 +106,10 @@ def _exclude(context: StoreContext, options: argparse.Namespace) -> str:
             node=options.node, who=_who(options), reason=options.comment, created_at=context.now()
         )
         session.merge(node)
-    return "\n".join(
-        [
-            f"New jobs stay off {options.node}. If its platform has no other node, they fail: pause it too.",
-            f"Its results stand; `stagebot invalidate --node {options.node}` voids them."
-            if seen
-            else "No stored job has run on a node of that name: check the spelling.",
-        ]
-    )
+    done = f"New jobs stay off {options.node}. If its platform has no other node, they fail: pause it too."
+    if not seen:
+        return f"{done}\nNo stored job has run on a node of that name: check the spelling."
+    return f"{done}\nIts results stand; `stagebot invalidate --node {options.node}` voids them."
 
 
 def _include(context: StoreContext, options: argparse.Namespace) -> str:

@@ -1,5 +1,6 @@
 """`stagebot admin queue`."""
 
+import argparse
 import json
 from typing import Any
 
@@ -15,24 +16,20 @@ from bot.store.models.pipelines import LIVE_STATES
 from bot.store.nodes import excluded_nodes
 from bot.store.pauses import active_pauses
 
-_Row = dict[str, Any]
+_TITLES = {"jobs": "Jobs", "pauses": "Paused platforms", "excluded_nodes": "Excluded nodes"}
 
 
-def print_queue(context: StoreContext, *, as_json: bool) -> None:
+def describe_queue(context: StoreContext, options: argparse.Namespace) -> str:
     queue = _read(context)
-    if as_json:
-        print(json.dumps(queue, indent=2))
-        return
-    for title, name in (
-        ("Jobs", "jobs"),
-        ("Paused platforms", "pauses"),
-        ("Excluded nodes", "excluded_nodes"),
-    ):
+    if options.json:
+        return json.dumps(queue, indent=2)
+    text = ""
+    for name, title in _TITLES.items():
         if rows := queue[name]:
             cells = [[one_line(str(value or "")) for value in row.values()] for row in rows]
-            print(f"{title}:\n{table(list(rows[0]), cells)}\n")
-    print(f"Jobs: {len(queue['jobs'])}. Events to handle: {queue['events']}.", end=" ")
-    print(f"Messages to send: {queue['messages']}.")
+            text += f"{title}:\n{table(list(rows[0]), cells)}\n\n"
+    text += f"Jobs: {len(queue['jobs'])}. Events to handle: {queue['events']}. "
+    return text + f"Messages to send: {queue['messages']}."
 
 
 def _read(context: StoreContext) -> dict[str, Any]:
@@ -48,11 +45,10 @@ def _read(context: StoreContext) -> dict[str, Any]:
             *(j for j in live if j.state == "blocked"),
         ]
         errors = retry_errors(session)
-        changes = {change: session.get_one(Change, change) for change in {job.change_id for job in live}}
-        jobs: list[_Row] = [
+        jobs = [
             {
                 "pipeline": job.pipeline_id,
-                "change": _name(changes[job.change_id]),
+                "change": _name(session.get_one(Change, job.change_id)),
                 "stage": job.shard,
                 "platform": job.platform,
                 "state": "stopping" if job.stop_requested_at else job.state,

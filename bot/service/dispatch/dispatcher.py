@@ -12,14 +12,8 @@ from bot.service.context import ServiceContext
 from bot.service.dispatch.job_order import in_submission_order
 from bot.service.dispatch.job_reports import collect_report
 from bot.service.dispatch.job_retries import retry_or_give_up
-from bot.store.job_queue import (
-    QueuedJob,
-    clear_retry,
-    count_submitted,
-    jobs_to_poll,
-    mark_submitted,
-    queued_jobs,
-)
+from bot.store import job_queue
+from bot.store.job_queue import QueuedJob
 from bot.store.models import Job
 from bot.store.nodes import excluded_nodes
 from pipelines.executors.base import ExecutorError, PolledState
@@ -36,13 +30,13 @@ def collect(context: ServiceContext) -> bool:
     """Cancel the jobs that are to stop, and store the results of ended ones. Return whether any ended."""
     now = context.now()
     with context.database.read() as session:
-        jobs = [job for job in jobs_to_poll(session, context.own_changes) if _is_due(job, now)]
+        jobs = [job for job in job_queue.jobs_to_poll(session, context.own_changes) if _is_due(job, now)]
     _cancel(context, jobs)
     states, moved = _poll(context, jobs)
     if recovered := [job.id for job in jobs if job.retry_at and states.get(job.id) in ("queued", "running")]:
         with context.database.write() as session:
             for job_id in recovered:
-                clear_retry(session, job_id)
+                job_queue.clear_retry(session, job_id)
 
     deadline = time.monotonic() + _ROUND_SECONDS
     for job in jobs:
@@ -60,11 +54,11 @@ def submit(context: ServiceContext) -> bool:
     """Submit ready jobs, within the platforms' limits. Return whether any job changed state."""
     now = context.now()
     with context.database.read() as session:
-        ready = queued_jobs(session, context.own_changes, "ready")
+        ready = job_queue.queued_jobs(session, context.own_changes, "ready")
         ready = [job for job in ready if job.stop_requested_at is None and _is_due(job, now)]
         if not ready:
             return False
-        submitted = count_submitted(session, context.own_changes)
+        submitted = job_queue.count_submitted(session, context.own_changes)
         ready = in_submission_order(session, ready, submitted)
     room = dict(context.settings.platform_limits)
     for (_, platform), count in submitted.items():
@@ -110,7 +104,7 @@ def _submit_one(context: ServiceContext, job: QueuedJob) -> bool | None:
         return False
     log.info("%s of pipeline %s submitted", job.shard, job.pipeline_id)
     with context.database.write() as session:
-        mark_submitted(session, job, context.now())
+        job_queue.mark_submitted(session, job, context.now())
     return True
 
 

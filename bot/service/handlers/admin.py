@@ -9,10 +9,9 @@ from bot.forges.base import CommentEvent
 from bot.replies import admin_rerun, refusals
 from bot.service.context import Refusal
 from bot.service.handlers import branches, pull_requests, runs
-from bot.service.handlers.event_context import CommandContext, EventContext, reply_key
-from bot.service.outbox.queueing import queue_comment
+from bot.service.handlers.event_context import CommandContext, EventContext
 from bot.service.progress.reconciler import stop_work
-from bot.store.models import AdminCommand, Change, InboxEvent, Pipeline
+from bot.store.models import AdminCommand, InboxEvent, Pipeline
 from bot.store.pipelines import running_pipeline
 
 
@@ -29,11 +28,8 @@ def handle_admin_command(ctx: EventContext, admin_command: AdminCommand) -> None
         try:
             _rerun(ctx, admin_command)
         except Refusal as refusal:
-            ctx.reply(
-                admin_rerun.not_rerun(
-                    ctx.service.style, admin_command.pipeline, who=admin_command.who, reason=str(refusal)
-                )
-            )
+            number, who = admin_command.pipeline, admin_command.who
+            ctx.reply(admin_rerun.not_rerun(ctx.service.style, number, who=who, reason=str(refusal)))
 
 
 def _rerun(ctx: EventContext, admin_command: AdminCommand) -> None:
@@ -59,17 +55,9 @@ def _rerun(ctx: EventContext, admin_command: AdminCommand) -> None:
         raise Refusal(refusals.mistake(service.style, mistake)) from None
     if not isinstance(command, RunCommand):
         raise Refusal(admin_rerun.COMMAND_GONE)
-    again = CommandContext(
-        service=service,
-        change=change,
-        event_id=ctx.event_id,
-        comment=source.event,
-        pull_request=pull_request,
-    )
+    again = CommandContext(service, change, ctx.event_id, source.event, pull_request)
     result = runs.run(again, replace(command, commit=pipeline.commit))
     assert result.pipeline is not None
     with service.database.write() as session:
         body = admin_rerun.rerun(service.style, pipeline.id, who=admin_command.who, new=result.pipeline)
-        queue_comment(
-            service, session, session.get_one(Change, change.id), key=reply_key(ctx.event_id), body=body
-        )
+        ctx.queue_reply(session, body)

@@ -44,9 +44,8 @@ def handle_comment(ctx: EventContext, comment: CommentEvent) -> CommandResult:
     try:
         if comment.objection is not None:
             raise Refusal(refusals.objection(comment.objection, comment.url))
-        if isinstance(
-            command, RunCommand | SkipCommand | ReusePipelineCommand | KillCommand
-        ) and _is_overtaken(ctx, comment, answered):
+        changes_state = isinstance(command, RunCommand | SkipCommand | ReusePipelineCommand | KillCommand)
+        if changes_state and _is_overtaken(ctx, comment, answered):
             raise Refusal(refusals.overtaken(comment.url))
         if isinstance(command, CommandError):
             raise Refusal(refusals.mistake(service.style, command))
@@ -55,15 +54,8 @@ def handle_comment(ctx: EventContext, comment: CommentEvent) -> CommandResult:
             return CommandResult()
         # A webhook may have been lost, so the pull request is brought up to date first.
         pull_request, change = pull_requests.refresh(ctx)
-        command_ctx = CommandContext(
-            service=service,
-            change=change,
-            event_id=ctx.event_id,
-            answers=ctx.answers,
-            comment=comment,
-            pull_request=pull_request,
-        )
-        return _obey(command_ctx, command)
+        ctx = CommandContext(service, change, ctx.event_id, comment, pull_request, answers=ctx.answers)
+        return _obey(ctx, command)
     except Refusal as refusal:
         ctx.reply(refusals.refused(str(refusal)))
         return CommandResult(refused=True)
@@ -71,11 +63,9 @@ def handle_comment(ctx: EventContext, comment: CommentEvent) -> CommandResult:
 
 def _parse(comment: CommentEvent) -> Command | CommandError | None:
     try:
-        return (
-            parse_comment(comment.body)
-            if comment.arguments is None
-            else parse_arguments(comment.arguments)[0]
-        )
+        if comment.arguments is None:
+            return parse_comment(comment.body)
+        return parse_arguments(comment.arguments)[0]
     except CommandError as mistake:
         return mistake
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from bot.forges.base import CommentEvent, FetchedRepository, ForgeError, PullRequest
 from bot.service.context import ServiceContext
@@ -25,7 +25,7 @@ class CommandResult:
     plan: PipelineView | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class EventContext:
     """The event that is being handled, and its change."""
 
@@ -34,7 +34,7 @@ class EventContext:
     change: Change
     event_id: int
     # The id of the comment that the replies answer, if the event is one.
-    answers: str | None = None
+    answers: str | None = field(default=None, kw_only=True)
 
     @contextmanager
     def transaction(self) -> Iterator[tuple[Session, Change]]:
@@ -46,17 +46,14 @@ class EventContext:
             event.handled_at = self.service.now()
             yield session, session.get_one(Change, self.change.id)
 
+    def queue_reply(self, session: Session, body: str, *, key: str | None = None) -> None:
+        key = key or reply_key(self.event_id)
+        queue_comment(self.service, session, self.change, key=key, body=body, answers=self.answers)
+
     def reply(self, body: str, *, key: str | None = None) -> None:
         """Finish the event with a comment and no other effect."""
-        with self.transaction() as (session, change):
-            queue_comment(
-                self.service,
-                session,
-                change,
-                key=key or reply_key(self.event_id),
-                body=body,
-                answers=self.answers,
-            )
+        with self.transaction() as (session, _):
+            self.queue_reply(session, body, key=key)
 
     def ignore(self) -> None:
         """Finish the event without any effect."""
@@ -68,7 +65,7 @@ class AlreadyHandled(Exception):
     """Another process handled the event while this one was reading the forge or git."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class CommandContext(EventContext):
     """An event that is a command from someone who may give commands."""
 
@@ -79,14 +76,8 @@ class CommandContext(EventContext):
         return fetch_pull_request(self.service, self.pull_request)
 
     def revision(self, fetched: FetchedRepository, commit: str) -> Revision:
-        service = self.service
-        return read_revision(
-            fetched,
-            commit,
-            is_base=self.change.kind == "branch",
-            trusted=service.terminal,
-            today=service.now().date(),
-        )
+        is_base, today = self.change.kind == "branch", self.service.now().date()
+        return read_revision(fetched, commit, is_base=is_base, trusted=self.service.terminal, today=today)
 
     def new_pipeline(self, session: Session, command: CommandName, commit: str) -> Pipeline:
         """Add the command's pipeline and queue its first comment, before any ABORTED reply that it causes."""
@@ -105,14 +96,7 @@ class CommandContext(EventContext):
         session.add(pipeline)
         session.flush()
         body = self.service.style.triggered(pipeline_view(session, pipeline))
-        queue_comment(
-            self.service,
-            session,
-            pipeline.change,
-            key=start_key(pipeline.id),
-            body=body,
-            answers=self.answers,
-        )
+        self.queue_reply(session, body, key=start_key(pipeline.id))
         return pipeline
 
 

@@ -1,6 +1,5 @@
 """`skip` and `reuse-pipeline`: a named person turns the gate green, and the unproven entries are stored."""
 
-from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
@@ -25,17 +24,14 @@ from bot.store.models import Override, Pipeline
 from bot.store.pipeline_view import pipeline_view
 from bot.store.pipelines import passed_full_runs
 from bot.store.voiding import rests_on_voided_result
-from bot.views import PipelineView
 from pipelines.planning.model import Plan, PlannedShard
 
 
 def skip(ctx: CommandContext, command: SkipCommand) -> CommandResult:
     permissions.check_override(ctx)
     fetched = ctx.fetch()
-    words = 'skip --comment "REASON"'
-    commit = permissions.pin_commit(
-        ctx, fetched, words, command.commit, outsider=permissions.from_outsider(ctx), vouches=True
-    )
+    words, outsider = 'skip --comment "REASON"', permissions.from_outsider(ctx)
+    commit = permissions.pin_commit(ctx, fetched, words, command.commit, outsider=outsider, vouches=True)
     unproven, notes, today = None, Notes(), ctx.service.now().date()
     try:
         revision = ctx.revision(fetched, commit)
@@ -46,15 +42,12 @@ def skip(ctx: CommandContext, command: SkipCommand) -> CommandResult:
             unproven = _unproven(_plan(ctx, own))
     else:
         unproven, notes = _unproven(_plan(ctx, revision)), revision.notes(today)
-    return _override(
-        ctx,
-        "skip",
-        commit,
-        reason=command.reason,
-        unproven=unproven or [],
-        notes=notes,
-        reply=lambda view: override_comments.skipped(ctx.service.style, view, command.reason, unproven),
-    )
+    with ctx.transaction() as (session, _):
+        pipeline = _override(ctx, session, "skip", commit, command.reason, unproven or [])
+        pipeline.notes = notes
+        view = pipeline_view(session, pipeline)
+        body = override_comments.skipped(ctx.service.style, view, command.reason, unproven)
+        return _publish(ctx.service, session, pipeline, body)
 
 
 def reuse_pipeline(ctx: CommandContext, command: ReusePipelineCommand) -> CommandResult:
@@ -63,10 +56,8 @@ def reuse_pipeline(ctx: CommandContext, command: ReusePipelineCommand) -> Comman
     with service.database.read() as session:
         source = _pipeline_to_reuse(ctx, session)
     fetched = ctx.fetch()
-    outsider = permissions.from_outsider(ctx)
-    commit = permissions.pin_commit(
-        ctx, fetched, "reuse-pipeline", command.commit, outsider=outsider, vouches=True
-    )
+    words, outsider = "reuse-pipeline", permissions.from_outsider(ctx)
+    commit = permissions.pin_commit(ctx, fetched, words, command.commit, outsider=outsider, vouches=True)
     revision = ctx.revision(fetched, commit)
     plan = _plan(ctx, revision)
     vouched = _unproven(plan)
@@ -81,26 +72,22 @@ def reuse_pipeline(ctx: CommandContext, command: ReusePipelineCommand) -> Comman
         e.spec.text for shard in plan.shards for e in shard.entries if e.why and e.why.kind == "failed"
     ]
     files = _files_that_differ(revision, source.commit, set(vouched))
-    return _override(
-        ctx,
-        "reuse-pipeline",
-        commit,
-        reason=command.reason,
-        unproven=vouched,
-        notes=revision.notes(service.now().date()),
-        source=source.id,
-        proof=(plan, revision),
-        reply=lambda view: override_comments.reused(
+    notes = revision.notes(service.now().date())
+    with ctx.transaction() as (session, _):
+        pipeline = _override(ctx, session, "reuse-pipeline", commit, command.reason, vouched, source.id)
+        pipeline.notes = notes
+        _store_proof(service, session, pipeline, plan, revision)
+        body = override_comments.reused(
             service.style,
-            view,
+            pipeline_view(session, pipeline),
             command.reason,
             source=source.id,
             proven=proven,
             vouched=vouched,
             files=files,
             failing=failing,
-        ),
-    )
+        )
+        return _publish(service, session, pipeline, body)
 
 
 def _plan(ctx: CommandContext, revision: Revision) -> Plan:
@@ -171,37 +158,26 @@ def _files_that_differ(revision: Revision, since: str, vouched: set[StageEntry])
 
 def _override(
     ctx: CommandContext,
+    session: Session,
     kind: Literal["skip", "reuse-pipeline"],
     commit: str,
-    *,
     reason: str,
-    unproven: Sequence[StageEntry],
-    notes: Notes,
-    reply: Callable[[PipelineView], str],
+    unproven: list[StageEntry],
     source: int | None = None,
-    proof: tuple[Plan, Revision] | None = None,
-) -> CommandResult:
-    service, who = ctx.service, ctx.comment.author
-    with ctx.transaction() as (session, change):
-        pipeline = ctx.new_pipeline(session, kind, commit)
-        stop_work(service, session, change, reason="overridden", by=str(pipeline.id))
-        pipeline.decides, pipeline.source_id, pipeline.notes = True, source, notes
-        pipeline.summary = commit_status.override_summary(kind, who, reason, source)
-        pipeline.state, pipeline.ended_at = "success", service.now()
-        session.add(
-            Override(
-                pipeline_id=pipeline.id,
-                kind=kind,
-                who=who,
-                reason=reason,
-                commit=commit,
-                unproven=list(unproven),
-                created_at=service.now(),
-            )
-        )
-        if proof is not None:
-            _store_proof(service, session, pipeline, *proof)
-        publish_gate(service, session, change, commit)
-        body = reply(pipeline_view(session, pipeline))
-        queue_comment(service, session, change, key=finish.end_key(pipeline.id), body=body, urgent=True)
-        return CommandResult(pipeline=pipeline.id)
+) -> Pipeline:
+    """Stop the change's work, and add the override with a pipeline that has passed."""
+    who, now = ctx.comment.author, ctx.service.now()
+    pipeline = ctx.new_pipeline(session, kind, commit)
+    stop_work(ctx.service, session, pipeline.change, reason="overridden", by=str(pipeline.id))
+    pipeline.decides, pipeline.source_id = True, source
+    pipeline.summary = commit_status.override_summary(kind, who, reason, source)
+    pipeline.state, pipeline.ended_at = "success", now
+    common = {"pipeline_id": pipeline.id, "commit": commit, "created_at": now}
+    session.add(Override(kind=kind, who=who, reason=reason, unproven=unproven, **common))
+    return pipeline
+
+
+def _publish(service: ServiceContext, session: Session, pipeline: Pipeline, body: str) -> CommandResult:
+    publish_gate(service, session, pipeline.change, pipeline.commit)
+    queue_comment(service, session, pipeline.change, key=finish.end_key(pipeline.id), body=body, urgent=True)
+    return CommandResult(pipeline=pipeline.id)

@@ -13,13 +13,7 @@ from bot.service.plan.touched_tests import RunScope, note_touched_tests
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.lint.check import check
 from pipelines.catalog.lint.unselected_entries import check_new_entries, newly_unselected, unselected_entries
-from pipelines.catalog.load import (
-    is_catalog_file,
-    load_catalog,
-    load_table,
-    load_waivers,
-    waiver_path,
-)
+from pipelines.catalog.load import is_catalog_file, load_catalog, load_table, load_waivers, waiver_path
 from pipelines.catalog.mapping.mapper import Mapper
 from pipelines.catalog.model import StageTable
 from pipelines.errors import InputError
@@ -204,14 +198,15 @@ def read_revision(
     changed = changed_paths(merge_base.tree, files.tree) if merge_base and merge_base is not files else []
     base = None if is_base or tip is None else merge_base if tip == ancestor else git.files(tip)
 
-    required = _required_stages(files, base=base, merge_base=merge_base, trusted=trusted or is_base)
+    head_table, base_table = _read_table(files), _read_table(base, on_base=True)
+    required = _required_stages(head_table, base_table, merge_base=merge_base, trusted=trusted or is_base)
     own = load_catalog(files, required.table)
     waivers = WaiverChanges(in_force=own.waivers)
     errors = {}
     if base is not None and merge_base is not None:
         in_base, in_merge_base = tuple(load_waivers(base)[0]), tuple(load_waivers(merge_base)[0])
         waivers = merge_waivers(base=in_base, merge_base=in_merge_base, head=own.waivers)
-        errors = _missing_lists(own, base=base, merge_base=merge_base)
+        errors = _missing_lists(own, base_table, merge_base=merge_base) if base_table else {}
 
     checked = replace(
         own.table, stages=tuple(stage for stage in own.table.stages if stage.name not in errors)
@@ -220,7 +215,7 @@ def read_revision(
     before = None
     if merge_base is not None and any(map(is_catalog_file, changed)):
         before = load_catalog(merge_base, required.table)
-        findings += check_new_entries(own, before=before, proposed=load_table(files) or required.table)
+        findings += check_new_entries(own, before=before, proposed=head_table or required.table)
     if problems := [str(finding) for finding in findings if finding.severity == "error"]:
         raise Refusal(refusals.bad_input(problems))
 
@@ -237,50 +232,44 @@ def read_revision(
         catalog=own if waivers.in_force == own.waivers else replace(own, waivers=waivers.in_force),
         catalog_before=before,
         errors=errors,
-        unvetted=frozenset() if trusted or is_base else _unvetted(required.table, base),
+        unvetted=frozenset() if trusted or is_base else _unvetted(required.table, base_table),
     )
 
 
-def _unvetted(table: StageTable, base: CommitFiles | None) -> frozenset[str]:
+def _read_table(files: CommitFiles | None, *, on_base: bool = False) -> StageTable | None:
+    try:
+        return load_table(files) if files else None
+    except InputError as error:
+        reply = refusals.bad_input(str(error).splitlines(), on_base=on_base)
+        raise (BrokenBase(reply) if on_base else Refusal(reply)) from None
+
+
+def _unvetted(table: StageTable, base_table: StageTable | None) -> frozenset[str]:
     named = frozenset(stage.python for stage in table.stages if stage.python and stage.python.startswith("/"))
-    base_table = _table_or_none(base) if named else None
     return named - {stage.python for stage in base_table.stages} if base_table else named
 
 
 def _required_stages(
-    files: CommitFiles, *, base: CommitFiles | None, merge_base: CommitFiles | None, trusted: bool
+    head: StageTable | None, base: StageTable | None, *, merge_base: CommitFiles | None, trusted: bool
 ) -> RequiredStages:
-    try:
-        head_table = load_table(files)
-    except InputError as error:
-        raise Refusal(refusals.bad_input(str(error).splitlines())) from None
-    try:
-        base_table = load_table(base) if base else None
-    except InputError as error:
-        raise BrokenBase(refusals.bad_input(str(error).splitlines(), on_base=True)) from None
-
-    if base_table is not None:
-        return merge_stage_tables(base=base_table, merge_base=_table_or_none(merge_base), head=head_table)
-    if head_table is None:
+    if base is not None:
+        try:
+            earlier = _read_table(merge_base)
+        except Refusal:
+            earlier = None
+        return merge_stage_tables(base=base, merge_base=earlier, head=head)
+    if head is None:
         raise BrokenBase(refusals.no_table())
     if trusted:
-        return RequiredStages(table=head_table)
-    empty = StageTable(tests_root=head_table.tests_root, platforms={}, stages=())
-    return merge_stage_tables(base=empty, merge_base=None, head=head_table)
+        return RequiredStages(table=head)
+    empty = StageTable(tests_root=head.tests_root, platforms={}, stages=())
+    return merge_stage_tables(base=empty, merge_base=None, head=head)
 
 
-def _table_or_none(files: CommitFiles | None) -> StageTable | None:
-    try:
-        return load_table(files) if files else None
-    except InputError:
-        return None
-
-
-def _missing_lists(head: Catalog, *, base: CommitFiles, merge_base: CommitFiles) -> dict[str, str]:
+def _missing_lists(head: Catalog, base_table: StageTable, *, merge_base: CommitFiles) -> dict[str, str]:
     """Return an error for each of the base's stages whose list the head lacks."""
     without_list = [stage for stage in head.table.stages if stage.list and stage.list not in head.lists]
-    base_table = _table_or_none(base) if without_list else None
-    if base_table is None:
+    if not without_list:
         return {}
     of_base = {stage.name for stage in base_table.stages}
     merge_base_lists = load_catalog(merge_base, head.table).lists

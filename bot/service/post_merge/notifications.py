@@ -5,8 +5,8 @@ from hashlib import sha256
 from bot.replies import override_comments, run_comments
 from bot.service.context import ServiceContext
 from bot.service.outbox.queueing import queue_comment
+from bot.store.changes import known_failures
 from bot.store.database import Session
-from bot.store.history import known_failures
 from bot.store.models import KnownFailure, Pipeline
 from bot.store.overrides import overrides_verified_by
 from bot.views import PipelineView, ShardView

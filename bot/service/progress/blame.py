@@ -8,7 +8,7 @@ from bot.service.context import ServiceContext
 from bot.service.progress import base_jobs
 from bot.service.progress.shard_states import added_or_edited_tests, failed, failures_of
 from bot.store.database import Session
-from bot.store.history import last_entry_with_base_trial, tests_of_job
+from bot.store.history import last_entry_with_base_trial, results_of_job
 from bot.store.models import Job, Pipeline, Shard, ShardEntry
 from bot.store.results import amend_result
 from pipelines.planning import verdict
@@ -50,8 +50,7 @@ def find_causes(context: ServiceContext, session: Session, pipeline: Pipeline) -
                 continue
             if isinstance(builds, tuple):
                 spec = _trial_spec(pipeline, shard, base_jobs.spec_on_base(pipeline, job, builds), entries)
-                # Only a build's result gets a fingerprint for later look-up. The other entries run only in
-                # part.
+                # Only a build gets a fingerprint for later look-up, since the other entries run only in part.
                 kept = {entry.entry: entry.base_fingerprint or "" for entry in entries if shard.is_build}
                 fingerprints = {entry.text: kept.get(entry.text, "") for entry in spec.entries}
                 trial = base_jobs.start(context, session, pipeline, spec, fingerprints, "cause")
@@ -153,7 +152,6 @@ def _store_causes(
     trial: Job | None,
     entries: Collection[ShardEntry],
 ) -> None:
-
     notes = pipeline.notes
     base = BaseTrial(
         _tests_of(session, trial), here=[test.id for test in _tests_of(session, job)], moved=notes.moved_tests
@@ -181,8 +179,9 @@ def _store_causes(
 
 
 def _tests_of(session: Session, job: Job | None) -> list[TestReport]:
+    tests = [test for result in results_of_job(session, job.id) for test in result.tests] if job else []
     # A test in two entries may be deselected in one and run in the other. The run comes last, and so counts.
-    return sorted(tests_of_job(session, job) if job else [], key=lambda test: test.outcome != "deselected")
+    return sorted(tests, key=lambda test: test.outcome != "deselected")
 
 
 def _with_scope(test: TestReport, there: TestReport | None, trial: Job | None) -> TestReport:

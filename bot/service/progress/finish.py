@@ -89,12 +89,10 @@ def finish(context: ServiceContext, session: Session, pipeline: Pipeline, state:
 
 def _count_gpu_time(context: ServiceContext, session: Session, pipeline: Pipeline) -> None:
     def seconds(job: Job) -> float:
-        # A job that is still being stopped has no report yet.
-        return (
-            job.seconds
-            if job.ended_at or not job.submitted_at
-            else (context.now() - job.submitted_at).total_seconds()
-        )
+        if job.submitted_at and not job.ended_at:
+            # It is still being stopped, so it has no report yet.
+            return (context.now() - job.submitted_at).total_seconds()
+        return job.seconds
 
     jobs = jobs_started_by(session, pipeline)
     pipeline.gpu_seconds_spent = sum(job.gpus * seconds(job) for job in jobs)

@@ -17,17 +17,15 @@ from pipelines.planning import verdict
 def gate_of(context: StoreContext, session: Session, change: Change, commit: str) -> Gate:
     """Return the gate that the newest full run or override of this commit sets for this change."""
     pipeline = deciding_pipeline(session, change, commit)
-    deciding = (
-        None
-        if pipeline is None
-        else verdict.DecidingPipeline(
+    deciding = None
+    if pipeline is not None:
+        deciding = verdict.DecidingPipeline(
             state=pipeline.state,
             is_override=pipeline.command in ("skip", "reuse-pipeline"),
             retargeted=pipeline.base_branch != change.base_branch,
             rests_on_voided_result=pipeline.state == "success" and rests_on_voided_result(session, pipeline),
             hold=pipeline.hold,
         )
-    )
     state, reason = verdict.gate(deciding)
     number, detail = (pipeline.id, pipeline.summary) if pipeline else (None, "")
     description = commit_status.description(context.style, reason, pipeline=number, detail=detail)
@@ -41,19 +39,15 @@ def publish_gate(context: StoreContext, session: Session, change: Change, commit
 def gate_status(context: StoreContext, session: Session, change: Change, commit: str) -> CommitStatus:
     """Return the commit's status: the worst gate among the open pull requests with this head."""
     if change.kind == "branch":
-        gate = gate_of(context, session, change, commit)
-        return CommitStatus(
-            context=post_merge_context(context), state=gate.state, description=gate.description, url=gate.url
-        )
-
-    concerned = pull_requests_with_head(session, change.repository, commit) or [change]
+        name, concerned = post_merge_context(context), [change]
+    else:
+        name = context.settings.status_context
+        concerned = list(pull_requests_with_head(session, change.repository, commit)) or [change]
     gates = {other.name: gate_of(context, session, other, commit) for other in concerned}
     state = verdict.worst_gate(gate.state for gate in gates.values())
     number, gate = next((number, gate) for number, gate in gates.items() if gate.state == state)
     description = commit_status.shared(number, gate.description) if len(gates) > 1 else gate.description
-    return CommitStatus(
-        context=context.settings.status_context, state=state, description=description, url=gate.url
-    )
+    return CommitStatus(context=name, state=state, description=description, url=gate.url)
 
 
 def post_merge_context(context: StoreContext) -> str:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 from bot.service.context import ServiceContext
 from bot.service.progress.base_tests import Outcomes, run_on_base, stored_outcomes
@@ -17,19 +17,13 @@ from pipelines.worker.protocol.matching import function_of
 _OutcomesOnBase = Mapping[BaseEntry, Outcomes | None]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Comparison:
-    lost: LostTests
-    waiting: bool
-    # The stages for which the merge base's machine failed, and those in which the merge base cannot run.
-    unavailable: tuple[str, ...]
-    broken: tuple[str, ...]
-
-
-def compare(
+def find_lost_tests(
     context: ServiceContext, session: Session, pipeline: Pipeline, *, may_start_jobs: bool
-) -> Comparison:
-    """Compare the stages that have ended. Without `may_start_jobs`, use only stored results."""
+) -> bool:
+    """Note what the ended stages have lost, or return True if the answer waits for a job on the merge base.
+
+    Without `may_start_jobs`, use only stored results.
+    """
     by_stage: dict[str, list[Shard]] = defaultdict(list)
     for shard in pipeline.shards if pipeline.merge_base else ():
         by_stage[shard.stage].append(shard)
@@ -46,12 +40,16 @@ def compare(
         if may_start_jobs and (wanted := _tests_to_run_on_base(on_base, here, found)):
             job = session.get_one(Job, _results(shards)[0].job_id)
             states[shards[0].stage] = run_on_base(context, session, pipeline, shards[0], wanted, like=job)
-    return Comparison(
+    if "waiting" in states.values():
+        return True
+    pipeline.notes = replace(
+        pipeline.notes,
         lost=lost,
-        waiting="waiting" in states.values(),
-        unavailable=tuple(name for name, state in states.items() if state == "unavailable"),
-        broken=tuple(name for name, state in states.items() if state == "broken"),
+        now_skipped=lost.skipped,
+        base_unavailable=tuple(name for name, state in states.items() if state == "unavailable"),
+        base_broken=tuple(name for name, state in states.items() if state == "broken"),
     )
+    return False
 
 
 def _is_complete(shards: Sequence[Shard]) -> bool:

@@ -45,16 +45,7 @@ def advance(context: ServiceContext, session: Session, pipeline: Pipeline) -> No
     waiting = waiting or state == "running"
     if not waiting and state != "aborted" and pipeline.decides:
         # Only a run that would otherwise be green is worth a job on the merge base.
-        comparison = lost_tests.compare(context, session, pipeline, may_start_jobs=state == "success")
-        waiting = comparison.waiting
-        if not waiting:
-            pipeline.notes = replace(
-                pipeline.notes,
-                lost=comparison.lost,
-                now_skipped=comparison.lost.skipped,
-                base_unavailable=comparison.unavailable,
-                base_broken=comparison.broken,
-            )
+        waiting = lost_tests.find_lost_tests(context, session, pipeline, may_start_jobs=state == "success")
     if waiting:
         finish.report_progress(context, session, pipeline)
     else:

@@ -43,11 +43,8 @@ def failed(entry: ShardEntry) -> bool:
 
 
 def failures_of(entry: ShardEntry) -> list[TestReport]:
-    return (
-        [test for test in entry.result.tests if test.outcome == "failed"]
-        if entry.result and failed(entry)
-        else []
-    )
+    tests = entry.result.tests if entry.result and failed(entry) else ()
+    return [test for test in tests if test.outcome == "failed"]
 
 
 def is_tolerated(entry: ShardEntry) -> bool:

@@ -77,6 +77,7 @@ def test_the_lease_has_one_holder_and_the_last_one_can_write_no_more(replicas):
         ("mysql://bot:hunter22@127.0.0.1/x", "postgresql://USER"),
         ("sqlite://", "sqlite:////"),
         ("postgresql://bot:hunter22@127.0.0.1:hunter22/x", "not a URL"),
+        ("postgresql://bot:p@127.0.0.1:PORT/hunter22@127.0.0.1/x", "not a URL"),
         ("postgres://bot:hunter22@127.0.0.1:PORT/x?password=hunter22", "cannot be opened"),
     ],
 )

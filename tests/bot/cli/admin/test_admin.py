@@ -5,7 +5,8 @@ import pytest
 
 from bot.cli.admin import command as admin_command
 from bot.cli.main import main
-from bot.store.models import Override, Pipeline
+from bot.store.changes import ensure_change
+from bot.store.models import Message, Override, Pipeline
 from tests.bot.cli.checkout import Checkout
 from tests.bot.project import FILES, PRE_MERGE, edit
 
@@ -49,6 +50,15 @@ def test_a_terminal_leaves_no_message_to_send(tmp_path):
     checkout.branch("work", edit("core"))
     assert checkout.json("status", status=1)["gate"] == "pending"
     assert checkout.json("admin", "queue", status=0)["messages"] == 0
+
+
+def test_pruning_drops_what_an_older_release_left_due_for_a_checkout(bot, admin):
+    with bot.context.database.write() as session:
+        for repository in ("/checkout/.git", "org/other"):
+            change = ensure_change(session, repository, "branch", "main")
+            session.add(Message(key=repository, change_id=change.id, marker="", due_at=bot.clock()))
+    admin("prune")
+    assert [message.key for message in bot.rows(Message)] == ["org/other"]
 
 
 def test_kill_and_rerun_say_who_did_it_and_keep_the_command_and_its_commit(pr, bot, executor, admin):
