@@ -151,8 +151,9 @@ def _build(definition: CommandDefinition, values: Values) -> model.Command:
             return model.ReusePipelineCommand(**values)
         case "kill":
             return model.KillCommand()
-        case _:
+        case "status":
             return model.StatusCommand()
+    raise NotImplementedError(f"the command {definition.name} is defined, but not built")
 
 
 def _build_run(definition: CommandDefinition, values: Values) -> model.RunCommand:

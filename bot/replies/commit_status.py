@@ -43,7 +43,7 @@ def description(
         "voided": f"A result of {style.pipeline(pipeline)} was voided; waiting for {run}",
         "behind": f"The tests passed, but the commit is behind its base; rebase and {run}",
         "lost_tests": f"Tests of the base no longer run; fix that, or {run} --accept-lost-tests",
-        "not_compared": f"The tests passed, but the base's could not be listed; waiting for {run}",
+        "not_compared": f"The tests passed, but the base's tests could not be listed; waiting for {run}",
         "needs_override": f"The tests passed with less coverage; someone who may override must {run}",
     }[reason]
     return one_line(text, limit=_MAX_DESCRIPTION)

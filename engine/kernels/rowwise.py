@@ -16,7 +16,7 @@ from engine.quant.fp8 import to_fp8
 from engine.quant.rowwise import quantize_rows
 
 # Hopper accumulates FP8 products with about 14 bits, so the error grows with K. Up to this K it is a tenth of
-# FP8's own rounding error. A longer sum is accumulated in float32, which takes 25% more time.
+# FP8's own rounding error. A longer sum is accumulated in float32, which is slower.
 MAX_FAST_SUM = 16384
 
 _CUBLAS_ALIGNMENT = 16

@@ -110,7 +110,7 @@ class Catalog:
         """Return a skipping waiver if all of the entry's tests are certainly skipped, else None."""
         unwaived = entry.targets
         for waiver in reversed(self.waivers_on(stage, entry)):
-            # The last waiver for a test wins. This one runs its tests, even if an earlier one skips them.
+            # The last waiver for a test wins, so an XFAIL overrides an earlier SKIP.
             if not waiver.skips:
                 return None
             unwaived = tuple(target for target in unwaived if not self.covers_whole(waiver, entry, target))

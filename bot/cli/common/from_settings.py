@@ -38,14 +38,16 @@ def open_store_context() -> StoreContext:
 def make_executor(settings: Settings, *, terminal: bool) -> Executor:
     # In a terminal the tests are the user's own, so they get the whole environment, as with plain pytest.
     pass_env = None if terminal else settings.pass_env
-    if settings.executor == "local":
-        return LocalExecutor(
-            settings.home, secrets=settings.secrets, pass_env=pass_env, max_jobs=settings.max_jobs
-        )
     try:
-        if settings.executor == "jenkins":
-            return _jenkins(settings, terminal=terminal)
-        return _slurm(settings, pass_env)
+        match settings.executor:
+            case "local":
+                return LocalExecutor(
+                    settings.home, secrets=settings.secrets, pass_env=pass_env, max_jobs=settings.max_jobs
+                )
+            case "jenkins":
+                return _jenkins(settings, terminal=terminal)
+            case "slurm":
+                return _slurm(settings, pass_env)
     except ValueError as error:
         raise InputError(
             f"the {PREFIX}{settings.executor.upper()}_* settings cannot be used: {error}"

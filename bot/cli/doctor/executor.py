@@ -28,7 +28,7 @@ def check(settings: Settings, tables: Tables) -> CheckResults:
         yield from _local(settings, executor, tables)
     elif settings.executor == "jenkins":
         yield from jenkins.check(settings, executor, tables)
-    else:
+    elif settings.executor == "slurm":
         yield from _slurm(settings, tables)
     if not tables and settings.uses_github:
         yield unverified("which stages it can run", "No stage table could be read; see above.")

@@ -168,7 +168,7 @@ def _warnings(
             "`python: .venv/bin/python` and begin the set-up with `python -m venv .venv &&`."
         )
     if starter.python and Path(starter.python).is_absolute():
-        yield "That Python's path is this machine's. A `.venv` in the repository would suit others too."
+        yield "This Python path works only on this machine. Use a `.venv` in the repository to share it."
     if found.parallel:
         yield "A job turns xdist's -n off. To run in parallel, split the entry and give the stage `shards`."
     if found.failures:

@@ -87,7 +87,8 @@ def _print_list(mapper: Mapper, files: DiskFiles, args: argparse.Namespace) -> N
     in_force = _in_force(mapper, args)
     waivers = in_force.waivers()
     history = WaiverHistory(files.root, mapper.catalog.waivers, today)
-    if not waivers:
+    unreadable = any(finding.severity == "error" for finding in mapper.catalog.findings)
+    if not waivers and not unreadable:
         output.print_note("no waiver is in force there")
     if args.json:
         output.print_json(

@@ -33,7 +33,7 @@ class StarterFiles:
 
     @property
     def stages(self) -> dict[str, int | None]:
-        """Each stage's SM, by name. A machine with a GPU gets no CPU stage, whose jobs would see no GPU."""
+        """Each stage's SM, by name. A machine with a GPU gets only GPU stages: a CPU stage hides the GPU."""
         return {f"{self._gpu_name(sm)}-Tests": sm for sm in self.gpus} or {"CPU-Tests": None}
 
     def table_text(self) -> str:
@@ -64,8 +64,8 @@ class StarterFiles:
             f"version: {LIST_VERSION}\n"
             f"{self.list_name}:\n"
             "- tests:\n"
-            "  # This entry is all that plain pytest runs, so it holds new test files too. An entry is what\n"
-            "  # gets reused, dealt to a shard, and limited to 60 minutes: split it as the suite grows.\n"
+            "  # This entry runs everything that plain pytest would, new test files too. Each entry is\n"
+            "  # reused as a whole, runs in one shard and has 60 minutes, so split it as the suite grows.\n"
             f"  - {_scalar(' '.join(map(_target, self.targets)))}\n"
         )
 

@@ -29,6 +29,9 @@ _TYPO_SIMILARITY = 0.8
 
 def check(catalog: Catalog, files: Files, *, today: date) -> list[Finding]:
     """Return the findings from parsing and from cross-checking the catalog, sorted by file and line."""
+    if _lacks_unreadable_list(catalog):
+        # Every cross-check would report the missing entries, and bury the one real error.
+        return list(catalog.findings)
     mapper = Mapper(catalog, files)
     findings = [
         *catalog.findings,
@@ -41,6 +44,13 @@ def check(catalog: Catalog, files: Files, *, today: date) -> list[Finding]:
         *check_inputs(catalog.table, files),
     ]
     return sorted(dict.fromkeys(findings), key=lambda finding: (finding.source.path, finding.source.line))
+
+
+def _lacks_unreadable_list(catalog: Catalog) -> bool:
+    """Return whether a stage's list is missing, and may be in a file that could not be read."""
+    missing = any(stage.list and stage.list not in catalog.lists for stage in catalog.table.stages)
+    errors = (finding for finding in catalog.findings if finding.severity == "error")
+    return missing and any("/test-db/" in finding.source.path for finding in errors)
 
 
 def _check_platforms(catalog: Catalog) -> Iterator[Finding]:
@@ -64,9 +74,6 @@ def _check_stage(catalog: Catalog, stage: Stage) -> Iterator[Finding]:
         return
     if stage.list not in catalog.lists:
         fix = did_you_mean(stage.list, catalog.lists) or "; a list is a top-level key of a test-db file"
-        errors = (finding.source.path for finding in catalog.findings if finding.severity == "error")
-        if unread := [path for path in errors if "/test-db/" in path]:
-            fix = f"; it may be in a file that has an error, such as {unread[0]}"
         yield error(stage.source, f"the stage {stage.name} has the unknown list {quoted(stage.list)}{fix}")
     elif not catalog.entries(stage):
         facts = stage_facts(stage)

@@ -9,7 +9,7 @@ from pipelines.worker.protocol.matching import covers, in_model, mentions, patte
 
 
 class StaticTest(NamedTuple):
-    """One exact test, or, if `words` is set, a node whose tests' full ids only pytest knows.
+    """One test or, if `words` is set, a group of tests whose ids cannot be read from the source.
 
     Its methods return True if all of its tests match, False if none does, and None if some may.
     """

@@ -95,11 +95,11 @@ class _Reader:
             return self._sanity_map(index)
         elif word == "[" and self._is_stage_map(index):
             return self._map(index)
-        elif kind == "string" and (row := self._row_after(index)) and self._names_a_list(row):
+        elif kind == "string" and (row := self._row_after(index)) and self._has_test_list(row):
             with self._definition_at(index):
                 self._row(range(index, index + 1), row)
             return row + 1
-        elif word == "[" and self._names_a_list(index):
+        elif word == "[" and self._has_test_list(index):
             raise NotConstant("it has no quoted name before it")
         return None
 
@@ -122,8 +122,8 @@ class _Reader:
         head, words = code.word(start), {code.word(one) for one in range(start, end)}
         # Filtering or joining existing maps defines no new stage.
         joined = head.endswith("Configs") and code.word(start + 1) != "("
-        understood = head == "[" or joined or name in words or _HELPER in words
-        if _STAGE_MAP.fullmatch(name) and not (understood or self._range(start)):
+        is_known_form = head == "[" or joined or name in words or _HELPER in words
+        if _STAGE_MAP.fullmatch(name) and not (is_known_form or self._range(start)):
             raise NotConstant(f"{name} is given something other than a map, a range or {_HELPER}")
 
     def _forget_parameters(self, opener: int) -> None:
@@ -133,7 +133,7 @@ class _Reader:
                 break
             self._names.pop(word, None)
 
-    def _names_a_list(self, opener: int) -> bool:
+    def _has_test_list(self, opener: int) -> bool:
         code = self._code
         name = code.word(opener + 3)
         return code.word(opener + 2) == code.word(opener + 4) == "," and name[:1] in "\"'" and "l0_" in name
@@ -151,7 +151,7 @@ class _Reader:
         except NotConstant:
             return False
         return any(
-            code.reads(item.start + 1, ":", "[") and self._names_a_list(item.start + 2) for item in items
+            code.reads(item.start + 1, ":", "[") and self._has_test_list(item.start + 2) for item in items
         )
 
     def _map(self, opener: int) -> int:
@@ -195,7 +195,7 @@ class _Reader:
             (index, row)
             for index in body[:_MAX_STATEMENT_TOKENS]
             if code.tokens[index].kind == "string" and (row := self._row_after(index))
-            if in_stage_map or self._names_a_list(row)
+            if in_stage_map or self._has_test_list(row)
         ]
         if not pairs and not in_stage_map:
             return None

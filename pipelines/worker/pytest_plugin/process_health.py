@@ -1,4 +1,4 @@
-"""Detects that a test has left its process unusable: a broken CUDA context, or no memory."""
+"""Recognizes the errors that leave a pytest process unusable: a broken CUDA context, or no memory."""
 
 import contextlib
 import re

@@ -32,7 +32,7 @@ class RecordedProcess:
     # The files and folders that it collected.
     collected: Collection[str]
     # Earlier processes had changed the checkout, so a full retry reruns them too.
-    after_leftovers: bool
+    checkout_was_dirty: bool
 
     def report(self, test: str) -> TestReport:
         return self.state.attempts[test].report
@@ -41,7 +41,7 @@ class RecordedProcess:
         """Return whether rerunning a test with its file would be the same as a full retry."""
         others = set(self.collected).difference(with_parents(path_of(self.tests[0])))
         # pytest also collects the folders above the tests root.
-        return not self.after_leftovers and all(path.endswith("..") for path in others)
+        return not self.checkout_was_dirty and all(path.endswith("..") for path in others)
 
     def is_first_in_file(self, test: str) -> bool:
         return next(other for other in self.tests if path_of(other) == path_of(test)) == test
@@ -76,7 +76,7 @@ class RetryRunner:
     def run(self, process: RecordedProcess, tests: Collection[str], scope: Scope) -> dict[str, TestReport]:
         """Run these tests once more, and return the reports of those that were reached in time."""
         place = next(n for n, other in enumerate(self.processes) if other.request is process.request)
-        earlier = self.processes[:place] if scope == "job" and process.after_leftovers else []
+        earlier = self.processes[:place] if scope == "job" and process.checkout_was_dirty else []
         earlier_seconds = sum(other.report(test).seconds for other in earlier for test in other.tests)
         seconds = self._deadline - time.monotonic() - earlier_seconds
         order = _within_time(process, _tests_to_rerun(process, tests, scope), tests, seconds)

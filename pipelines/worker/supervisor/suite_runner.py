@@ -111,11 +111,11 @@ class SuiteRunner:
             progress, open_before = state.progress, set(state.open)
             request = self._request(batch, state, indexes)
             process = PytestProcess(request, state, self._commands, self._reporter)
-            after_leftovers = bool(self._processes) and not self._checkout.is_clean()
+            checkout_was_dirty = bool(self._processes) and not self._checkout.is_clean()
             unexplained = process.run(self._workspace)
             tests = list(state.attempts)[len(request.done) :]
             if tests and all(a.entry.repeat <= 1 and not a.entry.probe for a in request.assignments):
-                recorded = RecordedProcess(request, state, tests, process.collected, after_leftovers)
+                recorded = RecordedProcess(request, state, tests, process.collected, checkout_was_dirty)
                 self._processes.append(recorded)
             if state.progress > progress:
                 if unexplained:

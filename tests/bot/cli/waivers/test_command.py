@@ -177,3 +177,10 @@ def test_a_file_in_utf_16_is_refused_and_left_alone(root):
 
     assert answer.status == 2 and f"{WAIVES}:1" in answer.err and "UTF-8" in answer.err
     assert (root / WAIVES).read_bytes() == LINES.encode("utf-16")
+
+
+def test_an_unreadable_file_is_not_said_to_hold_no_waiver(root):
+    (root / WAIVES).write_bytes(LINES.encode("utf-16"))
+    answer = stagebot(root, "waivers")
+
+    assert answer.status == 2 and "UTF-8" in answer.err and "no waiver" not in answer.err

@@ -27,6 +27,13 @@ def test_a_sound_catalog_has_no_findings():
     assert findings(repository(waives=waives)) == []
 
 
+def test_an_unreadable_list_is_not_blamed_on_its_stages_or_on_the_waivers():
+    contents = repository(waives="test_attention.py::test_sinks[window] SKIP (bug)\n")
+    path = next(path for path in contents if "/test-db/" in path)
+    (only,) = findings(contents | {path: "version: 0.0.1\nl0_test:\n\t- tests: []\n"})
+    assert only.startswith(f"{path}:3: error:")
+
+
 def test_a_waiver_that_matches_nothing_and_a_mistyped_sm_are_named_with_their_fixes():
     waives = "test_attention.py::test_sink SKIP (bug)\nfull:sm_120/test_attention.py SKIP (bug)\n"
     nothing, scope = findings(repository(waives=waives))
