@@ -19,7 +19,7 @@ import requests
 import yaml
 
 from pipelines.worker.errors import InfrastructureError
-from pipelines.worker.workspace.gpus import visible_gpus
+from pipelines.worker.workspace.visible_gpus import visible_gpus
 from tests.fakes.github import FakeGitHub
 
 ROOT = Path(__file__).parents[1]

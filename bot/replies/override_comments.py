@@ -1,14 +1,12 @@
-"""The replies to `skip` and `reuse-pipeline`, and the report on their unproven entries after the merge."""
+"""The replies to `skip` and `reuse-pipeline`."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 from bot.pipeline_notes import StageEntry
-from bot.replies.failures import failure_report
 from bot.replies.markup import bullets, code, count, named, paragraphs, short
 from bot.replies.opening_lines import ReplyStyle
 from bot.replies.remarks import remarks
-from bot.replies.stage_table import entry_count
 from bot.views import PipelineView
 
 _MAX_REASON = 5_000
@@ -48,39 +46,10 @@ def reused(
     )
 
 
-def debt_report(style: ReplyStyle, view: PipelineView, *, override: int, owed: Sequence[StageEntry]) -> str:
-    """Report on a merged pull request the outcomes of the entries that its override left unproven."""
-    outcomes = {
-        StageEntry(shard.stage, entry.entry): entry.outcome
-        for shard in view.shards
-        for entry in shard.entries
-    }
-    # An item whose entry is the stage's own name means all entries that the stage has after the merge.
-    whole = {stage for stage, entry in owed if stage == entry} & {stage for stage, _ in outcomes}
-    owed = [
-        *(one for one in owed if one.stage not in whole),
-        *(one for one in outcomes if one.stage in whole),
-    ]
-    failed = [listed for listed in owed if outcomes.get(listed) in ("failed", "error")]
-    missing = [listed for listed in owed if outcomes.get(listed) in (None, "skipped")]
-    passed = len(owed) - len(failed) - len(missing)
-    failed_stages = {stage for stage, _ in failed}
-    problems = [(shard, report) for shard, report in view.problems() if shard.stage in failed_stages]
-    return paragraphs(
-        f"After the merge, {style.pipeline(view.number)} ran what {style.pipeline(override)} left "
-        f"unproven, on {code(view.base_branch)} at {short(view.commit)}: {entry_count(passed)} passed, "
-        f"{len(failed):,} failed.",
-        failure_report(style, view, problems),
-        paragraphs("Still unproven, because none of their tests ran:", _by_stage(missing))
-        if missing
-        else None,
-    )
-
-
 def _unproven(style: ReplyStyle, opening: str, verb: str, entries: Sequence[StageEntry]) -> str:
     # Only the service sees the merge, so a terminal cannot promise a run after it.
     heading = f"{opening}:" if style.terminal else f"{opening}, and {verb} after the merge:"
-    return paragraphs(heading, _by_stage(entries))
+    return paragraphs(heading, entries_by_stage(entries))
 
 
 def _stored_as_override(view: PipelineView, reason: str) -> str:
@@ -88,7 +57,7 @@ def _stored_as_override(view: PipelineView, reason: str) -> str:
     return f"{stored}: {code(reason, limit=_MAX_REASON)}" if reason else f"{stored}."
 
 
-def _by_stage(listed: Sequence[StageEntry]) -> str:
+def entries_by_stage(listed: Sequence[StageEntry]) -> str:
     by_stage: dict[str, list[str]] = defaultdict(list)
     for stage, entry in listed:
         by_stage[stage].append(entry)

@@ -1,8 +1,8 @@
-"""The comments about a run: progress, verdict, new failures on a branch, `status` and `kill`."""
+"""The comments about a run: progress, verdict, `status` and `kill`."""
 
 from collections.abc import Sequence
 
-from bot.replies.failures import Problem, failure_report
+from bot.replies.failures import failure_report
 from bot.replies.lost_tests import lost_tests
 from bot.replies.markup import block, code, duration, one_line, paragraphs, short
 from bot.replies.opening_lines import ReplyStyle
@@ -14,7 +14,7 @@ from bot.views import Gate, PipelineView, ShardView
 def progress(style: ReplyStyle, view: PipelineView) -> str:
     """Return the first comment of a run, which is edited whenever a stage changes state."""
     return paragraphs(
-        style.triggered(view), partial_run(style, view), stage_table(view.shards), _report_link(view)
+        style.triggered(view), partial_run(style, view), stage_table(view.shards), report_link(view)
     )
 
 
@@ -34,7 +34,7 @@ def verdict(style: ReplyStyle, view: PipelineView, gate: Gate | None, *, debug_s
         None if stopped else remarks(view),
         f"The coverage given up is stored as an override by {code(view.requested_by)}." if given_up else None,
         None if gate is None or stopped else gate_line(gate),
-        _report_link(view),
+        report_link(view),
         None if stopped else _gpu_time(view),
     )
 
@@ -49,7 +49,7 @@ def status(style: ReplyStyle, commit: str, gate: Gate, view: PipelineView | None
     )
     details = (failure_report(style, view), lost_tests(style, view), stage_table(view.shards), remarks(view))
     return paragraphs(
-        opening, latest, partial_run(style, view), *(details if view.shards else ()), _report_link(view)
+        opening, latest, partial_run(style, view), *(details if view.shards else ()), report_link(view)
     )
 
 
@@ -62,20 +62,7 @@ def gate_line(gate: Gate) -> str:
     return f"Gate: **{gate.state}**. {code(gate.description)}"
 
 
-def new_failures(style: ReplyStyle, view: PipelineView, problems: Sequence[Problem]) -> str:
-    """Report what has begun to fail on a branch, with the commits that may have caused it."""
-    suspects = [one_line(subject, limit=150) for subject in view.notes.suspects]
-    return paragraphs(
-        style.completed_with_status(view),
-        f"New on {code(view.base_branch)}. Each failure is reported once, until it passes again.",
-        failure_report(style, view, problems),
-        paragraphs("Suspect commits:", block(suspects)) if suspects else None,
-        remarks(view),
-        _report_link(view),
-    )
-
-
-def _report_link(view: PipelineView) -> str | None:
+def report_link(view: PipelineView) -> str | None:
     return view.url and f"[CI report]({view.url})"
 
 

@@ -6,9 +6,7 @@ from pathlib import Path
 
 from sqlalchemy import URL, Connection, create_engine, inspect
 
-from bot.store.connection import open_engine
-from bot.store.connection import parse_url as parse_url
-from bot.store.connection import sqlite_file as sqlite_file
+from bot.store.connection import open_engine, sqlite_file
 
 
 @contextmanager

@@ -6,9 +6,9 @@ from collections.abc import Collection
 from pathlib import Path
 
 from pipelines.executors.base import Executor
+from pipelines.executors.helpers import as_executor_error, job_folder
 from pipelines.executors.installed_software import SoftwareInventory
 from pipelines.executors.job_environment import job_variables
-from pipelines.executors.jobs import as_executor_error, job_folder
 from pipelines.executors.worker_copy import WorkerSource
 from pipelines.worker.workspace.folder import remove, seconds_left
 from pipelines.worker.workspace.processes import hide_memory

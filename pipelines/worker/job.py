@@ -21,9 +21,9 @@ from .workspace.checkout import JobGit
 from .workspace.clean_checkout import CleanCheckout
 from .workspace.command_runner import CommandRunner
 from .workspace.folder import Workspace, remove
-from .workspace.gpus import visible_gpus
 from .workspace.log import JobLog
 from .workspace.size_limit import SizeLimit
+from .workspace.visible_gpus import visible_gpus
 
 # Retries stop 5% before the job's time limit, since a job that times out loses its passes.
 _RETRY_MARGIN = 0.05

@@ -11,9 +11,9 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from bot.cli.doctor.check_result import CheckResult, CheckResults, error, ok, unverified, warning
 from bot.cli.doctor.machine import why_not_writable
 from bot.settings import Settings
-from bot.store.connection import cause_of, shown_url
+from bot.store.connection import cause_of, parse_url, shown_url, sqlite_file
 from bot.store.database import SCHEMA_VERSION
-from bot.store.read_only import connect_read_only, parse_url, schema_version, sqlite_file
+from bot.store.read_only import connect_read_only, schema_version
 
 # Less than the 20 s time-out of a whole check.
 _INTEGRITY_SECONDS = 15

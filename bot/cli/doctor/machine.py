@@ -11,7 +11,7 @@ from bot.cli.doctor.check_result import CheckResults, error, ok, unverified, war
 from bot.settings import Settings
 from pipelines.git import Git, GitError
 from pipelines.worker.errors import InfrastructureError
-from pipelines.worker.workspace.gpus import visible_gpus
+from pipelines.worker.workspace.visible_gpus import visible_gpus
 
 # The first version that reads configuration from the environment, which is how git gets the token.
 _OLDEST_GIT = (2, 31)

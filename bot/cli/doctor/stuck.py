@@ -8,8 +8,9 @@ from sqlalchemy.orm import Session
 from bot.cli.doctor.check_result import CheckResults, ok, warning
 from bot.replies.markup import count
 from bot.settings import Settings
+from bot.store.connection import parse_url
 from bot.store.database import SCHEMA_VERSION
-from bot.store.read_only import connect_read_only, parse_url, schema_version
+from bot.store.read_only import connect_read_only, schema_version
 from bot.store.stuck import Stuck, list_stuck
 
 _PLURALS = {"status": "statuses"}

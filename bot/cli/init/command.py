@@ -20,7 +20,7 @@ from pipelines.catalog.load import OUR_FOLDER, STAGE_TABLE, UPSTREAM_PIPELINE, l
 from pipelines.errors import InputError
 from pipelines.git import Git
 from pipelines.worker.errors import InfrastructureError
-from pipelines.worker.workspace.gpus import visible_gpus
+from pipelines.worker.workspace.visible_gpus import visible_gpus
 
 _MAX_FAILURES = 5
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "pytest.toml", "tox.ini")

@@ -10,7 +10,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from filelock import FileLock
-from sqlalchemy import select, update
 
 from bot.cli.common.from_settings import make_executor, open_database
 from bot.cli.run import reports
@@ -29,9 +28,10 @@ from bot.service.progress.gates import gate_of
 from bot.service.progress.reconciler import reconcile
 from bot.settings import home_problem, load_settings
 from bot.store.changes import ensure_change
-from bot.store.inbox import add_event
+from bot.store.inbox import add_event, mark_handled, unhandled_events
 from bot.store.jobs import live_jobs
-from bot.store.models import Change, ChangeKind, InboxEvent, Message, Pipeline
+from bot.store.models import Change, ChangeKind, Pipeline
+from bot.store.outbox import find_message
 from bot.store.pipeline_view import has_changed_state, pipeline_view
 from bot.views import Gate, PipelineView
 from pipelines.errors import InputError
@@ -165,9 +165,8 @@ class _Terminal:
         with self._lock():
             with context.database.write() as session:
                 # Discard commands that a crashed terminal left unhandled.
-                unhandled = update(InboxEvent).filter_by(change_id=self._change, handled_at=None)
-                session.execute(unhandled.values(handled_at=now))
                 change = session.get_one(Change, self._change)
+                mark_handled(session, [event_id for event_id, _ in unhandled_events(session, change)], now)
                 event_id = add_event(session, change, comment, key=f"terminal:{comment.comment_id}", now=now)
             assert event_id is not None
             while True:
@@ -223,7 +222,8 @@ class _Terminal:
 
     def message(self, key: str) -> str:
         with self.context.database.read() as session:
-            return session.scalar(select(Message.body).filter_by(key=key)) or ""
+            message = find_message(session, key)
+            return (message and message.body) or ""
 
     def _collect_results(self) -> None:
         dispatcher.collect(self.context)

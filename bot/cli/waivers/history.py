@@ -11,8 +11,9 @@ from bot.cli.common.output import print_note, sm_name
 from bot.redaction import redacted
 from bot.replies.markup import count, one_line
 from bot.settings import load_settings
+from bot.store.connection import parse_url, sqlite_file
 from bot.store.database import SCHEMA_VERSION
-from bot.store.read_only import connect_read_only, parse_url, schema_version, sqlite_file
+from bot.store.read_only import connect_read_only, schema_version
 from bot.store.waivers import BranchWaivers, WaiverView, branch_waivers, waiver_key
 from pipelines.catalog.model import Waiver
 from pipelines.errors import InputError

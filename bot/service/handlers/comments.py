@@ -37,7 +37,7 @@ def handle_comment(ctx: EventContext, comment: CommentEvent) -> CommandResult:
         # With this key there is one reply however often they try, so that a stranger cannot flood the thread.
         ctx.reply(refusals.no_rights(comment.author), key=f"no-rights:{ctx.change.id}:{comment.author}")
         return CommandResult(refused=True)
-    answered = _answered_but_forgotten(ctx, comment)
+    answered = _answered_since_backup(ctx, comment)
     if comment.comment_id in answered:
         ctx.ignore()
         return CommandResult()
@@ -81,7 +81,7 @@ def _is_edit_of_same_command(ctx: EventContext, comment: CommentEvent) -> bool:
     return any(repr(_parse(version)) == command for version in versions)
 
 
-def _answered_but_forgotten(ctx: EventContext, comment: CommentEvent) -> set[str]:
+def _answered_since_backup(ctx: EventContext, comment: CommentEvent) -> set[str]:
     """Return the ids of the comments that the bot has answered since this one, unknown to the database.
 
     That happens after a restore from a backup.

@@ -27,7 +27,7 @@ class CommandResult:
 
 @dataclass(frozen=True)
 class EventContext:
-    """The event that is being handled, and its change."""
+    """The event that is being handled, and its pull request or branch."""
 
     service: ServiceContext
     # A read-only copy. `transaction` yields the one to modify.

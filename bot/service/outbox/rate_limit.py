@@ -8,7 +8,7 @@ from bot.store.models import ForgeWrite, Message
 from bot.store.outbox import delete_writes_until, nth_newest_write
 
 _HOUR, _MINUTE = timedelta(hours=1), timedelta(minutes=1)
-# GitHub allows 80 in a minute beside its 500 in an hour.
+# GitHub allows 80 writes a minute and 500 an hour.
 _PER_MINUTE, _PER_HOUR = 80, 500
 
 
@@ -31,7 +31,7 @@ def reserve_write(
 def _share(message: Message) -> float:
     """Return the share of the rate limit beyond which this message waits."""
     if message.status is not None:
-        # A status that replaces another may withdraw a green one.
+        # An update gets the whole limit, since it may withdraw a green status.
         return 1 if message.sent_at else 0.9
     # A comment that has already been tried blocks those behind it, including verdicts.
     if message.urgent or (message.attempts and message.remote_id is None):

@@ -10,9 +10,9 @@ from bot.pipeline_notes import Notes
 from bot.replies import refusals, stage_notes
 from bot.service.context import Refusal, ServiceContext
 from bot.service.plan.revisions import Revision
-from bot.store.history import Eligibility, StoredHistory
 from bot.store.models import Change
 from bot.store.open_failures import OpenFailures
+from bot.store.reusable_results import Eligibility, StoredHistory
 from bot.views import EntryView, PipelineView, ShardView
 from pipelines.catalog.mapping.entry_filter import filter_entries
 from pipelines.catalog.mapping.mapper import Mapper

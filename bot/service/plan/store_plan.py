@@ -8,9 +8,9 @@ from bot.service.context import ServiceContext
 from bot.service.plan.make_plan import initial_state
 from bot.service.plan.revisions import Revision
 from bot.store.database import Session
-from bot.store.history import known_flakes
 from bot.store.jobs import add_job
 from bot.store.models import Job, Pipeline, Shard, ShardEntry
+from bot.store.reusable_results import known_flakes
 from pipelines.planning.model import Plan, PlannedShard
 from pipelines.worker.protocol.spec_and_report import EntrySpec, JobSpec
 

@@ -2,7 +2,7 @@
 
 from hashlib import sha256
 
-from bot.replies import override_comments, run_comments
+from bot.replies import post_merge
 from bot.service.context import ServiceContext
 from bot.service.outbox.queueing import queue_comment
 from bot.store.changes import known_failures
@@ -48,7 +48,7 @@ def report_new_failures(
             session,
             pipeline.change,
             key=f"pipeline:{pipeline.id}:failures",
-            body=run_comments.new_failures(context.style, view, new),
+            body=post_merge.new_failures(context.style, view, new),
             commit=pipeline.commit,
             issue=str(issue) if issue else None,
             urgent=True,
@@ -62,7 +62,7 @@ def report_overrides(
         if view.state == "aborted":
             override.paid_by_id = None
             continue
-        body = override_comments.debt_report(
+        body = post_merge.unproven_results(
             context.style, view, override=override.pipeline_id, owed=override.unproven
         )
         queue_comment(

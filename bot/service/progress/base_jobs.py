@@ -7,10 +7,10 @@ from typing import Literal
 from bot.service.context import ServiceContext
 from bot.service.plan.make_plan import artifacts_exist, oldest_usable
 from bot.store.database import Session
-from bot.store.history import results_on_base
 from bot.store.jobs import add_job
 from bot.store.models import Job, Pipeline, Shard, ShardEntry
 from bot.store.models.pipelines import Purpose
+from bot.store.reusable_results import results_on_base
 from pipelines.worker.protocol.spec_and_report import JobSpec
 
 # Why there are no builds: they are running, the merge base does not build, or their machine failed.

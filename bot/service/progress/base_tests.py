@@ -12,9 +12,9 @@ from bot.service.context import ServiceContext
 from bot.service.plan.make_plan import oldest_usable
 from bot.service.progress import base_jobs
 from bot.store.database import Session
-from bot.store.history import results_on_base
 from bot.store.jobs import jobs_started_by
 from bot.store.models import Job, Pipeline, Result, Shard
+from bot.store.reusable_results import results_on_base
 from pipelines.planning.model import BaseEntry
 from pipelines.worker.protocol.matching import containers, function_of, path_of
 from pipelines.worker.protocol.spec_and_report import TestOutcome

@@ -8,9 +8,9 @@ from bot.service.context import ServiceContext
 from bot.service.progress import base_jobs
 from bot.service.progress.shard_states import added_or_edited_tests, failed, failures_of
 from bot.store.database import Session
-from bot.store.history import last_entry_with_base_trial, results_of_job
 from bot.store.models import Job, Pipeline, Shard, ShardEntry
 from bot.store.results import amend_result
+from bot.store.reusable_results import last_entry_with_base_trial, results_of_job
 from pipelines.planning import verdict
 from pipelines.triage.causes import BaseTrial, id_on_base
 from pipelines.worker.protocol.error_signatures import same_error, signature

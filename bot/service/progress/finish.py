@@ -13,12 +13,12 @@ from bot.service.post_merge import notifications, waiver_probes
 from bot.service.progress import coverage_overrides
 from bot.service.progress.gates import gate_of, publish_gate, void_results
 from bot.store.database import Session
-from bot.store.history import newest_evidence
 from bot.store.inbox import add_event
 from bot.store.jobs import jobs_started_by
 from bot.store.models import Job, Pipeline
 from bot.store.pipeline_view import pipeline_view
 from bot.store.results import flake_counts
+from bot.store.reusable_results import newest_evidence
 from bot.store.voiding import passes_like
 from bot.views import PipelineView
 from pipelines.planning.verdict import REUSABLE, PipelineState

@@ -9,7 +9,7 @@ from pipelines.catalog.formats.conditions import ValuesByKey, in_range, read_ran
 from pipelines.catalog.formats.entries import begins_entry, parse_entry
 from pipelines.catalog.formats.text import MAX_LINE_LENGTH
 from pipelines.catalog.formats.yaml_nodes import YamlNode, as_number, parse_yaml
-from pipelines.catalog.gpus import reported_names
+from pipelines.catalog.gpu_names import reported_names
 from pipelines.catalog.model import Entry, Finding, Source, Stage
 from pipelines.catalog.stage_names import BACKENDS, has_tag
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from pipelines.catalog.findings import CatalogError, did_you_mean, quoted
 from pipelines.catalog.formats.yaml_nodes import YamlNode, as_number, parse_yaml
-from pipelines.catalog.gpus import sm_of
+from pipelines.catalog.gpu_names import sm_of
 from pipelines.catalog.model import Finding, InputRule, Platform, Stage, StageTable
 from pipelines.catalog.stage_names import MAX_SHARDS, NAME, NAME_RULE, implied_stage, runs_on_demand
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pipelines.catalog.formats.lists import LIST_VERSION
 from pipelines.catalog.formats.stage_table import TABLE_VERSION
-from pipelines.catalog.gpus import known_gpu
+from pipelines.catalog.gpu_names import known_gpu
 
 WAIVERS_TEXT = """\
 # Tests to excuse, one a line. For example:

@@ -10,7 +10,7 @@ from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.files import Files
 from pipelines.catalog.findings import did_you_mean, error, note, quoted, warning
 from pipelines.catalog.formats.lists import stage_facts
-from pipelines.catalog.gpus import sm_of
+from pipelines.catalog.gpu_names import sm_of
 from pipelines.catalog.lint.conditions import check_conditions
 from pipelines.catalog.lint.input_rules import check_inputs
 from pipelines.catalog.lint.unselected_entries import unselected_entries

@@ -11,7 +11,7 @@ from pipelines.catalog.files import Files
 from pipelines.catalog.findings import CatalogError, did_you_mean, note, quoted, warning
 from pipelines.catalog.formats.entries import split_markers
 from pipelines.catalog.formats.text import read_text
-from pipelines.catalog.gpus import GPU_SMS, known_gpu, sm_of
+from pipelines.catalog.gpu_names import GPU_SMS, known_gpu, sm_of
 from pipelines.catalog.load import UPSTREAM_FOLDER
 from pipelines.catalog.mapping.mapper import Mapper
 from pipelines.catalog.model import Entry, Finding, Stage, Waiver

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pipelines.catalog.formats.entries import excludes
-from pipelines.catalog.gpus import sm_of
+from pipelines.catalog.gpu_names import sm_of
 from pipelines.catalog.mapping.mapper import Mapper
 from pipelines.catalog.model import Entry, Stage, Waiver
 from pipelines.catalog.waivers.entry_overlap import named_id, names_whole_entry, unescaped

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pipelines.catalog.files import Files
 from pipelines.catalog.findings import CatalogError, error, warning
 from pipelines.catalog.formats.text import read_text
-from pipelines.catalog.gpus import has_arm_host, sm_of
+from pipelines.catalog.gpu_names import has_arm_host, sm_of
 from pipelines.catalog.load import UPSTREAM_PIPELINE
 from pipelines.catalog.model import Finding, Platform, Source, Stage, StageTable
 from pipelines.catalog.stage_names import gpu_word, implied_stage

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipelines.executors.base import ExecutorError
+from pipelines.executors.helpers import Backoff
 from pipelines.executors.jenkins.client import JenkinsClient, JenkinsError
 from pipelines.executors.jenkins.job_definition import COMMIT, DECLARED_TREE, JOB, declared_names
 from pipelines.executors.jenkins.timings import Timings
-from pipelines.executors.jobs import Backoff
 
 # Ask only for the first two parameters, the job id and the commit. The others are large.
 IDENTITY_TREE = "actions[parameters[name,value]{0,2}]"

@@ -9,10 +9,10 @@ import tarfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from pipelines.executors.helpers import without_credentials
 from pipelines.executors.jenkins.agent.build_folder import FETCH_SECONDS, IMAGE, REQUEST_FILE, AgentRequest
 from pipelines.executors.jenkins.job_definition import COMMIT, FORMAT, JOB, PARTS
 from pipelines.executors.jenkins.labels import label_problem
-from pipelines.executors.jobs import without_credentials
 from pipelines.worker.protocol.codec import to_json
 from pipelines.worker.protocol.spec_and_report import JobSpec
 

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from pipelines.catalog.model import Stage
 from pipelines.executors.base import ExecutorError, PolledState, StageSupport
+from pipelines.executors.helpers import as_executor_error
 from pipelines.executors.jenkins.build_cache import IDENTITY_TREE, BuildCache, identity
 from pipelines.executors.jenkins.bundle import Bundler, UnsendableError, platform_problem
 from pipelines.executors.jenkins.cancellation import Canceller
@@ -19,7 +20,6 @@ from pipelines.executors.jenkins.job_definition import PARAMETERS
 from pipelines.executors.jenkins.labels import avoiding
 from pipelines.executors.jenkins.output_folders import OutputFolders
 from pipelines.executors.jenkins.timings import Timings
-from pipelines.executors.jobs import as_executor_error
 from pipelines.worker.error_lines import describe_seconds
 from pipelines.worker.protocol.spec_and_report import STOPPED, JobReport, JobSpec
 

@@ -5,9 +5,9 @@ import threading
 import time
 from pathlib import Path
 
+from pipelines.executors.helpers import job_folder
 from pipelines.executors.jenkins.client import JenkinsClient, copy_body
 from pipelines.executors.jenkins.timings import Timings
-from pipelines.executors.jobs import job_folder
 from pipelines.worker.atomic_write import write_atomically
 from pipelines.worker.protocol.codec import write_report
 from pipelines.worker.protocol.junit import junit_xml

@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from pipelines.catalog.model import Stage
 from pipelines.executors.base import PolledState, StageSupport
-from pipelines.executors.jobs import JOB_ID, as_executor_error, without_credentials
+from pipelines.executors.helpers import JOB_ID, as_executor_error, without_credentials
 from pipelines.executors.local.hardware import GpuInventory, usable_cores
 from pipelines.executors.local.job import LocalJob
 from pipelines.executors.shared_home import SharedHomeExecutor

@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from pipelines.worker.workspace.gpus import Gpu, visible_gpus
+from pipelines.worker.workspace.visible_gpus import Gpu, visible_gpus
 
 _CACHE_SECONDS = 30
 

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from pipelines.catalog.model import Stage
 from pipelines.executors.base import ExecutorError, PolledState, StageSupport
+from pipelines.executors.helpers import Backoff, as_executor_error, without_credentials
 from pipelines.executors.job_environment import holds_secret
-from pipelines.executors.jobs import Backoff, as_executor_error, without_credentials
 from pipelines.executors.shared_home import SharedHomeExecutor
 from pipelines.executors.slurm import launcher, sbatch_options
 from pipelines.executors.slurm.client import NoRoomError, RefusedError, SlurmClient

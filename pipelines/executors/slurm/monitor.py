@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from pipelines.executors.base import ExecutorError, PolledState
-from pipelines.executors.jobs import Backoff
+from pipelines.executors.helpers import Backoff
 from pipelines.executors.slurm.client import SlurmClient, SqueueRow
 from pipelines.executors.slurm.final_report import end_reason, finalize
 from pipelines.executors.slurm.job_folder import FolderState, JobFolder, Submission

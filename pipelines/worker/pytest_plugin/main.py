@@ -12,8 +12,8 @@ import pytest
 from ..protocol.codec import from_plain
 from ..protocol.pytest_messages import Event, Finished, PytestRequest, encode_event
 from .collection import CollectionPlugin
+from .fatal_errors import volunteer_for_oom_killer
 from .import_path import put_checkout_first
-from .process_health import volunteer_for_oom_killer
 from .run_loop import RunLoopPlugin
 
 

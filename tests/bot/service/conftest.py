@@ -36,7 +36,7 @@ def executor(tmp_path):
 def bot(request, tmp_path, github, executor, clock, webhook_server, caplog, monkeypatch):
     home = tmp_path / "home"
     database, url = empty_database(request.param, home)
-    # For the harness, and for the commands that a test gives beside it.
+    # For the commands that a test gives beside the service.
     monkeypatch.setenv("STAGEBOT_DATABASE_URL", url)
     monkeypatch.setenv("STAGEBOT_HOME", str(home))
     harness = ServiceHarness(

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 from sqlalchemy import select, true
 
-from bot.store import history
+from bot.store import reusable_results
 from bot.store.models import Change, Job, Result
 from pipelines.git import Git
 from pipelines.planning import fingerprints, planner
@@ -175,7 +175,7 @@ def forget_waivers(monkeypatch):
 
 
 def share_results(monkeypatch):
-    monkeypatch.setattr(history, "_usable", lambda *_: [true(), Result.voided_at.is_(None)])
+    monkeypatch.setattr(reusable_results, "_usable", lambda *_: [true(), Result.voided_at.is_(None)])
 
 
 @pytest.mark.slow

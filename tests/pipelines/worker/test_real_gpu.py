@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from pipelines.worker.workspace.gpus import visible_gpus
+from pipelines.worker.workspace.visible_gpus import visible_gpus
 
 POISON = """
     import torch

@@ -22,7 +22,7 @@ from pipelines.worker.redaction import job_redactor
 from pipelines.worker.workspace.folder import START_SCRIPT, remove, seconds_left
 from pipelines.worker.workspace.processes import start_detached
 
-from . import container, fetch_commit, gpus, results
+from . import container, fetch_commit, gpu_locks, results
 from .archive import ARCHIVE_FILE, ArchiveError, unpack
 from .build_folder import BuildFolder
 
@@ -48,7 +48,7 @@ def start(build: BuildFolder) -> None:
         return
     spec = dataclasses.replace(build.request.spec, local_repository=str(build.source))
     _unpack_needed_artifacts(build)
-    locks = gpus.reserve(spec, wait_seconds=build.request.queue_seconds)
+    locks = gpu_locks.reserve(spec, wait_seconds=build.request.queue_seconds)
     devices = ",".join(locks)
     if spec.image:
         container.create(build, devices)

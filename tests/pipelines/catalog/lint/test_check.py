@@ -82,8 +82,8 @@ def test_an_unknown_list_is_an_error():
 
 
 def test_a_list_that_could_not_be_read_is_not_taken_for_a_mistyped_one():
-    found = findings(repository(files={LIST: "l0: ["}))
-    assert found[0].endswith(f"such as {LIST}") and "not valid YAML" in found[-1]
+    (only,) = findings(repository(files={LIST: "l0: ["}))
+    assert only.startswith(LIST) and "not valid YAML" in only
 
 
 def test_empty_stages_dead_entries_and_waivers_outside_their_tests_stages_are_warnings():

@@ -3,7 +3,7 @@
 import pytest
 
 from pipelines.catalog.formats.stage_table import parse_table
-from pipelines.catalog.gpus import sm_of
+from pipelines.catalog.gpu_names import sm_of
 from pipelines.catalog.trtllm.importer import load_upstream_table
 from pipelines.catalog.trtllm.stage_table_writer import table_text
 from pipelines.errors import InputError

@@ -46,7 +46,7 @@ def clock(monkeypatch):
     clock = Clock()
     for module in ("downloads", "executor", "output_folders", "cancellation", "build_cache"):
         monkeypatch.setattr(f"pipelines.executors.jenkins.{module}.time", clock)
-    monkeypatch.setattr("pipelines.executors.jobs.time", clock)
+    monkeypatch.setattr("pipelines.executors.helpers.time", clock)
     return clock
 
 

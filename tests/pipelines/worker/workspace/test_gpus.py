@@ -1,6 +1,6 @@
 import pytest
 
-from pipelines.worker.workspace.gpus import Gpu, parse_gpus, restrict
+from pipelines.worker.workspace.visible_gpus import Gpu, parse_gpus, restrict
 from tests.fakes.gpus import B200, H100
 
 ROWS = (

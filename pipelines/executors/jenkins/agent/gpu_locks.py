@@ -10,7 +10,7 @@ from pipelines.inherited_locks import try_acquire
 from pipelines.worker.error_lines import describe_seconds
 from pipelines.worker.errors import InfrastructureError
 from pipelines.worker.protocol.spec_and_report import JobSpec
-from pipelines.worker.workspace.gpus import visible_gpus
+from pipelines.worker.workspace.visible_gpus import visible_gpus
 
 # Not under TMPDIR, which can differ between two agents of one machine.
 _LOCKS = "/tmp/stagebot-gpus"

@@ -1,4 +1,4 @@
-"""Looks up earlier results, and implements the planner's `History` with them."""
+"""Finds the earlier results that a change may reuse, and the rest of the planner's `History`."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
