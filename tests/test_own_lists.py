@@ -7,7 +7,7 @@ import pytest
 
 from pipelines.catalog.formats.stage_table import parse_table
 from pipelines.catalog.model import Entry
-from pipelines.planning.inputs import Inputs
+from pipelines.planning.input_rules import Inputs
 
 ROOT = Path(__file__).parents[1]
 FILES = [

@@ -8,7 +8,7 @@ from bot.cli.common.from_settings import jenkins_account
 from bot.settings import PREFIX, Settings, load_settings
 from pipelines.errors import InputError
 from pipelines.executors.base import ExecutorError
-from pipelines.executors.jenkins.client import JenkinsClient
+from pipelines.executors.jenkins.http_client import JenkinsClient
 from pipelines.executors.jenkins.job_definition import DEFAULT_AGENTS, config_xml, install
 from pipelines.executors.jenkins.labels import label_problem
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from pipelines.planning.selection import Selection
+from pipelines.planning.stage_selection import Selection
 
 
 @dataclass(frozen=True, kw_only=True)

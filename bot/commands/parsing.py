@@ -10,7 +10,7 @@ from bot.commands.definitions import DEFINITIONS, MAX_COUNT, CommandDefinition, 
 from bot.commands.errors import CommandError
 from bot.commands.find_in_comment import find_command
 from bot.commands.split_words import Word
-from pipelines.planning.selection import Selection
+from pipelines.planning.stage_selection import Selection
 from pipelines.suggest import nearest
 
 _HELP_FLAGS = ("-h", "--help")

@@ -8,7 +8,7 @@ from bot.forges.base import RefusalReason
 from bot.replies.markup import block, code, named, one_line, paragraphs, short
 from bot.replies.opening_lines import ReplyStyle
 from pipelines.catalog.load import STAGE_TABLE
-from pipelines.planning.selection import UnknownName
+from pipelines.planning.stage_selection import UnknownName
 
 _MAX_PROBLEMS = 20
 

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from bot.store.models import Job, Pipeline, Result, Shard, ShardEntry
 from bot.views import EntryView, PipelineView, ShardView
-from pipelines.triage.causes import with_blame
+from pipelines.triage.blame_rules import with_blame
 from pipelines.worker.protocol.spec_and_report import TestReport
 
 

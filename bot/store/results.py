@@ -10,7 +10,7 @@ from bot.store.changes import ensure_change
 from bot.store.database import upsert
 from bot.store.models import Change, Duration, Flake, Job, LatestResult, Pipeline, Result, TestRun
 from bot.views import PipelineView
-from pipelines.worker.protocol.error_signatures import signature
+from pipelines.worker.protocol.compare_errors import signature
 from pipelines.worker.protocol.spec_and_report import EntryReport
 
 

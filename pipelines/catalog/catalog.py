@@ -7,8 +7,8 @@ from functools import cache
 from pipelines.catalog.findings import did_you_mean, quoted
 from pipelines.catalog.formats.lists import Block, TestList, stage_facts
 from pipelines.catalog.model import Entry, Finding, Stage, StageTable, Waiver
-from pipelines.catalog.waivers.entry_overlap import WaiverIndex, may_be_in_model, wholly_in_model
-from pipelines.catalog.waivers.scopes import in_scope
+from pipelines.catalog.waivers.applies_to_entry import WaiverIndex, may_be_in_model, wholly_in_model
+from pipelines.catalog.waivers.applies_to_stage import in_scope
 from pipelines.errors import InputError
 from pipelines.worker.protocol.matching import covers
 from pipelines.worker.protocol.spec_and_report import EntrySpec, WaiverRule

@@ -8,7 +8,7 @@ from statistics import median
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.model import Entry, Stage
 from pipelines.planning.fingerprints import Fingerprint, fingerprint, stage_digest
-from pipelines.planning.inputs import EntryInputs, Inputs
+from pipelines.planning.input_rules import EntryInputs, Inputs
 from pipelines.planning.model import (
     BaseEntry,
     History,
@@ -20,8 +20,8 @@ from pipelines.planning.model import (
 )
 from pipelines.planning.open_failures import reopen, share_shards
 from pipelines.planning.reuse import Audit, ReuseDecider
-from pipelines.planning.selection import SelectedStage, builds_for
 from pipelines.planning.shards import balance
+from pipelines.planning.stage_selection import SelectedStage, builds_for
 from pipelines.worker.protocol.spec_and_report import TestFilter
 
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", ".pxd", ".rs", ".proto")

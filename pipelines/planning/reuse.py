@@ -2,14 +2,29 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from functools import cache
 from hashlib import sha256
 
 from pipelines.catalog.model import Stage
 from pipelines.planning.fingerprints import Fingerprint
-from pipelines.planning.inputs import EntryInputs, Inputs
+from pipelines.planning.input_rules import EntryInputs, Inputs
 from pipelines.planning.model import History, PlannedEntry, RunReason
 from pipelines.planning.verdict import REUSABLE
+
+
+@dataclass(frozen=True, kw_only=True)
+class Eligibility:
+    """Limits on which results may be reused. They must also be unvoided, and from the change or its base."""
+
+    since: datetime
+    commit: str | None = None
+    pipeline: int | None = None
+
+
+def oldest_reusable(now: datetime, reuse_days: float) -> datetime:
+    """Return the time before which results are too old to be reused."""
+    return now - timedelta(days=reuse_days)
 
 
 @dataclass(frozen=True, kw_only=True)

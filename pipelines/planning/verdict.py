@@ -16,7 +16,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from pipelines.worker.protocol.error_signatures import same_error
+from pipelines.worker.protocol.compare_errors import same_error
 from pipelines.worker.protocol.matching import containers, function_of, path_of
 from pipelines.worker.protocol.spec_and_report import (
     Cause,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from pipelines.catalog.files import Files
-from pipelines.triage.causes import id_on_base
+from pipelines.triage.blame_rules import id_on_base
 from pipelines.worker.protocol.tests_root import repository_path
 
 _MAX_SOURCE = 2 << 20

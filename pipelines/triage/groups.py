@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from pipelines.worker.protocol.error_signatures import signature
+from pipelines.worker.protocol.compare_errors import signature
 from pipelines.worker.protocol.spec_and_report import Cause, TestReport
 
 Location = TypeVar("Location")

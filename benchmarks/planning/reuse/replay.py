@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.model import Stage
-from pipelines.planning.inputs import Inputs
+from pipelines.planning.input_rules import Inputs
 from pipelines.planning.model import (
     Evidence,
     LastRun,
@@ -25,7 +25,7 @@ from pipelines.planning.model import (
 )
 from pipelines.planning.planner import StageRequest, plan
 from pipelines.planning.reuse import Audit
-from pipelines.planning.selection import Selection, select
+from pipelines.planning.stage_selection import Selection, select
 from pipelines.planning.trees import Tree, changed_paths
 from pipelines.worker.protocol.spec_and_report import EntrySpec
 

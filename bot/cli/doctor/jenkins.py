@@ -10,7 +10,7 @@ from bot.cli.jenkins import jenkins_client
 from bot.settings import Settings
 from pipelines.catalog.model import Stage
 from pipelines.executors.base import Executor
-from pipelines.executors.jenkins.client import JenkinsClient, JenkinsError
+from pipelines.executors.jenkins.http_client import JenkinsClient, JenkinsError
 from pipelines.executors.jenkins.job_definition import AGENTS, JOB, PARAMETERS, declared_names
 
 _JOB_TREE = "buildable,property[parameterDefinitions[name,defaultParameterValue[value]]]"

@@ -9,9 +9,9 @@ from datetime import datetime
 
 from bot.service import logs
 from bot.service.context import ServiceContext
+from bot.service.dispatch.executor_retries import retry_or_give_up
 from bot.service.dispatch.job_order import in_submission_order
 from bot.service.dispatch.job_reports import collect_report
-from bot.service.dispatch.job_retries import retry_or_give_up
 from bot.store import job_queue
 from bot.store.job_queue import QueuedJob
 from bot.store.models import Job

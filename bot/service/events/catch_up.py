@@ -10,7 +10,7 @@ from bot.forges.base import CommentEvent, Event, ForgeError, PullRequest, PullRe
 from bot.service import logs, metrics
 from bot.service.context import ServiceContext
 from bot.service.events.intake import event_key, store_events
-from bot.service.events.repair import repair
+from bot.service.events.status_repair import repair
 from bot.service.handlers.pull_requests import differs
 from bot.service.outbox.sending import error_text
 from bot.store.changes import find_change

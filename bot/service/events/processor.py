@@ -9,10 +9,10 @@ from bot.forges.base import CommentEvent, Event, ForgeError, PullRequestEvent, P
 from bot.replies import refusals
 from bot.service import logs, metrics
 from bot.service.context import NotYet, ServiceContext
-from bot.service.events.repair import void_outdated_green
+from bot.service.events.status_repair import void_outdated_green
 from bot.service.handlers import permissions
 from bot.service.handlers.admin import handle_admin_command
-from bot.service.handlers.branches import handle_push
+from bot.service.handlers.branch_pushes import handle_push
 from bot.service.handlers.comments import handle_comment
 from bot.service.handlers.event_context import AlreadyHandled, CommandResult, EventContext
 from bot.service.handlers.pull_requests import refresh

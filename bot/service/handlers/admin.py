@@ -8,7 +8,7 @@ from bot.commands.parsing import parse_comment
 from bot.forges.base import CommentEvent
 from bot.replies import admin_rerun, refusals
 from bot.service.context import Refusal
-from bot.service.handlers import branches, pull_requests, runs
+from bot.service.handlers import branch_pushes, pull_requests, runs
 from bot.service.handlers.event_context import CommandContext, EventContext
 from bot.service.progress.reconciler import stop_work
 from bot.store.models import AdminCommand, InboxEvent, Pipeline
@@ -23,7 +23,7 @@ def handle_admin_command(ctx: EventContext, admin_command: AdminCommand) -> None
             if running is not None and running.id == admin_command.pipeline:
                 stop_work(ctx.service, session, change, reason="killed", by=admin_command.who)
     elif ctx.change.kind == "branch":
-        branches.handle_push(ctx, again=True)
+        branch_pushes.handle_push(ctx, again=True)
     else:
         try:
             _rerun(ctx, admin_command)

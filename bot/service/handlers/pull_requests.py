@@ -18,7 +18,7 @@ from bot.store.models import Change, Job
 from bot.store.overrides import override_of
 from bot.store.pipelines import deciding_pipeline, running_pipeline
 from pipelines.planning.fingerprints import Fingerprint
-from pipelines.planning.selection import Selection
+from pipelines.planning.stage_selection import Selection
 
 
 def refresh(ctx: EventContext) -> tuple[PullRequest, Change]:

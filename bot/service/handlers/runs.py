@@ -22,10 +22,10 @@ from bot.store.jobs import live_jobs
 from bot.store.models import Pipeline
 from bot.store.pipeline_view import pipeline_view
 from bot.store.pipelines import latest_pipeline, required_stages, running_pipeline
-from pipelines.planning.inputs import Inputs
+from pipelines.planning.input_rules import Inputs
 from pipelines.planning.model import Plan
 from pipelines.planning.planner import StageRequest, stages_with_changed_binaries, with_merge_base
-from pipelines.planning.selection import Selection
+from pipelines.planning.stage_selection import Selection
 
 # How long a run waits for jobs that are being stopped, whose finished entries it can then reuse.
 _STOPPING_GRACE = timedelta(seconds=15)

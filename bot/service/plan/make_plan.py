@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
 from functools import partial
 
 from bot.commands.model import RunCommand
@@ -12,7 +11,7 @@ from bot.service.context import Refusal, ServiceContext
 from bot.service.plan.revisions import Revision
 from bot.store.models import Change
 from bot.store.open_failures import OpenFailures
-from bot.store.reusable_results import Eligibility, StoredHistory
+from bot.store.result_history import StoredHistory
 from bot.views import EntryView, PipelineView, ShardView
 from pipelines.catalog.mapping.entry_filter import filter_entries
 from pipelines.catalog.mapping.mapper import Mapper
@@ -21,8 +20,8 @@ from pipelines.errors import InputError
 from pipelines.executors.base import StageSupport
 from pipelines.planning.model import Plan, PlannedShard
 from pipelines.planning.planner import StageRequest, plan
-from pipelines.planning.reuse import Audit
-from pipelines.planning.selection import EmptySelection, SelectedStage, Selection, UnknownName, select
+from pipelines.planning.reuse import Audit, Eligibility, oldest_reusable
+from pipelines.planning.stage_selection import EmptySelection, SelectedStage, Selection, UnknownName, select
 from pipelines.planning.verdict import ShardState
 from pipelines.worker.protocol.spec_and_report import ARTIFACTS_FOLDER
 from pipelines.worker.workspace.borrowed_files import borrowed_python
@@ -114,10 +113,6 @@ def requests_for_run(
     return [flagged(request) for request in requests]
 
 
-def oldest_usable(context: ServiceContext) -> datetime:
-    return context.now() - timedelta(days=context.settings.reuse_days)
-
-
 def artifacts_exist(context: ServiceContext, job: str, paths: Sequence[str]) -> bool:
     return bool(paths) and all(
         (context.executor.output(job) / ARTIFACTS_FOLDER / path).is_file() for path in paths
@@ -128,7 +123,7 @@ def eligibility(
     context: ServiceContext, branch: str, commit: str, *, pipeline: int | None = None
 ) -> Eligibility:
     return Eligibility(
-        since=oldest_usable(context),
+        since=oldest_reusable(context.now(), context.settings.reuse_days),
         commit=commit if context.settings.policy(branch).reuse_same_commit else None,
         pipeline=pipeline,
     )

@@ -18,7 +18,7 @@ from pipelines.catalog.mapping.mapper import Mapper
 from pipelines.catalog.model import StageTable
 from pipelines.errors import InputError
 from pipelines.git import CommitFiles, Git
-from pipelines.planning.inputs import Inputs
+from pipelines.planning.input_rules import Inputs
 from pipelines.planning.required_stages import (
     RequiredStages,
     WaiverChanges,

@@ -10,7 +10,7 @@ from bot.service.plan.revisions import Revision
 from bot.store.database import Session
 from bot.store.jobs import add_job
 from bot.store.models import Job, Pipeline, Shard, ShardEntry
-from bot.store.reusable_results import known_flakes
+from bot.store.result_history import known_flakes
 from pipelines.planning.model import Plan, PlannedShard
 from pipelines.worker.protocol.spec_and_report import EntrySpec, JobSpec
 

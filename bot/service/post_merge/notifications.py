@@ -10,7 +10,7 @@ from bot.store.database import Session
 from bot.store.models import KnownFailure, Pipeline
 from bot.store.overrides import overrides_verified_by
 from bot.views import PipelineView, ShardView
-from pipelines.worker.protocol.error_signatures import kind_of_error
+from pipelines.worker.protocol.compare_errors import kind_of_error
 from pipelines.worker.protocol.matching import containers
 from pipelines.worker.protocol.spec_and_report import TestReport
 

@@ -16,7 +16,7 @@ from bot.store.waivers import current_waivers, forget_before, store_outcomes, st
 from pipelines.catalog.mapping.mapper import Mapper
 from pipelines.catalog.mapping.waiver_matrix import waiver_matrix
 from pipelines.planning.model import Plan
-from pipelines.planning.selection import post_merge_stages
+from pipelines.planning.stage_selection import post_merge_stages
 from pipelines.triage.probe_outcomes import probe_outcomes
 from pipelines.worker.protocol.spec_and_report import EntrySpec, JobReport
 

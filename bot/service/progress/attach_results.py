@@ -8,7 +8,7 @@ from bot.service.context import ServiceContext
 from bot.store.database import Session
 from bot.store.jobs import add_job
 from bot.store.models import Job, Pipeline, ShardEntry
-from bot.store.reusable_results import results_of_job
+from bot.store.result_history import results_of_job
 from pipelines.planning.verdict import UNFINISHED
 
 

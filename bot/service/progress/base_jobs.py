@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import Literal
 
 from bot.service.context import ServiceContext
-from bot.service.plan.make_plan import artifacts_exist, oldest_usable
+from bot.service.plan.make_plan import artifacts_exist
 from bot.store.database import Session
 from bot.store.jobs import add_job
 from bot.store.models import Job, Pipeline, Shard, ShardEntry
 from bot.store.models.pipelines import Purpose
-from bot.store.reusable_results import results_on_base
+from bot.store.result_history import results_on_base
+from pipelines.planning.reuse import oldest_reusable
 from pipelines.worker.protocol.spec_and_report import JobSpec
 
 # Why there are no builds: they are running, the merge base does not build, or their machine failed.
@@ -70,7 +71,8 @@ def _build(
 ) -> str | None:
     if entry.base_fingerprint is None or entry.result is None:
         return None
-    found = results_on_base(session, pipeline.change, entry.base_fingerprint, since=oldest_usable(context))
+    since = oldest_reusable(context.now(), context.settings.reuse_days)
+    found = results_on_base(session, pipeline.change, entry.base_fingerprint, since=since)
     for result in reversed(found):
         job = session.get_one(Job, result.job_id)
         if result.outcome == "passed" and artifacts_exist(context, job.id, job.artifacts):

@@ -9,13 +9,13 @@ from dataclasses import replace
 from typing import Literal
 
 from bot.service.context import ServiceContext
-from bot.service.plan.make_plan import oldest_usable
 from bot.service.progress import base_jobs
 from bot.store.database import Session
 from bot.store.jobs import jobs_started_by
 from bot.store.models import Job, Pipeline, Result, Shard
-from bot.store.reusable_results import results_on_base
+from bot.store.result_history import results_on_base
 from pipelines.planning.model import BaseEntry
+from pipelines.planning.reuse import oldest_reusable
 from pipelines.worker.protocol.matching import containers, function_of, path_of
 from pipelines.worker.protocol.spec_and_report import TestOutcome
 
@@ -34,7 +34,8 @@ def stored_outcomes(
     context: ServiceContext, session: Session, pipeline: Pipeline, entry: BaseEntry
 ) -> Outcomes | None:
     """Return an entry's tests on the merge base, or None. One that was only collected is `deselected`."""
-    stored = results_on_base(session, pipeline.change, entry.fingerprint, since=oldest_usable(context))
+    since = oldest_reusable(context.now(), context.settings.reuse_days)
+    stored = results_on_base(session, pipeline.change, entry.fingerprint, since=since)
     # An earlier pipeline's incomplete result may have come from an outage, so it is not trusted.
     results = [result for result in stored if result.pipeline_id == pipeline.id or _lists_all_tests(result)]
     if not results:

@@ -9,11 +9,11 @@ from bot.service.progress import base_jobs
 from bot.service.progress.shard_states import added_or_edited_tests, failed, failures_of
 from bot.store.database import Session
 from bot.store.models import Job, Pipeline, Shard, ShardEntry
+from bot.store.result_history import last_entry_with_base_trial, results_of_job
 from bot.store.results import amend_result
-from bot.store.reusable_results import last_entry_with_base_trial, results_of_job
 from pipelines.planning import verdict
-from pipelines.triage.causes import BaseTrial, id_on_base
-from pipelines.worker.protocol.error_signatures import same_error, signature
+from pipelines.triage.blame_rules import BaseTrial, id_on_base
+from pipelines.worker.protocol.compare_errors import same_error, signature
 from pipelines.worker.protocol.matching import containers, path_of
 from pipelines.worker.protocol.spec_and_report import (
     Cause,

@@ -17,8 +17,8 @@ from bot.store.inbox import add_event
 from bot.store.jobs import jobs_started_by
 from bot.store.models import Job, Pipeline
 from bot.store.pipeline_view import pipeline_view
+from bot.store.result_history import newest_evidence
 from bot.store.results import flake_counts
-from bot.store.reusable_results import newest_evidence
 from bot.store.voiding import passes_like
 from bot.views import PipelineView
 from pipelines.planning.verdict import REUSABLE, PipelineState

@@ -11,7 +11,7 @@ from bot.store.models import Job, Pipeline, Result, Shard
 from pipelines.planning import verdict
 from pipelines.planning.model import BaseEntry
 from pipelines.planning.verdict import LostTests
-from pipelines.triage.causes import id_on_base
+from pipelines.triage.blame_rules import id_on_base
 from pipelines.worker.protocol.matching import function_of
 
 _OutcomesOnBase = Mapping[BaseEntry, Outcomes | None]

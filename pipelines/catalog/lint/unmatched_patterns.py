@@ -11,7 +11,7 @@ from pipelines.catalog.findings import quoted, warning
 from pipelines.catalog.mapping.mapper import Mapper
 from pipelines.catalog.model import Finding
 from pipelines.catalog.path_patterns import matching_paths
-from pipelines.catalog.waivers.entry_overlap import wholly_in_model
+from pipelines.catalog.waivers.applies_to_entry import wholly_in_model
 
 
 def check_patterns(catalog: Catalog, files: Files) -> Iterator[Finding]:

@@ -16,8 +16,8 @@ from pipelines.catalog.load import UPSTREAM_FOLDER
 from pipelines.catalog.mapping.mapper import Mapper
 from pipelines.catalog.model import Entry, Finding, Stage, Waiver
 from pipelines.catalog.stage_names import gpu_word
-from pipelines.catalog.waivers.entry_overlap import named_id
-from pipelines.catalog.waivers.scopes import in_scope, on_sm, scope_names
+from pipelines.catalog.waivers.applies_to_entry import named_id
+from pipelines.catalog.waivers.applies_to_stage import in_scope, on_sm, scope_names
 from pipelines.worker.protocol.matching import containers, covers, escape_id, normal_id, path_of
 
 _MAX_SUGGESTIONS = 20

@@ -7,7 +7,7 @@ from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.formats.entries import runs_all_of
 from pipelines.catalog.mapping.mapper import Mapper, SearchHit
 from pipelines.catalog.model import Stage
-from pipelines.catalog.waivers.entry_overlap import may_cover, named_id
+from pipelines.catalog.waivers.applies_to_entry import may_cover, named_id
 from pipelines.worker.protocol.matching import containers
 
 # Set cover is NP-hard. Real tables take a few dozen steps; after 20,000, the best answer so far is used.

@@ -9,7 +9,7 @@ from pipelines.catalog.formats.entries import excludes, is_single_test, plain_qu
 from pipelines.catalog.model import Entry, Stage, Waiver
 from pipelines.catalog.static_tests.finder import StaticTestFinder, is_test_file
 from pipelines.catalog.static_tests.static_test import StaticTest
-from pipelines.catalog.waivers.entry_overlap import literal_nodes, may_cover, unescaped, wholly_in_model
+from pipelines.catalog.waivers.applies_to_entry import literal_nodes, may_cover, unescaped, wholly_in_model
 from pipelines.worker.protocol.matching import containers, holds, in_model, mentions, normal_id, path_of
 from pipelines.worker.protocol.tests_root import repository_path
 

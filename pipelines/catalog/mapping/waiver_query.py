@@ -9,8 +9,8 @@ from pipelines.catalog.formats.entries import excludes
 from pipelines.catalog.gpu_names import sm_of
 from pipelines.catalog.mapping.mapper import Mapper
 from pipelines.catalog.model import Entry, Stage, Waiver
-from pipelines.catalog.waivers.entry_overlap import named_id, names_whole_entry, unescaped
-from pipelines.catalog.waivers.scopes import in_scope, on_sm
+from pipelines.catalog.waivers.applies_to_entry import named_id, names_whole_entry, unescaped
+from pipelines.catalog.waivers.applies_to_stage import in_scope, on_sm
 from pipelines.worker.protocol.matching import holds, in_model, mentions, normal_id, path_of
 
 

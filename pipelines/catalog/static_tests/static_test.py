@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from pipelines.catalog.waivers.entry_overlap import may_be_in_model, may_cover, wholly_in_model
+from pipelines.catalog.waivers.applies_to_entry import may_be_in_model, may_cover, wholly_in_model
 from pipelines.worker.protocol.matching import covers, in_model, mentions, pattern_pieces
 
 

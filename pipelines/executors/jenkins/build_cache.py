@@ -8,7 +8,7 @@ from typing import Any
 
 from pipelines.executors.base import ExecutorError
 from pipelines.executors.helpers import Backoff
-from pipelines.executors.jenkins.client import JenkinsClient, JenkinsError
+from pipelines.executors.jenkins.http_client import JenkinsClient, JenkinsError
 from pipelines.executors.jenkins.job_definition import COMMIT, DECLARED_TREE, JOB, declared_names
 from pipelines.executors.jenkins.timings import Timings
 

@@ -3,7 +3,7 @@
 import logging
 import time
 
-from pipelines.executors.jenkins.client import JenkinsClient, JenkinsError
+from pipelines.executors.jenkins.http_client import JenkinsClient, JenkinsError
 from pipelines.executors.jenkins.timings import Timings
 
 log = logging.getLogger(__name__)

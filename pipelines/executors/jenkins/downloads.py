@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pipelines.executors.jenkins.agent.archive import ARCHIVE_FILE, MAX_ARCHIVE_BYTES, ArchiveError, unpack
 from pipelines.executors.jenkins.build_cache import Build
-from pipelines.executors.jenkins.client import JenkinsClient, copy_body
+from pipelines.executors.jenkins.http_client import JenkinsClient, copy_body
 from pipelines.executors.jenkins.output_folders import MAX_LOG_BYTES, OutputFolders
 from pipelines.executors.jenkins.timings import Timings
 from pipelines.worker.atomic_write import replacing

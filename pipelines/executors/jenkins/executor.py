@@ -14,8 +14,8 @@ from pipelines.executors.helpers import as_executor_error
 from pipelines.executors.jenkins.build_cache import IDENTITY_TREE, BuildCache, identity
 from pipelines.executors.jenkins.bundle import Bundler, UnsendableError, platform_problem
 from pipelines.executors.jenkins.cancellation import Canceller
-from pipelines.executors.jenkins.client import JenkinsClient, JenkinsError
 from pipelines.executors.jenkins.downloads import Downloader
+from pipelines.executors.jenkins.http_client import JenkinsClient, JenkinsError
 from pipelines.executors.jenkins.job_definition import PARAMETERS
 from pipelines.executors.jenkins.labels import avoiding
 from pipelines.executors.jenkins.output_folders import OutputFolders

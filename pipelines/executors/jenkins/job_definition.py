@@ -5,7 +5,7 @@ from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from pipelines.executors.base import ExecutorError
-from pipelines.executors.jenkins.client import JenkinsClient, JenkinsError, item_path
+from pipelines.executors.jenkins.http_client import JenkinsClient, JenkinsError, item_path
 
 # The version of the parameters. The Jenkinsfile refuses any other.
 FORMAT = "1"

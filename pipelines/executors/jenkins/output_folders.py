@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from pipelines.executors.helpers import job_folder
-from pipelines.executors.jenkins.client import JenkinsClient, copy_body
+from pipelines.executors.jenkins.http_client import JenkinsClient, copy_body
 from pipelines.executors.jenkins.timings import Timings
 from pipelines.worker.atomic_write import write_atomically
 from pipelines.worker.protocol.codec import write_report

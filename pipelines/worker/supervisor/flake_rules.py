@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from ..protocol.error_signatures import signature
+from ..protocol.compare_errors import signature
 from ..protocol.matching import containers
 from ..protocol.outcomes import Attempt
 from ..protocol.spec_and_report import PASSES_TO_EXCUSE, JobSpec, KnownFlake, TestReport, Trial

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from ..protocol.error_signatures import same_error
+from ..protocol.compare_errors import same_error
 from ..protocol.spec_and_report import Scope, TestReport
 from .flake_rules import passed
 from .retry_runner import RecordedProcess, RetryRunner

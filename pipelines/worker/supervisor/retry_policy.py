@@ -7,7 +7,7 @@ after the tests that preceded it, until it fails again or counts as flaky.
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable
 
-from ..protocol.error_signatures import kind_of_error, same_error, signature
+from ..protocol.compare_errors import kind_of_error, same_error, signature
 from ..protocol.matching import function_of, path_of
 from ..protocol.outcomes import Attempt
 from ..protocol.spec_and_report import Scope, TestReport

@@ -6,11 +6,11 @@ from contextlib import suppress
 import pytest
 from sqlalchemy import select, true
 
-from bot.store import reusable_results
+from bot.store import result_history
 from bot.store.models import Change, Job, Result
 from pipelines.git import Git
 from pipelines.planning import fingerprints, planner
-from pipelines.planning.inputs import FileGroups
+from pipelines.planning.input_rules import FileGroups
 from tests.bot.project import BROKEN, FILES, H100_LIST, WAIVERS, h100_list
 from tests.fakes.github.git import Conflict
 
@@ -175,7 +175,7 @@ def forget_waivers(monkeypatch):
 
 
 def share_results(monkeypatch):
-    monkeypatch.setattr(reusable_results, "_usable", lambda *_: [true(), Result.voided_at.is_(None)])
+    monkeypatch.setattr(result_history, "_usable", lambda *_: [true(), Result.voided_at.is_(None)])
 
 
 @pytest.mark.slow

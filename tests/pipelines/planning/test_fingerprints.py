@@ -2,7 +2,7 @@
 
 from pipelines.catalog.model import Entry, InputRule, Platform, Stage, StageTable
 from pipelines.planning.fingerprints import fingerprint, stage_digest
-from pipelines.planning.inputs import Inputs
+from pipelines.planning.input_rules import Inputs
 from pipelines.worker.protocol.spec_and_report import EntrySpec, WaiverRule
 
 

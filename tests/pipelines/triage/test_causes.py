@@ -2,9 +2,9 @@
 
 import pytest
 
-from pipelines.triage.causes import BaseTrial
+from pipelines.triage.blame_rules import BaseTrial
 from pipelines.triage.groups import group_failures
-from pipelines.worker.protocol.error_signatures import signature
+from pipelines.worker.protocol.compare_errors import signature
 from pipelines.worker.protocol.spec_and_report import TestReport
 
 

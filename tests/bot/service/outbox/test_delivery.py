@@ -8,7 +8,7 @@ from fastapi.testclient import TestClient
 from bot.cli.doctor import stuck
 from bot.forges.base import ForgeError
 from bot.service import metrics
-from bot.service.events import repair
+from bot.service.events import status_repair
 from bot.store.models import Message
 from bot.web.app import create_app
 from bot.web.mount import mount_pages
@@ -113,7 +113,7 @@ def test_the_poll_spends_no_write_on_new_wording(repo, pr, bot):
 
 
 def test_the_poll_comes_round_to_every_open_pull_request(repo, bot, monkeypatch):
-    monkeypatch.setattr(repair, "_PULL_REQUESTS_IN_A_POLL", 2)
+    monkeypatch.setattr(status_repair, "_PULL_REQUESTS_IN_A_POLL", 2)
     pulls = [repo.open_pull_request(edit("core", number)) for number in range(3)]
     for pull in pulls:
         repo.set_status(pull.head, "success")

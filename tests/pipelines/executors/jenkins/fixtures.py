@@ -9,7 +9,7 @@ import shutil
 import pytest
 
 from pipelines.executors.jenkins import JenkinsExecutor, Timings
-from pipelines.executors.jenkins.client import JenkinsClient
+from pipelines.executors.jenkins.http_client import JenkinsClient
 from pipelines.executors.jenkins.job_definition import DEFAULT_AGENTS, install
 from tests.fakes.jenkins import FakeJenkins
 from tests.fakes.jenkins.pipeline import GroovyHost

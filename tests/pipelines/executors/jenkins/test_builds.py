@@ -12,7 +12,7 @@ from xml.sax.saxutils import escape
 
 import pytest
 
-from pipelines.executors.jenkins.client import JenkinsClient
+from pipelines.executors.jenkins.http_client import JenkinsClient
 from pipelines.executors.jenkins.job_definition import install
 from tests.bot.project import BROKEN, FILES
 from tests.fakes.github import FakeGitHub

@@ -22,7 +22,7 @@ class Scripted:
     def __init__(self, home, tap, monkeypatch):
         self.tap, self.now = tap, 1000.0
         clock = SimpleNamespace(time=lambda: self.now, monotonic=lambda: self.now)
-        for module in ("jobs", "slurm.executor", "slurm.monitor", "slurm.job_folder"):
+        for module in ("helpers", "slurm.executor", "slurm.monitor", "slurm.job_folder"):
             monkeypatch.setattr(f"pipelines.executors.{module}.time", clock)
         monkeypatch.setenv("NAMES", str(home / "names"))
         (home / "names").touch()

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from pipelines.catalog.model import Platform, Stage, StageTable
-from pipelines.planning.selection import EmptySelection, Selection, post_merge_stages, select
+from pipelines.planning.stage_selection import EmptySelection, Selection, post_merge_stages, select
 
 GPU = Platform(name="gpu", sm=90)
 RARE = Platform(name="rare", sm=100, optional=True)

@@ -8,7 +8,7 @@ from pathspec import PathSpec
 from pipelines.catalog.model import Entry, InputRule, Platform, Stage, StageTable
 from pipelines.catalog.path_patterns import matching_paths
 from pipelines.git import Git
-from pipelines.planning.inputs import Inputs
+from pipelines.planning.input_rules import Inputs
 
 CPU = Platform(name="cpu")
 TESTS = Stage(name="CPU-Tests", platform=CPU, list="l0")

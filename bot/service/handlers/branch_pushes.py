@@ -23,7 +23,7 @@ from bot.store.models import Override, Pipeline
 from bot.store.overrides import overrides_to_verify
 from bot.store.pipelines import last_commit_tested, latest_pipeline, running_pipeline
 from pipelines.planning.planner import StageRequest
-from pipelines.planning.selection import SelectedStage, post_merge_stages
+from pipelines.planning.stage_selection import SelectedStage, post_merge_stages
 
 _MAX_SUSPECTS = 30
 

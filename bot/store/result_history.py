@@ -1,4 +1,4 @@
-"""Finds the earlier results that a change may reuse, and the rest of the planner's `History`."""
+"""Queries about earlier results, and the planner's `History` that is made of them."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from bot.store.models import Change, Duration, Job, LatestResult, Pipeline, Resu
 from bot.store.open_failures import OpenFailures
 from pipelines.catalog.model import Stage
 from pipelines.planning.model import Evidence, LastRun, Layout, OpenFailure, RunningJob
+from pipelines.planning.reuse import Eligibility
 from pipelines.planning.verdict import REUSABLE
 from pipelines.worker.protocol.spec_and_report import EntrySpec, KnownFlake
 
@@ -19,15 +20,6 @@ from pipelines.worker.protocol.spec_and_report import EntrySpec, KnownFlake
 _BATCH = 5_000
 # Each job's spec carries the known flakes, so only the newest count.
 _MAX_FLAKES = 500
-
-
-@dataclass(frozen=True, kw_only=True)
-class Eligibility:
-    """Limits on which results may be reused. They must also be unvoided, and from the change or its base."""
-
-    since: datetime
-    commit: str | None = None
-    pipeline: int | None = None
 
 
 def newest_evidence(
