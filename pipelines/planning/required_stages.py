@@ -1,4 +1,4 @@
-"""Decides which stages and waivers apply to a pull request, which cannot weaken its own stage table.
+"""Decides which stages apply to a pull request, which cannot weaken its own stage table.
 
 `base` is the tip of the base branch, and `head` is the pull request. Comparing each with the merge base
 separates the pull request's edits from those made on the base since.
@@ -7,7 +7,7 @@ separates the pull request's edits from those made on the base since.
 from dataclasses import dataclass, replace
 
 from pipelines.catalog.catalog import Catalog
-from pipelines.catalog.model import Stage, StageTable, Waiver
+from pipelines.catalog.model import Stage, StageTable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,13 +21,6 @@ class RequiredStages:
     on_unknown_platform: frozenset[str] = frozenset()
     # The parts of the table, such as "inputs" or a stage's name, whose edits apply only after the merge.
     deferred: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, kw_only=True)
-class WaiverChanges:
-    in_force: tuple[Waiver, ...]
-    added: tuple[Waiver, ...] = ()
-    lifted: tuple[Waiver, ...] = ()
 
 
 def merge_stage_tables(
@@ -77,19 +70,6 @@ def _deferred(table: StageTable, merge_base: StageTable, head: StageTable) -> tu
 
     used, before, after = parts(table), parts(merge_base), parts(head)
     return tuple(name for name in before | after if after.get(name) not in (before.get(name), used.get(name)))
-
-
-def merge_waivers(
-    *, base: tuple[Waiver, ...], merge_base: tuple[Waiver, ...], head: tuple[Waiver, ...]
-) -> WaiverChanges:
-    """Combine the head's waivers with the base's, leaving out those that the head removes."""
-    in_base, in_merge_base, in_head = set(base), set(merge_base), set(head)
-    new_on_base = (waiver for waiver in base if waiver not in in_head and waiver not in in_merge_base)
-    return WaiverChanges(
-        in_force=(*head, *new_on_base),
-        added=tuple(waiver for waiver in head if waiver not in in_merge_base and waiver not in in_base),
-        lifted=tuple(waiver for waiver in merge_base if waiver not in in_head),
-    )
 
 
 def removed_entries(*, merge_base: Catalog, head: Catalog) -> list[tuple[str, str]]:

@@ -19,15 +19,10 @@ from pipelines.catalog.model import StageTable
 from pipelines.errors import InputError
 from pipelines.git import CommitFiles, Git
 from pipelines.planning.input_rules import Inputs
-from pipelines.planning.required_stages import (
-    RequiredStages,
-    WaiverChanges,
-    merge_stage_tables,
-    merge_waivers,
-    removed_entries,
-)
+from pipelines.planning.required_stages import RequiredStages, merge_stage_tables, removed_entries
 from pipelines.planning.touched_tests import TouchedTest, added_or_edited, newly_listed, unwaived
 from pipelines.planning.trees import changed_paths
+from pipelines.planning.waivers_in_force import WaiverChanges, merge_waivers
 from pipelines.triage.edited_tests import TestEdits, edits_to_tests
 from pipelines.worker.protocol.tests_root import entry_paths, repository_path
 from pipelines.worker.workspace.borrowed_files import borrowed_digest

@@ -100,7 +100,7 @@ def job(request: Request, context: ThisContext, pipeline: Id, job: JobId, start:
 def runs(request: Request, context: ThisContext, paging: Paging, repository: Text, test: Text) -> Response:
     page = context.read(past_runs, paging, repository, test)
     repository, test = displayable(context.redactor, repository), displayable(context.redactor, test)
-    return render(request, "test_runs", page=page, repository=repository, test=test)
+    return render(request, "test_history", page=page, repository=repository, test=test)
 
 
 @router.get("/flakes")

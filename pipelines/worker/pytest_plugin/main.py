@@ -12,7 +12,7 @@ import pytest
 from ..protocol.codec import from_plain
 from ..protocol.pytest_messages import Event, Finished, PytestRequest, encode_event
 from .collection import CollectionPlugin
-from .cuda_and_memory_errors import volunteer_for_oom_killer
+from .failure_causes import volunteer_for_oom_killer
 from .import_path import put_checkout_first
 from .run_loop import RunLoopPlugin
 

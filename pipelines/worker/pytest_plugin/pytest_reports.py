@@ -12,14 +12,13 @@ import pytest
 from ..error_lines import find_error_line, first_line
 from ..printable import without_escapes
 from ..protocol.outcomes import Attempt, failure, truncate_details
-from ..protocol.spec_and_report import Cause, TestOutcome, TestReport
+from ..protocol.spec_and_report import TestOutcome, TestReport
+from .failure_causes import cause_of
 
 Report = pytest.TestReport | pytest.CollectReport
 
 _MAX_ERROR_CHARACTERS = 20_000
 _ERROR_LINE = re.compile(r"^E {3}(.*)", re.MULTILINE)
-# How pytest-timeout's `signal` method fails a test.
-_PYTEST_TIMEOUT = re.compile(r"Failed: Timeout \(?>[\d.]+s")
 _DOCTEST_FAILURE = re.compile(
     r"^\S+ +(?:>>>|\.\.\.).*\n((?:Expected|Differences|UNEXPECTED EXCEPTION)(?s:.*?))\n(?:\n|Traceback)",
     re.MULTILINE,
@@ -35,8 +34,7 @@ def attempt_of(test_id: str, reports: Sequence[Report], *, seconds: float = 0, r
     if failed:
         details = "\n\n".join(truncate_details(_traceback_of(report)) for report in reversed(failed))
         errors = list(map(error_of, failed))
-        cause: Cause = "timeout" if any(map(_PYTEST_TIMEOUT.match, errors)) else "unknown"
-        attempt = failure(test_id, *errors, details=details, cause=cause, seconds=seconds)
+        attempt = failure(test_id, *errors, details=details, cause=cause_of(errors), seconds=seconds)
         in_fixture = failed[0].when in ("setup", "teardown")
         return replace(
             attempt, report=replace(attempt.report, raised_by=_raised_by(failed), in_fixture=in_fixture)

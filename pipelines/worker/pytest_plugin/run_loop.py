@@ -15,7 +15,7 @@ import pytest
 from ..protocol.outcomes import Attempt, failure, skipped_by_waiver
 from ..protocol.pytest_messages import Event, PytestRequest, Ran, Running, Started
 from .collection import CollectionPlugin
-from .cuda_and_memory_errors import cuda_error, is_out_of_memory
+from .failure_causes import cuda_error, is_out_of_memory
 from .pytest_reports import attempt_of, error_of
 
 # Options in `addopts` that would skip tests, wait for input, or hide which test killed a process.

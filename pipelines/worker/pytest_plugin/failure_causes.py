@@ -1,12 +1,22 @@
-"""Recognizes the errors that leave a pytest process unusable: a broken CUDA context, or no memory."""
+"""Recognizes the failures whose cause shows in the error: a timeout, a broken CUDA context, or no memory."""
 
 import contextlib
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
+from ..protocol.spec_and_report import Cause
+
+# How pytest-timeout's `signal` method fails a test.
+_PYTEST_TIMEOUT = re.compile(r"Failed: Timeout \(?>[\d.]+s")
 # The out-of-memory messages that torch, CUDA and cuBLAS raise as a plain RuntimeError.
 _NO_MEMORY = re.compile(r"CUDA (error: )?out of memory|can't allocate memory|CUBLAS_STATUS_ALLOC_FAILED")
+
+
+def cause_of(errors: Iterable[str]) -> Cause:
+    """Return the cause that a test's error messages name. The bot looks into an `unknown` one later."""
+    return "timeout" if any(map(_PYTEST_TIMEOUT.match, errors)) else "unknown"
 
 
 def cuda_error() -> str | None:
