@@ -11,7 +11,7 @@ from typing import Any
 
 from engine.errors import EngineError
 from engine.kernels.support import SMS, describe_table
-from engine.quant.algo import QuantAlgo
+from engine.quant.algo_names import QuantAlgo
 from engine.runtime.sampling_params import DEFAULT_NEW_TOKENS, SamplingParams
 from engine.visual import cli as visual_cli
 

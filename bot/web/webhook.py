@@ -12,7 +12,7 @@ from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect
 
 from bot.forges.base import Event
-from bot.forges.github.webhook import MAX_BODY_BYTES, MalformedWebhook, is_signed, parse_event
+from bot.forges.github.webhook_parsing import MAX_BODY_BYTES, MalformedWebhook, is_signed, parse_event
 from bot.store.errors import StoreUnavailable
 
 log = logging.getLogger(__name__)

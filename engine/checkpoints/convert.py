@@ -12,7 +12,7 @@ from engine.checkpoints.quant_config import CheckpointQuant
 from engine.checkpoints.tensor_specs import ModuleSpec
 from engine.checkpoints.writer import write_model
 from engine.errors import EngineError
-from engine.quant.algo import QuantAlgo
+from engine.quant.algo_names import QuantAlgo
 from engine.quant.rowwise import quantize_fp8_rowwise
 
 

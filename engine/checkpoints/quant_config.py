@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from engine.config.fields import Fields
-from engine.quant.algo import QuantAlgo
+from engine.quant.algo_names import QuantAlgo
 
 _DENSE_ALGOS = (QuantAlgo.FP8, QuantAlgo.FP8_PER_CHANNEL_PER_TOKEN, QuantAlgo.NVFP4)
 

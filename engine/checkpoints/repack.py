@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from engine.quant.algo import QuantAlgo
+from engine.quant.algo_names import QuantAlgo
 from engine.quant.fp4 import repack_mxfp4, repack_nvfp4
 
 

@@ -8,7 +8,7 @@ from engine.checkpoints.quant_config import CheckpointQuant
 from engine.checkpoints.shards import Header
 from engine.config.model import ModelConfig
 from engine.errors import EngineError
-from engine.quant.algo import QuantAlgo
+from engine.quant.algo_names import QuantAlgo
 from engine.quant.fp4 import MXFP4_GROUP, NVFP4_GROUP
 
 # Dtypes, as safetensors names them.

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from engine.quant.algo import QuantAlgo
+from engine.quant.algo_names import QuantAlgo
 
 if TYPE_CHECKING:
     from engine.quant.rowwise import quantize_fp8_rowwise

@@ -10,7 +10,7 @@ from engine.checkpoints.quant_config import CheckpointQuant
 from engine.config.validation import Schema
 from engine.errors import EngineError
 from engine.kernels.support import FALLBACKS, Feature, Kernel, kernel_for, why_unsupported
-from engine.quant.algo import QuantAlgo
+from engine.quant.algo_names import QuantAlgo
 
 LINEAR_FEATURES = {
     QuantAlgo.FP8: Feature.FP8,

@@ -18,7 +18,7 @@ from engine.layers.linear import DenseLinear, Fp8Linear, Linear, Nvfp4Linear, Un
 from engine.layers.mlp import Mlp
 from engine.layers.norm import Norm
 from engine.models.decoder import Block, Decoder
-from engine.quant.algo import QuantAlgo
+from engine.quant.algo_names import QuantAlgo
 from engine.quant.fp8 import FP8_DTYPE
 from engine.runtime.kernel_plan import LINEAR_FEATURES, KernelPlan
 from engine.runtime.tensor_parallel import TensorParallel

@@ -11,7 +11,7 @@ from engine.checkpoints.quant_config import CheckpointQuant
 from engine.checkpoints.tensor_specs import INPUT_DIMS, OUTPUT_DIMS
 from engine.config.model import ModelConfig
 from engine.errors import EngineError
-from engine.quant.algo import QuantAlgo
+from engine.quant.algo_names import QuantAlgo
 from engine.quant.fp4 import NVFP4_GROUP
 
 _SPLIT_BY_OUTPUT = ("q_proj.", "k_proj.", "v_proj.", "gate_proj.", "up_proj.")

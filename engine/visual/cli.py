@@ -12,7 +12,7 @@ from pydantic import Field, FiniteFloat, PositiveInt, TypeAdapter, ValidationErr
 
 from engine.config.validation import explain
 from engine.errors import EngineError
-from engine.quant.algo import QuantAlgo
+from engine.quant.algo_names import QuantAlgo
 from engine.visual.config import ALGORITHMS, QuantConfig
 from engine.visual.families import family_named
 from engine.visual.saved_format import saved_algo

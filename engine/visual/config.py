@@ -8,7 +8,7 @@ from pydantic import Field, StrictBool
 
 from engine.config.validation import Schema, one_of
 from engine.errors import EngineError
-from engine.quant.algo import QuantAlgo
+from engine.quant.algo_names import QuantAlgo
 
 ALGORITHMS = (QuantAlgo.FP8_PER_CHANNEL_PER_TOKEN, QuantAlgo.FP8)
 

@@ -18,7 +18,7 @@ from engine.checkpoints.shards import Shards
 from engine.checkpoints.tensor_specs import FP8, TensorSpec, check_tensors
 from engine.config.fields import Fields
 from engine.errors import EngineError
-from engine.quant.algo import QuantAlgo
+from engine.quant.algo_names import QuantAlgo
 from engine.runtime.devices import resolve_device
 from engine.visual import saved_format
 from engine.visual.config import QuantConfig

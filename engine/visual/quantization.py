@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from engine.checkpoints.quant_config import covers
 from engine.errors import EngineError
-from engine.quant.algo import QuantAlgo
+from engine.quant.algo_names import QuantAlgo
 from engine.quant.rowwise import quantize_fp8_rowwise
 from engine.visual import saved_format
 from engine.visual.config import QuantConfig

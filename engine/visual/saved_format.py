@@ -3,7 +3,7 @@
 from typing import Any
 
 from engine.config.fields import Fields
-from engine.quant.algo import QuantAlgo
+from engine.quant.algo_names import QuantAlgo
 from engine.visual.config import ALGORITHMS, QuantConfig
 
 KEY = "quantization_config"

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cache
 
 from pipelines.catalog.findings import did_you_mean, quoted
-from pipelines.catalog.formats.lists import Block, TestList, stage_facts
+from pipelines.catalog.formats.conditions import stage_facts
+from pipelines.catalog.formats.lists import Block, TestList
 from pipelines.catalog.model import Entry, Finding, Stage, StageTable, Waiver
 from pipelines.catalog.waivers.applies_to_entry import WaiverIndex, may_be_in_model, wholly_in_model
 from pipelines.catalog.waivers.applies_to_stage import in_scope
@@ -45,7 +46,9 @@ class Catalog:
         if stage.list is None or stage.list not in self.lists:
             return []
         query = stage_facts(stage)
-        return [block for block in self.lists[stage.list].blocks if block.failing_key(query) is None]
+        return [
+            block for block in self.lists[stage.list].blocks if block.condition.failing_key(query) is None
+        ]
 
     def _find_entries(self, stage: Stage) -> tuple[Entry, ...]:
         """Return the stage's entries in list order, without repeats. A `run` command counts as one entry."""

@@ -7,8 +7,8 @@ import time
 import traceback
 from pathlib import Path
 
-from .error_lines import describe_exit, find_error_line, first_line
 from .errors import InfrastructureError, JobError, JobTimeoutError, StoppedError, WorkspaceTooLargeError
+from .one_line_errors import describe_exit, find_error_line, first_line
 from .protocol.codec import spec_from_json
 from .protocol.outcomes import Attempt, apply_waivers, entry_report, failure, skipped_by_waiver
 from .protocol.spec_and_report import LOG_FILE, EntrySpec, JobSpec, TestReport

@@ -13,7 +13,7 @@ from bot.cli import main as stagebot
 from bot.commands.definitions import DEFINITIONS
 from bot.commands.parsing import parse_arguments, parse_comment
 from bot.forges.github.setup_reader import PERMISSIONS
-from bot.forges.github.webhook import EVENTS
+from bot.forges.github.webhook_parsing import EVENTS
 from bot.settings import Settings
 from engine import cli as engine
 from pipelines.catalog.formats import stage_table, waiver_file

@@ -6,7 +6,7 @@ from bot.cli.doctor.check_result import CheckResults, ok, unverified, warning
 from bot.forges.base import ForgeError
 from bot.forges.github.payloads import App, Installation
 from bot.forges.github.setup_reader import Hook, SetupReader
-from bot.forges.github.webhook import EVENTS
+from bot.forges.github.webhook_parsing import EVENTS
 from bot.settings import Settings
 
 _ROUTE = "/webhook"

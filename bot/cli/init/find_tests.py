@@ -10,7 +10,7 @@ from pathlib import Path
 from bot.cli.common.collect_tests import run_collection_script
 from bot.cli.common.interpreters import version_problem
 from pipelines.errors import InputError
-from pipelines.worker.error_lines import find_error_line
+from pipelines.worker.one_line_errors import find_error_line
 from pipelines.worker.workspace.folder import is_environment
 
 _USUAL_NAMES = (".venv", "venv")

@@ -9,7 +9,7 @@ from bot.cli.common import output
 from bot.cli.common.arguments import new_parser, sm_number
 from bot.cli.common.working_tree import DiskFiles, open_catalog, working_tree
 from bot.cli.waivers.add_remove import edit
-from bot.cli.waivers.history import WaiverHistory
+from bot.cli.waivers.age_and_probes import WaiverHistory
 from pipelines.catalog.findings import CatalogError
 from pipelines.catalog.load import load_waivers
 from pipelines.catalog.mapping.mapper import Mapper

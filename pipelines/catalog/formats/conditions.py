@@ -1,13 +1,16 @@
-"""Parses a block's `condition`, and rejects mistakes that would silently keep it from matching."""
+"""A block's `condition`: its keys, which stages meet it, and the mistakes that keep it from matching."""
 
 import re
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from operator import eq, ge, gt, le, lt
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pipelines.catalog.findings import quoted
 from pipelines.catalog.formats.yaml_nodes import YamlNode, as_number
-from pipelines.catalog.model import Source
+from pipelines.catalog.gpu_names import reported_names
+from pipelines.catalog.model import Source, Stage
+from pipelines.catalog.stage_names import BACKENDS, has_tag
 
 _BOUNDS = {"gte": ge, "lte": le, "gt": gt, "lt": lt, "eq": eq}
 
@@ -26,8 +29,88 @@ _QUOTE = re.compile("[\"'`\xab\xb4\xbb\u2018-\u201f\u2032\u2033]")
 # The values of each key, with their lines. Keys and values are in lower case.
 ValuesByKey = dict[str, dict[str, Source]]
 
+_AUTO_TRIGGERS = {"DeepSeek": "deepseek", "GptOss": "gpt_oss"}
 
-def read_values(condition: YamlNode, part: Literal["terms", "wildcards"]) -> ValuesByKey:
+# The keys that stagebot sets, then (last row) those that only TensorRT-LLM's machines report.
+CONDITION_KEYS = (
+    *("stage", "backend", "system_gpu_count", "orchestrator", "auto_trigger", "gpu", "cpu", "is_aarch64"),
+    *("sm", "compute_capability", "supports_fp8", "supports_tf32"),
+    *("supports_int8", "gpu_memory", "linux_distribution_name", "linux_version"),
+)
+# The values that TensorRT-LLM uses. They are never reported as typos, even if no stage has them.
+USUAL_VALUES = {
+    "backend": (*map(str.lower, BACKENDS), "generic"),
+    "orchestrator": ("mpi", "ray"),
+    "auto_trigger": (*_AUTO_TRIGGERS.values(), "others"),
+}
+
+# A stage's value for each condition key, in lower case. If a key has several, any of them may match.
+StageFacts = Mapping[str, tuple[str, ...]]
+
+
+class Condition(NamedTuple):
+    """What a stage must meet to run a block's entries, in lower case."""
+
+    terms: ValuesByKey
+    wildcards: ValuesByKey
+    ranges: dict[str, dict[str, float]]
+
+    def failing_key(self, facts: StageFacts) -> str | None:
+        """Return the first key that fails the condition, or None. A key that the stage lacks never fails."""
+        for key, wanted in self.terms.items():
+            if key in facts and not any(_equal(value, one) for value in facts[key] for one in wanted):
+                return key
+        for key, limits in self.ranges.items():
+            if key in facts and not _in_range(facts[key][0], limits):
+                return key
+        for key, globs in self.wildcards.items():
+            if key in facts and not any(fnmatchcase(value, glob) for value in facts[key] for glob in globs):
+                return key
+        return None
+
+
+def _equal(value: str, wanted: str) -> bool:
+    """Compare as text, or as numbers, so that `9` equals `9.0`."""
+    number = as_number(value) if value[:1].isdigit() else None
+    return value == wanted or (number is not None and number == as_number(wanted))
+
+
+def stage_facts(stage: Stage) -> StageFacts:
+    """Return the stage's values for the keys that conditions can test."""
+    platform = stage.platform
+    triggers = (value for tag, value in _AUTO_TRIGGERS.items() if has_tag(stage.name, tag))
+    facts: dict[str, object] = {
+        "auto_trigger": next(triggers, "others"),
+        "orchestrator": "ray" if has_tag(stage.name, "Ray") else "mpi",
+    }
+    if platform.sm is not None:
+        facts |= {
+            "sm": platform.sm,
+            "compute_capability": platform.sm / 10,
+            "supports_fp8": platform.sm >= 89,
+            "supports_tf32": platform.sm >= 80,
+        }
+    if "cpu" in platform.facts:
+        facts["is_aarch64"] = platform.facts["cpu"] == "aarch64"
+    facts |= platform.facts
+    facts |= {"stage": "post_merge" if stage.post_merge else "pre_merge", "system_gpu_count": stage.gpus}
+    if stage.backend is not None:
+        facts["backend"] = stage.backend
+    elif has_tag(stage.name, "Generic"):
+        # `generic` exists only in conditions. For `--test-backend`, such a stage has no backend.
+        facts["backend"] = "generic"
+    lowered: dict[str, tuple[str, ...]] = {key.lower(): (str(value).lower(),) for key, value in facts.items()}
+    if platform.gpu is not None:
+        lowered["gpu"] = tuple(name.lower() for name in reported_names(platform.gpu))
+    return lowered
+
+
+def read_condition(node: YamlNode) -> Condition:
+    node.mapping("a condition", ("terms", "ranges", "wildcards"))
+    return Condition(_read_values(node, "terms"), _read_values(node, "wildcards"), _read_ranges(node))
+
+
+def _read_values(condition: YamlNode, part: Literal["terms", "wildcards"]) -> ValuesByKey:
     found: ValuesByKey = {}
     for key, value in _by_key(condition, part).items():
         items = [value] if isinstance(value.value, str) else value.sequence(key)
@@ -40,7 +123,7 @@ def read_values(condition: YamlNode, part: Literal["terms", "wildcards"]) -> Val
     return found
 
 
-def read_ranges(condition: YamlNode) -> dict[str, dict[str, float]]:
+def _read_ranges(condition: YamlNode) -> dict[str, dict[str, float]]:
     """Return the bounds of each key, such as {"sm": {"gte": 90}}."""
     found = {}
     for key, value in _by_key(condition, "ranges").items():
@@ -49,13 +132,13 @@ def read_ranges(condition: YamlNode) -> dict[str, dict[str, float]]:
             raise value.invalid(f"{key} is not a number, so it belongs under `terms`")
         lowest = max((limits[bound] for bound in ("gte", "gt", "eq") if bound in limits), default=None)
         highest = min((limits[bound] for bound in ("lte", "lt", "eq") if bound in limits), default=None)
-        if lowest is not None and highest is not None and not in_range((lowest + highest) / 2, limits):
+        if lowest is not None and highest is not None and not _in_range((lowest + highest) / 2, limits):
             raise value.invalid(f"no number is in the range of {key}; are its bounds swapped?")
         found[key] = limits
     return found
 
 
-def in_range(value: str | float, limits: dict[str, float]) -> bool:
+def _in_range(value: str | float, limits: dict[str, float]) -> bool:
     number = as_number(value)
     return all(number is not None and _BOUNDS[bound](number, limit) for bound, limit in limits.items())
 

@@ -9,9 +9,9 @@ from datetime import date
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.files import Files
 from pipelines.catalog.findings import did_you_mean, error, note, quoted, warning
-from pipelines.catalog.formats.lists import stage_facts
+from pipelines.catalog.formats.conditions import stage_facts
 from pipelines.catalog.gpu_names import sm_of
-from pipelines.catalog.lint.conditions import check_conditions
+from pipelines.catalog.lint.condition_typos import check_conditions
 from pipelines.catalog.lint.input_rules import check_inputs
 from pipelines.catalog.lint.unselected_entries import unselected_entries
 from pipelines.catalog.lint.waivers import check_waivers
@@ -80,7 +80,7 @@ def _check_stage(catalog: Catalog, stage: Stage) -> Iterator[Finding]:
         unmet = (
             f"{block.source} is not for {key} {facts[key][0]}"
             for block in catalog.lists[stage.list].blocks
-            if block.entries and (key := block.failing_key(facts))
+            if block.entries and (key := block.condition.failing_key(facts))
         )
         why = "; ".join(list(unmet)[:3]) or "it has no entries"
         problem = f"the stage {stage.name} is empty, as {stage.list} gives it nothing"

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.findings import error, quoted
-from pipelines.catalog.formats.lists import Block, stage_facts
+from pipelines.catalog.formats.conditions import stage_facts
+from pipelines.catalog.formats.lists import Block
 from pipelines.catalog.model import Entry, Finding, Stage, StageTable
 from pipelines.suggest import nearest
 
@@ -73,7 +74,7 @@ def _why_unselected(name: str, block: Block, stages: dict[str, list[Stage]]) -> 
     reasons = (
         f"{stage.name} has {key} {facts[key][0]}"
         for stage, facts in stages_with_facts
-        if (key := block.failing_key(facts))
+        if (key := block.condition.failing_key(facts))
     )
     where = f"line {block.source.line}: {', '.join(reasons)}"
     return f"no stage with the list {name} meets the condition ({where})"

@@ -24,7 +24,7 @@ _ROOT = Path(__file__).parents[3]
 _SHIPPED = (
     "pipelines/worker/**/*.py",
     "pipelines/executors/jenkins/agent/*.py",
-    "pipelines/executors/local/job.py",
+    "pipelines/executors/local/job_process.py",
     "pipelines/inherited_locks.py",
     "pipelines/executors/base.py",
     "pipelines/executors/job_environment.py",

@@ -20,7 +20,7 @@ from pipelines.executors.jenkins.job_definition import PARAMETERS
 from pipelines.executors.jenkins.labels import avoiding
 from pipelines.executors.jenkins.output_folders import OutputFolders
 from pipelines.executors.jenkins.timings import Timings
-from pipelines.worker.error_lines import describe_seconds
+from pipelines.worker.one_line_errors import describe_seconds
 from pipelines.worker.protocol.spec_and_report import STOPPED, JobReport, JobSpec
 
 # Match only the end of the URL, since a proxy can rewrite the rest.

@@ -14,7 +14,7 @@ from pipelines.catalog.model import Stage
 from pipelines.executors.base import PolledState, StageSupport
 from pipelines.executors.helpers import JOB_ID, as_executor_error, without_credentials
 from pipelines.executors.local.hardware import GpuInventory, usable_cores
-from pipelines.executors.local.job import LocalJob
+from pipelines.executors.local.job_process import LocalJob
 from pipelines.executors.shared_home import SharedHomeExecutor
 from pipelines.inherited_locks import try_acquire
 from pipelines.worker.errors import InfrastructureError

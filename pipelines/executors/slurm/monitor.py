@@ -13,7 +13,7 @@ from pipelines.executors.slurm.client import SlurmClient, SqueueRow
 from pipelines.executors.slurm.final_report import end_reason, finalize
 from pipelines.executors.slurm.job_folder import FolderState, JobFolder, Submission
 from pipelines.executors.slurm.launcher import GRACE_SECONDS
-from pipelines.worker.error_lines import describe_seconds
+from pipelines.worker.one_line_errors import describe_seconds
 from pipelines.worker.protocol.spec_and_report import STOPPED
 
 log = logging.getLogger(__name__)

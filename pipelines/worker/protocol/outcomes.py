@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ..error_lines import first_line
+from ..one_line_errors import first_line
 from ..printable import without_escapes
 from .matching import waiver_for
 from .spec_and_report import Cause, EntryOutcome, EntryReport, EntrySpec, TestReport, WaiverRule

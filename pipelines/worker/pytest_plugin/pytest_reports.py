@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import pytest
 
-from ..error_lines import find_error_line, first_line
+from ..one_line_errors import find_error_line, first_line
 from ..printable import without_escapes
 from ..protocol.outcomes import Attempt, failure, truncate_details
 from ..protocol.spec_and_report import TestOutcome, TestReport

@@ -6,8 +6,8 @@ import re
 import signal
 import time
 
-from ..error_lines import describe_exit, describe_seconds, find_error_line
 from ..errors import JobTimeoutError, StoppedError
+from ..one_line_errors import describe_exit, describe_seconds, find_error_line
 from ..protocol import pytest_messages as messages
 from ..protocol.codec import to_json
 from ..protocol.outcomes import Attempt, failure

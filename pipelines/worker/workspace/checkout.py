@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..error_lines import find_error_line
 from ..errors import InfrastructureError, JobError
+from ..one_line_errors import find_error_line
 from .command_runner import CommandRunner
 
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")

@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
-from ..error_lines import describe_seconds
 from ..errors import JobTimeoutError, StoppedError
+from ..one_line_errors import describe_seconds
 from ..protocol.spec_and_report import STOPPED
 from .log import JobLog
 from .processes import adopt_orphans, descendants, kill_all, send_signal

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from bot.forges.github.webhook import is_signed
+from bot.forges.github.webhook_parsing import is_signed
 from bot.web.app import create_app
 from bot.web.webhook import Webhook
 from tests.bot.web.conftest import SECRET

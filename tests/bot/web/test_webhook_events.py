@@ -6,7 +6,7 @@ from datetime import UTC
 import pytest
 
 from bot.forges.base import CommentEvent, PullRequestEvent, PushEvent
-from bot.forges.github.webhook import MalformedWebhook, parse_event
+from bot.forges.github.webhook_parsing import MalformedWebhook, parse_event
 from bot.forges.markers import new_marker
 
 NAME = "org/project"

@@ -21,7 +21,7 @@ from engine.checkpoints.quant_config import CheckpointQuant
 from engine.checkpoints.tensor_specs import BYTES, FP8, module_specs
 from engine.config.model import Activation
 from engine.kernels.support import Feature, kernel_for
-from engine.quant.algo import QuantAlgo
+from engine.quant.algo_names import QuantAlgo
 from engine.quant.fp8 import FP8_DTYPE
 from engine.runtime.kernel_plan import PlanOptions, make_plan
 from engine.runtime.loader import DecoderBuilder

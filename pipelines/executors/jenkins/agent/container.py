@@ -9,8 +9,8 @@ import subprocess
 import sys
 import threading
 
-from pipelines.worker.error_lines import find_error_line
 from pipelines.worker.errors import InfrastructureError
+from pipelines.worker.one_line_errors import find_error_line
 from pipelines.worker.workspace.folder import START_SCRIPT
 
 from .build_folder import BuildFolder

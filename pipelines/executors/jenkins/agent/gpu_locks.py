@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from pipelines.inherited_locks import try_acquire
-from pipelines.worker.error_lines import describe_seconds
 from pipelines.worker.errors import InfrastructureError
+from pipelines.worker.one_line_errors import describe_seconds
 from pipelines.worker.protocol.spec_and_report import JobSpec
 from pipelines.worker.workspace.visible_gpus import visible_gpus
 

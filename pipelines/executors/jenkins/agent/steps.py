@@ -13,9 +13,9 @@ import time
 from pathlib import Path
 
 from pipelines.executors.job_environment import job_variables
-from pipelines.executors.local.job import LocalJob
-from pipelines.worker.error_lines import first_line
+from pipelines.executors.local.job_process import LocalJob
 from pipelines.worker.errors import JobError, StoppedError
+from pipelines.worker.one_line_errors import first_line
 from pipelines.worker.protocol.codec import ReportError, read_report, to_json, write_report
 from pipelines.worker.protocol.spec_and_report import ARTIFACTS_FOLDER, LOG_FILE, JobReport
 from pipelines.worker.redaction import job_redactor

@@ -169,7 +169,7 @@ def test_a_worker_that_ignores_a_cancel_is_killed(harness, monkeypatch):
     harness.executor.sweep()
     assert (harness.home / "workspaces" / job).is_dir()
     os.kill(int(pids[0]), signal.SIGSTOP)
-    monkeypatch.setattr("pipelines.executors.local.job.GRACE_SECONDS", 0)
+    monkeypatch.setattr("pipelines.executors.local.job_process.GRACE_SECONDS", 0)
     harness.executor.cancel(job)
 
     assert harness.finish(job).report.error == "the job was stopped"

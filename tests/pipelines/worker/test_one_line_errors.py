@@ -1,6 +1,6 @@
 import pytest
 
-from pipelines.worker.error_lines import find_error_line
+from pipelines.worker.one_line_errors import find_error_line
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.findings import did_you_mean, error, quoted, warning
-from pipelines.catalog.formats.lists import CONDITION_KEYS, USUAL_VALUES, stage_facts
+from pipelines.catalog.formats.conditions import CONDITION_KEYS, USUAL_VALUES, stage_facts
 from pipelines.catalog.model import Finding
 
 # Any key or value is allowed, so only one this similar to a known one is reported as a typo.
@@ -34,7 +34,7 @@ def _check_keys(catalog: Catalog) -> Iterator[Finding]:
     facts = (key.lower() for platform in catalog.table.platforms.values() for key in platform.facts)
     known = {*CONDITION_KEYS, *facts}
     for block in catalog.all_blocks():
-        for key in (*block.terms, *block.ranges, *block.wildcards):
+        for key in (*block.condition.terms, *block.condition.ranges, *block.condition.wildcards):
             if key not in known and (fix := did_you_mean(key, known, cutoff=_TYPO_SIMILARITY)):
                 yield warning(block.source, f"no stage has the key {quoted(key)}, so it holds for all{fix}")
 
@@ -45,9 +45,9 @@ def _check_values(catalog: Catalog) -> Iterator[Finding]:
         for key, values in stage_facts(stage).items():
             known[key].update(values, USUAL_VALUES.get(key, ()))
     for block in catalog.all_blocks():
-        for key, sources in (*block.terms.items(), *block.wildcards.items()):
+        for key, sources in (*block.condition.terms.items(), *block.condition.wildcards.items()):
             for value, source in sources.items():
-                is_wildcard = _is_glob(value) and value not in block.terms.get(key, ())
+                is_wildcard = _is_glob(value) and value not in block.condition.terms.get(key, ())
                 is_unknown = key in known and value not in known[key] and not is_wildcard
                 if is_unknown and (fix := _fix(key, value, known[key])):
                     yield error(source, f"no stage has the {key} {quoted(value)}{fix}")
