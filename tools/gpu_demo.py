@@ -30,7 +30,7 @@ CPU_LIST = "test_lists/test-db/l0_cpu.yml"
 # For a rehearsal on CPU-PyTorch, whose whole list would fail more tests than a reply names.
 ONE_CPU_SUITE = "version: 0.0.1\nl0_cpu:\n- tests: ['engine/models/test_nemotron_fp8.py -m \"not gpu\"']\n"
 BUILD_STAGE = "CPU-Build"
-LINEAR_LAYERS = "engine/layers/linear.py"
+LINEAR_LAYERS = "engine/layers/linear_formats.py"
 # The calls there that turn activations into FP8 codes.
 QUANTIZE_ON_GPU = "apply_activation(x, Activation.NONE, self.input_scale, self.sm)"
 QUANTIZE_ON_CPU = "to_fp8(x, self.input_scale)"

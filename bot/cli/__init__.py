@@ -1,7 +1,7 @@
 """The `stagebot` program, with a file or a folder for each command."""
 
 # The terminal-only commands: each one's module in this package, and its line in the help.
-# The commands that also work as pull request comments are in `bot.commands.definitions`.
+# The commands that also work as pull request comments are in `bot.commands.commands_and_flags`.
 COMMANDS = {
     "init": ("init.command", "Write test_lists/ from the repository's tests and this machine's GPUs."),
     "map": ("map", "Show which stages run a test, or which entries a stage runs."),

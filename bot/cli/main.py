@@ -9,7 +9,7 @@ from importlib import import_module
 from importlib.metadata import version
 
 from bot.cli import COMMANDS, SUMMARIES
-from bot.commands.definitions import DEFINITIONS
+from bot.commands.commands_and_flags import DEFINITIONS
 from bot.commands.errors import CommandError
 from bot.commands.model import HelpCommand
 from bot.commands.parsing import parse_arguments

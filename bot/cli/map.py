@@ -11,8 +11,8 @@ from bot.cli.common.working_tree import open_catalog, working_tree
 from pipelines.catalog.formats.pattern_file import patterns_in
 from pipelines.catalog.formats.text import MAX_FILE_BYTES, decode
 from pipelines.catalog.mapping.fewest_stages import fewest_stages
-from pipelines.catalog.mapping.mapper import Mapper, SearchHit
 from pipelines.catalog.mapping.name_lookup import nearest_stage, nearest_test, stages_named
+from pipelines.catalog.mapping.search import Mapper, SearchHit
 from pipelines.catalog.model import Stage
 from pipelines.errors import InputError
 

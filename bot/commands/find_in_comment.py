@@ -9,7 +9,7 @@ from itertools import accumulate
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from bot.commands.definitions import DEFINITIONS
+from bot.commands.commands_and_flags import DEFINITIONS
 from bot.commands.errors import MAX_COMMENT, CommandError, CommandErrorKind
 from bot.commands.quoted_email import start_of_quoted_email
 from bot.commands.split_words import Word, split_words

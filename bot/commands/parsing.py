@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import Any
 
 from bot.commands import model
-from bot.commands.definitions import DEFINITIONS, MAX_COUNT, CommandDefinition, Flag
+from bot.commands.commands_and_flags import DEFINITIONS, MAX_COUNT, CommandDefinition, Flag
 from bot.commands.errors import CommandError
 from bot.commands.find_in_comment import find_command
 from bot.commands.split_words import Word

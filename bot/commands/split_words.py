@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from bot.commands.definitions import DEFINITIONS
+from bot.commands.commands_and_flags import DEFINITIONS
 from bot.commands.errors import MAX_WORDS, CommandError
 
 _LONG_DASH = re.compile("^(?:[\u2012-\u2015\u2212]-?|-[\u2012-\u2015\u2212])(?=[A-Za-z])")

@@ -13,7 +13,7 @@ from bot.forges.base import FetchedRepository, PullRequest
 from pipelines.catalog.load import STAGE_TABLE
 from pipelines.errors import InputError
 from pipelines.git import Git, GitError
-from pipelines.worker.protocol.junit import is_report
+from pipelines.worker.protocol.junit_writer import is_report
 from pipelines.worker.workspace.folder import is_environment
 
 # With a fixed author and date, the same files on the same HEAD always get the same commit hash.

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Mapping
 
-from bot.commands.definitions import DEFINITIONS, CommandDefinition, Flag
+from bot.commands.commands_and_flags import DEFINITIONS, CommandDefinition, Flag
 from bot.replies.markup import bullets, code, paragraphs, table
 from bot.replies.opening_lines import ReplyStyle
 

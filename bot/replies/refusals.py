@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from bot.commands.definitions import MAX_COUNT
+from bot.commands.commands_and_flags import MAX_COUNT
 from bot.commands.errors import MAX_COMMENT, MAX_WORDS, CommandError
 from bot.forges.base import RefusalReason
 from bot.replies.markup import block, code, named, one_line, paragraphs, short

@@ -1,7 +1,7 @@
 """A matmul with packed FP4 weights: dense NVFP4, or MXFP4 experts as W4A16 or W4A8.
 
 Weights are decoded in registers to the input's dtype, so FP8 inputs use the FP8 tensor cores.
-`engine.quant.fp4` describes the layout. The references are in `engine.layers.linear` and `.experts`.
+`engine.quant.fp4` describes the layout. The references are in `engine.layers.linear_formats` and `.experts`.
 """
 
 # mypy: disable-error-code="no-untyped-def, untyped-decorator"

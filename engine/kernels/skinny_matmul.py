@@ -1,7 +1,7 @@
 """A dense or FP8 matmul for a few tokens, where reading the weights is the main cost.
 
 It fuses the scales, the bias, the activation and the FP8 quantization for the next matmul. The reference is
-the CPU path of `engine.layers.linear`.
+the CPU path of `engine.layers.linear_formats`.
 """
 
 # mypy: disable-error-code="no-untyped-def, untyped-decorator"

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from engine.kernels.forward_batch import ForwardBatch, Span
 from engine.kernels.kv_cache import LayerKVCache
-from engine.layers.linear import Linear
+from engine.layers.linear_formats import Linear
 from engine.layers.rotary import reference_rotate_and_cache
 
 # The reference computes scores for this many queries at a time, to bound its memory.

@@ -7,7 +7,7 @@ from torch import Tensor
 from engine.config.model import Activation
 from engine.kernels.rowwise import quantize_tokens
 from engine.layers.activation import reference_activation
-from engine.layers.linear import Linear
+from engine.layers.linear_formats import Linear
 from engine.quant.fp4 import unpack_fp4
 from engine.quant.rowwise import quantize_rows
 

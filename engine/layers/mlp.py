@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from engine.config.model import Activation
-from engine.layers.linear import Linear
+from engine.layers.linear_formats import Linear
 
 
 @dataclass(frozen=True)

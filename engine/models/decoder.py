@@ -12,7 +12,7 @@ from engine.kernels.forward_batch import ForwardBatch
 from engine.kernels.kv_cache import KVCache, LayerKVCache
 from engine.layers.attention import Attention
 from engine.layers.experts import Experts
-from engine.layers.linear import Linear
+from engine.layers.linear_formats import Linear
 from engine.layers.mlp import Mlp
 from engine.layers.norm import Norm
 from engine.layers.rotary import rotation_table

@@ -14,7 +14,7 @@ from engine.config.model import ModelConfig
 from engine.kernels.support import Feature
 from engine.layers.attention import Attention
 from engine.layers.experts import Experts
-from engine.layers.linear import DenseLinear, Fp8Linear, Linear, Nvfp4Linear, UnfusedLinear, join
+from engine.layers.linear_formats import DenseLinear, Fp8Linear, Linear, Nvfp4Linear, UnfusedLinear, join
 from engine.layers.mlp import Mlp
 from engine.layers.norm import Norm
 from engine.models.decoder import Block, Decoder

@@ -3,7 +3,6 @@
 import posixpath
 import re
 
-from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.files import Files
 from pipelines.catalog.findings import CatalogError, error, warning
 from pipelines.catalog.formats.lists import TestList, parse_lists
@@ -11,6 +10,7 @@ from pipelines.catalog.formats.stage_table import parse_table
 from pipelines.catalog.formats.text import MAX_FILE_BYTES, decode, read_text
 from pipelines.catalog.formats.waiver_file import parse_waivers
 from pipelines.catalog.model import Finding, Source, StageTable, Waiver
+from pipelines.catalog.stage_contents import Catalog
 
 OUR_FOLDER = "test_lists"
 UPSTREAM_FOLDER = "tests/integration/test_lists"

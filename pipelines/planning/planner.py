@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median
 
-from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.model import Entry, Stage
+from pipelines.catalog.stage_contents import Catalog
 from pipelines.planning.fingerprints import Fingerprint, fingerprint, stage_digest
 from pipelines.planning.input_rules import EntryInputs, Inputs
 from pipelines.planning.model import (

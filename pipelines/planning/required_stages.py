@@ -6,8 +6,8 @@ separates the pull request's edits from those made on the base since.
 
 from dataclasses import dataclass, replace
 
-from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.model import Stage, StageTable
+from pipelines.catalog.stage_contents import Catalog
 
 
 @dataclass(frozen=True, kw_only=True)

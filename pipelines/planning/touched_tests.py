@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.files import Files
 from pipelines.catalog.formats.entries import excludes, is_single_test
-from pipelines.catalog.mapping.mapper import Mapper
+from pipelines.catalog.mapping.search import Mapper
 from pipelines.catalog.model import Entry, Stage, Waiver
+from pipelines.catalog.stage_contents import Catalog
 from pipelines.catalog.static_tests.finder import StaticTestFinder, is_test_file
 from pipelines.catalog.static_tests.static_test import StaticTest
 from pipelines.worker.protocol.matching import containers, function_of

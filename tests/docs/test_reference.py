@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from bot.cli import main as stagebot
-from bot.commands.definitions import DEFINITIONS
+from bot.commands.commands_and_flags import DEFINITIONS
 from bot.commands.parsing import parse_arguments, parse_comment
 from bot.forges.github.setup_reader import PERMISSIONS
 from bot.forges.github.webhook_parsing import EVENTS

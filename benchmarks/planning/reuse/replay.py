@@ -10,8 +10,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.model import Stage
+from pipelines.catalog.stage_contents import Catalog
 from pipelines.planning.input_rules import Inputs
 from pipelines.planning.model import (
     Evidence,

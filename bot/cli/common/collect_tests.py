@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from bot.cli.common.working_tree import DiskFiles
-from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.lint.collected_tests import CollectedTests, selection_of
 from pipelines.catalog.model import Source
+from pipelines.catalog.stage_contents import Catalog
 from pipelines.errors import InputError
 from pipelines.worker.protocol.matching import path_of
 from pipelines.worker.protocol.tests_root import entry_path, repository_path

@@ -5,9 +5,9 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.load import STAGE_TABLE, UPSTREAM_PIPELINE, load_lists, load_table, load_waivers
 from pipelines.catalog.model import Finding
+from pipelines.catalog.stage_contents import Catalog
 from pipelines.catalog.trtllm.importer import load_upstream_table
 from pipelines.errors import InputError
 from pipelines.git import Git

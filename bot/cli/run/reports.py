@@ -10,7 +10,7 @@ from bot.views import EntryView, Gate, PipelineView, ShardView
 from pipelines.errors import InputError
 from pipelines.executors.base import Executor
 from pipelines.planning.verdict import BROKEN
-from pipelines.worker.protocol.junit import junit_xml
+from pipelines.worker.protocol.junit_writer import junit_xml
 from pipelines.worker.protocol.spec_and_report import LOG_FILE, TestReport
 
 

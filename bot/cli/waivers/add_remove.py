@@ -14,7 +14,7 @@ from pipelines.catalog.formats.text import MAX_FILE_BYTES, decode
 from pipelines.catalog.formats.waiver_file import MARKERS, parse_subject, parse_waiver, parse_waivers
 from pipelines.catalog.lint.waivers import check_waivers
 from pipelines.catalog.load import waiver_path
-from pipelines.catalog.mapping.mapper import Mapper
+from pipelines.catalog.mapping.search import Mapper
 from pipelines.catalog.model import Finding, Source, Waiver
 from pipelines.catalog.waivers.editing import waiver_line, with_line, without_lines
 from pipelines.errors import InputError

@@ -12,8 +12,8 @@ from bot.cli.waivers.add_remove import edit
 from bot.cli.waivers.age_and_probes import WaiverHistory
 from pipelines.catalog.findings import CatalogError
 from pipelines.catalog.load import load_waivers
-from pipelines.catalog.mapping.mapper import Mapper
 from pipelines.catalog.mapping.name_lookup import nearest_stage, stages_named
+from pipelines.catalog.mapping.search import Mapper
 from pipelines.catalog.mapping.waiver_matrix import waiver_matrix
 from pipelines.catalog.mapping.waiver_query import WaiverQuery
 from pipelines.catalog.model import Stage, Waiver

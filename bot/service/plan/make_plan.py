@@ -14,7 +14,7 @@ from bot.store.open_failures import OpenFailures
 from bot.store.result_history import StoredHistory
 from bot.views import EntryView, PipelineView, ShardView
 from pipelines.catalog.mapping.entry_filter import filter_entries
-from pipelines.catalog.mapping.mapper import Mapper
+from pipelines.catalog.mapping.search import Mapper
 from pipelines.catalog.model import Stage
 from pipelines.errors import InputError
 from pipelines.executors.base import StageSupport

@@ -10,12 +10,12 @@ from bot.pipeline_notes import Notes, StageEntry
 from bot.replies import refusals, stage_notes
 from bot.service.context import Refusal
 from bot.service.plan.touched_tests import RunScope, note_touched_tests
-from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.lint.check import check
 from pipelines.catalog.lint.unselected_entries import check_new_entries, newly_unselected, unselected_entries
 from pipelines.catalog.load import is_catalog_file, load_catalog, load_table, load_waivers, waiver_path
-from pipelines.catalog.mapping.mapper import Mapper
+from pipelines.catalog.mapping.search import Mapper
 from pipelines.catalog.model import StageTable
+from pipelines.catalog.stage_contents import Catalog
 from pipelines.errors import InputError
 from pipelines.git import CommitFiles, Git
 from pipelines.planning.input_rules import Inputs

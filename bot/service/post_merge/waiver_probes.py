@@ -13,7 +13,7 @@ from bot.store.models import Job, Pipeline, WaiverGrid
 from bot.store.models.waivers import GridCell, WaiverFacts
 from bot.store.pauses import active_pauses
 from bot.store.waivers import current_waivers, forget_before, store_outcomes, store_waivers, waiver_key
-from pipelines.catalog.mapping.mapper import Mapper
+from pipelines.catalog.mapping.search import Mapper
 from pipelines.catalog.mapping.waiver_matrix import waiver_matrix
 from pipelines.planning.model import Plan
 from pipelines.planning.stage_selection import post_merge_stages

@@ -6,7 +6,6 @@ Only a problem that would make a run meaningless is an error.
 from collections.abc import Iterator
 from datetime import date
 
-from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.files import Files
 from pipelines.catalog.findings import did_you_mean, error, note, quoted, warning
 from pipelines.catalog.formats.conditions import stage_facts
@@ -15,8 +14,9 @@ from pipelines.catalog.lint.condition_typos import check_conditions
 from pipelines.catalog.lint.input_rules import check_inputs
 from pipelines.catalog.lint.unselected_entries import unselected_entries
 from pipelines.catalog.lint.waivers import check_waivers
-from pipelines.catalog.mapping.mapper import Mapper
+from pipelines.catalog.mapping.search import Mapper
 from pipelines.catalog.model import Finding, Source, Stage
+from pipelines.catalog.stage_contents import Catalog
 from pipelines.worker.protocol.matching import path_of
 from pipelines.worker.protocol.tests_root import repository_path
 

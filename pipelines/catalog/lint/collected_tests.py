@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.findings import did_you_mean, note, quoted, warning
 from pipelines.catalog.formats.entries import excludes, option_values
 from pipelines.catalog.model import Entry, Finding, Source, Waiver
+from pipelines.catalog.stage_contents import Catalog
 from pipelines.worker.protocol.matching import containers, holds, path_of, waiver_for
 
 _TestsByContainer = dict[str, list[str]]

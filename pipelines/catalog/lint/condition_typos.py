@@ -5,10 +5,10 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 
-from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.findings import did_you_mean, error, quoted, warning
 from pipelines.catalog.formats.conditions import CONDITION_KEYS, USUAL_VALUES, stage_facts
 from pipelines.catalog.model import Finding
+from pipelines.catalog.stage_contents import Catalog
 
 # Any key or value is allowed, so only one this similar to a known one is reported as a typo.
 _TYPO_SIMILARITY = 0.8

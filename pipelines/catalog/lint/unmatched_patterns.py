@@ -5,12 +5,12 @@ Only `stagebot check` runs this. A pipeline does not, because finding a model's 
 
 from collections.abc import Iterator
 
-from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.files import Files
 from pipelines.catalog.findings import quoted, warning
-from pipelines.catalog.mapping.mapper import Mapper
+from pipelines.catalog.mapping.search import Mapper
 from pipelines.catalog.model import Finding
 from pipelines.catalog.path_patterns import matching_paths
+from pipelines.catalog.stage_contents import Catalog
 from pipelines.catalog.waivers.applies_to_entry import wholly_in_model
 
 

@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
-from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.findings import error, quoted
 from pipelines.catalog.formats.conditions import stage_facts
 from pipelines.catalog.formats.lists import Block
 from pipelines.catalog.model import Entry, Finding, Stage, StageTable
+from pipelines.catalog.stage_contents import Catalog
 from pipelines.suggest import nearest
 
 _MAX_REASONS = 3

@@ -13,7 +13,7 @@ from pipelines.catalog.formats.entries import split_markers
 from pipelines.catalog.formats.text import read_text
 from pipelines.catalog.gpu_names import GPU_SMS, known_gpu, sm_of
 from pipelines.catalog.load import UPSTREAM_FOLDER
-from pipelines.catalog.mapping.mapper import Mapper
+from pipelines.catalog.mapping.search import Mapper
 from pipelines.catalog.model import Entry, Finding, Stage, Waiver
 from pipelines.catalog.stage_names import gpu_word
 from pipelines.catalog.waivers.applies_to_entry import named_id

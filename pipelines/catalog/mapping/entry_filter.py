@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pipelines.catalog.mapping.mapper import Mapper
+from pipelines.catalog.mapping.search import Mapper
 from pipelines.catalog.model import Entry, Stage
 from pipelines.errors import InputError
 from pipelines.worker.protocol.spec_and_report import TestFilter

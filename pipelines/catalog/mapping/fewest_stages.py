@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.formats.entries import runs_all_of
-from pipelines.catalog.mapping.mapper import Mapper, SearchHit
+from pipelines.catalog.mapping.search import Mapper, SearchHit
 from pipelines.catalog.model import Stage
+from pipelines.catalog.stage_contents import Catalog
 from pipelines.catalog.waivers.applies_to_entry import may_cover, named_id
 from pipelines.worker.protocol.matching import containers
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.model import Stage
+from pipelines.catalog.stage_contents import Catalog
 from pipelines.suggest import nearest
 from pipelines.worker.protocol.matching import wildcard_match
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from pipelines.catalog.mapping.mapper import Mapper
+from pipelines.catalog.mapping.search import Mapper
 from pipelines.catalog.model import Stage, Waiver
 
 CellState = Literal["covered", "partly waived", "waived", "in no stage"]

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from pipelines.catalog.formats.entries import excludes
 from pipelines.catalog.gpu_names import sm_of
-from pipelines.catalog.mapping.mapper import Mapper
+from pipelines.catalog.mapping.search import Mapper
 from pipelines.catalog.model import Entry, Stage, Waiver
 from pipelines.catalog.waivers.applies_to_entry import named_id, names_whole_entry, unescaped
 from pipelines.catalog.waivers.applies_to_stage import in_scope, on_sm

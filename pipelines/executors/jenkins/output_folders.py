@@ -10,7 +10,7 @@ from pipelines.executors.jenkins.http_client import JenkinsClient, copy_body
 from pipelines.executors.jenkins.timings import Timings
 from pipelines.worker.atomic_write import write_atomically
 from pipelines.worker.protocol.codec import write_report
-from pipelines.worker.protocol.junit import junit_xml
+from pipelines.worker.protocol.junit_writer import junit_xml
 from pipelines.worker.protocol.spec_and_report import JUNIT_FILE, LOG_FILE, JobReport, TestReport
 from pipelines.worker.workspace.log import MAX_HEAD_BYTES, MAX_TAIL_BYTES
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..atomic_write import write_atomically
 from ..protocol.codec import MAX_REPORT_BYTES, write_report
-from ..protocol.junit import junit_xml
+from ..protocol.junit_writer import junit_xml
 from ..protocol.spec_and_report import JUNIT_FILE, EntryReport, JobReport, JobSpec, Machine, TestReport
 from ..redaction import job_redactor
 

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from bot.commands.definitions import DEFINITIONS
+from bot.commands.commands_and_flags import DEFINITIONS
 from bot.commands.errors import CommandError
 from bot.commands.model import HelpCommand, KillCommand, RunCommand, SkipCommand
 from bot.commands.parsing import parse_arguments, parse_comment

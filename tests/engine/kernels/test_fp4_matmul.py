@@ -9,7 +9,7 @@ from engine.checkpoints.repack import repack
 from engine.config.model import Activation
 from engine.kernels.support import Feature, Kernel
 from engine.layers.experts import Experts, reference_routing
-from engine.layers.linear import DenseLinear, Nvfp4Linear
+from engine.layers.linear_formats import DenseLinear, Nvfp4Linear
 from engine.quant.algo_names import QuantAlgo
 from engine.quant.fp4 import round_to_nvfp4, unpack_fp4
 from engine.quant.fp8 import FP8_DTYPE

@@ -6,7 +6,7 @@ import torch
 from engine.config.model import Activation
 from engine.kernels.support import Feature, Kernel
 from engine.layers.activation import reference_activation
-from engine.layers.linear import DenseLinear, Fp8Linear
+from engine.layers.linear_formats import DenseLinear, Fp8Linear
 from engine.quant.fp8 import to_fp8
 from engine.quant.rowwise import quantize_rows
 from tests.engine.kernels.inputs import FP8_CODE_LIMIT, LIMITS, RandomTensors, every_dtype, sm_for

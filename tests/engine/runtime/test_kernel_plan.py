@@ -9,7 +9,7 @@ from engine.checkpoints.checkpoint import Checkpoint
 from engine.checkpoints.quant_config import CheckpointQuant
 from engine.cli import main
 from engine.kernels.support import SMS, Feature, Kernel, kernel_for
-from engine.layers.linear import DenseLinear
+from engine.layers.linear_formats import DenseLinear
 from engine.quant import QuantAlgo
 from engine.runtime.kernel_plan import PlanOptions, make_plan, plan_for
 from tests.engine.references import CHECKPOINTS, copy_checkpoint, decoder_of

@@ -8,7 +8,7 @@ import pytest
 
 from pipelines.catalog.mapping.entry_filter import filter_entries
 from pipelines.catalog.mapping.fewest_stages import smallest_hitting_set
-from pipelines.catalog.mapping.mapper import Mapper
+from pipelines.catalog.mapping.search import Mapper
 from pipelines.catalog.static_tests.finder import StaticTestFinder
 from pipelines.worker.protocol.matching import containers, covers, in_model, selected, waiver_for
 from pipelines.worker.protocol.spec_and_report import TestFilter

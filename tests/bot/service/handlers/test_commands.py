@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.commands.definitions import DEFINITIONS
+from bot.commands.commands_and_flags import DEFINITIONS
 from bot.store.models import Override, Pipeline
 from tests.bot.project import PRE_MERGE, STAGES, TABLE, WAIVERS, edit
 

@@ -9,7 +9,7 @@ from bot.settings import Settings
 from bot.store.database import Database
 from bot.store.models import Job
 from bot.web.mount import mount_pages
-from pipelines.worker.protocol.junit import junit_xml
+from pipelines.worker.protocol.junit_writer import junit_xml
 from pipelines.worker.protocol.spec_and_report import JUNIT_FILE, LOG_FILE, EntryReport, TestReport
 from tests.bot.project import FILES, WAIVERS, edit
 from tests.bot.service_harness import REPOSITORY

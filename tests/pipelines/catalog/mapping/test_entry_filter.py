@@ -1,7 +1,7 @@
 import pytest
 
 from pipelines.catalog.mapping.entry_filter import filter_entries
-from pipelines.catalog.mapping.mapper import Mapper
+from pipelines.catalog.mapping.search import Mapper
 from pipelines.errors import InputError
 from pipelines.worker.protocol.matching import selected
 from pipelines.worker.protocol.spec_and_report import TestFilter

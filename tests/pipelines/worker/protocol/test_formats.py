@@ -16,7 +16,7 @@ from pipelines.worker.protocol.codec import (
     to_json,
     write_report,
 )
-from pipelines.worker.protocol.junit import junit_xml
+from pipelines.worker.protocol.junit_writer import junit_xml
 from pipelines.worker.protocol.spec_and_report import (
     EntryReport,
     EntrySpec,

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pipelines.catalog.catalog import Catalog
 from pipelines.catalog.files import Files
 from pipelines.catalog.formats.entries import excludes, is_single_test, plain_quotes, selectors, split_markers
 from pipelines.catalog.model import Entry, Stage, Waiver
+from pipelines.catalog.stage_contents import Catalog
 from pipelines.catalog.static_tests.finder import StaticTestFinder, is_test_file
 from pipelines.catalog.static_tests.static_test import StaticTest
 from pipelines.catalog.waivers.applies_to_entry import literal_nodes, may_cover, unescaped, wholly_in_model
