@@ -8,7 +8,7 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from pipelines.worker.credentials import credentials_in
+from pipelines.worker.find_secrets import credentials_in
 from pipelines.worker.printable import printable
 from pipelines.worker.redaction import Redactor
 

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError, f
 from bot.redaction import redacted
 from bot.setting_values import Branch, Branches, IssueNumber, Logins, Lowercase, Repositories, Url, Variables
 from pipelines.errors import InputError
-from pipelines.worker.credentials import logins_in
+from pipelines.worker.find_secrets import logins_in
 from pipelines.worker.protocol.matching import wildcard_match
 
 PREFIX = "STAGEBOT_"

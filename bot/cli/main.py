@@ -8,7 +8,7 @@ from contextlib import suppress
 from importlib import import_module
 from importlib.metadata import version
 
-from bot.cli import COMMANDS, SUMMARIES
+from bot.cli.command_table import COMMANDS, SUMMARIES
 from bot.commands.commands_and_flags import DEFINITIONS
 from bot.commands.errors import CommandError
 from bot.commands.model import HelpCommand

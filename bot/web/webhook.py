@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import hmac
 import logging
 import re
 from collections.abc import Callable, Mapping
@@ -12,7 +13,7 @@ from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect
 
 from bot.forges.base import Event
-from bot.forges.github.webhook_parsing import MAX_BODY_BYTES, MalformedWebhook, is_signed, parse_event
+from bot.forges.github.webhook_parsing import MAX_BODY_BYTES, MalformedWebhook, parse_event
 from bot.store.errors import StoreUnavailable
 
 log = logging.getLogger(__name__)
@@ -74,6 +75,13 @@ def _accept(webhook: Webhook, headers: Mapping[str, str], body: bytes) -> bool:
         unexpected = not isinstance(error, StoreUnavailable)
         log.error("could not store delivery %s: %s", delivery, error, exc_info=unexpected)
         raise HTTPException(503, "the event could not be stored") from None
+
+
+def is_signed(secret: str, body: bytes, signature: str | None) -> bool:
+    """Return whether `signature`, the value of X-Hub-Signature-256, matches `body`."""
+    expected = "sha256=" + hmac.digest(secret.encode(), body, "sha256").hex()
+    # As bytes, because compare_digest raises on text that is not ASCII.
+    return hmac.compare_digest(expected.encode(), (signature or "").encode(errors="replace"))
 
 
 def _delivery_id(headers: Mapping[str, str], body: bytes) -> str:

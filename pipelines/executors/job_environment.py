@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 
-from pipelines.worker.credentials import CREDENTIAL_NAME, PASS_ENV, pass_env_setting
+from pipelines.worker.find_secrets import CREDENTIAL_NAME, PASS_ENV, pass_env_setting
 
 # The bot's settings, and variables that point at the pytest run or repository that started the bot.
 _NEVER = re.compile(

@@ -11,7 +11,7 @@ from html import escape
 from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus
 
-from .credentials import PASS_ENV, credentials_in
+from .find_secrets import PASS_ENV, credentials_in
 from .protocol.spec_and_report import EntryReport, JobReport, TestReport
 
 Report = TypeVar("Report", JobReport, EntryReport, TestReport)

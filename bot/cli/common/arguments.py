@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from bot.cli import SUMMARIES
+from bot.cli.command_table import SUMMARIES
 
 
 def new_parser(command: str, description: str = "") -> argparse.ArgumentParser:

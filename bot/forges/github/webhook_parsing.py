@@ -1,6 +1,5 @@
-"""Verifies a webhook's signature and parses its body into an event. Does no I/O."""
+"""Parses a webhook's body into an event. Does no I/O."""
 
-import hmac
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -58,13 +57,6 @@ class _Push(BaseModel):
     repository: payloads.Repository
     ref: payloads.Name
     deleted: bool = False
-
-
-def is_signed(secret: str, body: bytes, signature: str | None) -> bool:
-    """Return whether `signature`, the value of X-Hub-Signature-256, matches `body`."""
-    expected = "sha256=" + hmac.digest(secret.encode(), body, "sha256").hex()
-    # As bytes, because compare_digest raises on text that is not ASCII.
-    return hmac.compare_digest(expected.encode(), (signature or "").encode(errors="replace"))
 
 
 def parse_event(name: str, body: bytes) -> Event | None:

@@ -5,9 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from bot.forges.github.webhook_parsing import is_signed
 from bot.web.app import create_app
-from bot.web.webhook import Webhook
+from bot.web.webhook import Webhook, is_signed
 from tests.bot.web.conftest import SECRET
 from tests.fakes.github import signature
 

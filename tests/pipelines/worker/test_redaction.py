@@ -6,7 +6,7 @@ from xml.sax.saxutils import escape
 
 import pytest
 
-from pipelines.worker.credentials import credentials_in
+from pipelines.worker.find_secrets import credentials_in
 from pipelines.worker.redaction import MaskedStream, Redactor
 
 SECRET = "key-0123456789abcdefghijklmnopqrstuvwxyz"
