@@ -46,6 +46,7 @@ def bot(request, tmp_path, github, executor, clock, webhook_server, caplog, monk
         clock=clock,
         webhook_server=webhook_server,
         database=database,
+        database_url=url,
     )
     yield harness
     harness.context.database.close()
