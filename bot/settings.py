@@ -84,6 +84,7 @@ class Settings(BranchPolicy):
     status_context: str = Field(
         default="stagebot", description="The name of the commit status that is the gate."
     )
+    shadow: bool = Field(default=False, description="Obey comments and run, but write nothing to GitHub.")
     job_name: str = Field(default="PR_Github", description="The name that opens replies.")
     pipeline_name: str = Field(
         default="L0_MergeRequest_PR",
@@ -125,6 +126,7 @@ class Settings(BranchPolicy):
     )
     pull_request_audit_share: float = Field(default=0, ge=0, le=1, description="The same, on pull requests.")
 
+    sandbox: bool = Field(default=True, description="Confine the service's local and Slurm jobs.")
     max_jobs: int | None = Field(default=None, ge=1, description="The local executor's CPU jobs at once.")
     pass_env: Variables = Field(
         default=(),

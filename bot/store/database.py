@@ -22,7 +22,7 @@ from bot.store.read_only import schema_version
 from pipelines.errors import InputError
 
 # The newest migration.
-SCHEMA_VERSION = "0002"
+SCHEMA_VERSION = "0005"
 MIGRATIONS = Path(__file__).parent / "migrations"
 
 

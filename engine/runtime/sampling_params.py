@@ -17,6 +17,11 @@ class SamplingOptions(TypedDict, total=False):
     temperature: float | None
     top_k: int | None
     top_p: float | None
+    min_p: float | None
+    repetition_penalty: float | None
+    presence_penalty: float | None
+    frequency_penalty: float | None
+    logprobs: int | None
     seed: int | None
     stop_token_ids: Iterable[int] | None
 
@@ -36,6 +41,14 @@ class SamplingParams(Schema):
     temperature: Annotated[_Float, Field(ge=0)] | None = None
     top_k: Annotated[_Int, Field(ge=1)] | None = None
     top_p: Annotated[_Float, Field(gt=0, le=1)] | None = None
+    min_p: Annotated[_Float, Field(ge=0, le=1)] | None = None
+    # As in transformers: it divides the logit of each token in the prompt or the output. None is 1.
+    repetition_penalty: Annotated[_Float, Field(gt=0)] | None = None
+    # As in OpenAI's API: they count only the output's tokens.
+    presence_penalty: Annotated[_Float, Field(ge=-2, le=2)] = 0
+    frequency_penalty: Annotated[_Float, Field(ge=-2, le=2)] = 0
+    # Report each token's log probability, with this many of the likeliest tokens in its place.
+    logprobs: Annotated[_Int, Field(ge=0, le=20)] | None = None
     seed: Annotated[_Int, Field(ge=0, lt=1 << 64)] | None = None
     # None means the model's own end-of-text tokens.
     stop_token_ids: frozenset[_Int] | None = None

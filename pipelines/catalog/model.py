@@ -35,6 +35,10 @@ class Platform:
     # Any text that changes when the platform's software does, such as an image digest.
     environment: str | None = None
     optional: bool = False
+    # Where its jobs run. None means STAGEBOT_EXECUTOR.
+    executor: Literal["local", "jenkins", "slurm"] | None = None
+    # The folders outside the checkout that its jobs see.
+    mounts: tuple[str, ...] = ()
     # The platform's other keys. The conditions in test lists can test them.
     facts: Mapping[str, str | int | float | bool] = field(default_factory=dict, hash=False)
 
@@ -63,6 +67,12 @@ class Stage:
     trigger_paths: tuple[str, ...] = ()
     setup: str | None = None
     python: str | None = None
+    # Variables that are set inside its jobs.
+    env: Mapping[str, str] = field(default_factory=dict, hash=False)
+    # Further words for pytest.
+    args: tuple[str, ...] = ()
+    # The build stages whose artifacts it gets. None means those of its own CPU architecture.
+    needs: tuple[str, ...] | None = None
     # Patterns of the git-ignored files that a job in a terminal takes from the working tree.
     borrow: tuple[str, ...] = ()
     artifacts: tuple[str, ...] = ()

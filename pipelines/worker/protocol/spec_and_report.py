@@ -104,6 +104,9 @@ class TestReport:
     message: str = ""
     # The end of the traceback, for a failure.
     details: str = ""
+    # Where a failure was raised, if known: a file from the repository's root, and a line from 1.
+    path: str = ""
+    line: int = 0
     # A digest of the source line that raised the error, if it is known.
     raised_by: str = ""
     # The error came from setting up or tearing down, not from the test's body.
@@ -134,17 +137,25 @@ class JobSpec:
     local_repository: str
     clone_url: str
     commit: str
+    # Set if the bot made `commit` by merging these commits. `clone_url` has only them, and not the merge.
+    merge_parents: tuple[str, ...] = ()
     platform: str
+    # The platform's own executor, if it names one.
+    executor: str | None = None
     sm: int | None = None
     # The total over all `nodes`; 0 on a CPU platform.
     gpus: int = 0
     nodes: int = 1
     label: str | None = None
     image: str | None = None
+    mounts: tuple[str, ...] = ()
     tests_root: str = "tests"
     # The interpreter for pytest, absolute or relative to the checkout; None is the worker's own.
     python: str | None = None
     setup: str | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    # The stage's further words for pytest.
+    args: tuple[str, ...] = ()
     # Patterns of the files that are copied from `local_repository`, if that is a working tree.
     borrow: tuple[str, ...] = ()
     # The digest of those files when the job was planned.
