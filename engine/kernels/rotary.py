@@ -10,6 +10,7 @@ import triton.language as tl
 from torch import Tensor
 
 from engine.kernels.forward_batch import ForwardBatch
+from engine.kernels.head_norms import HeadNorms
 from engine.kernels.kv_cache import LayerKVCache
 from engine.kernels.primitives import divide, launch_options, narrow, wait_for_inputs
 from engine.kernels.tiles import Tile, power_of_two
@@ -29,6 +30,9 @@ def _rotate_and_cache(
     key_scale,
     value_scale,
     capacity,
+    query_gain,
+    key_gain,
+    eps,
     HEADS: tl.constexpr,
     KV_HEADS: tl.constexpr,
     D: tl.constexpr,
@@ -46,7 +50,13 @@ def _rotate_and_cache(
     is_query, is_value = heads < HEADS, heads >= HEADS + KV_HEADS
     source = qkv + (token * (HEADS + 2 * KV_HEADS) + heads) * D
     x = tl.load(source + d, mask=inside, other=0.0).to(tl.float32)
-    partner = tl.load(source + (d + PAIRS) % (2 * PAIRS), mask=inside, other=0.0).to(tl.float32)
+    other = (d + PAIRS) % (2 * PAIRS)
+    partner = tl.load(source + other, mask=inside, other=0.0).to(tl.float32)
+    if query_gain is not None:
+        shrink = tl.rsqrt(tl.sum(x * x, 1, keep_dims=True) / D + eps)
+        own_gain = tl.where(is_query, tl.load(query_gain + d % D), tl.load(key_gain + d % D))
+        x = tl.where(is_value, x, x * shrink * own_gain)
+        partner *= shrink * tl.where(is_query, tl.load(query_gain + other), tl.load(key_gain + other))
     position, row = tl.load(positions + token), tl.load(rows + token)
     cos = tl.load(rotation + position * 2 * D + d, mask=d < D, other=0.0)
     sin = tl.load(rotation + position * 2 * D + D + d, mask=d < D, other=0.0)
@@ -65,14 +75,20 @@ def _rotate_and_cache(
 
 
 def rotate_and_cache(
-    qkv: Tensor, rotation: Tensor, pairs: int, batch: ForwardBatch, cache: LayerKVCache, sm: int
+    qkv: Tensor,
+    rotation: Tensor,
+    pairs: int,
+    batch: ForwardBatch,
+    cache: LayerKVCache,
+    norms: HeadNorms,
+    sm: int,
 ) -> Tensor:
     """Return the rotated queries, `[tokens, heads, head size]`."""
     _, kv_heads, capacity, size = cache.keys.shape
     tokens, all_heads = qkv.shape[0], qkv.shape[1] // size
     heads = all_heads - 2 * kv_heads
     queries = qkv.new_empty((tokens, heads, size))
-    operands = (qkv, rotation, batch.positions, batch.rows, queries, *cache, capacity)
+    operands = (qkv, rotation, batch.positions, batch.rows, queries, *cache, capacity, *norms)
     _rotate_and_cache[tokens, triton.cdiv(all_heads, _TILE.m)](
         *operands, heads, kv_heads, size, pairs, _TILE.m, power_of_two(size), **launch_options(sm, _TILE)
     )

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from engine.kernels.forward_batch import ForwardBatch, Span
+from engine.kernels.head_norms import HeadNorms
 from engine.kernels.kv_cache import LayerKVCache
 from engine.layers.linear_formats import Linear
 from engine.layers.rotary import reference_rotate_and_cache
@@ -24,18 +25,22 @@ class Attention:
     key_scale: float
     value_scale: float
     sm: int | None
+    # The float32 gains, `[head size]`, of an RMSNorm over each query and key head, before RoPE.
+    query_norm: Tensor | None = None
+    key_norm: Tensor | None = None
+    norm_eps: float = 0.0
 
     def __call__(self, x: Tensor, batch: ForwardBatch, cache: LayerKVCache, rotation: Tensor) -> Tensor:
-        qkv = self.qkv(x)
+        qkv, norms = self.qkv(x), HeadNorms(self.query_norm, self.key_norm, self.norm_eps)
         if self.sm is None:
-            queries = reference_rotate_and_cache(qkv, rotation, self.rotated_pairs, batch, cache)
+            queries = reference_rotate_and_cache(qkv, rotation, self.rotated_pairs, batch, cache, norms)
             return self.out(reference_attention(queries, cache, batch, self.sinks, self.window).flatten(1))
 
         from engine.kernels.decode_attention import decode_attention
         from engine.kernels.prefill_attention import prefill_attention
         from engine.kernels.rotary import rotate_and_cache
 
-        queries = rotate_and_cache(qkv, rotation, self.rotated_pairs, batch, cache, self.sm)
+        queries = rotate_and_cache(qkv, rotation, self.rotated_pairs, batch, cache, norms, self.sm)
         attend = prefill_attention if batch.spans else decode_attention
         attended = attend(
             queries,

@@ -2,9 +2,11 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import rms_norm
 
 from engine.config.rope import Rope
 from engine.kernels.forward_batch import ForwardBatch
+from engine.kernels.head_norms import HeadNorms
 from engine.kernels.kv_cache import LayerKVCache
 from engine.quant.fp8 import FP8_DTYPE, to_fp8
 
@@ -19,11 +21,15 @@ def rotation_table(rope: Rope, head_size: int, positions: int, device: torch.dev
 
 
 def reference_rotate_and_cache(
-    qkv: Tensor, rotation: Tensor, pairs: int, batch: ForwardBatch, cache: LayerKVCache
+    qkv: Tensor, rotation: Tensor, pairs: int, batch: ForwardBatch, cache: LayerKVCache, norms: HeadNorms
 ) -> Tensor:
     """Write the batch's rotated keys and its values to the cache, and return its rotated queries."""
     _, kv_heads, _, size = cache.keys.shape
     x = qkv.float().view(len(qkv), -1, size)
+    if norms.query is not None:
+        q, k, v = x.split([x.shape[1] - 2 * kv_heads, kv_heads, kv_heads], 1)
+        q, k = rms_norm(q, [size], norms.query, norms.eps), rms_norm(k, [size], norms.key, norms.eps)
+        x = torch.cat([q, k, v], 1)
     partners = torch.cat([x[..., pairs : 2 * pairs], x[..., :pairs], x[..., 2 * pairs :]], -1)
     cos, sin = rotation[batch.positions, :, None].unbind(1)
     rotated = x * cos + partners * sin

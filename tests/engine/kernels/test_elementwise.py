@@ -8,6 +8,7 @@ import torch
 from engine.config.model import Activation
 from engine.config.rope import Rope
 from engine.kernels.forward_batch import ForwardBatch, Span
+from engine.kernels.head_norms import HeadNorms
 from engine.kernels.kv_cache import LayerKVCache
 from engine.kernels.support import Feature
 from engine.layers.activation import apply_activation, reference_activation
@@ -52,7 +53,8 @@ def test_norm_as_fp8_codes(kernel_device):
     ("heads", "kv_heads", "size", "pairs", "fp8"),
     [(24, 8, 128, 32, True), (64, 8, 64, 32, False), (3, 1, 24, 6, False)],
 )
-def test_rotary_and_cache_writing(kernel_device, heads, kv_heads, size, pairs, fp8):
+@pytest.mark.parametrize("normed", [False, True])
+def test_rotary_and_cache_writing(kernel_device, heads, kv_heads, size, pairs, fp8, normed):
     from engine.kernels.rotary import rotate_and_cache
 
     if fp8:
@@ -65,9 +67,11 @@ def test_rotary_and_cache_writing(kernel_device, heads, kv_heads, size, pairs, f
         (2, 2, 3, kv_heads, m + 8, size), dtype=FP8_DTYPE if fp8 else qkv.dtype, device=device
     )
     mine, plain = (LayerKVCache(*pair, 0.01, 0.02) for pair in memory)
+    norms = HeadNorms(draw.normal(size), draw.normal(size), 0.1) if normed else HeadNorms()
 
-    queries = rotate_and_cache(qkv, rotation, pairs, batch, mine, sm_for(kernel_device))
-    assert error(queries, reference_rotate_and_cache(qkv, rotation, pairs, batch, plain)) < LIMITS[qkv.dtype]
+    queries = rotate_and_cache(qkv, rotation, pairs, batch, mine, norms, sm_for(kernel_device))
+    want = reference_rotate_and_cache(qkv, rotation, pairs, batch, plain, norms)
+    assert error(queries, want) < LIMITS[qkv.dtype]
     assert error(mine.keys, plain.keys) < LIMITS[qkv.dtype]
     assert torch.equal(mine.values.float(), plain.values.float())
 
