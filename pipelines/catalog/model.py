@@ -3,13 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property
 from typing import Literal
 
+from pipelines.worker.protocol.cpu_names import architecture
 from pipelines.worker.protocol.spec_and_report import Marker
 
 StageKind = Literal["build", "sanity", "test"]
+ExecutorName = Literal["local", "jenkins", "slurm"]
+EXECUTORS: tuple[ExecutorName, ...] = ("local", "jenkins", "slurm")
 
 ENTRY_TIMEOUT_MINUTES = 60
+_USUAL_CPU = "x86_64"
 
 
 @dataclass(frozen=True)
@@ -36,11 +41,19 @@ class Platform:
     environment: str | None = None
     optional: bool = False
     # Where its jobs run. None means STAGEBOT_EXECUTOR.
-    executor: Literal["local", "jenkins", "slurm"] | None = None
+    executor: ExecutorName | None = None
     # The folders outside the checkout that its jobs see.
     mounts: tuple[str, ...] = ()
     # The platform's other keys. The conditions in test lists can test them.
     facts: Mapping[str, str | int | float | bool] = field(default_factory=dict, hash=False)
+    # Its other keys that hold a list or a mapping, and so have no effect.
+    unread_keys: tuple[str, ...] = field(default=(), compare=False)
+    source: Source = field(default=Source("", 0), compare=False)
+
+    @property
+    def cpu(self) -> str | None:
+        """The CPU architecture that it names, as `uname -m` prints it."""
+        return architecture(str(self.facts.get("cpu", ""))) or None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,6 +129,31 @@ class StageTable:
     inputs: tuple[InputRule, ...] = ()
     model_sources: Mapping[str, Source] = field(default_factory=dict, compare=False)
     multi_gpu_source: Source = field(default=Source("", 0), compare=False)
+
+    @cached_property
+    def builds(self) -> tuple[Stage, ...]:
+        return tuple(stage for stage in self.stages if stage.kind == "build")
+
+    def builds_for(self, stage: Stage) -> list[Stage]:
+        """Return the builds that a stage needs, in table order: its `needs`, or those of its architecture."""
+        if stage.kind == "build":
+            return []
+        if stage.needs is not None:
+            return [build for build in self.builds if build.name in stage.needs]
+        # Leave out builds that only some runs include, so that fingerprints do not depend on a run's flags.
+        builds = [build for build in self.builds if _runs_whenever(build, stage)]
+        cpu = stage.platform.cpu
+        same = [build for build in builds if (build.platform.cpu or _USUAL_CPU) == (cpu or _USUAL_CPU)]
+        # A table for one architecture need not name it on every platform.
+        return same or [build for build in builds if None in (build.platform.cpu, cpu)]
+
+
+def _runs_whenever(build: Stage, stage: Stage) -> bool:
+    return (
+        (not build.platform.optional or build.platform.name == stage.platform.name)
+        and (not build.post_merge or stage.post_merge)
+        and (not build.on_demand or stage.on_demand)
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

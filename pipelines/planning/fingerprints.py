@@ -57,8 +57,9 @@ def _describe(stage: Stage) -> list[object]:
     platform = stage.platform
     return [
         [stage.kind, stage.setup, stage.python, stage.run, stage.artifacts, stage.gpus, stage.nodes],
+        [dict(stage.env), stage.args, stage.needs and sorted(stage.needs)],
         [platform.name, platform.gpu, platform.sm, platform.label, platform.image, platform.environment],
-        dict(platform.facts),
+        [platform.executor, sorted(platform.mounts), dict(platform.facts)],
     ]
 
 

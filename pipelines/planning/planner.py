@@ -21,7 +21,7 @@ from pipelines.planning.model import (
 from pipelines.planning.open_failures import reopen, share_shards
 from pipelines.planning.reuse import Audit, ReuseDecider
 from pipelines.planning.shards import balance
-from pipelines.planning.stage_selection import SelectedStage, builds_for
+from pipelines.planning.stage_selection import SelectedStage
 from pipelines.worker.protocol.spec_and_report import TestFilter
 
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", ".pxd", ".rs", ".proto")
@@ -168,8 +168,7 @@ def _draft_with_failures(
 
 def _draft(request: StageRequest, producers: Sequence[Stage], catalog: Catalog, inputs: Inputs) -> _Draft:
     stage = request.selected.stage
-    # Leave out builds that only some runs include, so that fingerprints do not depend on a run's flags.
-    builds = [build for build in producers if builds_for(build, stage)]
+    builds = [build for build in catalog.table.builds_for(stage) if build in producers]
     digest = stage_digest(
         stage, tests_root=catalog.table.tests_root, environment=request.environment, builds=builds
     )

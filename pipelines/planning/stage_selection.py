@@ -105,10 +105,7 @@ def select(
         for name, numbers in _shards_named(table, pattern).items():
             shards.setdefault(name, set()).update(numbers)
     chosen = [stage for stage in table.stages if stage.name in shards]
-    for build in (stage for stage in table.stages if stage.kind == "build"):
-        always = not (build.platform.optional or build.post_merge or build.on_demand)
-        if always or any(builds_for(build, stage) for stage in chosen):
-            shards.setdefault(build.name, _all_shards(build))
+    shards |= {build.name: _all_shards(build) for stage in chosen for build in table.builds_for(stage)}
     if not shards:
         raise EmptySelection
     return [
@@ -132,16 +129,6 @@ def post_merge_stages(table: StageTable, *, number: int) -> list[str]:
         return not stage.on_demand or ("PerfSanity" in stage.name and "-OnDemand" not in stage.name)
 
     return [stage.name for stage in table.stages if not stage.platform.optional and due(stage)]
-
-
-def builds_for(build: Stage, stage: Stage) -> bool:
-    """Return whether a stage gets a build's artifacts. It does, unless the build runs less often than it."""
-    return (
-        stage.kind != "build"
-        and (not build.platform.optional or build.platform.name == stage.platform.name)
-        and (not build.post_merge or stage.post_merge)
-        and (not build.on_demand or stage.on_demand)
-    )
 
 
 def _all_shards(stage: Stage) -> set[int]:

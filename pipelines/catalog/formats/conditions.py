@@ -90,8 +90,8 @@ def stage_facts(stage: Stage) -> StageFacts:
             "supports_fp8": platform.sm >= 89,
             "supports_tf32": platform.sm >= 80,
         }
-    if "cpu" in platform.facts:
-        facts["is_aarch64"] = platform.facts["cpu"] == "aarch64"
+    if platform.cpu is not None:
+        facts["is_aarch64"] = platform.cpu == "aarch64"
     facts |= platform.facts
     facts |= {"stage": "post_merge" if stage.post_merge else "pre_merge", "system_gpu_count": stage.gpus}
     if stage.backend is not None:
@@ -100,6 +100,8 @@ def stage_facts(stage: Stage) -> StageFacts:
         # `generic` exists only in conditions. For `--test-backend`, such a stage has no backend.
         facts["backend"] = "generic"
     lowered: dict[str, tuple[str, ...]] = {key.lower(): (str(value).lower(),) for key, value in facts.items()}
+    if platform.cpu is not None:
+        lowered["cpu"] = tuple(dict.fromkeys((*lowered["cpu"], platform.cpu)))
     if platform.gpu is not None:
         lowered["gpu"] = tuple(name.lower() for name in reported_names(platform.gpu))
     return lowered

@@ -1,14 +1,16 @@
 """Parses the stage table, `stages.yml`."""
 
 import posixpath
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
-from pipelines.catalog.findings import CatalogError, did_you_mean, quoted
+from pipelines.catalog.findings import CatalogError, did_you_mean, error, quoted
+from pipelines.catalog.formats.job_settings import parse_args, parse_env, parse_mounts
 from pipelines.catalog.formats.yaml_nodes import YamlNode, as_number, parse_yaml
 from pipelines.catalog.gpu_names import sm_of
-from pipelines.catalog.model import Finding, InputRule, Platform, Stage, StageTable
+from pipelines.catalog.model import EXECUTORS, ExecutorName, Finding, InputRule, Platform, Stage, StageTable
 from pipelines.catalog.stage_names import MAX_SHARDS, NAME, NAME_RULE, implied_stage, runs_on_demand
 
 TABLE_VERSION = 1
@@ -61,6 +63,7 @@ def _tests_root(node: YamlNode) -> str:
 def _platform(name: str, node: YamlNode) -> Platform:
     fields: dict[str, Any] = {}
     facts: dict[str, str | int | float | bool] = {}
+    unread = []
     for key, value in node.mapping(f"the platform {quoted(name)}").items():
         if key in ("gpu", "label", "image", "environment"):
             fields[key] = value.text(key)
@@ -72,9 +75,35 @@ def _platform(name: str, node: YamlNode) -> Platform:
         elif isinstance(value.value, str):
             # Any other key is allowed. Only single values are kept, since a condition can test nothing else.
             facts[key] = value.value
+        elif value.value is not None and key != "mounts":
+            unread.append(key)
     if "gpu" in fields and "sm" not in fields:
         fields["sm"] = sm_of(fields["gpu"])
-    return Platform(name=name, facts=facts, **fields)
+    return Platform(
+        name=name,
+        executor=_executor(node.child("executor")),
+        mounts=_mounts(node.child("mounts")),
+        facts=facts,
+        unread_keys=tuple(unread),
+        source=node.source,
+        **fields,
+    )
+
+
+def _executor(node: YamlNode) -> ExecutorName | None:
+    """Return the executor. Another word, such as `mpi`, is only a fact, and `check` says so."""
+    if node.value in (None, ""):
+        return None
+    word = node.text("executor").lower()
+    if word not in EXECUTORS and (fix := did_you_mean(word, EXECUTORS, cutoff=0.75)):
+        raise node.invalid(f"executor must be local, jenkins or slurm{fix}")
+    return next((name for name in EXECUTORS if name == word), None)
+
+
+def _mounts(node: YamlNode) -> tuple[str, ...]:
+    """Return the folders. A word that is no path, such as `nfs`, is only a fact, and `check` says so."""
+    is_fact = isinstance(node.value, str) and "/" not in node.value
+    return () if is_fact else parse_mounts(node, "mounts")
 
 
 def _kind(node: YamlNode, what: str) -> str:
@@ -105,6 +134,13 @@ def _patterns_in_repository(node: YamlNode, what: str) -> tuple[str, ...]:
     return patterns
 
 
+def _needs(node: YamlNode, what: str) -> tuple[str, ...]:
+    # An empty list takes every artifact away. That is too risky to infer from no value.
+    if node.value is None:
+        raise node.invalid(f"{what} must list build stages; write `[]` for none")
+    return tuple(dict.fromkeys(node.texts(what)))
+
+
 _STAGE_FIELDS: dict[str, Callable[[YamlNode, str], object]] = {
     "kind": _kind,
     "list": YamlNode.text,
@@ -119,6 +155,9 @@ _STAGE_FIELDS: dict[str, Callable[[YamlNode, str], object]] = {
     "trigger_paths": YamlNode.texts,
     "setup": _optional_text,
     "python": _optional_text,
+    "env": parse_env,
+    "args": parse_args,
+    "needs": _needs,
     "borrow": _patterns_in_repository,
     "artifacts": YamlNode.texts,
     "timeout": _minutes,
@@ -146,9 +185,21 @@ def _stages(
                 break
         if len(taken) > MAX_JOBS:
             raise item.invalid(f"the table has more than {MAX_JOBS:,} stages and shards")
-    if errors:
+    if errors := errors or list(islice(_unknown_needs(stages), _MAX_STAGE_ERRORS)):
         raise CatalogError(*errors)
     return tuple(stages)
+
+
+def _unknown_needs(stages: Sequence[Stage]) -> Iterator[Finding]:
+    kinds = {stage.name: stage.kind for stage in stages}
+    builds = [name for name, kind in kinds.items() if kind == "build"]
+    for stage in stages:
+        for name in stage.needs or ():
+            problem = f"the stage {quoted(stage.name)} needs {quoted(name)}"
+            if name not in kinds:
+                yield error(stage.source, f"{problem}, which is no stage{did_you_mean(name, builds)}")
+            elif kinds[name] != "build":
+                yield error(stage.source, f"{problem}, which is not of `kind: build`")
 
 
 def _stage(node: YamlNode, platforms: Mapping[str, Platform], defaults: dict[str, YamlNode]) -> Stage:
@@ -181,6 +232,10 @@ def _contradiction(stage: Stage) -> str | None:
         return "is a build, so it needs `run` instead of `list`"
     if stage.run is not None and (stage.shards > 1 or stage.numbered):
         return "runs a command, which has no shards to number"
+    if stage.run is not None and stage.args:
+        return "runs a command, so it has no pytest to take `args`; put them in `run`"
+    if stage.kind == "build" and stage.needs:
+        return "is a build, so it cannot have `needs`; run both steps in one build"
     if stage.shards > 1 and not stage.numbered:
         return "has several shards, so they must be numbered"
     if stage.gpus % stage.nodes:

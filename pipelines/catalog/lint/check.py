@@ -1,4 +1,4 @@
-"""Runs the static checks, and holds those for platforms, stages and entries.
+"""Runs the static checks, and holds those for stages and entries.
 
 Only a problem that would make a run meaningless is an error.
 """
@@ -9,9 +9,9 @@ from datetime import date
 from pipelines.catalog.files import Files
 from pipelines.catalog.findings import did_you_mean, error, note, quoted, warning
 from pipelines.catalog.formats.conditions import stage_facts
-from pipelines.catalog.gpu_names import sm_of
 from pipelines.catalog.lint.condition_typos import check_conditions
 from pipelines.catalog.lint.input_rules import check_inputs
+from pipelines.catalog.lint.platforms_and_builds import check_builds, check_platforms
 from pipelines.catalog.lint.unselected_entries import unselected_entries
 from pipelines.catalog.lint.waivers import check_waivers
 from pipelines.catalog.mapping.search import Mapper
@@ -22,9 +22,6 @@ from pipelines.worker.protocol.tests_root import repository_path
 
 # Each suggestion searches thousands of names, and with more than 20 missing the cause is rarely a typo.
 _MAX_SUGGESTIONS = 20
-_PLATFORM_KEYS = ("label", "image", "environment", "optional")
-# A platform may have any key, so only one this similar to a known key is reported as a typo.
-_TYPO_SIMILARITY = 0.8
 
 
 def check(catalog: Catalog, files: Files, *, today: date) -> list[Finding]:
@@ -35,7 +32,8 @@ def check(catalog: Catalog, files: Files, *, today: date) -> list[Finding]:
     mapper = Mapper(catalog, files)
     findings = [
         *catalog.findings,
-        *_check_platforms(catalog),
+        *check_platforms(catalog.table),
+        *check_builds(catalog.table),
         *(finding for stage in catalog.table.stages for finding in _check_stage(catalog, stage)),
         *check_conditions(catalog),
         *_check_blocks(catalog),
@@ -51,22 +49,6 @@ def _lacks_unreadable_list(catalog: Catalog) -> bool:
     missing = any(stage.list and stage.list not in catalog.lists for stage in catalog.table.stages)
     errors = (finding for finding in catalog.findings if finding.severity == "error")
     return missing and any("/test-db/" in finding.source.path for finding in errors)
-
-
-def _check_platforms(catalog: Catalog) -> Iterator[Finding]:
-    first_stages = {stage.platform.name: stage for stage in reversed(catalog.table.stages)}
-    for name, stage in first_stages.items():
-        gpu, sm = stage.platform.gpu, stage.platform.sm
-        for key in stage.platform.facts:
-            if fix := did_you_mean(key, _PLATFORM_KEYS, cutoff=_TYPO_SIMILARITY):
-                problem = f"the key {quoted(key)} of the platform {quoted(name)} is no setting"
-                yield warning(stage.source, problem + fix)
-        if gpu is not None and sm is None:
-            problem = f"the SM of the GPU {quoted(gpu)} is unknown, so no SM waiver applies"
-            yield warning(stage.source, f"{problem}; give `sm` for the platform {quoted(name)}")
-        elif gpu is not None and sm_of(gpu) not in (None, sm):
-            problem = f"the platform {quoted(name)} says sm {sm}, but {gpu} is {sm_of(gpu)}"
-            yield warning(stage.source, problem)
 
 
 def _check_stage(catalog: Catalog, stage: Stage) -> Iterator[Finding]:

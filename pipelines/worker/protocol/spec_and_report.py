@@ -142,6 +142,9 @@ class JobSpec:
     platform: str
     # The platform's own executor, if it names one.
     executor: str | None = None
+    # The platform's CPU architecture, as `uname -m` prints it, and its GPU's name, if it names them.
+    cpu: str | None = None
+    gpu: str | None = None
     sm: int | None = None
     # The total over all `nodes`; 0 on a CPU platform.
     gpus: int = 0
@@ -237,6 +240,8 @@ class JobReport:
     # The error is the machine's (a wrong GPU, a failed clone) rather than the commit's, so a retry may help.
     infrastructure: bool = False
     seconds: float = 0
+    # The part of `seconds` that went into retries of failed tests.
+    retry_seconds: float = 0
     machine: Machine = field(default_factory=Machine)
     entries: tuple[EntryReport, ...] = ()
     artifacts: tuple[str, ...] = ()

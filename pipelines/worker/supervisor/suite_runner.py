@@ -2,6 +2,7 @@
 
 import functools
 import posixpath
+import time
 from collections.abc import Callable, Hashable, Sequence
 
 from ..protocol.entry_options import targets_of, with_parents
@@ -44,6 +45,7 @@ class SuiteRunner:
         self._flake_rules = FlakeRules(spec)
         self._processes: list[RecordedProcess] = []
         self._stop_after: tuple[str, ...] | None = None
+        self._retry_seconds = 0.0
 
     def run(self) -> None:
         """Run every test once."""
@@ -103,7 +105,12 @@ class SuiteRunner:
             number += 1
 
     def _run_retry(self, request: PytestRequest, state: BatchState, deadline: float) -> None:
-        PytestProcess(request, state, self._commands, self._reporter).run(self._workspace, deadline)
+        began = time.monotonic()
+        try:
+            PytestProcess(request, state, self._commands, self._reporter).run(self._workspace, deadline)
+        finally:
+            self._retry_seconds += time.monotonic() - began
+            self._reporter.update(retry_seconds=round(self._retry_seconds, 3))
 
     def _run_group(self, batch: Batch, state: BatchState, indexes: list[int]) -> None:
         """Start pytest until all entries have ended. If a process makes no progress, split the entries."""

@@ -1,5 +1,7 @@
 """Stored results are found by fingerprint, so its value may change only together with `SCHEME`."""
 
+from dataclasses import replace
+
 from pipelines.catalog.model import Entry, InputRule, Platform, Stage, StageTable
 from pipelines.planning.fingerprints import fingerprint, stage_digest
 from pipelines.planning.input_rules import Inputs
@@ -21,5 +23,24 @@ def test_a_fingerprint_keeps_its_value():
     assert fingerprint(spec, files=files, stage=digest) == (
         "5701c14ff5a9c91c4d4a3305db579ca4",
         "d148a81f8d5cc81c960e3065f7c94737",
-        "11c67840d494b5812f963d27024d1111",
+        "17c6af56fdd4c5ca148c9abdf2dee33c",
     )
+
+
+def test_each_job_setting_changes_the_digest():
+    platform = Platform(name="cpu")
+    stage = Stage(name="Tests", platform=platform, list="l0")
+    edits = [
+        {},
+        {"env": {"A": "1"}},
+        {"env": {"A": "2"}},
+        {"args": ("-x",)},
+        {"needs": ()},
+        {"needs": ("B",)},
+    ]
+    edits += [
+        {"platform": replace(platform, **edit)} for edit in ({"executor": "slurm"}, {"mounts": ("/a",)})
+    ]
+    stages = [replace(stage, **edit) for edit in edits]
+    digests = {stage_digest(one, tests_root="tests", environment="", builds=[]) for one in stages}
+    assert len(digests) == len(edits)

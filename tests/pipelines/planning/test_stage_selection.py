@@ -90,3 +90,33 @@ def test_no_flags_lose_the_build_and_no_full_run_loses_a_usual_stage():
             continue
         assert "X-Build" in chosen
         assert ("B200-PyTorch" in chosen) == ("extra_stages" in flags)
+
+
+def builds_selected(cpu, *build_cpus, needs=None):
+    def platform(name):
+        return Platform(name=str(name), facts={"cpu": name} if name else {})
+
+    builds = [Stage(name=f"B-{one}", kind="build", platform=platform(one), run="make") for one in build_cpus]
+    table = StageTable(platforms={}, stages=(*builds, stage("T", platform(cpu), needs=needs)))
+    return [choice.stage.platform.cpu for choice in select(table, Selection(stage_list=("T",)))[:-1]]
+
+
+@pytest.mark.parametrize(
+    ("cpu", "built_for", "expected"),
+    [
+        ("x86_64", ("amd64", "aarch64"), ["x86_64"]),
+        ("arm64", ("x86_64", "aarch64"), ["aarch64"]),
+        (None, (None, "x86_64", "aarch64"), [None, "x86_64"]),
+        ("aarch64", (None, "aarch64"), ["aarch64"]),
+        ("aarch64", (None,), [None]),
+        (None, ("aarch64",), ["aarch64"]),
+        ("aarch64", ("x86_64",), []),
+    ],
+)
+def test_a_stage_brings_only_the_builds_of_its_architecture(cpu, built_for, expected):
+    assert builds_selected(cpu, *built_for) == expected
+
+
+def test_needs_names_the_builds_whatever_their_architecture():
+    assert builds_selected("x86_64", "x86_64", "aarch64", needs=("B-aarch64",)) == ["aarch64"]
+    assert builds_selected("x86_64", "x86_64", needs=()) == []

@@ -118,3 +118,59 @@ def test_only_the_files_that_are_read_are_catalog_files():
 def test_only_files_inside_the_repository_can_be_borrowed(pattern):
     with pytest.raises(InputError, match=r"stages\.yml:6: borrow: "):
         stage(f"name: A, platform: cpu, list: l0, borrow: ['{pattern}']")
+
+
+def test_a_stages_variables_and_arguments_are_kept_as_written():
+    found = stage("name: A, platform: cpu, list: l0, env: {A: 010, B: '', c: no}, args: [-n, 4, -m, 'not a']")
+    assert (found.env, found.args) == ({"A": "010", "B": "", "c": "no"}, ("-n", "4", "-m", "not a"))
+    assert stage("""name: A, platform: cpu, list: l0, args: '-n 4 -m "not a"'""").args == found.args
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("list: l0, env: [A=1]", "env must be a mapping"),
+        ("list: l0, env: {A=1: x}", "'A=1' is no variable name"),
+        ("list: l0, env: {A: }", 'the value of A must be a text; write ""'),
+        ('list: l0, env: {A: "a\\0"}', "cannot hold"),
+        ("list: l0, env: {CUDA_VISIBLE_DEVICES: 0}", "the executor picks"),
+        (f"list: l0, env: {{A: {'x' * 20_000}}}", "longer than"),
+        ("list: l0, args: [--dist loadfile]", r"as \['--dist', 'loadfile'\]"),
+        ("list: l0, args: [test_a.py]", "tests belong in the stage's list"),
+        ("list: l0, args: '-k \"a'", "never closed"),
+        ("run: make, args: [-x]", "put them in `run`"),
+        ("list: l0, needs: [Biuld]", "needs 'Biuld', which is no stage; did you mean 'Build'"),
+        ("list: l0, needs: [A]", "not of `kind: build`"),
+        ("list: l0, needs: ", r"write `\[\]` for none"),
+        ("kind: build, run: make, needs: [Build]", "cannot have `needs`"),
+    ],
+    ids=lambda value: value[:40],
+)
+def test_wrong_job_settings_are_refused_with_their_line(keys, message):
+    build = "  - {name: Build, kind: build, platform: cpu, run: make}\n"
+    with pytest.raises(InputError, match=rf"stages\.yml:6: .*{message}"):
+        table(f"{HEAD}  - {{name: A, platform: cpu, {keys}}}\n{build}")
+
+
+def platform(keys):
+    return table(f"version: 1\nplatforms:\n  p: {{{keys}}}\nstages: []\n").platforms["p"]
+
+
+def test_a_platform_names_its_executor_mounts_and_cpu():
+    found = platform("executor: Slurm, mounts: [/data/models/, //data/models, /opt], cpu: ARM64")
+    assert (found.executor, found.mounts, found.cpu) == ("slurm", ("/data/models", "/opt"), "aarch64")
+    assert platform("mounts: /data").mounts == ("/data",)
+
+
+def test_other_words_for_executor_and_mounts_stay_facts_for_conditions():
+    found = platform("executor: mpi, mounts: nfs")
+    assert (found.executor, found.mounts, found.facts) == (None, (), {"executor": "mpi", "mounts": "nfs"})
+
+
+@pytest.mark.parametrize(
+    "keys",
+    ["executor: slrum", "executor: [slurm]", "mounts: [data]", "mounts: [/a/..]", "mounts: ['/a:/b']"],
+)
+def test_a_wrong_executor_or_mount_is_refused(keys):
+    with pytest.raises(InputError, match=rf"stages\.yml:3: {keys.partition(':')[0]}"):
+        platform(keys)
