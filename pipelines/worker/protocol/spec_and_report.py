@@ -139,6 +139,8 @@ class JobSpec:
     commit: str
     # Set if the bot made `commit` by merging these commits. `clone_url` has only them, and not the merge.
     merge_parents: tuple[str, ...] = ()
+    # The tip of the base branch. A credential reads only the repositories that this commit uses.
+    trusted_commit: str | None = None
     platform: str
     # The platform's own executor, if it names one.
     executor: str | None = None
@@ -224,6 +226,8 @@ class Machine:
     driver: str | None = None
     python: str = ""
     packages: dict[str, str] = field(default_factory=dict)
+    # A digest of the interpreter and the packages that the machine had before the set-up.
+    software: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
