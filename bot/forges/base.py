@@ -12,6 +12,9 @@ StatusState = Literal["pending", "success", "failure"]
 # Why a command is not run. Anyone with write permission can edit another person's comment, so edited text is
 # not trusted. `maybe_edited` is for a review found by polling, where GitHub does not show edits.
 RefusalReason = Literal["edited", "maybe_edited", "too_old"]
+# Why a merge group is gone. `invalidated` means that an entry ahead left, so a new group follows. Only an
+# App's webhook gives a reason.
+GroupEnd = Literal["merged", "invalidated", "dequeued", "unknown"]
 
 
 class ForgeError(Exception):
@@ -52,6 +55,7 @@ class PullRequest:
     repository: str
     number: str
     head: str
+    # The branch that it lands on. In a stack, that is the stack's base and not the layer below.
     base_branch: str
     # None for a deleted account.
     author: str | None
@@ -90,7 +94,7 @@ class CommentEvent:
 
 @dataclass(frozen=True, kw_only=True)
 class PullRequestEvent:
-    """A pull request was opened, pushed to, retargeted, closed or reopened. `head` is as of that moment."""
+    """A pull request was opened, pushed to, retargeted, stacked, closed or reopened. `head` is as of then."""
 
     kind: Literal["pull_request_changed"] = "pull_request_changed"
     repository: str
@@ -104,9 +108,35 @@ class PushEvent:
     kind: Literal["branch_pushed"] = "branch_pushed"
     repository: str
     branch: str
+    # The repository's default branch at that time, if the forge said.
+    default_branch: str | None = None
 
 
-Event = CommentEvent | PullRequestEvent | PushEvent
+@dataclass(frozen=True, kw_only=True)
+class MergeGroupEvent:
+    """A pull request's merge group was built or destroyed. `merge_groups` gives the current state."""
+
+    kind: Literal["merge_group_changed"] = "merge_group_changed"
+    repository: str
+    number: str
+    base_branch: str
+    destroyed: GroupEnd | None = None
+
+
+Event = CommentEvent | PullRequestEvent | PushEvent | MergeGroupEvent
+
+
+@dataclass(frozen=True, kw_only=True)
+class MergeGroup:
+    """A merge queue's commit of the base, the entries ahead and the pull request `number`."""
+
+    number: str
+    base_branch: str
+    # The temporary branch that holds the commit, by which it is fetched.
+    branch: str
+    commit: str
+    # What the branch's name says that it was built on: the group ahead, or else the base's tip.
+    parent: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,6 +148,8 @@ class FetchedRepository:
     clone_url: str
     # None if the branch does not exist.
     branch_tip: str | None
+    # None for a checkout.
+    default_branch: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,6 +213,11 @@ class HostedForge(Forge, Protocol):
 
     def branch_tips(self, repository: str, prefix: str) -> Mapping[str, str]:
         """Return the tip of each branch whose name starts with `prefix`."""
+
+    def merge_groups(self, repository: str) -> Sequence[MergeGroup]:
+        """List the groups in all of the repository's merge queues, each queue from its front."""
+
+    def default_branch(self, repository: str) -> str: ...
 
     def forget_commits(self, repository: str, *, keep: Collection[str]) -> None:
         """Prune the fetched commits that are neither recent nor reachable from `keep`."""

@@ -81,6 +81,13 @@ def unhandled_events(
     return ((row.id, row.event) for row in rows)
 
 
+def stored_merge_groups(session: Session, repository: str) -> Sequence[Change]:
+    """Return the merge groups that are stored as existing, or that have an event waiting."""
+    waiting = Change.id.in_(select(InboxEvent.change_id).where(_UNHANDLED))
+    query = select(Change).filter_by(repository=repository, kind="merge_group")
+    return session.scalars(query.where(Change.open | waiting)).all()
+
+
 def mark_handled(session: Session, event_ids: Collection[int], now: datetime) -> None:
     session.execute(update(InboxEvent).where(InboxEvent.id.in_(event_ids)).values(handled_at=now))
 

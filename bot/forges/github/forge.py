@@ -18,11 +18,13 @@ from bot.forges.base import (
     CurrentStatus,
     FetchedRepository,
     ForgeError,
+    MergeGroup,
     PullRequest,
 )
 from bot.forges.github import payloads
 from bot.forges.github.credentials import choose_credentials
 from bot.forges.github.mirror import fetch_into, forget_commits
+from bot.forges.github.queue_branches import QUEUE_PREFIX, groups_in_order
 from bot.forges.github.repository_client import RepositoryClient, repository_name
 from bot.forges.github.rest_client import RestClient
 from bot.forges.github.text_limits import fit_comment, fit_description
@@ -98,6 +100,12 @@ class GitHubForge:
         wanted = (ref for ref in refs if ref.ref.startswith(f"refs/heads/{prefix}"))
         return {ref.ref.removeprefix("refs/heads/"): ref.sha for ref in wanted}
 
+    def merge_groups(self, repository: str) -> Sequence[MergeGroup]:
+        return groups_in_order(self.branch_tips(repository, QUEUE_PREFIX))
+
+    def default_branch(self, repository: str) -> str:
+        return self.client.send("GET", repository, "").read(payloads.Repository).default_branch
+
     def forget_commits(self, repository: str, *, keep: Collection[str]) -> None:
         forget_commits(self._mirrors / f"{repository_name(repository)}.git", keep=keep)
 
@@ -112,18 +120,20 @@ class GitHubForge:
     def fetch(self, repository: str, *, branch: str, number: str | None = None) -> FetchedRepository:
         name = repository_name(repository)
         # Requesting the URL each time also replaces a revoked token before git uses it.
-        url = self.client.send("GET", name, "").read(payloads.RepositoryDetails).clone_url
+        details = self.client.send("GET", name, "").read(payloads.RepositoryDetails)
         path = self._mirrors / f"{name}.git"
         tip = fetch_into(
             path,
-            url=url,
+            url=details.clone_url,
             token=self.client.credentials.token_for(name).value,
             branch=branch,
             number=None if number is None else _number(number),
             check_all=name in self._mirrors_to_verify,
         )
         self._mirrors_to_verify.discard(name)
-        return FetchedRepository(path=path, clone_url=url, branch_tip=tip)
+        return FetchedRepository(
+            path=path, clone_url=details.clone_url, branch_tip=tip, default_branch=details.default_branch
+        )
 
     def verify_mirror_on_next_fetch(self, repository: str) -> None:
         self._mirrors_to_verify.add(repository_name(repository))
@@ -239,7 +249,7 @@ def _pull_request(repository: str, found: payloads.PullRequestPayload) -> PullRe
         repository=repository_name(repository),
         number=str(found.number),
         head=found.head,
-        base_branch=found.base_branch,
+        base_branch=found.stack_base or found.base_branch,
         author=found.user.login if found.user else None,
         open=found.state == "open",
         merged=found.merged_at is not None,

@@ -62,11 +62,11 @@ class Installation(BaseModel):
 class Repository(BaseModel):
     # Lower-cased, since GitHub ignores case and two spellings must not count as two repositories.
     full_name: Annotated[str, Field(pattern=f"^{REPOSITORY_NAME}$"), AfterValidator(str.lower)]
+    default_branch: Name = "main"
 
 
 class RepositoryDetails(Repository):
     clone_url: Annotated[str, AfterValidator(_without_credentials)]
-    default_branch: str = "main"
     private: bool = True
     archived: bool = False
     # Whether the account may write, if GitHub says. Its token may have fewer rights.
@@ -81,6 +81,7 @@ class PullRequestPayload(BaseModel):
     user: User | None = None
     head: Sha = Field(validation_alias=AliasPath("head", "sha"))
     base_branch: Name = Field(validation_alias=AliasPath("base", "ref"))
+    stack_base: Name | None = Field(default=None, validation_alias=AliasPath("stack", "base", "ref"))
     updated_at: Time
 
 

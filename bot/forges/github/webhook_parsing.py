@@ -5,16 +5,22 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from urllib.parse import parse_qs
 
-from pydantic import BaseModel, JsonValue, ValidationError
+from pydantic import AliasPath, BaseModel, Field, JsonValue, ValidationError
 
-from bot.forges.base import CommentEvent, Event, PullRequestEvent, PushEvent
+from bot.forges.base import CommentEvent, Event, GroupEnd, MergeGroupEvent, PullRequestEvent, PushEvent
 from bot.forges.github import payloads
+from bot.forges.github.queue_branches import read_queue_branch
 from bot.forges.markers import read_marker
 
 # GitHub sends nothing larger.
 MAX_BODY_BYTES = 25 * 1024 * 1024
 
-_HEAD_OR_STATE_ACTIONS = ("opened", "reopened", "synchronize", "closed")
+_HEAD_OR_STATE_ACTIONS = ("opened", "reopened", "synchronize", "closed", "stacked")
+_GROUP_ENDS: dict[str | None, GroupEnd] = {
+    "merged": "merged",
+    "invalidated": "invalidated",
+    "dequeued": "dequeued",
+}
 
 
 class MalformedWebhook(ValueError):
@@ -57,6 +63,12 @@ class _Push(BaseModel):
     repository: payloads.Repository
     ref: payloads.Name
     deleted: bool = False
+
+
+class _MergeGroupAction(BaseModel):
+    repository: payloads.Repository
+    ref: payloads.Name = Field(validation_alias=AliasPath("merge_group", "head_ref"))
+    reason: str | None = None
 
 
 def parse_event(name: str, body: bytes) -> Event | None:
@@ -136,9 +148,32 @@ def _read_pull_request(envelope: _Envelope, text: bytes | str) -> Event | None:
 
 def _read_push(_envelope: _Envelope, text: bytes | str) -> Event | None:
     push = _Push.model_validate_json(text)
-    if push.deleted or not push.ref.startswith("refs/heads/"):
+    if not push.ref.startswith("refs/heads/"):
         return None
-    return PushEvent(repository=push.repository.full_name, branch=push.ref.removeprefix("refs/heads/"))
+    # A repository's webhook gets no `merge_group`, only the pushes to the queue's branches.
+    group = _group_event(push.repository, push.ref, destroyed="unknown" if push.deleted else None)
+    if group or push.deleted:
+        return group
+    return PushEvent(
+        repository=push.repository.full_name,
+        branch=push.ref.removeprefix("refs/heads/"),
+        default_branch=push.repository.default_branch,
+    )
+
+
+def _read_merge_group(envelope: _Envelope, text: bytes | str) -> Event | None:
+    if envelope.action not in ("checks_requested", "destroyed"):
+        return None
+    sent = _MergeGroupAction.model_validate_json(text)
+    destroyed = _GROUP_ENDS.get(sent.reason, "unknown") if envelope.action == "destroyed" else None
+    return _group_event(sent.repository, sent.ref, destroyed=destroyed)
+
+
+def _group_event(repository: payloads.Repository, ref: str, *, destroyed: GroupEnd | None) -> Event | None:
+    name = read_queue_branch(ref.removeprefix("refs/heads/"))
+    return name and MergeGroupEvent(
+        repository=repository.full_name, number=name.number, base_branch=name.base_branch, destroyed=destroyed
+    )
 
 
 _READERS: dict[str, Callable[[_Envelope, bytes | str], Event | None]] = {
@@ -147,5 +182,7 @@ _READERS: dict[str, Callable[[_Envelope, bytes | str], Event | None]] = {
     "pull_request_review": _read_review,
     "pull_request_review_comment": _read_line_comment,
     "push": _read_push,
+    "merge_group": _read_merge_group,
 }
-EVENTS = tuple(_READERS)
+# Every set-up subscribes to these. The others go only to Apps.
+EVENTS = ("issue_comment", "pull_request", "pull_request_review", "pull_request_review_comment", "push")

@@ -1,4 +1,4 @@
-"""Polls the forge for events whose webhooks were lost: comments, reviews, pull requests and pushes."""
+"""Polls the forge for events whose webhooks were lost: comments, pull requests, pushes and merge groups."""
 
 import logging
 import uuid
@@ -6,7 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from bot.forges.base import CommentEvent, Event, ForgeError, PullRequest, PullRequestEvent, PushEvent
+from bot.forges.base import (
+    CommentEvent,
+    Event,
+    ForgeError,
+    MergeGroup,
+    MergeGroupEvent,
+    PullRequest,
+    PullRequestEvent,
+    PushEvent,
+)
 from bot.service import logs, metrics
 from bot.service.context import ServiceContext
 from bot.service.events.intake import event_key, store_events
@@ -15,7 +24,7 @@ from bot.service.handlers.pull_requests import differs
 from bot.service.outbox.sending import error_text
 from bot.store.changes import find_change
 from bot.store.database import Session
-from bot.store.inbox import unhandled_events
+from bot.store.inbox import next_event, stored_merge_groups, unhandled_events
 from bot.store.models import Change, Cursor
 from pipelines.worker.protocol.matching import wildcard_match
 
@@ -51,6 +60,7 @@ def _catch_up(context: ServiceContext, cursor: Cursor, *, first: bool) -> None:
 
     name = forge.current_name(repository)
     tips = {pattern: _tips(context, repository, pattern) for pattern in context.settings.post_merge_branches}
+    groups = forge.merge_groups(repository)
     pull_requests = () if first else forge.pull_requests_since(repository, since)
     reviews, reviews_read, failure = _reviews(context, cursor, pull_requests, since=since, now=now)
     comments = () if first else forge.comments_since(repository, since)
@@ -64,6 +74,7 @@ def _catch_up(context: ServiceContext, cursor: Cursor, *, first: bool) -> None:
     with context.database.read() as session:
         events += _changed_pull_requests(session, repository, pull_requests)
         events += _pushes(session, repository, before=cursor.tips, now=tips)
+        events += _changed_merge_groups(session, repository, groups)
     for key in store_events(context, events):
         metrics.EVENTS.labels("polled").inc()
         with logs.about(key):
@@ -125,6 +136,28 @@ def _changed_pull_requests(
             yield f"merged:{repository}:{pr.number}", pr.as_event()
         elif stored is None or (differs(stored, pr) and not _refresh_is_queued(session, stored)):
             yield f"poll:{uuid.uuid4()}", pr.as_event()
+
+
+def _changed_merge_groups(
+    session: Session, repository: str, listed: Sequence[MergeGroup]
+) -> Iterator[tuple[str, Event]]:
+    stored = {change.name: change for change in stored_merge_groups(session, repository)}
+    # While an event waits, the next poll is soon enough to see if its handler has missed something.
+    waiting = {number for number, change in stored.items() if next_event(session, change.id)}
+    known = {(change.name, change.base_branch, change.head) for change in stored.values()}
+    events = [
+        MergeGroupEvent(repository=repository, number=group.number, base_branch=group.base_branch)
+        for group in listed
+        if (group.number, group.base_branch, group.commit) not in known
+    ]
+    events += [
+        MergeGroupEvent(
+            repository=repository, number=number, base_branch=change.base_branch, destroyed="unknown"
+        )
+        for number, change in stored.items()
+        if change.base_branch and all(group.number != number for group in listed)
+    ]
+    return ((f"poll:{uuid.uuid4()}", event) for event in events if event.number not in waiting)
 
 
 def _refresh_is_queued(session: Session, change: Change) -> bool:

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bot.forges.base import CommentEvent, Event, PushEvent
+from bot.forges.base import CommentEvent, Event, MergeGroupEvent, PushEvent
 from bot.service import logs, metrics
 from bot.service.context import StoreContext
 from bot.settings import Settings
@@ -58,6 +58,8 @@ def store_events(context: StoreContext, events: Sequence[tuple[str, Event]]) -> 
         for key, event in events:
             if isinstance(event, PushEvent):
                 change = ensure_change(session, event.repository, "branch", event.branch)
+            elif isinstance(event, MergeGroupEvent):
+                change = ensure_change(session, event.repository, "merge_group", event.number)
             else:
                 change = ensure_change(session, event.repository, "pull_request", event.number)
             if add_event(session, change, event, key=key, now=context.now()):

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
 
-from bot.forges.base import CommentEvent, Event, ForgeError, PullRequestEvent, PushEvent
+from bot.forges.base import CommentEvent, Event, ForgeError, MergeGroupEvent, PullRequestEvent, PushEvent
 from bot.replies import refusals
 from bot.service import logs, metrics
 from bot.service.context import NotYet, ServiceContext
@@ -15,6 +15,7 @@ from bot.service.handlers.admin import handle_admin_command
 from bot.service.handlers.branch_pushes import handle_push
 from bot.service.handlers.comments import handle_comment
 from bot.service.handlers.event_context import AlreadyHandled, CommandResult, EventContext
+from bot.service.handlers.merge_groups import handle_merge_group
 from bot.service.handlers.pull_requests import refresh
 from bot.service.outbox.sending import error_text, retry_delay, send_due_messages
 from bot.service.progress.reconciler import reconcile
@@ -97,6 +98,8 @@ def _handle(ctx: EventContext, event: Event | AdminCommand) -> CommandResult:
         handle_admin_command(ctx, event)
     elif isinstance(event, PushEvent):
         handle_push(ctx)
+    elif isinstance(event, MergeGroupEvent):
+        handle_merge_group(ctx, event)
     else:
         _handle_pull_request_event(ctx)
     return CommandResult()

@@ -93,6 +93,9 @@ def _is_current(context: ServiceContext, change: Change) -> bool:
     with context.database.read() as session:
         if next_event(session, change.id) is not None:
             return False
+    if change.kind == "merge_group":
+        # The poll has just compared the groups, and a destroyed group's commit cannot land anyway.
+        return True
     pull_request = context.forge.pull_request(change.repository, change.name)
     if not differs(change, pull_request):
         return True

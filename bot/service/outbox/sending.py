@@ -46,7 +46,7 @@ def retry_delay(attempts: int, error: Exception) -> timedelta:
 
 
 def thread_of(change: Change, message: Message) -> CommentTarget:
-    if message.issue or change.kind == "pull_request":
+    if message.issue or change.kind != "branch":
         return CommentTarget(repository=change.repository, number=message.issue or change.name)
     return CommentTarget(repository=change.repository, commit=message.commit)
 

@@ -42,7 +42,7 @@ def test_each_change_of_head_base_or_state_is_an_event(site, repo):
     pr.merge()
 
     pushed, *changes, merged = site.events
-    assert pushed == merged == PushEvent(repository=NAME, branch="release/1")
+    assert pushed == merged == PushEvent(repository=NAME, branch="release/1", default_branch="main")
     assert [change.head for change in changes] == [first] + [second] * 5
     assert changes[-1] == PullRequestEvent(repository=NAME, number="1", head=second, updated_at=pr.updated_at)
 

@@ -92,6 +92,9 @@ class Description:
 
     def check_webhook(self, event, payload):
         name = "-".join([event, payload["action"]] if "action" in payload else [event]).replace("_", "-")
+        if name == "pull-request-stacked":
+            # So far only the REST description has it.
+            return _problems(self._rest, {"$ref": f"#/components/schemas/webhook-{name}"}, payload, name)
         schema = _json_schema(self._webhooks["webhooks"][name]["post"]["requestBody"])
         return _problems(self._webhooks, schema, payload, name)
 

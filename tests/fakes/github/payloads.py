@@ -125,7 +125,7 @@ def repository(repo):
         "visibility": "private" if repo.private else "public",
         "html_url": _web(repo),
         "clone_url": repo.clone_url,
-        "default_branch": "main",
+        "default_branch": repo.default_branch,
         "has_issues": True,
         "topics": [],
         "pushed_at": timestamp(repo.created_at),
@@ -186,7 +186,13 @@ def pull_request(pull):
         **_all("requested_reviewers requested_teams", []),
         # The bot asks git for these, so the fake does not count them.
         **_all("additions deletions changed_files commits review_comments", 0),
+        **(_stack(pull) if pull.stack_base else {}),
     }
+
+
+def _stack(pull):
+    base = {"ref": pull.stack_base, "sha": pull.repository.tip(pull.stack_base)}
+    return {"stack": {"base": base, **_all("id number", 1), **_all("position size", 2)}}
 
 
 def listed_pull_request(pull):
@@ -318,6 +324,25 @@ def line_comment_event(pull, comment):
         "pull_request": listed_pull_request(pull),
     }
     return details | _event(pull.repository, comment.author)
+
+
+def merge_group_event(queue, group, action):
+    repo = queue.repository
+    commit = {
+        "id": group.commit,
+        "tree_id": repo.git.text("rev-parse", f"{group.commit}^{{tree}}"),
+        "message": group.pull.title,
+        "timestamp": timestamp(repo.github.now()),
+        **_all("author committer", IDENTITY),
+    }
+    details = {
+        "head_sha": group.commit,
+        "head_ref": f"refs/heads/{group.branch}",
+        "base_sha": group.parent,
+        "base_ref": f"refs/heads/{queue.base}",
+        "head_commit": commit,
+    }
+    return {"action": action, "merge_group": details, **_event(repo, "maintainer")}
 
 
 def push_event(repo, ref, before, after, forced):

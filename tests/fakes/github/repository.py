@@ -1,11 +1,12 @@
 """Repositories and pull requests, and what people do to them. Each action sends GitHub's webhooks."""
 
-import functools
 from dataclasses import dataclass
 from datetime import datetime
 
 from tests.fakes.github import payloads
 from tests.fakes.github.git import BareRepository
+from tests.fakes.github.merge_queue import MergeQueue
+from tests.fakes.github.webhooks import action
 
 
 @dataclass(kw_only=True)
@@ -33,19 +34,6 @@ class Status:
     created_at: datetime
 
 
-def action(method):
-    """Change the state under the lock, then deliver the webhooks outside it, since the bot calls back."""
-
-    @functools.wraps(method)
-    def act(self, *arguments, **options):
-        with self.github.lock:
-            result = method(self, *arguments, **options)
-        self.github.flush_webhooks()
-        return result
-
-    return act
-
-
 class Repository:
     def __init__(self, github, full_name, *, private):
         self.github = github
@@ -70,6 +58,8 @@ class Repository:
         # By branch, each required status with the id of the only App that may set it, or None.
         self.protections = {}
         self.rulesets = {}
+        self.merge_queues = {}
+        self.default_branch = "main"
         self.pull_requests = {}
         self.comments = {}
         self.all_statuses = []
@@ -105,6 +95,17 @@ class Repository:
             self.full_name = full_name
             self.owner, self.name = full_name.split("/")
 
+    def add_merge_queue(
+        self, base="main", *, method="merge", app=False, timeout_minutes=360, strategy="ALLGREEN"
+    ):
+        """Require a queue on a branch. With `app`, the App gets `merge_group` events."""
+        if app:
+            self.github.app_permissions["merge_queues"] = "read"
+            self.github.app_hook.events.append("merge_group")
+        queue = MergeQueue(self, base, method=method, timeout_minutes=timeout_minutes, strategy=strategy)
+        self.merge_queues[base] = queue
+        return queue
+
     def set_status(self, sha, state, *, author="maintainer", context="stagebot"):
         """Set a status by hand, as anyone with write permission can."""
         usual = {"description": "By hand", "url": None, "created_at": self.github.now()}
@@ -123,11 +124,11 @@ class Repository:
 
     @action
     def delete_branch(self, branch):
-        self._move_ref(f"refs/heads/{branch}", None)
+        self.move_ref(f"refs/heads/{branch}", None)
 
     @action
     def tag(self, name, sha):
-        self._move_ref(f"refs/tags/{name}", sha)
+        self.move_ref(f"refs/tags/{name}", sha)
 
     @action
     def open_pull_request(self, files=None, *, head=None, author="maintainer", base="main"):
@@ -151,10 +152,12 @@ class Repository:
     # The methods below only queue their webhooks. The actions and the REST API are built from them.
 
     def move_branch(self, branch, sha, *, forced=False):
-        self._move_ref(f"refs/heads/{branch}", sha, forced=forced)
+        self.move_ref(f"refs/heads/{branch}", sha, forced=forced)
         for pull in self.pull_requests.values():
             if pull.branch == branch and pull.open and not pull.from_fork:
                 pull.synchronize(sha)
+        if branch in self.merge_queues:
+            self.merge_queues[branch].follow_base()
         return sha
 
     def add_comment(self, body, *, author, number=None, commit=None):
@@ -187,7 +190,7 @@ class Repository:
                 "issue_comment", payloads.comment_event(self, comment, action) | details
             )
 
-    def _move_ref(self, ref, sha, *, forced=False):
+    def move_ref(self, ref, sha, *, forced=False):
         before = self.git.refs.get(ref)
         self.git.set_ref(ref, sha)
         self.github.queue_webhook("push", payloads.push_event(self, ref, before, sha, forced))
@@ -208,6 +211,10 @@ class PullRequest:
         self.created_at = self.updated_at = self.github.now()
         self.closed_at = None
         self.merge_commit = None
+        # The branch that its stack lands on.
+        self.stack_base = None
+        # Why it last left the merge queue, such as CI_FAILURE.
+        self.dequeued_for = None
         self.reviews, self.line_comments = [], []
 
     @property
@@ -228,6 +235,30 @@ class PullRequest:
         """The head's latest `stagebot` status, or None."""
         return next(reversed(self.repository.statuses(self.head)), None)
 
+    @property
+    def group(self):
+        """Its group in the merge queue, or None."""
+        groups = (group for queue in self.repository.merge_queues.values() for group in queue.groups)
+        return next((group for group in groups if group.pull is self), None)
+
+    @action
+    def enqueue(self):
+        """Add it to the base's merge queue, and return its group, or None after a conflict."""
+        assert self.status and self.status.state == "success", "GitHub queues only green pull requests"
+        assert self.open and not self.group
+        self.repository.merge_queues[self.base].add(self)
+        return self.group
+
+    @action
+    def dequeue(self, reason="MANUAL"):
+        self._leave_queue(reason)
+
+    @action
+    def stack_on(self, branch):
+        """Put it in a stack that lands on `branch`."""
+        self.stack_base = branch
+        self.announce("stacked")
+
     @action
     def push(self, files):
         return self._move_head(self.repository.git.commit(files, self.head), forced=False)
@@ -246,6 +277,7 @@ class PullRequest:
     @action
     def retarget(self, branch):
         changes = {"base": {"ref": {"from": self.base}, "sha": {"from": self.repository.tip(self.base)}}}
+        self._leave_queue("MANUAL")
         self.base = branch
         self.announce("edited", changes=changes)
 
@@ -257,6 +289,7 @@ class PullRequest:
 
     @action
     def close(self):
+        self._leave_queue("MANUAL")
         self.closed_at = self.github.now()
         self.announce("closed")
 
@@ -266,10 +299,10 @@ class PullRequest:
         self.announce("reopened")
 
     @action
-    def merge(self):
-        """Merge into the base, and return the merge commit."""
+    def merge(self, *, squash=False):
+        """Merge into the base, and return the base's new commit."""
         self.merge_commit = self.repository.git.replay(
-            self.head, onto=self.repository.tip(self.base), merge=True
+            self.head, onto=self.repository.tip(self.base), merge=not squash
         )
         self.closed_at = self.github.now()
         self.announce("closed")
@@ -324,7 +357,12 @@ class PullRequest:
         self.updated_at = self.github.now()
         self.github.queue_webhook("pull_request", payloads.pull_request_event(self, action) | details)
 
+    def _leave_queue(self, reason):
+        if self.group:
+            self.repository.merge_queues[self.base].remove(self, reason)
+
     def synchronize(self, sha):
+        self._leave_queue("MANUAL")
         before, self.head = self.head, sha
         self.repository.git.set_ref(f"refs/pull/{self.number}/head", sha)
         self.announce("synchronize", before=before, after=sha)

@@ -1,5 +1,6 @@
 """Signing webhooks, and delivering them at once, late, twice or never."""
 
+import functools
 import hmac
 import json
 import uuid
@@ -12,6 +13,19 @@ _EVENTS = ("issue_comment", "pull_request", "pull_request_review", "pull_request
 
 def signature(secret, body):
     return "sha256=" + hmac.new(secret.encode(), body, "sha256").hexdigest()
+
+
+def action(method):
+    """Change the state under the lock, then deliver the webhooks outside it, since the bot calls back."""
+
+    @functools.wraps(method)
+    def act(self, *arguments, **options):
+        with self.github.lock:
+            result = method(self, *arguments, **options)
+        self.github.flush_webhooks()
+        return result
+
+    return act
 
 
 @dataclass(frozen=True)

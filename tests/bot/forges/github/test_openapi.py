@@ -57,7 +57,14 @@ def act_as_people(repo):
         pr.retitle("Another title")
         pr.close()
         pr.reopen()
+    pr.stack_on("main")
     pr.merge()
+    queue = repo.add_merge_queue(app=True)
+    for name in "ab":
+        queued = repo.open_pull_request({name: "1"})
+        repo.set_status(queued.head, "success")
+        repo.set_status(queued.enqueue().commit, "failure" if name == "a" else "success")
+    queue.advance()
     repo.comment_on_new_issue("Hello")
     repo.tag("v1", repo.tip())
     repo.push("old", {})
@@ -80,6 +87,7 @@ def act_as_the_bot(forge, repo):
     forge.comments_since(NAME, repo.created_at)
     forge.pull_requests_since(NAME, repo.created_at)
     forge.branch_tips(NAME, "rel")
+    forge.merge_groups(NAME)
     for state, url in (("pending", None), ("success", "https://example.org/1"), ("failure", None)):
         forge.set_status(
             NAME, repo.tip(), CommitStatus(context="stagebot", state=state, description="Text", url=url)
@@ -135,6 +143,8 @@ def test_every_webhook_is_as_described(description, github):
         *(("pull_request_review", action) for action in ("submitted", "edited")),
         *(("issue_comment", action) for action in ("created", "edited")),
         *(("pull_request", action) for action in ("opened", "synchronize", "edited", "closed", "reopened")),
+        *(("pull_request", action) for action in ("stacked", "enqueued", "dequeued")),
+        *(("merge_group", action) for action in ("checks_requested", "destroyed")),
     }
     assert [
         problem for d in github.deliveries for problem in description.check_webhook(d.event, d.payload)
