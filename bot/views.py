@@ -10,9 +10,10 @@ from typing import Literal, NamedTuple
 from bot.pipeline_notes import Notes
 from pipelines.planning.model import Action, RunReason
 from pipelines.planning.verdict import BROKEN, GateReason, GateState, PipelineState, ShardState, has_own_error
+from pipelines.worker.failure_location import split_location
 from pipelines.worker.protocol.spec_and_report import EntryOutcome, TestReport
 
-CommandName = Literal["run", "post-merge", "kill", "skip", "reuse-pipeline"]
+CommandName = Literal["run", "post-merge", "merge-group", "kill", "skip", "reuse-pipeline"]
 
 
 class Gate(NamedTuple):
@@ -75,7 +76,8 @@ def failures_in(entries: Sequence[EntryView]) -> list[EntryFailure]:
         tests |= {(entry.shard, test.id): EntryFailure(entry, test, is_test=True) for test in failed}
         unexplained = entry.outcome == "failed" and (not failed or has_own_error(entry.message, failed))
         if entry.outcome == "error" or unexplained:
-            report = TestReport(id=entry.entry, outcome="failed", message=entry.message)
+            message, path, line = split_location(entry.message)
+            report = TestReport(id=entry.entry, outcome="failed", message=message, path=path, line=line)
             errors.append(EntryFailure(entry, report, is_test=False))
     return [*tests.values(), *errors]
 

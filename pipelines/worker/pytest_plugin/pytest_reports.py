@@ -6,9 +6,11 @@ import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
+from ..failure_location import find_location
 from ..one_line_errors import find_error_line, first_line
 from ..printable import without_escapes
 from ..protocol.outcomes import Attempt, failure, truncate_details
@@ -17,6 +19,8 @@ from .failure_causes import cause_of
 
 Report = pytest.TestReport | pytest.CollectReport
 
+# Read before any test can change the working directory.
+_CHECKOUT = Path.cwd()
 _MAX_ERROR_CHARACTERS = 20_000
 _ERROR_LINE = re.compile(r"^E {3}(.*)", re.MULTILINE)
 _DOCTEST_FAILURE = re.compile(
@@ -32,13 +36,16 @@ def attempt_of(test_id: str, reports: Sequence[Report], *, seconds: float = 0, r
     """
     failed = [report for report in reports if report.failed]
     if failed:
-        details = "\n\n".join(truncate_details(_traceback_of(report)) for report in reversed(failed))
+        tracebacks = list(map(_traceback_of, failed))
+        details = "\n\n".join(map(truncate_details, reversed(tracebacks)))
         errors = list(map(error_of, failed))
         attempt = failure(test_id, *errors, details=details, cause=cause_of(errors), seconds=seconds)
+        path, line = _location(failed[0], tracebacks[0])
         in_fixture = failed[0].when in ("setup", "teardown")
-        return replace(
-            attempt, report=replace(attempt.report, raised_by=_raised_by(failed), in_fixture=in_fixture)
+        report = replace(
+            attempt.report, path=path, line=line, raised_by=_raised_by(failed), in_fixture=in_fixture
         )
+        return replace(attempt, report=report)
     # Subtest reports have a `context`. A subtest can fail the test, but cannot pass or skip it.
     own = [report for report in reports if not hasattr(report, "context")]
     outcome: TestOutcome
@@ -76,6 +83,13 @@ def _traceback_of(report: Report) -> str:
         return text
     frames = text.rpartition(crash.message.strip())[0].rpartition("\n")[0] or text
     return f"{frames}\n{textwrap.indent(error_of(report), 'E   ')}"
+
+
+def _location(report: Report, traceback: str) -> tuple[str, int]:
+    # With `--tb=line` or `--tb=no`, pytest keeps only the innermost frame.
+    crash = getattr(report.longrepr, "reprcrash", None)
+    innermost = f"{crash.path}:{crash.lineno}" if crash else ""
+    return find_location(f"{innermost}\n{without_escapes(traceback)}", _CHECKOUT) or ("", 0)
 
 
 def _raised_by(failed: Sequence[Report]) -> str:
