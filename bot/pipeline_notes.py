@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from pipelines.catalog.load import OUR_WAIVERS
+from pipelines.planning.required_stages import JobSettings
 from pipelines.planning.verdict import LostTests
 
-StopReason = Literal["superseded", "killed", "overridden", "closed", "pushed"]
+StopReason = Literal["superseded", "killed", "overridden", "closed", "pushed", "destroyed"]
 
 
 class StageEntry(NamedTuple):
@@ -52,6 +53,32 @@ class LeftOutTests:
     obstacle: str = ""
 
 
+class QueuedPullRequest(NamedTuple):
+    number: str
+    head: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupNotes:
+    """What a merge group holds, and what the overrides of its pull requests cover."""
+
+    # From the front of the queue. The last is the group's own.
+    pull_requests: tuple[QueuedPullRequest, ...]
+    # The group's tree, by which it is recognized on the base branch.
+    tree: str
+    # The lines of `Notes.given_up`, and the lost tests, that overrides on those heads have accepted.
+    accepted: tuple[str, ...] = ()
+    # The entries that are left out because an override covers them, and their fingerprints.
+    overridden: tuple[StageEntry, ...] = ()
+    overridden_fingerprints: tuple[str, ...] = ()
+    # By failed test, the pull request ahead in the queue that broke it.
+    broken_ahead: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def ahead(self) -> tuple[QueuedPullRequest, ...]:
+        return self.pull_requests[:-1]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Notes:
     # The flags that make the run partial.
@@ -62,6 +89,15 @@ class Notes:
     nothing_left: bool = False
     # How many commits the tested commit is behind its base branch.
     behind: int = 0
+    # The base branch's commit that the tested commit was merged into.
+    merged_into: str | None = None
+    # If that is no longer the base's tip, the number of the unfinished run that it was kept from.
+    base_kept_from: int | None = None
+    group: GroupNotes | None = None
+    # Edits to how stages run, which apply at once, as (stage, key).
+    stage_edits: tuple[tuple[str, str], ...] = ()
+    # By the name of an edited stage's shard, how it runs on the merge base.
+    settings_on_base: dict[str, JobSettings] = field(default_factory=dict)
     # Edits to the stage table that take effect only after the merge.
     deferred: tuple[str, ...] = ()
     # Relative to the repository's root.
@@ -82,6 +118,8 @@ class Notes:
     # Stages whose failed tests cannot be tried on the merge base.
     stages_without_base: tuple[str, ...] = ()
     lost: LostTests = field(default_factory=LostTests)
+    # Of `lost.unexplained`, the tests that passed before jobs had a sandbox, and skip inside it.
+    skipped_in_sandbox: tuple[str, ...] = ()
     # Who gave `--accept-lost-tests`.
     lost_accepted_by: str = ""
     # Stages not checked for lost tests: the merge base's machine failed, or the stage cannot run there.
@@ -123,4 +161,5 @@ class Notes:
     def given_up(self) -> list[str]:
         """The test coverage that the pull request gives up, which needs an override."""
         removed = (f"{stage}: {entry}" for stage, entry in self.entries_removed)
-        return [*self.waivers_added, *removed, *self.now_skipped, *self.tolerated]
+        edits = (f"{stage}: edited `{key}`" for stage, key in self.stage_edits)
+        return [*edits, *self.waivers_added, *removed, *self.now_skipped, *self.tolerated]

@@ -51,7 +51,7 @@ class BranchPolicy(BaseModel):
     )
     require_current: bool = Field(
         default=False,
-        description="Keep the gate pending when the commit was behind its base at the start of the run.",
+        description="Return a green gate to pending when a move of the base voids one of its results.",
     )
     tolerate_base_failures: bool = Field(
         default=False, description="Let a failure through when the merge base fails in the same way."
@@ -119,7 +119,8 @@ class Settings(BranchPolicy):
 
     reuse_days: float = Field(default=7, ge=0, le=_MAX_DAYS, description="Older results are not reused.")
     post_merge_branches: Branches = Field(
-        default=(), description="Branches whose pushes are tested; `*` is a wildcard."
+        default=(),
+        description="Branches whose pushes are tested, or `none`; `*` is a wildcard. Unset: the default one.",
     )
     audit_share: float = Field(
         default=0.05, ge=0, le=1, description="The share of reusable entries that run anyway after a merge."
@@ -261,8 +262,14 @@ class Settings(BranchPolicy):
                 values |= policy.model_dump(exclude_unset=True)
         return BranchPolicy(**values)
 
-    def is_post_merge_branch(self, branch: str) -> bool:
-        return any(wildcard_match(pattern, branch) for pattern in self.post_merge_branches)
+    def post_merge_patterns(self, default_branch: str | None) -> tuple[str, ...]:
+        """Return the patterns of the branches that are tested after each push."""
+        if [pattern.lower() for pattern in self.post_merge_branches] == ["none"]:
+            return ()
+        return self.post_merge_branches or ((default_branch,) if default_branch else ())
+
+    def is_post_merge_branch(self, branch: str, default_branch: str | None = None) -> bool:
+        return any(wildcard_match(pattern, branch) for pattern in self.post_merge_patterns(default_branch))
 
 
 def load_settings(environment: Mapping[str, str] = os.environ) -> Settings:

@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -14,6 +14,20 @@ _HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR
 
 class GitError(Exception):
     """A git command failed. The message is git's."""
+
+
+class MergeConflict(Exception):
+    """Two commits cannot be merged, because of these files."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        super().__init__(", ".join(paths))
+        self.paths = paths
+
+
+def bot_identity(timestamp: int) -> dict[str, str]:
+    """Return git's variables for a commit by the bot. With a given time, its hash can be reproduced."""
+    parts = {"NAME": "stagebot", "EMAIL": "stagebot@localhost", "DATE": f"@{timestamp} +0000"}
+    return {f"GIT_{role}_{part}": value for role in ("AUTHOR", "COMMITTER") for part, value in parts.items()}
 
 
 class Git:
@@ -48,11 +62,16 @@ class Git:
         )
 
     def run(
-        self, *words: str, env: Mapping[str, str] | None = None, given: str = "", strict: bool = False
+        self,
+        *words: str,
+        env: Mapping[str, str] | None = None,
+        given: str = "",
+        strict: bool = False,
+        statuses: Collection[int] = (0,),
     ) -> str:
         """Run a command with `given` as its input, and return its output without the final newline.
 
-        With `strict`, an `error:` message fails the command even if git exits with 0.
+        It fails unless git exits with one of `statuses`. With `strict`, an `error:` message fails it too.
         """
         with self._start(words, env) as process:
             try:
@@ -60,7 +79,7 @@ class Git:
             except subprocess.TimeoutExpired:
                 process.kill()
                 raise
-        if process.returncode or (strict and b"error: " in errors):
+        if process.returncode not in statuses or (strict and b"error: " in errors):
             raise GitError(errors.decode(errors="replace").strip() or f"git {words[0]} failed")
         return output.decode(errors="surrogateescape").removesuffix("\n")
 
@@ -76,6 +95,38 @@ class Git:
 
     def merge_base(self, one: str, other: str) -> str | None:
         return self.ask("merge-base", one, other)
+
+    def is_ancestor(self, commit: str, of: str) -> bool:
+        """Return whether `of` is this commit or descends from it."""
+        return self.ask("merge-base", "--is-ancestor", commit, of) is not None
+
+    def merge(self, base: str, head: str) -> str:
+        """Return a commit that holds both, or raise `MergeConflict`. No ref or working tree changes.
+
+        The same two commits always give the same one. If one of them holds the other, it is the result.
+        """
+        ancestor = self.merge_base(base, head)
+        if ancestor in (base, head):
+            return head if ancestor == base else base
+        # Like GitHub, leave a new file where it was added, even if the other side renames its folder.
+        merge_tree = ("-c", "merge.directoryRenames=false", "merge-tree", "--write-tree", "-z", "--name-only")
+        output = self.run(*merge_tree, "--allow-unrelated-histories", base, head, statuses=(0, 1))
+        # After a conflict, the tree is followed by the files, an empty field and git's messages.
+        (tree, *paths), messages = output.partition("\0\0")[0].rstrip("\0").split("\0"), "\0\0" in output
+        if not tree:
+            raise GitError(f"git could not merge {head} into {base}")
+        if messages:
+            raise MergeConflict(paths)
+        times = self.run("rev-list", "--no-walk", "--timestamp", base, head, "--").split()[::2]
+        commit_tree = ("-c", "i18n.commitEncoding=UTF-8", "commit-tree", "--no-gpg-sign")
+        message, identity = f"Merge {head} into {base}", bot_identity(max(map(int, times)))
+        return self.run(*commit_tree, "-p", base, "-p", head, "-m", message, tree, env=identity)
+
+    def first_parent_trees(self, commit: str, *, limit: int) -> dict[str, str]:
+        """Map this commit and its first-parent ancestors, newest first, to their trees."""
+        options = ("--first-parent", f"-{limit}", "--no-commit-header", "--format=%H %T")
+        words = self.run("rev-list", *options, commit, "--").split()
+        return dict(zip(words[::2], words[1::2], strict=True))
 
     def commits(self, *, reachable_from: str, but_not_from: str | None) -> list[str]:
         excluded = [f"^{but_not_from}"] if but_not_from else []

@@ -57,6 +57,11 @@ _RUN_FLAGS = (
     Flag("--detailed-log", "detailed_log", "Log the output of every test, not only of failures."),
     Flag("--high-priority", "high_priority", "Put its jobs at the front of the queue."),
     _COMMIT,
+    Flag(
+        "--merge",
+        "merge",
+        "In a terminal, test the working tree merged into the base. The service always does.",
+    ),
     Flag("--stage-list", "stage_list", "Only these stages or shards.", "list", '"A, B*"', partial=True),
     Flag(
         "--gpu-type", "gpu_types", "Only stages whose names begin with these.", "list", '"H100"', partial=True

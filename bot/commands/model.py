@@ -17,6 +17,7 @@ class RunCommand:
     high_priority: bool = False
     debug: bool = False
     repeat: int | None = None
+    merge: bool = False
     commit: str | None = None
     # The flags given that make it a partial run, which never sets the gate.
     partial_flags: tuple[str, ...] = ()

@@ -12,16 +12,12 @@ from pathlib import Path
 from bot.forges.base import FetchedRepository, PullRequest
 from pipelines.catalog.load import STAGE_TABLE
 from pipelines.errors import InputError
-from pipelines.git import Git, GitError
+from pipelines.git import Git, GitError, bot_identity
 from pipelines.worker.protocol.junit_writer import is_report
 from pipelines.worker.workspace.folder import is_environment
 
 # With a fixed author and date, the same files on the same HEAD always get the same commit hash.
-_SNAPSHOT_IDENTITY = {
-    f"GIT_{role}_{part}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for part, value in (("NAME", "stagebot"), ("EMAIL", "stagebot@localhost"), ("DATE", "946684800 +0000"))
-}
+_SNAPSHOT_IDENTITY = bot_identity(946684800)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -51,8 +51,8 @@ def pull_requests_with_head(session: Session, repository: str, commit: str) -> S
 
 
 def next_pull_requests_to_check(session: Session, cursor: Cursor, limit: int) -> Sequence[Change]:
-    """Return the next open pull requests in round-robin order, and move the cursor past them."""
-    query = select(Change).filter_by(repository=cursor.repository, kind="pull_request", open=True)
+    """Return the next open pull requests and merge groups, round-robin, and move the cursor past them."""
+    query = select(Change).filter_by(repository=cursor.repository, open=True).where(Change.kind != "branch")
     query = query.where(Change.head.is_not(None)).order_by(Change.id <= cursor.last_change_checked, Change.id)
     changes = session.scalars(query.limit(limit)).all()
     cursor.last_change_checked = changes[-1].id if changes else 0

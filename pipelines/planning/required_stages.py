@@ -4,10 +4,35 @@
 separates the pull request's edits from those made on the base since.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from pipelines.catalog.model import Stage, StageTable
 from pipelines.catalog.stage_contents import Catalog
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobSettings:
+    """The fields of a job's spec that a pull request can edit. Pipelines store this, so keep the names."""
+
+    setup: str | None = None
+    run: str | None = None
+    image: str | None = None
+    python: str | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    args: tuple[str, ...] = ()
+    artifacts: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, stage: Stage) -> "JobSettings":
+        return cls(
+            setup=stage.setup,
+            run=stage.run,
+            image=stage.platform.image,
+            python=stage.python,
+            env=dict(stage.env),
+            args=stage.args,
+            artifacts=stage.artifacts,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

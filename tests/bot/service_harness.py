@@ -102,6 +102,8 @@ class ServiceHarness:
             "github_token": github.token,
             # The clock stands still, so whole conversations would fall into one minute.
             "writes_per_hour": 100_000,
+            # Most tests count jobs, so only those about post-merge pipelines turn them on.
+            "post_merge_branches": "none",
             **settings,
         }
         self._paused = False

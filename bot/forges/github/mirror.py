@@ -1,7 +1,7 @@
 """A bare git repository on this machine that mirrors the commits of a GitHub repository.
 
 Every fetched tip gets its own ref, `refs/kept/SHA`. So a force-push removes nothing, and branch names, which
-can clash as paths, never become files here.
+can clash as paths, never become files here. A merge that the bot made is kept as `refs/merges/BASE-HEAD`.
 """
 
 import base64
@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from bot.forges.base import ForgeError
-from pipelines.git import Git, GitError
+from pipelines.git import Git, GitError, MergeConflict
 from pipelines.inherited_locks import acquire
 from pipelines.worker.printable import printable
 
@@ -67,6 +67,12 @@ def fetch_into(
                 raise
         log.warning("the mirror %s is damaged, and is being fetched again", mirror)
         return locked.rebuild(branch, number)
+
+
+def keep_merge(mirror: Path, commit: str) -> None:
+    """Give a merge commit a ref, so that git keeps it until `forget_commits` drops it."""
+    with _locked(mirror, url=str(mirror), token="", action=f"keep a merge in {mirror}") as locked:
+        locked.keep_merge(commit)
 
 
 def forget_commits(mirror: Path, *, keep: Collection[str]) -> None:
@@ -151,17 +157,25 @@ class _LockedMirror:
         _remove(new._path)
         tip = new.fetch(branch, number)
         # Other pull requests' jobs may be waiting to check these out.
-        new._fetch_available(self._kept_commits())
+        new._fetch_available(self._ref_names("refs/kept"))
+        for parents in self._ref_names("refs/merges"):
+            with suppress(GitError, MergeConflict, ForgeError):
+                new.keep_merge(Git(new._path).merge(*parents.split("-")))
         _remove(self._path)
         new._path.rename(self._path)
         return tip
 
-    def _kept_commits(self) -> list[str]:
+    def keep_merge(self, commit: str) -> None:
+        self._prepare()
+        parents = self._run("rev-parse", f"{commit}^1", f"{commit}^2").split()
+        self._run("update-ref", f"refs/merges/{'-'.join(parents)}", commit)
+
+    def _ref_names(self, folder: str) -> list[str]:
         """Read the names of the refs without git, which may no longer open the mirror."""
-        names = " ".join(f"refs/kept/{ref.name}" for ref in self._path.glob("refs/kept/*"))
+        names = " ".join(f"{folder}/{ref.name}" for ref in self._path.glob(f"{folder}/*"))
         with suppress(OSError):
             names += " " + (self._path / "packed-refs").read_text("ascii", "replace")
-        return sorted(set(re.findall(r"refs/kept/([0-9a-f]{40,64})", names)))
+        return sorted(set(re.findall(rf"{folder}/([0-9a-f]{{40,64}}(?:-[0-9a-f]{{40,64}})?)", names)))
 
     def _fetch_available(self, commits: list[str]) -> None:
         """Fetch the commits that GitHub still has. One missing commit fails a fetch, so bisect the list."""
@@ -175,11 +189,10 @@ class _LockedMirror:
 
     def forget(self, keep: Collection[str]) -> None:
         self._prepare()
-        listing = ("for-each-ref", "--sort=-committerdate", "--format=%(objectname)", "refs/kept")
-        old = [commit for commit in self._run(*listing).split()[_NEWEST_KEPT:] if commit not in keep]
-        if old:
-            deletions = "".join(f"delete refs/kept/{commit}\n" for commit in old)
-            self._run("update-ref", "--stdin", given=deletions)
+        listing = ("for-each-ref", "--sort=-committerdate", "--format=%(objectname) %(refname)")
+        refs = [line.split() for line in self._run(*listing, "refs/kept", "refs/merges").splitlines()]
+        if old := [ref for commit, ref in refs[_NEWEST_KEPT:] if commit not in keep]:
+            self._run("update-ref", "--stdin", given="".join(f"delete {ref}\n" for ref in old))
             self._run("gc", "--auto", "--quiet")
 
     def _prepare(self) -> None:
@@ -190,7 +203,7 @@ class _LockedMirror:
             self._run("init", "--quiet", "--bare", "--template=", folder=unfinished)
             unfinished.rename(self._path)
         # We hold the lock, so these were left by a git that was killed.
-        for pattern in ("*.lock", "refs/kept/*.lock", "objects/*.lock", "objects/pack/tmp_*"):
+        for pattern in ("*.lock", "refs/*/*.lock", "objects/*.lock", "objects/pack/tmp_*"):
             for leftover in self._path.glob(pattern):
                 leftover.unlink()
 

@@ -123,6 +123,8 @@ def job_spec(shard: PlannedShard, revision: Revision) -> JobSpec:
         commit=revision.commit,
         platform=platform.name,
         executor=platform.executor,
+        cpu=platform.cpu,
+        gpu=platform.gpu,
         sm=platform.sm,
         gpus=shard.gpus,
         nodes=stage.nodes,

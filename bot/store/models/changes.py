@@ -1,4 +1,4 @@
-"""Pull requests and branches."""
+"""Pull requests, branches and merge groups."""
 
 from datetime import datetime
 from typing import Literal
@@ -9,7 +9,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from bot.store.models.base import Base, Id
 from bot.store.types import JsonDocument
 
-ChangeKind = Literal["pull_request", "branch"]
+ChangeKind = Literal["pull_request", "branch", "merge_group"]
 
 
 def is_checkout(repository: str) -> bool:
@@ -18,7 +18,10 @@ def is_checkout(repository: str) -> bool:
 
 
 class Change(Base):
-    """A pull request or a branch. Each has its own queue of events, which are handled in order."""
+    """A pull request, a branch, or a pull request's place in a merge queue, whose head is its group's commit.
+
+    Each has its own queue of events, which are handled in order.
+    """
 
     __tablename__ = "changes"
     __table_args__ = (UniqueConstraint("repository", "kind", "name"), Index(None, "repository", "head"))
@@ -26,11 +29,13 @@ class Change(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     repository: Mapped[str]
     kind: Mapped[ChangeKind]
-    # A pull request's number, or a branch's name.
+    # A branch's name, or else the pull request's number.
     name: Mapped[str]
     head: Mapped[str | None]
     base_branch: Mapped[str | None]
     open: Mapped[bool] = mapped_column(default=True)
+    # The head that was merged, once the bot has seen that.
+    merged_head: Mapped[str | None]
     # One of its jobs has changed state since the reconciler last ran.
     dirty: Mapped[bool] = mapped_column(default=False, index=True)
     # The branch was pushed to while its pipeline ran, so another pipeline must follow.

@@ -2,11 +2,11 @@
 
 from datetime import datetime
 
-from sqlalchemy import ForeignKey
+from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
 from bot.store.models.base import Base, Id
-from bot.store.types import SafeText
+from bot.store.types import IndexedText, SafeText
 
 
 class Lease(Base):
@@ -64,6 +64,22 @@ class Output(Base):
     # In bytes.
     size: Mapped[int] = mapped_column(Id)
     created_at: Mapped[datetime] = mapped_column(index=True)
+
+
+class ReportedSoftware(Base):
+    """The driver, or the package set, that a Jenkins or Slurm job found on its machine."""
+
+    __tablename__ = "reported_software"
+    __table_args__ = (Index(None, "scope", "node", "started_at"), Index(None, "scope", "version"))
+
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+    # A digest of what is described, such as one platform's driver. Only rows of one scope are compared.
+    scope: Mapped[str] = mapped_column(primary_key=True)
+    node: Mapped[str] = mapped_column(IndexedText)
+    version: Mapped[str] = mapped_column(IndexedText)
+    started_at: Mapped[datetime]
+    # The software has changed since, so the job's results are not reused.
+    outdated: Mapped[bool] = mapped_column(default=False)
 
 
 class ForgeWrite(Base):

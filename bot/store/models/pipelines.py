@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import ForeignKey, Index
+from sqlalchemy import ForeignKey, Index, false
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bot.pipeline_notes import Notes, StageEntry
@@ -38,7 +38,10 @@ class Pipeline(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"))
     command: Mapped[CommandName]
+    # The commit that it reports on.
     commit: Mapped[str]
+    # What its jobs check out, if that differs: `commit` merged into `merge_base`.
+    merge_commit: Mapped[str | None]
     base_branch: Mapped[str]
     requested_by: Mapped[str]
     invocation_url: Mapped[str | None]
@@ -65,6 +68,8 @@ class Pipeline(Base):
     merge_base: Mapped[str | None]
     # A failure that the merge base has too does not fail the pipeline.
     tolerant: Mapped[bool] = mapped_column(default=False)
+    # Its merge group has become part of the base branch.
+    landed: Mapped[bool] = mapped_column(default=False, server_default=false())
     # Set at its end: the GPU time of the jobs that it started, and of the results that it reused.
     gpu_seconds_spent: Mapped[float] = mapped_column(default=0)
     gpu_seconds_saved: Mapped[float] = mapped_column(default=0)
@@ -73,6 +78,10 @@ class Pipeline(Base):
 
     change: Mapped[Change] = relationship()
     shards: Mapped[list["Shard"]] = relationship(order_by="Shard.id")
+
+    @property
+    def tested_commit(self) -> str:
+        return self.merge_commit or self.commit
 
 
 class Shard(Base):
@@ -160,6 +169,8 @@ class Job(Base):
     created_at: Mapped[datetime]
     submitted_at: Mapped[datetime | None]
     stop_requested_at: Mapped[datetime | None]
+    # Its merge group is gone. It is stopped at this time, unless a rebuilt group has adopted it.
+    kept_until: Mapped[datetime | None]
     ended_at: Mapped[datetime | None]
     error: Mapped[str | None] = mapped_column(SafeText)
     infrastructure: Mapped[bool] = mapped_column(default=False)

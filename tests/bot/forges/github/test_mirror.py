@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from bot.forges.base import ForgeError
+from bot.forges.github.mirror import keep_merge
+from pipelines.git import Git
 
 NAME = "org/project"
 
@@ -156,6 +158,20 @@ def test_a_damaged_mirror_is_rebuilt_with_the_other_pull_requests_commits(forge,
 
     git(mirror, "fsck")
     assert git(mirror, "show", f"{pr.head}:code.py", f"{other.head}:other.py") == "one = 1\ntwo = 2"
+
+
+def test_a_kept_merge_outlives_a_clean_up_and_a_rebuild(forge, repo, pr):
+    tip = repo.push("main", {"other.py": "two = 2\n"})
+    mirror = forge.fetch(NAME, branch="main", number="1").path
+    merge = Git(mirror).merge(tip, pr.head)
+    keep_merge(mirror, merge)
+
+    git(mirror, "gc", "--prune=now")
+    assert git(mirror, "cat-file", "-t", merge) == "commit"
+    shutil.rmtree(mirror / "objects")
+    forge.fetch(NAME, branch="main")
+
+    assert git(mirror, "show", f"{merge}:code.py", f"{merge}:other.py") == "one = 1\ntwo = 2"
 
 
 def test_an_outage_does_not_cost_the_mirror(forge, github, private):
