@@ -157,6 +157,8 @@ class JobSpec:
     tests_root: str = "tests"
     # The interpreter for pytest, absolute or relative to the checkout; None is the worker's own.
     python: str | None = None
+    # Only the pull request names this interpreter, so the sandbox mounts nothing for it.
+    python_from_change: bool = False
     setup: str | None = None
     env: dict[str, str] = field(default_factory=dict)
     # The stage's further words for pytest.
