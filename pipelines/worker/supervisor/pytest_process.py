@@ -5,8 +5,10 @@ import os
 import re
 import signal
 import time
+from pathlib import Path
 
 from ..errors import JobTimeoutError, StoppedError
+from ..failure_location import add_location, with_location
 from ..one_line_errors import describe_exit, describe_seconds, find_error_line
 from ..protocol import pytest_messages as messages
 from ..protocol.codec import to_json
@@ -38,6 +40,7 @@ class PytestProcess:
         self._log = commands.log
         self._reporter = reporter
         self._unread = b""
+        self._checkout = Path()
         self._idle_limit = max(_MIN_IDLE_SECONDS, *(a.entry.timeout_seconds for a in request.assignments))
         self._current: messages.Running | messages.Collecting | None = None
         self._since = time.monotonic()
@@ -57,6 +60,7 @@ class PytestProcess:
 
         At `deadline`, a `time.monotonic` value, the process is killed and no test is blamed.
         """
+        self._checkout = workspace.checkout
         request_file = workspace.folder / "request.json"
         request_file.write_text(to_json(self._request), encoding="utf-8")
         events = Pipe()
@@ -92,6 +96,8 @@ class PytestProcess:
             # pytest's closing count of its tests explains nothing.
             line = "a hook or a plugin failed the session" if line.startswith("==") else line
             message = line if line and not self.started else f"pytest {describe_exit(status)}: {line}"
+            # Before pytest has started, its output is the traceback of a conftest file or a plugin.
+            message = message if self.started else add_location(message, output, self._checkout)
             return failure("", message.rstrip(": "), details=output)
         return None
 
@@ -143,7 +149,8 @@ class PytestProcess:
             self._current, self._limit = event, self._state.seconds_left(event.index)
         else:
             assert isinstance(current, messages.Running)
-            self._state.record(current.index, event.attempt, now - self._since)
+            attempt = with_location(event.attempt, self._checkout, self._request.tests_root)
+            self._state.record(current.index, attempt, now - self._since)
             self._ended_on_purpose = event.last
             if event.attempt.errors:
                 self._failures.append(event.attempt)
@@ -162,6 +169,7 @@ class PytestProcess:
         name = current.test if isinstance(current, messages.Running) else current.path if current else None
         details = _without_runner_frames(self._log.since(self._position))
         attempt = failure(name or "", message, details=details, cause=cause, seconds=seconds)
+        attempt = with_location(attempt, self._checkout, self._request.tests_root)
         self._log.say(f"{name}: {message}" if name else message)
         self._log_failures()
         if current is None:
