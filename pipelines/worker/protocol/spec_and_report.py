@@ -195,6 +195,10 @@ class JobSpec:
     debug_seconds: float = 0
     # The workspace's size limit, during the job and while it is kept; 0 means no limit.
     workspace_gb: float = 0
+    # Set by the executor: the job is confined to what it needs.
+    sandboxed: bool = False
+    # Set by the executor: the folder for Triton's and Inductor's caches. Empty means one in the workspace.
+    compile_cache: str = ""
 
     @property
     def is_base_trial(self) -> bool:
@@ -230,6 +234,7 @@ class Machine:
     packages: dict[str, str] = field(default_factory=dict)
     # A digest of the interpreter and the packages that the machine had before the set-up.
     software: str | None = None
+    sandboxed: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
