@@ -9,7 +9,9 @@ from sqlalchemy.orm import InstrumentedAttribute, Session, aliased
 
 from bot.store.database import Database
 from bot.store.models import (
+    Account,
     Change,
+    Charge,
     InboxEvent,
     Job,
     LatestResult,
@@ -20,11 +22,13 @@ from bot.store.models import (
     SeenHead,
     Shard,
     ShardEntry,
+    TestName,
     TestRun,
     WaiverGrid,
 )
 from bot.store.models.base import Base
 from bot.store.models.pipelines import LIVE_STATES
+from bot.store.test_names import has_runs
 from bot.store.waivers import forget_branch
 
 # Rows per transaction, so that other writers do not wait long.
@@ -86,11 +90,17 @@ def prune_results(database: Database, scope: PruneScope, cutoff: datetime) -> in
         session.execute(delete(LatestResult).where(LatestResult.result_id.in_(batch)))
         session.execute(delete(Result).where(Result.id.in_(batch)))
         pruned += len(batch)
+    if pruned:
+        # A name is quick to check, so this can be one transaction.
+        with database.write() as session:
+            session.execute(delete(TestName).where(~has_runs()))
     return pruned
 
 
 def prune_jobs(database: Database, scope: PruneScope, cutoff: datetime) -> None:
-    _delete(database, Job.id, Job.change_id.in_(scope), Job.ended_at < cutoff, *_unused(Job))
+    _delete(database, Job.id, Job.change_id.in_(scope), Job.ended_at < cutoff, *_unused(Job, Charge))
+    # A job's charges go with it.
+    _delete(database, Account.id, *_unused(Account))
 
 
 def prune_shards(database: Database, scope: PruneScope, cutoff: datetime) -> int:

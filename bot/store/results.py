@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from bot.store.changes import ensure_change
 from bot.store.database import upsert
 from bot.store.models import Change, Duration, Flake, Job, LatestResult, Pipeline, Result, TestRun
+from bot.store.test_names import remember_tests
 from bot.views import PipelineView
 from pipelines.worker.protocol.compare_errors import signature
 from pipelines.worker.protocol.spec_and_report import EntryReport
@@ -82,6 +83,7 @@ def _record_tests(
     ]
     if rows:
         session.execute(insert(TestRun), rows)
+    remember_tests(session, repository, tests)
     for _, test in tests.values():
         if test.outcome == "flaky":
             _count_flake(session, job, repository, test.id, now=now)

@@ -15,6 +15,9 @@ from bot.store.models.waivers import GridCell, WaiverFacts
 from pipelines.catalog.model import Waiver
 from pipelines.triage.probe_outcomes import ProbeOutcome, ProbeResult
 
+# A probe's job is named after its stage, with this suffix.
+PROBE_SUFFIX = "-Probe"
+
 
 @dataclass(frozen=True)
 class Streak:

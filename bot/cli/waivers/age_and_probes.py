@@ -13,6 +13,7 @@ from bot.replies.markup import count, one_line
 from bot.settings import load_settings
 from bot.store.connection import parse_url, sqlite_file
 from bot.store.database import SCHEMA_VERSION
+from bot.store.models.changes import is_checkout
 from bot.store.read_only import connect_read_only, schema_version
 from bot.store.waivers import BranchWaivers, WaiverView, branch_waivers, waiver_key
 from pipelines.catalog.model import Waiver
@@ -95,7 +96,9 @@ def _read_branches(database_url: str, *, passes_needed: int) -> list[BranchWaive
         # An older format needs no migration first: the waiver tables are the same in all of them.
         if version > SCHEMA_VERSION:
             raise InputError(f"it has format {version}, and this release reads up to {SCHEMA_VERSION}")
-        return branch_waivers(session, needed=passes_needed)
+        branches = branch_waivers(session, needed=passes_needed)
+    # A checkout's waivers are stored for the pages. They are never probed, and their age is only the clone's.
+    return [branch for branch in branches if not is_checkout(branch.repository)]
 
 
 def _best_match(branches: Sequence[BranchWaivers], keys: set[str], root: Path) -> BranchWaivers | None:

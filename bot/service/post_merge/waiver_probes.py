@@ -1,27 +1,32 @@
 """Runs waived tests after a post-merge pipeline, to learn which waivers can go. Probes affect no gate."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from bot.service.context import ServiceContext, StoreContext
 from bot.service.plan.revisions import Revision
 from bot.service.plan.store_plan import job_spec
+from bot.service.post_merge.waiver_lists import grid_cells, waiver_facts
 from bot.store.database import Session
 from bot.store.jobs import add_job, builds_in, jobs_started_by, live_jobs, stop_jobs
 from bot.store.models import Job, Pipeline, WaiverGrid
 from bot.store.models.waivers import GridCell, WaiverFacts
 from bot.store.pauses import active_pauses
-from bot.store.waivers import current_waivers, forget_before, store_outcomes, store_waivers, waiver_key
+from bot.store.waivers import (
+    PROBE_SUFFIX,
+    current_waivers,
+    forget_before,
+    store_outcomes,
+    store_waivers,
+    waiver_key,
+)
 from pipelines.catalog.mapping.search import Mapper
-from pipelines.catalog.mapping.waiver_matrix import waiver_matrix
 from pipelines.planning.model import Plan
 from pipelines.planning.stage_selection import post_merge_stages
 from pipelines.triage.probe_outcomes import probe_outcomes
 from pipelines.worker.protocol.spec_and_report import EntrySpec, JobReport
-
-# A probe's job is named after its stage, with this suffix.
-_SUFFIX = "-Probe"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,12 +38,17 @@ class LocatedWaivers:
     entries: dict[str, tuple[EntrySpec, ...]]
 
 
-def locate_waivers(context: ServiceContext, revision: Revision) -> LocatedWaivers:
+def locate_waivers(
+    context: ServiceContext, revision: Revision, scheduled: Collection[str] | None = None
+) -> LocatedWaivers:
     """Find where each waiver applies. This reads git and calls the executor, so hold no transaction."""
     catalog, table = revision.catalog, revision.catalog.table
     mapper = Mapper(catalog, revision.files)
-    # A `k_of_N` stage runs in one of every N pipelines, and N is at most the number of stages.
-    scheduled = {name for n in range(len(table.stages)) for name in post_merge_stages(table, number=n + 1)}
+    if scheduled is None:
+        # A `k_of_N` stage runs in one of every N pipelines, and N is at most the number of stages.
+        scheduled = {
+            name for n in range(len(table.stages)) for name in post_merge_stages(table, number=n + 1)
+        }
     stages_of: dict[str, dict[str, None]] = defaultdict(dict)
     entries = {}
     for stage in table.stages:
@@ -53,23 +63,15 @@ def locate_waivers(context: ServiceContext, revision: Revision) -> LocatedWaiver
         if specs and stage.name in scheduled and not context.executor.support(stage).obstacle:
             entries[stage.name] = tuple(specs)
 
-    facts = {
-        key: WaiverFacts(
-            line=waiver.source.line,
-            text=waiver.text,
-            entry=waiver.entry,
-            marker=waiver.marker,
-            reason=waiver.reason,
-            owner=waiver.owner,
-            expires=waiver.expires,
-            model_patterns=catalog.model_patterns(waiver) or (),
-            probed=tuple(name for name in stages_of[key] if name in entries),
-            unprobed=tuple(name for name in stages_of[key] if name not in entries),
+    facts = waiver_facts(catalog)
+    for key, waiver in zip(facts, catalog.waivers, strict=True):
+        stages = stages_of[waiver_key(waiver)]
+        facts[key] = replace(
+            facts[key],
+            probed=tuple(name for name in stages if name in entries),
+            unprobed=tuple(name for name in stages if name not in entries),
         )
-        for waiver in catalog.waivers
-        for key in [waiver_key(waiver)]
-    }
-    return LocatedWaivers(waivers=facts, cells=_cells(mapper), entries=entries)
+    return LocatedWaivers(waivers=facts, cells=grid_cells(mapper), entries=entries)
 
 
 def add_probes(
@@ -98,9 +100,12 @@ def add_probes(
     busy = {job.shard for job in live_jobs(session, pipeline.change) if job.purpose == "probe"}
     shards = {shard.stage.name: shard for shard in plan.shards if not (shard.error or shard.obstacle)}
     for position, (stage, shard) in enumerate(shards.items(), len(plan.shards)):
-        if stage in located.entries and stage + _SUFFIX not in busy:
+        if stage in located.entries and stage + PROBE_SUFFIX not in busy:
             spec = replace(
-                job_spec(shard, revision), stage=stage + _SUFFIX, entries=located.entries[stage], artifacts=()
+                job_spec(shard, revision),
+                stage=stage + PROBE_SUFFIX,
+                entries=located.entries[stage],
+                artifacts=(),
             )
             add_job(session, pipeline, spec, {}, position=position, now=now, purpose="probe")
 
@@ -112,7 +117,7 @@ def release_probes(context: ServiceContext, session: Session, pipeline: Pipeline
     builds = {shard.stage: shard.builds for shard in pipeline.shards}
     built = builds_in(shard for shard in pipeline.shards if shard.state == "passed")
     for job in jobs:
-        needed = builds[job.shard.removesuffix(_SUFFIX)]
+        needed = builds[job.shard.removesuffix(PROBE_SUFFIX)]
         if pipeline.state == "aborted" or job.platform in paused or not built.keys() >= set(needed):
             stop_jobs([job], now=context.now())
         else:
@@ -122,7 +127,7 @@ def release_probes(context: ServiceContext, session: Session, pipeline: Pipeline
 
 def record_probe(context: StoreContext, session: Session, job: Job, report: JobReport) -> None:
     """Store an ended probe's outcomes. They are not results, so they are never reused."""
-    stage = job.shard.removesuffix(_SUFFIX)
+    stage = job.shard.removesuffix(PROBE_SUFFIX)
     outcomes = probe_outcomes(job.spec, report, session.get_one(WaiverGrid, job.change_id).models)
     found = {
         waiver.id: outcomes[subject]
@@ -134,18 +139,3 @@ def record_probe(context: StoreContext, session: Session, job: Job, report: JobR
     }
     store_outcomes(session, job, found, stage=stage, now=context.now())
     session.get_one(Pipeline, job.pipeline_id).gpu_seconds_spent += job.gpus * report.seconds
-
-
-def _cells(mapper: Mapper) -> tuple[GridCell, ...]:
-    table = mapper.catalog.table
-    sms = sorted({stage.platform.sm for stage in table.stages if stage.list}, key=lambda sm: sm or 0)
-    return tuple(
-        GridCell(
-            model=cell.model,
-            sm=cell.sm,
-            state=cell.state,
-            stages=tuple(stage.name for stage in cell.stages),
-            lines=tuple(waiver.source.line for waiver in cell.waivers),
-        )
-        for cell in waiver_matrix(mapper, list(table.models), sms, table.stages)
-    )

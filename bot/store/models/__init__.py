@@ -24,7 +24,10 @@ from bot.store.models.results import Flake as Flake
 from bot.store.models.results import KnownFailure as KnownFailure
 from bot.store.models.results import LatestResult as LatestResult
 from bot.store.models.results import Result as Result
+from bot.store.models.results import TestName as TestName
 from bot.store.models.results import TestRun as TestRun
+from bot.store.models.time_accounts import Account as Account
+from bot.store.models.time_accounts import Charge as Charge
 from bot.store.models.waivers import ProbeStreak as ProbeStreak
 from bot.store.models.waivers import WaiverGrid as WaiverGrid
 from bot.store.models.waivers import WaiverRecord as WaiverRecord

@@ -82,6 +82,18 @@ class TestRun(Base):
     signature: Mapped[str | None] = mapped_column(SafeText)
 
 
+class TestName(Base):
+    """Each test that has run, once, so that a search need not read every run."""
+
+    __test__ = False
+    __tablename__ = "test_names"
+
+    repository: Mapped[str] = mapped_column(primary_key=True)
+    test: Mapped[str] = mapped_column(IndexedText, primary_key=True)
+    # The id without letter case. The databases themselves do not fold other letters than ASCII's alike.
+    folded: Mapped[str] = mapped_column(SafeText)
+
+
 class Flake(Base):
     """How often a test has passed only on a retry, on one SM."""
 

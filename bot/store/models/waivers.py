@@ -27,7 +27,7 @@ class GridCell:
 
 @dataclass(frozen=True, kw_only=True)
 class WaiverFacts:
-    """A waiver as of the branch's last post-merge pipeline."""
+    """A waiver as of the branch's last post-merge pipeline, or a checkout's last run."""
 
     line: int
     text: str
@@ -40,6 +40,8 @@ class WaiverFacts:
     # The stages in which it applies: those that post-merge pipelines can run, and the others.
     probed: tuple[str, ...]
     unprobed: tuple[str, ...]
+    # The SMs of the stages that its GPU or stage name includes, if it has one. None is the CPU.
+    scope_sms: tuple[int | None, ...] = ()
 
 
 class WaiverGrid(Base):

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pipelines.catalog.formats.entries import excludes
-from pipelines.catalog.gpu_names import sm_of
 from pipelines.catalog.mapping.search import Mapper
 from pipelines.catalog.model import Entry, Stage, Waiver
 from pipelines.catalog.waivers.applies_to_entry import named_id, names_whole_entry, unescaped
-from pipelines.catalog.waivers.applies_to_stage import in_scope, on_sm
+from pipelines.catalog.waivers.applies_to_stage import in_force_on, sms_in_scope
 from pipelines.worker.protocol.matching import holds, in_model, mentions, normal_id, path_of
 
 
@@ -83,11 +82,7 @@ class WaiverQuery:
         return self.model is None or self._concerns_model(waiver, self.model)
 
     def _applies_on_sm(self, waiver: Waiver, sm: int) -> bool:
-        if waiver.scope is None:
-            return on_sm(waiver, sm)
-        stages = self.mapper.catalog.table.stages
-        named = [stage.platform.sm for stage in stages if in_scope(waiver, stage)]
-        return on_sm(waiver, sm) and sm in (named or [sm_of(waiver.scope)])
+        return in_force_on(waiver, sm, sms_in_scope(waiver, self.mapper.catalog.table.stages))
 
     @cached_property
     def _touching_pattern(self) -> set[Waiver]:

@@ -90,7 +90,9 @@ def test_a_filled_database_of_any_format_is_read_whole_and_its_work_goes_on(url,
     with database.read() as session:
         for name, model in Base.metadata.tables.items():
             # Every stored document is parsed on the way.
-            assert len(session.execute(select(model)).all()) == len(rows.get(name, ())), name
+            count = len(session.execute(select(model)).all())
+            # A table that the format lacks may have been filled from the others.
+            assert name not in rows or count == len(rows[name]), name
         views = [
             pipeline_view(session, one) for one in session.scalars(select(Pipeline).order_by(Pipeline.id))
         ]
