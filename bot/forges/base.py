@@ -121,6 +121,8 @@ class MergeGroupEvent:
     number: str
     base_branch: str
     destroyed: GroupEnd | None = None
+    # The group that a webhook spoke of, which may have been replaced since.
+    commit: str | None = None
 
 
 Event = CommentEvent | PullRequestEvent | PushEvent | MergeGroupEvent
@@ -218,6 +220,9 @@ class HostedForge(Forge, Protocol):
         """List the groups in all of the repository's merge queues, each queue from its front."""
 
     def default_branch(self, repository: str) -> str: ...
+
+    def keep_merge(self, repository: str, commit: str) -> None:
+        """Keep a merge commit that the bot made in the fetched repository, until `forget_commits`."""
 
     def forget_commits(self, repository: str, *, keep: Collection[str]) -> None:
         """Prune the fetched commits that are neither recent nor reachable from `keep`."""

@@ -88,6 +88,12 @@ def stored_merge_groups(session: Session, repository: str) -> Sequence[Change]:
     return session.scalars(query.where(Change.open | waiting)).all()
 
 
+def targeted_branches(session: Session, repository: str) -> list[str]:
+    """Return the base branches of the open pull requests."""
+    query = select(Change.base_branch).filter_by(repository=repository, kind="pull_request", open=True)
+    return [branch for branch in session.scalars(query.distinct()) if branch]
+
+
 def mark_handled(session: Session, event_ids: Collection[int], now: datetime) -> None:
     session.execute(update(InboxEvent).where(InboxEvent.id.in_(event_ids)).values(handled_at=now))
 

@@ -121,7 +121,8 @@ def _app_permissions(app: App, granted: dict[str, str]) -> CheckResult:
 
 
 def _commit_comments(settings: Settings, granted: dict[str, str]) -> CheckResults:
-    if settings.post_merge_branches and not settings.failure_issue and granted.get("contents") == "read":
+    tests_pushes = bool(settings.post_merge_patterns("the default branch"))
+    if tests_pushes and not settings.failure_issue and granted.get("contents") == "read":
         yield unverified(
             "that post-merge failures can be reported on their commits, which may need contents (write)",
             "Set STAGEBOT_FAILURE_ISSUE, to have them reported on an issue instead.",

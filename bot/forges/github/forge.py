@@ -23,7 +23,7 @@ from bot.forges.base import (
 )
 from bot.forges.github import payloads
 from bot.forges.github.credentials import choose_credentials
-from bot.forges.github.mirror import fetch_into, forget_commits
+from bot.forges.github.mirror import fetch_into, forget_commits, keep_merge
 from bot.forges.github.queue_branches import QUEUE_PREFIX, groups_in_order
 from bot.forges.github.repository_client import RepositoryClient, repository_name
 from bot.forges.github.rest_client import RestClient
@@ -106,8 +106,11 @@ class GitHubForge:
     def default_branch(self, repository: str) -> str:
         return self.client.send("GET", repository, "").read(payloads.Repository).default_branch
 
+    def keep_merge(self, repository: str, commit: str) -> None:
+        keep_merge(self._mirror(repository), commit)
+
     def forget_commits(self, repository: str, *, keep: Collection[str]) -> None:
-        forget_commits(self._mirrors / f"{repository_name(repository)}.git", keep=keep)
+        forget_commits(self._mirror(repository), keep=keep)
 
     def can_write(self, repository: str, login: str) -> bool:
         response = self.client.send("GET", repository, f"/collaborators/{_segment(login)}/permission")
@@ -121,7 +124,7 @@ class GitHubForge:
         name = repository_name(repository)
         # Requesting the URL each time also replaces a revoked token before git uses it.
         details = self.client.send("GET", name, "").read(payloads.RepositoryDetails)
-        path = self._mirrors / f"{name}.git"
+        path = self._mirror(name)
         tip = fetch_into(
             path,
             url=details.clone_url,
@@ -216,6 +219,9 @@ class GitHubForge:
 
     def same_status(self, shown: CurrentStatus, status: CommitStatus) -> bool:
         return (shown.state, shown.description) == (status.state, fit_description(status.description))
+
+    def _mirror(self, repository: str) -> Path:
+        return self._mirrors / f"{repository_name(repository)}.git"
 
     def _comments(
         self, repository: str, path: str, since: datetime | None, **query: str

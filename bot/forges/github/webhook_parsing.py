@@ -63,11 +63,14 @@ class _Push(BaseModel):
     repository: payloads.Repository
     ref: payloads.Name
     deleted: bool = False
+    before: payloads.Sha | None = None
+    after: payloads.Sha | None = None
 
 
 class _MergeGroupAction(BaseModel):
     repository: payloads.Repository
     ref: payloads.Name = Field(validation_alias=AliasPath("merge_group", "head_ref"))
+    commit: payloads.Sha = Field(validation_alias=AliasPath("merge_group", "head_sha"))
     reason: str | None = None
 
 
@@ -151,7 +154,8 @@ def _read_push(_envelope: _Envelope, text: bytes | str) -> Event | None:
     if not push.ref.startswith("refs/heads/"):
         return None
     # A repository's webhook gets no `merge_group`, only the pushes to the queue's branches.
-    group = _group_event(push.repository, push.ref, destroyed="unknown" if push.deleted else None)
+    commit = push.before if push.deleted else push.after
+    group = _group_event(push.repository, push.ref, commit, destroyed="unknown" if push.deleted else None)
     if group or push.deleted:
         return group
     return PushEvent(
@@ -166,13 +170,19 @@ def _read_merge_group(envelope: _Envelope, text: bytes | str) -> Event | None:
         return None
     sent = _MergeGroupAction.model_validate_json(text)
     destroyed = _GROUP_ENDS.get(sent.reason, "unknown") if envelope.action == "destroyed" else None
-    return _group_event(sent.repository, sent.ref, destroyed=destroyed)
+    return _group_event(sent.repository, sent.ref, sent.commit, destroyed=destroyed)
 
 
-def _group_event(repository: payloads.Repository, ref: str, *, destroyed: GroupEnd | None) -> Event | None:
+def _group_event(
+    repository: payloads.Repository, ref: str, commit: str | None, *, destroyed: GroupEnd | None
+) -> Event | None:
     name = read_queue_branch(ref.removeprefix("refs/heads/"))
     return name and MergeGroupEvent(
-        repository=repository.full_name, number=name.number, base_branch=name.base_branch, destroyed=destroyed
+        repository=repository.full_name,
+        number=name.number,
+        base_branch=name.base_branch,
+        destroyed=destroyed,
+        commit=commit,
     )
 
 

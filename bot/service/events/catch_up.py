@@ -18,7 +18,7 @@ from bot.forges.base import (
 )
 from bot.service import logs, metrics
 from bot.service.context import ServiceContext
-from bot.service.events.intake import event_key, store_events
+from bot.service.events.intake import event_key, store_events, strict_bases
 from bot.service.events.status_repair import repair
 from bot.service.handlers.pull_requests import differs
 from bot.service.outbox.sending import error_text
@@ -59,7 +59,9 @@ def _catch_up(context: ServiceContext, cursor: Cursor, *, first: bool) -> None:
     since = max(cursor.polled_at - _OVERLAP, cursor.first_start).replace(microsecond=0)
 
     name = forge.current_name(repository)
-    tips = {pattern: _tips(context, repository, pattern) for pattern in context.settings.post_merge_branches}
+    default_branch, strict = forge.default_branch(repository), strict_bases(context, repository)
+    patterns = {*context.settings.post_merge_patterns(default_branch), *strict}
+    tips = {pattern: _tips(context, repository, pattern) for pattern in sorted(patterns)}
     groups = forge.merge_groups(repository)
     pull_requests = () if first else forge.pull_requests_since(repository, since)
     reviews, reviews_read, failure = _reviews(context, cursor, pull_requests, since=since, now=now)
@@ -73,7 +75,9 @@ def _catch_up(context: ServiceContext, cursor: Cursor, *, first: bool) -> None:
     ]
     with context.database.read() as session:
         events += _changed_pull_requests(session, repository, pull_requests)
-        events += _pushes(session, repository, before=cursor.tips, now=tips)
+        # A base may have moved between a pull request's run and the first poll that knows of it.
+        before = {branch: dict[str, str]() for branch in strict} | cursor.tips
+        events += _pushes(session, repository, default_branch, before=before, now=tips)
         events += _changed_merge_groups(session, repository, groups)
     for key in store_events(context, events):
         metrics.EVENTS.labels("polled").inc()
@@ -169,6 +173,7 @@ def _refresh_is_queued(session: Session, change: Change) -> bool:
 def _pushes(
     session: Session,
     repository: str,
+    default_branch: str,
     *,
     before: Mapping[str, Mapping[str, str]],
     now: Mapping[str, Mapping[str, str]],
@@ -183,4 +188,7 @@ def _pushes(
     for branch, tip in sorted(moved.items()):
         stored = find_change(session, repository, "branch", branch)
         if stored is None or stored.head != tip:
-            yield f"poll:{uuid.uuid4()}", PushEvent(repository=repository, branch=branch)
+            yield (
+                f"poll:{uuid.uuid4()}",
+                PushEvent(repository=repository, branch=branch, default_branch=default_branch),
+            )

@@ -10,7 +10,7 @@ from bot.service import logs, metrics
 from bot.service.context import StoreContext
 from bot.settings import Settings
 from bot.store.changes import ensure_change, former_name
-from bot.store.inbox import add_event, comment_key
+from bot.store.inbox import add_event, comment_key, targeted_branches
 
 log = logging.getLogger(__name__)
 
@@ -23,12 +23,28 @@ def store_webhook(context: StoreContext, event: Event, delivery: str) -> bool:
             old_name = former_name(session, event.repository, context.settings.repositories)
         event = replace(event, repository=old_name or event.repository)
     key = event_key(context.settings, event, delivery)
+    if isinstance(event, PushEvent) and not _push_matters(context, event):
+        return False
     if key is None or not store_events(context, [(key, event)]):
         return False
     metrics.EVENTS.labels("stored").inc()
     with logs.about(key):
         log.info("stored")
     return True
+
+
+def _push_matters(context: StoreContext, push: PushEvent) -> bool:
+    settings = context.settings
+    return settings.is_post_merge_branch(push.branch, push.default_branch) or (
+        settings.policy(push.branch).require_current and push.branch in strict_bases(context, push.repository)
+    )
+
+
+def strict_bases(context: StoreContext, repository: str) -> list[str]:
+    """Return the branches whose moves can withdraw an open pull request's green, by `require_current`."""
+    with context.database.read() as session:
+        branches = targeted_branches(session, repository)
+    return [branch for branch in branches if context.settings.policy(branch).require_current]
 
 
 def event_key(settings: Settings, event: Event, delivery: str) -> str | None:
@@ -46,8 +62,6 @@ def event_key(settings: Settings, event: Event, delivery: str) -> str | None:
             return f"{comment_key(event)}:{digest[:16]}"
         # One comment can arrive under several delivery ids, and from a poll.
         return comment_key(event)
-    if isinstance(event, PushEvent) and not settings.is_post_merge_branch(event.branch):
-        return None
     return f"delivery:{delivery}"
 
 

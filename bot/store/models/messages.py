@@ -83,7 +83,7 @@ class Cursor(Base):
     # When the service first polled the repository. The poll ignores older comments.
     first_start: Mapped[datetime]
     polled_at: Mapped[datetime]
-    # The tips of the post-merge branches at `polled_at`, by branch pattern and branch.
+    # The tips of the watched branches at `polled_at`, by branch pattern and branch.
     tips: Mapped[dict[str, dict[str, str]]] = mapped_column(
         JsonDocument(dict[str, dict[str, str]]), default=dict
     )

@@ -25,7 +25,7 @@ def repo(github):
 
 @pytest.fixture
 def as_app(github, repo, configure):
-    configure(GITHUB_APP_ID=github.app_id, GITHUB_APP_KEY=github.app_key)
+    configure(GITHUB_APP_ID=github.app_id, GITHUB_APP_KEY=github.app_key, FAILURE_ISSUE=1)
 
 
 @pytest.fixture
@@ -261,8 +261,8 @@ def test_credentials_within_reach_of_jobs_are_warned_of(
 
 
 def test_comments_on_commits_are_not_vouched_for(doctor, as_app, configure):
-    configure(POST_MERGE_BRANCHES="main")
+    configure(FAILURE_ISSUE="")
     assert "STAGEBOT_FAILURE_ISSUE" in the_one(doctor().with_state("unverified"))
 
-    configure(FAILURE_ISSUE="1")
+    configure(POST_MERGE_BRANCHES="none")
     assert doctor().with_state("unverified") == []
