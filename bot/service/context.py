@@ -12,6 +12,7 @@ from bot.settings import Settings
 from bot.store.changes import ChangeFilter, in_repositories, only_change
 from bot.store.database import Database
 from pipelines.executors.base import Executor
+from pipelines.worker.protocol.spec_and_report import JobSpec
 
 
 def real_time() -> datetime:
@@ -46,6 +47,8 @@ class ServiceContext(StoreContext):
 
     forge: Forge
     executor: Executor
+    # Starts to fetch a job's submodules and LFS files into the mirror, and returns whether that has ended.
+    prefetched: Callable[[JobSpec], bool] = lambda _: True
 
     @property
     def host(self) -> HostedForge:

@@ -10,6 +10,7 @@ from bot.store.models.fleet import JobRetry as JobRetry
 from bot.store.models.fleet import Lease as Lease
 from bot.store.models.fleet import Output as Output
 from bot.store.models.fleet import Pause as Pause
+from bot.store.models.fleet import ReportedSoftware as ReportedSoftware
 from bot.store.models.messages import AdminCommand as AdminCommand
 from bot.store.models.messages import Cursor as Cursor
 from bot.store.models.messages import InboxEvent as InboxEvent

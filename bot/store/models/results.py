@@ -16,7 +16,7 @@ class Result(Base):
     """The outcome of an entry on a platform, for one fingerprint. Its job records the machine."""
 
     __tablename__ = "results"
-    __table_args__ = (Index(None, "change_id", "fingerprint"),)
+    __table_args__ = (Index(None, "change_id", "fingerprint"), Index(None, "landed_on_id", "fingerprint"))
 
     id: Mapped[int] = mapped_column(Id, primary_key=True)
     change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"))
@@ -30,6 +30,8 @@ class Result(Base):
     # False for a run on the merge base, which is never reused as evidence. It is stored under the base
     # branch, so that all pull requests can compare with it.
     vouches: Mapped[bool] = mapped_column(default=True)
+    # The id of the branch that it also vouches for, since the head or merge group that produced it landed.
+    landed_on_id: Mapped[int | None]
     message: Mapped[str] = mapped_column(SafeText)
     seconds: Mapped[float]
     tests: Mapped[tuple[TestReport, ...]] = mapped_column(JsonDocument(tuple[TestReport, ...]), deferred=True)
