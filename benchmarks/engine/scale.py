@@ -44,4 +44,4 @@ def rehearsal(folder: Path) -> Scale:
         (folder / path.parent.name).mkdir()
         (folder / path.parent.name / path.name).write_text(json.dumps(values))
     requests = {"batch-1": (1, 6, 4), "batch-32": (32, 6, 4), "prefill": (1, 31, 1)}
-    return Scale("cpu", folder, requests, attention_tokens=8, attention_calls=1, copy_bytes=20 << 20)
+    return Scale("cpu", folder, requests, attention_tokens=64, attention_calls=1, copy_bytes=20 << 20)

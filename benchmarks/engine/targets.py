@@ -10,7 +10,6 @@ from benchmarks.engine.scale import Scale
 from benchmarks.engine.workloads import WINDOWS
 from engine.checkpoints.checkpoint import Checkpoint
 from engine.checkpoints.tensor_specs import FLOATS, module_specs
-from engine.runtime.generation_loop import capacity_for
 
 NEMOTRON, SMALL, LARGE = "nemotron-mini-4b", "gpt-oss-20b", "gpt-oss-120b"
 # The bytes that one token reads, and the share of the card's copy bandwidth that batch 1 must reach.
@@ -73,7 +72,7 @@ def _memory(model: str, scale: Scale, *ours: Measurement) -> Verdict:
         spec for module in module_specs(source.config, source.quant) for spec in module.published.values()
     ]
     weights = sum(math.prod(spec.shape) * (2 if spec.types == FLOATS else 1) for spec in specs)
-    tokens = max(sequences * capacity_for(length + new) for sequences, length, new in scale.requests.values())
+    tokens = max(sequences * (length + new) for sequences, length, new in scale.requests.values())
     width = 2 * source.config.layers * source.config.kv_heads * source.config.head_size
     limit = min(1.1 * weights + tokens * width * (1 if source.quant.fp8_kv_cache else 2) + 1e9, MOST_BYTES)
     peak = max(measurement.reserved_bytes for measurement in ours)

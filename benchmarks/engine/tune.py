@@ -25,9 +25,12 @@ from engine.checkpoints.checkpoint import Checkpoint
 from engine.kernels import tiles
 from engine.kernels.forward_batch import ForwardBatch, Span
 from engine.kernels.tiles import Tile, TileKey
+from engine.layers.rotary import rotation_table
 from engine.runtime.devices import resolve_device, sm_of
 from engine.runtime.kernel_plan import PlanOptions, make_plan
 from engine.runtime.loader import load_decoder
+from engine.runtime.paged_cache import PagedCache
+from engine.runtime.prompt_logits import give_every_row_its_pages
 from engine.runtime.tensor_parallel import TensorParallel
 
 # Enough that no layer finds its weights still in the L2 cache.
@@ -99,12 +102,16 @@ def step_of(case: str) -> Callable[[], Tensor]:
     )
     plan = make_plan(source.quant, sm_of(device), PlanOptions())
     decoder = load_decoder(source, plan, source.dtype, device, TensorParallel(), random_weights=True)
-    tokens = torch.arange(count, device=device)
-    if work.startswith("prefill"):
-        batch, cache = ForwardBatch.from_spans([Span(0, 0, count, 0)], device), decoder.new_cache(1, count)
-    else:
-        batch, cache = ForwardBatch(torch.full_like(tokens, CONTEXT), tokens), decoder.new_cache(count, 256)
-    return lambda: decoder(tokens, batch, cache)
+    is_prefill = work.startswith("prefill")
+    spans = [Span(1, count, 0)] if is_prefill else [Span(row + 1, 1, CONTEXT) for row in range(count)]
+    cache = PagedCache(decoder, len(spans), count + CONTEXT)
+    give_every_row_its_pages(cache)
+    for layer in cache.layers:
+        for stored in (layer.keys, layer.values):
+            stored.copy_(torch.randn(stored.shape, dtype=source.dtype, device=device))
+    rotation = rotation_table(source.config.rope, source.config.head_size, count + CONTEXT, device)
+    batch = ForwardBatch.from_spans(spans, range(count), device)
+    return lambda: decoder(batch.ids, batch, cache.layers, rotation)
 
 
 def keys_of(case: str) -> dict[TileKey, Tile]:

@@ -1,50 +1,81 @@
-"""Describes the tokens of one forward pass, which are packed with no padding."""
+"""Describes the tokens of one forward pass: first one for each decoding sequence, then pieces of prompts.
 
-from collections.abc import Iterator, Sequence
+The kernels read all that changes between passes from the device, so one CUDA graph serves a whole shape.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy
 import torch
 from torch import Tensor
+
+# The most spans of several tokens in one pass.
+MAX_PREFILLS = 64
 
 
 class Span(NamedTuple):
     """Consecutive new tokens of one sequence."""
 
-    row: int  # the sequence's row in the KV cache
-    offset: int  # the index of its first token in the batch
+    row: int  # the sequence's row in the page tables
     length: int
     past: int  # how many of its tokens the cache already holds
 
 
-@dataclass(frozen=True)
-class ForwardBatch:
-    # For each token, its position in its sequence and that sequence's row in the cache.
-    positions: Tensor
-    rows: Tensor
-    # Sorted by row. Empty for decode, where token `i` continues row `i` at `positions[i]`.
-    spans: tuple[Span, ...] = ()
-    span_table: Tensor | None = None
+class BatchShape(NamedTuple):
+    """The sizes that decide how kernels are launched. Each may be larger than the batch needs."""
+
+    tokens: int
+    # The spans of one token, and the length of the longest of their sequences.
+    decodes: int
+    longest: int
+    has_prefills: bool
 
     @classmethod
-    def from_spans(cls, spans: Sequence[Span], device: torch.device) -> "ForwardBatch":
-        positions = torch.cat([torch.arange(span.past, span.past + span.length) for span in spans])
-        rows = torch.cat([torch.full((span.length,), span.row) for span in spans])
-        table = torch.tensor(spans, dtype=torch.int32)
-        return cls(positions.to(device), rows.to(device), tuple(spans), table.to(device))
+    def of(cls, spans: Sequence[Span]) -> "BatchShape":
+        ends = [span.past + 1 for span in spans if span.length == 1]
+        return cls(
+            sum(span.length for span in spans), len(ends), max(ends, default=0), len(ends) < len(spans)
+        )
 
 
-def chunk_prompts(lengths: Sequence[int], max_tokens: int) -> Iterator[list[Span]]:
-    """Split prompts into batches of at most `max_tokens`, which bounds the memory for activations."""
-    spans: list[Span] = []
-    used = 0
-    for row, length in enumerate(lengths):
-        past = 0
-        while past < length:
-            spans.append(Span(row, used, min(length - past, max_tokens - used), past))
-            past, used = past + spans[-1].length, used + spans[-1].length
-            if used == max_tokens:
-                yield spans
-                spans, used = [], 0
-    if spans:
-        yield spans
+@dataclass(frozen=True)
+class ForwardBatch:
+    shape: BatchShape
+    # For each token: its id, its position in its sequence and that sequence's row. Padding is all zeros.
+    ids: Tensor
+    positions: Tensor
+    rows: Tensor
+    # For each span of several tokens: its row, the index of its first token, its length and its past.
+    # `[MAX_PREFILLS, 4]`, filled up with zeros. The tokens before the first one are the decoded ones.
+    prefills: Tensor | None
+
+    @classmethod
+    def from_spans(cls, spans: Sequence[Span], ids: Sequence[int], device: torch.device) -> "ForwardBatch":
+        shape = BatchShape.of(spans)
+        return cls.view(pack(spans, ids, shape).to(device), shape)
+
+    @classmethod
+    def view(cls, packed: Tensor, shape: BatchShape) -> "ForwardBatch":
+        """Return a batch that shares its memory with what `pack` returned, or with a copy of that."""
+        prefills, ids, positions, rows = packed.split([4 * MAX_PREFILLS, *[_aligned(shape.tokens)] * 3])
+        per_token = (each[: shape.tokens] for each in (ids, positions, rows))
+        return cls(shape, *per_token, prefills=prefills.view(-1, 4) if shape.has_prefills else None)
+
+
+def pack(spans: Sequence[Span], ids: Sequence[int], shape: BatchShape) -> Tensor:
+    """Return a batch as one int32 tensor, for one copy to the device. Spans of one token must come first."""
+    rows, lengths, pasts = numpy.array(spans, numpy.int32).T
+    offsets = lengths.cumsum() - lengths
+    prefills = numpy.stack([rows, offsets, lengths, pasts], 1)[lengths > 1].flatten()
+    packed = numpy.zeros(4 * MAX_PREFILLS + 3 * _aligned(shape.tokens), numpy.int32)
+    packed[: 4 * MAX_PREFILLS][: len(prefills)] = prefills
+    positions = numpy.arange(len(ids)) + (pasts - offsets).repeat(lengths)
+    packed[4 * MAX_PREFILLS :].reshape(3, -1)[:, : len(ids)] = ids, positions, rows.repeat(lengths)
+    return torch.from_numpy(packed)
+
+
+def _aligned(count: int) -> int:
+    """Round up to 16 bytes, since Triton compiles a kernel again for a pointer with another alignment."""
+    return -(-count // 4) * 4

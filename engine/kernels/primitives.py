@@ -23,7 +23,7 @@ def launch_options(sm: int, tile: Tile) -> dict[str, int]:
     """Return the keyword arguments for launching a kernel that takes `EARLY`, which turns PDL on.
 
     Such a kernel may start while the previous one still runs. It must call `wait_for_inputs` before it reads
-    anything but weights, writes anything, or returns.
+    anything but weights, the batch and the page tables, writes anything, or returns.
     """
     early = kernel_for(Feature.EARLY_LAUNCH, sm) is not None and not INTERPRETED
     return {"EARLY": early, "launch_pdl": early, "num_warps": tile.warps, "num_stages": tile.stages}

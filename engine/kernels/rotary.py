@@ -18,7 +18,7 @@ from engine.kernels.tiles import Tile, power_of_two
 _TILE = Tile(m=8, warps=2)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["table_width"])
 def _rotate_and_cache(
     qkv,
     rotation,
@@ -27,27 +27,34 @@ def _rotate_and_cache(
     queries,
     keys,
     values,
+    page_table,
     key_scale,
     value_scale,
-    capacity,
+    table_width,
     query_gain,
     key_gain,
     eps,
     HEADS: tl.constexpr,
     KV_HEADS: tl.constexpr,
     D: tl.constexpr,
+    PAGE: tl.constexpr,
     PAIRS: tl.constexpr,
     BLOCK_H: tl.constexpr,
     BLOCK_D: tl.constexpr,
     EARLY: tl.constexpr,
 ):
-    wait_for_inputs(EARLY)
     token = tl.program_id(0).to(tl.int64)
     # Heads are numbered as in `qkv`: queries, then keys, then values.
     heads = tl.program_id(1) * BLOCK_H + tl.arange(0, BLOCK_H)[:, None]
     d = tl.arange(0, BLOCK_D)[None, :]
     inside = (heads < HEADS + 2 * KV_HEADS) & (d < D)
     is_query, is_value = heads < HEADS, heads >= HEADS + KV_HEADS
+    position, row = tl.load(positions + token), tl.load(rows + token)
+    page = tl.load(page_table + row * table_width + position // PAGE).to(tl.int64)
+    cos = tl.load(rotation + position * 2 * D + d, mask=d < D, other=0.0)
+    sin = tl.load(rotation + position * 2 * D + D + d, mask=d < D, other=0.0)
+    wait_for_inputs(EARLY)
+
     source = qkv + (token * (HEADS + 2 * KV_HEADS) + heads) * D
     x = tl.load(source + d, mask=inside, other=0.0).to(tl.float32)
     other = (d + PAIRS) % (2 * PAIRS)
@@ -57,9 +64,6 @@ def _rotate_and_cache(
         own_gain = tl.where(is_query, tl.load(query_gain + d % D), tl.load(key_gain + d % D))
         x = tl.where(is_value, x, x * shrink * own_gain)
         partner *= shrink * tl.where(is_query, tl.load(query_gain + other), tl.load(key_gain + other))
-    position, row = tl.load(positions + token), tl.load(rows + token)
-    cos = tl.load(rotation + position * 2 * D + d, mask=d < D, other=0.0)
-    sin = tl.load(rotation + position * 2 * D + D + d, mask=d < D, other=0.0)
     x = tl.where(is_value, x, x * cos + partner * sin)
 
     rotated = narrow(x, queries.dtype.element_ty)
@@ -67,9 +71,8 @@ def _rotate_and_cache(
     if keys.dtype.element_ty == tl.float8e4nv:
         x = divide(x, tl.where(is_value, value_scale, key_scale))
     cached = narrow(x, keys.dtype.element_ty)
-    slot = (
-        (row * KV_HEADS + heads - tl.where(is_value, HEADS + KV_HEADS, HEADS)) * capacity + position
-    ) * D + d
+    kv_head = heads - tl.where(is_value, HEADS + KV_HEADS, HEADS)
+    slot = ((page * KV_HEADS + kv_head) * PAGE + position % PAGE) * D + d
     tl.store(keys + slot, cached, mask=inside & ~is_query & ~is_value)
     tl.store(values + slot, cached, mask=inside & is_value)
 
@@ -84,12 +87,29 @@ def rotate_and_cache(
     sm: int,
 ) -> Tensor:
     """Return the rotated queries, `[tokens, heads, head size]`."""
-    _, kv_heads, capacity, size = cache.keys.shape
+    _, kv_heads, page_size, size = cache.keys.shape
     tokens, all_heads = qkv.shape[0], qkv.shape[1] // size
     heads = all_heads - 2 * kv_heads
     queries = qkv.new_empty((tokens, heads, size))
-    operands = (qkv, rotation, batch.positions, batch.rows, queries, *cache, capacity, *norms)
+    operands = (
+        qkv,
+        rotation,
+        batch.positions,
+        batch.rows,
+        queries,
+        *cache,
+        cache.page_table.shape[1],
+        *norms,
+    )
     _rotate_and_cache[tokens, triton.cdiv(all_heads, _TILE.m)](
-        *operands, heads, kv_heads, size, pairs, _TILE.m, power_of_two(size), **launch_options(sm, _TILE)
+        *operands,
+        heads,
+        kv_heads,
+        size,
+        page_size,
+        pairs,
+        _TILE.m,
+        power_of_two(size),
+        **launch_options(sm, _TILE),
     )
     return queries

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from engine.kernels.forward_batch import ForwardBatch, Span
+from engine.kernels.forward_batch import ForwardBatch
 from engine.kernels.head_norms import HeadNorms
 from engine.kernels.kv_cache import LayerKVCache
 from engine.layers.linear_formats import Linear
 from engine.layers.rotary import reference_rotate_and_cache
+from engine.quant.fp8 import FP8_DTYPE
 
 # The reference computes scores for this many queries at a time, to bound its memory.
 _REFERENCE_BLOCK = 256
@@ -41,16 +42,23 @@ class Attention:
         from engine.kernels.rotary import rotate_and_cache
 
         queries = rotate_and_cache(qkv, rotation, self.rotated_pairs, batch, cache, norms, self.sm)
-        attend = prefill_attention if batch.spans else decode_attention
-        attended = attend(
-            queries,
-            cache,
-            batch,
-            sm=self.sm,
-            sinks=self.sinks,
-            window=self.window,
-            out_scale=self.out.fp8_input_scale,
-        )
+        out_scale = self.out.fp8_input_scale
+        attended = torch.empty_like(queries, dtype=queries.dtype if out_scale is None else FP8_DTYPE)
+        for attend, is_needed in (
+            (decode_attention, batch.shape.decodes),
+            (prefill_attention, batch.shape.has_prefills),
+        ):
+            if is_needed:
+                attend(
+                    queries,
+                    cache,
+                    batch,
+                    attended,
+                    sm=self.sm,
+                    sinks=self.sinks,
+                    window=self.window,
+                    out_scale=out_scale,
+                )
         return self.out(attended.flatten(1))
 
 
@@ -58,17 +66,23 @@ def reference_attention(
     queries: Tensor, cache: LayerKVCache, batch: ForwardBatch, sinks: Tensor | None, window: int
 ) -> Tensor:
     """Attend from `queries`, `[tokens, heads, head size]`, to the cache, which already holds their keys."""
-    kv_heads, size = cache.keys.shape[1], queries.shape[2]
+    _, kv_heads, page_size, size = cache.keys.shape
     wide = torch.promote_types(queries.dtype, torch.float32)
-    spans = batch.spans or [Span(row, row, 1, past) for row, past in enumerate(batch.positions.tolist())]
+    rows, lengths = (each.tolist() for each in batch.rows.unique_consecutive(return_counts=True))
     results = []
-    for row, offset, length, past in spans:
-        keys = cache.keys[row, :, None, : past + length].to(wide) * cache.key_scale
-        values = cache.values[row, :, None, : past + length].to(wide) * cache.value_scale
-        tokens = torch.arange(offset, offset + length, device=queries.device)
+    for row, tokens in zip(
+        rows, torch.arange(len(queries), device=queries.device).split(lengths), strict=True
+    ):
+        first, last = batch.positions[tokens[[0, -1]]].tolist()
+        seen = torch.arange(max(first - window + 1, 0) if window else 0, last + 1, device=queries.device)
+        pages, places = cache.page_table[row, seen // page_size], seen % page_size
+        keys, values = (
+            stored[pages, :, places].transpose(0, 1)[:, None].to(wide) * scale
+            for stored, scale in ((cache.keys, cache.key_scale), (cache.values, cache.value_scale))
+        )
         for block in torch.split(tokens, _REFERENCE_BLOCK):
             q = queries[block].to(wide).transpose(0, 1).reshape(kv_heads, -1, len(block), size)
-            distance = batch.positions[block, None] - torch.arange(past + length, device=queries.device)
+            distance = batch.positions[block, None] - seen
             masked = (distance < 0) | (distance >= window) if window else distance < 0
             scores = (q @ keys.mT * size**-0.5).masked_fill(masked, -torch.inf)
             total = scores.logsumexp(-1, keepdim=True)

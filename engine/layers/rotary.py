@@ -24,7 +24,7 @@ def reference_rotate_and_cache(
     qkv: Tensor, rotation: Tensor, pairs: int, batch: ForwardBatch, cache: LayerKVCache, norms: HeadNorms
 ) -> Tensor:
     """Write the batch's rotated keys and its values to the cache, and return its rotated queries."""
-    _, kv_heads, _, size = cache.keys.shape
+    _, kv_heads, page_size, size = cache.keys.shape
     x = qkv.float().view(len(qkv), -1, size)
     if norms.query is not None:
         q, k, v = x.split([x.shape[1] - 2 * kv_heads, kv_heads, kv_heads], 1)
@@ -33,10 +33,11 @@ def reference_rotate_and_cache(
     partners = torch.cat([x[..., pairs : 2 * pairs], x[..., :pairs], x[..., 2 * pairs :]], -1)
     cos, sin = rotation[batch.positions, :, None].unbind(1)
     rotated = x * cos + partners * sin
+    pages = cache.page_table[batch.rows, batch.positions // page_size]
     for target, new, scale in (
         (cache.keys, rotated[:, -2 * kv_heads : -kv_heads], cache.key_scale),
         (cache.values, x[:, -kv_heads:], cache.value_scale),
     ):
         stored = to_fp8(new, new.new_tensor(scale)) if target.dtype == FP8_DTYPE else new.to(target.dtype)
-        target[batch.rows, :, batch.positions] = stored
+        target[pages, :, batch.positions % page_size] = stored
     return rotated[:, : -2 * kv_heads].to(qkv.dtype)

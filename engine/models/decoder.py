@@ -1,6 +1,6 @@
 """The pre-norm decoder that every family shares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -9,13 +9,12 @@ from torch.nn import functional
 
 from engine.config.model import ModelConfig
 from engine.kernels.forward_batch import ForwardBatch
-from engine.kernels.kv_cache import KVCache, LayerKVCache
+from engine.kernels.kv_cache import LayerKVCache
 from engine.layers.attention import Attention
 from engine.layers.experts import Experts
 from engine.layers.linear_formats import Linear
 from engine.layers.mlp import Mlp
 from engine.layers.norm import Norm
-from engine.layers.rotary import rotation_table
 
 
 @dataclass(frozen=True)
@@ -38,22 +37,14 @@ class Decoder:
     all_reduce: Callable[[Tensor], Tensor]
     cache_dtype: torch.dtype
 
-    def new_cache(self, sequences: int, capacity: int) -> KVCache:
-        device, size = self.embedding.device, self.config.head_size
-        shape = (len(self.blocks), 2, sequences, self.kv_heads, capacity, size)
-        memory = torch.zeros(shape, dtype=self.cache_dtype, device=device)
-        layers = [
-            LayerKVCache(keys, values, block.attention.key_scale, block.attention.value_scale)
-            for (keys, values), block in zip(memory, self.blocks, strict=True)
-        ]
-        return KVCache(layers, rotation_table(self.config.rope, size, capacity, device), memory)
-
-    def __call__(self, tokens: Tensor, batch: ForwardBatch, cache: KVCache) -> Tensor:
+    def __call__(
+        self, tokens: Tensor, batch: ForwardBatch, cache: Sequence[LayerKVCache], rotation: Tensor
+    ) -> Tensor:
         """Add `tokens` to the cache and return their final hidden states, which `head` turns into logits."""
         residual, update = functional.embedding(tokens, self.embedding), None
-        for block, layer_cache in zip(self.blocks, cache.layers, strict=True):
+        for block, layer_cache in zip(self.blocks, cache, strict=True):
             residual, x = block.attention_norm(residual, update, block.attention.qkv.fp8_input_scale)
-            update = self.all_reduce(block.attention(x, batch, layer_cache, cache.rotation).unsqueeze(1))
+            update = self.all_reduce(block.attention(x, batch, layer_cache, rotation).unsqueeze(1))
             residual, x = block.mlp_norm(residual, update, block.mlp.fp8_input_scale)
             update = self.all_reduce(block.mlp(x))
         return self.final_norm(residual, update, None)[1]

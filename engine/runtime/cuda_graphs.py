@@ -3,7 +3,7 @@
 import functools
 import gc
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
@@ -11,10 +11,13 @@ Result = TypeVar("Result")
 _shared_stream = functools.cache(torch.cuda.Stream)
 
 
-def capture(work: Callable[[], Result], device: torch.device) -> tuple[Callable[[], None], Result]:
+def capture(
+    work: Callable[[], Result], device: torch.device, memory: Any = None
+) -> tuple[Callable[[], None], Result]:
     """Return a function that replays `work`'s kernels, and the result that each replay overwrites.
 
     Capturing runs no kernel. `work` must have run before, since kernels cannot compile during a capture.
+    Graphs with the same `memory`, a pool handle, overwrite each other's results.
     """
     graph = torch.cuda.CUDAGraph()
     # cuBLAS has a workspace for each stream. torch 2.11 never frees it, so all graphs share one stream. Later
@@ -28,7 +31,7 @@ def capture(work: Callable[[], Result], device: torch.device) -> tuple[Callable[
             torch.cuda.device(device),
             # A failed capture does not restore the caller's stream.
             torch.cuda.stream(torch.cuda.current_stream(device)),
-            torch.cuda.graph(graph, stream=get_stream(device), capture_error_mode="thread_local"),
+            torch.cuda.graph(graph, memory, stream=get_stream(device), capture_error_mode="thread_local"),
         ):
             result = work()
     finally:

@@ -1,7 +1,11 @@
-"""The loop that turns prompts into tokens."""
+"""Shares one scheduler among threads. It has no thread of its own: whoever waits for a token runs the steps.
+
+So under tensor parallelism, processes that make the same calls also run the same steps.
+"""
 
 import contextlib
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 
 import torch
@@ -9,82 +13,124 @@ from torch import Tensor
 
 from engine.errors import EngineError
 from engine.models.decoder import Decoder
-from engine.runtime.model_runner import ModelRunner, round_up
-from engine.runtime.sampler import Sampler
-from engine.runtime.sampling_params import SamplingParams
+from engine.runtime.limits import Limits
+from engine.runtime.model_runner import ModelRunner
+from engine.runtime.prompt_logits import prompt_logits
+from engine.runtime.request import Request
+from engine.runtime.scheduler import Scheduler, Stats
 from engine.runtime.tensor_parallel import TensorParallel
 
 
-def capacity_for(tokens: int) -> int:
-    """Round a KV cache's length up, so that requests of similar size reuse one cache and its CUDA graphs."""
-    return round_up(tokens, 256)
-
-
 class GenerationLoop:
-    """Runs requests on one decoder. Each has its own `ModelRunner`, so streams can be interleaved."""
+    def __init__(self, decoder: Decoder, parallel: TensorParallel, limits: Limits) -> None:
+        self.decoder, self._device = decoder, decoder.embedding.device
+        # No CUDA graphs under tensor parallelism: not every backend's collectives can be captured.
+        use_graphs = self._device.type == "cuda" and parallel.size == 1
+        with self._torch_modes():
+            self._runner = ModelRunner(decoder, parallel, limits, use_graphs=use_graphs)
+        self.max_positions = self._runner.max_positions
+        self._scheduler = Scheduler(self._runner)
+        # Calls that the next step applies. They take no lock, so a finalizer may abort at any moment.
+        self._calls: deque[tuple[Callable[[Request], None], Sequence[Request]]] = deque()
+        self._turn = threading.Condition()
+        self._is_busy = False
 
-    def __init__(self, decoder: Decoder, parallel: TensorParallel) -> None:
-        self.decoder, self._parallel, self._device = decoder, parallel, decoder.embedding.device
-        self._idle_runner: ModelRunner | None = None
-        self._lock = threading.Lock()
+    @property
+    def has_work(self) -> bool:
+        return bool(self._calls) or self._scheduler.has_work
+
+    @property
+    def stats(self) -> Stats:
+        return self._scheduler.stats
+
+    def add(self, *requests: Request) -> None:
+        """Queue requests whose tokens are in the vocabulary, and whose `max_length` fits `max_positions`."""
+        self._calls.append((self._scheduler.add, requests))
+
+    def abort(self, *requests: Request) -> None:
+        """End the requests at the next step. Those that have ended stay as they are."""
+        if unfinished := [request for request in requests if request.finish_reason is None]:
+            self._calls.append((self._scheduler.abort, unfinished))
+
+    def step(self, unless: Callable[[], bool] = lambda: False) -> list[Request]:
+        """Run one step, unless another thread's step makes it needless. Return the requests that changed.
+
+        A failed step ends every request with an error. Only an interrupt is raised here too.
+        """
+        with self._take_turn(unless) as is_needed:
+            if not is_needed:
+                return []
+            try:
+                while self._calls:
+                    call, requests = self._calls.popleft()
+                    for request in requests:
+                        call(request)
+                with self._torch_modes():
+                    return self._scheduler.step()
+            except BaseException as cause:
+                error = cause if isinstance(cause, EngineError) else EngineError(f"a step failed: {cause!r}")
+                error.__cause__ = None if error is cause else cause
+                failed = self._scheduler.fail_all(error)
+                if not isinstance(cause, Exception):
+                    raise
+                return failed
+
+    def run_until(self, is_done: Callable[[], bool]) -> None:
+        while not is_done():
+            self.step(unless=is_done)
+
+    def tokens(self, request: Request) -> Generator[int, None, None]:
+        """Add the request, and yield its tokens as they come. Closing the generator aborts it."""
+        self.add(request)
+        count = request.prompt_length
+
+        def has_news() -> bool:
+            return request.finish_reason is not None or len(request.ids) > count
+
+        try:
+            while True:
+                self.run_until(has_news)
+                if len(request.ids) == count:
+                    break
+                yield request.ids[count]
+                count += 1
+        finally:
+            self.abort(request)
+        if request.error:
+            raise request.error
+
+    def warm_up(self) -> None:
+        """Take the cache's memory and compile the kernels now, instead of when requests need them."""
+        with self._take_turn(), self._torch_modes():
+            self._scheduler.warm_up()
 
     def logits(self, prompts: Sequence[Sequence[int]]) -> Tensor:
         """Return the float32 logits after every token of `prompts`, packed as `[tokens, vocabulary]`."""
-        with self._use_device():
-            runner = ModelRunner(self.decoder, len(prompts), max(map(len, prompts)), use_graph=False)
-            return torch.cat([self.decoder.head(hidden) for _, hidden in runner.prefill(prompts)]).float()
-
-    def tokens(
-        self, prompts: Sequence[Sequence[int]], params: SamplingParams
-    ) -> Generator[list[int], None, None]:
-        """Yield the next token of every sequence, `max_new_tokens` times or until closed."""
-        count, sampler = params.max_new_tokens, Sampler(params, self._device)
-        with self._use_device():
-            runner = self._runner_for(len(prompts), max(map(len, prompts)) + count)
-            tokens = self._parallel.broadcast(sampler(runner.start(prompts)))
-        try:
-            for index in range(count):
-                with self._use_device():
-                    fetch = _start_fetch(tokens)
-                    # Queue the next step before waiting for this one's tokens, so the GPU never idles.
-                    if index + 1 < count:
-                        tokens = self._parallel.broadcast(sampler(runner.decode(tokens)))
-                yield fetch()
-        finally:
-            self._idle_runner = runner
-
-    def _runner_for(self, sequences: int, length: int) -> ModelRunner:
-        shape = (sequences, capacity_for(length))
-        runner, self._idle_runner = self._idle_runner, None
-        if runner is not None and runner.shape == shape:
-            runner.cache.clear()
-            return runner
-        del runner  # Free its cache before allocating the new one.
-        # No CUDA graphs under tensor parallelism: not every backend's collectives can be captured.
-        use_graph = self._device.type == "cuda" and self._parallel.size == 1
-        return ModelRunner(self.decoder, *shape, use_graph=use_graph)
+        with self._take_turn(), self._torch_modes():
+            return prompt_logits(self.decoder, prompts, self._runner.limits.step_tokens)
 
     @contextlib.contextmanager
-    def _use_device(self) -> Iterator[None]:
-        """Lock the device and set torch's modes. Do not yield inside: the caller would inherit the modes."""
+    def _take_turn(self, unless: Callable[[], bool] = lambda: False) -> Iterator[bool]:
+        """Wait until the device is free, and hold it. Yield False instead once `unless` is true."""
+        with self._turn:
+            self._turn.wait_for(lambda: not self._is_busy or unless())
+            is_mine = not self._is_busy and not unless()
+            self._is_busy |= is_mine
+        try:
+            yield is_mine
+        finally:
+            if is_mine:
+                with self._turn:
+                    self._is_busy = False
+                    self._turn.notify_all()
+
+    @contextlib.contextmanager
+    def _torch_modes(self) -> Iterator[None]:
+        """Set the device and torch's modes, whatever the caller's are."""
         device = torch.cuda.device(self._device) if self._device.type == "cuda" else contextlib.nullcontext()
         no_autocast = torch.autocast(self._device.type, enabled=False)
         try:
-            with self._lock, device, torch.inference_mode(False), torch.no_grad(), no_autocast:
+            with device, torch.inference_mode(False), torch.no_grad(), no_autocast:
                 yield
         except torch.OutOfMemoryError as error:
-            raise EngineError(f"out of GPU memory; use fewer prompts or tokens at a time. {error}") from None
-
-
-def _start_fetch(tokens: Tensor) -> Callable[[], list[int]]:
-    """Start copying `tokens` to the host, and return a function that waits for that copy alone."""
-    if not tokens.is_cuda:
-        return tokens.tolist
-    copy = tokens.to("cpu", non_blocking=True)
-    done = torch.cuda.current_stream().record_event()
-
-    def fetch() -> list[int]:
-        done.synchronize()
-        return copy.tolist()
-
-    return fetch
+            raise EngineError(f"out of GPU memory; lower kv_cache_gb, or free the GPU. {error}") from None

@@ -3,10 +3,8 @@
 import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import takewhile
 from typing import Any, Literal, Unpack, overload
 
 import torch
@@ -19,7 +17,9 @@ from engine.runtime.chat_template import Messages
 from engine.runtime.devices import resolve_device, sm_of
 from engine.runtime.generation_loop import GenerationLoop
 from engine.runtime.kernel_plan import PlanOptions, plan_for
+from engine.runtime.limits import Limits
 from engine.runtime.loader import load_decoder
+from engine.runtime.request import Request
 from engine.runtime.sampling_params import SamplingOptions, SamplingParams
 from engine.runtime.tensor_parallel import TensorParallel, device_of_rank
 from engine.runtime.tokenizer import TOKENIZER_FILE, Tokenizer
@@ -54,6 +54,8 @@ class LLM:
         quantize_activations: bool | None = None,
         fp8_kv_cache: bool | None = None,
         use_custom_cublas_mm: bool | None = None,
+        kv_cache_gb: float | None = None,
+        prefix_cache: bool = True,
         tensor_parallel: bool = False,
         random_weights: bool = False,
     ) -> None:
@@ -67,6 +69,7 @@ class LLM:
                 "use_custom_cublas_mm": use_custom_cublas_mm,
             }
         )
+        limits = Limits.parse({"kv_cache_gb": kv_cache_gb, "prefix_cache": prefix_cache})
         self.plan = plan_for(checkpoint, sm_of(self.device), options)
         self._config, self._folder = checkpoint.config, checkpoint.folder
         self._stop_token_ids = frozenset(checkpoint.stop_token_ids)
@@ -81,7 +84,7 @@ class LLM:
             )
         except torch.OutOfMemoryError as error:
             raise EngineError(f"{model}: the weights do not fit on {self.device}. {error}") from None
-        self._loop = GenerationLoop(decoder, parallel)
+        self._loop = GenerationLoop(decoder, parallel, limits)
 
     def logits(self, input_ids: Tensor | Sequence[Sequence[int]]) -> Tensor:
         """Return float32 `[batch, length, vocabulary]`, on the model's device, for ids `[batch, length]`."""
@@ -102,30 +105,27 @@ class LLM:
         params = SamplingParams.parse(options)
         stops = self._stop_tokens(params)
         batch = [self._encode(each, params.max_new_tokens) for each in (items if is_batch else [prompt])]
-        if not batch:
-            return []
-        outputs: list[list[int]] = [[] for _ in batch]
-        running = set(range(len(batch)))
-        with closing(self._loop.tokens(batch, params)) as steps:
-            for tokens in steps:
-                running = {row for row in running if tokens[row] not in stops}
-                if not running:
-                    break
-                for row in running:
-                    outputs[row].append(tokens[row])
-        completions = [
-            Completion(self._text(ids), ids, "length" if row in running else "stop")
-            for row, ids in enumerate(outputs)
-        ]
+        requests = [Request(ids, params, params.max_new_tokens, stops) for ids in batch]
+        self._loop.add(*requests)
+        try:
+            completions = [self._complete(request) for request in requests]
+        finally:
+            self._loop.abort(*requests)
         return completions if is_batch else completions[0]
 
     def stream(self, prompt: Prompt, **options: Unpack[SamplingOptions]) -> Iterator[str]:
         """Yield the text that `generate` would give for one prompt, piece by piece."""
         params = SamplingParams.parse(options)
         stops = self._stop_tokens(params)
-        steps = self._loop.tokens([self._encode(prompt, params.max_new_tokens)], params)
-        tokens = takewhile(lambda token: token not in stops, (step[0] for step in steps))
-        return self._tokenizer.decode_stream(tokens)
+        request = Request(self._encode(prompt, params.max_new_tokens), params, params.max_new_tokens, stops)
+        return self._tokenizer.decode_stream(self._loop.tokens(request))
+
+    def _complete(self, request: Request) -> Completion:
+        self._loop.run_until(lambda: request.finish_reason is not None)
+        if request.error:
+            raise request.error
+        reason: Literal["stop", "length"] = "stop" if request.finish_reason == "stop" else "length"
+        return Completion(self._text(request.output), request.output, reason)
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
@@ -145,7 +145,7 @@ class LLM:
         return self._check_prompt(self._tokenizer.encode_chat(items) if is_chat else items, new_tokens)
 
     def _check_prompt(self, prompt: Sequence[Any], new_tokens: int) -> list[int]:
-        limit, vocabulary = self._config.max_positions, self._config.vocab_size
+        limit, vocabulary = self._loop.max_positions, self._config.vocab_size
         if len(prompt) + new_tokens > limit:
             raise EngineError(
                 f"{len(prompt)} prompt tokens and {new_tokens} new ones exceed the model's {limit} positions"

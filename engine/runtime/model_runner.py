@@ -1,87 +1,143 @@
-"""Runs the forward passes of one batch of sequences: prefill, then decode, as CUDA graphs on a GPU."""
+"""Runs the scheduler's steps on the device, as CUDA graphs on a GPU."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from engine.kernels.forward_batch import ForwardBatch, Span, chunk_prompts
+from engine.errors import EngineError
+from engine.kernels.forward_batch import BatchShape, ForwardBatch, Span, pack
+from engine.kernels.tiles import power_of_two
+from engine.layers.rotary import rotation_table
 from engine.models.decoder import Decoder
 from engine.runtime.cuda_graphs import capture
+from engine.runtime.limits import MAX_POSITIONS, Limits
+from engine.runtime.paged_cache import PagedCache, to_device
+from engine.runtime.request import Request
+from engine.runtime.sampler import Sampler, Samples
+from engine.runtime.tensor_parallel import TensorParallel
 
-# The most tokens in one prefill pass: enough to fill a GPU, with a few hundred megabytes of activations.
-PREFILL_TOKENS = 4096
-# A short prompt's kernels take longer to launch than to run, so a prompt of up to 512 tokens is padded to a
-# multiple of 64 and run as a CUDA graph.
-_MAX_PADDED_TOKENS = 512
-_PADDING = 64
+# In place of a token's id: use the token that was last sampled for its row, which the host does not know yet.
+_LAST_SAMPLED = -1
+# The cache's first size, which leaves room to keep some prefixes.
+_FIRST_CACHE_BYTES = 1e9
+# A step with a prompt in it is padded to this many tokens, at least.
+_FEWEST_PREFILL_TOKENS = 64
+
+
+class _Graph(NamedTuple):
+    packed: Tensor
+    batch: ForwardBatch
+    replay: Callable[[], None]
+    hidden: Tensor
 
 
 class ModelRunner:
-    """Holds the KV cache for `sequences` of up to `capacity` tokens. Its graphs survive a new `prefill`."""
+    def __init__(
+        self, decoder: Decoder, parallel: TensorParallel, limits: Limits, *, use_graphs: bool
+    ) -> None:
+        self.decoder, self.limits, self._parallel, self._use_graphs = decoder, limits, parallel, use_graphs
+        self._device, config = decoder.embedding.device, decoder.config
+        self.max_positions = min(config.max_positions, MAX_POSITIONS)
+        self.cache = PagedCache(decoder, limits.sequences, self.max_positions, limits.page_size)
+        self.sampler = Sampler(self._device, parallel.broadcast)
+        self._rotation = rotation_table(config.rope, config.head_size, self.max_positions, self._device)
+        self._last_sampled = torch.zeros(limits.sequences + 1, dtype=torch.int64, device=self._device)
+        self._graphs: dict[BatchShape, _Graph] = {}
+        self._graph_memory: object = None
+        self._most_pages = int((limits.kv_cache_gb or 1e9) * 1e9 // self.cache.page_bytes)
 
-    def __init__(self, decoder: Decoder, sequences: int, capacity: int, *, use_graph: bool) -> None:
-        self.shape = (sequences, capacity)
-        self.cache = decoder.new_cache(sequences, capacity)
-        self._decoder, self._use_graph = decoder, use_graph
-        self._device = decoder.embedding.device
-        self._tokens = torch.zeros(sequences, dtype=torch.int64, device=self._device)
-        rows = torch.arange(sequences, device=self._device)
-        self._decode_batch = ForwardBatch(torch.zeros_like(self._tokens), rows)
-        # Keyed by the padded prompt length, or by 0 for decode.
-        self._graphs: dict[int, tuple[Callable[[], None], Tensor]] = {}
-        self._padded: dict[int, tuple[Tensor, ForwardBatch]] = {}
+    def run(self, spans: Mapping[Request, Span]) -> Samples:
+        """Launch one step, with a token sampled for each request whose span reaches its end."""
+        requests = sorted(spans, key=lambda request: spans[request].length > 1)
+        ordered, ids = [spans[request] for request in requests], []
+        for request, (_, length, past) in zip(requests, ordered, strict=True):
+            ids += request.ids[past : past + length] or [_LAST_SAMPLED]
+        batch, hidden = self.forward(ordered, ids)
 
-    def prefill(self, prompts: Sequence[Sequence[int]]) -> Iterator[tuple[list[Span], Tensor]]:
-        """Run the prompts in chunks, yielding each chunk's spans and hidden states."""
-        lengths = [len(prompt) for prompt in prompts]
-        self._decode_batch.positions.copy_(torch.tensor(lengths))
-        for spans in chunk_prompts(lengths, PREFILL_TOKENS):
-            ids = [token for s in spans for token in prompts[s.row][s.past : s.past + s.length]]
-            tokens = torch.tensor(ids, device=self._device)
-            yield spans, self._decoder(tokens, ForwardBatch.from_spans(spans, self._device), self.cache)
+        ends = zip(requests, ordered, accumulate(span.length for span in ordered), strict=True)
+        last = {request: end - 1 for request, span, end in ends if span.past + span.length == request.length}
+        if not last:
+            return Samples([])
+        # Where every request is decoding, a slice saves a copy to the device and two kernels.
+        is_whole = len(last) == len(ids)
+        picked = slice(len(ids)) if is_whole else to_device(torch.tensor([*last.values()]), self._device)
+        tokens, samples = self.sampler(self.decoder.head(hidden[picked]), list(last))
+        self._last_sampled[batch.rows[picked]] = tokens
+        return samples
 
-    def start(self, prompts: Sequence[Sequence[int]]) -> Tensor:
-        """Run the prompts, and return the logits that follow each."""
-        length = round_up(len(prompts[0]), _PADDING)
-        if self._use_graph and len(prompts) == 1 and length <= min(_MAX_PADDED_TOKENS, self.shape[1]):
-            return self._decoder.head(self._prefill_padded(prompts[0], length))
-        last = []
-        for spans, hidden in self.prefill(prompts):
-            ends = [s.offset + s.length - 1 for s in spans if s.past + s.length == len(prompts[s.row])]
-            last.append(hidden[ends])
-        return self._decoder.head(torch.cat(last))
+    def forward(self, spans: Sequence[Span], ids: Sequence[int]) -> tuple[ForwardBatch, Tensor]:
+        """Add the tokens to the cache. Return their batch and hidden states, valid until the next call."""
+        shape = self._padded(BatchShape.of(spans)) if self._use_graphs else BatchShape.of(spans)
+        on_host = pack(spans, ids, shape)
+        if graph := self._graphs.get(shape):
+            graph.packed.copy_(on_host.pin_memory(), non_blocking=True)
+            graph.replay()
+            return graph.batch, graph.hidden
+        packed = to_device(on_host, self._device)
+        batch = ForwardBatch.view(packed, shape)
+        hidden = self._decode(batch)
+        if self._use_graphs:
+            # Graphs run one at a time, so they share their memory.
+            self._graph_memory = self._graph_memory if self._graphs else torch.cuda.graph_pool_handle()
+            captured = capture(lambda: self._decode(batch), self._device, self._graph_memory)
+            self._graphs[shape] = _Graph(packed, batch, *captured)
+        return batch, hidden
 
-    def decode(self, tokens: Tensor) -> Tensor:
-        """Append one token to each sequence, and return logits that are valid until the next call."""
-        self._tokens.copy_(tokens)
-        return self._run_as_graph(0, self._advance) if self._use_graph else self._advance()
+    def grow_cache(self, pages: int) -> None:
+        """Grow the cache to at least `pages`, or as far as it may. It doubles, since growing is slow."""
+        if self.cache.pages == self._most_pages:
+            return
+        # Every process must come to the same size, so that all make the same decisions.
+        sizes = torch.zeros(self._parallel.size, dtype=torch.int64, device=self._device)
+        sizes[self._parallel.rank] = self.cache.most_pages()
+        affordable = min(self._most_pages, int(self._parallel.all_reduce(sizes).min()))
+        wanted = max(pages, 2 * self.cache.pages, int(_FIRST_CACHE_BYTES // self.cache.page_bytes))
+        if wanted >= affordable:
+            self._most_pages = wanted = affordable
+        self._graphs.clear()
+        self.cache.grow(wanted)
+        torch.cuda.empty_cache()
 
-    def _advance(self) -> Tensor:
-        logits = self._decoder.head(self._decoder(self._tokens, self._decode_batch, self.cache))
-        self._decode_batch.positions.add_(1)
-        return logits
+    def warm_up(self) -> None:
+        """Take all the cache's memory, and capture the usual graphs, so that no request waits for either."""
+        if not self._use_graphs:
+            return
+        self.grow_cache(self._most_pages)
+        # Row 0 is for padding. The largest graph goes first, so that the others fit into its memory.
+        step_tokens = min(self.limits.step_tokens, self.max_positions)
+        for tokens in sorted({_round_up_tokens(n) for n in range(1, step_tokens + 1)}, reverse=True):
+            if tokens >= _FEWEST_PREFILL_TOKENS:
+                self.forward([Span(0, min(tokens, step_tokens), 0)], [0] * min(tokens, step_tokens))
+            if tokens <= self.limits.sequences:
+                self.decoder.head(self.forward([Span(0, 1, 0)] * tokens, [0] * tokens)[1])
 
-    def _prefill_padded(self, prompt: Sequence[int], length: int) -> Tensor:
-        """Return a short prompt's last hidden state. The padding is masked, and decode overwrites it."""
-        if length not in self._padded:
-            batch = ForwardBatch.from_spans([Span(0, 0, length, 0)], self._device)
-            self._padded[length] = (torch.zeros_like(batch.positions), batch)
-        tokens, batch = self._padded[length]
-        tokens.copy_(torch.tensor([*prompt, *[prompt[-1]] * (length - len(prompt))]))
-        self._decode_batch.positions.fill_(len(prompt))
-        hidden = self._run_as_graph(length, lambda: self._decoder(tokens, batch, self.cache))
-        return hidden[len(prompt) - 1 : len(prompt)]
+    def not_finite_error(self) -> EngineError:
+        dtype = str(self.decoder.embedding.dtype).removeprefix("torch.")
+        if dtype == "float16":
+            cause = "its activations probably overflowed float16, so load it as bfloat16 or float32"
+        else:
+            cause = f"{dtype} hardly ever overflows, so its weights or scales are probably damaged"
+        return EngineError(f"the model's logits are NaN or infinite: {cause}")
 
-    def _run_as_graph(self, key: int, work: Callable[[], Tensor]) -> Tensor:
-        if key in self._graphs:
-            replay, result = self._graphs[key]
-            replay()
-            return result
-        result = work()
-        self._graphs[key] = capture(work, self._device)
-        return result
+    def _decode(self, batch: ForwardBatch) -> Tensor:
+        ids = torch.where(batch.ids < 0, self._last_sampled[batch.rows], batch.ids)
+        return self.decoder(ids, batch, self.cache.layers, self._rotation)
+
+    def _padded(self, shape: BatchShape) -> BatchShape:
+        """Round a shape up to one of a few dozen, each of which gets a graph."""
+        if shape.has_prefills:
+            tokens = _round_up_tokens(max(shape.tokens, _FEWEST_PREFILL_TOKENS))
+            return BatchShape(tokens, min(tokens, self.limits.sequences), self.max_positions, True)
+        tokens = _round_up_tokens(shape.tokens)
+        # The length decides only how attention splits a sequence, which matters to a small batch alone.
+        longest = power_of_two(shape.longest, 512) if tokens <= 4 else self.max_positions
+        return BatchShape(tokens, tokens, longest, False)
 
 
-def round_up(count: int, unit: int) -> int:
+def _round_up_tokens(count: int) -> int:
+    """Round up to 1, 2, 4, 8, 16, 24, 32, and then by at most a quarter, or 256 tokens."""
+    unit = min(power_of_two(count), max(8, min(power_of_two(count) // 8, 256)))
     return -(-count // unit) * unit

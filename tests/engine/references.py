@@ -6,6 +6,8 @@ Each folder of `sample_checkpoints/` is a two-layer random model in its real pro
 
 import json
 import shutil
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -13,9 +15,13 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from engine import LLM
+from engine.kernels.forward_batch import Span
 from engine.kernels.support import Feature, kernel_for, why_unsupported
 from engine.runtime.devices import resolve_device, sm_of
+from engine.runtime.limits import Limits
 from engine.runtime.model_runner import ModelRunner
+from engine.runtime.prompt_logits import give_every_row_its_pages
+from engine.runtime.tensor_parallel import TensorParallel
 
 CHECKPOINTS = Path(__file__).parent / "sample_checkpoints"
 # The published models' configurations, with no weights.
@@ -55,11 +61,19 @@ def decoder_of(llm):
 
 
 def decoded_logits(llm, ids, prompt_length):
+    return stepped_logits(decoder_of(llm), ids, prompt_length, use_graphs=llm.device.type == "cuda")
+
+
+def stepped_logits(decoder, ids, prompt_length, use_graphs):
     """Return the logits from position `prompt_length - 1` on, by a prefill and then decode steps."""
-    with torch.no_grad():
-        runner = ModelRunner(decoder_of(llm), len(ids), ids.shape[1], use_graph=llm.device.type == "cuda")
-        steps = [runner.start(ids[:, :prompt_length].tolist())]
-        steps += [runner.decode(tokens).clone() for tokens in ids[:, prompt_length:].T]
+    decoder = replace(decoder, config=replace(decoder.config, max_positions=ids.shape[1] + 1))
+    runner = ModelRunner(decoder, TensorParallel(), Limits(sequences=len(ids)), use_graphs=use_graphs)
+    give_every_row_its_pages(runner.cache)
+    steps = []
+    for past, end in pairwise([0, *range(prompt_length, ids.shape[1] + 1)]):
+        spans = [Span(row + 1, end - past, past) for row in range(len(ids))]
+        _, hidden = runner.forward(spans, ids[:, past:end].flatten().tolist())
+        steps.append(decoder.head(hidden[end - past - 1 :: end - past][: len(ids)].contiguous()))
     return torch.stack(steps, 1).float()
 
 

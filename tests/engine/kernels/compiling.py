@@ -20,12 +20,14 @@ from engine.checkpoints.checkpoint import Checkpoint
 from engine.checkpoints.quant_config import CheckpointQuant
 from engine.checkpoints.tensor_specs import BYTES, FP8, module_specs
 from engine.config.model import Activation
+from engine.kernels.forward_batch import ForwardBatch, Span
 from engine.kernels.support import Feature, kernel_for
+from engine.layers.rotary import rotation_table
 from engine.quant.algo_names import QuantAlgo
 from engine.quant.fp8 import FP8_DTYPE
 from engine.runtime.kernel_plan import PlanOptions, make_plan
 from engine.runtime.loader import DecoderBuilder
-from engine.runtime.model_runner import ModelRunner
+from engine.runtime.paged_cache import PagedCache
 from engine.runtime.tensor_parallel import TensorParallel
 from tests.engine.references import SHAPES
 
@@ -52,7 +54,7 @@ def compile_instead_of_launching(sm):
 
 
 def take_steps(config, quant, sm, options, batches, dtype=torch.bfloat16):
-    """Run a prefill and a decode step for each of `batches`, pairs of sequences and prompt length."""
+    """Run a mixed step and a decode step for each of `batches`, pairs of sequences and prompt length."""
 
     def read(name):
         types = {BYTES: torch.uint8, FP8: FP8_DTYPE}
@@ -70,9 +72,14 @@ def take_steps(config, quant, sm, options, batches, dtype=torch.bfloat16):
     decoder = DecoderBuilder(config, make_plan(quant, sm, options), dtype, modules, read).decoder(
         TensorParallel()
     )
+    cache = PagedCache(decoder, 64, 4096)
+    cache.grow(64)
+    rotation = rotation_table(config.rope, config.head_size, 4096, cache.device)
     for sequences, length in batches:
-        runner = ModelRunner(decoder, sequences, length + 128, use_graph=False)
-        runner.decode(runner.start([[0] * length] * sequences).argmax(-1))
+        prompts, decodes = [Span(0, length, 0)] * sequences, [Span(0, 1, length)] * sequences
+        for spans in (decodes + prompts, decodes):
+            batch = ForwardBatch.from_spans(spans, [0] * sum(span.length for span in spans), cache.device)
+            decoder.head(decoder(batch.ids, batch, cache.layers, rotation)[:sequences])
 
 
 def run_everything(sm):

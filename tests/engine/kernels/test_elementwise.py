@@ -60,13 +60,14 @@ def test_rotary_and_cache_writing(kernel_device, heads, kv_heads, size, pairs, f
     if fp8:
         skip_unless_supported(Feature.FP8_KV_CACHE, kernel_device)
     draw, m, device = RandomTensors(kernel_device), tokens_for(kernel_device), torch.device(kernel_device)
-    batch = ForwardBatch.from_spans([Span(0, 0, m, 3), Span(2, m, 1, 7)], device)
+    batch = ForwardBatch.from_spans([Span(2, 1, 7), Span(0, m, 3)], [0] * (m + 1), device)
     rotation = rotation_table(Rope(tuple(0.8**pair for pair in range(pairs)), 1.3), size, m + 8, device)
     qkv = draw.normal(m + 1, (heads + 2 * kv_heads) * size, dtype=torch.bfloat16)
+    table = torch.arange(3 * (m // 4 + 2), dtype=torch.int32, device=device).flip(0).view(3, -1)
     memory = torch.zeros(
-        (2, 2, 3, kv_heads, m + 8, size), dtype=FP8_DTYPE if fp8 else qkv.dtype, device=device
+        (2, 2, table.numel(), kv_heads, 4, size), dtype=FP8_DTYPE if fp8 else qkv.dtype, device=device
     )
-    mine, plain = (LayerKVCache(*pair, 0.01, 0.02) for pair in memory)
+    mine, plain = (LayerKVCache(*pair, table, 0.01, 0.02) for pair in memory)
     norms = HeadNorms(draw.normal(size), draw.normal(size), 0.1) if normed else HeadNorms()
 
     queries = rotate_and_cache(qkv, rotation, pairs, batch, mine, norms, sm_for(kernel_device))

@@ -16,9 +16,8 @@ from engine.kernels.support import Feature
 from engine.runtime.devices import resolve_device, sm_of
 from engine.runtime.kernel_plan import PlanOptions, make_plan
 from engine.runtime.loader import load_decoder
-from engine.runtime.model_runner import ModelRunner
 from engine.runtime.tensor_parallel import TensorParallel
-from tests.engine.references import SHAPES, skip_unless_supported
+from tests.engine.references import SHAPES, skip_unless_supported, stepped_logits
 
 pytestmark = pytest.mark.slow
 
@@ -41,9 +40,7 @@ def test_two_layers_at_the_published_shape(model, limit, batch):
     def logits(sm):
         plan = make_plan(source.quant, sm, PlanOptions())
         decoder = load_decoder(source, plan, source.dtype, device, TensorParallel(), random_weights=True)
-        runner = ModelRunner(decoder, batch, 256, use_graph=sm is not None)
-        steps = [runner.start(ids[:, :140].tolist())]
-        return torch.cat(steps + [runner.decode(tokens).clone() for tokens in ids[:, 140:].T]).float()
+        return stepped_logits(decoder, ids, 140, use_graphs=sm is not None).flatten(0, 1)
 
     got, want = logits(sm_of(device)), logits(None)
     assert got.isfinite().all()

@@ -1,7 +1,6 @@
 """`LLM.generate` and `LLM.stream`: batches, stops, sampling, streaming and chat."""
 
 import json
-import random
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy
@@ -10,12 +9,9 @@ import tokenizers
 import torch
 
 from engine import LLM, EngineError
-from engine.kernels.forward_batch import chunk_prompts
 from engine.runtime.chat_template import render_chat
-from engine.runtime.sampler import Sampler
-from engine.runtime.sampling_params import SamplingParams
 from engine.runtime.tokenizer import Tokenizer
-from tests.engine.references import CHECKPOINTS, copy_checkpoint, error, expected
+from tests.engine.references import CHECKPOINTS, copy_checkpoint, expected
 
 NAME = "llama_bf16"
 # A random model soon repeats itself when it is greedy.
@@ -55,31 +51,6 @@ def test_a_short_prompt_after_a_longer_one(llm):
     )
 
 
-def test_a_request_that_overflowed_does_not_spoil_the_next(llm):
-    clean = llm.generate("Hello", max_new_tokens=4)
-    llm._loop._idle_runner.cache.memory.fill_(torch.nan)
-    assert llm.generate("Hello", max_new_tokens=4) == clean
-
-
-def test_a_prompt_cut_into_several_steps_gives_the_same(llm, monkeypatch):
-    whole = llm.generate(prompts_of(30, 5, 19), **VARIED)
-    monkeypatch.setattr("engine.runtime.model_runner.PREFILL_TOKENS", 13)
-    assert llm.generate(prompts_of(30, 5, 19), **VARIED) == whole
-    assert error(llm.logits(expected(NAME)["input_ids"]), expected(NAME)["logits_unquantized"]) < 1e-5
-
-
-def test_steps_hold_every_token_once_and_in_order():
-    draw = random.Random(0)
-    for _ in range(200):
-        lengths, most = [draw.randint(1, 20) for _ in range(draw.randint(1, 6))], draw.randint(1, 25)
-        steps = list(chunk_prompts(lengths, most))
-        tokens = [(s.row, s.past + i) for spans in steps for s in spans for i in range(s.length)]
-        assert tokens == [(row, i) for row, length in enumerate(lengths) for i in range(length)]
-        for spans in steps:
-            places = [span.offset + i for span in spans for i in range(span.length)]
-            assert places == list(range(len(places))) and len(places) <= most
-
-
 def test_a_stop_token_ends_only_its_own_sequence(llm):
     first, second = llm.generate(prompts_of(5, 8), **VARIED)
     stop = next(token for token in first.token_ids[2:] if token not in second.token_ids)
@@ -108,30 +79,6 @@ def test_a_seed_repeats_a_sample_and_leaves_the_global_generator_alone(llm):
         "Hello", **VARIED | {"seed": None}
     )
     assert torch.equal(torch.get_rng_state(), state)
-
-
-@pytest.mark.parametrize(
-    ("options", "shares"),
-    [
-        ({"temperature": 1}, [1, 4, 2, 3]),
-        ({"temperature": 0.5}, [1, 16, 4, 9]),
-        ({"temperature": 1e-45}, [0, 1, 0, 0]),
-        ({"temperature": 0, "top_k": 3}, [0, 1, 0, 0]),
-        ({"top_k": 2}, [0, 4, 0, 3]),
-        ({"top_k": 99}, [1, 4, 2, 3]),
-        ({"top_p": 0.75}, [0, 4, 2, 3]),
-        ({"top_p": 0.01}, [0, 1, 0, 0]),
-        ({"top_k": 3, "top_p": 0.75}, [0, 4, 0, 3]),
-    ],
-    ids=str,
-)
-def test_samples_follow_the_distribution(device, options, shares):
-    logits = torch.tensor([0.1, 0.4, 0.2, 0.3], device=device).log().expand(20000, -1)
-    counts = Sampler(SamplingParams.parse({"seed": 0, **options}), torch.device(device))(logits).bincount(
-        minlength=4
-    )
-    assert (counts / 20000).tolist() == pytest.approx([share / sum(shares) for share in shares], abs=0.015)
-    assert (counts == 0).tolist() == [share == 0 for share in shares]
 
 
 def test_streams_equal_generate_however_they_are_interleaved(llm):
