@@ -59,9 +59,9 @@ class ForwardBatch:
     @classmethod
     def view(cls, packed: Tensor, shape: BatchShape) -> "ForwardBatch":
         """Return a batch that shares its memory with what `pack` returned, or with a copy of that."""
-        prefills, ids, positions, rows = packed.split([4 * MAX_PREFILLS, *[_aligned(shape.tokens)] * 3])
-        per_token = (each[: shape.tokens] for each in (ids, positions, rows))
-        return cls(shape, *per_token, prefills=prefills.view(-1, 4) if shape.has_prefills else None)
+        prefills = packed[: 4 * MAX_PREFILLS].view(-1, 4) if shape.has_prefills else None
+        ids, positions, rows = packed[4 * MAX_PREFILLS :].view(3, -1)[:, : shape.tokens]
+        return cls(shape, ids, positions, rows, prefills)
 
 
 def pack(spans: Sequence[Span], ids: Sequence[int], shape: BatchShape) -> Tensor:

@@ -68,11 +68,9 @@ def reference_attention(
     """Attend from `queries`, `[tokens, heads, head size]`, to the cache, which already holds their keys."""
     _, kv_heads, page_size, size = cache.keys.shape
     wide = torch.promote_types(queries.dtype, torch.float32)
-    rows, lengths = (each.tolist() for each in batch.rows.unique_consecutive(return_counts=True))
     results = []
-    for row, tokens in zip(
-        rows, torch.arange(len(queries), device=queries.device).split(lengths), strict=True
-    ):
+    for row in dict.fromkeys(batch.rows.tolist()):
+        (tokens,) = (batch.rows == row).nonzero(as_tuple=True)
         first, last = batch.positions[tokens[[0, -1]]].tolist()
         seen = torch.arange(max(first - window + 1, 0) if window else 0, last + 1, device=queries.device)
         pages, places = cache.page_table[row, seen // page_size], seen % page_size

@@ -27,7 +27,7 @@ def reference_rotate_and_cache(
     _, kv_heads, page_size, size = cache.keys.shape
     x = qkv.float().view(len(qkv), -1, size)
     if norms.query is not None:
-        q, k, v = x.split([x.shape[1] - 2 * kv_heads, kv_heads, kv_heads], 1)
+        q, k, v = x.tensor_split([-2 * kv_heads, -kv_heads], 1)
         q, k = rms_norm(q, [size], norms.query, norms.eps), rms_norm(k, [size], norms.key, norms.eps)
         x = torch.cat([q, k, v], 1)
     partners = torch.cat([x[..., pairs : 2 * pairs], x[..., :pairs], x[..., 2 * pairs :]], -1)

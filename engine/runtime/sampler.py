@@ -36,8 +36,9 @@ class Samples:
         for request, token, is_finite in zip(self.requests, self.tokens.tolist(), are_finite, strict=True):
             logprobs = None
             if request in self.logprobs:
-                own, ids, values = (each.tolist() for each in self.logprobs[request])
-                logprobs = TokenLogprobs(own, tuple(zip(ids, values, strict=True))[: request.params.logprobs])
+                own, ids, values = self.logprobs[request]
+                top = tuple(zip(ids.tolist(), values.tolist(), strict=True))
+                logprobs = TokenLogprobs(float(own), top[: request.params.logprobs])
             yield request, token if is_finite else None, logprobs
 
 
