@@ -31,10 +31,13 @@ SETTLE_SECONDS = 15.0
 SILENCE_SECONDS = 3.0
 # How long a job may stay COMPLETING, as it does when its epilog hangs.
 STUCK_SECONDS = 600.0
+# How long a pending reason must last before it is believed. Without an accounting database, Slurm shows
+# InvalidAccount until its backfill scheduler starts the job.
+NEVER_STARTS_SECONDS = 300.0
 
 # On a slow file system, reading the jobs' folders takes at most 10% of the time.
 _BUSY_SHARE = 0.1
-# Pending reasons that never go away.
+# Pending reasons that waiting does not cure.
 _NEVER_STARTS = re.compile(
     r"PartitionTimeLimit|Invalid(Account|QOS)|(Account|QOS)NotAllowed|DependencyNever.*|\w+PerJob\w*"
 )
@@ -47,6 +50,8 @@ class _TrackedJob:
     # When Slurm first showed it as COMPLETING, and when it was last given to scancel.
     completing: float | None = None
     cancelled: float | None = None
+    # Since when Slurm has shown one of the `_NEVER_STARTS` reasons without a break.
+    blocked: float | None = None
 
 
 class JobMonitor:
@@ -170,10 +175,16 @@ class JobMonitor:
             self._give_up(job, end_reason(row, started=True))
         if row.state not in ("PENDING", "REQUEUE_HOLD", "RESV_DEL_HOLD") or job.seen.started:
             return
-        waited = time.time() - submission.since
-        if _NEVER_STARTS.fullmatch(row.reason):
+        waited, now = time.time() - submission.since, time.monotonic()
+        is_behind = any(running.get(partition, row.id) < row.id for partition in row.partition.split(","))
+        # Such a Slurm shows InvalidAccount for as long as the job waits for our earlier ones too.
+        is_blocked = _NEVER_STARTS.fullmatch(row.reason) and not (
+            is_behind and row.reason == "InvalidAccount"
+        )
+        job.blocked = (job.blocked or now) if is_blocked else None
+        if job.blocked and now >= job.blocked + NEVER_STARTS_SECONDS:
             self._give_up(job, f"Slurm will never start the job: {row.reason}")
-        elif any(running.get(partition, row.id) < row.id for partition in row.partition.split(",")):
+        elif is_behind:
             # Time spent behind stagebot's own jobs does not count towards the queue time-out.
             if waited > self._queue_seconds / 10:
                 self._save(job, replace(submission, since=time.time()))

@@ -113,7 +113,10 @@ class TestPlacement:
 
         assert harness.finish(behind).report.complete
 
-    def test_a_wait_that_slurm_calls_hopeless_ends_at_once(self, harness, cluster):
+    def test_a_wait_that_slurm_calls_hopeless_ends_before_the_queue_time_out(
+        self, harness, cluster, monkeypatch
+    ):
+        monkeypatch.setattr("pipelines.executors.slurm.monitor.NEVER_STARTS_SECONDS", 1)
         job = harness.start(run="true", label="short", timeout_seconds=1)
         harness.finish(job)
         # The executor still believes in the old limit.

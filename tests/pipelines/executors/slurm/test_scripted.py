@@ -35,8 +35,10 @@ class Scripted:
     def accept(self):
         self.tap.set("sbatch", 'for w; do case $w in --job-name=*) echo "${w#*=}" >> "$NAMES";; esac; done')
 
-    def show(self, state):
-        self.tap.set("squeue", f'echo "JOBID|"; sed "s/^/1|{state}|main|one|None|/" "$NAMES"')
+    def show(self, state, reason="None", *, ahead=""):
+        """`ahead` is a row to show before those of the jobs."""
+        rows = f'sed "s/^/2|{state}|main|one|{reason}|/" "$NAMES"'
+        self.tap.set("squeue", f'echo "JOBID|"; printf "{ahead}"; {rows}')
 
     def submit(self, job="job"):
         spec = JobSpec(id=job, stage="A", local_repository="", clone_url="", commit="c", platform="cpu")
@@ -103,6 +105,29 @@ def test_a_job_that_never_stops_completing_is_given_up(slurm):
 
     assert [slurm.state(after=seconds) for seconds in (1, 500, 101)] == ["queued", "queued", "ended"]
     assert read_report(slurm.executor.output("job")).error == "Slurm could not clean up after the job"
+
+
+@pytest.mark.parametrize("reason", ["InvalidAccount", "PartitionTimeLimit", "QOSMaxGRESPerJob"])
+def test_a_hopeless_pending_reason_must_last_five_minutes_without_a_break(slurm, tap, reason):
+    slurm.submit()
+    for shown in (reason, "Priority", reason):
+        slurm.show("PENDING", shown)
+        assert [slurm.state(after=seconds) for seconds in (11, 280)] == ["queued"] * 2
+    assert tap.calls("scancel") == 0
+    slurm.state(after=21)
+    assert tap.calls("scancel") == 1
+    slurm.show("CANCELLED")
+
+    assert slurm.state(after=11) == "ended"
+    assert read_report(slurm.executor.output("job")).error == f"Slurm will never start the job: {reason}"
+
+
+def test_invalid_account_is_not_believed_while_an_earlier_job_of_ours_runs(slurm, tap):
+    slurm.submit()
+    slurm.show("PENDING", "InvalidAccount", ahead="1|RUNNING|main|one|None|stagebot-earlier\\n")
+
+    assert [slurm.state(after=600) for _ in range(3)] == ["queued"] * 3
+    assert tap.calls("scancel") == 0
 
 
 def test_a_home_that_is_no_longer_mounted_loses_no_job(slurm, tmp_path):
