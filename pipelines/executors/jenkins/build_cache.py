@@ -17,6 +17,10 @@ IDENTITY_TREE = "actions[parameters[name,value]{0,2}]"
 _BUILD_TREE = f"number,building,inProgress,result,description,{IDENTITY_TREE}"
 # The API's `builds` field lists the newest 100 builds, and is cheaper than `allBuilds`.
 _NEWEST = 100
+# Jenkins loads each old build from disk, with its large parameters, so the history is read in pages.
+_HISTORY_PAGE = 200
+# Pages overlap, since deleting a build moves all older ones up.
+_OVERLAP = 10
 # After 5 seconds without a refresh, another replica may have triggered builds.
 _PAUSE_SECONDS = 5
 # Pending jobs that nobody polls, such as another stagebot's, are dropped after an hour.
@@ -64,7 +68,10 @@ class BuildCache:
         self._builds: dict[str, Build] = {}
         # The numbers of the builds that were listed before they had parameters.
         self._unidentified: set[int] = set()
-        self._newest: int | None = None
+        self._newest = 0
+        # Where the next page of the history starts, or None once all of it has been read.
+        self._history_offset: int | None = 0
+        self._oldest_read = math.inf
         self._backoff = Backoff(timings.poll_interval)
         self._next_update = self._resumed_at = -math.inf
         self.pending: dict[str, PendingJob] = {}
@@ -115,7 +122,13 @@ class BuildCache:
     def _refresh(self, oldest: int | None) -> None:
         with self._backoff.attempt():
             try:
-                self._read(floor=0 if self._newest is None else oldest or self._newest + 1)
+                self._read_history()
+                if not self._read(floor=oldest or self._newest + 1):
+                    # The Jenkins job was recreated, so its build numbers have restarted.
+                    self._forget_builds()
+                    self._read_history()
+                    if not self._read(floor=self._newest + 1):
+                        raise ExecutorError("the Jenkins job's next build number is one that it has used")
             except (KeyError, TypeError, AttributeError, ValueError) as error:
                 raise ExecutorError(f"Jenkins's response does not describe a job: {error!r}") from error
             except JenkinsError as error:
@@ -124,30 +137,57 @@ class BuildCache:
                 name = "/".join(self._client.names)
                 raise ExecutorError(f"Jenkins has no job {name}; run `stagebot jenkins install`") from error
 
+    def _forget_builds(self) -> None:
+        self._builds, self._unidentified, self.duplicates = {}, set(), set()
+        self._newest, self._history_offset, self._oldest_read = 0, 0, math.inf
+
+    def _read_history(self) -> None:
+        """Read all builds once, newest first. After a failure, the next call goes on from the same page."""
+        while (start := self._history_offset) is not None:
+            tree = f"allBuilds[{_BUILD_TREE}]{{{start},{start + _HISTORY_PAGE}}}"
+            page = [_build(row) for row in self._client.read(self._client.job, tree)["allBuilds"]]
+            if start and (not page or page[0].number < self._oldest_read):
+                # So many builds were deleted that this page may have skipped some.
+                self._history_offset = max(0, start - _HISTORY_PAGE + _OVERLAP)
+                continue
+            for build in page:
+                self._add_older(build)
+            self._history_offset = start + _HISTORY_PAGE - _OVERLAP if len(page) == _HISTORY_PAGE else None
+
+    def _add_older(self, build: Build) -> None:
+        if build.number >= self._oldest_read:
+            return
+        self._newest, self._oldest_read = max(self._newest, build.number), build.number
+        if build.unidentified:
+            self._unidentified.add(build.number)
+        elif build.job:
+            later = self._builds.get(build.job)
+            if later and not later.finished and not build.finished:
+                self.duplicates.add(later.number)
+            self._builds[build.job] = build
+
     def _list(self, floor: int) -> tuple[dict[str, Any], list[Build]]:
         """List the builds down to number `floor` in one request, since pages shift as builds start."""
-        depth = None if floor == 0 else (self._newest or 0) - floor + 1 + _NEWEST // 2
+        depth = max(self._newest - floor + 1 + _NEWEST // 2, _NEWEST)
         while True:
-            depth = depth and max(depth, _NEWEST)
             field = "builds" if depth == _NEWEST else "allBuilds"
-            span = f"{{0,{depth}}}" if depth else ""
-            tree = f"url,nextBuildNumber,firstBuild[number],{DECLARED_TREE},{field}[{_BUILD_TREE}]{span}"
+            tree = (
+                f"url,nextBuildNumber,firstBuild[number],{DECLARED_TREE},{field}[{_BUILD_TREE}]{{0,{depth}}}"
+            )
             job = self._client.read(self._client.job, tree)
             rows = job[field]
-            if depth and job["nextBuildNumber"] <= (self._newest or 0):
-                # The Jenkins job was recreated, so its build numbers have restarted.
-                self._builds, self._unidentified, self._newest, depth = {}, set(), 0, None
-            elif depth is None or len(rows) < depth or rows[-1]["number"] <= floor:
+            if len(rows) < depth or rows[-1]["number"] <= floor:
                 return job, [_build(row) for row in rows]
-            else:
-                depth = rows[0]["number"] - floor + 1 + _NEWEST
+            depth = rows[0]["number"] - floor + 1 + _NEWEST
 
-    def _read(self, *, floor: int) -> None:
-        """Read the queue, and the builds from number `floor` on, into the cache."""
+    def _read(self, *, floor: int) -> bool:
+        """Read the queue, and the builds from number `floor` on. Return False if the job was recreated."""
         began = time.monotonic()
         # Read the queue first, so that a job that starts between the two requests is not missed.
         queue = self._client.read("queue/", f"items[id,task[url],{IDENTITY_TREE}]")
         job, newest_first = self._list(floor)
+        if job["nextBuildNumber"] <= self._newest:
+            return False
         listed = {build.number: build for build in reversed(newest_first)}
         queued = {
             name: (item["id"], commit)
@@ -173,7 +213,7 @@ class BuildCache:
         # A refresh of only the new builds does not list the older ones.
         unlisted = {number for number in self._unidentified - listed.keys() if first <= number < floor}
         self._unidentified = unlisted | {number for number, build in listed.items() if build.unidentified}
-        self._newest = max([self._newest or 0, *listed])
+        self._newest = max([self._newest, *listed])
         self.declared = declared_names(job)
 
         for name, (item, commit) in queued.items():
@@ -185,6 +225,7 @@ class BuildCache:
             elif name not in queued and pending.missed_at is None:
                 pending.missed_at = now
         self.refreshed_at = began
+        return True
 
 
 def identity(row: dict[str, Any]) -> tuple[str, str]:

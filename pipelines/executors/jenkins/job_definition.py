@@ -9,7 +9,8 @@ from pipelines.executors.jenkins.http_client import JenkinsClient, JenkinsError,
 
 # The version of the parameters. The Jenkinsfile refuses any other.
 FORMAT = "1"
-DEFAULT_AGENTS = "!built-in"
+# The controller's own label is `master` on a Jenkins that was upgraded without migrating it.
+DEFAULT_AGENTS = "!built-in && !master"
 
 JOB = "STAGEBOT_JOB"
 COMMIT = "STAGEBOT_COMMIT"

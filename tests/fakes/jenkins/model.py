@@ -98,7 +98,7 @@ class Build:
 @dataclass(eq=False)
 class Agent:
     name: str
-    # None stands for every label but `built-in` and other agents' names.
+    # None stands for every label but the controller's and other agents' names.
     labels: set | None = None
     executors: int = 8
     variables: dict = field(default_factory=dict)
@@ -112,7 +112,7 @@ def matches(expression, agent, agents):
         if word in (operators := {"&&": "and", "||": "or", "!": "not", "(": "(", ")": ")"}):
             return operators[word]
         name = word.strip('"')
-        if agent.labels is None and name not in ("built-in", *agents):
+        if agent.labels is None and name not in ("built-in", "master", *agents):
             return "True"
         return str(name == agent.name or name in (agent.labels or ()))
 

@@ -1,14 +1,18 @@
 """Polling and stopping, in every state that a job can be in."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from pipelines.executors.base import ExecutorError
 from pipelines.executors.jenkins import Timings
+from pipelines.executors.jenkins.http_client import JenkinsClient
 from pipelines.executors.jenkins.job_definition import COMMIT, JOB, PARAMETERS
 from tests.fakes.jenkins.model import Build
 from tests.pipelines.executors.jenkins.conftest import ending, spec, state
 
 REAL_TIMINGS = Timings(download_wait=60)
+FINISHED = {"building": False, "in_progress": False, "result": "SUCCESS"}
 
 
 def add_builds(fake, names, **fields):
@@ -29,11 +33,56 @@ def test_polling_costs_two_requests_a_second_however_many_builds_run(fake, clock
     jobs = [f"job-{number}" for number in range(count)]
     add_builds(fake, jobs, description="Agent: node-1\n")
     executor = fake.executor(tmp_path, timings=REAL_TIMINGS)
+    executor.poll(jobs)
+    fake.requests.clear()
     for _ in range(12):
         clock.sleep(0.25)
         assert set(executor.poll(jobs).values()) == {"running"}
 
     assert len(fake.requests) == 2 * 3
+
+
+@pytest.fixture
+def listings(monkeypatch):
+    """The number of builds in each answer of Jenkins. `before` can change Jenkins ahead of each request."""
+    listings = SimpleNamespace(sizes=[], before=lambda: None)
+    read = JenkinsClient.read
+
+    def counting(client, path, tree):
+        listings.before()
+        answer = read(client, path, tree)
+        listings.sizes.append(len(answer.get("allBuilds", answer.get("builds", ()))))
+        return answer
+
+    monkeypatch.setattr(JenkinsClient, "read", counting)
+    return listings
+
+
+def test_the_history_is_read_in_pages_and_a_failed_page_does_not_start_it_again(fake, executor, listings):
+    add_builds(fake, map(str, range(1000)), **FINISHED)
+    listings.before = lambda: len(listings.sizes) == 3 and not fake.faults_injected and fake.fail("GET", "")
+    with pytest.raises(ExecutorError, match="502"):
+        executor.submit(spec("0"))
+
+    assert executor.submit(spec("0")) and not fake.items
+    assert max(listings.sizes) == 200 and sum(listings.sizes) < 1200
+
+
+@pytest.mark.parametrize(("deleted", "added"), [(5, 0), (150, 0), (0, 150), (30, 20)])
+def test_no_build_is_missed_when_others_come_and_go_between_pages(fake, executor, listings, deleted, added):
+    old = [f"old-{number}" for number in range(500)]
+    add_builds(fake, [*old, *map(str, range(150))], **FINISHED)
+
+    def shift():
+        if len(listings.sizes) == 1:
+            for number in range(deleted):
+                del fake.jobs[fake.job].builds[501 + number]
+            add_builds(fake, [f"new-{number}" for number in range(added)], **FINISHED)
+
+    listings.before = shift
+
+    assert all(executor.submit(spec(job)) for job in [*old, *(f"new-{number}" for number in range(added))])
+    assert not fake.items
 
 
 def test_old_builds_are_followed_as_they_start_and_are_deleted(fake, executor):
@@ -78,7 +127,7 @@ def test_an_old_build_is_followed_past_any_number_of_newer_ones(fake, executor):
     fake.script.hold()
     executor.submit(spec("old"))
     assert state(executor, "old") == "running"
-    add_builds(fake, map(str, range(500)), building=False, in_progress=False, result="SUCCESS")
+    add_builds(fake, map(str, range(500)), **FINISHED)
     assert state(executor, "old") == "running"
     fake.script.release()
 
