@@ -8,7 +8,9 @@ from pathlib import Path
 from bot.redaction import mask_file, redactor_for
 from bot.service import metrics
 from bot.service.context import ServiceContext
+from bot.service.dispatch.software_changes import note_software
 from bot.service.post_merge import waiver_probes
+from bot.store.charges import charge_job
 from bot.store.job_queue import clear_retry
 from bot.store.models import Change, Job, Output
 from bot.store.results import record_results
@@ -52,10 +54,12 @@ def store_report(context: ServiceContext, job_id: str, report: JobReport) -> Non
         job.error, job.infrastructure = report.error, report.infrastructure
         job.node, job.machine = report.machine.node, report.machine
         job.artifacts, job.debug_command = report.artifacts, report.debug_command
+        note_software(context, session, job, report)
         if job.purpose == "probe":
             waiver_probes.record_probe(context, session, job, report)
         else:
             record_results(session, job, report.entries, now=now)
+        charge_job(session, job, retry_seconds=report.retry_seconds)
         session.get_one(Change, job.change_id).dirty = True
         session.add(Output(job_id=job_id, size=size, created_at=now))
         clear_retry(session, job_id)
