@@ -5,6 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
@@ -20,7 +21,9 @@ from pipelines.executors.jenkins.job_definition import PARAMETERS
 from pipelines.executors.jenkins.labels import avoiding
 from pipelines.executors.jenkins.output_folders import OutputFolders
 from pipelines.executors.jenkins.timings import Timings
+from pipelines.worker.errors import InfrastructureError
 from pipelines.worker.one_line_errors import describe_seconds
+from pipelines.worker.protocol.codec import ReportError
 from pipelines.worker.protocol.spec_and_report import STOPPED, JobReport, JobSpec
 
 # Match only the end of the URL, since a proxy can rewrite the rest.
@@ -34,7 +37,8 @@ class JenkinsExecutor:
     """Runs each job as one build of the Pipeline job that `stagebot jenkins install` makes.
 
     `token` is an API token or a password; `credential` is the id of the Jenkins credential that clones the
-    repository. Construction sends no request, and raises ValueError for a wrong address or name.
+    repository; `service_url` is where agents reach the service. Construction sends no request, and raises
+    ValueError for a wrong address or name.
     """
 
     def __init__(
@@ -46,13 +50,16 @@ class JenkinsExecutor:
         token: str,
         job: str = "stagebot",
         credential: str | None = None,
+        service_url: str | None = None,
         queue_seconds: float = 3600,
         timings: Timings | None = None,
     ):
         self._timings = timings or Timings()
         self._queue_seconds = queue_seconds
         self._client = JenkinsClient(url=url, user=user, token=token, job=job)
-        self._bundler = Bundler(credential=credential, queue_seconds=queue_seconds)
+        self._bundler = Bundler(
+            home.resolve(), credential=credential, queue_seconds=queue_seconds, service_url=service_url
+        )
         self._cache = BuildCache(self._client, self._timings)
         self._canceller = Canceller(self._client, self._timings)
         self._outputs = OutputFolders(home.resolve(), self._client, self._timings)
@@ -95,8 +102,9 @@ class JenkinsExecutor:
                 try:
                     self._trigger(spec)
                     self._burst, self._triggered_at = self._burst + 1, time.monotonic()
-                except UnsendableError as error:
-                    self._outputs.end(JobReport(job=spec.id, commit=spec.commit, error=str(error)))
+                except (UnsendableError, InfrastructureError, ReportError) as error:
+                    report = JobReport(job=spec.id, commit=spec.commit, error=str(error))
+                    self._outputs.end(replace(report, infrastructure=not isinstance(error, UnsendableError)))
         return True
 
     def poll(self, jobs: Collection[str]) -> Mapping[str, PolledState]:
@@ -155,7 +163,6 @@ class JenkinsExecutor:
         # Jenkins silently drops parameters that the job does not declare.
         if self._cache.declared != list(PARAMETERS):
             raise ExecutorError("the Jenkins job has other parameters; run `stagebot jenkins install`")
-        # If Jenkins has discarded a needed build, the worker reports its artifacts as gone.
         needs = {job: build.number for job in spec.needs if (build := self._cache.build(job))}
         form = self._bundler.parameters(spec, label=self._label(spec), needs=needs)
         path = f"{self._client.job}buildWithParameters"

@@ -1,12 +1,14 @@
 """The jobs' output folders on this machine. They are a cache that any replica can refill from Jenkins."""
 
 import io
+import shutil
 import threading
 import time
 from pathlib import Path
 
 from pipelines.executors.helpers import job_folder
 from pipelines.executors.jenkins.http_client import JenkinsClient, copy_body
+from pipelines.executors.jenkins.offers import OFFER_FOLDER
 from pipelines.executors.jenkins.timings import Timings
 from pipelines.worker.atomic_write import write_atomically
 from pipelines.worker.protocol.codec import write_report
@@ -44,6 +46,7 @@ class OutputFolders:
         """Make a job's folder final, with `log` moved into it."""
         folder = self.folder(report.job)
         folder.mkdir(parents=True, exist_ok=True)
+        shutil.rmtree(folder / OFFER_FOLDER, ignore_errors=True)
         write_report(folder, report)
         if not (folder / JUNIT_FILE).exists():
             tests = [test for entry in report.entries for test in entry.tests]

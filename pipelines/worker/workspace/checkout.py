@@ -1,4 +1,4 @@
-"""Runs git inside a job, and checks out a commit with its submodules. The source is never written to."""
+"""Runs git inside a job, and checks out a commit with its submodules and LFS files. Sources are only read."""
 
 import os
 import re
@@ -8,21 +8,17 @@ from pathlib import Path
 
 from ..errors import InfrastructureError, JobError
 from ..one_line_errors import find_error_line
+from . import lfs
 from .command_runner import CommandRunner
+from .git_settings import fetch_without_history, git_command, init, local_settings
+from .submodules import Submodule, on_same_host, submodules_of
 
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-# Override the machine's git settings that would run programs or change the files' bytes.
-_SETTINGS = (
-    f"core.hooksPath={os.devnull}",
-    "core.fsmonitor=false",
-    "core.autocrlf=false",
-    "core.eol=lf",
-    "clone.defaultRemoteName=origin",
-    "submodule.recurse=false",
-    "maintenance.auto=false",
-    "gc.auto=0",
-)
-_GITLINK_MODE = "160000"
+
+
+def require_commit_id(commit: str) -> None:
+    if not _COMMIT.fullmatch(commit):
+        raise JobError(f"{commit!r} is not a full commit id")
 
 
 class JobGit:
@@ -35,59 +31,77 @@ class JobGit:
 
         Relative submodule URLs are resolved against `origin`.
         """
-        if not _COMMIT.fullmatch(commit):
-            raise JobError(f"{commit!r} is not a full commit id")
+        require_commit_id(commit)
+        source = self._check_out_files(commit, folder, sources, origin)
+        self._check_out_submodules(folder, source, prefetched_in=Path(source), host=origin)
+
+    def _check_out_files(self, commit: str, folder: Path, sources: Sequence[str], origin: str) -> str:
+        """Check out one repository without its submodules, and return the source that had the commit."""
         folder.mkdir(parents=True, exist_ok=True)
         source = self._fetch(commit, folder, sources)
         self.run(folder, "config", "--", "remote.origin.url", origin or source)
-        self.run(folder, "checkout", "--quiet", "--detach", "--force", commit)
+        self.run(folder, *lfs.WITHOUT_FILTER, "checkout", "--quiet", "--detach", "--force", commit)
         # Some versions of git exit with 0 after failing to write a file.
         head = self.run(folder, "rev-parse", "HEAD").strip()
         if head != commit or self.run(folder, "ls-files", "--deleted"):
             raise InfrastructureError(f"the checkout of {commit} is not whole")
-        if (folder / ".gitmodules").is_file():
-            self._check_out_submodules(folder, source)
+        lfs.replace_pointers(self, folder, source=source, origin=origin or source)
+        return source
 
     def _fetch(self, commit: str, folder: Path, sources: Sequence[str]) -> str:
         failure = InfrastructureError("the job names no repository")
         for source in filter(None, sources):
             try:
                 if not (folder / ".git").exists():
-                    # For a local source, --shared uses its objects in place, unreferenced ones included.
-                    options = ("--quiet", "--shared", "--no-checkout", "--template=")
-                    self.run(folder, "clone", *options, "--", source, ".")
+                    self._create(commit, folder, source)
                 if not self.run(folder, "cat-file", "-t", commit, check=False):
-                    self.run(folder, "fetch", "--quiet", "--no-recurse-submodules", "--", source, commit)
+                    fetch_without_history(self, folder, source, commit)
             except InfrastructureError as error:
                 failure = error
             else:
                 return source
         raise InfrastructureError(f"cannot get commit {commit[:12]}: {failure}")
 
-    def _check_out_submodules(self, folder: Path, source: str) -> None:
-        declared = self._settings(folder, "--file", ".gitmodules")
-        names = {path: key.removesuffix(".path") for key, path in declared.items() if key.endswith(".path")}
-        for row in self.run(folder, "ls-files", "--stage", "-z").split("\0"):
-            if not row.startswith(_GITLINK_MODE):
-                continue
-            fields, _, path = row.partition("\t")
-            if path not in names or declared.get(f"{names[path]}.update") == "none":
-                continue
-            # git resolves a relative URL, and refuses a dangerous one.
-            self.run(folder, "--literal-pathspecs", "submodule", "--quiet", "init", "--", path)
-            url = self._settings(folder, "--local").get(f"{names[path]}.url", "")
-            # Prefer the source's own copy: it needs no network, and has commits that were never pushed.
-            nearby = Path(source, path)
-            sources = [str(nearby), url] if (nearby / ".git").exists() else [url]
-            self.check_out(fields.split()[1], folder / path, sources=sources, origin=url)
+    def _create(self, commit: str, folder: Path, source: str) -> None:
+        if Path(source).is_dir():
+            # --shared uses the source's objects in place, unreferenced ones included.
+            self.run(
+                folder, "clone", "--quiet", "--shared", "--no-checkout", "--template=", "--", source, "."
+            )
+        else:
+            init(self, folder, commit)
 
-    def _settings(self, folder: Path, *where: str) -> dict[str, str]:
-        rows = self.run(folder, "config", *where, "--list", "-z").split("\0")
-        return {key: value for key, _, value in (row.partition("\n") for row in rows)}
+    def _check_out_submodules(self, folder: Path, source: str, *, prefetched_in: Path, host: str) -> None:
+        if not (folder / ".gitmodules").is_file():
+            return
+        for submodule in submodules_of(self, folder, "HEAD"):
+            # Prefer a copy on this machine: it needs no credential, and has commits that were never pushed.
+            copies = (submodule.prefetched_in(prefetched_in), Path(source, submodule.path, ".git"))
+            nearby = [str(copy).removesuffix("/.git") for copy in copies if copy.exists()]
+            found = self._check_out_submodule(folder, submodule, nearby, host)
+            self._check_out_submodules(folder / submodule.path, found, prefetched_in=prefetched_in, host=host)
+
+    def _check_out_submodule(self, parent: Path, submodule: Submodule, nearby: list[str], host: str) -> str:
+        # git resolves a relative URL, and refuses a dangerous one.
+        self.run(parent, "--literal-pathspecs", "submodule", "--quiet", "init", "--", submodule.path)
+        url = local_settings(self, parent).get(f"{submodule.name}.url", "")
+        # A job has no SSH key, and a public repository needs none over HTTP.
+        own = on_same_host(url, host) if host.startswith("http") else None
+        try:
+            return self._check_out_files(
+                submodule.commit, parent / submodule.path, [*nearby, own or url], own or url
+            )
+        except InfrastructureError as error:
+            advice = (
+                " (a private one must be in the base branch's .gitmodules first)"
+                if own and not nearby
+                else ""
+            )
+            raise InfrastructureError(f"the submodule {submodule.path}{advice}: {error}") from error
 
     def run(self, folder: Path, *arguments: str, check: bool = True) -> str:
-        command = ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments]
         with tempfile.TemporaryFile() as stdout:
+            command = git_command(*arguments)
             status, output = self._commands.run(command, cwd=folder, env=self._environment, stdout=stdout)
             if status and check:
                 raise InfrastructureError(f"git failed: {find_error_line(output)}")

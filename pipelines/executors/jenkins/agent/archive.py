@@ -3,7 +3,7 @@
 import errno
 import shutil
 import tarfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 ARCHIVE_FILE = "artifacts.tar"
@@ -28,12 +28,25 @@ class _Member(tarfile.TarInfo):
 
 
 def pack(folder: Path, names: Collection[str], archive: Path) -> None:
+    with archive.open("wb") as file:
+        file.writelines(stream(folder, names))
+
+
+def stream(folder: Path, names: Collection[str]) -> Iterator[bytes]:
+    """Yield an archive piece by piece, so that a download of it can begin at once."""
     root = folder.parent.resolve() / folder.name
-    with tarfile.open(archive, "w", dereference=True) as tar:
-        for name in names:
-            if (root / name).resolve() != root / name or not (root / name).is_file():
-                raise ArchiveError(f"the artifact {name[:80]!r} is not a plain file")
-            tar.add(root / name, name)
+    for name in names:
+        path = root / name
+        if path.resolve() != path or not path.is_file():
+            raise ArchiveError(f"the artifact {name[:80]!r} is not a plain file")
+        member, status = tarfile.TarInfo(name), path.stat()
+        member.size, member.mode = status.st_size, status.st_mode
+        yield member.tobuf()
+        with path.open("rb") as file:
+            while chunk := file.read(_MAX_READ_BYTES):
+                yield chunk
+        yield bytes(-member.size % tarfile.BLOCKSIZE)
+    yield bytes(2 * tarfile.BLOCKSIZE)
 
 
 def unpack(archive: Path, names: Collection[str], folder: Path) -> None:

@@ -12,9 +12,19 @@ from pipelines.worker.protocol.codec import from_plain
 from pipelines.worker.protocol.spec_and_report import JobSpec
 
 REQUEST_FILE = "order.json"
-FETCH_SECONDS = 3600
+MERGE_PACK = "merge.pack"
+# Apptainer's prefix for an image in a registry. It is accepted, so that one platform suits every executor.
+IMAGE_SCHEME = "docker://"
 # The first character is never `-`, so docker cannot read the name as an option.
-IMAGE = re.compile(r"[A-Za-z0-9][\w.:/@-]{0,499}", re.ASCII)
+IMAGE = re.compile(r"(?!.*://)[A-Za-z0-9][\w.:/@-]{0,499}", re.ASCII)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Download:
+    """Where the service offers files to this build, and the key that opens them."""
+
+    url: str
+    key: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,8 +32,11 @@ class AgentRequest:
     """It needs no version field, since it is sent together with the code that reads it."""
 
     spec: JobSpec
-    # For each job in `spec.needs`, its build number.
+    # For each job in `spec.needs` that is a build in Jenkins, its number.
     needs: dict[str, int]
+    # The jobs in `spec.needs` whose artifacts come from the service instead.
+    offered_needs: tuple[str, ...] = ()
+    download: Download | None = None
     queue_seconds: float
 
 

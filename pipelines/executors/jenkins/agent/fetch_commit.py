@@ -1,43 +1,42 @@
 """Fetches the commit before any of its code runs, so that the job itself needs no credential."""
 
 import os
-from collections.abc import Mapping
-from urllib.parse import urlsplit
 
-from pipelines.worker.protocol.spec_and_report import LOG_FILE
-from pipelines.worker.workspace.checkout import JobGit
-from pipelines.worker.workspace.command_runner import CommandRunner
-from pipelines.worker.workspace.log import JobLog
+from pipelines.executors.prefetch.credential_git import CredentialGit, Login
+from pipelines.executors.prefetch.private_content import PrivateContent
+from pipelines.worker.errors import InfrastructureError
+from pipelines.worker.workspace.checkout import require_commit_id
+from pipelines.worker.workspace.git_settings import fetch_without_history, init
 
-from .build_folder import FETCH_SECONDS, BuildFolder
-
-_HELPER = (
-    """!f() { printf 'username=%s\\npassword=%s\\n' "$STAGEBOT_GIT_USER" "$STAGEBOT_GIT_PASSWORD"; }; f"""
-)
+from .build_folder import MERGE_PACK, BuildFolder
+from .service_downloads import download
 
 
 def fetch(build: BuildFolder) -> None:
-    """Check out the commit and its submodules into `build.source`, which the worker then clones."""
+    """Fetch the commit, without its history, into the bare repository that the worker then clones."""
     spec = build.request.spec
-    log = JobLog(build.control / LOG_FILE)
-    commands = CommandRunner(log, timeout_seconds=FETCH_SECONDS, tick=lambda: None)
+    require_commit_id(spec.commit)
+    user, password = os.environ.get("STAGEBOT_GIT_USER", ""), os.environ.get("STAGEBOT_GIT_PASSWORD")
+    login = Login(user, password) if password else None
+    git = CredentialGit(spec.clone_url, login)
     try:
-        git = JobGit(commands, _with_credential(os.environ, spec.clone_url))
-        git.check_out(spec.commit, build.source, sources=[spec.clone_url], origin=spec.clone_url)
-    finally:
-        commands.kill()
-        log.close()
+        init(git, build.source, spec.commit, "--bare")
+        # GitHub serves a fork's head by its id from the base repository too.
+        fetch_without_history(git, build.source, spec.clone_url, *(spec.merge_parents or [spec.commit]))
+        if spec.merge_parents:
+            _add_merge(git, build)
+    except InfrastructureError as error:
+        raise InfrastructureError(f"cannot get commit {spec.commit[:12]}: {error}") from error
+    content = PrivateContent(
+        build.source, spec.clone_url, trusted_commit=spec.trusted_commit, login_for=lambda _: login
+    )
+    content.fetch(spec.commit)
 
 
-def _with_credential(variables: Mapping[str, str], url: str) -> dict[str, str]:
-    """Offer the credential only to the repository's own host, since a commit can name any submodule host."""
-    parts = urlsplit(url)
-    if "STAGEBOT_GIT_PASSWORD" not in variables or parts.scheme not in ("http", "https"):
-        return dict(variables)
-    # The empty value turns off the machine's own helpers, which could store the password.
-    settings = [("credential.helper", ""), (f"credential.{parts.scheme}://{parts.netloc}.helper", _HELPER)]
-    first = int(variables.get("GIT_CONFIG_COUNT") or 0)
-    added = {"GIT_CONFIG_COUNT": str(first + len(settings))}
-    for number, (key, value) in enumerate(settings, first):
-        added |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-    return {**variables, **added}
+def _add_merge(git: CredentialGit, build: BuildFolder) -> None:
+    """Add the objects of the merge commit that its parents lack. Only the service has them."""
+    pack = build.bundle / MERGE_PACK
+    if not pack.exists():
+        download(build.request, MERGE_PACK, pack)
+    git.run(build.source, "index-pack", "--stdin", "--fix-thin", given=pack.read_bytes())
+    git.run(build.source, "rev-list", "--quiet", "--objects", build.request.spec.commit)

@@ -17,7 +17,7 @@ from pipelines.executors.local.job_process import LocalJob
 from pipelines.worker.errors import JobError, StoppedError
 from pipelines.worker.one_line_errors import first_line
 from pipelines.worker.protocol.codec import ReportError, read_report, to_json, write_report
-from pipelines.worker.protocol.spec_and_report import ARTIFACTS_FOLDER, LOG_FILE, JobReport
+from pipelines.worker.protocol.spec_and_report import ARTIFACTS_FOLDER, LOG_FILE, REPORT_FILE, JobReport
 from pipelines.worker.redaction import job_redactor
 from pipelines.worker.workspace.folder import START_SCRIPT, remove, seconds_left
 from pipelines.worker.workspace.processes import start_detached
@@ -25,6 +25,7 @@ from pipelines.worker.workspace.processes import start_detached
 from . import container, fetch_commit, gpu_locks, results
 from .archive import ARCHIVE_FILE, ArchiveError, unpack
 from .build_folder import BuildFolder
+from .service_downloads import download
 
 _COOKIES = ("JENKINS_NODE_COOKIE", "JENKINS_SERVER_COOKIE", "HUDSON_COOKIE", "HUDSON_SERVER_COOKIE")
 _TICK_SECONDS = 0.1
@@ -105,8 +106,14 @@ def expire(build: BuildFolder) -> None:
 
 def _unpack_needed_artifacts(build: BuildFolder) -> None:
     """Skip artifacts that cannot be unpacked. The worker then reports them as gone."""
-    for job, number in build.request.needs.items():
-        copied, output = build.root / "needs" / str(number), build.outputs / job
+    request = build.request
+    copies = {job: build.root / "needs" / str(number) for job, number in request.needs.items()}
+    for job in request.offered_needs:
+        copies[job] = build.root / "offered" / job
+        for name in (REPORT_FILE, ARCHIVE_FILE):
+            download(request, f"{job}/{name}", copies[job] / name)
+    for job, copied in copies.items():
+        output = build.outputs / job
         with contextlib.suppress(ReportError, ArchiveError):
             if (report := read_report(copied)) and report.job == job:
                 output.mkdir(parents=True)

@@ -54,7 +54,7 @@ def test_a_build_tests_the_exact_commit_publishes_junit_and_cleans_up(harness, c
     harness.commit({"tests/test_a.py": "def test_b(): pass"})
     entries = [f"test_a.py::test_a[{number}]" for number in range(3000)]
     # This brings the parameters near their limit, at which a shell must still start.
-    ballast = (random.Random(1).randbytes(660_000).hex(),)
+    ballast = (random.Random(1).randbytes(620_000).hex(),)
     fields = {"commit": pinned, "stage": AWKWARD, "id": f"-{AWKWARD[:8]}"}
     job = harness.run(*entries, "test_a.py::test_b", unexcused=ballast, **fields)
     build = controller.build_of(job.report.job)
@@ -70,6 +70,7 @@ def test_a_build_tests_the_exact_commit_publishes_junit_and_cleans_up(harness, c
 def test_a_label_with_no_agent_fails_in_time_and_a_job_may_run_for_longer(harness, controller):
     controller.agents.clear()
     controller.add_agent("built-in", "gpu")
+    controller.add_agent("master", "gpu")
     controller.add_agent("cpu-1", "cpu")
     harness.executor = controller.executor(harness.home, queue_seconds=2)
     running = harness.start(run=harness.hold("gate"), label="cpu")
@@ -77,7 +78,7 @@ def test_a_label_with_no_agent_fails_in_time_and_a_job_may_run_for_longer(harnes
     report = harness.run(run="true", label="gpu").report
     harness.release("gate")
 
-    assert report.error == "no agent with the label (!built-in) && (gpu) was free within 2 seconds"
+    assert report.error == "no agent with the label (!built-in && !master) && (gpu) was free within 2 seconds"
     assert report.infrastructure
     assert harness.finish(running).report.complete
 
@@ -141,9 +142,8 @@ def test_a_private_repository_is_cloned_with_a_credential_that_the_job_never_see
             script = (
                 'cat library/part; env; tar -cf everything -C "$WORKSPACE" --exclude everything . || true'
             )
-            return harness.start(
-                run=script, artifacts=("everything",), clone_url=project.clone_url, commit=commit
-            )
+            source = {"clone_url": project.clone_url, "commit": commit, "trusted_commit": commit}
+            return harness.start(run=script, artifacts=("everything",), **source)
 
         started = [start("clone"), start("clone", commits[1]), start(None), start("misspelt")]
         job, *refused = map(harness.finish, started)

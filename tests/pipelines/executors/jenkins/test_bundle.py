@@ -10,7 +10,9 @@ from tests.pipelines.executors.jenkins.conftest import spec
 
 
 def test_the_agents_code_runs_with_only_the_standard_library(tmp_path):
-    parameters = Bundler(credential=None, queue_seconds=1).parameters(spec("job"), label="", needs={})
+    parameters = Bundler(tmp_path, credential=None, queue_seconds=1, service_url=None).parameters(
+        spec("job"), label="", needs={}
+    )
     data = base64.b64decode("".join(parameters.get(name, "") for name in PARTS))
     with tarfile.open(fileobj=io.BytesIO(data)) as archive:
         archive.extractall(tmp_path / "build-1/bundle", filter="data")
