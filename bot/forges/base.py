@@ -9,6 +9,8 @@ from typing import Literal, Protocol
 from bot.forges.markers import CommentMarker
 
 StatusState = Literal["pending", "success", "failure"]
+# GitHub's `neutral` and `skipped` are left out, because they satisfy a required check.
+CheckConclusion = Literal["success", "failure", "cancelled", "action_required"]
 # Why a command is not run. Anyone with write permission can edit another person's comment, so edited text is
 # not trusted. `maybe_edited` is for a review found by polling, where GitHub does not show edits.
 RefusalReason = Literal["edited", "maybe_edited", "too_old"]
@@ -72,7 +74,7 @@ class PullRequest:
 
 @dataclass(frozen=True, kw_only=True)
 class CommentEvent:
-    """A comment on a pull request or on a line of it, or a review's body."""
+    """A comment on a pull request or on a line of it, a review's body, or a click that stands for one."""
 
     kind: Literal["commented"] = "commented"
     repository: str
@@ -84,8 +86,9 @@ class CommentEvent:
     created_at: datetime
     url: str | None = None
     from_app: bool = False
-    # The commit that a review was written about.
+    # The commit that a review was written about, or whose check run was clicked.
     reviewed: str | None = None
+    clicked: bool = False
     # If set, a command in it gets a refusal and is not run.
     objection: RefusalReason | None = None
     # A terminal's command line, which is parsed instead of `body`.
@@ -126,6 +129,22 @@ class MergeGroupEvent:
 
 
 Event = CommentEvent | PullRequestEvent | PushEvent | MergeGroupEvent
+
+
+@dataclass(frozen=True, kw_only=True)
+class RerunRequest:
+    """A click on a check run's button, or on Re-run. It is stored as the comment that it stands for."""
+
+    repository: str
+    commit: str
+    # None for Re-run on all of the commit's checks.
+    pipeline: int | None
+    sender: str
+    from_app: bool
+    url: str | None
+
+
+WebhookEvent = Event | RerunRequest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,6 +198,43 @@ class CurrentStatus:
     description: str
     set_by_bot: bool
     created_at: datetime | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Annotation:
+    """Plain text that is shown at a line of a file."""
+
+    path: str
+    line: int
+    title: str
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckRun:
+    name: str
+    # The bot's own id for it, by which it is found if the response to creating it was lost.
+    external_id: str
+    title: str
+    # Markdown.
+    summary: str
+    # None while it is in progress.
+    conclusion: CheckConclusion | None = None
+    url: str | None = None
+    annotations: tuple[Annotation, ...] = ()
+    # The commit whose lines the annotations give, if it is not the check's own.
+    merge_commit: str | None = None
+    offers_rerun: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class CurrentCheckRun:
+    """A check run as the forge has it."""
+
+    id: str
+    conclusion: str | None
+    # How many it has. They cannot be replaced or deleted, only added to.
+    annotations: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -236,6 +292,17 @@ class HostedForge(Forge, Protocol):
         """Return the id of the bot's own comment that ends with `marker`."""
 
     def set_status(self, repository: str, commit: str, status: CommitStatus) -> None: ...
+
+    def may_write_checks(self, repository: str) -> bool:
+        """Return whether the bot is an App with the permission to write check runs."""
+
+    def find_check_run(self, repository: str, commit: str, check: CheckRun) -> CurrentCheckRun | None:
+        """Return the newest copy of a check run, which is the one that people see."""
+
+    def write_check_run(
+        self, repository: str, commit: str, check: CheckRun, current: CurrentCheckRun | None
+    ) -> CurrentCheckRun:
+        """Create it or update `current`, with as many of the missing annotations as one request takes."""
 
     def current_name(self, repository: str) -> str:
         """Return the repository's current name, which changes with a rename or a transfer."""

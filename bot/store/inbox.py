@@ -6,10 +6,10 @@ from datetime import datetime
 from sqlalchemy import bindparam, func, insert, select, union, update
 from sqlalchemy.orm import Session, defer
 
-from bot.forges.base import CommentEvent, Event, PullRequestEvent
+from bot.forges.base import CommentEvent, Event, PullRequestEvent, RerunRequest
 from bot.store.changes import ChangeFilter
 from bot.store.database import insert_into
-from bot.store.models import AdminCommand, Change, InboxEvent, Message, SeenHead
+from bot.store.models import AdminCommand, Change, InboxEvent, Message, Pipeline, SeenHead
 
 _UNHANDLED = InboxEvent.handled_at.is_(None)
 # These run for every webhook, and building a statement takes longer than running it.
@@ -113,3 +113,22 @@ def other_versions(
         InboxEvent.change_id == change.id, InboxEvent.id != event_id, (InboxEvent.key == key) | earlier_edit
     )
     return [event for event in session.scalars(query) if isinstance(event, CommentEvent)]
+
+
+def pipeline_to_rerun(session: Session, request: RerunRequest) -> Pipeline | None:
+    """Return the pull request's pipeline whose check was clicked, or else the commit's newest full one."""
+    query = select(Pipeline).filter_by(commit=request.commit).where(Pipeline.command != "kill")
+    query = query.join(Change, Pipeline.change_id == Change.id).where(Change.repository == request.repository)
+    clicked = session.scalar(query.where(Pipeline.id == request.pipeline))
+    if clicked is not None:
+        return clicked if clicked.change.kind == "pull_request" else None
+    query = query.where(Change.kind == "pull_request")
+    return session.scalar(
+        query.order_by(Change.open.desc(), Pipeline.decides.desc(), Pipeline.id.desc()).limit(1)
+    )
+
+
+def command_of(session: Session, pipeline: Pipeline) -> CommentEvent | None:
+    """Return the comment that started a pipeline, unless retention has deleted it."""
+    event = session.scalar(select(InboxEvent.event).filter_by(id=pipeline.event_id))
+    return event if isinstance(event, CommentEvent) and event.arguments is None else None

@@ -14,9 +14,11 @@ def find_message(session: Session, key: str) -> Message | None:
 
 
 def unsent_messages(session: Session, change_id: int) -> Sequence[Message]:
-    """Return a change's unsent messages: statuses first, then comments in the order they were queued."""
+    """Return a change's unsent messages: statuses, then comments, then check runs, each as queued."""
     query = select(Message).where(Message.change_id == change_id, Message.due_at.is_not(None))
-    return session.scalars(query.order_by(Message.status.is_(None), Message.id)).all()
+    return session.scalars(
+        query.order_by(Message.status.is_(None), Message.check.is_not(None), Message.id)
+    ).all()
 
 
 def next_messages_to_check(

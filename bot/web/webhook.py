@@ -12,7 +12,7 @@ from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect
 
-from bot.forges.base import Event
+from bot.forges.base import WebhookEvent
 from bot.forges.github.webhook_parsing import MAX_BODY_BYTES, MalformedWebhook, parse_event
 from bot.store.errors import StoreUnavailable
 
@@ -24,7 +24,7 @@ _DELIVERY_ID = re.compile(r"[!-~]{1,64}")
 class Webhook(NamedTuple):
     secret: str
     # Stores an event durably, given its delivery id. Returns False if it is a duplicate or not for us.
-    accept: Callable[[Event, str], bool]
+    accept: Callable[[WebhookEvent, str], bool]
 
 
 def webhook_router(webhook: Webhook) -> APIRouter:

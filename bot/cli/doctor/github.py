@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from bot.cli.common import github_settings
-from bot.cli.doctor import required_status, stuck, webhooks
+from bot.cli.doctor import merge_queue, required_status, stuck, webhooks
 from bot.cli.doctor.check_result import CheckResult, CheckResults, error, ok, unverified, warning
 from bot.cli.doctor.stages import CHECK_FIX, Tables
 from bot.forges.base import ForgeError
@@ -40,7 +40,7 @@ def check(settings: Settings, tables: Tables) -> CheckResults:
         yield ok(f"the key is that of the App {bot.slug}")
         yield from webhooks.check_app(settings, reader, bot)
     else:
-        yield ok(f"the token is {bot.login}'s")
+        yield ok(f"the token is {bot.login}'s; check runs are off, since only an App can write them")
     for name in settings.repositories:
         try:
             for finding in _repository(settings, reader, bot, name, tables):
@@ -72,6 +72,7 @@ def _not_signed_in(problem: ForgeError, *, as_app: bool) -> CheckResult:
 def _repository(
     settings: Settings, reader: SetupReader, bot: App | Account, name: str, tables: Tables
 ) -> CheckResults:
+    installation = None
     try:
         if isinstance(bot, App):
             installation = reader.installation(name)
@@ -83,6 +84,7 @@ def _repository(
             yield _app_permissions(bot, installation.permissions)
             yield from webhooks.check_installation(bot, installation)
             yield from _commit_comments(settings, installation.permissions)
+            yield _check_runs(bot, installation.permissions)
         details = reader.repository(name)
     except ForgeError as problem:
         if not problem.refused:
@@ -105,6 +107,7 @@ def _repository(
     yield _fetching(reader, details)
     yield _stage_table(reader, details, tables)
     yield required_status.check(settings, reader, details, app_id=bot.id if isinstance(bot, App) else None)
+    yield from merge_queue.check(settings, reader, details, installation, tables.get(details.full_name))
 
 
 def _as_text(permissions: dict[str, str]) -> str:
@@ -118,6 +121,14 @@ def _app_permissions(app: App, granted: dict[str, str]) -> CheckResult:
     if not_requested := missing_permissions(app.permissions):
         fix = f"Add {_as_text(not_requested)} in the App's settings, under Permissions & events. {fix}"
     return error(f"the App lacks {_as_text(missing)}", fix)
+
+
+def _check_runs(app: App, granted: dict[str, str]) -> CheckResult:
+    if granted.get("checks") == "write":
+        return ok("each pipeline gets a check run")
+    if app.permissions.get("checks") == "write":
+        return ok("check runs are off until the repository's owner accepts the permission checks (write)")
+    return ok("check runs are off; give the App the permission checks (write) to get them")
 
 
 def _commit_comments(settings: Settings, granted: dict[str, str]) -> CheckResults:

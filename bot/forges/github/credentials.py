@@ -21,6 +21,7 @@ class RepositoryToken:
     value: str = field(repr=False)
     # Whose rate limit the token's requests count against.
     quota: str
+    writes_checks: bool = False
 
 
 class AccountToken:
@@ -106,7 +107,10 @@ class AppKey:
             found = self._rest.send("GET", f"/repos/{repository}", token=lookup_token, quota=quota)
             response = create(repository_ids=[found.read(payloads.WithId).id])
         created = response.read(_InstallationToken)
-        return RepositoryToken(value=created.token, quota=quota), created.expires_at
+        writes_checks = installation.permissions.get("checks") == "write"
+        return RepositoryToken(
+            value=created.token, quota=quota, writes_checks=writes_checks
+        ), created.expires_at
 
 
 Credentials = AccountToken | AppKey

@@ -4,6 +4,7 @@ import itertools
 import re
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import quote
@@ -11,10 +12,13 @@ from urllib.parse import quote
 from pydantic import AliasPath, BaseModel, Field
 
 from bot.forges.base import (
+    Annotation,
     BotComment,
+    CheckRun,
     CommentEvent,
     CommentTarget,
     CommitStatus,
+    CurrentCheckRun,
     CurrentStatus,
     FetchedRepository,
     ForgeError,
@@ -22,13 +26,16 @@ from bot.forges.base import (
     PullRequest,
 )
 from bot.forges.github import payloads
+from bot.forges.github.check_runs import ANNOTATIONS_IN_A_REQUEST, CheckRunPage, CheckRunPayload, request_body
 from bot.forges.github.credentials import choose_credentials
 from bot.forges.github.mirror import fetch_into, forget_commits, keep_merge
+from bot.forges.github.moved_lines import moved
 from bot.forges.github.queue_branches import QUEUE_PREFIX, groups_in_order
 from bot.forges.github.repository_client import RepositoryClient, repository_name
 from bot.forges.github.rest_client import RestClient
 from bot.forges.github.text_limits import fit_comment, fit_description
 from bot.forges.markers import read_marker
+from pipelines.git import Git
 
 # In a repository's list of comments, only this link tells a pull request's from an issue's.
 _PULL_REQUEST_COMMENT_URL = re.compile(r"/pull/([0-9]+)#issuecomment-[0-9]+$")
@@ -220,6 +227,33 @@ class GitHubForge:
     def same_status(self, shown: CurrentStatus, status: CommitStatus) -> bool:
         return (shown.state, shown.description) == (status.state, fit_description(status.description))
 
+    def may_write_checks(self, repository: str) -> bool:
+        return self.client.credentials.token_for(repository_name(repository)).writes_checks
+
+    def find_check_run(self, repository: str, commit: str, check: CheckRun) -> CurrentCheckRun | None:
+        # One page is enough: they are listed newest first, and only a recent one is ever written to.
+        query: dict[str, str | int] = {"check_name": check.name, "filter": "all", "per_page": 100}
+        response = self.client.send("GET", repository, f"/commits/{_segment(commit)}/check-runs", query=query)
+        copies = [
+            run for run in response.read(CheckRunPage).check_runs if run.external_id == check.external_id
+        ]
+        return _check_run(max(copies, key=lambda run: run.id)) if copies else None
+
+    def write_check_run(
+        self, repository: str, commit: str, check: CheckRun, current: CurrentCheckRun | None
+    ) -> CurrentCheckRun:
+        sent = current.annotations if current else 0
+        batch: Sequence[Annotation] = check.annotations[sent : sent + ANNOTATIONS_IN_A_REQUEST]
+        if check.merge_commit:
+            batch = moved(Git(self._mirror(repository)), batch, tested=check.merge_commit, shown=commit)
+        body = request_body(check, batch)
+        if current is None:
+            response = self.client.send("POST", repository, "/check-runs", body=body | {"head_sha": commit})
+        else:
+            response = self.client.send("PATCH", repository, f"/check-runs/{_number(current.id)}", body=body)
+        # Counted here, so that the sender comes to an end even if GitHub leaves one out.
+        return replace(_check_run(response.read(CheckRunPayload)), annotations=sent + len(batch))
+
     def _mirror(self, repository: str) -> Path:
         return self._mirrors / f"{repository_name(repository)}.git"
 
@@ -261,6 +295,10 @@ def _pull_request(repository: str, found: payloads.PullRequestPayload) -> PullRe
         merged=found.merged_at is not None,
         updated_at=found.updated_at,
     )
+
+
+def _check_run(found: CheckRunPayload) -> CurrentCheckRun:
+    return CurrentCheckRun(id=str(found.id), conclusion=found.conclusion, annotations=found.annotations)
 
 
 def _comments_path(target: CommentTarget) -> str:

@@ -1,4 +1,4 @@
-"""Reads the bot's permissions, webhooks and required checks on GitHub, for `stagebot doctor`."""
+"""Reads the bot's permissions, webhooks, required checks and merge queues, for `stagebot doctor`."""
 
 import base64
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from pydantic import AfterValidator, AliasChoices, AliasPath, BaseModel, Field
 from bot.forges.base import ForgeError
 from bot.forges.github import payloads
 from bot.forges.github.mirror import try_fetching
+from bot.forges.github.queue_branches import QUEUE_PREFIX, read_queue_branch
 from bot.forges.github.repository_client import RepositoryClient, repository_name
 
 # The permissions that an App or a fine-grained token needs.
@@ -78,6 +79,20 @@ class _Branch(BaseModel):
 
 class _Rule(BaseModel):
     needs: list[RequiredCheck] = Field([], validation_alias=AliasPath("parameters", "required_status_checks"))
+
+
+class MergeQueueRule(BaseModel):
+    """Any rule of a branch, read for the fields that a merge queue's has."""
+
+    type: str
+    timeout_minutes: int = Field(
+        60, validation_alias=AliasPath("parameters", "check_response_timeout_minutes")
+    )
+    strategy: str = Field("ALLGREEN", validation_alias=AliasPath("parameters", "grouping_strategy"))
+
+
+class _Ref(BaseModel):
+    ref: str
 
 
 class _File(BaseModel):
@@ -151,3 +166,16 @@ class SetupReader:
     def checks_by_rulesets(self, repository: str, branch: str) -> list[RequiredCheck]:
         rules = self._client.pages(repository, f"/rules/branches/{quote(branch, safe='')}", _Rule)
         return [check for rule in rules for check in rule.needs]
+
+    def merge_queue(self, repository: str, branch: str) -> MergeQueueRule | None:
+        """Return the queue's rule. The API does not show one that the older branch protection holds."""
+        rules = self._client.pages(repository, f"/rules/branches/{quote(branch, safe='')}", MergeQueueRule)
+        return next((rule for rule in rules if rule.type == "merge_queue"), None)
+
+    def branches_with_groups(self, repository: str) -> list[str]:
+        """List the branches whose merge queue has entries now."""
+        refs = self._client.send("GET", repository, f"/git/matching-refs/heads/{QUEUE_PREFIX}").read_list(
+            _Ref
+        )
+        names = (read_queue_branch(ref.ref.removeprefix("refs/heads/")) for ref in refs)
+        return sorted({name.base_branch for name in names if name})

@@ -7,10 +7,20 @@ from urllib.parse import parse_qs
 
 from pydantic import AliasPath, BaseModel, Field, JsonValue, ValidationError
 
-from bot.forges.base import CommentEvent, Event, GroupEnd, MergeGroupEvent, PullRequestEvent, PushEvent
+from bot.forges.base import (
+    CommentEvent,
+    Event,
+    GroupEnd,
+    MergeGroupEvent,
+    PullRequestEvent,
+    PushEvent,
+    RerunRequest,
+    WebhookEvent,
+)
 from bot.forges.github import payloads
+from bot.forges.github.check_runs import RERUN_ACTION, CheckRunPayload
 from bot.forges.github.queue_branches import read_queue_branch
-from bot.forges.markers import read_marker
+from bot.forges.markers import pipeline_of_check_run, read_marker
 
 # GitHub sends nothing larger.
 MAX_BODY_BYTES = 25 * 1024 * 1024
@@ -74,7 +84,20 @@ class _MergeGroupAction(BaseModel):
     reason: str | None = None
 
 
-def parse_event(name: str, body: bytes) -> Event | None:
+class _CheckRunAction(BaseModel):
+    repository: payloads.Repository
+    check_run: CheckRunPayload
+    button: str | None = Field(default=None, validation_alias=AliasPath("requested_action", "identifier"))
+    sender: payloads.User
+
+
+class _CheckSuiteAction(BaseModel):
+    repository: payloads.Repository
+    commit: payloads.Sha = Field(validation_alias=AliasPath("check_suite", "head_sha"))
+    sender: payloads.User
+
+
+def parse_event(name: str, body: bytes) -> WebhookEvent | None:
     """Parse a JSON or form body whose X-GitHub-Event is `name`. Return None if the bot ignores the event."""
     try:
         # pydantic's parser, unlike the standard one, bounds nesting and refuses text that cannot be stored.
@@ -186,13 +209,47 @@ def _group_event(
     )
 
 
-_READERS: dict[str, Callable[[_Envelope, bytes | str], Event | None]] = {
+def _read_check_run(envelope: _Envelope, text: bytes | str) -> RerunRequest | None:
+    if envelope.action not in ("rerequested", "requested_action"):
+        return None
+    sent = _CheckRunAction.model_validate_json(text)
+    run = sent.check_run
+    pipeline = pipeline_of_check_run(run.external_id or "")
+    if pipeline is None or (envelope.action != "rerequested" and sent.button != RERUN_ACTION["identifier"]):
+        return None
+    return _rerun_request(sent, run.head_sha, pipeline=pipeline, url=run.html_url)
+
+
+def _read_check_suite(envelope: _Envelope, text: bytes | str) -> RerunRequest | None:
+    # `requested` comes with every push, and must start nothing.
+    if envelope.action != "rerequested":
+        return None
+    sent = _CheckSuiteAction.model_validate_json(text)
+    return _rerun_request(sent, sent.commit, pipeline=None, url=None)
+
+
+def _rerun_request(
+    sent: _CheckRunAction | _CheckSuiteAction, commit: str, *, pipeline: int | None, url: str | None
+) -> RerunRequest:
+    return RerunRequest(
+        repository=sent.repository.full_name,
+        commit=commit,
+        pipeline=pipeline,
+        sender=sent.sender.login,
+        from_app=sent.sender.type == "Bot",
+        url=url,
+    )
+
+
+_READERS: dict[str, Callable[[_Envelope, bytes | str], WebhookEvent | None]] = {
     "issue_comment": _read_comment,
     "pull_request": _read_pull_request,
     "pull_request_review": _read_review,
     "pull_request_review_comment": _read_line_comment,
     "push": _read_push,
     "merge_group": _read_merge_group,
+    "check_run": _read_check_run,
+    "check_suite": _read_check_suite,
 }
 # Every set-up subscribes to these. The others go only to Apps.
 EVENTS = ("issue_comment", "pull_request", "pull_request_review", "pull_request_review_comment", "push")

@@ -5,9 +5,10 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bot.forges.base import CommentEvent, Event, MergeGroupEvent, PushEvent
+from bot.forges.base import CommentEvent, Event, MergeGroupEvent, PushEvent, RerunRequest, WebhookEvent
 from bot.service import logs, metrics
 from bot.service.context import StoreContext
+from bot.service.events.rerun_requests import as_comment
 from bot.settings import Settings
 from bot.store.changes import ensure_change, former_name
 from bot.store.inbox import add_event, comment_key, targeted_branches
@@ -15,13 +16,16 @@ from bot.store.inbox import add_event, comment_key, targeted_branches
 log = logging.getLogger(__name__)
 
 
-def store_webhook(context: StoreContext, event: Event, delivery: str) -> bool:
+def store_webhook(context: StoreContext, event: WebhookEvent, delivery: str) -> bool:
     """Store a webhook's event durably. Return False if it is a duplicate or not for us."""
     if event.repository not in context.settings.repositories:
         # The settings and the database know a renamed repository by its old name.
         with context.database.read() as session:
             old_name = former_name(session, event.repository, context.settings.repositories)
         event = replace(event, repository=old_name or event.repository)
+    if isinstance(event, RerunRequest):
+        comment = as_comment(context, event, delivery)
+        return comment is not None and store_webhook(context, comment, delivery)
     key = event_key(context.settings, event, delivery)
     if isinstance(event, PushEvent) and not _push_matters(context, event):
         return False

@@ -33,6 +33,8 @@ _CLOCK_SKEW = timedelta(seconds=30)
 
 def repair(context: ServiceContext, repository: str) -> None:
     """Check the gates of the next few pull requests, and the messages that a late write may have changed."""
+    if context.settings.shadow:
+        return
     with context.database.write() as session:
         cursor, watched_after = session.get_one(Cursor, repository), context.now() - _LAST_CHECK_TRIED_FOR
         changes = next_pull_requests_to_check(session, cursor, _PULL_REQUESTS_IN_A_POLL)
@@ -146,6 +148,11 @@ def _check_message(context: ServiceContext, change: Change, message: Message) ->
         assert message.commit is not None
         shown = forge.status(change.repository, message.commit, message.status.context)
         matches = shown is not None and forge.same_status(shown, message.status)
+    elif message.check is not None:
+        assert message.commit is not None
+        allowed = forge.may_write_checks(change.repository)
+        run = forge.find_check_run(change.repository, message.commit, message.check) if allowed else None
+        matches = run is None or (run.id, run.conclusion) == (message.remote_id, message.check.conclusion)
     else:
         thread, matches = thread_of(change, message), True
         for reply in (reply for reply in forge.replies(thread) if reply.marker.text == message.marker):

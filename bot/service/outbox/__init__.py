@@ -1,1 +1,1 @@
-"""Comments and statuses are first queued in the database, and then sent to the forge."""
+"""Comments, statuses and check runs are first queued in the database, and then sent to the forge."""

@@ -1,11 +1,11 @@
-"""Queues comments and statuses, in the same transaction as whatever they report."""
+"""Queues comments, statuses and check runs, in the same transaction as whatever they report."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from bot.forges.base import CommitStatus
+from bot.forges.base import CheckRun, CommitStatus
 from bot.forges.markers import new_marker
-from bot.redaction import redacted
+from bot.redaction import redacted, redactor_for
 from bot.service.context import StoreContext
 from bot.store.database import Session
 from bot.store.models import Change, Message
@@ -57,6 +57,21 @@ def queue_status(
     message.urgent = True
     if message.status != status:
         message.status = status
+        _schedule(context, change, message, pause=None)
+
+
+def queue_check(
+    context: StoreContext, session: Session, change: Change, *, key: str, commit: str, check: CheckRun
+) -> None:
+    """Queue a check run, or an update of the one with this key."""
+    mask = redactor_for(context.settings.secrets).text
+    annotations = tuple(
+        replace(one, title=mask(one.title), message=mask(one.message)) for one in check.annotations
+    )
+    check = replace(check, title=mask(check.title), summary=mask(check.summary), annotations=annotations)
+    message = _find_or_add(session, change, key, commit)
+    if message.check != check:
+        message.check = check
         _schedule(context, change, message, pause=None)
 
 

@@ -33,6 +33,9 @@ def _share(message: Message) -> float:
     if message.status is not None:
         # An update gets the whole limit, since it may withdraw a green status.
         return 1 if message.sent_at else 0.9
+    if message.check is not None:
+        # Check runs only repeat what the status and the comments say.
+        return 0.5 if message.check.conclusion else 0.3
     # A comment that has already been tried blocks those behind it, including verdicts.
     if message.urgent or (message.attempts and message.remote_id is None):
         return 0.9

@@ -1,11 +1,11 @@
-"""Sends queued comments and statuses to the forge: in order, once each, and again after a failure."""
+"""Sends queued messages to the forge: in order, once each, and again after a failure."""
 
 import logging
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from bot.forges.base import BotComment, CommentTarget, ForgeError
+from bot.forges.base import BotComment, CommentTarget, CurrentCheckRun, ForgeError
 from bot.redaction import redacted
 from bot.replies.markup import one_line
 from bot.service import logs, metrics
@@ -53,6 +53,9 @@ def thread_of(change: Change, message: Message) -> CommentTarget:
 
 def forgotten_replies(context: ServiceContext, change: Change, *, since: datetime) -> list[BotComment]:
     """Return the bot's comments on a pull request that the database does not know, as after a restore."""
+    if context.settings.shadow:
+        # A shadow has written none. They are those of the bot that it runs beside, on the same account.
+        return []
     thread = CommentTarget(repository=change.repository, number=change.name)
     replies = context.host.replies(thread, since=since)
     with context.database.read() as session:
@@ -77,14 +80,17 @@ def send_due_messages(context: ServiceContext, change_id: int, *, check_green: G
         if not any(message.due_at and message.due_at <= context.now() for message in messages):
             return False
         change = session.get_one(Change, change_id)
+    if context.settings.shadow:
+        _discard(context, change_id)
+        return True
     # A new message makes the refused ones due early, so that it need not overtake or wait for them.
     has_new = any(not m.attempts and m.due_at and m.due_at <= context.now() for m in messages)
-    # The new comments that could not be posted. Those behind them wait.
+    # The new comments and check runs that could not be posted. Those of their kind behind them wait.
     ahead: list[Message] = []
     for message in messages:
         assert message.due_at is not None
-        new_comment = message.status is None and message.remote_id is None
-        blocked_until = [m.due_at for m in ahead if m.due_at and new_comment and not _may_pass(message, m)]
+        is_new = message.status is None and message.remote_id is None
+        blocked_until = [m.due_at for m in ahead if m.due_at and is_new and not _may_pass(message, m)]
         due = message.due_at <= context.now() or (has_new and message.refused)
         with logs.about(message.key):
             if due and blocked_until:
@@ -97,12 +103,26 @@ def send_due_messages(context: ServiceContext, change_id: int, *, check_green: G
             and not blocked_until
             and message.attempts >= (_REFUSALS_IN_ORDER if message.refused else _TRIES_IN_ORDER)
         )
-        if new_comment and message.due_at is not None and not passable:
+        if is_new and message.due_at is not None and not passable:
             ahead.append(message)
     return True
 
 
+def _discard(context: ServiceContext, change_id: int) -> None:
+    """Count a shadow's messages as sent, so that none is left to send when it starts to write."""
+    with context.database.write() as session:
+        for message in unsent_messages(session, change_id):
+            message.due_at, message.sent_at = None, context.now()
+            metrics.MESSAGES.labels("dropped").inc()
+            if message.body is not None:
+                # A refusal starts no pipeline, so the pages do not show it.
+                with logs.about(message.key):
+                    log.info("not posted, as a shadow: %s", one_line(message.body))
+
+
 def _may_pass(message: Message, earlier: Message) -> bool:
+    if (message.check is None) != (earlier.check is None):
+        return True
     return message.urgent and not earlier.urgent and not earlier.attempts
 
 
@@ -123,12 +143,22 @@ def _send(context: ServiceContext, change: Change, message: Message, check_green
     """Try to send one message. Its `due_at`, `attempts` and `refused` are kept equal to the stored ones."""
     tries, write = message.attempts + 1, None
     remote_id = message.remote_id
+    may_still_land = message.repost_at is not None and message.repost_at > context.now()
     try:
         # An earlier try may have succeeded. Search before claiming, so that a slow search cannot outlast the
         # claim.
-        if message.attempts and message.status is None and remote_id is None:
+        if message.check is not None:
+            if not context.host.may_write_checks(change.repository):
+                _mark_sent(context, message, remote_id, for_good=True)
+                return
+            if message.repost_at and may_still_land:
+                # Neither a second check run nor a second annotation could be deleted.
+                _postpone(context, message, message.repost_at)
+                return
+            remote_id = _find_check_run(context, change, message)
+        elif message.attempts and message.status is None and remote_id is None:
             remote_id = context.host.find_comment(thread_of(change, message), message.marker)
-            if remote_id is None and message.repost_at and message.repost_at > context.now():
+            if remote_id is None and message.repost_at and may_still_land:
                 _postpone(context, message, min(message.repost_at, context.now() + _LOOK_PAUSE))
                 return
         if message.commit and message.status and message.status.state == "success":
@@ -146,13 +176,30 @@ def _send(context: ServiceContext, change: Change, message: Message, check_green
             return
         log.error("it cannot be sent: %s", error)
         metrics.MESSAGES.labels("dropped").inc()
-    _mark_sent(context, message, remote_id)
+        _mark_sent(context, message, remote_id, for_good=True)
+    else:
+        _mark_sent(context, message, remote_id)
+
+
+def _find_check_run(context: ServiceContext, change: Change, message: Message) -> str | None:
+    """Return the check run's id, if it exists, and bring `annotations_sent` up to date.
+
+    Even a first try looks, since a restored database may not know what was sent.
+    """
+    assert message.check is not None and message.commit is not None
+    current = context.host.find_check_run(change.repository, message.commit, message.check)
+    if current is None:
+        return message.remote_id
+    # The forge's list may lag behind the last write.
+    known = message.annotations_sent if current.id == message.remote_id else 0
+    message.annotations_sent = max(known, current.annotations)
+    return current.id
 
 
 def _can_never_succeed(context: ServiceContext, change: Change, message: Message, error: Exception) -> bool:
     if not isinstance(error, ForgeError):
         return False
-    if error.status == 404 and message.remote_id is not None:
+    if error.status == 404 and message.remote_id is not None and message.body is not None:
         # Someone may have deleted the comment that we edit.
         with suppress(ForgeError):
             return context.host.find_comment(thread_of(change, message), message.marker) is None
@@ -182,7 +229,7 @@ def _claim(context: ServiceContext, change: Change, message: Message) -> ForgeWr
         stored.due_at = message.due_at = context.now() + CLAIM_TIME
         stored.refused = message.refused = False
         message.version, message.body, message.status = stored.version, stored.body, stored.status
-        message.marker = stored.marker
+        message.marker, message.check = stored.marker, stored.check
         return write
 
 
@@ -224,15 +271,25 @@ def _try_later(
                 )
 
 
-def _mark_sent(context: ServiceContext, message: Message, remote_id: str | None) -> None:
+def _mark_sent(
+    context: ServiceContext, message: Message, remote_id: str | None, *, for_good: bool = False
+) -> None:
+    """Store that a write is done. With `for_good`, a check run's remaining annotations are given up."""
+    more = (
+        message.check is not None
+        and message.annotations_sent < len(message.check.annotations)
+        and not for_good
+    )
     with context.database.write() as session:
         ours = _stored_if_unchanged(session, message) is not None
         stored = session.get_one(Message, message.id)
         stored.remote_id = stored.remote_id or remote_id
+        if ours and message.check is not None:
+            stored.remote_id, stored.annotations_sent = remote_id, message.annotations_sent
         if ours:
             stored.sent_at, stored.attempts, stored.refused = context.now(), 0, False
             stored.error = stored.failing_since = stored.repost_at = None
-            stored.due_at = None if stored.version == message.version else context.now()
+            stored.due_at = None if stored.version == message.version and not more else context.now()
         else:
             # Our claim had expired, so we may have overwritten a newer version or posted a second copy.
             mark_due(stored, context.now())
@@ -247,6 +304,14 @@ def _call_forge(
         assert message.commit is not None
         context.host.set_status(change.repository, message.commit, message.status)
         return None
+    if message.check is not None:
+        assert message.commit is not None
+        current = None
+        if remote_id is not None:
+            current = CurrentCheckRun(id=remote_id, conclusion=None, annotations=message.annotations_sent)
+        written = context.host.write_check_run(change.repository, message.commit, message.check, current)
+        message.annotations_sent = written.annotations
+        return written.id
     if remote_id is None:
         return context.host.post_comment(thread_of(change, message), full_body(message))
     context.host.edit_comment(thread_of(change, message), remote_id, full_body(message))

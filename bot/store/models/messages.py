@@ -7,7 +7,7 @@ from typing import Literal
 from sqlalchemy import ForeignKey, Index, false
 from sqlalchemy.orm import Mapped, mapped_column
 
-from bot.forges.base import CommitStatus, Event
+from bot.forges.base import CheckRun, CommitStatus, Event
 from bot.store.models.base import Base, Id
 from bot.store.types import JsonDocument, SafeText
 
@@ -40,17 +40,19 @@ class InboxEvent(Base):
 
 
 class Message(Base):
-    """The wanted state of a comment or a commit status. It is sent again whenever it changes."""
+    """The wanted state of a comment, a commit status or a check run. It is sent again whenever it changes."""
 
     __tablename__ = "outbox"
 
     id: Mapped[int] = mapped_column(Id, primary_key=True)
     key: Mapped[str] = mapped_column(unique=True)
     change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"), index=True)
-    # The commit of a status, or of a comment on a branch.
+    # The commit of a status or a check run, or of a comment on a branch.
     commit: Mapped[str | None]
     body: Mapped[str | None] = mapped_column(SafeText)
     status: Mapped[CommitStatus | None] = mapped_column(JsonDocument(CommitStatus))
+    check: Mapped[CheckRun | None] = mapped_column("check_run", JsonDocument(CheckRun))
+    annotations_sent: Mapped[int] = mapped_column(default=0, server_default="0")
     # A verdict or a status, which goes first when the rate limit is nearly reached.
     urgent: Mapped[bool] = mapped_column(default=False)
     # The issue that the comment goes to, in place of the change's own thread.

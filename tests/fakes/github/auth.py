@@ -32,6 +32,9 @@ _NEEDS = {
     "issues/create-comment": ("write", "issues", "pull_requests"),
     "issues/update-comment": ("write", "issues", "pull_requests"),
     "repos/create-commit-status": ("write", "statuses"),
+    "checks/create": ("write", "checks"),
+    "checks/update": ("write", "checks"),
+    "checks/list-for-ref": ("read", "checks"),
 }
 
 

@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 from pathlib import Path
 
-from tests.fakes.github import auth, rest, rest_setup  # noqa: F401, since it adds its routes
+from tests.fakes.github import auth, check_runs, rest, rest_setup  # noqa: F401, since they add their routes
 from tests.fakes.github.repository import Repository
 from tests.fakes.github.server import LoopbackServer, Refusal, Response
 from tests.fakes.github.webhooks import Hook, Webhooks

@@ -31,6 +31,8 @@ class MergeQueue:
         self.timeout_minutes = timeout_minutes
         # With HEADGREEN, a green group also lands the entries ahead of it.
         self.strategy = strategy
+        # The API does not show a queue that the older branch protection requires.
+        self.in_ruleset = True
         # From the front of the queue.
         self.groups = []
 

@@ -284,6 +284,30 @@ def status(repo, status):
     }
 
 
+def check_run(run):
+    repo = run.repository
+    url, now = f"{_api(repo)}/check-runs/{run.id}", timestamp(repo.created_at)
+    output = {"title": run.title, "summary": run.summary, "text": None}
+    return {
+        **_identity(run.id, url),
+        "head_sha": run.commit,
+        "name": run.name,
+        "external_id": run.external_id,
+        "html_url": f"{_web(repo)}/runs/{run.id}",
+        "details_url": run.url or repo.github.url,
+        "status": "completed" if run.conclusion else "in_progress",
+        "conclusion": run.conclusion,
+        "started_at": now,
+        "completed_at": now if run.conclusion else None,
+        "output": output
+        | {"annotations_count": len(run.annotations), "annotations_url": f"{url}/annotations"},
+        "check_suite": {"id": repo.id},
+        "app": app(repo.github),
+        # Empty for a fork's commit, so the bot must not depend on it.
+        "pull_requests": [],
+    }
+
+
 def _event(repo, sender):
     return {"repository": repository(repo), "sender": user(repo.github, sender or "ghost")}
 
@@ -326,21 +350,46 @@ def line_comment_event(pull, comment):
     return details | _event(pull.repository, comment.author)
 
 
-def merge_group_event(queue, group, action):
-    repo = queue.repository
-    commit = {
-        "id": group.commit,
-        "tree_id": repo.git.text("rev-parse", f"{group.commit}^{{tree}}"),
-        "message": group.pull.title,
+def _commit(repo, sha):
+    return {
+        "id": sha,
+        "tree_id": repo.git.text("rev-parse", f"{sha}^{{tree}}"),
+        "message": "Change",
         "timestamp": timestamp(repo.github.now()),
         **_all("author committer", IDENTITY),
     }
+
+
+def check_run_event(run, action, sender):
+    return {"action": action, "check_run": check_run(run), **_event(run.repository, sender)}
+
+
+def check_suite_event(run, action, sender):
+    repo = run.repository
+    suite = {
+        **_identity(repo.id, f"{_api(repo)}/check-suites/{repo.id}"),
+        **_times(repo.github.now()),
+        **_all("head_branch before after", None),
+        "head_sha": run.commit,
+        "head_commit": _commit(repo, run.commit),
+        "status": "completed",
+        "conclusion": run.conclusion,
+        "pull_requests": [],
+        "app": app(repo.github) | {"events": []},
+        "latest_check_runs_count": 1,
+        "check_runs_url": f"{_api(repo)}/check-suites/{repo.id}/check-runs",
+    }
+    return {"action": action, "check_suite": suite, **_event(repo, sender)}
+
+
+def merge_group_event(queue, group, action):
+    repo = queue.repository
     details = {
         "head_sha": group.commit,
         "head_ref": f"refs/heads/{group.branch}",
         "base_sha": group.parent,
         "base_ref": f"refs/heads/{queue.base}",
-        "head_commit": commit,
+        "head_commit": _commit(repo, group.commit),
     }
     return {"action": action, "merge_group": details, **_event(repo, "maintainer")}
 

@@ -63,6 +63,7 @@ class Repository:
         self.pull_requests = {}
         self.comments = {}
         self.all_statuses = []
+        self.all_check_runs = []
         self.last_number = 0
 
     @property
@@ -76,6 +77,10 @@ class Repository:
     def statuses(self, sha, context="stagebot"):
         """List the statuses that were set, oldest first."""
         return [s for s in self.all_statuses if s.commit == sha and s.context.lower() == context.lower()]
+
+    def check_runs(self, sha):
+        """List a commit's check runs, oldest first."""
+        return [run for run in self.all_check_runs if run.commit == sha]
 
     def commit_comments(self, sha):
         """List the bodies of a commit's comments, oldest first."""
@@ -234,6 +239,11 @@ class PullRequest:
     def status(self):
         """The head's latest `stagebot` status, or None."""
         return next(reversed(self.repository.statuses(self.head)), None)
+
+    @property
+    def checks(self):
+        """The head's check runs, oldest first."""
+        return self.repository.check_runs(self.head)
 
     @property
     def group(self):

@@ -77,9 +77,9 @@ class Call:
     def comment_body(self):
         body = self.request.json.get("body")
         if not isinstance(body, str) or not body.strip():
-            raise _invalid("body", "Body cannot be blank")
+            raise invalid("body", "Body cannot be blank")
         if len(body) > 65_536:
-            raise _invalid("body", "Body is too long (maximum is 65536 characters)")
+            raise invalid("body", "Body is too long (maximum is 65536 characters)")
         return body
 
     def issue(self, number):
@@ -116,7 +116,7 @@ def found(thing):
     return thing
 
 
-def _invalid(field, message):
+def invalid(field, message):
     return Refusal(422, "Validation Failed", errors=[{"code": "custom", "field": field, "message": message}])
 
 
@@ -276,15 +276,15 @@ def _create_status(call, sha):
         given.get("target_url"),
     )
     if given.get("state") not in ("error", "failure", "pending", "success"):
-        raise _invalid("state", "state is not included in the list")
+        raise invalid("state", "state is not included in the list")
     if len(description or "") > 140:
-        raise _invalid("description", "description is too long (maximum is 140 characters)")
+        raise invalid("description", "description is too long (maximum is 140 characters)")
     if any(ord(character) > 0xFFFF for character in description or ""):
-        raise _invalid("description", "description doesn't accept 4-byte Unicode")
+        raise invalid("description", "description doesn't accept 4-byte Unicode")
     if url and not url.startswith(("http://", "https://")):
-        raise _invalid("target_url", "target_url must use http(s) scheme")
+        raise invalid("target_url", "target_url must use http(s) scheme")
     if len(call.repo.statuses(sha, context)) >= 1000:
-        raise _invalid("context", "This SHA and context has reached the maximum number of statuses.")
+        raise invalid("context", "This SHA and context has reached the maximum number of statuses.")
     status = Status(
         id=call.github.next_id(),
         commit=call.commit(sha),

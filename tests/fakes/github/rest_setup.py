@@ -101,8 +101,23 @@ def _rules(call, branch):
     ]
     parameters = {"required_status_checks": checks, "strict_required_status_checks_policy": False}
     rules = [{"type": "deletion"}, {"type": "required_status_checks", "parameters": parameters}]
+    rules = rules if branch in call.repo.rulesets else []
+    if queue := call.repo.merge_queues.get(branch):
+        rules += [{"type": "merge_queue", "parameters": _queue_parameters(queue)}] * queue.in_ruleset
     source = {"ruleset_source_type": "Repository", "ruleset_source": call.repo.full_name, "ruleset_id": 1}
-    return call.page(rules if branch in call.repo.rulesets else [], lambda rule: rule | source)
+    return call.page(rules, lambda rule: rule | source)
+
+
+def _queue_parameters(queue):
+    return {
+        "check_response_timeout_minutes": queue.timeout_minutes,
+        "grouping_strategy": queue.strategy,
+        "merge_method": queue.method.upper(),
+        "min_entries_to_merge": 1,
+        **dict.fromkeys(
+            ("max_entries_to_build", "max_entries_to_merge", "min_entries_to_merge_wait_minutes"), 5
+        ),
+    }
 
 
 @route("GET", REPO + "/contents/(?P<path>.+)", "repos/get-content")

@@ -266,3 +266,63 @@ def test_comments_on_commits_are_not_vouched_for(doctor, as_app, configure):
 
     configure(POST_MERGE_BRANCHES="none")
     assert doctor().with_state("unverified") == []
+
+
+def test_it_says_whether_check_runs_are_on(doctor, github, repo, as_app):
+    assert any("check runs are off; give the App" in text for text in doctor().with_state("ok"))
+
+    repo.app_accepted = {"permissions": dict(github.app_permissions)}
+    github.app_permissions["checks"] = "write"
+    assert any("check runs are off until" in text for text in doctor().with_state("ok"))
+
+    repo.app_accepted = {}
+    repo.rulesets["main"] = {"stagebot/report": None}
+    report = doctor()
+    assert any("each pipeline gets a check run" in text for text in report.with_state("ok"))
+    assert "Require the status `stagebot` instead" in the_one(report.faults)
+
+
+def test_a_merge_queue_must_wait_for_the_gate_and_for_every_entry(doctor, repo, as_app):
+    queue = repo.add_merge_queue(app=True)
+    report = doctor()
+    assert report.faults == []
+    assert any("waits 360 minutes" in text for text in report.with_state("ok"))
+
+    queue.strategy, repo.rulesets["main"] = "HEADGREEN", {"lint": None}
+    report = doctor()
+    assert "its groups land untested" in the_one(report.with_state("error"))
+    assert "lands a failed entry" in report.faults[-1]
+
+
+def test_a_merge_queue_must_wait_as_long_as_the_stages_may_take(doctor, repo, with_token):
+    repo.add_merge_queue(timeout_minutes=60)
+    assert "drops an entry after 60 minutes" in the_one(doctor().faults)
+
+    repo.push("main", {"test_lists/stages.yml": TABLE.replace('"true"', '"true", timeout: 30')})
+    assert doctor().faults == []
+
+
+def test_an_app_is_told_what_it_lacks_for_a_merge_queue(doctor, repo, as_app):
+    repo.add_merge_queue()
+
+    assert "merge_queues (read) and the event merge_group" in the_one(doctor().faults)
+
+
+def test_a_queue_that_no_ruleset_shows_is_noticed_by_its_groups(doctor, repo, as_app):
+    repo.push("release/1", {})
+    repo.protections["release/1"] = {"stagebot": None}
+    repo.add_merge_queue("release/1", app=True).in_ruleset = False
+    pr = repo.open_pull_request({"a": "1"}, base="release/1")
+    repo.set_status(pr.head, "success")
+    pr.enqueue()
+
+    assert "release/1's merge queue" in the_one(doctor().with_state("unverified"))
+
+
+def test_a_shadows_status_must_not_be_required(doctor, repo, as_app, configure):
+    configure(SHADOW="true")
+    assert "which a shadow never sets" in the_one(doctor().faults)
+
+    repo.rulesets["main"] = {"old-bot": None}
+    repo.add_merge_queue(app=True)
+    assert doctor().faults == []

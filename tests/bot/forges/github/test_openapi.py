@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from bot.forges.base import CommentTarget, CommitStatus, ForgeError
+from bot.forges.base import Annotation, CheckRun, CommentTarget, CommitStatus, ForgeError
 from bot.forges.github.forge import GitHubForge
 from bot.forges.github.setup_reader import SetupReader
 from tests.fakes.github import FakeGitHub, Hook
@@ -28,6 +28,7 @@ def github(tmp_path_factory):
     root = tmp_path_factory.mktemp("github")
     with FakeGitHub(root) as github:
         repo = github.create_repository(NAME, {"test_lists/stages.yml": "version: 1"})
+        github.app_permissions["checks"] = "write"
         act_as_people(repo)
         for credentials in ({"token": github.token}, {"app_id": github.app_id, "app_key": github.app_key}):
             # An hour passes for the forge between any two calls, so no limit keeps it from asking.
@@ -93,6 +94,16 @@ def act_as_the_bot(forge, repo):
             NAME, repo.tip(), CommitStatus(context="stagebot", state=state, description="Text", url=url)
         )
     forge.status(NAME, repo.tip(), "stagebot")
+    if forge.may_write_checks(NAME):
+        check = CheckRun(
+            name="report", external_id="1", title="Title", summary="Text", url="https://example.org/1"
+        )
+        forge.write_check_run(NAME, repo.tip(), check, None)
+        annotation = Annotation(path="a.py", line=1, title="Title", message="Text")
+        check = replace(check, conclusion="failure", annotations=(annotation,), offers_rerun=True)
+        forge.write_check_run(NAME, repo.tip(), check, forge.find_check_run(NAME, repo.tip(), check))
+        (run,) = repo.all_check_runs
+        run.click(), run.rerun(), run.rerun_suite()
 
 
 def act_as_the_doctor(reader, repo, *, as_app):
@@ -110,6 +121,7 @@ def act_as_the_doctor(reader, repo, *, as_app):
     for branch in ("main", "release"):
         reader.checks_by_protection(NAME, branch)
         reader.checks_by_rulesets(NAME, branch)
+        reader.merge_queue(NAME, branch)
 
 
 def be_refused(forge, github):
@@ -145,6 +157,8 @@ def test_every_webhook_is_as_described(description, github):
         *(("pull_request", action) for action in ("opened", "synchronize", "edited", "closed", "reopened")),
         *(("pull_request", action) for action in ("stacked", "enqueued", "dequeued")),
         *(("merge_group", action) for action in ("checks_requested", "destroyed")),
+        *(("check_run", action) for action in ("created", "completed", "requested_action", "rerequested")),
+        ("check_suite", "rerequested"),
     }
     assert [
         problem for d in github.deliveries for problem in description.check_webhook(d.event, d.payload)
