@@ -122,6 +122,10 @@ class ShardView:
         return all(problem is not test for entry in self.entries for test in entry.tests)
 
 
+# A failure, with the shard in which it happened.
+Problem = tuple[ShardView, TestReport]
+
+
 class Estimate(NamedTuple):
     """The cost of the entries that have to run, going by their last durations."""
 
@@ -150,7 +154,7 @@ class PipelineView:
     shards: Sequence[ShardView] = ()
     notes: Notes = field(default_factory=Notes)
 
-    def problems(self) -> Iterator[tuple[ShardView, TestReport]]:
+    def problems(self) -> Iterator[Problem]:
         return ((shard, report) for shard in self.shards for report in shard.problems())
 
     def estimate(self) -> Estimate:

@@ -1,31 +1,30 @@
-"""The failures in a reply: each group's cause, advice, and the command that reproduces it."""
+"""The failures in a reply: the author's own first, each with its file and line, and the advice once."""
 
-import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from bot.replies.markup import block, code, count, one_line, paragraphs, table
+from bot.replies.advice import advice_for
+from bot.replies.markup import block, code, count, folded, one_line, paragraphs, table
 from bot.replies.opening_lines import ReplyStyle
-from bot.replies.waiver_offer import waiver_offer
-from bot.views import PipelineView, ShardView
-from pipelines.triage.groups import SimilarFailures, group_failures
-from pipelines.worker.protocol.matching import containers, function_of, path_of
-from pipelines.worker.protocol.spec_and_report import PASSES_TO_EXCUSE, Cause, Scope, TestReport
+from bot.replies.reproduction import MAX_ID, reproduce_command
+from bot.views import PipelineView
+from bot.views import Problem as Problem
+from pipelines.triage.groups import blame_of, group_failures
+from pipelines.worker.protocol.spec_and_report import Cause, TestReport
 
-Problem = tuple[ShardView, TestReport]
+# Failures with one cause and one signature.
+Group = Sequence[Problem]
 
+_LINES = 45
 # These limits keep a report of any number of failures within one GitHub comment.
 _MAX_GROUPS = 12
-_MAX_TESTS = 10
 _MAX_FURTHER = 30
-_MAX_ERROR_LINES = 6
+_MAX_WAIVERS = 12
 _MAX_GRID_ROWS = 12
-_MAX_ID = 400
-_MAX_PATTERN_CHARACTERS = 1_000
-_MAX_CHARACTERS = 36_000
-
-# From the least that has to run for a failure to repeat, to the most.
-_SCOPES: tuple[Scope, ...] = ("test", "file", "job")
+_MAX_OPEN_GRID_ROWS = 3
+_MAX_CHARACTERS = 30_000
 
 _HEADINGS: dict[Cause, str] = {
     "this_change": "This change broke it",
@@ -35,147 +34,70 @@ _HEADINGS: dict[Cause, str] = {
     "crash": "Its process crashed",
     "infrastructure": "The machine failed, not the code",
 }
-_FIXES: dict[Cause | None, str] = {
-    "timeout": "Fix the hang, or raise its time limit.",
-    "crash": "Fix the crash; the job's log has its trace.",
-}
+
+
+class _Detail(NamedTuple):
+    """How much is shown of each group. With no error lines, the message shares the test's line."""
+
+    tests: int
+    error_lines: int
+    # One command for each place of failure, or else one for each section.
+    all_commands: bool = False
+
+
+# A report uses the first of these that fits.
+_DETAILS = (
+    _Detail(tests=12, error_lines=6, all_commands=True),
+    _Detail(tests=12, error_lines=3),
+    _Detail(tests=12, error_lines=1),
+    _Detail(tests=3, error_lines=2),
+    _Detail(tests=1, error_lines=2),
+    _Detail(tests=1, error_lines=1),
+    _Detail(tests=1, error_lines=0),
+)
+
+
+@dataclass
+class _Section:
+    """The groups that have the same blame, and so get the same advice."""
+
+    groups: list[Group]
+    is_error: bool
+    # How many of the groups are shown.
+    length: int = 1
+
+    @property
+    def failures(self) -> list[Problem]:
+        return [failure for group in self.groups for failure in group]
+
+    @property
+    def shown(self) -> list[Group]:
+        return self.groups[: self.length]
 
 
 def failure_report(
-    style: ReplyStyle, view: PipelineView, problems: Sequence[Problem] | None = None
+    style: ReplyStyle, view: PipelineView, problems: Sequence[Problem] | None = None, *, lines: int = _LINES
 ) -> str | None:
-    """Report the pipeline's problems, or just those given, one group at a time."""
-    groups = group_failures(view.problems() if problems is None else problems)
-    parts: list[str] = []
-    for group in groups[:_MAX_GROUPS]:
-        part = _group(style, view, group)
-        if sum(map(len, parts)) + len(part) > _MAX_CHARACTERS:
+    """Report the pipeline's problems, or just those given, in as much detail as fits in `lines`."""
+    sections = _sections(list(view.problems()) if problems is None else problems)
+    if not sections:
+        return None
+    headings = list(_headings(style, view, sections))
+    waivers, grid = _waivers(style, view, sections), _folded_grid(style, view)
+    further = [group for section in sections for group in section.groups[section.length :]]
+    rest = _further_failures(style, view, further)
+    for detail in _DETAILS:
+        listings = (_listing(heading, one, detail) for heading, one in zip(headings, sections, strict=True))
+        parts = [*listings, rest, _commands(view, sections, detail), waivers, grid]
+        report = paragraphs(*parts)
+        # A fold takes one line on the screen.
+        hidden = sum(part.count("\n") for part in parts if part and part.startswith("<details>"))
+        if report.count("\n") - hidden < lines and sum(len(part or "") for part in parts) <= _MAX_CHARACTERS:
             break
-        parts.append(part)
-    rest = [failure for group in groups[len(parts) :] for failure in group.failures]
-    return paragraphs(*parts, _further_failures(rest), _outcomes_by_gpu(view)) if groups else None
+    return report
 
 
-def _group(style: ReplyStyle, view: PipelineView, group: SimilarFailures[ShardView]) -> str:
-    shard, first = group.failures[0]
-    lines = [*_names(group.failures[:_MAX_TESTS])]
-    if len(group.failures) > _MAX_TESTS:
-        lines.append(f"  and {len(group.failures) - _MAX_TESTS:,} more")
-    lines += [f"    {line}" for line in _error_lines(first)]
-    heading = f"**{_HEADINGS[group.cause]}** (`{group.cause}`, {count(len(group.failures), 'failure')})"
-    if group.cause == "infrastructure":
-        return paragraphs(heading, block(lines), f"{style.command('run')} tries again what has not passed.")
-    if all(other.is_error(test) for other, test in group.failures):
-        heading = f"**The stage is in error** (`{group.cause}`, {count(len(group.failures), 'error')})"
-        advice = "No test explains it; the job's log has more. To reproduce it:"
-        return paragraphs(heading, block(lines), advice, block([_run_command(shard.stage)]))
-    # Reproduce the failure that needs the fewest other tests: it has the shortest command.
-    shard, first = min(group.failures, key=lambda failure: _SCOPES.index(failure[1].trial.scope))
-    flaky = any(test.trial.ever_passed for _, test in group.failures)
-    return paragraphs(
-        heading,
-        block(lines),
-        _may_be_flaky(style, view) if flaky else None,
-        _may_need_reused(style, view, shard, first),
-        f"{_advice(view, first)} To reproduce it:",
-        block([_reproduction(shard, first)]),
-        None if "this_change" in (group.cause, first.blame) else waiver_offer(view, group),
-    )
-
-
-def _may_need_reused(style: ReplyStyle, view: PipelineView, shard: ShardView, test: TestReport) -> str | None:
-    entries = (entry for other in view.shards if other.stage == shard.stage for entry in other.entries)
-    if test.cause != "fails_on_base" or all(entry.action != "reused" for entry in entries):
-        return None
-    run_all = style.command("run --disable-reuse-test")
-    return f"If it depends on another test whose result was reused, {run_all} runs them all."
-
-
-def _may_be_flaky(style: ReplyStyle, view: PipelineView) -> str:
-    text = f"It also passed a retry, so it may be flaky. A flake must pass {PASSES_TO_EXCUSE} times in a row."
-    return text if view.command == "post-merge" else f"{text} {style.command('run')} continues the retries."
-
-
-def _names(failures: Sequence[Problem]) -> Iterator[str]:
-    heading = None
-    for shard, test in failures:
-        if shard.name != heading:
-            heading = shard.name
-            yield one_line(heading)
-        if test.id not in (shard.name, shard.stage):
-            yield f"  {one_line(test.id, limit=_MAX_ID)}"
-
-
-def _error_lines(test: TestReport) -> list[str]:
-    """Return the message, and then the traceback lines that pytest marks with "E"."""
-    marked = [one_line(line[1:], limit=200) for line in test.details.splitlines() if line.startswith("E ")]
-    first = one_line(test.message)
-    rest = [line for line in marked if line and line[:150] not in first]
-    return [first, *rest][:_MAX_ERROR_LINES] if first else rest[:_MAX_ERROR_LINES]
-
-
-def _further_failures(failures: Sequence[Problem]) -> str | None:
-    if not failures:
-        return None
-    lines = []
-    for shard, test in failures[:_MAX_FURTHER]:
-        cause = test.cause or "unknown"
-        lines += [
-            f"  {one_line(test.id, limit=200)} ({one_line(shard.name, limit=80)}, {cause})",
-            f"    {one_line(test.message, limit=150)}",
-        ]
-    hidden = len(failures) - _MAX_FURTHER
-    more = f"And {count(hidden, 'more failure')}." if hidden > 0 else None
-    return paragraphs("**Further failures**", block(lines), more)
-
-
-def _advice(view: PipelineView, test: TestReport) -> str:
-    if fix := _FIXES.get(test.cause):
-        on_base = {
-            "this_change": "It does not happen on the merge base.",
-            "fails_on_base": "It happens on the merge base too, so it is not yours.",
-        }.get(test.blame or "", "Whether the merge base has it too is unknown.")
-        return fix if view.command == "post-merge" else f"{on_base} {fix}"
-    if test.cause == "this_change" and any(name in view.notes.tests_added for name in containers(test.id)):
-        return "This change adds it, so fix it here."
-    if test.cause == "this_change":
-        return "It does not fail on the merge base, so fix it here."
-    if test.cause == "fails_on_base" and view.notes.behind:
-        return (
-            f"The merge base has the same error. Rebase, in case {code(view.base_branch)} has fixed it since."
-        )
-    if test.cause == "fails_on_base":
-        return "The merge base has the same error, so it is not yours: have it fixed there, or waive it."
-    if view.command == "post-merge":
-        return "Fix it, or revert the commit that broke it."
-    return "The merge base neither passed it reliably nor had this error. Fix it if this change caused it."
-
-
-def _reproduction(shard: ShardView, test: TestReport) -> str:
-    """Return a command that runs the test, together with any other tests that it needs in order to fail."""
-    if not shard.names_test(test):
-        return _run_command(shard.stage)
-    ran_with = next((entry.ran_with for entry in shard.entries if test in entry.tests), ())
-    if test.trial.scope == "test":
-        # A shortened or cleaned id would select nothing, so fall back to the test's function.
-        patterns = [test.id if test.id == one_line(test.id, limit=_MAX_ID) else function_of(test.id)]
-    else:
-        patterns = [path_of(test.id)] if test.trial.scope == "file" else list(ran_with)
-    printable = all(pattern == one_line(pattern, limit=_MAX_ID) for pattern in patterns)
-    if not (printable and 0 < sum(map(len, patterns)) <= _MAX_PATTERN_CHARACTERS):
-        patterns = ["*"]
-    tests = [word for pattern in patterns for word in ("--test", pattern)]
-    if test.trial.scope == "test" or len(ran_with) == 1:
-        return _run_command(shard.stage, *tests)
-    # Naming the shard puts the entries into one job, and none of them may be reused.
-    return _run_command(shard.name, *tests, "--disable-reuse-test")
-
-
-def _run_command(stage: str, *flags: str) -> str:
-    return shlex.join(["stagebot", "run", "--stage-list", stage, *flags])
-
-
-def _outcomes_by_gpu(view: PipelineView) -> str | None:
+def outcomes_by_gpu(view: PipelineView) -> str | None:
     """Return a table, by SM, of the tests that fail on one GPU and not on another."""
     outcomes: dict[str, dict[int, str]] = defaultdict(dict)
     for shard in view.shards:
@@ -192,3 +114,128 @@ def _outcomes_by_gpu(view: PipelineView) -> str | None:
         f"The outcome depends on the GPU{shown}:",
         table(("Test", *(f"SM {sm}" for sm in sms)), rows[:_MAX_GRID_ROWS]),
     )
+
+
+def _sections(problems: Sequence[Problem]) -> list[_Section]:
+    """Sort the groups into sections, and choose the 12 to show. Every section shows at least one."""
+    by_blame: dict[tuple[Cause, bool], list[Group]] = defaultdict(list)
+    for group in group_failures(problems):
+        is_error = all(shard.is_error(test) for shard, test in group.failures)
+        by_blame[blame_of(group.failures[0][1]), is_error].append(group.failures)
+    sections = [_Section(_varied(groups), is_error) for (_, is_error), groups in by_blame.items()]
+    room = _MAX_GROUPS - len(sections)
+    for section in sections:
+        section.length = min(len(section.groups), room + 1)
+        room -= section.length - 1
+    return sections
+
+
+def _varied(groups: Sequence[Group]) -> list[Group]:
+    """Put a group of each place first, so that the cases of one test do not crowd out the other tests."""
+    seen: Counter[str] = Counter()
+
+    def rank(group: Group) -> int:
+        place = _place(group[0][1])
+        seen[place] += bool(place)
+        return max(seen[place], 1)
+
+    return sorted(groups, key=rank)
+
+
+def _headings(style: ReplyStyle, view: PipelineView, sections: Sequence[_Section]) -> Iterator[str]:
+    """Yield each section's heading, with the advice that no earlier section has given."""
+    given: set[str] = set()
+    for section in sections:
+        failures = section.failures
+        causes = list(dict.fromkeys(test.cause or "unknown" for _, test in failures))
+        title = _HEADINGS[causes[0] if len(causes) == 1 else blame_of(failures[0][1])]
+        title, noun = ("The stage is in error", "error") if section.is_error else (title, "failure")
+        facts = ", ".join([*map(code, causes), count(len(failures), noun)])
+        shard = _only_shard(section)
+        advice = [text for text in advice_for(style, view, failures).sentences if text not in given]
+        given.update(advice)
+        yield " ".join([f"**{title}** ({facts}){f' in {code(shard)}' if shard else ''}.", *advice])
+
+
+def _only_shard(section: _Section) -> str | None:
+    names = {shard.name for shard, _ in section.failures}
+    return names.pop() if len(names) == 1 else None
+
+
+def _listing(heading: str, section: _Section, detail: _Detail) -> str:
+    with_shard = _only_shard(section) is None
+    lines = []
+    for group in section.shown:
+        names = [_name(failure, with_shard=with_shard) for failure in group[: detail.tests]]
+        if len(group) > detail.tests:
+            names[-1] += f" and {len(group) - detail.tests:,} more like it"
+        errors = _error_lines(group[0][1])
+        if detail.error_lines:
+            lines += [*filter(None, names), *(f"    {line}" for line in errors[: detail.error_lines])]
+        else:
+            lines.append(": ".join(filter(None, [*names, *errors[:1]])))
+    return f"{heading}\n{block(lines)}"
+
+
+def _name(failure: Problem, *, with_shard: bool, limit: int = MAX_ID) -> str:
+    """Name a failure as in `H100-PyTorch-1: lib/moe.py:12 in test_moe.py::test_routing`."""
+    shard, test = failure
+    name = "" if test.id in (shard.name, shard.stage) else one_line(test.id, limit=limit)
+    located = " in ".join(filter(None, [_place(test), name]))
+    return ": ".join(filter(None, [one_line(shard.name, limit=80) if with_shard else "", located]))
+
+
+def _place(test: TestReport) -> str:
+    return test.path and f"{one_line(test.path, limit=200)}:{test.line}"
+
+
+def _error_lines(test: TestReport) -> list[str]:
+    """Return the message, and then the traceback lines that pytest marks with "E"."""
+    marked = [one_line(line[1:], limit=200) for line in test.details.splitlines() if line.startswith("E ")]
+    first = one_line(test.message)
+    rest = [line for line in marked if line and line[:150] not in first]
+    return [first, *rest] if first else rest
+
+
+def _further_failures(style: ReplyStyle, view: PipelineView, groups: Sequence[Group]) -> str | None:
+    failures = [failure for group in groups for failure in group]
+    if not failures:
+        return None
+    more = f"And {count(len(failures), 'more failure')}"
+    if style.terminal:
+        return f"{more}, which {style.command('logs')} shows."
+    if view.url:
+        return f"{more}, [on the page]({view.url}#failures)."
+    lines = [
+        f"{_name(failure, with_shard=True, limit=200)}: {one_line(failure[1].message, limit=150)}"
+        for failure in failures[:_MAX_FURTHER]
+    ]
+    lines += [f"and {len(failures) - _MAX_FURTHER:,} more"] if len(failures) > _MAX_FURTHER else []
+    return folded(more, block(lines))
+
+
+def _commands(view: PipelineView, sections: Sequence[_Section], detail: _Detail) -> str | None:
+    """Return the commands that reproduce the failures shown. Nobody can reproduce a machine's failure."""
+    by_place: dict[object, list[Problem]] = defaultdict(list)
+    for number, section in enumerate(sections):
+        for group in section.shown:
+            first = group[0][1]
+            if first.cause != "infrastructure":
+                by_place[number, detail.all_commands and (_place(first) or id(group))] += group
+    commands = list(dict.fromkeys(reproduce_command(view, failures) for failures in by_place.values()))
+    return f"To reproduce it:\n{block(commands)}" if commands else None
+
+
+def _waivers(style: ReplyStyle, view: PipelineView, sections: Sequence[_Section]) -> str | None:
+    offers = (advice_for(style, view, group).waivers for section in sections for group in section.shown)
+    lines = list(dict.fromkeys(line for offer in offers for line in offer))
+    if not 0 < len(lines) <= _MAX_WAIVERS:
+        return None
+    return f"To waive it, add to {code(view.notes.waiver_file)}:\n{block(lines)}"
+
+
+def _folded_grid(style: ReplyStyle, view: PipelineView) -> str | None:
+    grid = outcomes_by_gpu(view)
+    if grid is None or style.terminal or grid.count("\n| `") <= _MAX_OPEN_GRID_ROWS:
+        return grid
+    return folded("The outcomes by GPU", grid)

@@ -33,6 +33,11 @@ def block(lines: Iterable[str]) -> str:
     return f"{fence}\n{body}\n{fence}"
 
 
+def folded(summary: str, body: str) -> str:
+    """Return a section that GitHub shows closed. `summary` is HTML, so it must hold no user's text."""
+    return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
+
+
 def named(items: Collection[str]) -> str:
     """Quote the first 8 items, and count the rest."""
     shown = ", ".join(code(item) for item in list(items)[:_MAX_NAMED])

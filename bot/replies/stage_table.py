@@ -20,7 +20,7 @@ def why_runs(why: RunReason) -> str:
         "file": f"{code(why.detail)} changed" if why.detail else "its files changed",
         "waivers": "its waivers changed",
         "setting": "its set-up, platform or packages changed",
-        "ineligible": "its result is too old, voided or not from an allowed run",
+        "ineligible": "its result is too old, voided, from other software or not from an allowed run",
         "artifacts": "its artifacts are gone",
         "asked": "reuse is off",
         "audit": "an audit of the input rules",

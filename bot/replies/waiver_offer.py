@@ -1,29 +1,32 @@
 """The waiver lines that a reply offers for failures that the change did not cause."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from bot.replies.markup import block, code, one_line, paragraphs
-from bot.views import PipelineView, ShardView
+from bot.replies.markup import code, one_line
+from bot.views import PipelineView, Problem, ShardView
 from pipelines.catalog.findings import CatalogError
 from pipelines.catalog.formats.waiver_file import parse_waiver
 from pipelines.catalog.model import Source, Waiver
 from pipelines.catalog.stage_names import gpu_word
 from pipelines.catalog.waivers.editing import waiver_line
-from pipelines.triage.groups import SimilarFailures
 from pipelines.worker.protocol.matching import escape_id, in_model
-from pipelines.worker.protocol.spec_and_report import Cause, TestReport
+from pipelines.worker.protocol.spec_and_report import TestReport
 
 _MAX_WAIVERS = 4
 _MAX_LINE = 600
 
 
-def waiver_offer(view: PipelineView, group: SimilarFailures[ShardView]) -> str | None:
-    if len({test.id for _, test in group.failures}) > _MAX_WAIVERS:
-        return None
-    tests = [(s, test) for s, test in group.failures if s.names_test(test) and not s.is_error(test)]
-    waivers = _waivers(view, tests, group.cause)
-    if waivers is None:
-        return None
+class WaiverOffer(NamedTuple):
+    lines: Sequence[str] = ()
+    # Why no waiver is offered although one could be written, in Markdown.
+    objection: str | None = None
+
+
+def waiver_offer(view: PipelineView, failures: Sequence[Problem]) -> WaiverOffer:
+    tests = [(s, test) for s, test in failures if s.names_test(test) and not s.is_error(test)]
+    if not tests:
+        return WaiverOffer()
     file = code(view.notes.waiver_file)
     # A stage in which every import or fixture fails has a broken environment, whatever the other stages do.
     broken = {shard.stage for shard, test in tests if "::" not in test.id or test.in_fixture}
@@ -31,8 +34,10 @@ def waiver_offer(view: PipelineView, group: SimilarFailures[ShardView]) -> str |
     if not _any_test_may_pass(test_shards) or not all(
         _any_test_may_pass(shard for shard in test_shards if shard.stage == stage) for stage in broken
     ):
-        return f"To waive it in {file} would leave no test that passes here, so no waiver is offered."
-    return paragraphs(f"To waive it, add to {file}:", waivers)
+        objection = f"To waive it in {file} would leave no test that passes here, so no waiver is offered."
+        return WaiverOffer(objection=objection)
+    few = len({test.id for _, test in failures}) <= _MAX_WAIVERS
+    return WaiverOffer(_waivers(view, tests) if few else ())
 
 
 def _any_test_may_pass(shards: Iterable[ShardView]) -> bool:
@@ -44,9 +49,7 @@ def _any_test_may_pass(shards: Iterable[ShardView]) -> bool:
     )
 
 
-def _waivers(
-    view: PipelineView, failures: Sequence[tuple[ShardView, TestReport]], cause: Cause
-) -> str | None:
+def _waivers(view: PipelineView, failures: Sequence[Problem]) -> list[str]:
     """Return a waiver line for each test, limited to its model and to the GPU on which it failed."""
     lines = []
     for shard, test in failures:
@@ -56,13 +59,13 @@ def _waivers(
             sms=(shard.sm, shard.sm) if shard.sm else None,
             scope=None if shard.sm else gpu_word(shard.stage),
             model=next(models, None),
-            reason=f"{cause.replace('_', ' ')} in pipeline {view.number}",
+            reason=f"{(test.cause or 'unknown').replace('_', ' ')} in pipeline {view.number}",
         )
         if (line := waiver_line(waiver)) == one_line(line, limit=_MAX_LINE) and _parses_as_meant(line, test):
             lines.append(line)
     distinct = list(dict.fromkeys(lines))
     # Waiving a few of many failures would not help, and nobody should paste hundreds of lines unread.
-    return block(distinct) if 0 < len(distinct) <= _MAX_WAIVERS else None
+    return distinct if len(distinct) <= _MAX_WAIVERS else []
 
 
 def _parses_as_meant(line: str, test: TestReport) -> bool:

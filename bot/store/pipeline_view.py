@@ -1,6 +1,7 @@
 """Loads a stored pipeline as a `PipelineView`."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import chain
@@ -61,11 +62,18 @@ def entry_views(session: Session, *conditions: ColumnElement[bool], with_tests: 
     ]
 
 
-def pipeline_view(session: Session, pipeline: Pipeline, *, with_entries: bool = True) -> PipelineView:
-    """Load a pipeline. Its page leaves the entries out, because there may be 10,000 of them."""
+def pipeline_view(
+    session: Session,
+    pipeline: Pipeline,
+    *,
+    loaded: Sequence[EntryView] | None = None,
+    with_entries: bool = True,
+) -> PipelineView:
+    """Load a pipeline. Its page passes the few entries that it needs as `loaded`: there may be 10,000."""
+    loaded = loaded if with_entries else ()
     in_pipeline = Shard.pipeline_id == pipeline.id
     entries: dict[str, list[EntryView]] = defaultdict(list)
-    for entry in entry_views(session, in_pipeline, with_tests=True) if with_entries else ():
+    for entry in entry_views(session, in_pipeline, with_tests=True) if loaded is None else loaded:
         entries[entry.shard].append(entry)
 
     @cache

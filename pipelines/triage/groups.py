@@ -10,8 +10,8 @@ from pipelines.worker.protocol.spec_and_report import Cause, TestReport
 
 Location = TypeVar("Location")
 
-# The causes that the author can act on come first.
-_ORDER: tuple[Cause, ...] = ("this_change", "crash", "timeout", "unknown", "fails_on_base", "infrastructure")
+# The author's own failures come first.
+_ORDER: tuple[Cause, ...] = ("this_change", "unknown", "fails_on_base", "infrastructure")
 
 
 @dataclass(frozen=True)
@@ -21,12 +21,15 @@ class SimilarFailures(Generic[Location]):
     failures: list[tuple[Location, TestReport]]
 
 
+def blame_of(test: TestReport) -> Cause:
+    """Return a failure's cause, or for a crash or a timeout, what the merge base showed."""
+    return (test.blame if test.cause in ("crash", "timeout") else test.cause) or "unknown"
+
+
 def group_failures(failures: Iterable[tuple[Location, TestReport]]) -> list[SimilarFailures[Location]]:
-    """Group by cause and signature; within a cause, the largest group comes first."""
-    groups: dict[tuple[Cause, Cause | None, str], list[tuple[Location, TestReport]]] = defaultdict(list)
+    """Group by cause, blame and signature. Order by blame, and then with the largest group first."""
+    groups: dict[tuple[Cause, Cause, str], list[tuple[Location, TestReport]]] = defaultdict(list)
     for location, test in failures:
-        # Crashes and timeouts that the merge base has too are grouped apart from new ones.
-        blame = test.blame if test.cause in ("crash", "timeout") else None
-        groups[test.cause or "unknown", blame, signature(test)].append((location, test))
-    found = [SimilarFailures(cause, members) for (cause, *_), members in groups.items()]
-    return sorted(found, key=lambda group: (_ORDER.index(group.cause), -len(group.failures)))
+        groups[blame_of(test), test.cause or "unknown", signature(test)].append((location, test))
+    ordered = sorted(groups, key=lambda key: (_ORDER.index(key[0]), -len(groups[key])))
+    return [SimilarFailures(key[1], groups[key]) for key in ordered]
