@@ -171,9 +171,10 @@ def _listing(heading: str, section: _Section, detail: _Detail) -> str:
             names[-1] += f" and {len(group) - detail.tests:,} more like it"
         errors = _error_lines(group[0][1])
         if detail.error_lines:
-            lines += [*filter(None, names), *(f"    {line}" for line in errors[: detail.error_lines])]
+            lines += [f"  {name}" for name in names if name]
+            lines += [f"    {line}" for line in errors[: detail.error_lines]]
         else:
-            lines.append(": ".join(filter(None, [*names, *errors[:1]])))
+            lines.append("  " + ": ".join(filter(None, [*names, *errors[:1]])))
     return f"{heading}\n{block(lines)}"
 
 
@@ -207,10 +208,10 @@ def _further_failures(style: ReplyStyle, view: PipelineView, groups: Sequence[Gr
     if view.url:
         return f"{more}, [on the page]({view.url}#failures)."
     lines = [
-        f"{_name(failure, with_shard=True, limit=200)}: {one_line(failure[1].message, limit=150)}"
+        f"  {_name(failure, with_shard=True, limit=200)}: {one_line(failure[1].message, limit=150)}"
         for failure in failures[:_MAX_FURTHER]
     ]
-    lines += [f"and {len(failures) - _MAX_FURTHER:,} more"] if len(failures) > _MAX_FURTHER else []
+    lines += [f"  and {len(failures) - _MAX_FURTHER:,} more"] if len(failures) > _MAX_FURTHER else []
     return folded(more, block(lines))
 
 

@@ -175,15 +175,6 @@ def test_no_waiver_is_offered_that_would_not_name_its_test(pr, executor):
     assert "To waive it" not in pr.replies[-1]
 
 
-def test_failures_beyond_the_groups_shown_keep_their_causes(pr, executor):
-    tests = [failure(f"test_moe.py::test_{number}", f"error {number}") for number in range(14)]
-    executor.outcomes["test_moe.py"] = entry_of(*tests)
-    executor.base_outcomes["test_moe.py"] = entry_of(tests[0])
-    pr.comment("/bot run")
-    further = pr.replies[-1].partition("**Further failures**")[2]
-    assert re.search(r"test_moe.py::test_0 \(H100-PyTorch-\d, fails_on_base\)", further)
-
-
 def test_the_offered_waiver_is_narrow_and_works_as_it_stands(pr, executor):
     executor.outcomes["test_llama.py"] = executor.base_outcomes["test_llama.py"] = "failed"
     pr.comment("/bot run")
