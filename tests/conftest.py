@@ -9,3 +9,5 @@ def no_outside_settings(monkeypatch):
     for name in list(os.environ):
         if name.startswith("STAGEBOT_"):
             monkeypatch.delenv(name)
+    # `make test` needs no bubblewrap. The sandbox's own tests turn it on.
+    monkeypatch.setenv("STAGEBOT_SANDBOX", "off")

@@ -11,12 +11,14 @@ from functools import partial
 import uvicorn
 
 from bot.cli.common import github_settings
-from bot.cli.common.from_settings import make_executor, open_database
-from bot.forges.base import HostedForge
+from bot.cli.common.from_settings import make_executor, open_database, require_sandbox
+from bot.forges.github.forge import GitHubForge
+from bot.forges.github.prefetcher import Prefetcher
 from bot.service import logs, metrics
 from bot.service.context import ServiceContext, StoreContext
 from bot.service.loops import Loops
 from bot.settings import load_settings
+from bot.web.agent_files import agent_files_router
 from bot.web.app import create_app
 from bot.web.mount import mount_pages
 from bot.web.webhook import Webhook
@@ -36,12 +38,14 @@ def main(arguments: Sequence[str]) -> int:
 
     settings = load_settings()
     secret = None
-    forge: HostedForge | None = None
+    forge: GitHubForge | None = None
     if settings.uses_github:
         secret = github_settings.webhook_secret(settings)
         github_settings.require_repositories(settings)
         forge = github_settings.make_forge(settings)
     executor = make_executor(settings, terminal=False)
+    if forge:
+        require_sandbox(settings)
     database = open_database(settings)
     listener = _listen(options.host, options.port)
 
@@ -56,7 +60,12 @@ def main(arguments: Sequence[str]) -> int:
     if forge is None:
         log.info("GitHub is not set up, so only the pages are served")
     else:
-        loops = Loops(ServiceContext(settings=settings, database=database, forge=forge, executor=executor))
+        prefetched = Prefetcher(forge.client.credentials).is_ready
+        loops = Loops(
+            ServiceContext(
+                settings=settings, database=database, forge=forge, executor=executor, prefetched=prefetched
+            )
+        )
     context = StoreContext(settings=settings, database=database)
     app = create_app(
         webhook=Webhook(secret, loops.accept) if secret and loops else None,
@@ -64,6 +73,7 @@ def main(arguments: Sequence[str]) -> int:
         ready=database.is_available,
         metrics=partial(metrics.exposition, context, leads=loops.leads if loops else lambda: False),
     )
+    app.include_router(agent_files_router(settings.home))
     mount_pages(app, settings=settings, database=database, executor=executor)
     config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=_STOP_SECONDS)
     server = uvicorn.Server(config)

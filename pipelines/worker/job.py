@@ -1,8 +1,13 @@
 """Runs a job's steps: check the GPUs, check out, place artifacts, set up, run, save artifacts."""
 
+import contextlib
 import functools
+import hashlib
 import os
 import platform
+import shutil
+import signal
+import threading
 import time
 import traceback
 from pathlib import Path
@@ -10,6 +15,7 @@ from pathlib import Path
 from .errors import InfrastructureError, JobError, JobTimeoutError, StoppedError, WorkspaceTooLargeError
 from .one_line_errors import describe_exit, find_error_line, first_line
 from .protocol.codec import spec_from_json
+from .protocol.cpu_names import architecture
 from .protocol.outcomes import Attempt, apply_waivers, entry_report, failure, skipped_by_waiver
 from .protocol.spec_and_report import LOG_FILE, EntrySpec, JobSpec, TestReport
 from .supervisor.flake_rules import FlakeRules
@@ -21,19 +27,34 @@ from .workspace.checkout import JobGit
 from .workspace.clean_checkout import CleanCheckout
 from .workspace.command_runner import CommandRunner
 from .workspace.folder import Workspace, remove
+from .workspace.installed_software import SoftwareInventory
+from .workspace.interpreters import InterpreterError
 from .workspace.log import JobLog
 from .workspace.size_limit import SizeLimit
 from .workspace.visible_gpus import visible_gpus
 
 # Retries stop 5% before the job's time limit, since a job that times out loses its passes.
 _RETRY_MARGIN = 0.05
+# How often a job marks its compile cache as in use.
+_TOUCH_SECONDS = 60
 
 
-def run_job(spec_file: Path, output: Path, workspace: Path) -> None:
-    """Run a job. Whatever happens, leave a report, a JUnit file and a log, and no running processes."""
+def run_job(spec_file: Path, output: Path, workspace: Path, *, stops_with_input: bool) -> None:
+    """Run a job. Whatever happens, leave a report, a JUnit file and a log, and no running processes.
+
+    With `stops_with_input`, the end of the standard input counts as a stop signal.
+    """
     spec = spec_from_json(spec_file.read_text(encoding="utf-8"))
     output.mkdir(parents=True, exist_ok=True)
-    JobRunner(spec, output.resolve(), Workspace(workspace, spec)).run()
+    runner = JobRunner(spec, output.resolve(), Workspace(workspace, spec))
+    if stops_with_input:
+        threading.Thread(target=_stop_at_end_of_input, daemon=True).start()
+    runner.run()
+
+
+def _stop_at_end_of_input() -> None:
+    os.read(0, 1)
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 class JobRunner:
@@ -46,14 +67,18 @@ class JobRunner:
         self._size_limit = SizeLimit(workspace.folder, spec.workspace_gb)
         self._commands = CommandRunner(self._log, timeout_seconds=spec.timeout_seconds, tick=self._tick)
         self._retry_deadline = time.monotonic() + spec.timeout_seconds * (1 - _RETRY_MARGIN)
+        self._next_touch = 0.0
 
     def run(self) -> None:
         debug_seconds = self._spec.debug_seconds
         try:
             self._log.say(f"{self._spec.stage} at {self._spec.commit} on {platform.node()}")
+            self._reporter.describe_machine(sandboxed=self._spec.sandboxed)
             self._reporter.write_if_due()
+            self._verify_cpu()
             self._verify_gpus()
             self._workspace.create()
+            self._describe_software()
             self._set_up()
             self._work()
             # Measure the workspace once more, since a quick job may end before the first check.
@@ -78,6 +103,10 @@ class JobRunner:
     def _tick(self) -> None:
         self._reporter.write_if_due()
         self._size_limit.check_some()
+        if self._spec.compile_cache and time.monotonic() > self._next_touch:
+            self._next_touch = time.monotonic() + _TOUCH_SECONDS
+            with contextlib.suppress(OSError):
+                os.utime(self._spec.compile_cache)
 
     def _fail(self, reason: str, *, infrastructure: bool) -> None:
         self._log.say(reason)
@@ -102,12 +131,24 @@ class JobRunner:
             self._log.say(f"Borrowed from the working tree: {first_line(', '.join(borrowed))}")
         for job in spec.needs:
             place_artifacts(self._output.parent / job, workspace.checkout)
+        workspace.make_environment()
         if spec.setup:
             status, output = self._shell(spec.setup)
             if status:
                 raise JobError(f"the set-up {describe_exit(status)}: {find_error_line(output)}".rstrip(": "))
         if not (workspace.python.is_file() and os.access(workspace.python, os.X_OK)):
             raise JobError(f"the stage's interpreter, {spec.python}, does not exist: create it in `setup`")
+
+    def _describe_software(self) -> None:
+        """Report the machine's packages before the set-up, so that a commit cannot change the answer."""
+        with contextlib.suppress(InterpreterError):
+            listing = SoftwareInventory().describe(self._workspace.base_python, os.environ)
+            self._reporter.describe_machine(software=hashlib.sha256(repr(listing).encode()).hexdigest()[:32])
+
+    def _verify_cpu(self) -> None:
+        wanted, got = self._spec.cpu, architecture(platform.machine())
+        if wanted not in (None, got):
+            raise InfrastructureError(f"the job needs the CPU architecture {wanted} and got {got}")
 
     def _verify_gpus(self) -> None:
         spec = self._spec
@@ -118,9 +159,9 @@ class JobRunner:
             self._reporter.describe_machine(gpu=gpus[0].name, sm=gpus[0].sm, driver=gpus[0].driver)
         needed = -(-spec.gpus // spec.nodes)
         got = ", ".join(f"{gpu.name} (SM {gpu.sm})" for gpu in gpus) or "none"
-        # Tests use the first devices, so those must have the right SM.
-        if len(gpus) < needed or any(spec.sm not in (None, gpu.sm) for gpu in gpus[:needed]):
-            kind = "GPU" if spec.sm is None else f"SM {spec.sm} GPU"
+        # Tests use the first devices, so those must be of the right kind.
+        if len(gpus) < needed or not all(gpu.is_of(spec.gpu, spec.sm) for gpu in gpus[:needed]):
+            kind = f"SM {spec.sm} GPU" if spec.sm else f"{spec.gpu or ''} GPU".lstrip()
             raise InfrastructureError(f"the job needs {needed} {kind}{'s' * (needed > 1)} and got {got}")
         self._log.say(f"GPUs: {got}")
 
@@ -180,7 +221,8 @@ class JobRunner:
 
     def _shell(self, script: str) -> tuple[int, str]:
         self._log.say(f"$ {script}")
-        command = ["bash", "-e", "-o", "pipefail", "-c", script]
+        # The stage's `env` may have a PATH without bash.
+        command = [shutil.which("bash") or "bash", "-e", "-o", "pipefail", "-c", script]
         return self._commands.run(
             command, cwd=self._workspace.checkout, env=self._workspace.shell_environment()
         )

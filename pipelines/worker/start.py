@@ -1,8 +1,11 @@
 """The script that starts each of the worker's processes.
 
-    start.py job SPEC OUTPUT WORKSPACE    run a job; the outputs of the jobs that it needs lie beside OUTPUT
-    start.py pytest REQUEST EVENTS        run entries, writing events to the descriptor EVENTS
-    start.py expire WORKSPACE             remove a kept workspace when its time is up
+    start.py job SPEC OUTPUT WORKSPACE        run a job; the outputs that it needs lie beside OUTPUT
+    start.py confine SPEC OUTPUT WORKSPACE    run a job in its sandbox or image
+    start.py confined SPEC OUTPUT WORKSPACE   the part of that which runs inside
+    start.py enter WORKSPACE [ARGUMENT...]    open a shell in a confined job's kept workspace
+    start.py pytest REQUEST EVENTS            run entries, writing events to the descriptor EVENTS
+    start.py expire WORKSPACE                 remove a kept workspace when its time is up
 
 It loads the worker from its own folder, which is on no search path, under a name that no import statement can
 spell. So neither the worker nor a package of the checkout can be taken for the other.
@@ -36,8 +39,12 @@ def main(role: str, *arguments: str) -> int:
             )
         request, events = arguments
         return int(import_module(f"{PACKAGE}.pytest_plugin.main").run_session(Path(request), int(events)))
-    if role == "job":
-        import_module(f"{PACKAGE}.job").run_job(*map(Path, arguments))
+    if role == "enter":
+        return int(import_module(f"{PACKAGE}.sandbox.launcher").enter(Path(arguments[0]), *arguments[1:]))
+    if role == "confine":
+        import_module(f"{PACKAGE}.sandbox.launcher").run_confined(*map(Path, arguments))
+    elif role in ("job", "confined"):
+        import_module(f"{PACKAGE}.job").run_job(*map(Path, arguments), stops_with_input=role == "confined")
     else:
         import_module(f"{PACKAGE}.workspace.folder").expire(*map(Path, arguments))
     return 0

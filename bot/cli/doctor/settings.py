@@ -7,7 +7,7 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from bot.cli.common import github_settings
-from bot.cli.common.from_settings import make_executor
+from bot.cli.common.from_settings import make_executor, require_sandbox
 from bot.cli.doctor.check_result import CheckResults, error, ok, warning
 from bot.replies.markup import count
 from bot.settings import PREFIX, Settings, load_settings
@@ -59,6 +59,7 @@ def _startup_errors(settings: Settings) -> CheckResults:
             github_settings.webhook_secret,
             github_settings.require_repositories,
             github_settings.make_forge,
+            require_sandbox,
         ]
     for step in steps:
         try:
@@ -85,8 +86,8 @@ def _exposed_credentials(settings: Settings) -> CheckResults:
             "this is root, and a service started like this would run pull requests' code as root",
             "Run the service, and this command, as a user of its own, as in docs/operate/deployment.md.",
         )
-    if github_settings.key_file(settings):
+    if not settings.sandbox and github_settings.key_file(settings):
         yield warning(
-            "the App's key is in a file, which jobs can read since they run as the same user",
+            "the App's key is in a file, which jobs can read since they have no sandbox",
             f"Put the key itself into {PREFIX}GITHUB_APP_KEY, as in docs/operate/deployment.md.",
         )

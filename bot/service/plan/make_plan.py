@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from bot.commands.model import RunCommand
 from bot.pipeline_notes import Notes
 from bot.replies import refusals, stage_notes
 from bot.service.context import Refusal, ServiceContext
 from bot.service.plan.revisions import Revision
+from bot.service.plan.stale_binaries import stale_binary
 from bot.store.models import Change
 from bot.store.open_failures import OpenFailures
 from bot.store.result_history import StoredHistory
@@ -58,6 +59,7 @@ def stage_requests(
 ) -> list[StageRequest]:
     """Ask the executor whether it can run each chosen stage, and in which environment."""
     catalog = revision.catalog
+    stale = cache(partial(stale_binary, revision.git, revision.files, changed=revision.changed))
     requests = []
     for choice in choices:
         stage = choice.stage
@@ -66,12 +68,13 @@ def stage_requests(
             continue
         entries = catalog.entries(stage)
         support = _support(context, revision, stage)
-        all_waived = support.obstacle and all(catalog.wholly_waived(stage, entry) for entry in entries)
+        obstacle = support.obstacle or stale(stage.borrow)
+        all_waived = obstacle and all(catalog.wholly_waived(stage, entry) for entry in entries)
         requests.append(
             StageRequest(
                 selected=choice,
                 environment=support.environment + revision.borrowed(stage.borrow),
-                obstacle=None if all_waived else support.obstacle,
+                obstacle=None if all_waived else obstacle,
                 error=revision.errors.get(stage.name) or (None if entries else stage_notes.EMPTY_LIST),
             )
         )

@@ -3,7 +3,8 @@
 import contextlib
 import hashlib
 import os
-import sys
+import platform
+import shutil
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -12,13 +13,16 @@ from filelock import FileLock
 
 from pipelines.catalog.model import Stage
 from pipelines.executors.base import PolledState, StageSupport
-from pipelines.executors.helpers import JOB_ID, as_executor_error, without_credentials
+from pipelines.executors.helpers import JOB_ID, as_executor_error
 from pipelines.executors.local.hardware import GpuInventory, usable_cores
 from pipelines.executors.local.job_process import LocalJob
+from pipelines.executors.sandbox import Sandbox
 from pipelines.executors.shared_home import SharedHomeExecutor
 from pipelines.inherited_locks import try_acquire
 from pipelines.worker.errors import InfrastructureError
+from pipelines.worker.protocol.cpu_names import architecture
 from pipelines.worker.protocol.spec_and_report import JobSpec
+from pipelines.worker.sandbox.apptainer import NO_APPTAINER
 from pipelines.worker.workspace.interpreters import InterpreterError
 
 
@@ -35,8 +39,9 @@ class LocalExecutor(SharedHomeExecutor):
         secrets: Collection[str] = (),
         pass_env: Collection[str] | None = None,
         max_jobs: int | None = None,
+        sandbox: Sandbox | None = None,
     ):
-        super().__init__(home, secrets=secrets, pass_env=pass_env)
+        super().__init__(home, secrets=secrets, pass_env=pass_env, sandbox=sandbox)
         self._cores = usable_cores()
         # One job per 4 cores, since tensor code uses threads. At least 2, since start-up uses only one core.
         self._max_jobs = max_jobs or min(self._cores, max(2, self._cores // 4))
@@ -46,21 +51,27 @@ class LocalExecutor(SharedHomeExecutor):
         if stage.nodes > 1:
             return StageSupport(obstacle=f"it needs {stage.nodes} nodes, and the local executor has one")
         variables = self._variables()
+        image, mounts = stage.platform.image, stage.platform.mounts
+        if obstacle := self._obstacle(stage, variables):
+            return StageSupport(obstacle=obstacle)
         try:
-            facts = self._describe_gpus(stage, variables) + self._describe_software(stage, variables)
-        except (InfrastructureError, InterpreterError) as error:
+            facts = [*self._describe_gpus(stage, variables), stage.python or "", str(bool(self._sandbox))]
+            facts += self._describe_software(stage.python, image, mounts, variables)
+        except InfrastructureError as error:
             return StageSupport(obstacle=str(error))
+        except InterpreterError as error:
+            advice = ", or needs a folder that is not in `mounts`" if self._sandbox else ""
+            return StageSupport(obstacle=f"{error}{advice}")
         return StageSupport(environment=hashlib.sha256(repr(facts).encode()).hexdigest())
 
     def submit(self, spec: JobSpec) -> bool:
-        job = self._job(spec.id)
         variables = self._variables()
         with as_executor_error(f"start job {spec.id}"), contextlib.ExitStack() as held:
             slots = self._slots(spec, variables)
             (self._home / "locks").mkdir(parents=True, exist_ok=True)
             # Two submitters at once could each take half of the GPUs that both need, or start one job twice.
             held.enter_context(FileLock(self._home / "locks" / "submit"))
-            if job.exists:
+            if self._job(spec.id).exists:
                 return True
             # If this machine has too few GPUs, start without any. The worker then reports the error.
             needed = (spec.gpus or 1) if len(slots) >= spec.gpus else 0
@@ -72,8 +83,9 @@ class LocalExecutor(SharedHomeExecutor):
                 lock.write(os.fsencode(spec.id))
             variables["CUDA_VISIBLE_DEVICES"] = ",".join(taken) if spec.gpus else ""
             variables.setdefault("OMP_NUM_THREADS", str(max(1, self._cores * needed // max(1, len(slots)))))
-            job.start(
-                without_credentials(spec, self._secrets),
+            self._make_folders(spec)
+            self._job(spec.id).start(
+                self._for_worker(spec, variables),
                 script=self._worker.ship(self._home / "workers"),
                 workspace=self._home / "workspaces" / spec.id,
                 variables=variables,
@@ -89,35 +101,43 @@ class LocalExecutor(SharedHomeExecutor):
         with as_executor_error(f"stop job {job}"):
             self._job(job).cancel()
 
-    def _is_live(self, job: str) -> bool:
-        return self._job(job).poll() == "running"
+    def _has_ended(self, job: str) -> bool:
+        return self._job(job).is_local and self._job(job).poll() == "ended"
 
     def _job(self, job: str) -> LocalJob:
-        return LocalJob(self.output(job))
+        return LocalJob(self.output(job), self._records(job))
+
+    def _obstacle(self, stage: Stage, variables: Mapping[str, str]) -> str | None:
+        """Return what this machine lacks for a stage, apart from GPUs."""
+        cpu, image, mounts = stage.platform.cpu, stage.platform.image, stage.platform.mounts
+        if cpu not in (None, own := architecture(platform.machine())):
+            return f"it needs the CPU architecture {cpu}, and this machine's is {own}"
+        if problem := self._confinement_problem(image, mounts):
+            return problem
+        if (self._sandbox or image) and (missing := [m for m in mounts if not os.path.lexists(m)]):
+            return f"this machine lacks {missing[0]}, which is in the platform's `mounts`"
+        if image:
+            if not shutil.which("apptainer", path=variables.get("PATH")):
+                return NO_APPTAINER
+            return f"this machine lacks the image {image}" if _is_missing(image) else None
+        if stage.python and _is_missing(stage.python) and not stage.setup:
+            return str(InterpreterError(Path(stage.python)))
+        return self._sandbox.problem(variables) if self._sandbox else None
 
     def _describe_gpus(self, stage: Stage, variables: Mapping[str, str]) -> list[str]:
-        platform = stage.platform
-        if platform.gpu is None and platform.sm is None:
+        model, sm = stage.platform.gpu, stage.platform.sm
+        if model is None and sm is None:
             return []
-        gpus = self._gpus.matching(platform.sm, variables)
-        kind = "GPU" if platform.sm is None else f"SM {platform.sm} GPU"
+        gpus = self._gpus.matching(sm, variables)
+        kind = "GPU" if sm is None else f"SM {sm} GPU"
         if not gpus:
             raise InfrastructureError(f"this machine has no {kind}")
         # Without `sm`, a job may get any GPU, so every GPU must be of the platform's model.
-        if platform.sm is None and any((platform.gpu or "").lower() not in gpu.name.lower() for gpu in gpus):
-            raise InfrastructureError(
-                f"this machine's GPUs are not all {platform.gpu}, whose `sm` is not given"
-            )
+        if not all(gpu.is_of(model, sm) for gpu in gpus):
+            raise InfrastructureError(f"this machine's GPUs are not all {model}, whose `sm` is not given")
         if len(gpus) < stage.gpus:
             raise InfrastructureError(f"it needs {stage.gpus} {kind}s, and this machine has {len(gpus)}")
         return sorted({f"{gpu.name} {gpu.driver}" for gpu in gpus})
-
-    def _describe_software(self, stage: Stage, variables: Mapping[str, str]) -> list[str]:
-        # An interpreter inside the checkout, or one that the set-up makes, does not exist before the job.
-        python = Path(stage.python or sys.executable)
-        if not python.is_absolute() or (stage.setup and not python.exists()):
-            python = Path(sys.executable)
-        return [stage.python or "", *self._software.describe(python, variables)]
 
     def _slots(self, spec: JobSpec, variables: Mapping[str, str]) -> list[str]:
         """Return the names of the locks that the job could take: GPU UUIDs, or CPU slots."""
@@ -135,6 +155,11 @@ class LocalExecutor(SharedHomeExecutor):
                 held.enter_context(lock).seek(0)
                 # If the previous job's worker was killed, its tests may still run. Polling it kills them.
                 last = os.fsdecode(lock.read())
-                if not JOB_ID.fullmatch(last) or not self._is_live(last):
+                if not JOB_ID.fullmatch(last) or self._job(last).poll() != "running":
                     taken[slot] = lock
         return taken
+
+
+def _is_missing(name: str) -> bool:
+    """Return whether it is an absolute path with nothing there."""
+    return name.startswith("/") and not os.path.exists(name)  # noqa: PTH110, which raises without permission

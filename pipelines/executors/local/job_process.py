@@ -1,4 +1,4 @@
-"""One local job. Its state is all in its folder, so any process can poll or stop it."""
+"""One local job. Its state is all in files, so any process can poll or stop it."""
 
 import contextlib
 import dataclasses
@@ -35,19 +35,28 @@ class _Launch:
 
 
 class LocalJob:
-    """The job is alive while its lock is held. The worker inherits the lock and holds it until it dies."""
+    """The job is alive while its lock is held. The worker inherits the lock and holds it until it dies.
 
-    def __init__(self, folder: Path):
+    A job whose `records` are apart from its output `folder` is confined: it runs in a sandbox or an image.
+    """
+
+    def __init__(self, folder: Path, records: Path | None = None):
         self._folder = folder
-        self._lock = folder / ".lock"
-        self._launch = folder / ".launch.json"
-        self._cancelled = folder / ".cancelled"
-        self._ended = folder / ".ended"
+        self._records = records = records or folder
+        self._lock = records / ".lock"
+        self._launch = records / ".launch.json"
+        self._cancelled = records / ".cancelled"
+        self._ended = records / ".ended"
         self._mark = MARK_PREFIX + hashlib.sha256(os.fsencode(folder)).hexdigest()[:16].upper()
 
     @property
     def alive(self) -> bool:
         return is_held(self._lock)
+
+    @property
+    def is_local(self) -> bool:
+        """Return whether it was started on this executor, and not on another that shares the home."""
+        return self._lock.exists()
 
     @property
     def exists(self) -> bool:
@@ -65,11 +74,12 @@ class LocalJob:
     ) -> None:
         """Start the worker, detached from this process and its terminal, and hand it `locks`."""
         self._folder.mkdir(parents=True, exist_ok=True)
-        spec_file = self._folder / "spec.json"
+        spec_file = self._records / "spec.json"
         write_atomically(spec_file, to_json(spec))
+        role = "job" if self._records == self._folder else "confine"
         with acquire(self._lock) as own, (self._folder / LOG_FILE).open("ab") as log:
             worker = subprocess.Popen(
-                [sys.executable, "-I", "-S", script, "job", spec_file, self._folder, workspace],
+                [sys.executable, "-I", "-S", script, role, spec_file, self._folder, workspace],
                 cwd=self._folder,
                 env={**variables, self._mark: "1"},
                 stdin=subprocess.DEVNULL,

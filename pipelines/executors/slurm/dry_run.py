@@ -20,7 +20,7 @@ class SlurmDryRun(SlurmExecutor):
         """Return why `sbatch --test-only` refuses a job of this stage, or None."""
         platform = stage.platform
         gpus = stage.real_gpus
-        partition = self._find_partition(platform.label, nodes=stage.nodes, gpus=gpus)
+        partition = self._find_partition(platform.label, nodes=stage.nodes, gpus=gpus, cpu=platform.cpu)
         if isinstance(partition, str):
             return partition
         spec = JobSpec(

@@ -5,7 +5,6 @@ import hashlib
 import os
 import re
 import shutil
-import sys
 import time
 from collections import deque
 from collections.abc import Collection, Mapping, Sequence
@@ -14,8 +13,9 @@ from pathlib import Path
 
 from pipelines.catalog.model import Stage
 from pipelines.executors.base import ExecutorError, PolledState, StageSupport
-from pipelines.executors.helpers import Backoff, as_executor_error, without_credentials
+from pipelines.executors.helpers import Backoff, as_executor_error
 from pipelines.executors.job_environment import holds_secret
+from pipelines.executors.sandbox import Sandbox
 from pipelines.executors.shared_home import SharedHomeExecutor
 from pipelines.executors.slurm import launcher, sbatch_options
 from pipelines.executors.slurm.client import NoRoomError, RefusedError, SlurmClient
@@ -24,6 +24,7 @@ from pipelines.executors.slurm.job_folder import JobFolder, Submission
 from pipelines.executors.slurm.monitor import NAME_PREFIX, RETRY_SECONDS, JobMonitor
 from pipelines.executors.slurm.partitions import ClusterLayout, Partition, parse_layout
 from pipelines.worker.atomic_write import write_atomically
+from pipelines.worker.errors import InfrastructureError
 from pipelines.worker.protocol.codec import to_json
 from pipelines.worker.protocol.spec_and_report import LOG_FILE, JobSpec
 from pipelines.worker.workspace.interpreters import InterpreterError
@@ -31,6 +32,7 @@ from pipelines.worker.workspace.interpreters import InterpreterError
 SUBMITS_PER_SECOND = 20
 LAYOUT_SECONDS = 30.0
 
+_NO_SRUN = "it needs `srun` to reach its other nodes, which no job in the sandbox or in an `image` has"
 # Every value reaches the node as an argument, so this text never changes.
 _BATCH_SCRIPT = '#!/bin/sh\nexec "$@"\n'
 # Variables that change how Slurm's commands behave, or describe an allocation that stagebot runs in.
@@ -55,12 +57,12 @@ class SlurmExecutor(SharedHomeExecutor):
         options: Sequence[str] = (),
         python: str | None = None,
         queue_seconds: float = 3600,
+        sandbox: Sandbox | None = None,
     ):
         if any(holds_secret(word, secrets) for word in options):
             raise ValueError("the Slurm options hold one of stagebot's secrets, which jobs could read")
         self._options = sbatch_options.parse_options(options)
-        super().__init__(home, secrets=secrets, pass_env=pass_env)
-        self._python = python or sys.executable
+        super().__init__(home, secrets=secrets, pass_env=pass_env, sandbox=sandbox, python=python)
         self._client = SlurmClient(self._variables)
         self._monitor = JobMonitor(self._client, self._folder, queue_seconds=queue_seconds)
         self._launcher = Path(launcher.__file__).read_text(encoding="utf-8")
@@ -74,12 +76,25 @@ class SlurmExecutor(SharedHomeExecutor):
     def support(self, stage: Stage) -> StageSupport:
         if not shutil.which("sbatch"):
             return StageSupport(obstacle="this machine has no sbatch")
-        label, gpus = stage.platform.label, stage.real_gpus
+        platform = stage.platform
+        if stage.nodes > 1 and (self._sandbox or platform.image):
+            return StageSupport(obstacle=_NO_SRUN)
+        if problem := self._confinement_problem(platform.image, platform.mounts):
+            return StageSupport(obstacle=problem)
         # If the controller is down, assume that the stage can run.
         with contextlib.suppress(ExecutorError):
-            if isinstance(obstacle := self._find_partition(label, nodes=stage.nodes, gpus=gpus), str):
-                return StageSupport(obstacle=obstacle)
-        facts = self._describe_software(stage)
+            found = self._find_partition(
+                platform.label, nodes=stage.nodes, gpus=stage.real_gpus, cpu=platform.cpu
+            )
+            if isinstance(found, str):
+                return StageSupport(obstacle=found)
+        variables = self._variables()
+        if self._sandbox and not platform.image and (problem := self._sandbox.problem(variables)):
+            return StageSupport(obstacle=problem)
+        facts = [self._python, str(bool(self._sandbox))]
+        # The nodes' software is described as far as this machine can see it.
+        with contextlib.suppress(InterpreterError, InfrastructureError):
+            facts += self._describe_software(stage.python, platform.image, platform.mounts, variables)
         return StageSupport(environment=hashlib.sha256(repr(facts).encode()).hexdigest())
 
     def submit(self, spec: JobSpec) -> bool:
@@ -106,22 +121,15 @@ class SlurmExecutor(SharedHomeExecutor):
         with as_executor_error(f"stop job {job}"):
             self._monitor.stop(job)
 
-    def _is_live(self, job: str) -> bool:
-        return self._folder(job).read_state().state in ("queued", "running")
+    def _has_ended(self, job: str) -> bool:
+        return self._folder(job).read_state().ended
 
     def _folder(self, job: str) -> JobFolder:
-        return JobFolder(self.output(job), self._home / "workspaces" / job)
+        return JobFolder(self.output(job), self._home / "workspaces" / job, self._records(job))
 
     def _variables(self) -> dict[str, str]:
         variables = super()._variables()
         return {name: value for name, value in variables.items() if not _SLURMS_OWN.fullmatch(name)}
-
-    def _describe_software(self, stage: Stage) -> list[str]:
-        """Describe the nodes' interpreter as far as this machine can see it."""
-        python = stage.python if stage.python and Path(stage.python).is_absolute() else self._python
-        with contextlib.suppress(InterpreterError):
-            return [self._python, *self._software.describe(Path(python), self._variables())]
-        return [self._python]
 
     def _layout(self) -> ClusterLayout:
         if self._cached_layout is None or time.monotonic() > self._cached_layout[1]:
@@ -130,13 +138,16 @@ class SlurmExecutor(SharedHomeExecutor):
             self._cached_layout = (layout, time.monotonic() + LAYOUT_SECONDS)
         return self._cached_layout[0]
 
-    def _find_partition(self, label: str | None, *, nodes: int, gpus: int) -> Partition | str:
+    def _find_partition(
+        self, label: str | None, *, nodes: int, gpus: int, cpu: str | None
+    ) -> Partition | str:
         """Return the partition for a job, or the reason why it has none."""
         label = label or self._options.partition
         partition = self._layout().partition(label)
         if partition is None:
             return f"Slurm has no partition {label}" if label else "Slurm has no default partition"
-        return partition.obstacle(nodes=nodes, gpus=sbatch_options.gpus_per_node(gpus, nodes)) or partition
+        per_node = sbatch_options.gpus_per_node(gpus, nodes)
+        return partition.obstacle(nodes=nodes, gpus=per_node, cpu=cpu) or partition
 
     def _has_room(self, label: str | None) -> bool:
         now = time.monotonic()
@@ -144,9 +155,9 @@ class SlurmExecutor(SharedHomeExecutor):
         return not rate_limited and (label not in self._full or now >= self._full[label][0])
 
     def _send(self, spec: JobSpec, earlier: Submission | None) -> bool:
+        partition = self._find_partition(spec.label, nodes=spec.nodes, gpus=spec.gpus, cpu=spec.cpu)
+        self._make_folders(spec)
         folder = self._folder(spec.id)
-        partition = self._find_partition(spec.label, nodes=spec.nodes, gpus=spec.gpus)
-        folder.path.mkdir(parents=True, exist_ok=True)
         submission = Submission(
             name=earlier.name if earlier else _new_name(spec), commit=spec.commit, since=time.time()
         )
@@ -154,7 +165,11 @@ class SlurmExecutor(SharedHomeExecutor):
             return _refuse(folder, submission, f"the job cannot run: {partition}")
 
         gpus = sbatch_options.gpus_per_node(spec.gpus, spec.nodes)
-        excluded = [node.name for node in partition.nodes if node.name in spec.excluded_nodes]
+        excluded = [
+            node.name
+            for node in partition.nodes
+            if node.name in spec.excluded_nodes or not node.has_cpu(spec.cpu)
+        ]
         partition = partition.without(excluded)
         if obstacle := partition.obstacle(nodes=spec.nodes, gpus=gpus):
             reason = f"the job cannot run: {obstacle} besides the excluded {', '.join(excluded)}"
@@ -200,12 +215,24 @@ class SlurmExecutor(SharedHomeExecutor):
 
     def _prepare(self, folder: JobFolder, spec: JobSpec) -> list[str]:
         """Write the files that the node needs, and return the batch script with its arguments."""
-        script, program = folder.path / ".batch.sh", folder.path / ".launcher.py"
+        script, program = folder.records / ".batch.sh", folder.records / ".launcher.py"
         write_atomically(script, _BATCH_SCRIPT)
         write_atomically(program, self._launcher)
-        write_atomically(folder.path / launcher.SPEC_FILE, to_json(without_credentials(spec, self._secrets)))
+        write_atomically(
+            folder.records / launcher.SPEC_FILE, to_json(self._for_worker(spec, self._variables()))
+        )
         worker = self._worker.ship(self._home / "workers")
-        words = (script, self._python, "-I", "-S", program, worker, folder.path, folder.workspace)
+        words = (
+            script,
+            self._python,
+            "-I",
+            "-S",
+            program,
+            worker,
+            folder.path,
+            folder.workspace,
+            folder.records,
+        )
         return list(map(str, words))
 
 

@@ -1,4 +1,4 @@
-"""The records in a job's output folder. They are the Slurm executor's only persistent state."""
+"""The records of a job. They are the Slurm executor's only persistent state."""
 
 import json
 import os
@@ -79,14 +79,17 @@ class FolderState:
 
 
 class JobFolder:
-    def __init__(self, path: Path, workspace: Path):
+    """`path` is the job's output. Its `records` are there too, unless the job is confined."""
+
+    def __init__(self, path: Path, workspace: Path, records: Path):
         self.path = path
+        self.records = records
         self.workspace = workspace
 
     def read_state(self, earlier: FolderState | None = None) -> FolderState:
         """Read the folder by listing it, which also refreshes NFS's cache of it."""
         try:
-            names = set(os.listdir(self.path))  # noqa: PTH208 - a Path for each name triples the cost.
+            names = set(os.listdir(self.records))  # noqa: PTH208 - a Path for each name triples the cost.
         except (FileNotFoundError, NotADirectoryError):
             return FolderState()
         # An accepted job's record is read only once. The job's own code could damage it later.
@@ -103,10 +106,10 @@ class JobFolder:
 
     def create_submission(self, submission: Submission) -> bool:
         """Write the record unless it exists, and return whether it did. A hard link needs no file locks."""
-        draft = self.path / f"{_SUBMISSION_FILE}.{os.urandom(6).hex()}"
+        draft = self.records / f"{_SUBMISSION_FILE}.{os.urandom(6).hex()}"
         try:
             draft.write_text(to_json(submission), encoding="utf-8")
-            (self.path / _SUBMISSION_FILE).hardlink_to(draft)
+            (self.records / _SUBMISSION_FILE).hardlink_to(draft)
         except FileExistsError:
             return False
         finally:
@@ -114,18 +117,18 @@ class JobFolder:
         return True
 
     def write_submission(self, submission: Submission) -> None:
-        write_atomically(self.path / _SUBMISSION_FILE, to_json(submission))
+        write_atomically(self.records / _SUBMISSION_FILE, to_json(submission))
 
     def stop(self, reason: str, *, infrastructure: bool) -> StopRecord:
         """Tell the launcher to stop the worker, or not to start it. Return the first stop record."""
         stop = self.read_stop()
         if stop is None:
             stop = StopRecord(reason=reason, infrastructure=infrastructure, at=time.time())
-            write_atomically(self.path / STOP_FILE, to_json(stop))
+            write_atomically(self.records / STOP_FILE, to_json(stop))
         return stop
 
     def mark_ended(self) -> None:
-        write_atomically(self.path / ENDED_FILE, "")
+        write_atomically(self.records / ENDED_FILE, "")
 
     def read_stop(self) -> StopRecord | None:
         return self._read(StopRecord, STOP_FILE)
@@ -139,7 +142,7 @@ class JobFolder:
     def _read(self, kind: type[T], name: str) -> T | None:
         """Return None if the record is missing, or the job's own code has damaged it."""
         try:
-            with open_regular_file(self.path / name) as file:
+            with open_regular_file(self.records / name) as file:
                 return from_plain(kind, json.loads(file.read(_MAX_RECORD_BYTES)), storable=True)
         except (FileNotFoundError, NotADirectoryError, ValueError, RecursionError):
             return None

@@ -1,7 +1,7 @@
-"""The script that Slurm starts on the job's first node: `launcher.py WORKER OUTPUT WORKSPACE`.
+"""The script that Slurm starts on the job's first node: `launcher.py WORKER OUTPUT WORKSPACE RECORDS`.
 
-It runs the worker at most once, even if the job was submitted twice. It is copied into the job's folder, and
-needs only the standard library and the shipped worker.
+It runs the worker at most once, even if the job was submitted twice. It is copied beside the job's records,
+and needs only the standard library and the shipped worker. If RECORDS is not OUTPUT, the job is confined.
 """
 
 import json
@@ -29,34 +29,35 @@ _POLL_SECONDS = 0.5
 _KILL_SECONDS = 60
 
 
-def main(script: Path, output: Path, workspace: Path) -> int:
+def main(script: Path, output: Path, workspace: Path, records: Path) -> int:
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda received, _frame: signals.append(received))
-    if _names(output) & {STOP_FILE, ENDED_FILE} or not _record_start(output):
+    if _names(records) & {STOP_FILE, ENDED_FILE} or not _record_start(records):
         return 0
     package = sys.modules["stagebot-worker"] = ModuleType("stagebot-worker")
     package.__path__ = [str(script.parent)]
     atomic_write = import_module("stagebot-worker.atomic_write")
     processes = import_module("stagebot-worker.workspace.processes")
     processes.adopt_orphans()
+    role = "job" if records == output else "confine"
     worker = subprocess.Popen(
-        [sys.executable, "-I", "-S", script, "job", output / SPEC_FILE, output, workspace],
+        [sys.executable, "-I", "-S", script, role, records / SPEC_FILE, output, workspace],
         cwd=output,
         env=_variables(),
         start_new_session=True,
     )
-    _watch(worker, output, signals)
+    _watch(worker, records, signals)
     processes.kill_all(lambda: processes.descendants(os.getpid()), seconds=_KILL_SECONDS)
     record = json.dumps({"version": 1, "signalled": bool(signals)})
-    atomic_write.write_atomically(output / EXIT_FILE, record)
+    atomic_write.write_atomically(records / EXIT_FILE, record)
     return 0 if worker.returncode == 0 else 1
 
 
-def _record_start(output: Path) -> bool:
+def _record_start(records: Path) -> bool:
     start = {"version": 1, "id": int(os.environ["SLURM_JOB_ID"]), "node": os.environ["SLURMD_NODENAME"]}
     try:
-        with (output / START_FILE).open("x") as file:
+        with (records / START_FILE).open("x") as file:
             json.dump(start, file)
     except FileExistsError:
         return False
@@ -72,14 +73,14 @@ def _variables() -> dict[str, str]:
     return variables
 
 
-def _watch(worker: "subprocess.Popen[bytes]", output: Path, signals: list[int]) -> None:
+def _watch(worker: "subprocess.Popen[bytes]", records: Path, signals: list[int]) -> None:
     """Return when the worker has ended, or must be killed."""
     stopped = None
     while True:
         try:
             worker.wait(_POLL_SECONDS)
         except subprocess.TimeoutExpired:
-            names = _names(output)
+            names = _names(records)
         else:
             return
         if stopped is None and (signals or STOP_FILE in names):
@@ -89,10 +90,10 @@ def _watch(worker: "subprocess.Popen[bytes]", output: Path, signals: list[int]) 
             return
 
 
-def _names(output: Path) -> set[str]:
+def _names(records: Path) -> set[str]:
     """List the folder. A lookup by name could get a stale "not found" from NFS's cache."""
     try:
-        return {path.name for path in output.iterdir()}
+        return {path.name for path in records.iterdir()}
     except FileNotFoundError:
         return {ENDED_FILE}
     except OSError:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from pipelines.worker.protocol.cpu_names import architecture
+
 _FIELD = re.compile(r"(?:^| )(\w+)=(\S*)")
 _GPUS = re.compile(r"(?:^|,)gpu(?::[^:,(]+)*?:(\d+)(?=$|[,(])")
 _TIME = re.compile(r"(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?")
@@ -18,6 +20,11 @@ class SlurmNode:
     name: str
     gpus: int
     in_service: bool
+    # Slurm knows it only once the node has been up.
+    cpu: str | None = None
+
+    def has_cpu(self, cpu: str | None) -> bool:
+        return cpu is None or self.cpu in (None, cpu)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,10 +34,13 @@ class Partition:
     max_nodes: float = math.inf
     max_seconds: float = math.inf
 
-    def obstacle(self, *, nodes: int, gpus: int) -> str | None:
+    def obstacle(self, *, nodes: int, gpus: int, cpu: str | None = None) -> str | None:
         """Return why the partition can never provide `nodes` nodes with `gpus` GPUs each, or None."""
-        found = sum(node.gpus >= gpus for node in self.nodes)
-        wanted = f"{nodes} node{'s' * (nodes > 1)}" + (f" with {gpus} GPU{'s' * (gpus > 1)}" if gpus else "")
+        found = sum(node.gpus >= gpus and node.has_cpu(cpu) for node in self.nodes)
+        kind = f"{cpu} node" if cpu else "node"
+        wanted = f"{nodes} {kind}{'s' * (nodes > 1)}" + (
+            f" with {gpus} GPU{'s' * (gpus > 1)}" if gpus else ""
+        )
         if found < nodes:
             return f"it needs {wanted}, and the Slurm partition {self.name} has {found}"
         if self.max_nodes < nodes:
@@ -73,6 +83,7 @@ def parse_layout(partitions: str, nodes: str) -> ClusterLayout:
             name=fields["NodeName"],
             gpus=sum(map(int, _GPUS.findall(fields.get("Gres", "")))),
             in_service=not _OUT_OF_SERVICE.search(fields.get("State", "")),
+            cpu=architecture(fields.get("Arch", "")) or None,
         )
         for name in fields.get("Partitions", "").split(","):
             members.setdefault(name, []).append(node)

@@ -15,6 +15,7 @@ from ..protocol.spec_and_report import JobSpec
 from .borrowed_files import borrowed_python, editable_roots, is_working_tree
 from .processes import MARK_PREFIX, start_detached
 from .size_limit import SizeLimit
+from .virtual_environment import create_environment
 
 START_SCRIPT = Path(__file__).parents[1] / "start.py"
 
@@ -31,50 +32,83 @@ class Workspace:
         self.working_tree = str(repository) if is_working_tree(repository) else None
         self.created_at = 0.0
         # Do not resolve links: a virtual environment's python links to one that lacks its packages.
-        self._pythons = [self.checkout / spec.python if spec.python else Path(sys.executable)]
-        if borrowed := borrowed_python(repository, spec.python):
-            self._pythons.append(Path(borrowed))
+        self._named = self.checkout / spec.python if spec.python else Path(sys.executable)
+        # An image has its own software.
+        self._borrowed = None if spec.image else borrowed_python(repository, spec.python)
+        # `base_python` with the job's own environment on top, once that has been made.
+        self._own: Path | None = None
+        self._pythons = [self._named]
         self._spec = spec
 
     @property
+    def base_python(self) -> Path:
+        """The stage's interpreter before the set-up. If the set-up has yet to make it, the worker's."""
+        if self._borrowed:
+            return Path(self._borrowed)
+        return self._named if not self._in_checkout and self._named.exists() else Path(sys.executable)
+
+    @property
     def python(self) -> Path:
-        """The stage's interpreter: the one in the checkout if it exists, else the working tree's."""
+        """The interpreter for tests: the checkout's if it has one, else that of the job's environment."""
         return next(filter(Path.exists, self._pythons), self._pythons[0])
 
+    @property
+    def _in_checkout(self) -> bool:
+        return self._named.is_relative_to(self.checkout)
+
     def create(self) -> None:
-        self.folder.mkdir(mode=0o700, parents=True)
-        self.created_at = self.folder.stat().st_ctime
+        # A sandbox has made the folder already, to mount it.
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         (self.folder / "bin").mkdir()
-        # Until the stage's interpreter exists, `python` is the worker's.
+        self.created_at = (self.folder / "bin").stat().st_ctime
+
+    def make_environment(self) -> None:
+        """Give the job a new virtual environment, and choose what `python` means in its commands."""
+        base, folder = self.base_python, self.folder / "env"
+        remove(folder)
+        variables, tree = self.environment(), self.working_tree
+        self._own = create_environment(folder, base, variables=variables, tree=tree, checkout=self.checkout)
+        own = self._own or base
+        self._pythons = [own] if base == self._named else [self._named, *([own] if self._borrowed else [])]
         pythons = (shlex.quote(str(python)) for python in self._pythons)
         tries = "".join(f'[ -x {python} ] && exec {python} "$@"\n' for python in pythons)
         for name in ("python", "python3"):
             script = self.folder / "bin" / name
-            script.write_text(f'#!/bin/sh\n{tries}exec {shlex.quote(sys.executable)} "$@"\n')
+            script.write_text(f'#!/bin/sh\n{tries}exec {shlex.quote(str(own))} "$@"\n')
             script.chmod(0o755)
 
     def environment(self) -> dict[str, str]:
         """Return the environment for the job's commands, without the checkout on PYTHONPATH."""
-        path = [str(self.folder / "bin")]
+        # Installers such as uv would write to the environment that was active when stagebot started.
+        variables = {name: value for name, value in os.environ.items() if name != "VIRTUAL_ENV"}
+        if self._own and self._pythons == [self._own]:
+            variables["VIRTUAL_ENV"] = str(self._own.parents[1])
+        variables |= self._spec.env
+        path = [self.folder / "bin"]
         # Add only a virtual environment's bin folder. Putting /usr/bin first would shadow other tools.
-        for python in self._pythons:
+        for python in filter(None, (*self._pythons, self._own, self.base_python)):
             if python.is_relative_to(self.checkout) or is_environment(python.parent.parent):
-                path.append(str(python.parent))
-        path.append(os.environ.get("PATH", os.defpath))
-        return {
-            **os.environ,
-            "PATH": os.pathsep.join(path),
+                path.append(python.parent)
+        cache = Path(self._spec.compile_cache or self.folder / "compiled")
+        return variables | {
+            "PATH": os.pathsep.join([*map(str, dict.fromkeys(path)), variables.get("PATH", os.defpath)]),
             "PWD": str(self.checkout),
             "PYTHONUNBUFFERED": "1",
+            "TRITON_CACHE_DIR": str(cache / "triton"),
+            "TORCHINDUCTOR_CACHE_DIR": str(cache / "inductor"),
+            # These are rebuilt for each checkout's path anyway, and two jobs would overwrite each other's.
+            "TORCH_EXTENSIONS_DIR": str(self.folder / "torch-extensions"),
         }
 
     def shell_environment(self) -> dict[str, str]:
         # Leave `src/` off the path if there is a set-up: it must not find its package already present.
         source = None if self._spec.setup else source_folder(self.checkout)
-        tree = self.working_tree
+        # The job's own environment redirects editable installs by itself.
+        tree = None if self.python == self._own else self.working_tree
         editable = editable_roots(Path(tree), self.python, self.checkout) if tree else []
         roots = [str(root) for root in dict.fromkeys((self.checkout, source, *editable)) if root]
-        return {**self.environment(), "PYTHONPATH": python_path(roots)}
+        variables = self.environment()
+        return variables | {"PYTHONPATH": python_path(roots, variables)}
 
     def keep(self, seconds: float) -> str:
         """Keep the workspace for `seconds`, and return the command that opens a shell in it."""
@@ -87,9 +121,7 @@ class Workspace:
                 f'exec env -i {shlex.join(variables)} TERM="$TERM" bash --noprofile --norc "$@"\n'
             )
         )
-        write_atomically(self.folder / _SIZE_LIMIT_FILE, str(self._spec.workspace_gb))
-        write_atomically(self.folder / _EXPIRY_FILE, str(time.time() + seconds))
-        start_expiry_timer(self.folder, _without_marks(os.environ))
+        keep_for(self.folder, seconds, gigabytes=self._spec.workspace_gb, env=os.environ)
         return shlex.join(["sh", str(script)])
 
 
@@ -104,9 +136,16 @@ def source_folder(checkout: Path) -> Path | None:
     return source if source.is_dir() and not (source / "__init__.py").exists() else None
 
 
-def python_path(roots: list[str]) -> str:
-    """Put `roots` before the PYTHONPATH that this process has."""
-    return os.pathsep.join(filter(None, [*roots, os.environ.get("PYTHONPATH")]))
+def python_path(roots: list[str], variables: Mapping[str, str]) -> str:
+    """Put `roots` before the PYTHONPATH in `variables`."""
+    return os.pathsep.join(filter(None, [*roots, variables.get("PYTHONPATH")]))
+
+
+def keep_for(folder: Path, seconds: float, *, gigabytes: float, env: Mapping[str, str]) -> None:
+    """Have a folder removed after `seconds`, or once it takes more than `gigabytes`."""
+    write_atomically(folder / _SIZE_LIMIT_FILE, str(gigabytes))
+    write_atomically(folder / _EXPIRY_FILE, str(time.time() + seconds))
+    start_expiry_timer(folder, _without_marks(env))
 
 
 def seconds_left(folder: Path) -> float:

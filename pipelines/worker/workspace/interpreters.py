@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,20 @@ class InterpreterError(Exception):
 
 
 def query_interpreter(
-    python: Path, script: str, *, variables: Mapping[str, str] | None = None, seconds: float = 60
+    python: Path,
+    script: str,
+    *,
+    variables: Mapping[str, str] | None = None,
+    seconds: float = 60,
+    prefix: Sequence[str] = (),
 ) -> Any:
-    """Run a script that prints one line of JSON, and return its value. Nothing is written to disk."""
+    """Run a script that prints one line of JSON, and return its value. Nothing is written to disk.
+
+    `prefix` is a command, such as a sandbox's, that starts the interpreter.
+    """
     try:
         done = subprocess.run(
-            [python, "-B", "-c", script],
+            [*prefix, python, "-B", "-c", script],
             # In a checkout, one of its files could shadow a standard module.
             cwd="/",
             env=variables,

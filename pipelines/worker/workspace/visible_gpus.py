@@ -21,6 +21,10 @@ class Gpu:
     driver: str
     name: str
 
+    def is_of(self, model: str | None, sm: int | None) -> bool:
+        """Return whether it suits a platform. A known SM decides: an H200 hosts an H100's tests."""
+        return self.sm == sm if sm else (model or "").lower() in self.name.lower()
+
 
 def visible_gpus(environment: Mapping[str, str]) -> list[Gpu]:
     """List the GPUs that CUDA would offer. Raise InfrastructureError if nvidia-smi is there but fails."""

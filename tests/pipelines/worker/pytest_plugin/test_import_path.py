@@ -70,12 +70,13 @@ def test_the_set_up_can_make_the_interpreter(harness, monkeypatch):
     assert job.entries["test_a.py"].outcome == "passed"
 
 
-def test_python_in_a_command_is_the_jobs_virtual_environment(harness, tmp_path):
+def test_python_in_a_command_has_the_packages_of_the_stages_interpreter(harness, tmp_path):
     venv.create(tmp_path / "env", symlinks=True)
-    command = 'for p in python python3; do $p -c "import sys; print(sys.prefix)"; done > "$NOTES/prefix"'
+    write(next(tmp_path.glob("env/lib/*/site-packages")), {"extra.py": "print('found')"})
+    command = 'for p in python python3; do $p -c "import extra"; done > "$NOTES/seen"'
     harness.run(run=command, python=str(tmp_path / "env/bin/python"))
 
-    assert (harness.notes / "prefix").read_text().splitlines() == [str(tmp_path / "env")] * 2
+    assert harness.note("seen") == ["found"] * 2
 
 
 def test_a_missing_interpreter_is_named(harness):
@@ -98,11 +99,11 @@ def test_src_leads_an_installed_copy_unless_the_set_up_has_installed_that(harnes
 
 def test_an_interpreter_that_the_set_up_makes_comes_before_the_working_trees(harness):
     venv.create(harness.repository / "env", symlinks=True)
-    show = 'python -c "import sys; print(sys.prefix)" >> "$NOTES/prefix"'
+    write(next(harness.repository.glob("env/lib/*/site-packages")), {"extra.py": ""})
+    show = 'python -c "import extra" && echo borrowed >> "$NOTES/seen" || echo own >> "$NOTES/seen"'
     harness.run(setup=f"{show}; python -m venv --without-pip env", run=show, python="env/bin/python")
 
-    before, after = (harness.notes / "prefix").read_text().splitlines()
-    assert before == str(harness.repository / "env") and after.endswith("/checkout/env")
+    assert harness.note("seen") == ["borrowed", "own"]
 
 
 def test_borrowed_files_never_replace_the_commits_and_a_bare_repository_lends_none(harness, tmp_path):
