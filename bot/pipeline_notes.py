@@ -71,6 +71,8 @@ class GroupNotes:
     # The entries that are left out because an override covers them, and their fingerprints.
     overridden: tuple[StageEntry, ...] = ()
     overridden_fingerprints: tuple[str, ...] = ()
+    # The commit of the group directly ahead, unless this one was built at the front.
+    parent: str | None = None
     # By failed test, the pull request ahead in the queue that broke it.
     broken_ahead: dict[str, str] = field(default_factory=dict)
 

@@ -75,6 +75,12 @@ _RUN_FLAGS = (
         partial=True,
     ),
     Flag("--test", "tests", "Only the tests that match; may be repeated.", "texts", "PATTERN", partial=True),
+    Flag(
+        "--once",
+        "once",
+        "Run the tests of `--test` as plain pytest would: no reuse, no retries and no run on the base.",
+        partial=True,
+    ),
     Flag("--repeat", "repeat", "Run the tests of `--test` this often, without retries.", "count", "N"),
     Flag("--model", "models", "Only these models' tests.", "list", "NAME", partial=True),
     Flag(

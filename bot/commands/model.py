@@ -16,6 +16,7 @@ class RunCommand:
     detailed_log: bool = False
     high_priority: bool = False
     debug: bool = False
+    once: bool = False
     repeat: int | None = None
     merge: bool = False
     commit: str | None = None

@@ -157,7 +157,11 @@ def _build(definition: CommandDefinition, values: Values) -> model.Command:
 
 
 def _build_run(definition: CommandDefinition, values: Values) -> model.RunCommand:
-    for one, other in (("reuse_from", "disable_reuse"), ("add_multi_gpu", "disable_multi_gpu")):
+    for one, other in (
+        ("reuse_from", "disable_reuse"),
+        ("add_multi_gpu", "disable_multi_gpu"),
+        ("once", "repeat"),
+    ):
         if one in values and other in values:
             names = {flag.field: flag.name for flag in definition.flags}
             raise CommandError("conflict", names[one], names[other])
@@ -165,6 +169,8 @@ def _build_run(definition: CommandDefinition, values: Values) -> model.RunComman
         raise CommandError("debug_needs_stage", "--debug")
     if "repeat" in values and not {"tests", "models"} & values.keys():
         raise CommandError("needs_flag", "--repeat", "--test")
+    if "once" in values and "tests" not in values:
+        raise CommandError("needs_flag", "--once", "--test")
     partial = tuple(flag.name for flag in definition.flags if flag.partial and flag.field in values)
     selection = Selection(**_pop_fields(values, Selection))
     return model.RunCommand(selection=selection, partial_flags=partial, **values)

@@ -11,6 +11,7 @@ from pipelines.catalog.load import STAGE_TABLE
 from pipelines.planning.stage_selection import UnknownName
 
 _MAX_PROBLEMS = 20
+_MAX_CONFLICTS = 50
 
 
 def refused(reason: str) -> str:
@@ -141,6 +142,16 @@ def bad_input(problems: Sequence[str], *, on_base: bool = False) -> str:
     more = f"And {len(problems) - _MAX_PROBLEMS:,} more." if len(problems) > _MAX_PROBLEMS else None
     place = " on the base branch" if on_base else ""
     return paragraphs(f"This has to be fixed{place} first:", block(lines), more)
+
+
+def conflict(paths: Sequence[str], *, head: str, branch: str, base: str) -> str:
+    more = f"And {len(paths) - _MAX_CONFLICTS:,} more." if len(paths) > _MAX_CONFLICTS else None
+    return paragraphs(
+        f"{short(head)} conflicts with {code(branch)} at {short(base)}, so there is no merge to test. "
+        "Merge or rebase, and resolve the conflicts in these files:",
+        block(one_line(path) for path in paths[:_MAX_CONFLICTS]),
+        more,
+    )
 
 
 def nothing_to_reuse(style: ReplyStyle, why: str) -> str:

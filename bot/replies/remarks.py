@@ -32,6 +32,8 @@ def remark_lines(view: PipelineView, *, with_flakes: bool = True) -> list[str]:
     skipped = [entry.entry for shard in view.shards for entry in shard.entries if entry.outcome == "skipped"]
     labelled = (
         (f"These edits to `{STAGE_TABLE}` take effect after the merge", notes.deferred),
+        (f"Stages that run as this change edits them in `{STAGE_TABLE}`", _edited_stages(view, planned=True)),
+        ("Edited stages that this run leaves out", _edited_stages(view, planned=False)),
         ("Waivers added", notes.waivers_added),
         ("Waivers lifted", notes.waivers_lifted),
         ("Overdue waivers, which still apply", notes.waivers_overdue),
@@ -57,11 +59,30 @@ def remark_lines(view: PipelineView, *, with_flakes: bool = True) -> list[str]:
     )
     return [
         *([behind] if notes.behind else []),
+        *([_merged_into(view, notes.merged_into)] if notes.merged_into else []),
         *(f"{label}: {named(items)}." for label, items in labelled if items),
         *touched_test_lines(view),
         *map(_pause, notes.pauses),
         *map(_miss, notes.misses[:10]),
     ]
+
+
+def _merged_into(view: PipelineView, base: str) -> str:
+    text = f"Base: {short(view.commit)} is merged into {code(view.base_branch)} at {short(base)}."
+    if view.notes.base_kept_from is None:
+        return text
+    return (
+        f"{text} The branch has moved since, but pipeline {view.notes.base_kept_from} is unfinished, and its "
+        "passes count on this base."
+    )
+
+
+def _edited_stages(view: PipelineView, *, planned: bool) -> list[str]:
+    keys: dict[str, list[str]] = {}
+    for stage, key in view.notes.stage_edits:
+        keys.setdefault(stage, []).append(key)
+    stages = {shard.stage for shard in view.shards}
+    return [f"{stage}: {', '.join(keys[stage])}" for stage in keys if (stage in stages) == planned]
 
 
 def _pause(pause: PauseNote) -> str:

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from bot.forges.base import Event, ForgeError
+from bot.forges.base import ForgeError, WebhookEvent
 from bot.service import logs, metrics, retention
 from bot.service.context import ServiceContext
 from bot.service.dispatch import dispatcher
@@ -91,7 +91,7 @@ class Loops:
         with suppress(StoreUnavailable):
             release_lease(self._unfenced.database, self._id)
 
-    def accept(self, event: Event, delivery: str) -> bool:
+    def accept(self, event: WebhookEvent, delivery: str) -> bool:
         """Store a webhook's event. Return False if it is a duplicate or not for us."""
         if stored := store_webhook(self._unfenced, event, delivery):
             self._changes_due.set()

@@ -38,7 +38,7 @@ def ensure_change(session: Session, repository: str, kind: ChangeKind, name: str
 
 
 def base_of(session: Session, change: Change) -> Change | None:
-    """Return the branch whose results a pull request may reuse."""
+    """Return the branch whose results a pull request or a merge group may reuse."""
     if change.kind == "branch" or change.base_branch is None:
         return None
     return find_change(session, change.repository, "branch", change.base_branch)
@@ -48,6 +48,12 @@ def pull_requests_with_head(session: Session, repository: str, commit: str) -> S
     """Return the open pull requests whose head is this commit."""
     query = select(Change).filter_by(repository=repository, kind="pull_request", head=commit, open=True)
     return session.scalars(query.order_by(Change.id)).all()
+
+
+def pull_requests_into(session: Session, branch: Change) -> Sequence[Change]:
+    """Return the open pull requests whose base is this branch."""
+    query = select(Change).filter_by(repository=branch.repository, kind="pull_request", open=True)
+    return session.scalars(query.filter_by(base_branch=branch.name)).all()
 
 
 def next_pull_requests_to_check(session: Session, cursor: Cursor, limit: int) -> Sequence[Change]:

@@ -61,6 +61,10 @@ def jobs_started_by(session: Session, pipeline: Pipeline) -> Sequence[Job]:
     return session.scalars(select(Job).filter_by(pipeline_id=pipeline.id)).all()
 
 
+def interpreters_used(session: Session, change: Change) -> set[str | None]:
+    return {spec.python for spec in session.scalars(select(Job.spec).filter_by(change_id=change.id))}
+
+
 def builds_in(shards: Iterable[Shard]) -> dict[str, str]:
     """Return, by build stage, the job that holds its artifacts."""
     builds = (shard for shard in shards if shard.is_build)

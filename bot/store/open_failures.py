@@ -11,6 +11,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from bot.store.models import Change, Job, Result, ShardEntry
+from bot.store.result_sources import own_results
 from pipelines.catalog.model import Stage
 from pipelines.planning.fingerprints import Fingerprint
 from pipelines.planning.model import OpenFailure
@@ -102,7 +103,7 @@ class OpenFailures:
     @cached_property
     def _results(self) -> dict[str, dict[str, list[_ResultRow]]]:
         """The change's results since its first failure, by platform and entry, oldest first."""
-        own = (Result.change_id == self._change.id, Result.vouches.is_(True), Result.voided_at.is_(None))
+        own = (own_results(self._change), Result.vouches.is_(True), Result.voided_at.is_(None))
         first = self._session.scalar(select(func.min(Result.id)).where(*own, Result.outcome.in_(_FAILED)))
         if first is None:
             return {}
@@ -126,7 +127,9 @@ class OpenFailures:
     def _own_failures(self, row: _ResultRow) -> Iterator[TestReport]:
         """Yield a result's failures, except those that the merge base had too, as in an outage."""
         if row.outcome == "failed":
-            found = self._session.scalars(select(ShardEntry.causes).filter_by(result_id=row.id))
+            # The first pipeline to wait for a result is the one that ran it.
+            query = select(ShardEntry.causes).filter_by(result_id=row.id).order_by(ShardEntry.id)
+            found = self._session.scalars(query)
             causes = next(filter(None, found), {})
             failures = (test for test in self._tests_of(row.id) if test.outcome == "failed")
             yield from (test for test in failures if causes.get(test.id) != "fails_on_base")

@@ -46,6 +46,12 @@ def passed_on_same_commit(session: Session, pipeline: Pipeline) -> Sequence[Pipe
     return session.scalars(query.filter_by(state="success")).all()
 
 
+def runs_of_commit(session: Session, change: Change, commit: str) -> Sequence[Pipeline]:
+    """Return a commit's recent runs against the change's base branch, newest first."""
+    query = _newest_first(change).filter_by(command="run", commit=commit, base_branch=change.base_branch)
+    return session.scalars(query.limit(_RECENT_PIPELINES)).all()
+
+
 def required_stages(session: Session, change: Change, commit: str) -> list[str]:
     """Return the stages that earlier full runs chose for this commit, which therefore stay required."""
     earlier = select(Pipeline.chosen).filter_by(

@@ -19,8 +19,10 @@ def record_results(session: Session, job: Job, reports: Sequence[EntryReport], *
     owner = session.get_one(Change, job.change_id)
     if job.purpose != "verdict":
         # A result on the merge base is stored under the base branch, so that all pull requests can use it.
-        branch = session.get_one(Pipeline, job.pipeline_id).base_branch
-        owner = ensure_change(session, owner.repository, "branch", branch)
+        # The parent of a merge group may not be on that branch yet.
+        pipeline = session.get_one(Pipeline, job.pipeline_id)
+        if not (pipeline.notes.group and pipeline.notes.group.parent):
+            owner = ensure_change(session, owner.repository, "branch", pipeline.base_branch)
     results = [
         Result(
             change_id=owner.id,

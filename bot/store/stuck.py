@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from bot.store.change_name import ChangeName, change_name
 from bot.store.models import Change, Cursor, InboxEvent, Message
 
-StuckKind = Literal["event", "comment", "status", "poll"]
+StuckKind = Literal["event", "comment", "status", "check", "poll"]
 
 
 @dataclass(frozen=True)
@@ -28,15 +28,25 @@ class Stuck:
 def list_stuck(session: Session, repositories: Collection[str]) -> list[Stuck]:
     """Return what is stuck in these repositories, oldest first."""
     events = select(Change, InboxEvent.received_at, InboxEvent.error).join(InboxEvent)
-    messages = select(Change, Message.failing_since, Message.error, Message.status).join(Message)
+    messages = select(Change, Message.failing_since, Message.error, Message.status, Message.check).join(
+        Message
+    )
     stuck = [
         Stuck("event", change.repository, change_name(change), since, error)
         for change, since, error in session.execute(events.where(InboxEvent.handled_at.is_(None)))
         if error
     ]
     stuck += [
-        Stuck("status" if status else "comment", change.repository, change_name(change), since, error)
-        for change, since, error, status in session.execute(messages.where(Message.due_at.is_not(None)))
+        Stuck(
+            "status" if status else "check" if check else "comment",
+            change.repository,
+            change_name(change),
+            since,
+            error,
+        )
+        for change, since, error, status, check in session.execute(
+            messages.where(Message.due_at.is_not(None))
+        )
         if since and error
     ]
     stuck += [

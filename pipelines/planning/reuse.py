@@ -15,7 +15,7 @@ from pipelines.planning.verdict import REUSABLE
 
 @dataclass(frozen=True, kw_only=True)
 class Eligibility:
-    """Limits on which results may be reused. They must also be unvoided, and from the change or its base."""
+    """Limits on which results may be reused. They must also be unvoided, and from a source that it trusts."""
 
     since: datetime
     commit: str | None = None

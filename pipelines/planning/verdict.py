@@ -33,7 +33,7 @@ GateState = Literal["success", "pending", "failure"]
 # Why the gate stays pending although the pipeline passed. `voided` means that a result which the pipeline
 # relied on was invalidated later. `hold` explains the others.
 Hold = Literal["voided", "behind", "lost_tests", "not_compared", "needs_override"]
-GateReason = Literal["untested", "pipeline", "override", "retargeted", Hold]
+GateReason = Literal["untested", "pipeline", "override", "retargeted", "group_unproven", Hold]
 
 UNFINISHED: tuple[ShardState, ...] = ("planned", "running")
 BROKEN: tuple[ShardState, ...] = ("failed", "error")
@@ -146,11 +146,14 @@ def matched_nothing(outcomes: Collection[EntryOutcome | None]) -> bool:
     return {*outcomes} == {"deselected"}
 
 
-def pipeline_state(shards: Iterable[tuple[ShardState, bool]], *, sets_gate: bool) -> PipelineState:
+def pipeline_state(
+    shards: Iterable[tuple[ShardState, bool]], *, sets_gate: bool, overridden: bool = False
+) -> PipelineState:
     """Return a pipeline's state, given each shard's state and whether its platform is paused.
 
     A run that sets the gate ignores paused shards. A partial run does not, or it could report success for a
-    stage that was asked for and never ran.
+    stage that was asked for and never ran. `overridden` means that an override took entries out of the
+    pipeline, which may leave it no shard.
     """
     states = [state for state, paused in shards if not (paused and sets_gate)]
     if any(state in UNFINISHED for state in states):
@@ -159,7 +162,7 @@ def pipeline_state(shards: Iterable[tuple[ShardState, bool]], *, sets_gate: bool
         return "failure"
     if "aborted" in states:
         return "aborted"
-    return "success" if states and "not_run" not in states else "incomplete"
+    return "success" if (states or overridden) and "not_run" not in states else "incomplete"
 
 
 # 3. Lost tests
@@ -231,10 +234,10 @@ def hold(
 ) -> Hold | None:
     """Return why a pipeline that passed still leaves the gate pending, or None if it does not.
 
-    - `behind`: the branch must be up to date with its base, and the commit is not.
+    - `behind`: the results must hold for the base's tip, and they are not known to.
     - `compared`: the merge base's tests were available, so `lost` is complete.
     - `accepted`: the run had `--accept-lost-tests`.
-    - `gives_up_coverage`: the change tests less than its base, for example by adding a waiver.
+    - `gives_up_coverage`: the change tests less than its base, as by adding a waiver, or edits a stage.
     - `may_override`: the person who asked for the run has the right to approve that.
     """
     if behind:
@@ -257,6 +260,24 @@ class DecidingPipeline(NamedTuple):
     retargeted: bool
     rests_on_voided_result: bool
     hold: Hold | None
+
+
+def overridden_in_group(
+    unproven: Iterable[tuple[str, str, str]], *, covered: Collection[tuple[str, str]], ahead: Collection[str]
+) -> set[str]:
+    """Return the fingerprints that a merge group need not prove, among its (stage, entry, fingerprint).
+
+    The override of the group's own pull request excuses the entries that it `covered`. One further `ahead`
+    excuses only the same fingerprints, so a pull request that changes their inputs must prove them itself.
+    """
+    return {key for stage, entry, key in unproven if (stage, entry) in covered or key in ahead}
+
+
+def group_gate(pipeline: DecidingPipeline | None) -> tuple[GateState, GateReason]:
+    """Return a merge group's gate. Nobody can run a group again, so pending would only stall the queue."""
+    state, reason = gate(pipeline)
+    ended = pipeline is not None and pipeline.state != "running"
+    return ("failure", "group_unproven") if ended and state == "pending" else (state, reason)
 
 
 def gate(pipeline: DecidingPipeline | None) -> tuple[GateState, GateReason]:

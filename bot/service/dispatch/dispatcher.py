@@ -12,7 +12,8 @@ from bot.service.context import ServiceContext
 from bot.service.dispatch.executor_retries import retry_or_give_up
 from bot.service.dispatch.job_order import in_submission_order
 from bot.service.dispatch.job_reports import collect_report
-from bot.store import job_queue
+from bot.service.dispatch.job_sources import has_sources
+from bot.store import job_queue, merge_groups
 from bot.store.job_queue import QueuedJob
 from bot.store.models import Job
 from bot.store.nodes import excluded_nodes
@@ -29,6 +30,7 @@ _ROUND_SECONDS = 0.5
 def collect(context: ServiceContext) -> bool:
     """Cancel the jobs that are to stop, and store the results of ended ones. Return whether any ended."""
     now = context.now()
+    _stop_unadopted_jobs(context, now)
     with context.database.read() as session:
         jobs = [job for job in job_queue.jobs_to_poll(session, context.own_changes) if _is_due(job, now)]
     _cancel(context, jobs)
@@ -88,18 +90,28 @@ def submit(context: ServiceContext) -> bool:
     return moved
 
 
+def _stop_unadopted_jobs(context: ServiceContext, now: datetime) -> None:
+    with context.database.read() as session:
+        if not merge_groups.has_unadopted_jobs(session, now):
+            return
+    with context.database.write() as session:
+        merge_groups.stop_unadopted_jobs(session, now)
+
+
 def _is_due(job: QueuedJob, now: datetime) -> bool:
     return job.retry_at is None or job.retry_at <= now
 
 
 def _submit_one(context: ServiceContext, job: QueuedJob) -> bool | None:
-    """Return whether the executor took the job, or None if the job has been stopped meanwhile."""
+    """Return whether the executor took the job, or None if the job has been stopped or cannot start yet."""
     with context.database.read() as session:
         stored = session.get_one(Job, job.id)
         if stored.state != "ready" or stored.stop_requested_at:
             return None
         excluded = tuple(excluded_nodes(session))
         spec = replace(stored.spec, excluded_nodes=excluded, workspace_gb=context.settings.workspace_gb)
+    if not has_sources(context, spec):
+        return None
     if not context.executor.submit(spec):
         return False
     log.info("%s of pipeline %s submitted", job.shard, job.pipeline_id)

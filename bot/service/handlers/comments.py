@@ -14,6 +14,7 @@ from bot.commands.model import (
 from bot.commands.parsing import parse_arguments, parse_comment
 from bot.forges.base import CommentEvent
 from bot.replies import refusals
+from bot.replies.check_runs import outdated_check
 from bot.replies.help import comment_help
 from bot.service.context import Refusal
 from bot.service.handlers import overrides, permissions, pull_requests, runs
@@ -54,6 +55,8 @@ def handle_comment(ctx: EventContext, comment: CommentEvent) -> CommandResult:
             return CommandResult()
         # A webhook may have been lost, so the pull request is brought up to date first.
         pull_request, change = pull_requests.refresh(ctx)
+        if comment.clicked and comment.reviewed and comment.reviewed != pull_request.head:
+            raise Refusal(outdated_check(service.style, checked=comment.reviewed, head=pull_request.head))
         ctx = CommandContext(service, change, ctx.event_id, comment, pull_request, answers=ctx.answers)
         return _obey(ctx, command)
     except Refusal as refusal:

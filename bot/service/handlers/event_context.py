@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from bot.forges.base import CommentEvent, FetchedRepository, ForgeError, PullRequest
 from bot.service.context import ServiceContext
 from bot.service.outbox.queueing import queue_comment
+from bot.service.plan.merges import read_merge
 from bot.service.plan.revisions import Revision, read_revision
 from bot.service.progress.finish import start_key
 from bot.store.database import Session
@@ -27,7 +28,7 @@ class CommandResult:
 
 @dataclass(frozen=True)
 class EventContext:
-    """The event that is being handled, and its pull request or branch."""
+    """The event that is being handled, and its pull request, branch or merge group."""
 
     service: ServiceContext
     # A read-only copy. `transaction` yields the one to modify.
@@ -75,9 +76,15 @@ class CommandContext(EventContext):
     def fetch(self) -> FetchedRepository:
         return fetch_pull_request(self.service, self.pull_request)
 
-    def revision(self, fetched: FetchedRepository, commit: str) -> Revision:
+    def revision(
+        self, fetched: FetchedRepository, commit: str, *, merge: bool = False, keep_base: bool = True
+    ) -> Revision:
+        """Read what a command tests: the commit merged into the base. A terminal must ask for the `merge`."""
+        if merge or not self.service.terminal:
+            keep_base = keep_base and not self.service.terminal
+            return read_merge(self.service, self.change, fetched, commit, keep_base=keep_base)
         is_base, today = self.change.kind == "branch", self.service.now().date()
-        return read_revision(fetched, commit, is_base=is_base, trusted=self.service.terminal, today=today)
+        return read_revision(fetched, commit, is_base=is_base, trusted=True, today=today)
 
     def new_pipeline(self, session: Session, command: CommandName, commit: str) -> Pipeline:
         """Add the command's pipeline and queue its first comment, before any ABORTED reply that it causes."""

@@ -20,7 +20,8 @@ from bot.service.progress.gates import publish_gate
 from bot.service.progress.reconciler import stop_work
 from bot.service.progress.shard_states import update_shard_states
 from bot.store.database import Session
-from bot.store.models import Override, Pipeline
+from bot.store.models import Pipeline
+from bot.store.overrides import add_override
 from bot.store.pipeline_view import pipeline_view
 from bot.store.pipelines import passed_full_runs
 from bot.store.voiding import rests_on_voided_result
@@ -30,7 +31,7 @@ from pipelines.planning.model import Plan, PlannedShard
 def skip(ctx: CommandContext, command: SkipCommand) -> CommandResult:
     permissions.check_override(ctx)
     fetched = ctx.fetch()
-    words, outsider = 'skip --comment "REASON"', permissions.from_outsider(ctx)
+    words, outsider = 'skip --comment "REASON"', permissions.from_outsider(ctx.service, ctx.pull_request)
     commit = permissions.pin_commit(ctx, fetched, words, command.commit, outsider=outsider, vouches=True)
     unproven, notes, today = None, Notes(), ctx.service.now().date()
     try:
@@ -56,7 +57,7 @@ def reuse_pipeline(ctx: CommandContext, command: ReusePipelineCommand) -> Comman
     with service.database.read() as session:
         source = _pipeline_to_reuse(ctx, session)
     fetched = ctx.fetch()
-    words, outsider = "reuse-pipeline", permissions.from_outsider(ctx)
+    words, outsider = "reuse-pipeline", permissions.from_outsider(ctx.service, ctx.pull_request)
     commit = permissions.pin_commit(ctx, fetched, words, command.commit, outsider=outsider, vouches=True)
     revision = ctx.revision(fetched, commit)
     plan = _plan(ctx, revision)
@@ -71,7 +72,7 @@ def reuse_pipeline(ctx: CommandContext, command: ReusePipelineCommand) -> Comman
     failing = [
         e.spec.text for shard in plan.shards for e in shard.entries if e.why and e.why.kind == "failed"
     ]
-    files = _files_that_differ(revision, source.commit, set(vouched))
+    files = _files_that_differ(revision, source.tested_commit, set(vouched))
     notes = revision.notes(service.now().date())
     with ctx.transaction() as (session, _):
         pipeline = _override(ctx, session, "reuse-pipeline", commit, command.reason, vouched, source.id)
@@ -172,8 +173,7 @@ def _override(
     pipeline.decides, pipeline.source_id = True, source
     pipeline.summary = commit_status.override_summary(kind, who, reason, source)
     pipeline.state, pipeline.ended_at = "success", now
-    common = {"pipeline_id": pipeline.id, "commit": commit, "created_at": now}
-    session.add(Override(kind=kind, who=who, reason=reason, unproven=unproven, **common))
+    add_override(session, pipeline, kind, who, reason, unproven, now=now)
     return pipeline
 
 

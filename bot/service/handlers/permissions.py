@@ -1,14 +1,15 @@
 """Who may give which command, and on which commit."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from bot.commands.model import RunCommand
-from bot.forges.base import CommentEvent, FetchedRepository
+from bot.forges.base import CommentEvent, FetchedRepository, PullRequest
 from bot.replies import refusals
 from bot.service.context import Refusal, ServiceContext
 from bot.service.handlers.event_context import CommandContext
 from bot.store.inbox import seen_heads
+from pipelines.catalog.model import Stage
 from pipelines.git import Git
 from pipelines.planning.planner import StageRequest
 
@@ -47,15 +48,16 @@ def check_run(ctx: CommandContext, run: RunCommand, requests: Sequence[StageRequ
             raise Refusal(refusals.restricted(ctx.comment.author, what, setting))
 
 
-def from_outsider(ctx: CommandContext) -> bool:
-    author = ctx.pull_request.author
-    return author is None or not ctx.service.forge.can_write(ctx.pull_request.repository, author)
+def from_outsider(service: ServiceContext, pull_request: PullRequest) -> bool:
+    author = pull_request.author
+    return author is None or not service.forge.can_write(pull_request.repository, author)
 
 
-def check_outsider_may_run(ctx: CommandContext) -> None:
-    settings = ctx.service.settings
-    # Only Jenkins runs a job as a different user, who cannot reach the bot's home.
-    if settings.executor != "jenkins" and not settings.run_outsiders:
+def check_outsider_may_run(service: ServiceContext, stages: Iterable[Stage]) -> None:
+    """Refuse unless all stages run on Jenkins. Other jobs run as the bot's user, and share its network."""
+    settings = service.settings
+    executors = {stage.platform.executor or settings.executor for stage in stages}
+    if executors - {"jenkins"} and not settings.run_outsiders:
         raise Refusal(refusals.outsider_code())
 
 

@@ -1,23 +1,26 @@
 """Handles a push, retarget, close or merge. Webhooks come out of order, so it asks the forge each time."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from bot.forges.base import PullRequest, PushEvent
+from bot.forges.base import FetchedRepository, PullRequest, PushEvent
 from bot.service.context import Refusal, ServiceContext
 from bot.service.handlers.event_context import EventContext, fetch_pull_request
 from bot.service.plan import make_plan
-from bot.service.plan.revisions import read_revision
+from bot.service.plan.merges import read_merge
 from bot.service.progress.gates import publish_gate
 from bot.service.progress.reconciler import advance, stop_work
 from bot.service.progress.shard_states import failed
 from bot.store.changes import ensure_change
 from bot.store.database import Session
 from bot.store.inbox import add_event, add_seen_head
-from bot.store.jobs import live_jobs, stop_jobs
+from bot.store.jobs import interpreters_used, live_jobs, stop_jobs
+from bot.store.landings import land_pull_request
 from bot.store.models import Change, Job
 from bot.store.overrides import override_of
 from bot.store.pipelines import deciding_pipeline, running_pipeline
 from pipelines.planning.fingerprints import Fingerprint
+from pipelines.planning.model import Plan
 from pipelines.planning.stage_selection import Selection
 
 
@@ -42,6 +45,7 @@ def refresh(ctx: EventContext) -> tuple[PullRequest, Change]:
         elif useful is not None:
             _stop_useless_jobs(service, session, change, useful, current.head)
         if current.merged:
+            land_pull_request(session, change, head=current.head, base_branch=current.base_branch)
             _queue_unproven_entries(service, session, change, current)
         # Another pull request may have the old head too, and this one's gate no longer counts for it.
         for commit in dict.fromkeys(filter(None, (old_head, current.head))):
@@ -53,6 +57,21 @@ def differs(stored: Change, current: PullRequest) -> bool:
     return (stored.head, stored.base_branch, stored.open) != (current.head, current.base_branch, current.open)
 
 
+def plan_on_tip(
+    service: ServiceContext, change: Change, fetched: FetchedRepository, *, stages: Sequence[str], head: str
+) -> Plan:
+    """Plan a plain run with these `stages` of `head` merged into the base's tip, or raise `Refusal`."""
+    revision = read_merge(service, change, fetched, head)
+    if revision.unvetted and not service.settings.sandbox:
+        # A run was allowed to start these interpreters. Without probing them, no fingerprint would match.
+        with service.database.read() as session:
+            revision = replace(revision, unvetted=revision.unvetted - interpreters_used(session, change))
+    choices = make_plan.choose(revision, Selection(), required=stages)
+    return make_plan.make_plan(
+        service, change, revision, make_plan.stage_requests(service, revision, choices)
+    )
+
+
 def _useful_fingerprints(service: ServiceContext, change: Change, current: PullRequest) -> set[str] | None:
     """Return the fingerprints of the running pipeline's stages on the new head; None if none is running."""
     with service.database.read() as session:
@@ -60,7 +79,6 @@ def _useful_fingerprints(service: ServiceContext, change: Change, current: PullR
         if pipeline is None or pipeline.commit == current.head:
             return None
         chosen = pipeline.chosen
-        in_use = {job.spec.python for job in live_jobs(session, change)}
         filters = not {"--test", "--model"}.isdisjoint(pipeline.notes.partial_flags)
         shards = pipeline.shards if filters else ()
         narrowed = {
@@ -70,17 +88,9 @@ def _useful_fingerprints(service: ServiceContext, change: Change, current: PullR
         return set()
     fetched = fetch_pull_request(service, current)
     try:
-        revision = read_revision(
-            fetched, current.head, is_base=False, trusted=False, today=service.now().date()
-        )
-        choices = make_plan.choose(revision, Selection(), required=chosen)
+        plan = plan_on_tip(service, change, fetched, stages=chosen, head=current.head)
     except Refusal:
         return set()
-    # The run was allowed to start these interpreters. Without probing them, no fingerprint would match.
-    revision = replace(revision, unvetted=revision.unvetted - in_use)
-    plan = make_plan.make_plan(
-        service, change, revision, make_plan.stage_requests(service, revision, choices)
-    )
     fresh = {(s.stage.name, entry.spec.text): entry.fingerprint for s in plan.shards for entry in s.entries}
     # `--test` and `--model` change an entry's fingerprint. It stays useful while the inputs are unchanged.
     still_valid = (old for key, old in narrowed.items() if key in fresh and _same_inputs(old, fresh[key]))

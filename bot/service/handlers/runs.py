@@ -10,10 +10,13 @@ from bot.service.context import NotYet, Refusal
 from bot.service.handlers import permissions
 from bot.service.handlers.event_context import CommandContext, CommandResult
 from bot.service.outbox.queueing import queue_comment
-from bot.service.plan import make_plan
+from bot.service.plan import make_plan, run_once
+from bot.service.plan.compare_with_base import compared_with_base
+from bot.service.plan.merges import vetted
 from bot.service.plan.revisions import Revision
 from bot.service.plan.store_plan import adopted_jobs, audit_trails, store_plan
 from bot.service.plan.touched_tests import RunScope
+from bot.service.post_merge.waiver_lists import record_checkouts_waivers
 from bot.service.progress import finish
 from bot.service.progress.gates import gate_of, publish_gate
 from bot.service.progress.reconciler import advance, stop_work
@@ -22,10 +25,9 @@ from bot.store.jobs import live_jobs
 from bot.store.models import Pipeline
 from bot.store.pipeline_view import pipeline_view
 from bot.store.pipelines import latest_pipeline, required_stages, running_pipeline
-from pipelines.planning.input_rules import Inputs
 from pipelines.planning.model import Plan
-from pipelines.planning.planner import StageRequest, stages_with_changed_binaries, with_merge_base
-from pipelines.planning.stage_selection import Selection
+from pipelines.planning.planner import StageRequest, stages_with_changed_binaries
+from pipelines.planning.stage_selection import SelectedStage, Selection
 
 # How long a run waits for jobs that are being stopped, whose finished entries it can then reuse.
 _STOPPING_GRACE = timedelta(seconds=15)
@@ -44,27 +46,27 @@ def run(ctx: CommandContext, command: RunCommand) -> CommandResult:
     if command.accept_lost_tests:
         permissions.check_override(ctx)
     _wait_for_stopping_jobs(ctx)
-    outsider = permissions.from_outsider(ctx)
-    if outsider:
-        permissions.check_outsider_may_run(ctx)
+    outsider = permissions.from_outsider(service, ctx.pull_request)
     prepared = _prepare(ctx, command, outsider=outsider, will_run=True)
     permissions.check_run(ctx, command, prepared.requests)
-    revision, plan = prepared.revision, prepared.plan
-    if revision.merge_base is not None:
-        base_inputs = Inputs(revision.merge_base.tree, revision.catalog.table)
-        plan = with_merge_base(plan, base_inputs, catalog=revision.catalog, before=revision.catalog_before)
+    revision = prepared.revision
+    plan = compared_with_base(service, ctx.change, revision, prepared.plan)
     full = not command.partial_flags
-    lacking = None if full else _lacking_for_a_full_run(ctx, revision)
+    lacking = None if full or command.once else _lacking_for_a_full_run(ctx, revision)
     policy = service.settings.policy(ctx.pull_request.base_branch)
     notes = replace(
         prepared.notes,
         audit_trails=audit_trails(plan, revision),
-        stages_without_base=stages_with_changed_binaries(plan, changed=revision.changed),
+        stages_without_base=tuple(request.selected.stage.name for request in prepared.requests)
+        if command.once
+        else stages_with_changed_binaries(plan, changed=revision.changed),
         lost_accepted_by=ctx.comment.author if command.accept_lost_tests else "",
     )
 
+    if service.terminal:
+        record_checkouts_waivers(service, ctx.change, revision, full=full)
     with ctx.transaction() as (session, change):
-        pipeline = ctx.new_pipeline(session, "run", revision.commit)
+        pipeline = ctx.new_pipeline(session, "run", revision.head)
         earlier = stop_work(
             service, session, change, reason="superseded", by=str(pipeline.id), keep=adopted_jobs(plan)
         )
@@ -81,7 +83,7 @@ def run(ctx: CommandContext, command: RunCommand) -> CommandResult:
         pipeline.lacking = lacking
         store_plan(service, session, pipeline, plan, revision, command)
         if full:
-            publish_gate(service, session, change, revision.commit)
+            publish_gate(service, session, change, revision.head)
         advance(service, session, pipeline)
         return CommandResult(pipeline=pipeline.id)
 
@@ -91,7 +93,7 @@ def plan(ctx: CommandContext, command: RunCommand) -> CommandResult:
     prepared = _prepare(ctx, command, outsider=False, will_run=False)
     view = make_plan.plan_view(
         prepared.plan,
-        commit=prepared.revision.commit,
+        commit=prepared.revision.head,
         base_branch=ctx.pull_request.base_branch,
         notes=prepared.notes,
     )
@@ -125,7 +127,7 @@ def status(ctx: CommandContext) -> CommandResult:
 
 def full_requests(ctx: CommandContext, revision: Revision, *, skip_test: bool = False) -> list[StageRequest]:
     """Return the stages of a run without flags."""
-    needed = make_plan.requests_for_touched_tests(ctx.service, revision)
+    needed = _needed_stages(ctx, revision).values()
     choices = make_plan.choose(
         revision,
         Selection(skip_test=skip_test),
@@ -141,16 +143,20 @@ def _prepare(ctx: CommandContext, command: RunCommand, *, outsider: bool, will_r
     accepts = will_run and command.accept_lost_tests
     words = "run --accept-lost-tests" if accepts else "run"
     commit = permissions.pin_commit(ctx, fetched, words, command.commit, outsider=outsider, vouches=accepts)
-    revision = ctx.revision(fetched, commit)
-    if will_run:
-        revision = replace(revision, unvetted=frozenset())
+    revision = ctx.revision(fetched, commit, merge=command.merge, keep_base=not command.disable_reuse)
     required = () if command.partial_flags else _required_stages(ctx, revision)
-    needed = {r.selected.stage.name: r for r in make_plan.requests_for_touched_tests(service, revision)}
+    needed = _needed_stages(ctx, revision)
     obstacles = {name: request.obstacle for name, request in needed.items() if request.obstacle}
     restricted = {name for name, request in needed.items() if not _may_start(ctx, request)}
     touched = needed.keys() - obstacles.keys() - restricted
     choices = make_plan.choose(revision, command.selection, touched=touched, required=required)
+    if will_run and outsider:
+        permissions.check_outsider_may_run(service, [choice.stage for choice in choices])
+    if will_run:
+        revision = vetted(service, revision)
     requests = make_plan.requests_for_run(service, revision, choices, command)
+    if command.once:
+        requests = run_once.narrowed(revision, requests, command.selection.tests)
     if command.reuse_from is not None:
         _check_source(ctx, command.reuse_from)
     plan = make_plan.make_plan(
@@ -171,6 +177,18 @@ def _prepare(ctx: CommandContext, command: RunCommand, *, outsider: bool, will_r
     return _Prepared(revision, requests, plan, replace(notes, partial_flags=command.partial_flags))
 
 
+def _needed_stages(ctx: CommandContext, revision: Revision) -> dict[str, StageRequest]:
+    """Return the stages that a plain run adds because the change touches their tests or edits them."""
+    edited = [
+        SelectedStage(stage, frozenset(range(1, stage.shards + 1)))
+        for stage in revision.catalog.table.stages
+        if stage.name in revision.required.unedited and not (stage.on_demand or stage.platform.optional)
+    ]
+    requests = make_plan.requests_for_touched_tests(ctx.service, revision)
+    requests += make_plan.stage_requests(ctx.service, revision, edited)
+    return {request.selected.stage.name: request for request in requests}
+
+
 def _may_start(ctx: CommandContext, request: StageRequest) -> bool:
     try:
         permissions.check_run(ctx, RunCommand(), [request])
@@ -181,7 +199,7 @@ def _may_start(ctx: CommandContext, request: StageRequest) -> bool:
 
 def _required_stages(ctx: CommandContext, revision: Revision) -> list[str]:
     with ctx.service.database.read() as session:
-        return required_stages(session, ctx.change, revision.commit)
+        return required_stages(session, ctx.change, revision.head)
 
 
 def _check_source(ctx: CommandContext, number: int) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cache, cached_property, partial
+from typing import NamedTuple
 
 from bot.forges.base import FetchedRepository
 from bot.pipeline_notes import Notes, StageEntry
@@ -19,7 +20,12 @@ from pipelines.catalog.stage_contents import Catalog
 from pipelines.errors import InputError
 from pipelines.git import CommitFiles, Git
 from pipelines.planning.input_rules import Inputs
-from pipelines.planning.required_stages import RequiredStages, merge_stage_tables, removed_entries
+from pipelines.planning.required_stages import (
+    JobSettings,
+    RequiredStages,
+    merge_stage_tables,
+    removed_entries,
+)
 from pipelines.planning.touched_tests import TouchedTest, added_or_edited, newly_listed, unwaived
 from pipelines.planning.trees import changed_paths
 from pipelines.planning.waivers_in_force import WaiverChanges, merge_waivers
@@ -30,6 +36,13 @@ from pipelines.worker.workspace.borrowed_files import borrowed_digest
 
 class BrokenBase(Refusal):
     """The base branch's stage table cannot be read, so the required stages are unknown."""
+
+
+class Merge(NamedTuple):
+    base: str
+    head: str
+    # If `base` is no longer the tip, the number of the run that it is kept from.
+    kept_from: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,16 +67,38 @@ class Revision:
     errors: dict[str, str]
     # Absolute interpreter paths that only the pull request names. Starting one would run its author's code.
     unvetted: frozenset[str]
+    # The base branch's tip, or else the commit itself if it is on that branch.
+    trusted_commit: str | None
+    # The files that the change adds. The `inputs` rules are older than they are.
+    added: tuple[str, ...]
+    # Set if the commit is a pull request's head merged into its base.
+    merge: Merge | None = None
 
     @property
     def commit(self) -> str:
         return self.files.commit
 
+    @property
+    def head(self) -> str:
+        """The commit that is reported on."""
+        return self.merge.head if self.merge else self.commit
+
+    @property
+    def merge_parents(self) -> tuple[str, ...]:
+        """The commit's parents if the bot made it, and nothing if the forge has it."""
+        parents = (self.merge.base, self.merge.head) if self.merge else ()
+        return () if self.commit in parents else parents
+
     @cached_property
     def inputs(self) -> Inputs:
-        merge_base = None if self.is_base else self.merge_base
-        added = [path for path in self.changed if merge_base and path not in merge_base.tree]
-        return Inputs(self.files.tree, self.catalog.table, added=added)
+        return Inputs(self.files.tree, self.catalog.table, added=self.added)
+
+    def compared_with(self, parent: str) -> "Revision":
+        """Return the commit as a change to `parent`, with the same stages, waivers and inputs."""
+        files = self.git.files(parent)
+        changed = changed_paths(files.tree, self.files.tree)
+        before = load_catalog(files, self.catalog.table) if any(map(is_catalog_file, changed)) else None
+        return replace(self, merge_base=files, changed=changed, catalog_before=before)
 
     @cached_property
     def borrowed(self) -> Callable[[tuple[str, ...]], str]:
@@ -156,6 +191,8 @@ class Revision:
             ),
             deleted_files=deleted,
             entries_nowhere=self._unselected_entries(),
+            merged_into=self.merge.base if self.merge else None,
+            base_kept_from=self.merge.kept_from if self.merge else None,
         )
         notes = note_touched_tests(
             notes, self.touched_tests, scope or RunScope(), added_waivers=self.waivers.added
@@ -168,6 +205,12 @@ class Revision:
             notes,
             behind=self.behind,
             deferred=self.required.deferred,
+            stage_edits=self.required.edits,
+            settings_on_base={
+                shard: JobSettings.of(stage)
+                for stage in self.required.unedited.values()
+                for shard in stage.shard_names
+            },
             waivers_added=tuple(waiver.text for waiver in self.waivers.added),
             waivers_lifted=tuple(waiver.text for waiver in self.waivers.lifted),
             entries_removed=tuple(StageEntry(*pair) for pair in removed),
@@ -175,16 +218,23 @@ class Revision:
 
 
 def read_revision(
-    fetched: FetchedRepository, commit: str, *, is_base: bool, trusted: bool, today: date
+    fetched: FetchedRepository,
+    commit: str,
+    *,
+    is_base: bool,
+    trusted: bool,
+    today: date,
+    merge: Merge | None = None,
 ) -> Revision:
     """Read a commit, or raise `Refusal` if its catalog has errors.
 
     The base's stage table applies, except to a commit of the base branch itself. If the base has none, a
-    `trusted` commit, whose author owns the machine, uses its own.
+    `trusted` commit, whose author owns the machine, uses its own. If the commit is a `merge` into an older
+    commit of the base, that one stands for the base in all but the waivers.
     """
     git = Git(fetched.path)
     files = git.files(commit)
-    tip = fetched.branch_tip
+    tip = merge.base if merge else fetched.branch_tip
     ancestor = tip and (git.merge_base(tip, commit) or tip)
     if ancestor == commit:
         merge_base = None if is_base else files
@@ -199,7 +249,8 @@ def read_revision(
     waivers = WaiverChanges(in_force=own.waivers)
     errors = {}
     if base is not None and merge_base is not None:
-        in_base, in_merge_base = tuple(load_waivers(base)[0]), tuple(load_waivers(merge_base)[0])
+        newest = git.files(fetched.branch_tip) if fetched.branch_tip and fetched.branch_tip != tip else base
+        in_base, in_merge_base = tuple(load_waivers(newest)[0]), tuple(load_waivers(merge_base)[0])
         waivers = merge_waivers(base=in_base, merge_base=in_merge_base, head=own.waivers)
         errors = _missing_lists(own, base_table, merge_base=merge_base) if base_table else {}
 
@@ -228,6 +279,9 @@ def read_revision(
         catalog_before=before,
         errors=errors,
         unvetted=frozenset() if trusted or is_base else _unvetted(required.table, base_table),
+        trusted_commit=commit if is_base else fetched.branch_tip,
+        added=tuple(path for path in changed if merge_base and not is_base and path not in merge_base.tree),
+        merge=merge,
     )
 
 

@@ -42,6 +42,7 @@ def store_plan(
 ) -> None:
     """Add the shards and their jobs, all blocked: the reconciler releases them."""
     pipeline.high_priority = run.high_priority
+    pipeline.merge_commit = None if revision.commit == pipeline.commit else revision.commit
     pipeline.merge_base = revision.merge_base.commit if revision.merge_base else None
     after_merge = pipeline.command == "post-merge"
     flakes = known_flakes(
@@ -57,7 +58,7 @@ def store_plan(
                 entries=(*spec.entries, *_imported(planned)),
                 earlier_failures=tuple(t for e in planned.entries if e.needs_job for t in e.earlier_failures),
                 known_flakes=flakes,
-                retry_seconds=context.settings.retry_minutes * 60,
+                retry_seconds=0 if run.once else context.settings.retry_minutes * 60,
                 unexcused=(*revision.test_edits.added, *revision.test_edits.edited),
                 detailed_log=run.detailed_log,
                 debug_seconds=context.settings.debug_minutes * 60 if run.debug and planned.asked else 0,
@@ -97,7 +98,8 @@ def store_plan(
             )
         )
     for job_id in adopted_jobs(plan):
-        session.get_one(Job, job_id).high_priority |= run.high_priority
+        job = session.get_one(Job, job_id)
+        job.high_priority, job.kept_until = job.high_priority or run.high_priority, None
     pipeline.change.layout = {stage: dict(shards) for stage, shards in plan.layout.items()}
     session.flush()
     # The new rows were linked by id, so reload them with their relationships.
@@ -121,6 +123,8 @@ def job_spec(shard: PlannedShard, revision: Revision) -> JobSpec:
         local_repository=str(revision.git.path),
         clone_url=revision.clone_url,
         commit=revision.commit,
+        merge_parents=revision.merge_parents,
+        trusted_commit=revision.trusted_commit,
         platform=platform.name,
         executor=platform.executor,
         cpu=platform.cpu,
@@ -133,6 +137,7 @@ def job_spec(shard: PlannedShard, revision: Revision) -> JobSpec:
         mounts=platform.mounts,
         tests_root=revision.catalog.table.tests_root,
         python=stage.python,
+        python_from_change=stage.python in revision.unvetted,
         setup=stage.setup,
         env=dict(stage.env),
         args=stage.args,

@@ -24,7 +24,6 @@ from bot.store.waivers import (
 )
 from pipelines.catalog.mapping.search import Mapper
 from pipelines.planning.model import Plan
-from pipelines.planning.stage_selection import post_merge_stages
 from pipelines.triage.probe_outcomes import probe_outcomes
 from pipelines.worker.protocol.spec_and_report import EntrySpec, JobReport
 
@@ -38,17 +37,13 @@ class LocatedWaivers:
     entries: dict[str, tuple[EntrySpec, ...]]
 
 
-def locate_waivers(
-    context: ServiceContext, revision: Revision, scheduled: Collection[str] | None = None
-) -> LocatedWaivers:
-    """Find where each waiver applies. This reads git and calls the executor, so hold no transaction."""
+def locate_waivers(context: ServiceContext, revision: Revision, scheduled: Collection[str]) -> LocatedWaivers:
+    """Find where each waiver applies, and which of those stages are `scheduled` on the branch.
+
+    This reads git and calls the executor, so hold no transaction.
+    """
     catalog, table = revision.catalog, revision.catalog.table
     mapper = Mapper(catalog, revision.files)
-    if scheduled is None:
-        # A `k_of_N` stage runs in one of every N pipelines, and N is at most the number of stages.
-        scheduled = {
-            name for n in range(len(table.stages)) for name in post_merge_stages(table, number=n + 1)
-        }
     stages_of: dict[str, dict[str, None]] = defaultdict(dict)
     entries = {}
     for stage in table.stages:

@@ -41,9 +41,13 @@ def gave_no_answer(job: Job) -> bool:
 def spec_on_base(pipeline: Pipeline, model: Job, builds: tuple[str, ...]) -> JobSpec:
     """Return the spec of `model` for the merge base, without what only concerns the change."""
     assert pipeline.merge_base is not None
+    spec = model.spec
+    if unedited := pipeline.notes.settings_on_base.get(spec.stage):
+        spec = replace(spec, **vars(unedited), python_from_change=False)
     return replace(
-        model.spec,
+        spec,
         commit=pipeline.merge_base,
+        merge_parents=(),
         needs=builds,
         retry_seconds=0,
         debug_seconds=0,

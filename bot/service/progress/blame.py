@@ -41,6 +41,12 @@ def find_causes(context: ServiceContext, session: Session, pipeline: Pipeline) -
     for job_id, entries in by_job.items():
         job = session.get_one(Job, job_id)
         trial = next((entry.base_job for entry in entries if entry.base_job), None)
+        if _ran_ahead_in_queue(pipeline, job, entries):
+            # The job itself is the trial without this change. Its own group may yet find a flake in it.
+            if session.get_one(Pipeline, job.pipeline_id).state == "running":
+                waiting = True
+                continue
+            trial = job
         trial = trial or _earlier_trial(session, pipeline, entries)
         if trial is None and _needs_base_trial(pipeline, entries):
             shard = next(iter(entries.values()))
@@ -61,6 +67,12 @@ def find_causes(context: ServiceContext, session: Session, pipeline: Pipeline) -
         else:
             _store_causes(context, session, pipeline, job, trial, entries)
     return waiting
+
+
+def _ran_ahead_in_queue(pipeline: Pipeline, job: Job, entries: Collection[ShardEntry]) -> bool:
+    """Return whether a merge group shares this job with one ahead, and alters none of the entries' inputs."""
+    unaltered = all(entry.fingerprint == entry.base_fingerprint for entry in entries)
+    return job.change_id != pipeline.change_id and unaltered
 
 
 def _earlier_trial(session: Session, pipeline: Pipeline, entries: Collection[ShardEntry]) -> Job | None:

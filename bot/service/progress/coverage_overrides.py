@@ -7,7 +7,8 @@ from bot.pipeline_notes import PauseNote, StageEntry
 from bot.service.context import ServiceContext
 from bot.service.progress.shard_states import is_tolerated
 from bot.store.database import Session
-from bot.store.models import Override, Pause, Pipeline
+from bot.store.models import Pause, Pipeline
+from bot.store.overrides import add_override
 from bot.store.pipelines import passed_on_same_commit
 from pipelines.planning import verdict
 
@@ -31,6 +32,29 @@ def pauses(session: Session, pipeline: Pipeline) -> tuple[PauseNote, ...]:
 
 def hold_or_store_overrides(context: ServiceContext, session: Session, pipeline: Pipeline) -> None:
     """For a full run that passed, keep the gate pending or store who accepts what it left unproven."""
+    if pipeline.notes.group is not None:
+        _hold_group(pipeline, accepted=set(pipeline.notes.group.accepted))
+    else:
+        _hold_or_store_coverage(context, session, pipeline)
+    for pause_id, unproven in () if pipeline.hold else _paused_entries(pipeline).items():
+        pause = session.get_one(Pause, pause_id)
+        add_override(session, pipeline, "pause", pause.who, pause.reason, unproven, now=context.now())
+
+
+def _hold_group(pipeline: Pipeline, *, accepted: set[str]) -> None:
+    """Nobody comments on a merge group, so only what was accepted on its pull requests counts."""
+    notes = pipeline.notes
+    pipeline.hold = verdict.hold(
+        behind=False,
+        lost=notes.lost,
+        compared=not notes.base_unavailable,
+        accepted=accepted.issuperset([*notes.lost.unexplained, *notes.base_unavailable]),
+        gives_up_coverage=bool(notes.given_up),
+        may_override=accepted.issuperset(notes.given_up),
+    )
+
+
+def _hold_or_store_coverage(context: ServiceContext, session: Session, pipeline: Pipeline) -> None:
     accepted_by = pipeline.notes.lost_accepted_by or _accepted_earlier(session, pipeline)
     pipeline.notes = notes = replace(pipeline.notes, lost_accepted_by=accepted_by)
     pipeline.hold = verdict.hold(
@@ -44,19 +68,12 @@ def hold_or_store_overrides(context: ServiceContext, session: Session, pipeline:
     if pipeline.hold:
         return
 
-    common = {"pipeline_id": pipeline.id, "commit": pipeline.commit, "created_at": context.now()}
+    now = context.now()
     if notes.given_up:
         reason, unproven = "\n".join(notes.given_up), list(notes.entries_removed)
-        session.add(
-            Override(kind="coverage", who=pipeline.requested_by, reason=reason, unproven=unproven, **common)
-        )
+        add_override(session, pipeline, "coverage", pipeline.requested_by, reason, unproven, now=now)
     if accepted := [*notes.lost.unexplained, *notes.base_unavailable]:
-        session.add(
-            Override(kind="coverage", who=accepted_by, reason="\n".join(accepted), unproven=[], **common)
-        )
-    for pause_id, unproven in _paused_entries(pipeline).items():
-        pause = session.get_one(Pause, pause_id)
-        session.add(Override(kind="pause", who=pause.who, reason=pause.reason, unproven=unproven, **common))
+        add_override(session, pipeline, "coverage", accepted_by, "\n".join(accepted), [], now=now)
 
 
 def _accepted_earlier(session: Session, pipeline: Pipeline) -> str:

@@ -5,8 +5,9 @@ from dataclasses import replace
 from bot.forges.base import PushEvent
 from bot.links import pipeline_url
 from bot.pipeline_notes import AuditMiss, StageEntry
-from bot.replies import commit_status, run_comments
+from bot.replies import commit_status, merge_queue, run_comments
 from bot.service.context import ServiceContext
+from bot.service.outbox.check_runs import queue_finished_check, queue_started_check
 from bot.service.outbox.queueing import queue_comment, send_edit_now
 from bot.service.plan.make_plan import eligibility
 from bot.service.post_merge import notifications, waiver_probes
@@ -39,6 +40,7 @@ def linked_view(context: ServiceContext, session: Session, pipeline: Pipeline) -
 def report_progress(
     context: ServiceContext, session: Session, pipeline: Pipeline, view: PipelineView | None = None
 ) -> None:
+    queue_started_check(context, session, pipeline)
     if pipeline.command == "run":
         body = run_comments.progress(context.style, view or linked_view(context, session, pipeline))
         queue_comment(context, session, pipeline.change, key=start_key(pipeline.id), body=body)
@@ -68,8 +70,16 @@ def finish(context: ServiceContext, session: Session, pipeline: Pipeline, state:
             coverage_overrides.hold_or_store_overrides(context, session, pipeline)
             view = replace(view, notes=pipeline.notes)
         gate = gate_of(context, session, change, pipeline.commit)
-        publish_gate(context, session, change, pipeline.commit)
+        # Nothing waits for the status of a destroyed merge group, and statuses count against the rate limit.
+        if pipeline.notes.stop_reason != "destroyed":
+            publish_gate(context, session, change, pipeline.commit)
+    queue_finished_check(context, session, pipeline, view, gate)
 
+    if pipeline.command == "merge-group":
+        if gate and gate.state == "failure" and pipeline.notes.stop_reason != "destroyed":
+            body = merge_queue.failed(context.style, view, gate)
+            queue_comment(context, session, change, key=end_key(pipeline.id), body=body, urgent=True)
+        return
     if pipeline.command == "run":
         report_progress(context, session, pipeline, view)
         send_edit_now(context, session, start_key(pipeline.id))
@@ -126,6 +136,6 @@ def _nothing_left(context: ServiceContext, session: Session, pipeline: Pipeline)
     """Return whether, after this partial run, a full run could reuse everything."""
     if pipeline.lacking is None or pipeline.state != "success":
         return False
-    rules = eligibility(context, pipeline.base_branch, pipeline.commit)
+    rules = eligibility(context, pipeline.base_branch, pipeline.tested_commit)
     evidence = newest_evidence(session, pipeline.change, pipeline.lacking, rules)
     return all(key in evidence and evidence[key].outcome in REUSABLE for key in pipeline.lacking)

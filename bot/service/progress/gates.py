@@ -4,6 +4,7 @@ from bot.forges.base import CommitStatus
 from bot.links import pipeline_url
 from bot.replies import commit_status
 from bot.service.context import StoreContext
+from bot.service.outbox.check_runs import follow_gate
 from bot.service.outbox.queueing import queue_status
 from bot.store.changes import pull_requests_with_head
 from bot.store.database import Session
@@ -26,20 +27,26 @@ def gate_of(context: StoreContext, session: Session, change: Change, commit: str
             rests_on_voided_result=pipeline.state == "success" and rests_on_voided_result(session, pipeline),
             hold=pipeline.hold,
         )
-    state, reason = verdict.gate(deciding)
+    state, reason = verdict.group_gate(deciding) if change.kind == "merge_group" else verdict.gate(deciding)
     number, detail = (pipeline.id, pipeline.summary) if pipeline else (None, "")
-    description = commit_status.description(context.style, reason, pipeline=number, detail=detail)
+    merged_into = pipeline and pipeline.notes.merged_into
+    base = (pipeline.base_branch, merged_into) if pipeline and merged_into else None
+    description = commit_status.description(context.style, reason, pipeline=number, detail=detail, base=base)
     return Gate(state, reason, description, pipeline_url(context.settings, number) if number else None)
 
 
 def publish_gate(context: StoreContext, session: Session, change: Change, commit: str) -> None:
-    queue_status(context, session, change, commit, gate_status(context, session, change, commit))
+    status = gate_status(context, session, change, commit)
+    queue_status(context, session, change, commit, status)
+    follow_gate(context, session, change, commit, status)
 
 
 def gate_status(context: StoreContext, session: Session, change: Change, commit: str) -> CommitStatus:
     """Return the commit's status: the worst gate among the open pull requests with this head."""
     if change.kind == "branch":
         name, concerned = post_merge_context(context), [change]
+    elif change.kind == "merge_group":
+        name, concerned = context.settings.status_context, [change]
     else:
         name = context.settings.status_context
         concerned = list(pull_requests_with_head(session, change.repository, commit)) or [change]

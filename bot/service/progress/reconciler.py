@@ -9,9 +9,12 @@ from bot.service.context import ServiceContext
 from bot.service.progress import finish, lost_tests
 from bot.service.progress.attach_results import attach_results
 from bot.service.progress.blame import find_causes
+from bot.service.progress.changes_ahead import find_culprits_ahead
 from bot.service.progress.shard_states import jobs_of, update_shard_states
+from bot.service.progress.shared_jobs import release_jobs, replace_stopped_jobs
 from bot.store.database import Session
-from bot.store.jobs import builds_in, live_jobs, stop_jobs
+from bot.store.jobs import builds_in, live_jobs
+from bot.store.merge_groups import running_groups
 from bot.store.models import Change, Pipeline
 from bot.store.pauses import active_pauses
 from bot.store.pipelines import running_pipeline
@@ -26,23 +29,29 @@ def reconcile(context: ServiceContext, change_id: int) -> bool:
     with context.database.write() as session:
         change = session.get_one(Change, change_id)
         change.dirty = False
-        if pipeline := running_pipeline(session, change):
+        # The groups of a merge queue wait for each other's jobs and verdicts.
+        in_queue = change.kind == "merge_group"
+        running = running_groups(session, change) if in_queue else [running_pipeline(session, change)]
+        for pipeline in filter(None, running):
             advance(context, session, pipeline)
     return True
 
 
 def advance(context: ServiceContext, session: Session, pipeline: Pipeline) -> None:
+    group = pipeline.notes.group
     attach_results(context, session, pipeline, may_retry=True)
+    if group:
+        replace_stopped_jobs(context, session, pipeline)
     waiting = find_causes(context, session, pipeline)
     update_shard_states(pipeline)
     _leave_out_paused_platforms(context, session, pipeline)
     if pipeline.fail_fast and any(s.state in BROKEN and not s.infrastructure for s in pipeline.shards):
-        _stop_unfinished_shards(context, pipeline, stage_notes.FAIL_FAST)
-    _release_next_phase(context, pipeline)
+        _stop_unfinished_shards(context, session, pipeline, stage_notes.FAIL_FAST)
+    _release_next_phase(context, session, pipeline)
 
     shards = ((shard.state, shard.pause_id is not None) for shard in pipeline.shards)
-    state = pipeline_state(shards, sets_gate=pipeline.decides)
-    waiting = waiting or state == "running"
+    state = pipeline_state(shards, sets_gate=pipeline.decides, overridden=bool(group and group.overridden))
+    waiting = waiting or state == "running" or find_culprits_ahead(session, pipeline)
     if not waiting and state != "aborted" and pipeline.decides:
         # Only a run that would otherwise be green is worth a job on the merge base.
         waiting = lost_tests.find_lost_tests(context, session, pipeline, may_start_jobs=state == "success")
@@ -60,10 +69,13 @@ def stop_work(
     reason: StopReason,
     by: str = "",
     keep: Collection[str] = (),
+    adoptable: bool = False,
 ) -> Pipeline | None:
-    """Abort the change's running pipeline, and return it. Stop all the change's jobs but those in `keep`."""
-    pipeline = running_pipeline(session, change)
+    """Abort the change's running pipeline, and return it. Release all its jobs but those in `keep`."""
+    pipeline, jobs = running_pipeline(session, change), set(live_jobs(session, change))
     if pipeline is not None:
+        jobs |= {job for shard in pipeline.shards for job in jobs_of(shard)}
+        change.dirty |= change.kind == "merge_group"
         attach_results(context, session, pipeline, may_retry=False)
         update_shard_states(pipeline)
         for shard in pipeline.shards:
@@ -71,7 +83,8 @@ def stop_work(
                 shard.state, shard.note = "aborted", stage_notes.STOPPED
         pipeline.notes = replace(pipeline.notes, stop_reason=reason, stopped_by=by)
         finish.finish(context, session, pipeline, "aborted")
-    stop_jobs((job for job in live_jobs(session, change) if job.id not in keep), now=context.now())
+    unwanted = (job for job in jobs if job.id not in keep or job.state == "blocked")
+    release_jobs(context, session, pipeline, unwanted, adoptable=adoptable)
     return pipeline
 
 
@@ -81,28 +94,28 @@ def _leave_out_paused_platforms(context: ServiceContext, session: Session, pipel
         # A build cannot be left out, since the later stages need it.
         if shard.platform in pauses and not shard.is_build and shard.state == "planned":
             shard.state, shard.note, shard.pause_id = "not_run", stage_notes.PAUSED, pauses[shard.platform].id
-            stop_jobs((job for job in jobs_of(shard) if job.state != "ended"), now=context.now())
+            release_jobs(context, session, pipeline, jobs_of(shard))
 
 
-def _stop_unfinished_shards(context: ServiceContext, pipeline: Pipeline, note: str) -> None:
+def _stop_unfinished_shards(context: ServiceContext, session: Session, pipeline: Pipeline, note: str) -> None:
     for shard in pipeline.shards:
         if shard.state in UNFINISHED:
             shard.state, shard.note = "aborted" if shard.state == "running" else "not_run", note
-            stop_jobs((job for job in jobs_of(shard) if job.state != "ended"), now=context.now())
+            release_jobs(context, session, pipeline, jobs_of(shard))
 
 
-def _release_next_phase(context: ServiceContext, pipeline: Pipeline) -> None:
+def _release_next_phase(context: ServiceContext, session: Session, pipeline: Pipeline) -> None:
     """Let the first unfinished phase start. A failure before it blocks it, with or without fail-fast."""
     phase = min((shard.phase for shard in pipeline.shards if shard.state in UNFINISHED), default=None)
     if phase is None:
         return
     earlier = [shard for shard in pipeline.shards if shard.phase < phase]
     if any(shard.state in (*BROKEN, "aborted") for shard in earlier):
-        _stop_unfinished_shards(context, pipeline, stage_notes.EARLIER_PHASE)
+        _stop_unfinished_shards(context, session, pipeline, stage_notes.EARLIER_PHASE)
         return
     built = builds_in(earlier)
     for shard in pipeline.shards:
         for job in jobs_of(shard) if shard.phase == phase else ():
-            if job.state == "blocked" and job.shard == shard.name:
+            if job.state == "blocked" and (job.pipeline_id, job.shard) == (pipeline.id, shard.name):
                 job.spec = replace(job.spec, needs=tuple(built[build] for build in shard.builds))
                 job.state = "ready"

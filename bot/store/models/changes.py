@@ -1,5 +1,6 @@
 """Pull requests, branches and merge groups."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
@@ -15,6 +16,17 @@ ChangeKind = Literal["pull_request", "branch", "merge_group"]
 def is_checkout(repository: str) -> bool:
     """Return whether a repository is a local checkout, whose name is its path."""
     return repository.startswith("/")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupSources:
+    """Whose results and jobs a merge group may use, besides the base's."""
+
+    # The ids of the changes: its pull requests, and their places in the queue.
+    pull_requests: tuple[int, ...]
+    groups: tuple[int, ...]
+    # The pipelines of those `groups` that hold no other pull request.
+    pipelines: tuple[int, ...]
 
 
 class Change(Base):
@@ -36,6 +48,8 @@ class Change(Base):
     open: Mapped[bool] = mapped_column(default=True)
     # The head that was merged, once the bot has seen that.
     merged_head: Mapped[str | None]
+    # Set for a merge group.
+    sources: Mapped[GroupSources | None] = mapped_column(JsonDocument(GroupSources))
     # One of its jobs has changed state since the reconciler last ran.
     dirty: Mapped[bool] = mapped_column(default=False, index=True)
     # The branch was pushed to while its pipeline ran, so another pipeline must follow.

@@ -22,6 +22,7 @@ LIVE_STATES: tuple[JobState, ...] = ("blocked", "ready", "submitted")
 # Only a `verdict` job's results are evidence. A `cause` job tries a failure on the merge base, a `comparison`
 # job lists the merge base's tests, and a `probe` runs waived tests.
 Purpose = Literal["verdict", "cause", "comparison", "probe"]
+OverrideKind = Literal["skip", "reuse-pipeline", "coverage", "pause"]
 
 
 class Pipeline(Base):
@@ -191,7 +192,7 @@ class Override(Base):
 
     id: Mapped[int] = mapped_column(primary_key=True)
     pipeline_id: Mapped[int] = mapped_column(ForeignKey("pipelines.id"), index=True)
-    kind: Mapped[Literal["skip", "reuse-pipeline", "coverage", "pause"]]
+    kind: Mapped[OverrideKind]
     who: Mapped[str]
     reason: Mapped[str] = mapped_column(SafeText)
     commit: Mapped[str]

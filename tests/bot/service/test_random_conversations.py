@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import select, true
 
 from bot.store import result_history
-from bot.store.models import Change, Job, Result
+from bot.store.models import Change, Job
 from pipelines.git import Git
 from pipelines.planning import fingerprints, planner
 from pipelines.planning.input_rules import FileGroups
@@ -175,7 +175,7 @@ def forget_waivers(monkeypatch):
 
 
 def share_results(monkeypatch):
-    monkeypatch.setattr(result_history, "_usable", lambda *_: [true(), Result.voided_at.is_(None)])
+    monkeypatch.setattr(result_history, "result_sources", lambda *_: [true()])
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ down_revision = "0002"
 
 def upgrade() -> None:
     op.add_column("changes", sa.Column("merged_head", sa.Text()))
+    op.add_column("changes", sa.Column("sources", sa.Text()))
     op.add_column("pipelines", sa.Column("merge_commit", sa.Text()))
     op.add_column("pipelines", sa.Column("landed", sa.Boolean(), nullable=False, server_default=sa.false()))
     op.add_column("jobs", sa.Column("kept_until", sa.DateTime()))

@@ -1,0 +1,89 @@
+"""Carries the overrides of a merge group's pull requests over to the group, for what they covered."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from bot.pipeline_notes import QueuedPullRequest, StageEntry
+from bot.store.changes import find_change
+from bot.store.database import Session
+from bot.store.models import Override, Pipeline
+from bot.store.overrides import overrides_of
+from bot.store.pipelines import deciding_pipeline
+from bot.store.voiding import rests_on_voided_result
+from pipelines.planning import verdict
+from pipelines.planning.model import Plan, PlannedShard
+
+
+@dataclass(frozen=True, kw_only=True)
+class CarriedOverrides:
+    # The `skip` or `reuse-pipeline` of the group's own pull request, and those that its parent relies on.
+    own: Sequence[Override] = ()
+    ahead: Sequence[Override] = ()
+    fingerprints_ahead: Collection[str] = ()
+    # The coverage that the pull requests give up, and the tests that they lose, with someone's approval.
+    accepted: tuple[str, ...] = ()
+
+
+def carried_overrides(
+    session: Session, repository: str, branch: str, queued: QueuedPullRequest, *, parent: Pipeline | None
+) -> CarriedOverrides:
+    """`parent` is the pipeline of the group directly ahead."""
+    carried = CarriedOverrides()
+    if parent is not None and (group := parent.notes.group):
+        carried = CarriedOverrides(
+            ahead=_excusing_entries(session, parent),
+            fingerprints_ahead=group.overridden_fingerprints,
+            accepted=group.accepted,
+        )
+    change = find_change(session, repository, "pull_request", queued.number)
+    head = change and deciding_pipeline(session, change, queued.head)
+    # `behind` only says that the base has moved, which the group is there to test.
+    if not head or head.state != "success" or head.hold not in (None, "behind") or head.base_branch != branch:
+        return carried
+    notes, own = head.notes, () if rests_on_voided_result(session, head) else _excusing_entries(session, head)
+    approved = head.command != "run" or any(one.kind == "coverage" for one in overrides_of(session, head))
+    accepted = (*notes.given_up, *notes.lost.unexplained, *notes.base_unavailable) if approved else ()
+    return replace(carried, own=own, accepted=tuple(dict.fromkeys((*carried.accepted, *accepted))))
+
+
+def without_overridden(plan: Plan, carried: CarriedOverrides) -> tuple[Plan, dict[StageEntry, str]]:
+    """Take out the unproven entries that an override covers. Return the rest, and their fingerprints."""
+    unproven = [row for shard in plan.shards for row in _unproven(shard)]
+    covered = {entry for override in carried.own for entry in override.unproven}
+    excused = verdict.overridden_in_group(unproven, covered=covered, ahead=set(carried.fingerprints_ahead))
+    # The entries that still run need their builds, overridden or not.
+    needed = {
+        build
+        for shard in plan.shards
+        for *_, key in _unproven(shard)
+        if key not in excused
+        for build in shard.builds
+    }
+    overridden = {
+        StageEntry(stage, entry): key
+        for stage, entry, key in unproven
+        if key in excused and stage not in needed
+    }
+    shards = []
+    for shard in plan.shards:
+        entries = [entry for entry in shard.entries if (shard.stage.name, entry.spec.text) not in overridden]
+        listed = shard.base_entries and tuple(
+            entry for entry in shard.base_entries if (shard.stage.name, entry.spec.text) not in overridden
+        )
+        if entries or not (shard.entries or (shard.stage.name, shard.stage.name) in overridden):
+            shards.append(replace(shard, entries=entries, base_entries=listed))
+    return replace(plan, shards=shards), overridden
+
+
+def _unproven(shard: PlannedShard) -> Iterator[tuple[str, str, str]]:
+    stage = shard.stage.name
+    if not shard.entries:
+        # Such a stage has an error. An override names the stage itself, and it has no fingerprint.
+        yield stage, stage, stage
+    yield from (
+        (stage, entry.spec.text, entry.fingerprint) for entry in shard.entries if entry.action == "run"
+    )
+
+
+def _excusing_entries(session: Session, pipeline: Pipeline) -> list[Override]:
+    return [one for one in overrides_of(session, pipeline) if one.kind in ("skip", "reuse-pipeline")]
