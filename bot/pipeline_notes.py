@@ -10,7 +10,7 @@ from pipelines.catalog.load import OUR_WAIVERS
 from pipelines.planning.required_stages import JobSettings
 from pipelines.planning.verdict import LostTests
 
-StopReason = Literal["superseded", "killed", "overridden", "closed", "pushed", "destroyed"]
+StopReason = Literal["superseded", "killed", "overridden", "closed", "pushed", "destroyed", "abandoned"]
 
 
 class StageEntry(NamedTuple):

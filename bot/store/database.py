@@ -7,8 +7,6 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from alembic.command import upgrade
-from alembic.config import Config
 from sqlalchemy import inspect, text
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DatabaseError, DBAPIError
@@ -117,6 +115,10 @@ class Database:
                 f"the database {self._name} has format {version}, and this release reads up to "
                 f"{SCHEMA_VERSION}: upgrade stagebot"
             )
+        # Importing alembic takes a tenth of a command's start-up.
+        from alembic.command import upgrade
+        from alembic.config import Config
+
         with self._writer.begin() as connection:
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))

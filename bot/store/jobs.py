@@ -8,7 +8,7 @@ from datetime import datetime
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from bot.store.models import Change, Job, Pipeline, Shard
+from bot.store.models import Change, Job, Pipeline, Shard, ShardEntry
 from bot.store.models.pipelines import LIVE_STATES, Purpose
 from pipelines.worker.protocol.spec_and_report import JobSpec
 
@@ -65,7 +65,18 @@ def interpreters_used(session: Session, change: Change) -> set[str | None]:
     return {spec.python for spec in session.scalars(select(Job.spec).filter_by(change_id=change.id))}
 
 
-def builds_in(shards: Iterable[Shard]) -> dict[str, str]:
-    """Return, by build stage, the job that holds its artifacts."""
-    builds = (shard for shard in shards if shard.is_build)
-    return {shard.stage: entry.result.job_id for shard in builds for entry in shard.entries if entry.result}
+def release_job(session: Session, job: Job, builds: Iterable[Shard]) -> None:
+    """Make a job ready, with the artifacts of builds that have passed."""
+    results = (entry.result for entry in entries_with_artifacts(session, builds))
+    job.spec = replace(job.spec, needs=tuple(result.job_id for result in results if result))
+    job.state = "ready"
+
+
+def entries_with_artifacts(session: Session, builds: Iterable[Shard]) -> list[ShardEntry]:
+    """Return the builds' entries, without those that passed and had nothing to save."""
+    return [
+        entry
+        for build in builds
+        for entry in build.entries
+        if entry.result is None or session.get_one(Job, entry.result.job_id).artifacts
+    ]

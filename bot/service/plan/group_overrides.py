@@ -64,14 +64,15 @@ def without_overridden(plan: Plan, carried: CarriedOverrides) -> tuple[Plan, dic
         for stage, entry, key in unproven
         if key in excused and stage not in needed
     }
-    shards = []
+    shards, left_out = [], {stage for stage, _ in overridden}
     for shard in plan.shards:
         entries = [entry for entry in shard.entries if (shard.stage.name, entry.spec.text) not in overridden]
         listed = shard.base_entries and tuple(
             entry for entry in shard.base_entries if (shard.stage.name, entry.spec.text) not in overridden
         )
         if entries or not (shard.entries or (shard.stage.name, shard.stage.name) in overridden):
-            shards.append(replace(shard, entries=entries, base_entries=listed))
+            builds = tuple(build for build in shard.builds if build not in left_out)
+            shards.append(replace(shard, entries=entries, base_entries=listed, builds=builds))
     return replace(plan, shards=shards), overridden
 
 

@@ -10,7 +10,7 @@ from bot.service.plan.revisions import Revision
 from bot.service.plan.store_plan import job_spec
 from bot.service.post_merge.waiver_lists import grid_cells, waiver_facts
 from bot.store.database import Session
-from bot.store.jobs import add_job, builds_in, jobs_started_by, live_jobs, stop_jobs
+from bot.store.jobs import add_job, jobs_started_by, live_jobs, release_job, stop_jobs
 from bot.store.models import Job, Pipeline, WaiverGrid
 from bot.store.models.waivers import GridCell, WaiverFacts
 from bot.store.pauses import active_pauses
@@ -110,14 +110,13 @@ def release_probes(context: ServiceContext, session: Session, pipeline: Pipeline
     jobs = [j for j in jobs_started_by(session, pipeline) if j.purpose == "probe" and j.state == "blocked"]
     paused = active_pauses(session, context.now())
     builds = {shard.stage: shard.builds for shard in pipeline.shards}
-    built = builds_in(shard for shard in pipeline.shards if shard.state == "passed")
+    built = {shard.stage: shard for shard in pipeline.shards if shard.is_build and shard.state == "passed"}
     for job in jobs:
         needed = builds[job.shard.removesuffix(PROBE_SUFFIX)]
         if pipeline.state == "aborted" or job.platform in paused or not built.keys() >= set(needed):
             stop_jobs([job], now=context.now())
         else:
-            job.spec = replace(job.spec, needs=tuple(built[build] for build in needed))
-            job.state = "ready"
+            release_job(session, job, [built[build] for build in needed])
 
 
 def record_probe(context: StoreContext, session: Session, job: Job, report: JobReport) -> None:

@@ -7,7 +7,7 @@ from typing import Literal
 from bot.service.context import ServiceContext
 from bot.service.plan.make_plan import artifacts_exist
 from bot.store.database import Session
-from bot.store.jobs import add_job
+from bot.store.jobs import add_job, entries_with_artifacts
 from bot.store.models import Job, Pipeline, Shard, ShardEntry
 from bot.store.models.pipelines import Purpose
 from bot.store.result_history import results_on_base
@@ -22,7 +22,7 @@ def base_builds(
     context: ServiceContext, session: Session, pipeline: Pipeline, shard: Shard, purpose: Purpose
 ) -> tuple[str, ...] | NoBuilds:
     """Return the jobs that hold the merge base's artifacts for a shard, or start the missing builds."""
-    entries = [entry for other in pipeline.shards if other.stage in shard.builds for entry in other.entries]
+    entries = entries_with_artifacts(session, (one for one in pipeline.shards if one.stage in shard.builds))
     built = [_build(context, session, pipeline, entry, purpose) for entry in entries]
     missing = [entry.base_job for entry, job in zip(entries, built, strict=True) if job is None]
     if not missing:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 
 from bot.pipeline_notes import StopReason
 from bot.replies import stage_notes
@@ -10,12 +11,13 @@ from bot.service.progress import finish, lost_tests
 from bot.service.progress.attach_results import attach_results
 from bot.service.progress.blame import find_causes
 from bot.service.progress.changes_ahead import find_culprits_ahead
+from bot.service.progress.phases import release_shards
 from bot.service.progress.shard_states import jobs_of, update_shard_states
 from bot.service.progress.shared_jobs import release_jobs, replace_stopped_jobs
 from bot.store.database import Session
-from bot.store.jobs import builds_in, live_jobs
+from bot.store.jobs import live_jobs
 from bot.store.merge_groups import running_groups
-from bot.store.models import Change, Pipeline
+from bot.store.models import Change, Pipeline, Shard
 from bot.store.pauses import active_pauses
 from bot.store.pipelines import running_pipeline
 from pipelines.planning.verdict import BROKEN, UNFINISHED, pipeline_state
@@ -45,9 +47,11 @@ def advance(context: ServiceContext, session: Session, pipeline: Pipeline) -> No
     waiting = find_causes(context, session, pipeline)
     update_shard_states(pipeline)
     _leave_out_paused_platforms(context, session, pipeline)
+    stop = partial(_stop_if_unfinished, context, session, pipeline)
     if pipeline.fail_fast and any(s.state in BROKEN and not s.infrastructure for s in pipeline.shards):
-        _stop_unfinished_shards(context, session, pipeline, stage_notes.FAIL_FAST)
-    _release_next_phase(context, session, pipeline)
+        for shard in pipeline.shards:
+            stop(shard, note=stage_notes.FAIL_FAST)
+    release_shards(session, pipeline, block=partial(stop, note=stage_notes.EARLIER_PHASE))
 
     shards = ((shard.state, shard.pause_id is not None) for shard in pipeline.shards)
     state = pipeline_state(shards, sets_gate=pipeline.decides, overridden=bool(group and group.overridden))
@@ -97,25 +101,9 @@ def _leave_out_paused_platforms(context: ServiceContext, session: Session, pipel
             release_jobs(context, session, pipeline, jobs_of(shard))
 
 
-def _stop_unfinished_shards(context: ServiceContext, session: Session, pipeline: Pipeline, note: str) -> None:
-    for shard in pipeline.shards:
-        if shard.state in UNFINISHED:
-            shard.state, shard.note = "aborted" if shard.state == "running" else "not_run", note
-            release_jobs(context, session, pipeline, jobs_of(shard))
-
-
-def _release_next_phase(context: ServiceContext, session: Session, pipeline: Pipeline) -> None:
-    """Let the first unfinished phase start. A failure before it blocks it, with or without fail-fast."""
-    phase = min((shard.phase for shard in pipeline.shards if shard.state in UNFINISHED), default=None)
-    if phase is None:
-        return
-    earlier = [shard for shard in pipeline.shards if shard.phase < phase]
-    if any(shard.state in (*BROKEN, "aborted") for shard in earlier):
-        _stop_unfinished_shards(context, session, pipeline, stage_notes.EARLIER_PHASE)
-        return
-    built = builds_in(earlier)
-    for shard in pipeline.shards:
-        for job in jobs_of(shard) if shard.phase == phase else ():
-            if job.state == "blocked" and (job.pipeline_id, job.shard) == (pipeline.id, shard.name):
-                job.spec = replace(job.spec, needs=tuple(built[build] for build in shard.builds))
-                job.state = "ready"
+def _stop_if_unfinished(
+    context: ServiceContext, session: Session, pipeline: Pipeline, shard: Shard, *, note: str
+) -> None:
+    if shard.state in UNFINISHED:
+        shard.state, shard.note = "aborted" if shard.state == "running" else "not_run", note
+        release_jobs(context, session, pipeline, jobs_of(shard))
