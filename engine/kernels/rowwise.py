@@ -13,11 +13,14 @@ from torch.nn.functional import pad
 
 from engine.kernels.support import SMS, Feature, kernel_for
 from engine.quant.fp8 import to_fp8
-from engine.quant.rowwise import quantize_rows
+from engine.quant.rowwise import quantize_rows, row_blocks
 
 # Hopper accumulates FP8 products with about 14 bits, so the error grows with K. Up to this K it is a tenth of
 # FP8's own rounding error. A longer sum is accumulated in float32, which is slower.
 MAX_FAST_SUM = 16384
+# The bits that it drops cancel out between terms of opposite signs, and each 1,000 surplus terms of one sign
+# add an error of about 1.7%. A row of random signs reaches this surplus only at six standard deviations.
+_MAX_SIGN_SURPLUS = 768
 
 _CUBLAS_ALIGNMENT = 16
 # cuBLAS 13.0 refuses M = 1 or 32 at K = 9,216, but accepts M = 65 there, and any M at K = 3,072. Compiled
@@ -39,6 +42,16 @@ def quantize_tokens(x: Tensor, scale: Tensor | None = None) -> tuple[Tensor, Ten
     return to_fp8(tokens, scale), scale.repeat(tokens.shape[0])
 
 
+def needs_exact_sum(weight: Tensor) -> bool:
+    """Whether a row of the FP8 `weight` has mostly one sign, so that inputs of one sign would sum badly."""
+    surpluses = []
+    for rows in row_blocks(weight):
+        bits = weight[rows].view(torch.int8)
+        # As integers, codes keep their sign, and -0 is -128.
+        surpluses.append(bits.sign().masked_fill_(bits == -128, 0).sum(1, dtype=torch.int32))
+    return float(torch.cat(surpluses).abs().max()) > min(weight.shape[1] / 2, _MAX_SIGN_SURPLUS)
+
+
 def rowwise_matmul(
     codes: Tensor,
     scales: Tensor,
@@ -46,16 +59,19 @@ def rowwise_matmul(
     weight_scale: Tensor,
     bias: Tensor | None,
     out_dtype: torch.dtype,
+    exact_sum: bool = False,
 ) -> Tensor:
     """Return `codes @ weight.T * scales[:, None] * weight_scale + bias` as `[M, N]`.
 
     `codes` is FP8 `[M, K]`, `weight` FP8 `[N, K]`, and the scales float32 `[M]` and `[N]`; all contiguous.
+    `exact_sum` accumulates even a short sum in float32.
     """
     n, k = weight.shape
     aligned = n % _CUBLAS_ALIGNMENT == 0 and k % _CUBLAS_ALIGNMENT == 0
     if aligned and out_dtype == torch.bfloat16 and _has_fp8_cores(codes):
         try:
-            return _cublas_matmul(codes, scales, weight, weight_scale, bias)
+            fast = k <= MAX_FAST_SUM and not exact_sum
+            return _cublas_matmul(codes, scales, weight, weight_scale, bias, fast)
         except RuntimeError as error:
             # cuBLAS reports an unsupported shape only by failing, before it has launched anything.
             if "CUBLAS_STATUS_NOT_SUPPORTED" not in str(error):
@@ -83,16 +99,16 @@ def reference_matmul(
 
 
 def _cublas_matmul(
-    codes: Tensor, scales: Tensor, weight: Tensor, weight_scale: Tensor, bias: Tensor | None
+    codes: Tensor, scales: Tensor, weight: Tensor, weight_scale: Tensor, bias: Tensor | None, fast: bool
 ) -> Tensor:
     m, k = codes.shape
     if k > _LONG_SUM and m < _FEW_ROWS:
         padded = pad(codes.view(torch.uint8), (0, 0, 0, _FEW_ROWS - m)).view(codes.dtype)
-        return _cublas_matmul(padded, pad(scales, (0, _FEW_ROWS - m)), weight, weight_scale, bias)[:m]
+        return _cublas_matmul(padded, pad(scales, (0, _FEW_ROWS - m)), weight, weight_scale, bias, fast)[:m]
     if bias is not None and bias.dtype != torch.bfloat16:
         bias = bias.bfloat16()
     rows, columns = scales.unsqueeze(1), weight_scale[None]
-    return torch._scaled_mm(codes, weight.t(), rows, columns, bias, None, torch.bfloat16, k <= MAX_FAST_SUM)
+    return torch._scaled_mm(codes, weight.t(), rows, columns, bias, None, torch.bfloat16, fast)
 
 
 def _runs_triton(x: Tensor) -> bool:

@@ -79,6 +79,7 @@ def finish_quantizing(transformer: Any, config: QuantConfig, *, cuda_graph: bool
     """Link layers that share an input, set up the CUDA graph, and record `config` for `save_pretrained`."""
     family = family_of(transformer)
     for blocks in family.blocks:
+        _sum_alike(transformer.get_submodule(blocks))
         for block in transformer.get_submodule(blocks):
             modules = dict(block.named_modules())
             for names in family.shared_inputs:
@@ -88,6 +89,22 @@ def finish_quantizing(transformer: Any, config: QuantConfig, *, cuda_graph: bool
     if cuda_graph and family.supports_cuda_graph and "forward" not in vars(transformer):
         transformer.forward = GraphedForward(transformer)
     transformer.register_to_config(**{saved_format.KEY: saved_format.to_json(config)})
+
+
+def _sum_alike(blocks: nn.Module) -> None:
+    """If a layer needs the exact sum, use it for that layer in every block.
+
+    `torch.compile` compiles blocks that differ separately, and fails after eight variants.
+    """
+    layers = [
+        (name, layer)
+        for block in blocks.children()
+        for name, layer in block.named_modules()
+        if isinstance(layer, RowwiseLinear)
+    ]
+    exact = {name for name, layer in layers if layer.exact_sum}
+    for name, layer in layers:
+        layer.exact_sum = name in exact
 
 
 def _can_share(modules: Mapping[str, nn.Module], name: str) -> bool:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from engine.errors import EngineError
-from engine.kernels.rowwise import quantize_tokens, rowwise_matmul
+from engine.kernels.rowwise import needs_exact_sum, quantize_tokens, rowwise_matmul
 from engine.quant.fp8 import FP8_DTYPE
 
 
@@ -33,6 +33,7 @@ class RowwiseLinear(nn.Module):
         self.weight = nn.Parameter(weight.contiguous(), requires_grad=False)
         self.weight_scale = nn.Parameter(weight_scale.float().contiguous(), requires_grad=False)
         self.bias = None if bias is None else nn.Parameter(bias.contiguous(), requires_grad=False)
+        self.exact_sum = needs_exact_sum(self.weight)
         self.shared_input: SharedInput | None = None
         self.group_index = 0
 
@@ -44,7 +45,9 @@ class RowwiseLinear(nn.Module):
         if 0 in shape:
             return x.new_empty(*shape[:-1], self.out_features)
         codes, scales = self.quantize(x) if self.shared_input is None else self.shared_input.get(x, self)
-        out = rowwise_matmul(codes, scales, self.weight, self.channel_scales(), self.bias, x.dtype)
+        out = rowwise_matmul(
+            codes, scales, self.weight, self.channel_scales(), self.bias, x.dtype, self.exact_sum
+        )
         if len(shape) == 3:  # the usual case, written out because slicing a shape is slow
             return out.view(shape[0], shape[1], self.out_features)
         return out if len(shape) == 2 else out.view(*shape[:-1], self.out_features)
@@ -79,6 +82,7 @@ class RowwiseLinear(nn.Module):
         if weight is not None and weight.dtype != FP8_DTYPE:
             raise EngineError(f"{prefix}weight is {weight.dtype}, not FP8: load weights first, then quantize")
         super()._load_from_state_dict(state_dict, prefix, *args)
+        self.exact_sum |= needs_exact_sum(self.weight)
 
 
 class SharedInput:

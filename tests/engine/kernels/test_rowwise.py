@@ -4,7 +4,13 @@ import pytest
 import torch
 
 from engine.kernels import rowwise
-from engine.kernels.rowwise import MAX_FAST_SUM, quantize_tokens, reference_matmul, rowwise_matmul
+from engine.kernels.rowwise import (
+    MAX_FAST_SUM,
+    needs_exact_sum,
+    quantize_tokens,
+    reference_matmul,
+    rowwise_matmul,
+)
 from engine.kernels.support import Feature
 from engine.quant.fp8 import FP8_DTYPE, to_fp8
 from engine.quant.rowwise import quantize_rows
@@ -122,6 +128,17 @@ def test_a_long_sum_stays_close_to_float64(device, values):
     arguments = (*operands(32, 24576, 32, device, values), None)
 
     assert error_to_float64(rowwise_matmul(*arguments, torch.bfloat16), *arguments) < 4e-3
+
+
+@pytest.mark.parametrize("k", [256, 3072, MAX_FAST_SUM])
+def test_only_a_weight_with_a_row_of_mostly_one_sign_needs_the_exact_sum(device, k):
+    weight = torch.randn(64, k, generator=torch.Generator().manual_seed(0)).to(device)
+
+    def with_last_row(row):
+        return needs_exact_sum(quantize_rows(torch.cat([weight, row[None]]))[0])
+
+    assert not any(map(with_last_row, (weight[0], weight[0].abs() * 0, weight[0].abs() * -0.0)))
+    assert all(map(with_last_row, (weight[0].abs(), -weight[0].abs(), weight[0] + 1.5)))
 
 
 class TestAgainstAFakeCublas:

@@ -54,6 +54,19 @@ def test_loading_shards_equals_quantizing_diffusers_own_load(family, device, tmp
     assert_follows(predict(model, family, device), predict(original, family), family)
 
 
+def test_a_layer_of_one_sign_gets_the_exact_sum_in_every_block_and_keeps_it_when_saved(tmp_path):
+    def exact_layers(model):
+        return {name for name, layer in quantized_layers(model).items() if layer.exact_sum}
+
+    model = tiny.transformer("flux1")
+    model.get_submodule(TO_Q).weight.data.abs_()
+    quantize(model, ROWWISE).save_pretrained(tmp_path)
+
+    want = {f"transformer_blocks.{index}.attn.to_q" for index in range(len(model.transformer_blocks))}
+    assert len(want) > 1
+    assert exact_layers(model) == exact_layers(load_transformer(tmp_path)) == want
+
+
 @pytest.mark.parametrize("config", [ROWWISE, PER_TENSOR], ids=["rowwise", "per_tensor"])
 def test_a_quantized_model_saves_and_loads_bit_for_bit(family, device, config, tmp_path):
     tiny.transformer(family).save_pretrained(tmp_path)

@@ -120,6 +120,34 @@ def test_zero_rows_give_exactly_the_bias(device, algo):
     assert torch.equal(layer(torch.zeros_like(x)), linear.bias.expand(4, -1))
 
 
+@pytest.mark.parametrize("k", [3072, 16384])
+@pytest.mark.parametrize("sign", [1, -1], ids=["positive", "negative"])
+def test_weights_and_inputs_of_one_sign_sum_accurately(device, algo, k, sign):
+    weight, x = (torch.rand(256, k).to(device, torch.bfloat16) for _ in range(2))
+
+    assert error(quantized_layer(algo, sign * weight, None)(x), sign * x.float() @ weight.float().T) < 0.005
+
+
+def test_cublas_is_asked_for_the_exact_sum_only_when_the_weight_needs_it(algo, monkeypatch):
+    asked_fast = []
+
+    def scaled_mm(codes, weight, *options):
+        asked_fast.append(options[-1])
+        return torch.zeros(len(codes), weight.shape[1])
+
+    monkeypatch.setattr(torch, "_scaled_mm", scaled_mm)
+    monkeypatch.setattr("engine.kernels.rowwise._has_fp8_cores", lambda x: True)
+    monkeypatch.setattr("engine.kernels.rowwise._runs_triton", lambda x: False)
+    weight, x = torch.randn(16, 4096), torch.rand(2, 4096).bfloat16()
+    signed, positive = (quantized_layer(algo, each, None) for each in (weight, weight.abs()))
+
+    signed(x), positive(x)
+    signed.load_state_dict(positive.state_dict())
+    signed(x)
+
+    assert asked_fast == [True, False, False]
+
+
 def test_a_wrong_width_is_refused():
     with pytest.raises(EngineError, match=r"takes 64 features, not the shape \(4, 32\)"):
         pair(64, 32)[1](torch.ones(4, 32))
