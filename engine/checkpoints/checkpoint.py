@@ -11,9 +11,11 @@ from pydantic import StrictInt
 from torch import Tensor
 
 from engine.checkpoints.hub import download_weights, hub_name, resolve_folder
-from engine.checkpoints.quant_config import CheckpointQuant, read_quant_config
+from engine.checkpoints.producers.methods import read_quant_config
+from engine.checkpoints.quant_config import CheckpointQuant
 from engine.checkpoints.shards import Shards
-from engine.checkpoints.tensor_specs import ModuleSpec, check_tensors, module_specs
+from engine.checkpoints.tensor_names import stored_names
+from engine.checkpoints.tensor_specs import ModuleSpec, check_fits, check_tensors, module_specs
 from engine.config.fields import Fields
 from engine.config.model import ModelConfig
 from engine.errors import EngineError
@@ -45,6 +47,8 @@ class Checkpoint:
     quant: CheckpointQuant
     dtype: torch.dtype
     stop_token_ids: tuple[int, ...]
+    # `generation_config.json`, or `config.json` if there is none, as in transformers.
+    generation: Fields
     # The kernel plan that `build` stored. A folder that has one also has repacked tensors.
     built_plan: Fields | None
     hub_name: str | None
@@ -56,18 +60,24 @@ class Checkpoint:
         fields = Fields.read(folder / "config.json")
         config = read_model_config(fields)
         quant = read_quant_config(fields, Fields.read_if_present(folder / "hf_quant_config.json"))
+        check_fits(config, quant, folder)
         manifest = Fields.read_if_present(folder / MANIFEST_FILE)
         if manifest.values and manifest.count("version") != FORMAT_VERSION:
             manifest.refuse("version", f"is not {FORMAT_VERSION}: a newer release of the engine wrote it")
         dtype = fields.choice(fields.first_of("dtype", "torch_dtype"), tuple(DTYPES), "bfloat16")
-        generation = Fields.read_if_present(folder / "generation_config.json")
+        generation_file = folder / "generation_config.json"
+        generation = Fields.read(generation_file) if generation_file.exists() else fields
         stops = _eos_token_ids(generation) or _eos_token_ids(fields)
         plan = manifest.section("plan") if "plan" in manifest else None
-        return cls(folder, config, quant, DTYPES[dtype], stops, plan, hub_name(source))
+        return cls(folder, config, quant, DTYPES[dtype], stops, generation, plan, hub_name(source))
 
     @property
     def packed(self) -> bool:
         return self.built_plan is not None
+
+    @property
+    def repetition_penalty(self) -> float:
+        return self.generation.number("repetition_penalty", 1.0)
 
     @cached_property
     def shards(self) -> Shards:
@@ -76,27 +86,40 @@ class Checkpoint:
     @cached_property
     def modules(self) -> list[ModuleSpec]:
         """The model's modules. Raises unless the files hold exactly their tensors."""
-        # Some exporters write `lm_head` even when it is tied to the embeddings.
-        tied = self.config.tied_embeddings and "lm_head.weight" not in self.shards.headers
-        modules = module_specs(replace(self.config, tied_embeddings=tied), self.quant)
+        names = self._stored_names
+        has_head = any(name.startswith("lm_head.") for name in names)
+        modules = module_specs(
+            # Some exporters write `lm_head` even when it is tied to the embeddings.
+            replace(self.config, tied_embeddings=self.config.tied_embeddings and not has_head),
+            self.quant,
+            # An FP8 cache may have no scales, which means 1. ModelOpt's default export has none.
+            cache_scales=any(name.endswith((".k_scale", ".v_scale")) for name in names),
+            # Many configs do not list `lm_head` among the layers that were left out.
+            quantized_head="lm_head.weight_scale" in names,
+        )
         wanted = {m.name + key: spec for m in modules for key, spec in m.specs(self.packed).items()}
-        check_tensors(self.shards.headers, wanted, self.folder)
+        check_tensors({name: self.shards.headers[names[name]] for name in names}, wanted, self.folder)
         return modules
+
+    @cached_property
+    def _stored_names(self) -> dict[str, str]:
+        return stored_names(self.shards.headers, self.config.tied_embeddings)
 
     def read(self, module: ModuleSpec, dtype: torch.dtype, device: torch.device) -> dict[str, Tensor]:
         """Return a module's tensors: FP8 and FP4 as stored, scales in float32, the rest in `dtype`."""
         tensors = {}
         for key, spec in module.specs(self.packed).items():
-            tensor = self.shards.read(module.name + key).reshape(spec.shape)
+            name = self._stored_names[module.name + key]
+            tensor = self.shards.read(name).reshape(spec.shape)
             is_float = tensor.element_size() > 1
             target = (torch.float32 if "scale" in key else dtype) if is_float else tensor.dtype
             tensors[key] = tensor.to(device, target, copy=True)
             if "scale" in key:
-                check_scale(self.folder, module.name + key, tensors[key])
+                check_scale(self.folder, name, tensors[key])
             # `aminmax` finds NaN too, and unlike `isfinite` allocates no tensor of the same size.
             elif is_float and not all(map(math.isfinite, tensors[key].aminmax())):
                 cause = f"holds a value that is not finite in {dtype_name(dtype)}"
-                raise EngineError(f"{self.folder}: {module.name + key} {cause}")
+                raise EngineError(f"{self.folder}: {name} {cause}")
         return tensors
 
 

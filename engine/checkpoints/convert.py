@@ -9,7 +9,7 @@ from torch import Tensor
 
 from engine.checkpoints.checkpoint import Checkpoint, dtype_name, parse_dtype
 from engine.checkpoints.quant_config import CheckpointQuant
-from engine.checkpoints.tensor_specs import ModuleSpec
+from engine.checkpoints.tensor_specs import ModuleSpec, check_fits
 from engine.checkpoints.writer import write_model
 from engine.errors import EngineError
 from engine.quant.algo_names import QuantAlgo
@@ -33,12 +33,12 @@ def convert(
     wanted = _quantization(source, algo, exclude)
     changes: dict[str, Any] = {"dtype": dtype_name(target)}
     if wanted.algo is not None:
-        ignore = ["lm_head", *exclude]
+        ignore = list(wanted.exclude)
         changes["quantization_config"] = {"quant_method": "modelopt", "quant_algo": algo, "ignore": ignore}
 
     def tensors_of(module: ModuleSpec) -> dict[str, Tensor]:
         tensors = source.read(module, target, torch.device("cpu"))
-        if module.is_linear and wanted.algo_of(module.name[:-1]):
+        if module.is_linear and wanted.scheme_of(module.name[:-1]):
             tensors["weight"], tensors["weight_scale"] = quantize_fp8_rowwise(tensors["weight"])
         return tensors
 
@@ -58,9 +58,10 @@ def _quantization(source: Checkpoint, algo: str | None, exclude: tuple[str, ...]
             f"convert cannot quantize to {algo}; it offers {QuantAlgo.FP8_PER_CHANNEL_PER_TOKEN}, "
             "which needs no calibration"
         )
-    quant = CheckpointQuant(QuantAlgo(algo), exclude=exclude)
+    quant = CheckpointQuant.uniform(QuantAlgo(algo), ("lm_head", *exclude))
+    check_fits(source.config, quant, source.folder)
     for pattern in exclude:
         alone = replace(quant, exclude=(pattern,))
-        if pattern.startswith("re:") or all(alone.algo_of(module.name[:-1]) for module in source.modules):
+        if pattern.startswith("re:") or all(alone.scheme_of(module.name[:-1]) for module in source.modules):
             raise EngineError(f"--exclude_modules: {pattern!r} is not a glob that matches a module")
     return quant

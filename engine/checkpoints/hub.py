@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from engine.checkpoints.companion_files import COMPANION_FILES
 from engine.checkpoints.shards import INDEX_FILE, SINGLE_FILE, shard_names
 from engine.config.fields import Fields
 from engine.errors import EngineError
@@ -21,7 +22,7 @@ def resolve_folder(source: str | os.PathLike[str]) -> Path:
     """Return the local folder. For a hub name, download everything but the weights."""
     try:
         if name := hub_name(source):
-            return _download(name, ["*.json", "*.jinja"])
+            return _download(name, ["*.json", *COMPANION_FILES])
         path = Path(source).expanduser()
         if not path.is_dir():
             raise EngineError(f"{source}: {'not a' if path.exists() else 'no such'} folder")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from engine.checkpoints.quant_config import CheckpointQuant
+from engine.checkpoints.quant_config import MXFP4, CheckpointQuant, Inputs, Scheme
 from engine.checkpoints.shards import Header
 from engine.config.model import ModelConfig
 from engine.errors import EngineError
@@ -20,6 +20,12 @@ BYTES = ("U8",)
 OUTPUT_DIMS = {"weight": 0, "weight_scale": 0, "bias": 0, "group_scales": 1}
 INPUT_DIMS = {"weight": 1, "group_scales": 0}
 
+# compressed-tensors' names for the tensors of an NVFP4 layer.
+_GLOBAL_SCALE_NAMES = {
+    "weight": "weight_packed",
+    "weight_scale_2": "weight_global_scale",
+    "input_scale": "input_global_scale",
+}
 _MAX_LISTED = 8
 
 
@@ -40,22 +46,38 @@ class ModuleSpec:
     name: str
     published: Mapping[str, TensorSpec]
     packed: Mapping[str, TensorSpec]
-    algo: QuantAlgo | None = None
+    scheme: Scheme | None = None
     is_linear: bool = False
+
+    @property
+    def algo(self) -> QuantAlgo | None:
+        """The layout of the weight and its scales."""
+        return self.scheme.weights if self.scheme else None
 
     def specs(self, packed: bool) -> Mapping[str, TensorSpec]:
         return self.packed if packed else self.published
 
 
-def module_specs(config: ModelConfig, quant: CheckpointQuant) -> list[ModuleSpec]:
-    if bool(config.experts) != (quant.algo is QuantAlgo.W4A16_MXFP4):
-        raise EngineError("MXFP4 is for a model's experts, and experts must be stored in MXFP4")
-    table = TensorSpec((config.vocab_size, config.hidden_size))
-    modules = [_plain("model.embed_tokens.", weight=table)]
+def module_specs(
+    config: ModelConfig, quant: CheckpointQuant, *, cache_scales: bool = True, quantized_head: bool = False
+) -> list[ModuleSpec]:
+    """The last two arguments say whether the files hold what `quant` allows but does not require."""
+    vocabulary, hidden = config.vocab_size, config.hidden_size
+    modules = [_plain("model.embed_tokens.", weight=TensorSpec((vocabulary, hidden)))]
     for index in range(config.layers):
-        modules += _layer(f"model.layers.{index}.", config, quant)
+        modules += _layer(f"model.layers.{index}.", config, quant, quant.fp8_kv_cache and cache_scales)
     modules.append(_norm("model.norm.", config))
-    return modules if config.tied_embeddings else [*modules, _plain("lm_head.", weight=table)]
+    if not config.tied_embeddings:
+        scheme = quant.scheme_of("lm_head") if quantized_head else None
+        modules.append(_linear("lm_head.", vocabulary, hidden, False, scheme))
+    return modules
+
+
+def check_fits(config: ModelConfig, quant: CheckpointQuant, folder: Path) -> None:
+    if any((scheme == MXFP4) != bool(config.experts) for scheme in quant.schemes):
+        raise EngineError(
+            f"{folder}: a model with experts runs unquantized or in MXFP4, and no other model in MXFP4"
+        )
 
 
 def check_tensors(found: Mapping[str, Header], wanted: Mapping[str, TensorSpec], folder: Path) -> None:
@@ -74,27 +96,33 @@ def check_tensors(found: Mapping[str, Header], wanted: Mapping[str, TensorSpec],
         raise EngineError(f"{folder}: the tensors do not match the configuration:\n  {listed}")
 
 
-def _layer(prefix: str, config: ModelConfig, quant: CheckpointQuant) -> Iterator[ModuleSpec]:
+def _layer(
+    prefix: str, config: ModelConfig, quant: CheckpointQuant, cache_scales: bool
+) -> Iterator[ModuleSpec]:
     hidden, mlp = config.hidden_size, config.mlp_size
     queries, keys = config.heads * config.head_size, config.kv_heads * config.head_size
 
     def linear(name: str, outputs: int, inputs: int, bias: bool) -> ModuleSpec:
-        return _linear(f"{prefix}{name}.", outputs, inputs, bias, quant.algo_of(prefix + name))
+        return _linear(f"{prefix}{name}.", outputs, inputs, bias, quant.scheme_of(prefix + name))
 
     yield _norm(f"{prefix}input_layernorm.", config)
-    yield linear("self_attn.q_proj", queries, hidden, config.attention_bias)
-    yield linear("self_attn.k_proj", keys, hidden, config.attention_bias)
-    yield linear("self_attn.v_proj", keys, hidden, config.attention_bias)
-    yield linear("self_attn.o_proj", hidden, queries, config.attention_bias)
+    yield linear("self_attn.q_proj", queries, hidden, config.qkv_bias)
+    yield linear("self_attn.k_proj", keys, hidden, config.qkv_bias)
+    yield linear("self_attn.v_proj", keys, hidden, config.qkv_bias)
+    yield linear("self_attn.o_proj", hidden, queries, config.attention_out_bias)
+    if config.head_norms:
+        for name in ("q_norm", "k_norm"):
+            yield _plain(f"{prefix}self_attn.{name}.", weight=TensorSpec((config.head_size,)))
     extras = {"sinks": TensorSpec((config.heads,))} if config.sinks else {}
-    if quant.fp8_kv_cache:
+    if cache_scales:
         extras |= {"k_proj.k_scale": TensorSpec(()), "v_proj.v_scale": TensorSpec(())}
     yield _plain(f"{prefix}self_attn.", **extras)
     yield _norm(f"{prefix}post_attention_layernorm.", config)
     if config.experts:
         yield linear("mlp.router", config.experts, hidden, True)
-        yield _experts(f"{prefix}mlp.experts.gate_up_proj_", config.experts, 2 * mlp, hidden)
-        yield _experts(f"{prefix}mlp.experts.down_proj_", config.experts, hidden, mlp)
+        for name, n, k in (("gate_up_proj", 2 * mlp, hidden), ("down_proj", hidden, mlp)):
+            experts = _mxfp4_experts if quant.schemes else _dense_experts
+            yield experts(f"{prefix}mlp.experts.{name}", config.experts, n, k)
         return
     if config.activation.gated:
         yield linear("mlp.gate_proj", mlp, hidden, config.mlp_bias)
@@ -111,30 +139,37 @@ def _norm(name: str, config: ModelConfig) -> ModuleSpec:
     return _plain(name, weight=vector, bias=vector) if config.centered_norm else _plain(name, weight=vector)
 
 
-def _linear(name: str, n: int, k: int, bias: bool, algo: QuantAlgo | None) -> ModuleSpec:
+def _linear(name: str, n: int, k: int, bias: bool, scheme: Scheme | None) -> ModuleSpec:
     scalar, row = TensorSpec(()), TensorSpec((n,))
     common = {"bias": row} if bias else {}
-    if algo in (QuantAlgo.FP8, QuantAlgo.NVFP4):
+    if scheme and scheme.inputs is Inputs.STORED_SCALE:
         common["input_scale"] = scalar
-    if algo is None:
+    if scheme is None:
         published = packed = {"weight": TensorSpec((n, k))}
-    elif algo is QuantAlgo.NVFP4:
+    elif scheme.weights is QuantAlgo.NVFP4:
         groups, codes = _groups(name, k, NVFP4_GROUP), TensorSpec((n, k // 2), BYTES)
         published = {"weight": codes, "weight_scale": TensorSpec((n, groups), FP8), "weight_scale_2": scalar}
         packed = {"weight": codes, "group_scales": TensorSpec((groups, n), BYTES), "weight_scale": row}
     else:
         packed = {"weight": TensorSpec((n, k), FP8), "weight_scale": row}
-        published = packed | {"weight_scale": scalar} if algo is QuantAlgo.FP8 else packed
-    return ModuleSpec(name, published | common, packed | common, algo, is_linear=True)
+        published = packed | {"weight_scale": scalar} if scheme.weights is QuantAlgo.FP8 else packed
+    renamed = _GLOBAL_SCALE_NAMES if scheme and scheme.global_scales else {}
+    published = {renamed.get(key, key): spec for key, spec in (published | common).items()}
+    return ModuleSpec(name, published, packed | common, scheme, is_linear=True)
 
 
-def _experts(name: str, e: int, n: int, k: int) -> ModuleSpec:
-    groups, row = _groups(name, k, MXFP4_GROUP), TensorSpec((e, n))
+def _mxfp4_experts(name: str, e: int, n: int, k: int) -> ModuleSpec:
+    groups, row = _groups(f"{name}_", k, MXFP4_GROUP), TensorSpec((e, n))
     published = {"blocks": TensorSpec((e, n, groups, 16), BYTES), "scales": TensorSpec((e, n, groups), BYTES)}
     packed = {"weight": TensorSpec((e, n, k // 2), BYTES), "group_scales": TensorSpec((e, groups, n), BYTES)}
     return ModuleSpec(
-        name, published | {"bias": row}, packed | {"weight_scale": row, "bias": row}, QuantAlgo.W4A16_MXFP4
+        f"{name}_", published | {"bias": row}, packed | {"weight_scale": row, "bias": row}, MXFP4
     )
+
+
+def _dense_experts(name: str, e: int, n: int, k: int) -> ModuleSpec:
+    """The weight has the module's own name."""
+    return _plain(name, **{"": TensorSpec((e, k, n)), "_bias": TensorSpec((e, n))})
 
 
 def _groups(name: str, inputs: int, group: int) -> int:

@@ -14,20 +14,17 @@ from torch import Tensor
 
 from engine.atomic_write import atomic_write
 from engine.checkpoints.checkpoint import FORMAT_VERSION, MANIFEST_FILE, Checkpoint
+from engine.checkpoints.companion_files import COMPANION_FILES
 from engine.checkpoints.shards import INDEX_FILE, MAX_SHARD_BYTES, write_shards
 from engine.checkpoints.tensor_specs import ModuleSpec
 from engine.config.fields import Fields
 from engine.errors import EngineError
 
-# Copied from the source, so that the output folder is self-contained.
-_COPIED = (
-    "hf_quant_config.json",
-    "generation_config.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "chat_template.jinja",
+# The names that an output folder may hold.
+_WRITTEN = (
+    *(Path(pattern).parts[0] for pattern in COMPANION_FILES),
+    *("config.json", MANIFEST_FILE, INDEX_FILE, "model-?????.safetensors"),
 )
-_WRITTEN = (*_COPIED, "config.json", MANIFEST_FILE, INDEX_FILE, "model-?????.safetensors")
 
 
 def write_model(
@@ -53,9 +50,10 @@ def write_model(
         tracked = progress.track(modules, description=escape(output.name))
         tensors = ((m.name + key, tensor) for m in tracked for key, tensor in tensors_of(m).items())
         write_shards(tensors, folder, min(source.shards.largest_bytes, MAX_SHARD_BYTES))
-        for name in _COPIED:
-            if (source.folder / name).exists():
-                shutil.copyfile(source.folder / name, folder / name)
+        for path in (path for pattern in COMPANION_FILES for path in source.folder.glob(pattern)):
+            copy = folder / path.relative_to(source.folder)
+            copy.parent.mkdir(exist_ok=True)
+            shutil.copyfile(path, copy)
         files = {"config.json": config, MANIFEST_FILE: {"version": FORMAT_VERSION, **manifest}}
         for name, values in files.items():
             (folder / name).write_text(json.dumps(values, indent=2) + "\n")

@@ -32,7 +32,7 @@ class Fields:
     """One JSON object. A null counts as absent. A getter with no default raises if its key is absent."""
 
     def __init__(self, values: Mapping[str, Any], where: str, prefix: str = "") -> None:
-        self.values, self._where, self._prefix = values, where, prefix
+        self.values, self.where, self._prefix = values, where, prefix
 
     @classmethod
     def read(cls, path: Path) -> "Fields":
@@ -55,7 +55,7 @@ class Fields:
         return self.values.get(key) is not None
 
     def refuse(self, key: str, cause: str) -> NoReturn:
-        raise EngineError(f"{self._where}: {self._prefix}{key} {cause}")
+        raise EngineError(f"{self.where}: {self._prefix}{key} {cause}")
 
     def first_of(self, *keys: str) -> str:
         """Return the first of `keys` that is present, or `keys[0]` if none is."""
@@ -68,7 +68,7 @@ class Fields:
         try:
             return cast(T, _adapter(kind).validate_python(self.values[key]))
         except ValidationError as errors:
-            raise EngineError(f"{self._where}: {explain(errors, self._prefix + key)}") from None
+            raise EngineError(f"{self.where}: {explain(errors, self._prefix + key)}") from None
 
     def count(self, key: str, default: int | None = None, most: int = 1 << 30) -> int:
         return self.get(key, conint(strict=True, gt=0, le=most), default)
@@ -84,4 +84,4 @@ class Fields:
 
     def section(self, key: str) -> "Fields":
         """Return a nested object, which is empty if the key is absent."""
-        return Fields(self.get(key, dict, {}), self._where, f"{self._prefix}{key}.")
+        return Fields(self.get(key, dict, {}), self.where, f"{self._prefix}{key}.")

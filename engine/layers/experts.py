@@ -1,6 +1,7 @@
 """A mixture of experts whose MXFP4 weights stay packed."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from torch import Tensor
 
@@ -10,6 +11,9 @@ from engine.layers.activation import reference_activation
 from engine.layers.linear_formats import Linear
 from engine.quant.fp4 import unpack_fp4
 from engine.quant.rowwise import quantize_rows
+
+if TYPE_CHECKING:
+    from engine.kernels.fp4_matmul import Routes
 
 
 @dataclass(frozen=True)
@@ -30,23 +34,29 @@ class Experts:
         if self.sm is None:
             return self._reference(x, logits)
 
-        from engine.kernels.fp4_matmul import fp4_matmul
         from engine.kernels.routing import route
 
-        routes, y = route(logits, self.top_k, self.sm), x
-        for weights, activation in ((self.gate_up, self.activation), (self.down, Activation.NONE)):
-            inputs, scales = quantize_tokens(y) if self.fp8_inputs else (y, None)
-            y = fp4_matmul(
-                inputs,
-                weights,
-                sm=self.sm,
-                dtype=x.dtype,
-                x_scale=scales,
-                routes=routes,
-                apply_shares=weights is self.down,
-                activation=activation,
-            )
-        return y.view(len(x), self.top_k, -1)
+        routes = route(logits, self.top_k, self.sm)
+        y = self._matmul(x, self.gate_up, routes, self.activation)
+        return self._matmul(y, self.down, routes, Activation.NONE).view(len(x), self.top_k, -1)
+
+    def _matmul(
+        self, x: Tensor, weights: dict[str, Tensor], routes: "Routes", activation: Activation
+    ) -> Tensor:
+        from engine.kernels.fp4_matmul import fp4_matmul
+
+        assert self.sm is not None
+        inputs, scales = quantize_tokens(x) if self.fp8_inputs else (x, None)
+        return fp4_matmul(
+            inputs,
+            weights,
+            sm=self.sm,
+            dtype=x.dtype,
+            x_scale=scales,
+            routes=routes,
+            apply_shares=weights is self.down,
+            activation=activation,
+        )
 
     def _reference(self, x: Tensor, logits: Tensor) -> Tensor:
         experts, shares = reference_routing(logits, self.top_k)

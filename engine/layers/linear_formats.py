@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from engine.config.model import Activation
-from engine.kernels.rowwise import quantize_tokens, reference_matmul, rowwise_matmul
+from engine.kernels.rowwise import needs_exact_sum, quantize_tokens, reference_matmul, rowwise_matmul
 from engine.kernels.support import Kernel
 from engine.kernels.tiles import MAX_SKINNY_TOKENS
 from engine.layers.activation import apply_activation
@@ -61,8 +61,12 @@ class DenseLinear(StoredLinear):
         return apply_activation(functional.linear(x, self.weight, self.bias), activation, out_scale, self.sm)
 
 
+@dataclass(eq=False)
 class Fp8Linear(StoredLinear):
     """FP8 weights and activations. Inputs use the static `input_scale`, or else a scale for each token."""
+
+    # Inputs are clamped to this magnitude first, so that an outlier cannot round the rest of its token to 0.
+    input_limit: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -70,6 +74,7 @@ class Fp8Linear(StoredLinear):
         self.input_scale = float(self.tensors["input_scale"]) if "input_scale" in self.tensors else None
         self.matmul_scale = self.tensors["weight_scale"] * (self.input_scale or 1)
         self.fp8_input_scale = None if self.sm is None else self.input_scale
+        self.exact_sum = self.sm is not None and needs_exact_sum(self.weight)
 
     def _forward(self, x: Tensor, activation: Activation, out_scale: float | None) -> Tensor:
         codes, token_scales = self._quantize(x)
@@ -78,12 +83,15 @@ class Fp8Linear(StoredLinear):
             return self._skinny_matmul(
                 codes, activation, x_scale=token_scales, weight_scale=self.matmul_scale, out_scale=out_scale
             )
-        matmul = reference_matmul if self.sm is None else rowwise_matmul
         scales = self.matmul_scale.new_ones(len(x)) if token_scales is None else token_scales
-        y = matmul(codes, scales, self.weight, self.matmul_scale, self.bias, self.dtype)
+        operands = (codes, scales, self.weight, self.matmul_scale, self.bias, self.dtype)
+        y = reference_matmul(*operands) if self.sm is None else rowwise_matmul(*operands, self.exact_sum)
         return apply_activation(y, activation, out_scale, self.sm)
 
     def _quantize(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
+        if self.input_limit is not None:
+            limit = min(self.input_limit, torch.finfo(x.dtype).max)
+            x = x.clamp(-limit, limit)
         if self.input_scale is None:
             return quantize_rows(x) if self.sm is None else quantize_tokens(x)
         if self.sm is None:

@@ -2,10 +2,19 @@
 
 from engine.config.fields import Fields
 from engine.config.model import ModelConfig
-from engine.models import gpt_oss, llama, nemotron
+from engine.config.resolved import ResolvedConfig
+from engine.models import gpt_oss, llama, mistral, nemotron, qwen2, qwen3
 
-_FAMILIES = {"gpt_oss": gpt_oss.read_config, "llama": llama.read_config, "nemotron": nemotron.read_config}
+FAMILIES = {
+    "gpt_oss": gpt_oss.read_config,
+    "llama": llama.read_config,
+    "mistral": mistral.read_config,
+    "nemotron": nemotron.read_config,
+    "qwen2": qwen2.read_config,
+    "qwen3": qwen3.read_config,
+}
 
 
 def read_model_config(fields: Fields) -> ModelConfig:
-    return _FAMILIES[fields.choice("model_type", tuple(_FAMILIES))](fields)
+    model_type = fields.choice("model_type", tuple(FAMILIES))
+    return FAMILIES[model_type](ResolvedConfig(fields, model_type))

@@ -1,9 +1,12 @@
 """Llama: RMSNorm and a gated SiLU."""
 
-from engine.config.fields import Fields
-from engine.config.model import Activation, ModelConfig, read_decoder
+from dataclasses import replace
+
+from engine.config.model import ModelConfig, read_swiglu_decoder
+from engine.config.resolved import ResolvedConfig
 
 
-def read_config(fields: Fields) -> ModelConfig:
-    fields.choice("hidden_act", ("silu",), "silu")
-    return read_decoder(fields, activation=Activation.SWIGLU, eps_key="rms_norm_eps")
+def read_config(fields: ResolvedConfig) -> ModelConfig:
+    bias = fields.flag("attention_bias")
+    config = read_swiglu_decoder(fields)
+    return replace(config, qkv_bias=bias, attention_out_bias=bias, mlp_bias=fields.flag("mlp_bias"))

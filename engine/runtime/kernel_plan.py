@@ -6,17 +6,20 @@ from typing import Any
 from pydantic import StrictBool
 
 from engine.checkpoints.checkpoint import Checkpoint
-from engine.checkpoints.quant_config import CheckpointQuant
+from engine.checkpoints.quant_config import MXFP4, CheckpointQuant, Inputs, Scheme
 from engine.config.validation import Schema
 from engine.errors import EngineError
 from engine.kernels.support import FALLBACKS, Feature, Kernel, kernel_for, why_unsupported
 from engine.quant.algo_names import QuantAlgo
 
-LINEAR_FEATURES = {
-    QuantAlgo.FP8: Feature.FP8,
-    QuantAlgo.FP8_PER_CHANNEL_PER_TOKEN: Feature.FP8_ROWWISE,
-    QuantAlgo.NVFP4: Feature.NVFP4,
-}
+
+def feature_of(scheme: Scheme) -> Feature:
+    """Return the feature that a linear layer needs to run as it was quantized."""
+    if scheme.weights is QuantAlgo.NVFP4:
+        return Feature.NVFP4
+    # FP8 weights with unquantized inputs are widened when they are loaded.
+    features = {Inputs.STORED_SCALE: Feature.FP8, Inputs.PER_TOKEN: Feature.FP8_ROWWISE}
+    return features.get(scheme.inputs, Feature.DENSE)
 
 
 class PlanOptions(Schema):
@@ -63,17 +66,18 @@ def make_plan(quant: CheckpointQuant, sm: int | None, options: PlanOptions) -> K
     use(Feature.DENSE)
     use(Feature.ATTENTION)
     requested = options.quantize_activations
-    if quant.algo is None:
-        if requested:
-            raise EngineError("quantize_activations needs a quantized checkpoint, and this one is not")
-        activations = False
-    elif quant.algo is QuantAlgo.W4A16_MXFP4:
+    if MXFP4 in quant.schemes:
         activations = bool(requested)
         use(Feature.MXFP4_W4A8 if requested else Feature.MXFP4_W4A16, required=True)
     else:
-        # FP4 weights always need their kernel. FP8 weights need theirs only with FP8 activations.
-        needs_kernel = requested is not False or quant.algo is QuantAlgo.NVFP4
-        activations = needs_kernel and use(LINEAR_FEATURES[quant.algo], requested) and requested is not False
+        for feature in dict.fromkeys(map(feature_of, quant.schemes)):
+            # FP4 weights always need their kernel. FP8 weights need theirs only with FP8 activations.
+            if requested is not False or feature is Feature.NVFP4:
+                use(feature, requested)
+        with_inputs = [scheme for scheme in quant.schemes if scheme.inputs is not Inputs.UNQUANTIZED]
+        if requested and not with_inputs:
+            raise EngineError("quantize_activations needs a checkpoint with quantized activations, or MXFP4")
+        activations = requested is not False and any(feature_of(scheme) in kernels for scheme in with_inputs)
     if options.fp8_kv_cache or (options.fp8_kv_cache is None and quant.fp8_kv_cache):
         use(Feature.FP8_KV_CACHE, options.fp8_kv_cache)
     if sm is not None and options.use_custom_cublas_mm is not None:

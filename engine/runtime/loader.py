@@ -7,20 +7,21 @@ import torch
 from torch import Tensor
 
 from engine.checkpoints.checkpoint import Checkpoint
+from engine.checkpoints.quant_config import Scheme
 from engine.checkpoints.random_weights import random_tensors
 from engine.checkpoints.repack import repack
 from engine.checkpoints.tensor_specs import OUTPUT_DIMS, ModuleSpec, module_specs
 from engine.config.model import ModelConfig
 from engine.kernels.support import Feature
 from engine.layers.attention import Attention
+from engine.layers.dense_experts import DenseExperts
 from engine.layers.experts import Experts
 from engine.layers.linear_formats import DenseLinear, Fp8Linear, Linear, Nvfp4Linear, UnfusedLinear, join
 from engine.layers.mlp import Mlp
 from engine.layers.norm import Norm
 from engine.models.decoder import Block, Decoder
-from engine.quant.algo_names import QuantAlgo
 from engine.quant.fp8 import FP8_DTYPE
-from engine.runtime.kernel_plan import LINEAR_FEATURES, KernelPlan
+from engine.runtime.kernel_plan import KernelPlan, feature_of
 from engine.runtime.tensor_parallel import TensorParallel
 
 Tensors = dict[str, Tensor]
@@ -64,14 +65,14 @@ class DecoderBuilder:
 
     def decoder(self, parallel: TensorParallel) -> Decoder:
         embedding = self.read("model.embed_tokens.")
-        head = self.read("lm_head.") if "lm_head." in self.modules else embedding
+        head = self._linear(["lm_head."]) if "lm_head." in self.modules else self._layer(None, embedding)
         blocks = [self._block(f"model.layers.{i}.", window) for i, window in enumerate(self.config.windows)]
         return Decoder(
             config=self.config,
             embedding=embedding["weight"],
             blocks=blocks,
             final_norm=self._norm("model.norm."),
-            head=self._layer(None, head),
+            head=head,
             kv_heads=self.config.kv_heads // parallel.size,
             all_reduce=parallel.all_reduce,
             cache_dtype=FP8_DTYPE if Feature.FP8_KV_CACHE in self.plan.kernels else self.dtype,
@@ -90,6 +91,9 @@ class DecoderBuilder:
             key_scale=float(scales.get("k_proj.k_scale", 1)),
             value_scale=float(scales.get("v_proj.v_scale", 1)),
             sm=self.plan.sm,
+            query_norm=self._head_norm(f"{prefix}self_attn.q_norm."),
+            key_norm=self._head_norm(f"{prefix}self_attn.k_norm."),
+            norm_eps=self.config.norm_eps,
         )
         attention_norm = self._norm(f"{prefix}input_layernorm.")
         mlp_norm = self._norm(f"{prefix}post_attention_layernorm.")
@@ -98,18 +102,29 @@ class DecoderBuilder:
     def _mlp(self, prefix: str) -> Mlp | Experts:
         activation = self.config.activation
         if self.config.experts:
-            return Experts(
-                router=self._linear([f"{prefix}router."]),
-                gate_up=self.read(f"{prefix}experts.gate_up_proj_"),
-                down=self.read(f"{prefix}experts.down_proj_"),
-                top_k=self.config.experts_per_token,
-                activation=activation,
-                fp8_inputs=self.plan.quantize_activations,
-                sm=self.plan.sm,
-            )
+            return self._experts(prefix)
         names = ("gate", "up") if activation.gated else ("up",)
         up = self._linear([f"{prefix}{name}_proj." for name in names], interleave=True)
         return Mlp(up, self._linear([f"{prefix}down_proj."]), activation)
+
+    def _experts(self, prefix: str) -> Experts:
+        names = [f"{prefix}experts.{name}_proj" for name in ("gate_up", "down")]
+        if dense := names[0] in self.modules:
+            gate_up, down = ({"weight": part[""], "bias": part["_bias"]} for part in map(self.read, names))
+        else:
+            gate_up, down = (self.read(f"{name}_") for name in names)
+        return (DenseExperts if dense else Experts)(
+            router=self._linear([f"{prefix}router."]),
+            gate_up=gate_up,
+            down=down,
+            top_k=self.config.experts_per_token,
+            activation=self.config.activation,
+            fp8_inputs=self.plan.quantize_activations,
+            sm=self.plan.sm,
+        )
+
+    def _head_norm(self, name: str) -> Tensor | None:
+        return self.read(name)["weight"].float() if self.config.head_norms else None
 
     def _norm(self, name: str) -> Norm:
         tensors = {key: tensor.float() for key, tensor in self.read(name).items()}
@@ -118,25 +133,26 @@ class DecoderBuilder:
 
     def _linear(self, names: Sequence[str], interleave: bool = False) -> Linear:
         """Fuse layers that read the same input into one matmul, if they are quantized the same way."""
-        algos, parts = [self.modules[name].algo for name in names], [self.read(name) for name in names]
+        schemes, parts = [self.modules[name].scheme for name in names], [self.read(name) for name in names]
         if len(parts) == 1:
-            return self._layer(algos[0], parts[0])
-        if len(set(algos)) > 1 or len({float(part.get("input_scale", 1)) for part in parts}) > 1:
-            return UnfusedLinear(list(map(self._layer, algos, parts)), interleave, self.plan.sm)
+            return self._layer(schemes[0], parts[0])
+        if len(set(schemes)) > 1 or len({float(part.get("input_scale", 1)) for part in parts}) > 1:
+            return UnfusedLinear(list(map(self._layer, schemes, parts)), interleave, self.plan.sm)
         fused = dict(parts[0])
         for key in OUTPUT_DIMS.keys() & fused.keys():
             fused[key] = join([part[key] for part in parts], OUTPUT_DIMS[key], interleave)
-        return self._layer(algos[0], fused)
+        return self._layer(schemes[0], fused)
 
-    def _layer(self, algo: QuantAlgo | None, tensors: Tensors) -> Linear:
+    def _layer(self, scheme: Scheme | None, tensors: Tensors) -> Linear:
         kernels, sm = self.plan.kernels, self.plan.sm
-        if not self.plan.quantize_activations:
-            tensors.pop("input_scale", None)
-        if algo is QuantAlgo.NVFP4:
-            return Nvfp4Linear(tensors, self.dtype, kernels[Feature.NVFP4], sm)
-        if algo is not None and self.plan.quantize_activations:
-            return Fp8Linear(tensors, self.dtype, kernels[LINEAR_FEATURES[algo]], sm)
-        if algo is not None:
+        if scheme is not None:
+            feature = feature_of(scheme)
+            if not self.plan.quantize_activations:
+                tensors.pop("input_scale", None)
+            if feature is Feature.NVFP4:
+                return Nvfp4Linear(tensors, self.dtype, kernels[feature], sm)
+            if feature is not Feature.DENSE and feature in kernels:
+                return Fp8Linear(tensors, self.dtype, kernels[feature], sm, scheme.input_limit)
             widened = tensors["weight"].float() * tensors.pop("weight_scale")[:, None]
             tensors["weight"] = widened.to(self.dtype)
         return DenseLinear(tensors, self.dtype, kernels[Feature.DENSE], sm)

@@ -48,7 +48,7 @@ class TensorParallel:
             return
         if config.experts:
             raise EngineError("tensor parallelism is for dense models, and this one has experts")
-        unit = NVFP4_GROUP if quant.algo is QuantAlgo.NVFP4 else 1
+        unit = NVFP4_GROUP if any(scheme.weights is QuantAlgo.NVFP4 for scheme in quant.schemes) else 1
         for what, count, needed in (
             ("KV heads", config.kv_heads, self.size),
             ("attention outputs", config.heads * config.head_size, self.size * unit),

@@ -6,12 +6,19 @@ l0_cpu:
   tests:
   - engine/models/test_nemotron_fp8.py -m "not gpu"
   - engine/models/test_nemotron.py -m "not gpu and not interpreter"
-  - engine/models/test_llama.py -m "not gpu and not slow"
+  - engine/models/test_llama.py -m "not gpu"
+  - engine/models/test_mistral.py -m "not gpu"
+  - engine/models/test_qwen2.py -m "not gpu"
+  - engine/models/test_qwen3.py -m "not gpu"
   - engine/models/test_gpt_oss.py -m "not gpu and not interpreter"
   - engine/checkpoints/test_reading.py
+  - engine/checkpoints/test_config_spellings.py
+  - engine/checkpoints/test_quant_configs.py
   - engine/checkpoints/test_convert.py -m "not slow"
   - engine/runtime/test_kernel_plan.py
   - engine/runtime/test_generation.py -m "not gpu"
+  - engine/runtime/test_scheduler.py -m "not gpu"
+  - engine/runtime/test_sampler.py -m "not gpu"
   - engine/test_cli.py
   - engine/test_atomic_write.py
   - engine/runtime/test_tensor_parallel.py -m "not gpu"
@@ -19,7 +26,6 @@ l0_cpu:
     terms: {stage: post_merge, backend: pytorch}
   tests:
   - engine/models/test_trained.py
-  - engine/models/test_llama.py -m slow
   - engine/checkpoints/test_convert.py -m slow
 - condition:
     terms: {stage: post_merge, backend: triton}
@@ -28,6 +34,7 @@ l0_cpu:
   - engine/kernels/test_attention.py -m interpreter
   - engine/kernels/test_elementwise.py -m interpreter
   - engine/kernels/test_fp4_matmul.py -m interpreter
+  - engine/kernels/test_grouped_matmul.py -m interpreter
   - engine/kernels/test_skinny_matmul.py -m interpreter
   - engine/models/test_nemotron.py -m interpreter
   - engine/models/test_gpt_oss.py -m interpreter

@@ -5,8 +5,13 @@ l0_gpu:
   tests:
   - engine/models/test_nemotron.py -m gpu
   - engine/models/test_llama.py -m gpu
+  - engine/models/test_mistral.py -m gpu
+  - engine/models/test_qwen2.py -m gpu
+  - engine/models/test_qwen3.py -m gpu
   - engine/models/test_gpt_oss.py -m gpu
   - engine/runtime/test_generation.py -m gpu
+  - engine/runtime/test_scheduler.py -m gpu
+  - engine/runtime/test_sampler.py -m gpu
 # On every GPU with FP8 but the H100, which has this entry in l0_h100.
 - condition:
     terms: {stage: pre_merge, backend: pytorch}
@@ -19,12 +24,14 @@ l0_gpu:
   - engine/kernels/test_attention.py -m gpu -k "not full_size"
   - engine/kernels/test_elementwise.py -m gpu
   - engine/kernels/test_fp4_matmul.py -m gpu -k "not full_size"
+  - engine/kernels/test_grouped_matmul.py -m gpu -k "not full_size"
   - engine/kernels/test_skinny_matmul.py -m gpu -k "not full_size"
 - condition:
     terms: {stage: post_merge, backend: triton}
   tests:
   - engine/kernels/test_attention.py -k full_size
   - engine/kernels/test_fp4_matmul.py -k full_size
+  - engine/kernels/test_grouped_matmul.py -k full_size
   - engine/kernels/test_skinny_matmul.py -k full_size
 - condition:
     terms: {stage: post_merge, backend: pytorch}

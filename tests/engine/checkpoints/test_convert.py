@@ -40,6 +40,30 @@ def test_every_format_is_the_same_after_convert_and_build(name, tmp_path):
     assert torch.equal(LLM(tmp_path / "built", "cpu").logits(ids), LLM(CHECKPOINTS / name, "cpu").logits(ids))
 
 
+def test_the_tokenizer_the_templates_and_the_generation_config_are_kept(tmp_path):
+    source = copy_checkpoint("llama_bf16", tmp_path / "source")
+    files = {
+        "generation_config.json": '{"repetition_penalty": 1.1}',
+        "special_tokens_map.json": '{"bos_token": "<s>"}',
+        "added_tokens.json": "{}",
+        "merges.txt": "a b",
+        "tokenizer.model": "pieces",
+        "chat_template.jinja": "chat",
+        "additional_chat_templates/tool_use.jinja": "tools",
+    }
+    (source / "additional_chat_templates").mkdir()
+    for name, text in files.items():
+        (source / name).write_text(text)
+
+    assert convert(source, tmp_path / "converted") == convert(source, tmp_path / "converted") == 0
+    assert (
+        main(["build", "--checkpoint_dir", f"{tmp_path}/converted", "--output_dir", f"{tmp_path}/built"]) == 0
+    )
+
+    assert {name: (tmp_path / "built" / name).read_text() for name in files} == files
+    assert Checkpoint.open(tmp_path / "built").repetition_penalty == 1.1
+
+
 def test_quantizing_gives_the_bytes_that_modelopt_exports(tmp_path, capsys):
     assert convert(PLAIN, tmp_path / "out", *ROWWISE) == 0
     assert "100%" in capsys.readouterr().err
@@ -86,8 +110,9 @@ def test_dtype_casts_all_but_codes_and_scales(tmp_path):
         ("llama_bf16", [*ROWWISE, "--exclude_modules", "*.w1"], "'*.w1' is not a glob that matches"),
         ("llama_bf16", ["--exclude_modules", "*"], "applies only when"),
         ("llama_nvfp4", ROWWISE, "already quantized"),
+        ("gpt_oss_bf16", ROWWISE, "a model with experts runs unquantized or in MXFP4"),
     ],
-    ids=["unknown", "uncalibrated", "no_match", "nothing_to_exclude", "twice"],
+    ids=["unknown", "uncalibrated", "no_match", "nothing_to_exclude", "twice", "experts"],
 )
 def test_a_wrong_request_writes_nothing(name, options, complaint, tmp_path, capsys):
     assert convert(CHECKPOINTS / name, tmp_path / "out", *options) == 2

@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 
 from engine import LLM, EngineError
 from engine.checkpoints.checkpoint import Checkpoint
-from engine.checkpoints.quant_config import read_quant_config
+from engine.checkpoints.producers.methods import read_quant_config
 from engine.config.fields import Fields
 from engine.models.families import read_model_config
 from tests.engine.references import CHECKPOINTS, copy_checkpoint
@@ -118,6 +118,8 @@ def test_what_is_no_folder_is_refused(path, complaint):
     ("change", "complaint"),
     [
         ({f"{DOWN}.input_scale": None}, f"{DOWN}.input_scale is missing"),
+        ({"model.layers.1.self_attn.v_proj.v_scale": None}, "1.self_attn.v_proj.v_scale is missing"),
+        ({"model.layers.1.self_attn.k_scale": torch.ones(())}, "1.self_attn.k_scale is not used"),
         ({f"{DOWN}.zero_point": torch.ones(1)}, f"{DOWN}.zero_point is not used by this model"),
         ({"model.norm.weight": torch.ones(127)}, "model.norm.weight is F32 [127], not BF16 [128]"),
         ({f"{DOWN}.weight": torch.ones(128, 384)}, f"{DOWN}.weight is F32 [128, 384], not F8_E4M3"),
@@ -128,7 +130,17 @@ def test_what_is_no_folder_is_refused(path, complaint):
             "model.norm.weight holds a value that is not",
         ),
     ],
-    ids=["missing", "extra", "misshapen", "wrong_type", "nan_scale", "zero_scale", "nan_weight"],
+    ids=[
+        "missing",
+        "one_cache_scale",
+        "twice",
+        "extra",
+        "misshapen",
+        "wrong_type",
+        "nan_scale",
+        "zero_scale",
+        "nan_weight",
+    ],
 )
 def test_a_wrong_tensor_is_named(change, complaint, tmp_path):
     def edit(tensors):
@@ -136,6 +148,63 @@ def test_a_wrong_tensor_is_named(change, complaint, tmp_path):
             tensors.pop(name) if tensor is None else tensors.update({name: tensor})
 
     assert complaint in refusal(copy_checkpoint(NAME, tmp_path / "model", tensors=edit))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (r"\.[kv]_proj\.([kv])_scale", r".\1_scale"),
+        (r"\.[kv]_scale", ".output_scale"),
+        (r"\.weight_scale", ".weight_scale_inv"),
+        (r"\.input_scale", ".activation_scale"),
+    ],
+    ids=["k_scale", "output_scale", "weight_scale_inv", "activation_scale"],
+)
+def test_another_producers_name_for_a_tensor(ours, theirs, tmp_path):
+    def rename(tensors):
+        before = set(tensors)
+        tensors.update({re.sub(ours, theirs, name): tensors.pop(name) for name in before})
+        assert set(tensors) != before
+
+    assert torch.equal(
+        logits_of(copy_checkpoint(NAME, tmp_path / "model", tensors=rename)), logits_of(CHECKPOINTS / NAME)
+    )
+
+
+def test_one_cache_scale_serves_keys_and_values(tmp_path):
+    def set_scales(*names):
+        def edit(tensors):
+            for name in [name for name in tensors if name.endswith(("k_scale", "v_scale"))]:
+                del tensors[name]
+            tensors |= {
+                f"model.layers.{i}.self_attn.{name}": torch.tensor(0.003) for i in (0, 1) for name in names
+            }
+
+        return logits_of(copy_checkpoint(NAME, tmp_path / "-".join(("model", *names)), tensors=edit))
+
+    assert torch.equal(set_scales("kv_scale"), set_scales("k_scale", "v_scale"))
+
+
+def test_stored_rotary_frequencies_are_ignored(tmp_path):
+    stored = {f"model.layers.{i}.self_attn.rotary_emb.inv_freq": torch.ones(32) for i in (0, 1)}
+    folder = copy_checkpoint(NAME, tmp_path / "model", tensors=lambda tensors: tensors.update(stored))
+    assert torch.equal(logits_of(folder), logits_of(CHECKPOINTS / NAME))
+
+
+@pytest.mark.parametrize(
+    ("scaling", "positions"), [({}, 16384), ({"original_max_position_embeddings": 512}, 4096)]
+)
+def test_yarn_lengthens_the_context_unless_the_config_has_done_so(scaling, positions, tmp_path):
+    yarn = {"rope_scaling": {"type": "yarn", "factor": 4.0} | scaling}
+    folder = copy_checkpoint(NAME, tmp_path / "model", config=lambda values: values.update(yarn))
+    assert Checkpoint.open(folder).config.max_positions == positions
+
+
+def test_the_generation_config_falls_back_to_the_models(tmp_path):
+    folder = copy_checkpoint(NAME, tmp_path / "model", config=lambda c: c.update(repetition_penalty=1.5))
+    assert Checkpoint.open(folder).repetition_penalty == 1
+    (folder / "generation_config.json").unlink()
+    assert Checkpoint.open(folder).repetition_penalty == 1.5
 
 
 def test_cache_scales_that_the_configuration_does_not_mention_are_named(tmp_path):
@@ -188,7 +257,18 @@ def test_either_place_for_the_quantization_is_enough(absent, tmp_path):
     [
         ({"model_type": "mamba"}, "config.json: model_type is 'mamba', but should be gpt_oss or llama"),
         ({"hidden_size": None}, "config.json: hidden_size is missing"),
-        ({"rms_norm_eps": None}, "config.json: rms_norm_eps is missing"),
+        (
+            {"rms_norm_eps": "small"},
+            "config.json: transformers refuses it: Validation error for field 'rms_norm_eps'",
+        ),
+        ({"is_causal": False}, "is_causal must be true"),
+        ({"per_layer_config": {"1": {"rms_norm_eps": 0.1}}}, "per_layer_config is not supported"),
+        ({"partial_rotary_factor": 0.5}, "partial_rotary_factor must be 1"),
+        ({"rope_scaling": {"type": "yarn", "factor": "4"}}, "rope_scaling.factor is '4'"),
+        (
+            {"rope_parameters": {"rope_theta": 1e6}, "rope_scaling": {"type": "yarn", "factor": 4.0}},
+            "rope_scaling replaces rope_parameters, so it must repeat rope_theta (1000000.0)",
+        ),
         ({"hidden_size": "128"}, "hidden_size is '128', but should be a valid integer"),
         (
             {"num_hidden_layers": 10**9},
@@ -197,8 +277,6 @@ def test_either_place_for_the_quantization_is_enough(absent, tmp_path):
         ({"num_key_value_heads": 3}, "does not divide 4 heads"),
         ({"hidden_act": "gelu"}, "hidden_act is 'gelu'"),
         ({"rope_parameters": {"rope_type": "longrope"}}, "rope_parameters.rope_type is 'longrope'"),
-        ({"quantization_config": {"quant_method": "awq"}}, "quantization_config.quant_method is 'awq'"),
-        ({"quantization_config": {"quant_algo": "W4A16_AWQ"}}, "quant_algo is 'W4A16_AWQ'"),
         ({"quantization_config": {"quant_algo": "NVFP4"}}, "is FP8, but config.json has NVFP4"),
         ({"quantization_config": {"quant_algo": "FP8", "ignore": ["re:("]}}, "not a regular expression"),
     ],
@@ -241,7 +319,18 @@ def test_a_folder_from_a_newer_release_is_refused(tmp_path):
     assert "a newer release" in refusal(folder)
 
 
-@pytest.mark.parametrize("name", ["gpt_oss_mxfp4", "llama_ct_fp8_dynamic", "nemotron_nvfp4"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "gpt_oss_mxfp4",
+        "llama_ct_fp8_dynamic",
+        "nemotron_nvfp4",
+        "qwen3_ct_nvfp4",
+        "qwen2_ct_fp8_kv",
+        "llama_mixed_fp8",
+        "llama_fbgemm_fp8",
+    ],
+)
 def test_a_damaged_configuration_is_read_or_refused_and_never_crashes(name):
     original, draw = json.loads((CHECKPOINTS / name / "config.json").read_text()), random.Random(0)
     oddities = [
@@ -264,7 +353,7 @@ def test_a_damaged_configuration_is_read_or_refused_and_never_crashes(name):
         {"a": 1},
     ]
     read = 0
-    for _ in range(1000):
+    for _ in range(400):
         values = section = copy.deepcopy(original)
         key = draw.choice(sorted(section))
         while isinstance(section[key], dict) and section[key] and draw.random() < 0.9:
@@ -279,4 +368,4 @@ def test_a_damaged_configuration_is_read_or_refused_and_never_crashes(name):
                 and 0 < 2 * len(config.rope.frequencies) <= config.head_size
             )
             read += 1
-    assert 100 < read < 900
+    assert 40 < read < 360

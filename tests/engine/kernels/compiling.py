@@ -90,7 +90,15 @@ def run_everything(sm):
     take_steps(gpt_oss.config, gpt_oss.quant, sm, PlanOptions(), batches)
     take_steps(replace(gpt_oss.config, experts=128), gpt_oss.quant, sm, PlanOptions(), batches[:1])
     take_steps(gpt_oss.config, gpt_oss.quant, sm, PlanOptions(), [(1, 128)], torch.float32)
-    take_steps(llama, CheckpointQuant(QuantAlgo.NVFP4), sm, PlanOptions(), batches[:1])
+    take_steps(gpt_oss.config, CheckpointQuant(), sm, PlanOptions(), batches[:1])
+    take_steps(gpt_oss.config, CheckpointQuant(), sm, PlanOptions(), [(1, 128)], torch.float32)
+    take_steps(
+        replace(llama, head_norms=True),
+        CheckpointQuant.uniform(QuantAlgo.NVFP4),
+        sm,
+        PlanOptions(),
+        batches[:1],
+    )
     if kernel_for(Feature.MXFP4_W4A8, sm):
         take_steps(gpt_oss.config, gpt_oss.quant, sm, PlanOptions(quantize_activations=True), batches[:1])
     if kernel_for(Feature.FP8_ROWWISE, sm):
@@ -98,7 +106,11 @@ def run_everything(sm):
         from engine.kernels.rowwise_quantize import triton_quantize_tokens
 
         take_steps(
-            llama, CheckpointQuant(QuantAlgo.FP8_PER_CHANNEL_PER_TOKEN), sm, PlanOptions(), batches[1:]
+            llama,
+            CheckpointQuant.uniform(QuantAlgo.FP8_PER_CHANNEL_PER_TOKEN),
+            sm,
+            PlanOptions(),
+            batches[1:],
         )
         # These two are chosen by the device that a tensor is on, so the meta device does not reach them.
         codes, scales = triton_quantize_tokens(torch.empty((3072, 3072), dtype=torch.bfloat16, device="meta"))

@@ -17,6 +17,7 @@ EVERYWHERE = {
     "_add_and_norm",
     "_decode_attention",
     "_fp4_matmul",
+    "_grouped_matmul",
     "_merge_splits",
     "_prefill_attention",
     "_rotate_and_cache",

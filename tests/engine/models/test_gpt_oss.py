@@ -1,4 +1,4 @@
-"""GPT-OSS with MXFP4 experts. The tiny model's window is 8, so its 40 tokens cross it several times."""
+"""GPT-OSS with MXFP4 or unquantized experts. The tiny models' window is 8, which their 40 tokens cross."""
 
 import pytest
 import torch
@@ -25,6 +25,11 @@ NAME = "gpt_oss_mxfp4"
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_w4a16_logits(device, dtype):
     check_logits(NAME, "weight_only", device, dtype)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_unquantized_logits(device, dtype):
+    check_logits("gpt_oss_bf16", "unquantized", device, dtype)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -66,10 +71,12 @@ def test_the_newer_config_dialect(tmp_path):
     assert Checkpoint.open(folder).config == Checkpoint.open(CHECKPOINTS / NAME).config
 
 
-@pytest.mark.parametrize("key", ["rope_scaling", "rope_theta"])
-def test_rotary_settings_are_not_guessed(key, tmp_path):
-    with pytest.raises(EngineError, match=r"config.json: rope_\w+ is missing"):
-        Checkpoint.open(copy_checkpoint(NAME, tmp_path / "model", config=lambda values: values.pop(key)))
+def test_experts_per_token_is_not_dropped_for_transformers_default(tmp_path):
+    def only_openais_name(values):
+        values.update(num_experts_per_tok=None, experts_per_token=2)
+
+    with pytest.raises(EngineError, match="experts_per_token must also be given as num_experts_per_tok"):
+        Checkpoint.open(copy_checkpoint(NAME, tmp_path / "model", config=only_openais_name))
 
 
 def test_an_engine_keeps_its_experts_packed_and_its_options(device, tmp_path):

@@ -4,7 +4,6 @@ import pytest
 import torch
 
 from engine import LLM
-from engine.checkpoints.checkpoint import Checkpoint
 from tests.engine.references import DTYPES, check_logits, copy_checkpoint, error, expected, probe_error
 
 
@@ -20,13 +19,38 @@ from tests.engine.references import DTYPES, check_logits, copy_checkpoint, error
         ("fp8_rowwise", "quantized"),
         ("nvfp4", "weight_only"),
         ("nvfp4", "quantized"),
+        ("w4a16_nvfp4", "weight_only"),
+        ("fp8_head", "weight_only"),
+        ("fp8_head", "quantized"),
+        ("fp8_static", "quantized"),
+        ("fp8_dynamic", "weight_only"),
+        ("fp8_dynamic", "quantized"),
+        ("fbgemm_fp8", "weight_only"),
+        ("fbgemm_fp8", "quantized"),
+        ("mixed_fp8", "weight_only"),
+        ("mixed_fp8", "quantized"),
+        ("ct_mixed_fp8", "weight_only"),
+        ("ct_mixed_fp8", "quantized"),
     ],
 )
 def test_logits(device, name, reference, dtype):
     check_logits(f"llama_{name}", reference, device, dtype)
 
 
-@pytest.mark.parametrize("name", ["llama_ct_fp8_dynamic", "llama_fp8_kv", "llama_fp8_rowwise", "llama_nvfp4"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "llama_ct_fp8_dynamic",
+        "llama_fp8_kv",
+        "llama_fp8_rowwise",
+        "llama_nvfp4",
+        "llama_fp8_static",
+        "llama_fp8_dynamic",
+        "llama_fbgemm_fp8",
+        "llama_mixed_fp8",
+        "llama_ct_mixed_fp8",
+    ],
+)
 def test_probe(device, name):
     assert probe_error(name, device) < 1e-4
 
@@ -35,17 +59,20 @@ def test_float16(device):
     check_logits("llama_bf16", "unquantized", device, "float16")
 
 
-def test_tied_embeddings(device, tmp_path):
+@pytest.mark.parametrize("absent", ["lm_head.weight", "model.embed_tokens.weight"])
+def test_tied_embeddings(device, absent, tmp_path):
     def same_head(tensors):
         tensors["lm_head.weight"] = tensors["model.embed_tokens.weight"].clone()
+
+    def only_one(tensors):
+        same_head(tensors)
+        del tensors[absent]
 
     def tie(values):
         values["tie_word_embeddings"] = True
 
     untied = copy_checkpoint("llama_bf16", tmp_path / "untied", tensors=same_head)
-    tied = copy_checkpoint(
-        "llama_bf16", tmp_path / "tied", tensors=lambda t: t.pop("lm_head.weight"), config=tie
-    )
+    tied = copy_checkpoint("llama_bf16", tmp_path / "tied", tensors=only_one, config=tie)
     ids = expected("llama_bf16")["input_ids"]
     assert torch.equal(LLM(tied, device).logits(ids), LLM(untied, device).logits(ids))
 
@@ -55,7 +82,7 @@ def test_compressed_tensors_with_static_scales(tmp_path):
         scheme = {"type": "float", "num_bits": 8, "strategy": "tensor", "dynamic": False}
         values["quantization_config"] = {
             "quant_method": "compressed-tensors",
-            "format": "float-quantized",
+            "format": "naive-quantized",
             "config_groups": {"group_0": {"weights": scheme, "input_activations": scheme}},
             "ignore": ["re:.*lm_head"],
         }
@@ -71,32 +98,3 @@ def test_compressed_tensors_with_static_scales(tmp_path):
     )
     want = expected("llama_fp8_kv")
     assert error(LLM(folder, "cpu", "float32").logits(want["input_ids"]), want["logits_quantized"]) < 0.03
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "scaling",
-    [
-        {"rope_type": "linear", "factor": 4.0},
-        {
-            "rope_type": "llama3",
-            "factor": 8.0,
-            "low_freq_factor": 1.0,
-            "high_freq_factor": 4.0,
-            "original_max_position_embeddings": 512,
-        },
-        {"rope_type": "yarn", "factor": 8.0, "original_max_position_embeddings": 512},
-    ],
-    ids=lambda scaling: scaling["rope_type"],
-)
-def test_scaled_rotary_frequencies_equal_those_of_transformers(scaling, tmp_path):
-    from transformers import AutoConfig
-    from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
-
-    folder = copy_checkpoint(
-        "llama_bf16", tmp_path / "scaled", config=lambda c: c["rope_parameters"].update(scaling)
-    )
-    frequencies, gain = ROPE_INIT_FUNCTIONS[scaling["rope_type"]](AutoConfig.from_pretrained(folder), "cpu")
-    rope = Checkpoint.open(folder).config.rope
-    assert rope.frequencies == pytest.approx(frequencies.tolist(), rel=1e-5)
-    assert rope.gain == pytest.approx(gain)

@@ -29,6 +29,11 @@ def test_logits(device, dtype):
     check_logits(NAME, "quantized_kv", device, dtype)
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_the_default_export_has_an_fp8_cache_with_no_scales(device, dtype):
+    check_logits("nemotron_fp8_default", "quantized_kv", device, dtype)
+
+
 def test_probe(device):
     assert probe_error(NAME, device) < 1e-4
 

@@ -9,7 +9,7 @@ from engine.checkpoints.checkpoint import Checkpoint
 from engine.checkpoints.quant_config import CheckpointQuant
 from engine.cli import main
 from engine.kernels.support import SMS, Feature, Kernel, kernel_for
-from engine.layers.linear_formats import DenseLinear
+from engine.layers.linear_formats import DenseLinear, Nvfp4Linear
 from engine.quant import QuantAlgo
 from engine.runtime.kernel_plan import PlanOptions, make_plan, plan_for
 from tests.engine.references import CHECKPOINTS, copy_checkpoint, decoder_of
@@ -23,7 +23,7 @@ def build(source, output, *options):
 
 @pytest.mark.parametrize("sm", SMS)
 def test_sinks_and_mxfp4_have_a_kernel_on_every_sm(sm):
-    plan = make_plan(CheckpointQuant(QuantAlgo.W4A16_MXFP4), sm, PlanOptions())
+    plan = make_plan(CheckpointQuant.uniform(QuantAlgo.W4A16_MXFP4), sm, PlanOptions())
     assert (plan.kernels[Feature.ATTENTION], plan.kernels[Feature.MXFP4_W4A16]) == (Kernel.FLASH, Kernel.FP4)
     assert plan.fallbacks == ()
 
@@ -59,6 +59,14 @@ def test_fp8_falls_back_on_ampere_and_says_why(sm, tmp_path, capsys, monkeypatch
     assert decoder.cache_dtype == decoder.blocks[0].mlp.down.weight.dtype == decoder.embedding.dtype
 
 
+def test_only_the_fp8_layers_of_a_mixed_checkpoint_fall_back(monkeypatch):
+    monkeypatch.setattr("engine.runtime.llm.sm_of", lambda device: 80)
+    llm = LLM(CHECKPOINTS / "llama_mixed_fp8", "cpu")
+    block = decoder_of(llm).blocks[0]
+    assert (type(block.attention.qkv), type(block.mlp.up)) == (Nvfp4Linear, DenseLinear)
+    assert len(llm.plan.fallbacks) == 1
+
+
 @pytest.mark.parametrize(
     ("name", "options", "complaint"),
     [
@@ -66,9 +74,10 @@ def test_fp8_falls_back_on_ampere_and_says_why(sm, tmp_path, capsys, monkeypatch
         ("llama_fp8_kv", ["--sm", "80", "--quantize_activations"], "fp8 runs only on SM 89, 90"),
         ("llama_bf16", ["--sm", "80", "--fp8_kv_cache"], "fp8_kv_cache runs only on SM 89, 90"),
         ("llama_bf16", ["--sm", "75"], "no kernels for SM 75"),
-        ("llama_bf16", ["--quantize_activations"], "needs a quantized checkpoint"),
+        ("llama_bf16", ["--quantize_activations"], "needs a checkpoint with quantized activations"),
+        ("llama_w4a16_nvfp4", ["--quantize_activations"], "needs a checkpoint with quantized activations"),
     ],
-    ids=["w4a8", "fp8", "cache", "unknown_sm", "not_quantized"],
+    ids=["w4a8", "fp8", "cache", "unknown_sm", "not_quantized", "only_weights"],
 )
 def test_a_refusal_comes_before_the_weights(name, options, complaint, tmp_path, capsys):
     weightless = copy_checkpoint(name, tmp_path / "model", without=["*.safetensors"])
@@ -81,7 +90,9 @@ def test_a_refusal_comes_before_the_weights(name, options, complaint, tmp_path, 
     [(90, None, "skinny"), (90, True, "cublas"), (121, None, "cublas"), (121, False, "skinny")],
 )
 def test_use_custom_cublas_mm(sm, choice, kernel):
-    kernels = make_plan(CheckpointQuant(QuantAlgo.FP8), sm, PlanOptions(use_custom_cublas_mm=choice)).kernels
+    kernels = make_plan(
+        CheckpointQuant.uniform(QuantAlgo.FP8), sm, PlanOptions(use_custom_cublas_mm=choice)
+    ).kernels
     assert kernels[Feature.DENSE] == kernels[Feature.FP8] == kernel
 
 

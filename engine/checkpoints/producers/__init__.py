@@ -1,0 +1,1 @@
+"""Reads the quantization config of each tool that produces checkpoints."""
