@@ -144,6 +144,8 @@ class PipelineView:
     command: CommandName = "run"
     commit: str
     base_branch: str
+    # True if its jobs tested a merge that differs from `commit`.
+    tested_merge: bool = False
     state: PipelineState = "running"
     requested_by: str = ""
     invocation_url: str | None = None
@@ -153,6 +155,11 @@ class PipelineView:
     gpu_seconds_saved: float = 0
     shards: Sequence[ShardView] = ()
     notes: Notes = field(default_factory=Notes)
+
+    @property
+    def ran_once(self) -> bool:
+        """With `--once`, no failure was retried or compared with the base."""
+        return "--once" in self.notes.partial_flags
 
     def problems(self) -> Iterator[Problem]:
         return ((shard, report) for shard in self.shards for report in shard.problems())

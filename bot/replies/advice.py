@@ -48,6 +48,11 @@ def advice_for(style: ReplyStyle, view: PipelineView, failures: Sequence[Problem
     if all(shard.is_error(test) for shard, test in failures):
         return Advice(sentences=["No test explains it; the job's log has more."], command=command)
 
+    if view.ran_once:
+        return Advice(
+            sentences=["Without `--once`, retries and a run on the base look for it."], command=command
+        )
+
     offer = WaiverOffer() if blame == "this_change" else waiver_offer(view, failures)
     sentences = [_whose(style, view, tests), *(_FIXES.get(test.cause) for test in tests)]
     if any(test.trial.ever_passed for test in tests):

@@ -12,6 +12,7 @@ from bot.replies.reproduction import MAX_ID, reproduce_command
 from bot.views import PipelineView
 from bot.views import Problem as Problem
 from pipelines.triage.groups import blame_of, group_failures
+from pipelines.worker.printable import printable
 from pipelines.worker.protocol.spec_and_report import Cause, TestReport
 
 # Failures with one cause and one signature.
@@ -86,15 +87,18 @@ def failure_report(
     waivers, grid = _waivers(style, view, sections), _folded_grid(style, view)
     further = [group for section in sections for group in section.groups[section.length :]]
     rest = _further_failures(style, view, further)
+    # Whoever reproduces a failure has its command, and wants what pytest would print.
+    traceback = _traceback(sections[0].groups[0][0][1]) if view.ran_once else None
     for detail in _DETAILS:
         listings = (_listing(heading, one, detail) for heading, one in zip(headings, sections, strict=True))
-        parts = [*listings, rest, _commands(view, sections, detail), waivers, grid]
+        commands = None if view.ran_once else _commands(view, sections, detail)
+        parts = [*listings, rest, commands, waivers, grid]
         report = paragraphs(*parts)
         # A fold takes one line on the screen.
         hidden = sum(part.count("\n") for part in parts if part and part.startswith("<details>"))
         if report.count("\n") - hidden < lines and sum(len(part or "") for part in parts) <= _MAX_CHARACTERS:
             break
-    return report
+    return paragraphs(report, traceback)
 
 
 def outcomes_by_gpu(view: PipelineView) -> str | None:
@@ -196,6 +200,11 @@ def _error_lines(test: TestReport) -> list[str]:
     first = one_line(test.message)
     rest = [line for line in marked if line and line[:150] not in first]
     return [first, *rest] if first else rest
+
+
+def _traceback(test: TestReport) -> str | None:
+    lines = printable(test.details).splitlines()
+    return f"The traceback of {code(test.id)}:\n{block(lines)}" if lines else None
 
 
 def _further_failures(style: ReplyStyle, view: PipelineView, groups: Sequence[Group]) -> str | None:

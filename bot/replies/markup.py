@@ -27,7 +27,7 @@ def code(text: str, *, limit: int = _MAX_LINE) -> str:
 
 
 def block(lines: Iterable[str]) -> str:
-    """Return a code block. Each line must have been through `one_line`."""
+    """Return a code block. Each line must be printable and have no line break."""
     body = "\n".join(lines)
     fence = "`" * max(3, _longest_ticks(body) + 1)
     return f"{fence}\n{body}\n{fence}"

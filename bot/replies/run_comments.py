@@ -134,6 +134,7 @@ def _why_stopped(style: ReplyStyle, view: PipelineView) -> str | None:
         else f"It was stopped by {style.command('kill')}.",
         "overridden": f"{style.pipeline(by)} overrides the gate.",
         "destroyed": "Its merge group left the queue.",
+        "abandoned": "Its `stagebot run` was killed.",
         "closed": "The pull request was closed.",
         "pushed": (
             f"{short(by)} was pushed, and changes what it was testing. Test it with {style.command('run')}."

@@ -117,6 +117,7 @@ def pipeline_view(
         command=pipeline.command,
         commit=pipeline.commit,
         base_branch=pipeline.base_branch,
+        tested_merge=pipeline.merge_commit is not None,
         state=pipeline.state,
         requested_by=pipeline.requested_by,
         invocation_url=pipeline.invocation_url,
