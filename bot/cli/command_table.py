@@ -3,6 +3,8 @@
 # Each command's module in this package, and its line in the help.
 COMMANDS = {
     "init": ("init.command", "Write test_lists/ from the repository's tests and this machine's GPUs."),
+    "logs": ("logs", "Print the logs of a pipeline's failed jobs, or of one stage."),
+    "history": ("history", "List the last runs of a test."),
     "map": ("map", "Show which stages run a test, or which entries a stage runs."),
     "waivers": ("waivers.command", "List, explain, compare, add and remove waivers."),
     "check": ("check", "Lint the stage table, the lists and the waivers."),

@@ -9,6 +9,7 @@ from importlib import import_module
 from importlib.metadata import version
 
 from bot.cli.command_table import COMMANDS, SUMMARIES
+from bot.cli.common.output import MarkdownError
 from bot.commands.commands_and_flags import DEFINITIONS
 from bot.commands.errors import CommandError
 from bot.commands.model import HelpCommand
@@ -37,7 +38,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except (InputError, StoreUnavailable, OSError) as error:
         message = redacted(_error_message(error))
-        print(f"stagebot: {message}", file=sys.stderr)
+        if isinstance(error, MarkdownError) and "--json" not in arguments:
+            # Imported only here, since most commands never need rich.
+            import_module("bot.cli.common.rendering").print_markdown(f"stagebot: {message}", sys.stderr)
+        else:
+            print(f"stagebot: {message}", file=sys.stderr)
         if "--json" in arguments:
             print(json.dumps({"error": message}))
         return 2
@@ -66,7 +71,7 @@ def _dispatch(arguments: list[str]) -> int:
     except CommandError as error:
         if error.kind == "unknown_command":
             error.likely = nearest(error.word, [*DEFINITIONS, *SUMMARIES], cutoff=0.7) or error.likely
-        raise InputError(refusals.mistake(ReplyStyle(terminal=True), error)) from None
+        raise MarkdownError(refusals.mistake(ReplyStyle(terminal=True), error)) from None
     if isinstance(command, HelpCommand):
         if arguments[1:2] and arguments[1] in SUMMARIES:
             return _dispatch([arguments[1], "--help"])

@@ -7,6 +7,11 @@ from datetime import date
 
 from bot.replies.markup import count
 from pipelines.catalog.model import Finding, Stage, Waiver
+from pipelines.errors import InputError
+
+
+class MarkdownError(InputError):
+    """An error whose message is one of the bot's replies, which a terminal renders."""
 
 
 def print_note(message: object) -> None:

@@ -6,13 +6,15 @@ import sys
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 
 from filelock import FileLock
 
 from bot.cli.common.from_settings import make_executor, open_database
-from bot.cli.run import reports
+from bot.cli.common.output import MarkdownError
+from bot.cli.common.rendering import print_markdown
+from bot.cli.run import orphans, reports
 from bot.cli.run.progress import RunProgress
 from bot.commands import model
 from bot.forges.base import CommentEvent
@@ -61,12 +63,12 @@ def _execute(
     terminal: "_Terminal", arguments: Sequence[str], command: model.Command, options: model.TerminalOptions
 ) -> int:
     if terminal.forge.dirty_submodules and _uses_working_tree(command):
-        raise InputError(refusals.dirty_submodules(terminal.forge.dirty_submodules))
+        raise MarkdownError(refusals.dirty_submodules(terminal.forge.dirty_submodules))
     junit = reports.junit_path(options.junit)
-    with _recording_signals() as signals:
+    with terminal.following(command), _recording_signals() as signals:
         result, reply = terminal.send(arguments)
         if result.refused:
-            raise InputError(reply)
+            raise MarkdownError(reply)
         if isinstance(command, model.RunCommand):
             assert result.pipeline is not None
             terminal.follow(result.pipeline, signals, stream_logs=command.detailed_log)
@@ -77,10 +79,13 @@ def _execute(
         view.commit if view and not isinstance(command, model.StatusCommand) else terminal.forge.head
     )
     text = reply or terminal.message(end_key(result.pipeline or 0))
-    print(text, file=sys.stderr if options.json else sys.stdout)
+    if options.json:
+        print(text, file=sys.stderr)
+    else:
+        print_markdown(text, sys.stdout)
     if view is not None:
         reports.print_logs(view, terminal.context.executor)
-        if isinstance(command, model.RunCommand) and view.state == "failure":
+        if isinstance(command, model.RunCommand) and view.state == "failure" and not command.once:
             _explain_missing_base(terminal.forge, view.commit)
     if options.json:
         print(json.dumps(reports.as_json(view, gate), indent=2))
@@ -146,8 +151,12 @@ class _Terminal:
             executor=make_executor(settings, terminal=True),
             terminal_change=self._change,
         )
-        self._file_lock = FileLock(settings.home / "terminals" / f"{self._change}.lock")
+        self._file_lock = orphans.turn_lock(settings, self._change)
         retention.sweep(self.context)
+
+    def following(self, command: model.Command) -> AbstractContextManager[None]:
+        is_run = isinstance(command, model.RunCommand)
+        return orphans.following(self.context.settings, self._change) if is_run else nullcontext()
 
     def send(self, arguments: Sequence[str]) -> tuple[CommandResult, str]:
         """Store a command in the inbox and handle it. Return its result and its reply, which may be empty."""

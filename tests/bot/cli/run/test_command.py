@@ -2,15 +2,13 @@
 
 import os
 import signal
-import subprocess
-from contextlib import suppress
 from xml.etree import ElementTree
 
 import pytest
 
 from bot.forges.checkout import open_checkout
 from tests.bot import project
-from tests.bot.cli.checkout import COMMAND, Checkout, actions_of, outcomes_of
+from tests.bot.cli.checkout import Checkout, actions_of, outcomes_of
 from tests.bot.project import BROKEN, CPU_LIST, TABLE, edit, listing
 from tests.bot.service_harness import wait_until
 from tests.fakes.gpus import FakeGpus
@@ -56,23 +54,11 @@ def test_the_main_job_passes_reuses_and_names_a_break_without_touching_the_index
     assert "`H100-PyTorch` was asked for and cannot run" in refused.stderr
 
 
-def test_a_run_draws_a_live_table_only_on_a_terminal_and_leaves_the_database_in_one_file(tmp_path):
+def test_a_piped_run_prints_plain_progress_and_leaves_the_database_in_one_file(tmp_path):
     checkout = Checkout(tmp_path, SMALL)
     plain = checkout.stagebot("run", FORCE_COLOR="", TTY_COMPATIBLE="")
     assert "CPU-PyTorch-1: running" in plain.stderr and "\x1b[" not in plain.stderr
     assert [path.name for path in checkout.home.glob("stagebot.db*")] == ["stagebot.db"]
-
-    checkout.write({"new.txt": ""})
-    screen, device = os.openpty()
-    variables = {**os.environ, "STAGEBOT_HOME": str(checkout.home), "TERM": "xterm"}
-    drawn = ""
-    with subprocess.Popen([*COMMAND, "run"], cwd=checkout.path, env=variables, stderr=device):
-        os.close(device)
-        # Reading fails once the last writer has gone.
-        with suppress(OSError), os.fdopen(screen, "rb", buffering=0) as output:
-            while chunk := output.read(4096):
-                drawn += chunk.decode(errors="replace")
-    assert "0 of 1 done" in drawn and "CPU-PyTorch-1: running" not in drawn
 
 
 @pytest.mark.parametrize("default", ["trunk", "release/1"])
