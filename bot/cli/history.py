@@ -69,7 +69,7 @@ def _tests(session: Session, repository: str, query: str) -> list[str]:
 
 
 def _report(runs: Sequence[PastRun]) -> str:
-    columns = {
+    columns: dict[str, list[str]] = {
         "Test": [code(run.test) for run in runs],
         "Repository": [code(run.repository) for run in runs],
         "When (UTC)": [f"{run.time:%Y-%m-%d %H:%M}" for run in runs],
