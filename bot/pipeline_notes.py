@@ -163,5 +163,5 @@ class Notes:
     def given_up(self) -> list[str]:
         """The test coverage that the pull request gives up, which needs an override."""
         removed = (f"{stage}: {entry}" for stage, entry in self.entries_removed)
-        edits = (f"{stage}: edited `{key}`" for stage, key in self.stage_edits)
+        edits = (f"{stage}: edited {key}" for stage, key in self.stage_edits)
         return [*edits, *self.waivers_added, *removed, *self.now_skipped, *self.tolerated]

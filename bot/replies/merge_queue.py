@@ -26,6 +26,15 @@ def failed(style: ReplyStyle, view: PipelineView, gate: Gate) -> str:
     )
 
 
+def notices(style: ReplyStyle, view: PipelineView, gate: Gate | None) -> list[str]:
+    """Return what `failed` says besides its failures, stages and gate, for the group's page."""
+    if (group := view.notes.group) is None:
+        return []
+    unproven = gate is not None and gate.reason == "group_unproven"
+    why = _why_unproven(style, view, group) if unproven else None
+    return list(filter(None, [_contents(view, group), _inherited_failures(view, group), why]))
+
+
 def not_started(style: ReplyStyle, view: PipelineView, reason: str) -> str:
     return paragraphs(
         style.completed(view), "**This pull request could not be tested in the merge queue.**", reason

@@ -43,6 +43,22 @@ def newest_evidence(
     return _newest(session, passing, sources, [*usable, from_there])
 
 
+def adoptable_jobs(session: Session, change: Change, eligibility: Eligibility) -> dict[str, Job]:
+    """Return, by fingerprint, the unfinished jobs whose results the change may wait for."""
+    query = select(Job).filter_by(purpose="verdict", stop_requested_at=None)
+    if change.sources:
+        # A queue's groups are planned together, so they also share the jobs that have yet to start.
+        query = query.where(Job.pipeline_id.in_(change.sources.pipelines), Job.state.in_(LIVE_STATES))
+    else:
+        query = query.filter_by(change_id=change.id, state="submitted")
+    if eligibility.commit is not None:
+        query = query.filter_by(commit=eligibility.commit)
+    if eligibility.pipeline is not None:
+        query = query.filter_by(pipeline_id=eligibility.pipeline)
+    jobs = session.scalars(query.options(undefer(Job.fingerprints)))
+    return {fingerprint: job for job in jobs for fingerprint in job.fingerprints.values()}
+
+
 def results_on_base(
     session: Session, change: Change, fingerprint: str, *, since: datetime
 ) -> Sequence[Result]:
@@ -155,21 +171,8 @@ class StoredHistory:
         return {(platform, entry): seconds for platform, entry, seconds in rows}
 
     def running(self) -> Mapping[str, RunningJob]:
-        query = select(Job).filter_by(purpose="verdict", stop_requested_at=None)
-        if sources := self.change.sources:
-            # A queue's groups are planned together, so they also share the jobs that have yet to start.
-            query = query.where(Job.pipeline_id.in_(sources.pipelines), Job.state.in_(LIVE_STATES))
-        else:
-            query = query.filter_by(change_id=self.change.id, state="submitted")
-        if self.eligibility.commit is not None:
-            query = query.filter_by(commit=self.eligibility.commit)
-        if self.eligibility.pipeline is not None:
-            query = query.filter_by(pipeline_id=self.eligibility.pipeline)
-        return {
-            fingerprint: RunningJob(job.id, job.shard)
-            for job in self.session.scalars(query.options(undefer(Job.fingerprints)))
-            for fingerprint in job.fingerprints.values()
-        }
+        jobs = adoptable_jobs(self.session, self.change, self.eligibility)
+        return {fingerprint: RunningJob(job.id, job.shard) for fingerprint, job in jobs.items()}
 
     def layout(self) -> Layout:
         return self.session.scalars(select(Change.layout).filter_by(id=self.change.id)).one()

@@ -9,6 +9,7 @@ from sqlalchemy import func, select
 
 from bot.store.models import Change, Cursor, InboxEvent, Job, Message, Pipeline
 from tests.bot.jenkins_project import ENTRIES
+from tools.chaos.contributors import head_of
 
 _START = re.compile(r"PR_Github #(\d+) \[ \S+ \] triggered by Bot\..*#issuecomment-(\d+)\)")
 _VERDICT = re.compile(r"PR_Github #(\d+) \[ \S+ \] completed with state (\w+)")
@@ -108,9 +109,9 @@ def _greens(contributors, jenkins, counts):
     """Every green that was ever shown rests on passes of the same code, or on a command to override."""
     passed = defaultdict(set)
     for build in (build for builds in jenkins.builds.values() for build in builds):
-        if build.spec.commit in contributors.code and "report.json" in build.artifacts:
+        if head_of(build.spec) in contributors.code and "report.json" in build.artifacts:
             entries = json.loads(build.artifacts["report.json"])["entries"]
-            passed[contributors.code[build.spec.commit]] |= {
+            passed[contributors.code[head_of(build.spec)]] |= {
                 e["entry"] for e in entries if e["outcome"] == "passed"
             }
     for status in contributors.repo.all_statuses:

@@ -20,6 +20,11 @@ _COMMANDS = {
 }
 
 
+def head_of(spec):
+    """Return the head that a job tests. The base that it is merged into never changes the code."""
+    return spec.merge_parents[-1] if spec.merge_parents else spec.commit
+
+
 class Contributors:
     def __init__(self, github, random):
         self._random = random
@@ -34,7 +39,7 @@ class Contributors:
 
     def outcome(self, spec, entry):
         """Return the outcome of the one test that can fail."""
-        return "failed" if self.is_broken(spec.commit) else "passed"
+        return "failed" if self.is_broken(head_of(spec)) else "passed"
 
     def is_broken(self, commit):
         return self.code.get(commit) in self._broken

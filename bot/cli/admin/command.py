@@ -88,6 +88,8 @@ def _check_rerun(session: Session, pipeline: Pipeline) -> None:
     change = pipeline.change
     if is_checkout(change.repository):
         raise InputError(f"pipeline {pipeline.id} ran in a terminal; run it again in {change.repository}")
+    if pipeline.command == "merge-group":
+        raise InputError(f"pipeline {pipeline.id} tested a merge group; queue #{change.name} again")
     if pipeline.command not in ("run", "post-merge"):
         raise InputError(f"pipeline {pipeline.id} was a `{pipeline.command}`, which runs nothing")
     if not change.open:

@@ -23,7 +23,7 @@ from bot.store.changes import ensure_change
 from bot.store.database import Session
 from bot.store.inbox import add_event, mark_handled
 from bot.store.merge_groups import group_sources, has_earlier_group_event, pipelines_of_groups
-from bot.store.models import Change, Pipeline
+from bot.store.models import Change, Override, Pipeline
 from bot.store.overrides import add_override
 from pipelines.catalog.model import Stage
 
@@ -38,18 +38,20 @@ def handle_merge_group(ctx: EventContext, event: MergeGroupEvent) -> None:
             raise NotYet
     queue = service.host.merge_groups(change.repository)
     group = next((group for group in queue if group.number == event.number), None)
-    # A group's branch can be listed for a moment after the group is gone.
-    if group is None or (event.destroyed and event.commit == group.commit):
+    if group is None:
         _stop(ctx, event.destroyed)
+    elif event.destroyed and event.commit == group.commit:
+        # Its branch is still listed. With the head stored, only an event that names it starts it again.
+        _stop(ctx, event.destroyed, head=group.commit)
     elif change.head == group.commit and (change.open or event.commit != group.commit):
         ctx.ignore()
     else:
         _start(ctx, event, group, queue)
 
 
-def _stop(ctx: EventContext, reason: GroupEnd | None) -> None:
+def _stop(ctx: EventContext, reason: GroupEnd | None, *, head: str | None = None) -> None:
     with ctx.transaction() as (session, change):
-        change.open = False
+        change.open, change.head = False, head
         may_be_rebuilt = reason not in ("merged", "dequeued")
         stop_work(ctx.service, session, change, reason="destroyed", adoptable=may_be_rebuilt)
 
@@ -153,24 +155,22 @@ def _end_without_plan(ctx: EventContext, group: Group, refusal: Refusal) -> None
         stop_work(service, session, change, reason="destroyed")
         pipeline = _new_pipeline(ctx, session, change, group)
         pipeline.ended_at = service.now()
-        # A skip that could not read the base either has no base commit, and covers everything.
-        skips = [
-            o for o in group.overrides.own if not session.get_one(Pipeline, o.pipeline_id).notes.merged_into
-        ]
-        if isinstance(refusal, BrokenBase) and skips:
-            who, reason = skips[0].who, skips[0].reason
-            pipeline.state, pipeline.summary = (
-                "success",
-                commit_status.override_summary("skip", who, reason, None),
-            )
-            add_override(session, pipeline, "skip", who, reason, skips[0].unproven, now=service.now())
+        # A skip that could not read the base either names no base commit, and covers everything.
+        skip = next((one for one in group.overrides.own if not _base_of(session, one)), None)
+        if isinstance(refusal, BrokenBase) and skip:
+            pipeline.state = "success"
+            pipeline.summary = commit_status.override_summary("skip", skip.who, skip.reason, None)
+            add_override(session, pipeline, "skip", skip.who, skip.reason, skip.unproven, now=service.now())
         else:
             pipeline.state, pipeline.summary = "failure", commit_status.GROUP_NOT_STARTED
-            body = merge_queue.not_started(
-                service.style, linked_view(service, session, pipeline), str(refusal)
-            )
+            view = linked_view(service, session, pipeline)
+            body = merge_queue.not_started(service.style, view, str(refusal))
             queue_comment(service, session, change, key=end_key(pipeline.id), body=body, urgent=True)
         publish_gate(service, session, change, group.commit)
+
+
+def _base_of(session: Session, override: Override) -> str | None:
+    return session.get_one(Pipeline, override.pipeline_id).notes.merged_into
 
 
 def _new_pipeline(ctx: EventContext, session: Session, change: Change, group: Group) -> Pipeline:

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from bot.pipeline_notes import QueuedPullRequest, StageEntry
+from bot.pipeline_notes import Notes, QueuedPullRequest, StageEntry
 from bot.store.changes import find_change
 from bot.store.database import Session
 from bot.store.models import Override, Pipeline
 from bot.store.overrides import overrides_of
-from bot.store.pipelines import deciding_pipeline
+from bot.store.pipelines import deciding_pipeline, runs_of_commit
 from bot.store.voiding import rests_on_voided_result
 from pipelines.planning import verdict
 from pipelines.planning.model import Plan, PlannedShard
@@ -40,10 +40,22 @@ def carried_overrides(
     # `behind` only says that the base has moved, which the group is there to test.
     if not head or head.state != "success" or head.hold not in (None, "behind") or head.base_branch != branch:
         return carried
-    notes, own = head.notes, () if rests_on_voided_result(session, head) else _excusing_entries(session, head)
-    approved = head.command != "run" or any(one.kind == "coverage" for one in overrides_of(session, head))
-    accepted = (*notes.given_up, *notes.lost.unexplained, *notes.base_unavailable) if approved else ()
+    own = () if rests_on_voided_result(session, head) else _excusing_entries(session, head)
+    accepted = (line for pipeline in _approved(session, head) for line in _unproven_coverage(pipeline.notes))
     return replace(carried, own=own, accepted=tuple(dict.fromkeys((*carried.accepted, *accepted))))
+
+
+def _approved(session: Session, head: Pipeline) -> list[Pipeline]:
+    """Return the pipelines whose findings someone accepted when the deciding pipeline turned green."""
+    if head.command == "run":
+        return [head] if any(one.kind == "coverage" for one in overrides_of(session, head)) else []
+    # An override runs nothing, so what it accepts was found by the runs before it.
+    source = [session.get_one(Pipeline, head.source_id)] if head.source_id else []
+    return [head, *source, *runs_of_commit(session, head.change, head.commit)]
+
+
+def _unproven_coverage(notes: Notes) -> list[str]:
+    return [*notes.given_up, *notes.lost.unexplained, *notes.base_unavailable]
 
 
 def without_overridden(plan: Plan, carried: CarriedOverrides) -> tuple[Plan, dict[StageEntry, str]]:

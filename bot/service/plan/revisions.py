@@ -15,7 +15,7 @@ from pipelines.catalog.lint.check import check
 from pipelines.catalog.lint.unselected_entries import check_new_entries, newly_unselected, unselected_entries
 from pipelines.catalog.load import is_catalog_file, load_catalog, load_table, load_waivers, waiver_path
 from pipelines.catalog.mapping.search import Mapper
-from pipelines.catalog.model import StageTable
+from pipelines.catalog.model import Stage, StageTable
 from pipelines.catalog.stage_contents import Catalog
 from pipelines.errors import InputError
 from pipelines.git import CommitFiles, Git
@@ -98,7 +98,19 @@ class Revision:
         files = self.git.files(parent)
         changed = changed_paths(files.tree, self.files.tree)
         before = load_catalog(files, self.catalog.table) if any(map(is_catalog_file, changed)) else None
-        return replace(self, merge_base=files, changed=changed, catalog_before=before)
+        required = replace(self.required, unedited=self._stages_edited_since(files))
+        return replace(self, merge_base=files, changed=changed, catalog_before=before, required=required)
+
+    def _stages_edited_since(self, parent: CommitFiles) -> dict[str, Stage]:
+        """Return the edited stages that differ in `parent`, as it has them."""
+        if not self.required.unedited:
+            return {}
+        base = _read_table(self.git.files(self.trusted_commit or ""), on_base=True)
+        table = _required_stages(_read_table(parent), base, merge_base=self.merge_base, trusted=False).table
+        edited = {
+            stage.name: stage for stage in self.catalog.table.stages if stage.name in self.required.unedited
+        }
+        return {stage.name: stage for stage in table.stages if edited.get(stage.name, stage) != stage}
 
     @cached_property
     def borrowed(self) -> Callable[[tuple[str, ...]], str]:

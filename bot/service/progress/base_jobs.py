@@ -43,7 +43,8 @@ def spec_on_base(pipeline: Pipeline, model: Job, builds: tuple[str, ...]) -> Job
     assert pipeline.merge_base is not None
     spec = model.spec
     if unedited := pipeline.notes.settings_on_base.get(spec.stage):
-        spec = replace(spec, **vars(unedited), python_from_change=False)
+        from_change = spec.python_from_change and spec.python == unedited.python
+        spec = replace(spec, **vars(unedited), python_from_change=from_change)
     return replace(
         spec,
         commit=pipeline.merge_base,

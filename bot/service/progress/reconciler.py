@@ -13,7 +13,7 @@ from bot.service.progress.blame import find_causes
 from bot.service.progress.changes_ahead import find_culprits_ahead
 from bot.service.progress.phases import release_shards
 from bot.service.progress.shard_states import jobs_of, update_shard_states
-from bot.service.progress.shared_jobs import release_jobs, replace_stopped_jobs
+from bot.service.progress.shared_jobs import follow_replaced_jobs, release_jobs, replace_stopped_jobs
 from bot.store.database import Session
 from bot.store.jobs import live_jobs
 from bot.store.merge_groups import running_groups
@@ -41,6 +41,8 @@ def reconcile(context: ServiceContext, change_id: int) -> bool:
 
 def advance(context: ServiceContext, session: Session, pipeline: Pipeline) -> None:
     group = pipeline.notes.group
+    if group:
+        follow_replaced_jobs(context, session, pipeline)
     attach_results(context, session, pipeline, may_retry=True)
     if group:
         replace_stopped_jobs(context, session, pipeline)

@@ -6,10 +6,13 @@ from dataclasses import replace
 from datetime import timedelta
 
 from bot.service.context import ServiceContext
+from bot.service.plan.make_plan import eligibility
+from bot.service.progress.base_jobs import gave_no_answer
 from bot.store.database import Session
 from bot.store.jobs import add_job, stop_jobs
 from bot.store.merge_groups import awaited_jobs
 from bot.store.models import Job, Pipeline, ShardEntry
+from bot.store.result_history import adoptable_jobs
 from pipelines.planning.verdict import UNFINISHED
 
 # GitHub destroys a group some seconds before it builds the next one, which may want the running jobs.
@@ -36,6 +39,21 @@ def release_jobs(
             job.kept_until = job.kept_until or now + _ADOPTION_TIME
         else:
             stop_jobs([job], now=now)
+
+
+def follow_replaced_jobs(context: ServiceContext, session: Session, pipeline: Pipeline) -> None:
+    """If a group ahead has replaced a shared job that was lost or stopped, wait for the new one too."""
+    entries = [
+        entry
+        for shard in pipeline.shards
+        for entry in (shard.entries if shard.state in UNFINISHED else ())
+        if entry.result is None and entry.job and entry.job.state == "ended" and gave_no_answer(entry.job)
+    ]
+    if entries:
+        rules = eligibility(context, pipeline.base_branch, pipeline.commit)
+        jobs = adoptable_jobs(session, pipeline.change, rules)
+        for entry in entries:
+            entry.job = jobs.get(entry.fingerprint, entry.job)
 
 
 def replace_stopped_jobs(context: ServiceContext, session: Session, pipeline: Pipeline) -> None:

@@ -147,29 +147,13 @@ def test_a_stage_on_a_platform_that_the_base_does_not_know_waits_for_an_override
     assert pr.status.state == "success"
 
 
-def test_a_base_stage_whose_list_the_head_lacks_asks_for_a_rebase(repo, pr, executor):
+def test_a_stage_that_the_base_has_added_runs_without_a_rebase(repo, pr, executor):
     table = STAGES.replace(TRITON, TRITON + "  - {name: CPU-New, platform: cpu, list: l0_new}\n")
     repo.push(
         "main", {TABLE: table, "test_lists/test-db/l0_new.yml": listing("l0_new", ({}, ["test_moe.py"]))}
     )
     pr.comment("/bot run")
-    assert "please rebase" in pr.replies[-1]
-    assert "1 commit behind `main`" in pr.replies[-1]
-    assert (executor.started, pr.status.state) == ([], "failure")
-
-    pr.rebase()
-    pr.comment("/bot run")
-    assert pr.status.state == "success"
-
-
-def test_a_branch_can_require_a_commit_to_be_current(repo, pr, bot):
-    bot.configure(require_current=True)
-    repo.push("main", {"README.md": "Newer.\n"})
-    pr.comment("/bot run")
-    assert (pr.status.state, "rebase" in pr.status.description) == ("pending", True)
-    pr.rebase()
-    pr.comment("/bot run")
-    assert pr.status.state == "success"
+    assert ("CPU-New-1" in executor.started, pr.status.state) == (True, "success")
 
 
 def test_a_waiver_on_the_base_tip_applies_without_a_rebase(repo, pr, executor):
