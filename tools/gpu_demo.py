@@ -1,6 +1,7 @@
 """From a signed `/bot run` to a verdict on this machine's GPU: `python -m tools.gpu_demo`.
 
 A real `stagebot serve` tests this project's own files, which a fake GitHub holds. Both stay on loopback.
+The jobs run in the sandbox if this machine allows one, and the last line says whether they did.
 """
 
 import argparse
@@ -18,7 +19,9 @@ from pathlib import Path
 import requests
 import yaml
 
+from pipelines.executors.sandbox import Sandbox
 from pipelines.worker.errors import InfrastructureError
+from pipelines.worker.protocol.codec import read_report
 from pipelines.worker.workspace.visible_gpus import visible_gpus
 from tests.fakes.github import FakeGitHub
 
@@ -121,7 +124,7 @@ class Service:
 
 
 @contextmanager
-def serving(github, home, timeout):
+def serving(github, home, timeout, *, sandboxed):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     # Settings of a real installation must not reach this one.
@@ -134,6 +137,8 @@ def serving(github, home, timeout):
         "STAGEBOT_REPOSITORIES": REPOSITORY,
         "STAGEBOT_GITHUB_TOKEN": github.token,
         "STAGEBOT_GITHUB_API_URL": github.api_url,
+        "STAGEBOT_SANDBOX": "on" if sandboxed else "off",
+        "STAGEBOT_POST_MERGE_BRANCHES": "none",
         # The planted bug is no flake, and each retry would start torch again.
         "STAGEBOT_RETRY_MINUTES": "0",
         "no_proxy": "127.0.0.1," + os.environ.get("no_proxy", ""),
@@ -216,6 +221,7 @@ def main():
     parser.add_argument(
         "--timeout", type=int, default=600, help="seconds for each run (default: %(default)s)"
     )
+    parser.add_argument("--no-sandbox", action="store_true", help="run the jobs unconfined")
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -228,13 +234,20 @@ def main():
             repo = github.create_repository(
                 REPOSITORY, project_files(Path(folder)) | {STAGE_TABLE: table, CPU_LIST: ONE_CPU_SUITE}
             )
-            with serving(github, Path(folder, "home"), options.timeout) as service:
+            home = Path(folder, "home")
+            problem = "--no-sandbox was given" if options.no_sandbox else Sandbox(home).problem(os.environ)
+            where = f"without a sandbox, since {problem}" if problem else "in the sandbox"
+            print(f"The jobs run {where}.")
+            with serving(github, home, options.timeout, sandboxed=not problem) as service:
                 converse(service, repo, sm)
+            reports = filter(None, map(read_report, (home / "jobs").iterdir()))
+            if {report.machine.sandboxed for report in reports if report.complete} != {not problem}:
+                raise DemoFailed(f"not every job ran {where}")
     except (DemoFailed, InfrastructureError, requests.RequestException) as failure:
         sys.exit(f"\nThe demo failed: {failure}")
     except KeyboardInterrupt:
         sys.exit("\nThe demo was stopped.")
-    print("\nAll four verdicts were as expected.")
+    print(f"\nAll four verdicts were as expected, {where}.")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from bot.service.context import ServiceContext
 from bot.service.progress.base_tests import Outcomes, run_on_base, stored_outcomes
 from bot.store.database import Session
 from bot.store.models import Job, Pipeline, Result, Shard
+from bot.store.sandbox_history import SandboxHistory, is_sandboxed
 from pipelines.planning import verdict
 from pipelines.planning.model import BaseEntry
 from pipelines.planning.verdict import LostTests
@@ -42,14 +43,30 @@ def find_lost_tests(
             states[shards[0].stage] = run_on_base(context, session, pipeline, shards[0], wanted, like=job)
     if "waiting" in states.values():
         return True
+    skips = (test for shards in stages for test in _skipped_in_sandbox(session, pipeline, shards))
+    # A skip that the merge base does not have is the change's doing.
+    named = {*lost.unexplained, *lost.skipped}
+    hidden = tuple(test for test in dict.fromkeys(skips) if test not in named)
     pipeline.notes = replace(
         pipeline.notes,
-        lost=lost,
+        lost=lost | LostTests(unexplained=hidden),
+        skipped_in_sandbox=hidden,
         now_skipped=lost.skipped,
         base_unavailable=tuple(name for name, state in states.items() if state == "unavailable"),
         base_broken=tuple(name for name, state in states.items() if state == "broken"),
     )
     return False
+
+
+def _skipped_in_sandbox(session: Session, pipeline: Pipeline, shards: Sequence[Shard]) -> list[str]:
+    """List a stage's skipped tests that last passed in a job without a sandbox."""
+    job = session.get_one(Job, _results(shards)[0].job_id)
+    if not is_sandboxed(job):
+        return []
+    tests = [test for result in _results(shards) for test in result.tests]
+    ran = {test.id for test in tests if test.outcome != "skipped"}
+    history = SandboxHistory(session, pipeline, shards[0].stage, job)
+    return [test.id for test in tests if test.id not in ran and history.passed_only_outside(test.id)]
 
 
 def _is_complete(shards: Sequence[Shard]) -> bool:

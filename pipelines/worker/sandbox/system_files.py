@@ -21,6 +21,7 @@ _SYSTEM = (
 # How deep to look for private files. Deeper in /opt there are only programs, and too many to list.
 _SEARCHED = {"/etc": 5, "/opt": 2}
 _INTERPRETER_PARTS = ("bin", "include", "lib", "lib64", "pyvenv.cfg")
+_DEVICES, _DRIVERS_GPUS = Path("/dev"), Path("/proc/driver/nvidia/gpus")
 _GPU_DEVICES = ("nvidia*", "infiniband", "gdrdrv", "dxg")
 _GPU_FACTS = re.compile(r"^GPU UUID:\s*(GPU-[\w-]+)$.*^Device Minor:\s*(\d+)", re.MULTILINE | re.DOTALL)
 _MAX_LINKS = 40
@@ -83,10 +84,10 @@ def gpu_devices(variables: Mapping[str, str]) -> list[Path]:
     wanted = variables.get("CUDA_VISIBLE_DEVICES", "").split(",")
     others = set()
     if all(word.startswith("GPU-") for word in wanted):
-        for file in Path("/proc/driver/nvidia/gpus").glob("*/information"):
+        for file in _DRIVERS_GPUS.glob("*/information"):
             if (facts := _GPU_FACTS.search("\n".join(_lines(file)))) and facts[1] not in wanted:
                 others.add(f"nvidia{facts[2]}")
-    devices = (device for pattern in _GPU_DEVICES for device in Path("/dev").glob(pattern))
+    devices = (device for pattern in _GPU_DEVICES for device in _DEVICES.glob(pattern))
     return sorted(device for device in devices if device.name not in others)
 
 

@@ -51,6 +51,37 @@ def test_a_gpu_hosts_the_platforms_of_its_sm(harness, gpus, monkeypatch):
     assert support(executor, CPU, gpus=4).obstacle is None
 
 
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [
+        ({"facts": {"cpu": "s390x"}}, "it needs the CPU architecture s390x, and this machine's is"),
+        ({"image": "/absent.sif"}, "this machine lacks the image /absent.sif"),
+        (
+            {"image": "registry.example/image", "mounts": ("/absent",)},
+            "lacks /absent, which is in the platform's",
+        ),
+    ],
+)
+def test_a_platform_is_honoured_or_its_stage_does_not_run(harness, monkeypatch, fields, said):
+    monkeypatch.setenv("PATH", str(harness.notes))
+    assert "no apptainer" in support(harness.executor, Platform(name="cpu", image="name")).obstacle
+    (harness.notes / "apptainer").touch(0o755)
+
+    assert said in support(harness.executor, Platform(name="cpu", **fields)).obstacle
+
+
+@pytest.mark.parametrize("file", ["image", "image/usr/lib/libx.so"])
+def test_the_environment_follows_an_images_files(harness, monkeypatch, file):
+    monkeypatch.setenv("PATH", str(harness.notes))
+    (harness.notes / "apptainer").touch(0o755)
+    platform, seen = Platform(name="cpu", image=str(harness.notes / "image")), set()
+    for content in ("old", "rebuilt"):
+        write(harness.notes, {file: content})
+        seen |= {support(LocalExecutor(harness.home), platform).environment for _ in range(2)}
+
+    assert len(seen) == 2
+
+
 def test_a_machine_without_nvidia_smi_has_no_gpu(harness, monkeypatch):
     monkeypatch.setenv("PATH", str(harness.notes))
 
