@@ -12,6 +12,7 @@ import uvicorn
 
 from bot.cli.common import github_settings
 from bot.cli.common.from_settings import make_executor, open_database, require_sandbox
+from bot.cli.run import orphans
 from bot.forges.github.forge import GitHubForge
 from bot.forges.github.prefetcher import Prefetcher
 from bot.service import logs, metrics
@@ -79,7 +80,7 @@ def main(arguments: Sequence[str]) -> int:
     server = uvicorn.Server(config)
     # uvicorn raises the signal again once it has stopped, which would end the process before its loops.
     signal.signal(signal.SIGTERM, server.handle_exit)
-    with loops or nullcontext():
+    with loops or nullcontext(), orphans.watching(settings, database):
         server.run([listener])
     log.info("stopped")
     return 0
