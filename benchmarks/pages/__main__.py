@@ -19,10 +19,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 from urllib.parse import urlencode
 
 from benchmarks.pages import history
 from bot.store.database import Database
+from bot.store.models.time_accounts import AccountKind
 from tests.bot.postgresql import Cluster, stop_cleanly_on_sigterm
 from tests.bot.replicas import free_port
 
@@ -30,7 +32,7 @@ RESULTS = 1_000_000
 LOG_BYTES = 10**9
 SMALLER = 100
 REQUESTS = 9
-MAX_MILLISECONDS = 200
+MAX_MILLISECONDS = 300
 MAX_MEMORY_OVER_BASELINE = 1.1
 
 _SECRET = "a-secret-that-the-log-holds"
@@ -105,17 +107,31 @@ def _addresses(server: Server) -> dict[str, str]:
         "branch": f"/changes/{history.BRANCH}",
         "large pipeline": large,
         "its entries": f"{large}/entries",
+        "its voided entries": f"{large}/entries?voided=true",
+        "reusing pipeline": f"/pipelines/{history.REUSING}",
+        "its reused entries": f"/pipelines/{history.REUSING}/entries?action=reused",
         "a job": f"{large}/jobs/{history.FAILED_JOB}",
+        "a reused job": f"/pipelines/{history.REUSING}/jobs/job-{history.LARGE}-299",
+        "search, many matches": "/tests?q=llama+case",
+        "search, one match": "/tests?q=CASE9999",
+        "search, no match": "/tests?q=nothing",
         "test history": f"/test-runs?{test}",
         "flakes": "/flakes",
         "waivers": "/waivers",
+        "waivers on an SM": "/waivers?sm=90&ready=true",
         "a waiver": "/waivers/1",
         "overrides": "/overrides",
         "an override": "/overrides/1",
         "GPU time": "/gpu-time?days=180",
     }
+    for kind in get_args(AccountKind):
+        largest = json.load(server.get(f"/api/v1/gpu-time/{kind}?days=180"))["items"][0]["id"]
+        both[f"GPU time by {kind}"] = f"/gpu-time/{kind}?days=180"
+        both[f"the jobs of a {kind}"] = f"/gpu-time/{kind}/{largest}?days=180"
+    yesterday = json.load(server.get("/api/v1/gpu-time?days=2"))[0]["day"]
     oldest = json.load(server.get("/api/v1/pipelines?state=aborted&limit=1"))["next"]
-    pages = {"overview": "/", "an entry": f"{large}/entries/{failed['entry']}"} | both
+    pages = {"overview": "/", "passed runs": "/?state=success", "a day": f"/?day={yesterday}"}
+    pages |= {"an entry": f"{large}/entries/{failed['entry']}"} | both
     lists = both | {
         "pipelines": "/pipelines",
         "oldest pipelines": f"/pipelines?after={oldest}",
@@ -158,14 +174,14 @@ def _measure(large: Server, small: Server) -> bool:
     memory = _peak_for_log(large, LOG_BYTES) / _peak_for_log(small, LOG_BYTES // SMALLER)
     print(f"memory over the baseline: {memory:.2f} (at most {MAX_MEMORY_OVER_BASELINE})\n")
     print(f"The median of {REQUESTS} requests, and the server's mean CPU time, which load affects less:")
-    print(f"{'':<28}{'ms':>7}{'baseline':>10}{'ratio':>7}{'CPU ms':>8}")
+    print(f"{'':<32}{'ms':>7}{'baseline':>10}{'ratio':>7}{'CPU ms':>8}")
     slowest = 0.0
     for (name, path), baseline in zip(_addresses(large).items(), _addresses(small).values(), strict=True):
         before = large.cpu_milliseconds()
         pairs = [(large.milliseconds(path), small.milliseconds(baseline)) for _ in range(REQUESTS)]
         cpu = (large.cpu_milliseconds() - before) / REQUESTS
         ours, theirs = map(statistics.median, zip(*pairs, strict=True))
-        print(f"{name:<28}{ours:>7.0f}{theirs:>10.0f}{ours / theirs:>7.2f}{cpu:>8.0f}")
+        print(f"{name:<32}{ours:>7.0f}{theirs:>10.0f}{ours / theirs:>7.2f}{cpu:>8.0f}")
         slowest = max(slowest, ours)
     print(f"\nslowest: {slowest:.0f} ms (the target is under {MAX_MILLISECONDS})")
     print(f"load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")

@@ -1,7 +1,7 @@
 """Fills a database with half a year of invented history, for `benchmarks.pages`.
 
 Its newest pipelines are the same at any size: one of 300 stages and 10,000 entries with 5,000 failed tests,
-and 50 that are running.
+one that reuses as many, and 50 that are running. The older ones run 20,000 different tests in turn.
 """
 
 import random
@@ -9,25 +9,27 @@ from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import insert, literal, select
+from sqlalchemy import Text, cast, insert, literal, select
 from sqlalchemy.orm import Session
 
-from bot.pipeline_notes import StageEntry
+from bot.pipeline_notes import LeftOutTests, Notes, StageEntry
 from bot.store import models
 from bot.store.database import Database
+from bot.store.migrations.versions import v0005_search_and_accounts
 from bot.store.models import Change, Job, Pipeline, Result, Shard, ShardEntry, TestRun
 from bot.store.models.waivers import GridCell, WaiverFacts
-from pipelines.planning.model import RunReason
 from pipelines.worker.protocol.spec_and_report import JobSpec, TestReport
 
 REPOSITORY = "org/project"
 BRANCH = 1
 LARGE = 100_000
+REUSING = LARGE + 51
 FAILED_JOB = f"job-{LARGE}-0"
 
 _PLATFORMS = {"a100": 80, "l40s": 89, "h100": 90, "b200": 100, "rtx5090": 120}
 _MODELS = ("llama", "nemotron", "gpt-oss-20b", "gpt-oss-120b", "qwen", "flux1", "wan")
 _STAGES, _ENTRIES = 10, 20
+_TESTS, _CHANGED_FILES = 20_000, 2_000
 _WAIVERS = 2_000
 _SPEC = JobSpec(id="job", stage="stage", local_repository="", clone_url="", commit="", platform="")
 _TRACEBACK = "    assert torch.allclose(found, expected, atol=tolerance)\n" * 30
@@ -58,6 +60,8 @@ def fill(database: Database, *, results: int) -> None:
         for number in range(LARGE + 1, LARGE + 51):
             _store(session, _pipeline(number, now - timedelta(minutes=9), "running", 40, 0, rng))
         _derive_from_results(session)
+        v0005_search_and_accounts.fill(session.connection())
+        _store_reusing_pipeline(session, now, rng)
         _store(session, _overrides_and_flakes(count, now, rng))
         _store(session, _waivers(now, rng))
     # Otherwise PostgreSQL's autovacuum would do this during the measurement.
@@ -94,7 +98,7 @@ def _pipeline(number: int, at: datetime, state: str, stages: int, entries: int, 
         failed = state == "failure" and stage < 20
         job_state = rng.choice(("blocked", "ready", "submitted")) if running else "ended"
         shard_state = {"ended": "failed" if failed else "passed", "submitted": "running"}.get(job_state)
-        start = at + timedelta(minutes=rng.uniform(0, 9))
+        start, took = at + timedelta(minutes=rng.uniform(0, 9)), rng.uniform(5, 40)
         place = {"pipeline_id": number, "platform": platform}
         rows[Shard].append(
             place
@@ -106,9 +110,12 @@ def _pipeline(number: int, at: datetime, state: str, stages: int, entries: int, 
             | place
             | {"id": job, "shard": name, "gpus": 1, "position": stage, "high_priority": False}
             | {"spec": _SPEC, "fingerprints": {}, "state": job_state, "submitted_at": shard_state and start}
-            | {"ended_at": None if running else start + timedelta(minutes=rng.uniform(5, 40))}
+            | {"ended_at": None if running else start + timedelta(minutes=took + rng.uniform(0, 2))}
+            | {"seconds": 0 if running else took * 60, "attempt": 2 if rng.random() < 0.02 else 1}
         )
-        for position, entry in enumerate(map(entry_name, range(stage, entries, stages))):
+        for position, index in enumerate(range(stage, entries, stages)):
+            # A stage's first entry is in every pipeline, so that some tests have a long history.
+            entry = entry_name((index + number * entries) % _TESTS if position else index)
             tests = _tests(entry, failed=failed and position < 10)
             rows[Result].append(
                 own
@@ -132,10 +139,8 @@ def _tests(entry: str, *, failed: bool) -> tuple[TestReport, ...]:
 
 def _derive_from_results(session: Session) -> None:
     entry = {"shard_id": Shard.id, "entry": Result.entry, "fingerprint": Result.fingerprint}
-    entry |= {
-        "action": literal("run"),
-        "why": literal(RunReason("file", "runtime/cache.py"), ShardEntry.why.type),
-    }
+    changed = cast((Job.pipeline_id + Job.position % 2) % _CHANGED_FILES, Text)
+    entry |= {"action": literal("run"), "why": '["file","runtime/module' + changed + '.py"]'}
     entry |= {"job_id": Job.id, "result_id": Result.id}
     of_its_job = (Shard.pipeline_id == Job.pipeline_id) & (Shard.name == Job.shard)
     entries = (
@@ -145,6 +150,20 @@ def _derive_from_results(session: Session) -> None:
     run = {"result_id": Result.id, "repository": literal(REPOSITORY), "test": Result.entry + "[0]"}
     run |= {"sm": literal(80), "outcome": Result.outcome, "seconds": Result.seconds}
     session.execute(insert(TestRun).from_select(list(run), select(*run.values()).order_by(Result.id)))
+
+
+def _store_reusing_pipeline(session: Session, now: datetime, rng: random.Random) -> None:
+    """Store a green pipeline that reuses the large one's passes, and that edits a few tests."""
+    rows = _pipeline(REUSING, now - timedelta(hours=1), "success", 300, 0, rng)
+    edited = LeftOutTests(tests=(entry_name(9_000), entry_name(9_001)))
+    rows[Pipeline][0]["notes"] = Notes(tests_to_confirm=(edited,))
+    _store(session, {Pipeline: rows[Pipeline], Shard: rows[Shard]})
+    entry = {"shard_id": Shard.id, "entry": Result.entry, "fingerprint": Result.fingerprint}
+    entry |= {"action": literal("reused"), "result_id": Result.id}
+    entries = select(*entry.values()).select_from(Job).join(Shard, Shard.name == Job.shard)
+    entries = entries.join(Result, Result.job_id == Job.id).where(Result.outcome == "passed")
+    entries = entries.where(Job.pipeline_id == LARGE, Shard.pipeline_id == REUSING)
+    session.execute(insert(ShardEntry).from_select(list(entry), entries))
 
 
 def _overrides_and_flakes(pipelines: int, now: datetime, rng: random.Random) -> Rows:

@@ -5,13 +5,10 @@ from dataclasses import dataclass
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from bot.service.context import StoreContext
 from bot.service.progress.gates import gate_of
 from bot.store.change_name import ChangeName, change_name
 from bot.store.models import Change, Pipeline
-from bot.store.models.changes import is_checkout
-from bot.web.common.context import NotFound, ThisContext
-from bot.web.common.parameters import Id
+from bot.web.common.context import NotFound, WebContext
 from pipelines.planning.verdict import GateState
 
 
@@ -30,14 +27,11 @@ class ChangeDetail:
     gpu_seconds_saved: float
 
 
-def change_detail(session: Session, context: ThisContext, change: Id) -> ChangeDetail:
-    """A pull request or a branch, and its gate."""
+def change_detail(session: Session, context: WebContext, change: int) -> ChangeDetail:
     row = session.get(Change, change)
     if row is None:
         raise NotFound
-    local = change if is_checkout(row.repository) else None
-    store = StoreContext(settings=context.settings, database=context.database, terminal_change=local)
-    gate = gate_of(store, session, row, row.head) if row.head else None
+    gate = gate_of(context.as_seen_by(row), session, row, row.head) if row.head else None
     totals = select(func.count(), func.sum(Pipeline.gpu_seconds_spent), func.sum(Pipeline.gpu_seconds_saved))
     pipelines, spent, saved = session.execute(totals.where(Pipeline.change_id == change)).one()
     return ChangeDetail(

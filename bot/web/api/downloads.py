@@ -7,7 +7,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, HTTPException
 from fastapi.responses import StreamingResponse
 
-from bot.web.api.jobs import job_detail
+from bot.web.api.jobs import job_detail, job_state
 from bot.web.common.context import ThisContext
 from bot.web.common.job_files import JobFile
 from bot.web.common.parameters import Id, JobId
@@ -23,9 +23,9 @@ router = APIRouter(
 @router.get("/log.txt")
 def whole_log(context: ThisContext, pipeline: Id, job: JobId) -> StreamingResponse:
     """The whole log so far, as plain text."""
-    found = context.read(job_detail, pipeline, job)
+    state = context.read(job_state, pipeline, job)
     with _or_404("log"):
-        file = context.logs.open(job, found.job.state)
+        file = context.logs.open(job, state)
     headers = {**_SANDBOX_HEADERS, "Content-Length": str(file.size)}
     return StreamingResponse(file.chunks(), media_type="text/plain; charset=utf-8", headers=headers)
 

@@ -7,8 +7,7 @@ from sqlalchemy import Date, func, select
 from sqlalchemy.orm import Session
 
 from bot.store.models import Pipeline
-from bot.web.common.context import ThisContext
-from bot.web.common.parameters import Days
+from bot.web.common.context import WebContext
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,16 +20,19 @@ class GpuDay:
     gpu_seconds_saved: float
 
 
-def gpu_days(session: Session, context: ThisContext, days: Days = 30) -> list[GpuDay]:
-    """GPU time spent and saved on each day, oldest first, including days on which no pipeline ended."""
-    first = context.clock().astimezone(UTC).date() - timedelta(days=days - 1)
+def period_start(context: WebContext, days: int) -> datetime:
+    """Return the midnight at which the last `days` days began, counting today."""
+    return datetime.combine(context.clock().astimezone(UTC).date() - timedelta(days=days - 1), time(), UTC)
+
+
+def gpu_days(session: Session, context: WebContext, days: int) -> list[GpuDay]:
+    start = period_start(context, days)
     ended = func.date(Pipeline.ended_at, type_=Date)
     sums = func.sum(Pipeline.gpu_seconds_spent), func.sum(Pipeline.gpu_seconds_saved)
-    recent = Pipeline.ended_at >= datetime.combine(first, time(), UTC)
-    query = select(ended, func.count(), *sums).where(recent).group_by(ended)
+    query = select(ended, func.count(), *sums).where(Pipeline.ended_at >= start).group_by(ended)
     totals = {day: (count, spent, saved) for day, count, spent, saved in session.execute(query)}
     return [
         GpuDay(day=day, pipelines=count, gpu_seconds_spent=spent, gpu_seconds_saved=saved)
-        for day in (first + timedelta(days=number) for number in range(days))
+        for day in (start.date() + timedelta(days=number) for number in range(days))
         for count, spent, saved in [totals.get(day, (0, 0, 0))]
     ]

@@ -1,24 +1,22 @@
-"""Jobs: those of a pipeline, and those in the queue."""
+"""The jobs of a pipeline."""
 
-from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Literal
 
-from pydantic import TypeAdapter
-from sqlalchemy import func, literal, or_, select, tuple_
+from sqlalchemy import func, or_, select
 from sqlalchemy.orm import Session
 
-from bot.store.models import Job, Shard, ShardEntry
-from bot.store.models.pipelines import LIVE_STATES, JobState, Purpose
-from bot.store.pauses import active_pauses
-from bot.web.api.copying import from_attributes
-from bot.web.common.context import NotFound, ThisContext
-from bot.web.common.paging import Name, Number, Page
-from bot.web.common.parameters import Id, JobId, OptionalText, Paging
+from bot.store.models import Job, Result, Shard, ShardEntry
+from bot.store.models.pipelines import JobState, Purpose
+from bot.web.api.entries import EntryTest, entry_test
+from bot.web.common.context import NotFound
+from pipelines.worker.protocol.spec_and_report import EntryOutcome, TestReport
 
-_QUEUE_KEY = TypeAdapter(tuple[Number, Number, Name])
-# A platform with no live job is still listed if one of the newest 3,000 shards used it.
-_RECENT_SHARDS = 3_000
+JobOutcome = Literal["passed", "failed", "error", "stopped"]
+
+_MAX_FAILURES = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,54 +38,64 @@ class JobSummary:
     error: str | None
     created_at: datetime
     submitted_at: datetime | None
+    stop_requested_at: datetime | None
     ended_at: datetime | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class JobDetail:
-    """A job, its machine and the names of its artifacts."""
+    """A job, its machine, its results by outcome, its first 10 failures and the names of its artifacts.
+
+    `outcome` is null until it has ended, and for a waiver probe. `reused` is true if the pipeline in the
+    address did not run the job, and only reuses its results.
+    """
 
     job: JobSummary
+    reused: bool
+    outcome: JobOutcome | None
+    entry_outcomes: dict[EntryOutcome, int]
+    failures: list[EntryTest]
     gpu: str | None
     driver: str | None
     python: str | None
     artifacts: list[str]
 
 
-@dataclass(frozen=True, kw_only=True)
-class PlatformPause:
-    who: str
-    reason: str
-    expires_at: datetime
-
-
-@dataclass(frozen=True, kw_only=True)
-class PlatformQueue:
-    """How many of a platform's jobs are in each state."""
-
-    platform: str
-    submitted: int
-    ready: int
-    blocked: int
-    gpus_in_use: int
-    oldest_ready_created_at: datetime | None
-    pause: PlatformPause | None
-
-
 def job_summary(job: Job) -> JobSummary:
-    return from_attributes(JobSummary, job, pipeline=job.pipeline_id, stage=job.shard)
+    return JobSummary(
+        id=job.id,
+        pipeline=job.pipeline_id,
+        stage=job.shard,
+        purpose=job.purpose,
+        platform=job.platform,
+        gpus=job.gpus,
+        commit=job.commit,
+        state=job.state,
+        attempt=job.attempt,
+        high_priority=job.high_priority,
+        node=job.node,
+        error=job.error,
+        created_at=job.created_at,
+        submitted_at=job.submitted_at,
+        stop_requested_at=job.stop_requested_at,
+        ended_at=job.ended_at,
+    )
 
 
-def job_detail(session: Session, pipeline: Id, job: JobId) -> JobDetail:
-    """A job that the pipeline started or adopted."""
-    row = session.get(Job, job)
-    uses_job = or_(ShardEntry.job_id == job, ShardEntry.base_job_id == job)
-    adopting = select(ShardEntry.id).join(Shard).where(uses_job, Shard.pipeline_id == pipeline).limit(1)
-    # A pipeline's signed link must open no other job.
-    if row is None or (row.pipeline_id != pipeline and session.scalar(adopting) is None):
-        raise NotFound
+def job_state(session: Session, pipeline: int, job: str) -> JobState:
+    return _find_job(session, pipeline, job)[0].state
+
+
+def job_detail(session: Session, pipeline: int, job: str) -> JobDetail:
+    row, reused = _find_job(session, pipeline, job)
+    counts = select(Result.outcome, func.count()).filter_by(job_id=job).group_by(Result.outcome)
+    outcomes = dict(session.execute(counts).all())
     return JobDetail(
         job=job_summary(row),
+        reused=reused,
+        outcome=_outcome(row, outcomes),
+        entry_outcomes=outcomes,
+        failures=[entry_test(test) for test in _failures(session, job)],
         gpu=row.machine.gpu if row.machine else None,
         driver=row.machine.driver if row.machine else None,
         python=row.machine.python if row.machine else None,
@@ -95,46 +103,40 @@ def job_detail(session: Session, pipeline: Id, job: JobId) -> JobDetail:
     )
 
 
-def queued_jobs(session: Session, paging: Paging, platform: OptionalText = None) -> Page[JobSummary]:
-    """The jobs that have not ended, oldest pipeline first."""
-    order = (Job.pipeline_id, Job.position, Job.id)
-    query = select(Job).where(Job.state.in_(LIVE_STATES))
-    if platform is not None:
-        query = query.where(Job.platform == platform)
-    if key := paging.key(_QUEUE_KEY):
-        query = query.where(tuple_(*order) > tuple_(*map(literal, key)))
-    # "+ 0" keeps SQLite from using the index on `pipeline_id`, which would scan all ended jobs too.
-    jobs = session.scalars(query.order_by(Job.pipeline_id + 0, *order[1:]).limit(paging.rows)).all()
-    return paging.page(jobs, key=lambda job: (job.pipeline_id, job.position, job.id), item=job_summary)
+def _find_job(session: Session, pipeline: int, job: str) -> tuple[Job, bool]:
+    """Return a job that the pipeline started, adopted or reuses a result of, and whether it only reuses one.
+
+    Any other job is not found, because a pipeline's signed link must not open it.
+    """
+    row = session.get(Job, job)
+    if row is None:
+        raise NotFound
+    entries = select(ShardEntry.id).join(Shard).where(Shard.pipeline_id == pipeline).limit(1)
+    adopting = entries.where(or_(ShardEntry.job_id == job, ShardEntry.base_job_id == job))
+    if row.pipeline_id == pipeline or session.scalar(adopting) is not None:
+        return row, False
+    if session.scalar(entries.join(ShardEntry.result).where(Result.job_id == job)) is None:
+        raise NotFound
+    return row, True
 
 
-def platform_queues(session: Session, context: ThisContext) -> list[PlatformQueue]:
-    """The length of each platform's queue, and its pause."""
-    counts: dict[tuple[str, JobState], int] = defaultdict(int)
-    gpus: dict[str, int] = {}
-    oldest: dict[str, datetime] = {}
-    for platform, state, count, gpu_count, since in session.execute(
-        select(Job.platform, Job.state, func.count(), func.sum(Job.gpus), func.min(Job.created_at))
-        .where(Job.state.in_(LIVE_STATES))
-        .group_by(Job.platform, Job.state)
-    ):
-        counts[platform, state] = count
-        if state == "submitted":
-            gpus[platform] = gpu_count
-        elif state == "ready":
-            oldest[platform] = since
-    pauses = active_pauses(session, context.clock())
-    recent = select(Shard.platform).order_by(Shard.id.desc()).limit(_RECENT_SHARDS).subquery()
-    platforms = {*session.scalars(select(recent.c.platform).distinct()), *pauses, *(p for p, _ in counts)}
-    return [
-        PlatformQueue(
-            platform=platform,
-            submitted=counts[platform, "submitted"],
-            ready=counts[platform, "ready"],
-            blocked=counts[platform, "blocked"],
-            gpus_in_use=gpus.get(platform, 0),
-            oldest_ready_created_at=oldest.get(platform),
-            pause=from_attributes(PlatformPause, pauses[platform]) if platform in pauses else None,
-        )
-        for platform in sorted(platforms)
-    ]
+def _outcome(job: Job, entries: Collection[EntryOutcome]) -> JobOutcome | None:
+    if job.state != "ended":
+        return None
+    if "failed" in entries:
+        return "failed"
+    if job.stop_requested_at and (job.error or not job.submitted_at):
+        return "stopped"
+    if job.error or "error" in entries:
+        return "error"
+    return "passed" if entries else None
+
+
+def _failures(session: Session, job: str) -> list[TestReport]:
+    query = select(Result.entry, Result.message, Result.tests).filter_by(job_id=job)
+    query = query.where(Result.outcome.in_(("failed", "error"))).order_by(Result.id).limit(_MAX_FAILURES)
+    failures = []
+    for entry, message, tests in session.execute(query):
+        failed = [test for test in tests if test.outcome == "failed"]
+        failures += failed or [TestReport(id=entry, outcome="failed", message=message)]
+    return failures[:_MAX_FAILURES]

@@ -12,10 +12,8 @@ from sqlalchemy.orm import Session, defer, selectinload
 
 from bot.store.change_name import ChangeName, change_name
 from bot.store.models import Override, Pipeline, Result, Shard, ShardEntry
-from bot.web.api.copying import from_attributes
 from bot.web.common.context import NotFound
-from bot.web.common.paging import NUMBER_KEY, Page
-from bot.web.common.parameters import Id, Paging
+from bot.web.common.paging import NUMBER_KEY, Page, PageRequest
 from pipelines.planning.verdict import PipelineState
 from pipelines.worker.protocol.spec_and_report import EntryOutcome
 
@@ -64,13 +62,14 @@ class OverrideDetail:
     unproven: Page[Unproven]
 
 
-def list_overrides(session: Session, paging: Paging, owed: bool = False) -> Page[OverrideSummary]:
-    """Overrides, newest first; with `owed`, only merged ones whose unproven entries have yet to start."""
+def list_overrides(session: Session, paging: PageRequest, *, owed: bool = False) -> Page[OverrideSummary]:
     conditions = (Override.owed_on_id.is_not(None), Override.paid_by_id.is_(None)) if owed else ()
     return overrides_where(session, paging, *conditions)
 
 
-def overrides_where(session: Session, paging: Paging, *which: ColumnElement[bool]) -> Page[OverrideSummary]:
+def overrides_where(
+    session: Session, paging: PageRequest, *which: ColumnElement[bool]
+) -> Page[OverrideSummary]:
     query = _OVERRIDES.where(*which)
     if key := paging.key(NUMBER_KEY):
         query = query.where(Override.id < key[0])
@@ -79,8 +78,7 @@ def overrides_where(session: Session, paging: Paging, *which: ColumnElement[bool
     return paging.page(summaries, key=lambda row: (row.id,), item=lambda row: row)
 
 
-def override_detail(session: Session, paging: Paging, override: Id) -> OverrideDetail:
-    """An override, and a page of the entries that it left unproven."""
+def override_detail(session: Session, paging: PageRequest, override: int) -> OverrideDetail:
     row = session.execute(_OVERRIDES.where(Override.id == override)).one_or_none()
     if row is None:
         raise NotFound
@@ -109,11 +107,15 @@ def _summarize(session: Session, overrides: Mapping[Override, int]) -> list[Over
     follow_ups = select(Pipeline.id, Pipeline.state).where(Pipeline.id.in_({o.paid_by_id for o in overrides}))
     states = {row.id: row.state for row in session.execute(follow_ups)}
     return [
-        from_attributes(
-            OverrideSummary,
-            override,
+        OverrideSummary(
+            id=override.id,
             pipeline=override.pipeline_id,
             change=change_name(override.pipeline.change),
+            kind=override.kind,
+            who=override.who,
+            reason=override.reason,
+            commit=override.commit,
+            created_at=override.created_at,
             unproven=unproven,
             debt=_debt(override, states.get(override.paid_by_id)) if unproven else "none",
             paid_by=override.paid_by_id,

@@ -9,9 +9,7 @@ from sqlalchemy.orm import Session
 
 from bot.store.change_name import ChangeName, change_name
 from bot.store.models import Change, Flake, Result, TestRun
-from bot.web.api.copying import from_attributes
-from bot.web.common.paging import BIG_NUMBER_KEY, Name, Number, Page
-from bot.web.common.parameters import Paging, Text
+from bot.web.common.paging import BIG_NUMBER_KEY, Name, Number, Page, PageRequest
 from pipelines.worker.protocol.spec_and_report import TestOutcome
 
 _FLAKE_KEY = TypeAdapter(tuple[Number, Name, Name, Number])
@@ -44,8 +42,7 @@ class FlakyTest:
     last_pipeline: int
 
 
-def past_runs(session: Session, paging: Paging, repository: Text, test: Text) -> Page[PastRun]:
-    """A test's history, newest first."""
+def past_runs(session: Session, paging: PageRequest, repository: str, test: str) -> Page[PastRun]:
     query = (
         select(TestRun, Result, Change)
         .join(Result, TestRun.result_id == Result.id)
@@ -55,11 +52,10 @@ def past_runs(session: Session, paging: Paging, repository: Text, test: Text) ->
     if key := paging.key(BIG_NUMBER_KEY):
         query = query.where(TestRun.id < key[0])
     rows = session.execute(query.order_by(TestRun.id.desc()).limit(paging.rows)).all()
-    return paging.page(rows, key=lambda row: (row[0].id,), item=lambda row: _past_run(*row))
+    return paging.page(rows, key=lambda row: (row[0].id,), item=lambda row: past_run(*row))
 
 
-def flaky_tests(session: Session, paging: Paging) -> Page[FlakyTest]:
-    """Flaky tests by SM, the most frequent first."""
+def flaky_tests(session: Session, paging: PageRequest) -> Page[FlakyTest]:
     order = (-Flake.count, Flake.repository, Flake.test, Flake.sm)
     query = select(Flake)
     if key := paging.key(_FLAKE_KEY):
@@ -68,7 +64,7 @@ def flaky_tests(session: Session, paging: Paging) -> Page[FlakyTest]:
     return paging.page(flakes, key=lambda f: (f.count, f.repository, f.test, f.sm), item=_flaky_test)
 
 
-def _past_run(run: TestRun, result: Result, change: Change) -> PastRun:
+def past_run(run: TestRun, result: Result, change: Change) -> PastRun:
     return PastRun(
         pipeline=result.pipeline_id,
         job=result.job_id,
@@ -83,4 +79,11 @@ def _past_run(run: TestRun, result: Result, change: Change) -> PastRun:
 
 
 def _flaky_test(flake: Flake) -> FlakyTest:
-    return from_attributes(FlakyTest, flake, last_pipeline=flake.last_pipeline_id)
+    return FlakyTest(
+        repository=flake.repository,
+        test=flake.test,
+        sm=flake.sm,
+        count=flake.count,
+        last_at=flake.last_at,
+        last_pipeline=flake.last_pipeline_id,
+    )

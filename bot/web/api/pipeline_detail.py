@@ -1,34 +1,53 @@
 """One pipeline with its stages. It may have 10,000 entries, so they are counted in SQL and not loaded."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import func, or_, select
 from sqlalchemy.orm import Session
 
 from bot.pipeline_notes import StopReason
+from bot.replies.advice import Advice, advice_for
+from bot.replies.opening_lines import ReplyStyle
 from bot.replies.remarks import remark_lines
+from bot.replies.run_comments import notices
 from bot.replies.stage_table import why_runs
-from bot.store.models import Job, Override, Pipeline, Result, Shard, ShardEntry
-from bot.store.pipeline_view import pipeline_view
-from bot.views import PipelineView
-from bot.web.api.copying import from_attributes
+from bot.service.progress.gates import gate_of
+from bot.store.models import Job, Override, Shard, ShardEntry
+from bot.store.pipelines import deciding_pipeline
+from bot.views import PipelineView, ShardView
+from bot.web.api.entry_groups import EntryGroup, entry_groups
 from bot.web.api.jobs import JobSummary, job_summary
+from bot.web.api.notices import view_for_notices
 from bot.web.api.overrides import OverrideSummary, overrides_where
-from bot.web.api.pipelines import PipelineSummary, summarize
-from bot.web.common.context import NotFound
+from bot.web.api.pipelines import PipelineSummary, find_pipeline, summarize
+from bot.web.common.context import WebContext
 from bot.web.common.paging import PageRequest
-from bot.web.common.parameters import Id
 from pipelines.planning.model import Action
-from pipelines.planning.verdict import ShardState
+from pipelines.planning.verdict import GateState, ShardState
+from pipelines.worker.protocol.spec_and_report import EntryOutcome
 
 _MAX_REASONS = 12
 _MAX_ARTIFACTS = 20
 
 
 @dataclass(frozen=True, kw_only=True)
+class ReusedJob:
+    """A job of an earlier pipeline. It opens under the pipeline that reuses its results, too."""
+
+    id: str
+    pipeline: int
+    entries: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class StageSummary:
-    """One shard of a stage, with its entries counted by action, and the jobs that were submitted for it."""
+    """One shard of a stage, with its entries counted by action, and the jobs that were submitted for it.
+
+    `outcome_counts` counts the entries that have run here. `reused_jobs` ran those that are reused. If the
+    stage itself is in error, `advice` is Markdown, and `command` reproduces the error.
+    """
 
     name: str
     platform: str
@@ -37,7 +56,12 @@ class StageSummary:
     state: ShardState
     note: str
     entry_counts: dict[Action, int]
+    outcome_counts: dict[EntryOutcome, int]
+    voided: int
     jobs: list[JobSummary]
+    reused_jobs: list[ReusedJob]
+    advice: str
+    command: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,15 +98,45 @@ class Artifact:
 
 
 @dataclass(frozen=True, kw_only=True)
+class GateNow:
+    """The gate of a pipeline's commit as it stands now, and the pipeline that decides it."""
+
+    state: GateState
+    description: str
+    pipeline: int | None
+    is_head: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Voided:
+    """The pipeline's results that have been voided for one reason."""
+
+    reason: str
+    entries: int
+    stages: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
 class PipelineDetail:
-    """A pipeline, with its 12 commonest `reasons` and its first 20 `artifacts`. `remarks` are Markdown."""
+    """A pipeline, with its 12 commonest `reasons` and its first 20 `artifacts`.
+
+    `notices` is what its reply says besides failures and stages, and includes `remarks`. Both are Markdown.
+    `merge_commit` is what ran, if that was its commit merged into `merge_base`. A merge group holds the pull
+    requests in `group`, its own last. `suspects` are a branch's commits since it was last tested.
+    """
 
     pipeline: PipelineSummary
     invocation_url: str | None
+    gate: GateNow | None
+    voided: list[Voided]
     merge_base: str | None
+    merge_commit: str | None
+    group: list[str]
+    suspects: list[str]
     partial_flags: list[str]
     stop_reason: StopReason | None
     remarks: list[str]
+    notices: list[str]
     flaky: list[Retried]
     stages: list[StageSummary]
     probes: list[JobSummary]
@@ -92,43 +146,61 @@ class PipelineDetail:
     overrides: list[OverrideSummary]
 
 
-def pipeline_detail(session: Session, pipeline: Id) -> PipelineDetail:
-    """A pipeline with its stages, their jobs, and what was reused."""
-    row = session.get(Pipeline, pipeline)
-    if row is None:
-        raise NotFound
-    view = pipeline_view(session, row, with_entries=False)
-    notes = view.notes
+def pipeline_detail(session: Session, context: WebContext, pipeline: int) -> PipelineDetail:
+    row = find_pipeline(session, pipeline)
+    groups = entry_groups(session, pipeline)
+    view, notes = view_for_notices(session, row, groups), row.notes
+    store = context.as_seen_by(row.change)
+    gate, deciding = (
+        gate_of(store, session, row.change, row.commit),
+        deciding_pipeline(session, row.change, row.commit),
+    )
+    gate_now = GateNow(
+        state=gate.state,
+        description=gate.description,
+        pipeline=deciding.id if deciding else None,
+        is_head=row.change.head == row.commit,
+    )
     probes = select(Job).filter_by(pipeline_id=pipeline, purpose="probe").where(Job.submitted_at.is_not(None))
     return PipelineDetail(
         pipeline=summarize(session, [row])[0],
         invocation_url=row.invocation_url,
+        # Nobody waits for a branch's commit to be tested.
+        gate=gate_now if deciding or row.change.kind != "branch" else None,
+        voided=_voided(groups),
         merge_base=row.merge_base,
+        merge_commit=row.merge_commit,
+        group=[pull.number for pull in notes.group.pull_requests] if notes.group else [],
+        suspects=list(notes.suspects),
         partial_flags=list(notes.partial_flags),
         stop_reason=notes.stop_reason,
         remarks=remark_lines(view, with_flakes=False),
+        notices=notices(
+            store.style,
+            view,
+            gate if deciding is row and row.command == "run" else None,
+            debug_seconds=context.settings.debug_minutes * 60,
+            with_flakes=False,
+        ),
         flaky=[Retried(test=test, flakes=count) for test, count in notes.flakes.items()],
-        stages=_stages(session, view),
+        stages=_stages(session, store.style, view, groups),
         probes=[job_summary(job) for job in session.scalars(probes.order_by(Job.position))],
-        reused=_reused(session, pipeline),
+        reused=_reused(groups),
         reasons=_reasons(session, pipeline),
         artifacts=_artifacts(session, pipeline),
         overrides=overrides_where(session, PageRequest(), Override.pipeline_id == pipeline).items,
     )
 
 
-def _stages(session: Session, view: PipelineView) -> list[StageSummary]:
-    counts: dict[str, Counter[Action]] = defaultdict(Counter)
+def _stages(
+    session: Session, style: ReplyStyle, view: PipelineView, groups: Sequence[EntryGroup]
+) -> list[StageSummary]:
+    of_shard: dict[str, list[EntryGroup]] = defaultdict(list)
     shards_of_job: dict[str, set[str]] = defaultdict(set)
-    for name, action, job_id, count in session.execute(
-        select(Shard.name, ShardEntry.action, ShardEntry.job_id, func.count())
-        .join(ShardEntry)
-        .where(Shard.pipeline_id == view.number)
-        .group_by(Shard.name, ShardEntry.action, ShardEntry.job_id)
-    ):
-        counts[name][action] += count
-        if job_id is not None:
-            shards_of_job[job_id].add(name)
+    for group in groups:
+        of_shard[group.shard].append(group)
+        if group.job is not None:
+            shards_of_job[group.job].add(group.shard)
 
     jobs: dict[str, list[JobSummary]] = defaultdict(list)
     started_or_adopted = or_(Job.pipeline_id == view.number, Job.id.in_(shards_of_job))
@@ -138,26 +210,73 @@ def _stages(session: Session, view: PipelineView) -> list[StageSummary]:
         for name in shards_of_job.get(job.id) or [job.shard]:
             jobs[name].append(job_summary(job))
 
+    shards = sorted(view.shards, key=lambda shard: shard.phase)
     return [
-        from_attributes(StageSummary, shard, entry_counts=dict(counts[shard.name]), jobs=jobs[shard.name])
-        for shard in sorted(view.shards, key=lambda shard: shard.phase)
+        _stage(shard, of_shard[shard.name], jobs[shard.name], _advice(style, view, shard)) for shard in shards
     ]
 
 
-def _reused(session: Session, number: int) -> list[Reuse]:
-    commit, voided = func.min(Result.commit), func.count(Result.voided_at)
-    query = (
-        select(Result.pipeline_id, commit, func.count(), func.sum(Result.seconds), voided)
-        .select_from(Shard)
-        .join(ShardEntry)
-        .join(Result, ShardEntry.result_id == Result.id)
-        .where(Shard.pipeline_id == number, ShardEntry.action == "reused")
-        .group_by(Result.pipeline_id)
-        .order_by(Result.pipeline_id.desc())
+def _advice(style: ReplyStyle, view: PipelineView, shard: ShardView) -> Advice:
+    """Advise on a shard's own error, such as a lost machine or a failed set-up."""
+    errors = [(shard, problem) for problem in shard.problems() if problem.message == shard.note]
+    return advice_for(style, view, errors[:1]) if errors else Advice(sentences=())
+
+
+def _stage(
+    shard: ShardView, groups: Sequence[EntryGroup], jobs: list[JobSummary], advice: Advice
+) -> StageSummary:
+    actions, outcomes, reused = Counter[Action](), Counter[EntryOutcome](), Counter[tuple[int, str]]()
+    for group in groups:
+        actions[group.action] += group.entries
+        if group.action == "run" and group.outcome:
+            outcomes[group.outcome] += group.entries
+        if group.action == "reused" and group.result_pipeline and group.result_job:
+            reused[group.result_pipeline, group.result_job] += group.entries
+    return StageSummary(
+        name=shard.name,
+        platform=shard.platform,
+        gpus=shard.gpus,
+        phase=shard.phase,
+        state=shard.state,
+        note=shard.note,
+        entry_counts=dict(actions),
+        outcome_counts=dict(outcomes),
+        voided=sum(group.entries for group in groups if group.void_reason is not None),
+        jobs=jobs,
+        advice=" ".join(advice.sentences),
+        command=advice.command,
+        reused_jobs=[
+            ReusedJob(id=job, pipeline=number, entries=count)
+            for (number, job), count in sorted(reused.items(), reverse=True)
+        ],
     )
+
+
+def _reused(groups: Sequence[EntryGroup]) -> list[Reuse]:
+    by_source = defaultdict(list)
+    for group in groups:
+        if group.action == "reused" and group.result_pipeline:
+            by_source[group.result_pipeline].append(group)
     return [
-        Reuse(pipeline=row[0], commit=row[1], entries=row[2], seconds=row[3], voided=row[4])
-        for row in session.execute(query)
+        Reuse(
+            pipeline=number,
+            commit=min(group.commit or "" for group in own),
+            entries=sum(group.entries for group in own),
+            seconds=sum(group.seconds or 0 for group in own),
+            voided=sum(group.entries for group in own if group.void_reason is not None),
+        )
+        for number, own in sorted(by_source.items(), reverse=True)
+    ]
+
+
+def _voided(groups: Sequence[EntryGroup]) -> list[Voided]:
+    by_reason = defaultdict(list)
+    for group in groups:
+        if group.void_reason is not None:
+            by_reason[group.void_reason].append(group)
+    return [
+        Voided(reason=reason, entries=sum(g.entries for g in own), stages=sorted({g.shard for g in own}))
+        for reason, own in sorted(by_reason.items())
     ]
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, date, datetime, time
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session, defer, selectinload
@@ -11,15 +11,17 @@ from sqlalchemy.orm import Session, defer, selectinload
 from bot.store.change_name import ChangeName, change_name
 from bot.store.models import Pipeline, Shard
 from bot.views import CommandName
-from bot.web.api.copying import from_attributes
-from bot.web.common.paging import NUMBER_KEY, Page
-from bot.web.common.parameters import OptionalId, Paging
-from pipelines.planning.verdict import PipelineState, ShardState
+from bot.web.common.context import NotFound
+from bot.web.common.paging import NUMBER_KEY, Page, PageRequest
+from pipelines.planning.verdict import Hold, PipelineState, ShardState
 
 
 @dataclass(frozen=True, kw_only=True)
 class PipelineSummary:
-    """A pipeline. `decides` is true if it can set the gate. Its GPU time is counted when it ends."""
+    """A pipeline. `decides` is true if it can set the gate. Its GPU time is counted when it ends.
+
+    `hold` is what kept the gate pending although nothing failed.
+    """
 
     number: int
     change: ChangeName
@@ -28,6 +30,7 @@ class PipelineSummary:
     base_branch: str
     state: PipelineState
     decides: bool
+    hold: Hold | None
     summary: str
     requested_by: str
     created_at: datetime
@@ -37,15 +40,36 @@ class PipelineSummary:
     stage_counts: dict[ShardState, int]
 
 
+def find_pipeline(session: Session, number: int) -> Pipeline:
+    pipeline = session.get(Pipeline, number)
+    if pipeline is None:
+        raise NotFound
+    return pipeline
+
+
+def pipeline_summary(session: Session, number: int) -> PipelineSummary:
+    return summarize(session, [find_pipeline(session, number)])[0]
+
+
 def list_pipelines(
-    session: Session, paging: Paging, change: OptionalId = None, state: PipelineState | None = None
+    session: Session,
+    paging: PageRequest,
+    *,
+    change: int | None = None,
+    state: PipelineState | None = None,
+    day: date | None = None,
+    only_runs: bool = False,
 ) -> Page[PipelineSummary]:
-    """Pipelines, newest first."""
     query = select(Pipeline).options(selectinload(Pipeline.change), defer(Pipeline.notes))
     if change is not None:
         query = query.where(Pipeline.change_id == change)
     if state is not None:
         query = query.where(Pipeline.state == state)
+    if day is not None:
+        first, last = datetime.combine(day, time.min, UTC), datetime.combine(day, time.max, UTC)
+        query = query.where(Pipeline.ended_at.between(first, last))
+    if only_runs:
+        query = query.where(Pipeline.command.not_in(("kill", "skip", "reuse-pipeline")))
     if key := paging.key(NUMBER_KEY):
         query = query.where(Pipeline.id < key[0])
     rows = summarize(session, session.scalars(query.order_by(Pipeline.id.desc()).limit(paging.rows)).all())
@@ -61,11 +85,21 @@ def summarize(session: Session, pipelines: Sequence[Pipeline]) -> list[PipelineS
     ):
         counts[number][state] = count
     return [
-        from_attributes(
-            PipelineSummary,
-            pipeline,
+        PipelineSummary(
             number=pipeline.id,
             change=change_name(pipeline.change),
+            command=pipeline.command,
+            commit=pipeline.commit,
+            base_branch=pipeline.base_branch,
+            state=pipeline.state,
+            decides=pipeline.decides,
+            hold=pipeline.hold,
+            summary=pipeline.summary,
+            requested_by=pipeline.requested_by,
+            created_at=pipeline.created_at,
+            ended_at=pipeline.ended_at,
+            gpu_seconds_spent=pipeline.gpu_seconds_spent,
+            gpu_seconds_saved=pipeline.gpu_seconds_saved,
             stage_counts=counts[pipeline.id],
         )
         for pipeline in pipelines

@@ -1,19 +1,23 @@
-"""A branch's waivers, as its last post-merge pipeline saw them."""
+"""A branch's waivers, as its last post-merge pipeline, or a checkout's last run, saw them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
+from functools import lru_cache
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from bot.store.change_name import ChangeName, change_name
 from bot.store.models import Change, WaiverGrid, WaiverRecord
+from bot.store.models.changes import is_checkout
 from bot.store.waivers import Streak, WaiverView, branch_waivers, waiver_history, waiver_view
-from bot.web.api.copying import from_attributes
-from bot.web.common.context import NotFound, ThisContext
-from bot.web.common.paging import NUMBER_KEY, Page
-from bot.web.common.parameters import BigId, OptionalId, OptionalText, Paging, Sm
+from bot.web.common.context import NotFound, WebContext
+from bot.web.common.paging import NUMBER_KEY, Page, PageRequest
+from pipelines.catalog.formats.waiver_file import parse_waiver
 from pipelines.catalog.mapping.waiver_matrix import CellState
+from pipelines.catalog.model import Source, Waiver
+from pipelines.catalog.waivers.applies_to_stage import in_force_on
+from pipelines.catalog.waivers.editing import waiver_line
 from pipelines.triage.probe_outcomes import ProbeOutcome
 from pipelines.worker.protocol.spec_and_report import Marker
 
@@ -30,16 +34,21 @@ class Coverage:
 
 @dataclass(frozen=True, kw_only=True)
 class WaiverSummary:
-    """A waiver. `passes` is the lowest number of probes passed in a row, over its stages and models."""
+    """A waiver. `passes` is the lowest number of probes passed in a row, over its stages and models.
+
+    `subject` is its line up to the marker: its scopes and its entry.
+    """
 
     id: int
     line: int
     text: str
+    subject: str
     entry: str
     marker: Marker
     reason: str
     owner: str | None
     expires: date | None
+    overdue: bool
     first_seen_at: datetime
     passes: int
     failing: bool
@@ -48,8 +57,18 @@ class WaiverSummary:
 
 
 @dataclass(frozen=True, kw_only=True)
+class WaiverCounts:
+    all: int = 0
+    overdue: int = 0
+    ready: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
 class WaiverBoard:
-    """The waivers of `branch`, which is null until some branch has had a post-merge pipeline."""
+    """The waivers of `branch`, which is null until there has been a post-merge pipeline or a local run.
+
+    `total` and `ready` count all its waivers, and `counts` those on the `sm` and of the `model` asked for.
+    """
 
     branches: list[ChangeName]
     branch: ChangeName | None = None
@@ -58,6 +77,7 @@ class WaiverBoard:
     passes_needed: int
     total: int = 0
     ready: int = 0
+    counts: WaiverCounts
     grid: list[Coverage]
     waivers: Page[WaiverSummary]
 
@@ -90,31 +110,41 @@ class WaiverDetail:
 
 def waiver_board(
     session: Session,
-    context: ThisContext,
-    paging: Paging,
-    change: OptionalId = None,
-    model: OptionalText = None,
-    sm: Sm = None,
+    context: WebContext,
+    paging: PageRequest,
+    *,
+    change: int | None = None,
+    model: str | None = None,
+    sm: int | None = None,
     ready: bool = False,
+    overdue: bool = False,
 ) -> WaiverBoard:
-    """A branch's model-by-SM grid, and a page of its waivers: all, one cell's, or those ready to lift."""
-    passes_needed = context.settings.probe_passes
-    # Without `change`, the branch that was tested last is shown.
+    passes_needed, today = context.settings.probe_passes, context.clock().date()
+    # Without `change`, the branch that was tested last is shown, and a service's comes before a checkout's.
     query = select(Change).join(WaiverGrid).order_by(WaiverGrid.seen_at.desc(), Change.id)
-    branches = [change_name(branch) for branch in session.scalars(query)]
+    branches = sorted(map(change_name, session.scalars(query)), key=lambda one: is_checkout(one.repository))
     if not branches and change is None:
-        return WaiverBoard(branches=[], passes_needed=passes_needed, grid=[], waivers=Page([], None))
+        return WaiverBoard(
+            branches=[], passes_needed=passes_needed, counts=WaiverCounts(), grid=[], waivers=Page([], None)
+        )
     branch = next((branch for branch in branches if change in (None, branch.id)), None)
     if branch is None:
         raise NotFound
 
     (found,) = branch_waivers(session, needed=passes_needed, change_id=branch.id)
-    (after,) = paging.key(NUMBER_KEY) or (0,)
-    chosen = [waiver for waiver in found.waivers if waiver.line > after and (waiver.ready or not ready)]
-    if model is not None or sm is not None:
-        cells = (cell for cell in found.cells if model in (None, cell.model) and sm in (None, cell.sm or 0))
+    matching = found.waivers
+    if model is not None:
+        cells = (cell for cell in found.cells if cell.model == model and sm in (None, cell.sm or 0))
         lines = {line for cell in cells for line in cell.lines}
-        chosen = [waiver for waiver in chosen if waiver.line in lines]
+        matching = tuple(waiver for waiver in matching if waiver.line in lines)
+    elif sm is not None:
+        matching = tuple(waiver for waiver in matching if _in_force_on(waiver, sm or None))
+    (after,) = paging.key(NUMBER_KEY) or (0,)
+    chosen = [
+        waiver
+        for waiver in matching
+        if waiver.line > after and (waiver.ready or not ready) and (_is_overdue(waiver, today) or not overdue)
+    ]
     return WaiverBoard(
         branches=sorted(branches, key=lambda branch: (branch.repository, branch.name)),
         branch=branch,
@@ -123,22 +153,26 @@ def waiver_board(
         passes_needed=passes_needed,
         total=len(found.waivers),
         ready=sum(waiver.ready for waiver in found.waivers),
+        counts=WaiverCounts(
+            all=len(matching),
+            overdue=sum(_is_overdue(waiver, today) for waiver in matching),
+            ready=sum(waiver.ready for waiver in matching),
+        ),
         grid=[
             Coverage(model=cell.model, sm=cell.sm or 0, state=cell.state, waivers=len(cell.lines))
             for cell in found.cells
         ],
-        waivers=paging.page(chosen, key=lambda waiver: (waiver.line,), item=_summary),
+        waivers=paging.page(chosen, key=lambda one: (one.line,), item=lambda one: _summary(one, today)),
     )
 
 
-def waiver_detail(session: Session, context: ThisContext, waiver: BigId) -> WaiverDetail:
-    """A waiver in force, and what its probes have found, newest first."""
+def waiver_detail(session: Session, context: WebContext, waiver: int) -> WaiverDetail:
     view = waiver_view(session, waiver, needed=context.settings.probe_passes)
     if view is None:
         raise NotFound
     branch = session.scalars(select(Change).join(WaiverRecord).where(WaiverRecord.id == waiver)).one()
     return WaiverDetail(
-        waiver=_summary(view),
+        waiver=_summary(view, context.clock().date()),
         branch=change_name(branch),
         passes_needed=context.settings.probe_passes,
         standings=[_probes(streak) for streak in view.standings],
@@ -146,10 +180,52 @@ def waiver_detail(session: Session, context: ThisContext, waiver: BigId) -> Waiv
     )
 
 
-def _summary(waiver: WaiverView) -> WaiverSummary:
-    failing = any(streak.outcome == "failed" for streak in waiver.standings)
-    return from_attributes(WaiverSummary, waiver, failing=failing, unprobed=list(waiver.unprobed))
+@lru_cache(maxsize=20_000)
+def _parsed(line: str) -> Waiver:
+    waiver = parse_waiver(line, Source("", 1), [])
+    assert waiver is not None
+    return waiver
+
+
+def _in_force_on(waiver: WaiverView, sm: int | None) -> bool:
+    # An older release stored no `scope_sms`. Until the next pipeline, its probes tell the stages' SMs.
+    return in_force_on(_parsed(waiver.text), sm, waiver.scope_sms or [one.sm for one in waiver.standings])
+
+
+def _is_overdue(waiver: WaiverView, today: date) -> bool:
+    return waiver.expires is not None and waiver.expires < today
+
+
+def _summary(waiver: WaiverView, today: date) -> WaiverSummary:
+    bare = replace(_parsed(waiver.text), reason="", owner=None, expires=None, error=None)
+    return WaiverSummary(
+        id=waiver.id,
+        line=waiver.line,
+        text=waiver.text,
+        subject=waiver_line(bare).removesuffix(f" {bare.marker}"),
+        entry=waiver.entry,
+        marker=waiver.marker,
+        reason=waiver.reason,
+        owner=waiver.owner,
+        expires=waiver.expires,
+        overdue=_is_overdue(waiver, today),
+        first_seen_at=waiver.first_seen_at,
+        passes=waiver.passes,
+        failing=any(streak.outcome == "failed" for streak in waiver.standings),
+        ready=waiver.ready,
+        unprobed=list(waiver.unprobed),
+    )
 
 
 def _probes(streak: Streak) -> Probes:
-    return from_attributes(Probes, streak, sm=streak.sm or 0)
+    return Probes(
+        stage=streak.stage,
+        sm=streak.sm or 0,
+        model=streak.model,
+        outcome=streak.outcome,
+        count=streak.count,
+        message=streak.message,
+        commit=streak.commit,
+        first_at=streak.first_at,
+        last_at=streak.last_at,
+    )

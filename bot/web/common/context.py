@@ -10,8 +10,11 @@ from fastapi import Depends, HTTPException, Request
 from sqlalchemy.orm import Session
 
 from bot.redaction import displayable_copy, redactor_for
+from bot.service.context import StoreContext
 from bot.settings import Settings
 from bot.store.database import Database
+from bot.store.models import Change
+from bot.store.models.changes import is_checkout
 from bot.web.common.job_logs import JobLogs
 from bot.web.common.wrong_token_limit import WrongTokenLimit
 from pipelines.executors.base import Executor
@@ -44,6 +47,13 @@ class WebContext:
     @cached_property
     def wrong_tokens(self) -> WrongTokenLimit:
         return WrongTokenLimit(self.clock)
+
+    def as_seen_by(self, change: Change) -> StoreContext:
+        """Return the context in which a change's replies are worded: a terminal's, for a local run."""
+        local = change.id if is_checkout(change.repository) else None
+        return StoreContext(
+            settings=self.settings, database=self.database, now=self.clock, terminal_change=local
+        )
 
     def read(
         self,

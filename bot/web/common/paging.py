@@ -69,7 +69,7 @@ class PageRequest:
         return Page([item(row) for row in shown], following)
 
     def page_by_position(self, rows: Sequence[Source], *, item: Callable[[Source], Item]) -> Page[Item]:
-        """Cut a page from a whole list that never changes, in which a position can serve as the key."""
+        """Cut a page from a whole list whose items have no lasting sort key, so a position serves as one."""
         (start,) = self.key(NUMBER_KEY) or (0,)
         end = start + self.limit
         return Page([item(row) for row in rows[start:end]], encode_key(end) if end < len(rows) else None)

@@ -1,8 +1,10 @@
 """The parameters that routes share, limited to values that both SQLite and PostgreSQL accept."""
 
+from datetime import date
 from typing import Annotated
 
 from fastapi import Depends, Path, Query
+from pydantic import BeforeValidator, Field
 
 from bot.web.common.paging import PageRequest
 
@@ -17,7 +19,16 @@ OptionalText = Annotated[str | None, Query(max_length=8_000, pattern=_NO_NUL)]
 OptionalId = Annotated[int | None, Query(ge=1, lt=2**31)]
 Count = Annotated[int, Query(ge=0, lt=2**31)]
 LogStart = Annotated[int | None, Query(ge=0, description="A byte offset; without it, the end of the log.")]
-Sm = Annotated[int | None, Query(ge=0, lt=2**31, description="Such as 90; 0 is the CPU.")]
+# A form sends an empty field as an empty value.
+Sm = Annotated[
+    Annotated[int, Field(ge=0, lt=2**31)] | None,
+    BeforeValidator(lambda text: None if text == "" else text),
+    Query(description="Such as 90; 0 is the CPU."),
+]
+Words = Annotated[
+    str, Query(max_length=1_000, pattern=_NO_NUL, description="Parts of a test's id, in any case.")
+]
+Day = Annotated[date | None, Query(description="Only those that ended on this day, in UTC.")]
 Days = Annotated[int, Query(ge=1, le=366, description="How many days, ending today.")]
 
 

@@ -1,4 +1,4 @@
-"""Positions and sizes for the stage timeline and the GPU time plot, in percent so that they fit any width."""
+"""Positions and sizes for the stage timeline and the GPU time plots, in percent so as to fit any width."""
 
 import math
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 from bot.web.api.gpu_time import GpuDay
 from bot.web.api.jobs import JobSummary
 from bot.web.api.pipeline_detail import PipelineDetail
+from bot.web.api.time_accounts import TimeTotal
 
 # In percent. It keeps a job of one second visible in a pipeline that took hours.
 _MIN_BAR_WIDTH = 0.8
@@ -72,3 +73,12 @@ def gpu_plot(days: Sequence[GpuDay]) -> GpuPlot:
         for n, day in enumerate(days)
     ]
     return GpuPlot(columns, ticks)
+
+
+def bar_widths(totals: Sequence[TimeTotal]) -> list[tuple[TimeTotal, float]]:
+    """Give each total a bar as long as the measure that it is ranked by."""
+    measures = [
+        {"file": one.count, "wait": one.seconds / one.count}.get(one.kind, one.seconds) for one in totals
+    ]
+    scale = 100 / (max(measures, default=0) or 1)
+    return [(total, round(measure * scale, 2)) for total, measure in zip(totals, measures, strict=True)]

@@ -1,7 +1,8 @@
 """Renders the templates. Every value is escaped, and links are relative, so they work under any prefix."""
 
-import re
-from dataclasses import dataclass
+import zlib
+from collections import Counter
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import PurePosixPath
 from urllib.parse import quote, urlencode
@@ -9,20 +10,24 @@ from urllib.parse import quote, urlencode
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
+from markdown_it import MarkdownIt
+from markupsafe import Markup
 
 from bot.replies.markup import count, duration, short
 from bot.replies.stage_table import state_label
 from bot.store.change_name import ChangeName
 from bot.store.models.changes import is_checkout
+from bot.web.api.pipeline_detail import StageSummary
 from bot.web.common.context import context_of, path_of
+from bot.web.pages.plots import bar_widths
+from pipelines.planning.verdict import UNFINISHED
 
-# A code span as `bot.replies.markup.code` writes it, or bold text.
-_INLINE = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)|\*\*([^*`]+)\*\*")
+# For the bot's own wording. Links, images and HTML stay text.
+_MARKDOWN = MarkdownIt("zero").enable(["backticks", "emphasis", "fence", "list"])
 # The query parameters that `Links.here` keeps. Any other parameter of the request is dropped.
 _FILTERS = (
-    *("state", "platform", "stage", "action", "repository", "test", "owed"),
-    *("change", "model", "sm", "ready", "limit", "after"),
+    *("state", "platform", "stage", "action", "repository", "test", "owed", "voided", "q", "day", "days"),
+    *("change", "model", "sm", "ready", "overdue", "limit", "after"),
 )
 
 
@@ -46,6 +51,11 @@ class Links:
         """Link to this page with changed parameters. Unless `after` is among them, its list starts over."""
         return self.to(self.path, **self.query | {"after": None} | changes)
 
+    @property
+    def sign_in(self) -> str:
+        """This page without its key, which shows the sign-in form and then returns here."""
+        return replace(self, key=None).to(self.path, **self.query)
+
 
 def render(request: Request, template: str, **values: object) -> HTMLResponse:
     path = path_of(request)
@@ -55,19 +65,9 @@ def render(request: Request, template: str, **values: object) -> HTMLResponse:
         query={name: request.query_params[name] for name in _FILTERS if name in request.query_params},
         key=getattr(request.state, "key", None),
     )
-    now = context_of(request).clock()
-    return HTMLResponse(_ENVIRONMENT.get_template(f"{template}.html").render(values, links=links, now=now))
-
-
-def _inline(text: str) -> Markup:
-    """Turn the code spans and bold text of the bot's own Markdown into HTML, and escape the rest."""
-    parts: list[str] = []
-    position = 0
-    for match in _INLINE.finditer(text):
-        tagged = Markup("<code>%s</code>") % match[2].strip() if match[2] else Markup("<b>%s</b>") % match[3]
-        parts += [escape(text[position : match.start()]), tagged]
-        position = match.end()
-    return Markup("").join([*parts, text[position:]])
+    context = context_of(request)
+    page = _ENVIRONMENT.get_template(f"{template}.html")
+    return HTMLResponse(page.render(values, links=links, now=context.clock(), shadow=context.settings.shadow))
 
 
 def _repository_label(repository: str) -> str:
@@ -79,8 +79,23 @@ def _repository_label(repository: str) -> str:
 
 
 def _change_label(change: ChangeName) -> str:
-    numbered = change.kind == "pull_request" and not is_checkout(change.repository)
-    return f"{_repository_label(change.repository)}{'#' if numbered else ':'}{change.name}"
+    numbered = change.kind != "branch" and not is_checkout(change.repository)
+    label = f"{_repository_label(change.repository)}{'#' if numbered else ':'}{change.name}"
+    return f"{label} in the merge queue" if change.kind == "merge_group" else label
+
+
+def _anchor(text: str) -> str:
+    """Return an element's id for any text. Ids let a live update keep the element that has the focus."""
+    return f"{zlib.crc32(text.encode()):08x}"
+
+
+def _entry_tally(stage: StageSummary) -> str:
+    """Count a stage's entries: those that ran by their outcomes, and then the others."""
+    without_result = stage.entry_counts.get("run", 0) - sum(stage.outcome_counts.values())
+    counts = Counter[str]({str(outcome): number for outcome, number in sorted(stage.outcome_counts.items())})
+    counts["to run" if stage.state in UNFINISHED else "without a result"] = without_result
+    counts.update({action: stage.entry_counts.get(action, 0) for action in ("reused", "waived")})
+    return ", ".join(f"{number:,} {what}" for what, number in counts.items() if number)
 
 
 def _relative(moment: datetime, now: datetime) -> str:
@@ -97,6 +112,8 @@ def _duration(seconds: float) -> str:
 
 
 def _minutes(seconds: float) -> str:
+    if 0 < seconds < 3:
+        return "<0.1"
     return f"{seconds / 60:,.{1 if 0 < seconds < 597 else 0}f}"
 
 
@@ -109,7 +126,11 @@ _ENVIRONMENT = Environment(
     auto_reload=False,
 )
 _ENVIRONMENT.filters |= {
-    "inline": _inline,
+    "inline": lambda text: Markup(_MARKDOWN.renderInline(text)),
+    "markdown": lambda text: Markup(_MARKDOWN.render(text)),
+    "anchor": _anchor,
+    "bar_widths": bar_widths,
+    "entry_tally": _entry_tally,
     "repository_label": _repository_label,
     "change_label": _change_label,
     "relative": _relative,
@@ -118,5 +139,6 @@ _ENVIRONMENT.filters |= {
     "counted": count,
     "grouped": "{:,}".format,
     "short": short,
+    "sm_label": lambda sm: f"SM {sm}" if sm else "CPU",
     "state_label": lambda stage: state_label(stage.state, stage.entry_counts),
 }

@@ -1,43 +1,71 @@
-// Refreshes an open page and follows a running job's log. The pages also work without it.
+// Updates an open page in place, and follows a running job's log. The pages also work without it.
 "use strict";
 
-const PAGE_MS = 5000;
 const LOG_MS = 1000;
+const TIMEOUT_MS = 15_000;
 // Browsers slow down on longer text. The page links to the whole log.
 const MAX_LOG_CHARACTERS = 2_000_000;
 
 const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));
 
-// Returns null if the request fails, so that the caller tries again later.
-async function get(address, how) {
-  try {
-    const response = await fetch(address);
-    return response.ok ? await response[how]() : null;
-  } catch {
-    return null;
-  }
+// What keeps the page and the log from updating, if anything.
+const troubles = new Map();
+
+function report(what, trouble) {
+  if (trouble) troubles.set(what, trouble);
+  else troubles.delete(what);
+  const [text = ""] = troubles.values();
+  const notice = document.getElementById("connection");
+  // A screen reader would announce the same text again.
+  if (notice.textContent !== text) notice.textContent = text;
 }
 
-async function fetchPage() {
-  const html = await get(location.href, "text");
-  return html && new DOMParser().parseFromString(html, "text/html");
+// Returns null if the request fails, so that the caller tries again later.
+async function get(address, how) {
+  let trouble = "The connection is lost, so this page may be out of date. Trying again…";
+  try {
+    const response = await fetch(address, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+    if (response.ok) {
+      const body = await response[how]();
+      report(how, null);
+      return body;
+    }
+    if (response.status === 401) trouble = "You are signed out, so this page no longer updates. Reload it to sign in.";
+  } catch {
+    // Reported below.
+  }
+  report(how, trouble);
+  return null;
+}
+
+function show(page) {
+  const focused = document.activeElement;
+  Idiomorph.morph(document.querySelector("main"), page.querySelector("main"), {
+    callbacks: {
+      // `followLog` keeps the log, and the reader decides what is folded.
+      beforeNodeMorphed: (node) => node.id !== "log",
+      beforeAttributeUpdated: (name) => name !== "open",
+    },
+  });
+  // An element loses the focus when it moves, as a row of the queue does.
+  if (focused.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
+  document.title = page.title;
 }
 
 async function refreshPage() {
-  let shown = document.querySelector("main").outerHTML;
-  while (document.querySelector("main[data-refresh]")) {
-    await pause(PAGE_MS);
-    // Replacing the page would lose the reader's selection or keyboard focus.
-    if (document.hidden || !getSelection().isCollapsed || document.querySelector("main a:focus-visible")) continue;
-    const page = await fetchPage();
-    const main = page?.querySelector("main");
-    if (!main || main.outerHTML === shown) continue;
-    shown = main.outerHTML;
-    for (const details of main.querySelectorAll("details[id]")) {
-      details.open = document.getElementById(details.id)?.open ?? details.open;
+  let shown = null;
+  for (let seconds; (seconds = document.querySelector("main").dataset.refresh); ) {
+    await pause(seconds * 1000);
+    if (document.hidden) {
+      await new Promise((resume) => document.addEventListener("visibilitychange", resume, { once: true }));
     }
-    document.title = page.title;
-    document.querySelector("main").replaceWith(main);
+    const html = await get(location.href, "text");
+    if (html === null || html === shown) continue;
+    const page = new DOMParser().parseFromString(html, "text/html");
+    // A proxy may answer with a page of its own, such as its sign-in form.
+    if (!page.getElementById("connection")) report("text", "This page no longer updates. Reload it.");
+    else show(page);
+    shown = html;
   }
 }
 
@@ -60,9 +88,15 @@ async function followLog(log) {
     end = Math.max(end, part?.end ?? 0);
     if (!behind) await pause(LOG_MS);
   }
+  // While a Jenkins job runs, its log is the build's console. Then the job's own log takes its place.
+  address.searchParams.delete("start");
+  let last;
+  while (!(last = await get(address, "json"))) await pause(LOG_MS);
+  if (!log.textContent.endsWith(last.text)) {
+    log.textContent = last.text;
+    log.scrollTop = log.scrollHeight;
+  }
   delete log.dataset.follow;
-  const job = (await fetchPage())?.getElementById("job");
-  if (job) document.getElementById("job").replaceWith(job);
 }
 
 const log = document.querySelector("#log[data-end]");

@@ -22,6 +22,28 @@ def test_a_tolerated_failure_is_listed_although_its_stage_passed(pr, bot, live, 
     assert group["cause"] == "fails_on_base"
 
 
+def test_a_failure_names_the_other_sms_on_which_its_test_passed(pr, live, executor):
+    executor.outcomes["B200-PyTorch-1", "test_moe.py"] = "failed"
+    pr.comment("/bot run --disable-fail-fast --extra-stage B200-PyTorch")
+
+    ((group,),) = walk(connect(live.app()), "/api/v1/pipelines/1/failures")
+    assert [(failure["stage"], failure["passed_on"]) for failure in group["failures"]] == [
+        ("B200-PyTorch-1", [90])
+    ]
+
+
+def test_a_stages_own_error_has_the_replys_advice_and_command(pr, bot, live, executor):
+    executor.hold("H100-Triton")
+    pr.comment("/bot run")
+    executor.end("H100-Triton-1", [], complete=False, error="the set-up failed")
+    bot.settle()
+
+    stages = connect(live.app()).get("/api/v1/pipelines/1").json()["stages"]
+    (stage,) = [stage for stage in stages if stage["command"]]
+    assert stage["command"] == "stagebot run --stage-list H100-Triton"
+    assert stage["advice"] and stage["advice"] in pr.replies[-1]
+
+
 def test_failures_and_flakes_come_in_pages_that_lose_none(pr, live, executor, monkeypatch):
     def mixed(spec, entry):
         outcomes = {"a": "failed", "b": "failed", "c": "flaky"}

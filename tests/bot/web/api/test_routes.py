@@ -23,6 +23,7 @@ def examples(scene, api):
     entry = api(f"/pipelines/{FAILED}/failures")["items"][0]["failures"][0]["entry"]
     job = scene.job(FAILED, "CPU-Build")
     ids = {"pipeline": FAILED, "entry": entry, "job": job, "change": 1, "override": 1, "waiver": 1}
+    ids |= {"kind": "stage", "account": api("/gpu-time/stage")["items"][0]["id"]}
     return ids | {"repository": REPOSITORY, "test": "test_core.py::test_it", "name": "dist/x.whl"}
 
 
@@ -86,6 +87,8 @@ def test_nothing_can_be_changed(client, api):
         ("/pipelines/{pipeline}/entries/{entry}/tests", None),
         ("/overrides/{override}", "unproven"),
         ("/waivers", "waivers"),
+        ("/gpu-time/{kind}/{account}", "jobs"),
+        ("/gpu-time/{kind}", None),
     ],
 )
 def test_pages_of_one_add_up_to_the_whole_list(client, operations, examples, path, inside):
@@ -121,6 +124,12 @@ def test_no_parameter_can_crash_a_route(client, operations, examples):
                 extra = wrong if parameter["in"] == "query" else {}
                 response = call(client, path, operation, examples | wrong, **extra)
                 assert response.status_code in (200, 400, 404), (path, wrong)
+
+
+@pytest.mark.parametrize("prefix", ["", "/api/v1"])
+@pytest.mark.parametrize("path", ["", "/entries", "/entries/1", "/failures", "/jobs/x"])
+def test_nothing_is_found_under_a_missing_pipeline(client, prefix, path):
+    assert client.get(f"{prefix}/pipelines/999{path}").status_code == 404
 
 
 def test_a_page_has_a_largest_size(client):

@@ -181,7 +181,15 @@ def test_a_session_ends_with_time_or_a_new_token_and_cannot_be_extended(scene, s
 
 
 def test_a_signed_link_opens_all_of_its_pipeline_and_offers_nothing_else(stranger):
-    answers = crawl(stranger, pipeline_url(Settings(**PRIVATE), FAILED), follow=lambda a: a != f"{ADDRESS}/")
+    # The one link without the key is "Sign in".
+    answers = crawl(
+        stranger, pipeline_url(Settings(**PRIVATE), FAILED), follow=lambda a: "key=" in a or "/static/" in a
+    )
+    pages = [Document(answer.text) for answer in answers.values() if "html" in answer.headers["content-type"]]
+    assert {
+        sum("key=" not in link and "static/" not in link and link[0] != "#" for link in page.links)
+        for page in pages
+    } == {1}
     assert {answer.status_code for answer in answers.values()} == {200}
     assert {"log.txt", "junit.xml", "x.whl"} <= {urlsplit(a).path.rpartition("/")[2] for a in answers}
 

@@ -1,59 +1,13 @@
-"""The pages in headless Chromium, over real HTTP."""
-
-import os
-import shutil
-import socket
-import threading
-from contextlib import contextmanager
+"""What holds for every page in headless Chromium, over real HTTP."""
 
 import pytest
-import uvicorn
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.bot.project import edit
 from tests.bot.service_harness import REPOSITORY
-from tests.bot.web.pages.scene import FAILED, FAILING, FIXED, FLAKY, MARKUP, RUNNING, SECRET, TOKEN, Scene
+from tests.bot.web.pages.browsing import DESKTOP, PHONE, scene_on_sqlite, visiting
+from tests.bot.web.pages.scene import FAILED, FAILING, FIXED, FLAKY, MARKUP, RUNNING, TOKEN
 
 pytestmark = pytest.mark.slow
-
-DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=QUIET)
-        yield browser
-        browser.close()
-
-
-@contextmanager
-def serving(app):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = uvicorn.Server(uvicorn.Config(app, lifespan="off", log_config=None, proxy_headers=False))
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            server.should_exit = True
-            thread.join()
-
-
-@contextmanager
-def visiting(browser, app, **options):
-    with serving(app) as address, browser.new_context(base_url=address, **options) as context:
-        context.set_default_timeout(60_000)
-        yield context.new_page()
-
-
-# A browser sees the same from either database.
-scene_on_sqlite = pytest.mark.parametrize("scene", ["sqlite"], indirect=True, scope="session")
 
 
 def tour(scene, api):
@@ -75,7 +29,10 @@ def tour(scene, api):
         "waiver": "/waivers/1",
         "overrides": "/overrides",
         "override": "/overrides/1",
+        "search": "/tests?q=test",
         "gpu-time": "/gpu-time",
+        "gpu-time-by": "/gpu-time/stage",
+        "gpu-time-of": f"/gpu-time/stage/{api('/gpu-time/stage')['items'][0]['id']}",
     }
 
 
@@ -92,10 +49,20 @@ def test_every_page_fits_loads_cleanly_and_shows_markup_as_text(browser, scene, 
             assert page.goto(path).ok
             assert page.evaluate("document.documentElement.scrollWidth") <= viewport["width"], name
             assert page.evaluate("[window.planted, document.images.length]") == [None, 0], name
+            assert page.get_by_role("searchbox", name="Find a test").is_visible(), name
             if "<script>planted=1</script>" in page.inner_text("main"):
                 with_markup.add(name)
         assert (complaints, hosts) == ([], {"127.0.0.1"})
-        assert with_markup >= {"overview", "failed", "entry", "job", "waivers", "waiver", "override"}
+        assert with_markup >= {
+            "overview",
+            "failed",
+            "entry",
+            "job",
+            "waivers",
+            "waiver",
+            "override",
+            "search",
+        }
         red = page.evaluate("getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0]")
         assert (int(red) < 128) == (scheme == "dark")
 
@@ -129,33 +96,3 @@ def test_signing_in_leaves_the_token_nowhere(browser, scene):
         expect(page.locator(".tabs [aria-current]")).to_have_text("Run")
         assert page.goto("/api/v1/flakes").ok
         assert TOKEN not in str([addresses, page.context.cookies()])
-
-
-@pytest.mark.parametrize("bot", ["sqlite"], indirect=True)
-def test_an_open_log_and_an_open_pipeline_follow_the_run(browser, bot, repo, executor):
-    executor.hold("H100-Triton")
-    repo.open_pull_request(edit("core")).comment("/bot run")
-    live = Scene(bot.context.database, executor, bot.context.settings.home, bot.clock())
-    log = executor.output(executor.job_of("H100-Triton-1").id) / "job.log"
-    log.parent.mkdir(parents=True, exist_ok=True)
-    log.write_text("first\n")
-
-    with visiting(browser, live.app()) as page:
-        page.goto(live.job_path(1, "H100-Triton-1"))
-        pipeline = page.context.new_page()
-        pipeline.goto("/pipelines/1")
-        expect(pipeline.locator(".verdict .state")).to_have_text("running")
-
-        more = "a line\n" * 200 + f"{MARKUP}\n"
-        with log.open("a") as file:
-            file.write(f"{more}{SECRET}\n")
-        expect(page.locator("#log")).to_contain_text("*" * len(SECRET))
-        assert page.text_content("#log") == f"first\n{more}{'*' * len(SECRET)}\n"
-        assert page.evaluate("[window.planted, document.images.length]") == [None, 0]
-        assert page.locator("#log").evaluate("log => log.scrollTop") > 1_000
-
-        executor.release()
-        bot.settle()
-        expect(page.locator("#job .state")).to_have_text("ended")
-        expect(pipeline.locator(".verdict .state")).to_have_text("success")
-        assert pipeline.locator("[data-refresh]").count() == 0

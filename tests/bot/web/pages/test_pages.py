@@ -1,5 +1,6 @@
 """What the pages say."""
 
+import hashlib
 import re
 from urllib.parse import urlsplit
 
@@ -15,7 +16,7 @@ from tests.bot.web.pages.crawl import Document, crawl
 from tests.bot.web.pages.fixtures import connect
 from tests.bot.web.pages.scene import FAILED, FAILING, FIXED, FLAKY, MARKUP, SECRET, Scene
 
-LISTS = ("/", "/queue", "/flakes", "/waivers", "/overrides", "/gpu-time")
+LISTS = ("/", "/queue", "/flakes", "/waivers", "/overrides", "/gpu-time", "/gpu-time/test", "/tests?q=a")
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +55,7 @@ def test_nothing_that_people_wrote_becomes_markup_and_nothing_is_loaded_from_els
         assert tag not in ("img", "style", "iframe")
         assert not [name for name in attributes if name.startswith("on") or name == "style"]
         if tag in ("script", "link"):
-            assert re.fullmatch(r"[./]+static/\w+\.\w+", attributes.get("src") or attributes["href"])
+            assert re.fullmatch(r"[./]+static/[\w./-]+", attributes.get("src") or attributes["href"])
 
 
 def test_no_answer_holds_a_secret_and_each_has_a_strict_policy(everything):
@@ -64,6 +65,13 @@ def test_no_answer_holds_a_secret_and_each_has_a_strict_policy(everything):
         assert "unsafe" not in answer.headers["content-security-policy"]
         assert answer.headers["x-content-type-options"] == "nosniff"
         assert answer.headers["referrer-policy"] == "no-referrer"
+
+
+def test_the_library_is_served_as_it_was_published_with_its_licence(client):
+    folder = "/static/idiomorph-0.8.0"
+    digest = hashlib.sha256(client.get(f"{folder}/idiomorph.min.js").content).hexdigest()
+    assert digest == "4cbd535caf7663a51eda9bce6595371c384fc430d54b8d414e29a61167f19f96"
+    assert client.get(f"{folder}/LICENSE").text.startswith("Zero-Clause BSD")
 
 
 def test_links_keep_a_proxys_prefix(scene):
@@ -132,7 +140,9 @@ def test_the_plots_bars_are_to_scale(client, api):
     days = [day for day in api("/gpu-time", days=7) if day["pipelines"]]
     seconds = [day[f"gpu_seconds_{kind}"] for day in days for kind in ("spent", "saved")]
     tags = Document(client.get("/gpu-time?days=7").text).tags
-    heights = [float(attributes["height"][:-1]) for tag, attributes in tags if tag == "rect"]
+    heights = [
+        float(attributes["height"][:-1]) for tag, attributes in tags if tag == "rect" and "y" in attributes
+    ]
     assert heights == pytest.approx([heights[0] * value / seconds[0] for value in seconds], abs=0.02)
     assert 50 < max(heights) <= 100
 

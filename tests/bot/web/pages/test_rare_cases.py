@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from bot.store.errors import StoreUnavailable
 from bot.store.models import Shard
+from tests.bot.project import FILES, WAIVERS
 from tests.bot.web.pages.crawl import Document
 from tests.bot.web.pages.fixtures import ELSEWHERE, connect
 from tests.bot.web.pages.scene import TOKEN
@@ -26,9 +27,29 @@ def test_an_adopted_job_belongs_to_both_pipelines_and_a_lost_one_keeps_its_log(p
         return [job["id"] for stage in stages if stage["name"] == "H100-Triton-1" for job in stage["jobs"]]
 
     assert (jobs(1), jobs(2)) == ([lost, adopted], [adopted])
-    assert "A newer run took its place." in client.get("/pipelines/1").text
+    assert "#2 takes its place." in client.get("/pipelines/1").text
     assert "Adopted frompipeline 1" in Document(client.get(f"/pipelines/2/jobs/{adopted}").text).text
     assert client.get(f"/pipelines/2/jobs/{lost}").status_code == 404
+
+
+def test_the_page_makes_every_remark_that_the_reply_makes(repo, live, executor):
+    added = "\n\ndef test_new():\n    pass\n"
+    executor.outcomes["test_llama.py"] = executor.base_outcomes["test_llama.py"] = "skipped"
+    changes = {name: FILES[name] + added for name in ("tests/test_moe.py", "tests/test_long.py")}
+    changes["tests/test_core.py"] = FILES["tests/test_core.py"].replace("it broke", "it is broken")
+    pr = repo.open_pull_request(changes | {WAIVERS: "test_wide.py SKIP (slow)\n"})
+    pr.comment("/bot run")
+
+    notices = "\n".join(connect(live.app()).get("/api/v1/pipelines/1").json()["notices"]).splitlines()
+    remarks = [line for line in pr.replies[-1].splitlines() if line.startswith(("- ", "The coverage"))]
+    assert notices == remarks
+    for words in (
+        "Waivers added",
+        "all skipped",
+        "only after the merge",
+        "not selected: `test_moe.py::test_new`.",
+    ):
+        assert any(words in line for line in notices), words
 
 
 def test_a_database_outage_is_a_503_that_does_not_name_the_server(live, monkeypatch):
