@@ -56,7 +56,11 @@ def main() -> None:
         recorder.selected = []
         flags = ["--collect-only", "-qq", "-p", "no:cacheprovider", "--continue-on-collection-errors"]
         status = pytest.main([*flags, *options, *paths], plugins=[recorder])
-        if not options and status in (pytest.ExitCode.USAGE_ERROR, pytest.ExitCode.INTERNAL_ERROR):
+        # A wrong `-k` or `-m` is the finding of one entry, and not the end of the check.
+        if {"-k", "-m"}.isdisjoint(options) and status in (
+            pytest.ExitCode.USAGE_ERROR,
+            pytest.ExitCode.INTERNAL_ERROR,
+        ):
             return
         selected.append((options, recorder.selected))
     Path(sys.argv[1]).write_text(json.dumps(vars(recorder) | {"selected": selected}))

@@ -7,9 +7,12 @@ from typing import NamedTuple
 
 from pipelines.catalog.findings import did_you_mean, note, quoted, warning
 from pipelines.catalog.formats.entries import excludes, option_values
-from pipelines.catalog.model import Entry, Finding, Source, Waiver
+from pipelines.catalog.model import Entry, Finding, Source, Stage, Waiver
 from pipelines.catalog.stage_contents import Catalog
+from pipelines.worker.protocol.entry_options import parse_options
 from pipelines.worker.protocol.matching import containers, holds, path_of, waiver_for
+from pipelines.worker.protocol.spec_and_report import EntrySpec
+from pipelines.worker.protocol.stage_args import with_stage_args
 
 _TestsByContainer = dict[str, list[str]]
 
@@ -17,7 +20,7 @@ _TestsByContainer = dict[str, list[str]]
 class CollectedTests(NamedTuple):
     # Every test, by id, and where it is defined.
     tests: Mapping[str, Source]
-    # The ids that each set of `-k` and `-m` options selects.
+    # The ids that each `selection_of` an entry selects.
     selected: Mapping[tuple[str, ...], Collection[str]]
     # The error line of each file that could not be imported.
     failures: Mapping[str, str]
@@ -25,25 +28,38 @@ class CollectedTests(NamedTuple):
     skipped: Collection[str]
 
 
-def selection_of(entry: Entry) -> tuple[str, ...]:
-    """Return the entry's `-k` and `-m` options, which only pytest can evaluate."""
-    return tuple(
-        word for name in ("-k", "-m") for value in option_values(entry, name) for word in (name, value)
+def selection_of(stage: Stage, entry: Entry, tests_root: str) -> tuple[str, ...]:
+    """Return the stage's `args` and the entry's `-k` and `-m`, which only pytest can evaluate."""
+    spec = EntrySpec(text=entry.text, targets=entry.targets, options=entry.options)
+    spec, args = with_stage_args(spec, stage.args, tests_root)
+    options = parse_options(spec)
+    expressions = {"-k": options.keyword, "-m": options.marks}
+    return (
+        *args,
+        *(word for flag, value in expressions.items() if value is not None for word in (flag, value)),
     )
 
 
-def check_collected(catalog: Catalog, collected: CollectedTests) -> Iterator[Finding]:
+def check_collected(catalog: Catalog, collected: CollectedTests) -> list[Finding]:
+    # An entry is checked once for each stage that has other `args`, often with the same findings.
+    return list(dict.fromkeys(_findings(catalog, collected)))
+
+
+def _findings(catalog: Catalog, collected: CollectedTests) -> Iterator[Finding]:
     by_container: _TestsByContainer = defaultdict(list)
     for test_id in collected.tests:
         for container in (".", *containers(test_id)):
             by_container[container].append(test_id)
     entries = {
-        entry.text: entry for stage in catalog.table.stages if stage.list for entry in catalog.entries(stage)
+        (entry.text, selection_of(stage, entry, catalog.table.tests_root)): entry
+        for stage in catalog.table.stages
+        if stage.list
+        for entry in catalog.entries(stage)
     }
     run: set[str] = set()
     matched: dict[Source, bool] = {}
-    for entry in entries.values():
-        tests = _tests_of(entry, by_container, collected)
+    for (_, selection), entry in entries.items():
+        tests = _tests_of(entry, by_container, collected.selected.get(selection, ()))
         run.update(tests)
         uncollected = [file for file in (*collected.failures, *collected.skipped) if _overlaps(entry, file)]
         for file in uncollected:
@@ -62,8 +78,7 @@ def check_collected(catalog: Catalog, collected: CollectedTests) -> Iterator[Fin
     yield from _tests_in_no_stage(collected, run)
 
 
-def _tests_of(entry: Entry, by_container: _TestsByContainer, collected: CollectedTests) -> list[str]:
-    kept = collected.selected.get(selection_of(entry), ())
+def _tests_of(entry: Entry, by_container: _TestsByContainer, kept: Collection[str]) -> list[str]:
     globs = option_values(entry, "--ignore-glob")
     return [
         test_id

@@ -1,12 +1,17 @@
 """The supervisor's request to a pytest process, and the events that it sends back as JSON lines."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import get_args
 
 from .codec import from_plain, to_json
 from .outcomes import Attempt
 from .spec_and_report import EntrySpec
+
+# The sender of an event is an xdist worker, numbered from 0, or else the pytest process itself.
+MAIN = -1
+_XDIST_OPTION = re.compile(r"-n.*|-d|--(numprocesses|dist|tx)(=.*)?")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +43,13 @@ class PytestRequest:
     detailed_log: bool = False
     # pytest's tracebacks take about 70 ms each, so failures after the first 20 get Python's plain ones.
     full_tracebacks: int = 20
+    # Under xdist: the schedule to repeat, if any, and whether a single worker is enough.
+    schedule: str = ""
+    one_worker: bool = False
+
+    @property
+    def asks_for_xdist(self) -> bool:
+        return any(map(_XDIST_OPTION.fullmatch, self.arguments))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,15 +101,39 @@ class Finished:
     reason: str = ""
 
 
-Event = Started | Collecting | Planned | Running | Ran | Finished
+@dataclass(frozen=True, kw_only=True)
+class WorkerStarted:
+    pid: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimerSet:
+    """pytest-timeout will end the xdist worker's test after this time."""
+
+    seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerDied:
+    # Its exit status, or the signal's number.
+    code: int
+    by_signal: bool
+
+    @property
+    def exit_status(self) -> int:
+        """As `subprocess` gives it: negative for a signal."""
+        return -self.code if self.by_signal else self.code
+
+
+Event = Started | Collecting | Planned | Running | Ran | Finished | WorkerStarted | TimerSet | WorkerDied
 
 _KINDS: dict[str, type[Event]] = {kind.__name__: kind for kind in get_args(Event)}
 
 
-def encode_event(event: Event) -> bytes:
-    return f"{to_json([type(event).__name__, event])}\n".encode()
+def encode_event(event: Event, worker: int) -> bytes:
+    return f"{to_json([type(event).__name__, event, worker])}\n".encode()
 
 
-def decode_event(line: str) -> Event:
-    kind, fields = json.loads(line)
-    return from_plain(_KINDS[kind], fields)
+def decode_event(line: str) -> tuple[Event, int]:
+    kind, fields, worker = json.loads(line)
+    return from_plain(_KINDS[kind], fields), worker

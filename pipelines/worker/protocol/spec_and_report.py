@@ -89,6 +89,8 @@ class Trial:
     passes: int = 0
     ever_passed: bool = False
     scope: Scope = "job"
+    # Under xdist, which worker ran which test of its process. See `schedules.py`.
+    schedule: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise, takewhile
 from pathlib import Path
@@ -14,6 +14,7 @@ from ..protocol.entry_options import parse_options, targets_of, with_parents
 from ..protocol.matching import containers, function_of, path_of
 from ..protocol.outcomes import Attempt, skipped_by_waiver
 from ..protocol.pytest_messages import Collecting, EntryToRun, Event, Planned, PytestRequest
+from ..protocol.schedules import follow_schedule, started_by_end_of
 from ..protocol.tests_root import entry_path, repository_path
 from .keywords_and_marks import KeywordAndMarkPlugin
 from .pytest_reports import attempt_of
@@ -25,7 +26,8 @@ _IMPORT_CLASHES = ("import file mismatch", "cannot import name")
 class CollectionPlugin:
     """Passes whole files to pytest, since one unknown node id would make it refuse all its arguments."""
 
-    def __init__(self, request: PytestRequest, send: Callable[[Event], None]):
+    def __init__(self, request: PytestRequest, send: Callable[[Event], None], *, worker_count: int = 0):
+        self._worker_count = worker_count
         self._request = request
         self._send = send
         self._root = request.tests_root
@@ -46,6 +48,8 @@ class CollectionPlugin:
         self.items: dict[str, pytest.Item] = {}
         # In a partial run: for each test, the test that would follow it in a full run.
         self.successors: dict[pytest.Item, pytest.Item] = {}
+        # When xdist repeats a schedule: each test's worker, in the order in which to start the tests.
+        self.workers: dict[str, int] = {}
         self.filters = KeywordAndMarkPlugin(self._options, self._candidates)
         self.paths = [self._argument(path) for path in self._ignores]
 
@@ -113,14 +117,21 @@ class CollectionPlugin:
         fresh = [a for a in self._request.assignments if a.remaining is None]
         whole = [(a.entry, plan) for a in fresh if (plan := self._plan(a, order))]
         plans = [plan if entry.run_only is None else _narrowed(plan, entry.run_only) for entry, plan in whole]
+        if self._worker_count and self._request.schedule:
+            groups = {test: _xdist_group(item) or path_of(test) for test, item in self._in_order(order)}
+            self.workers = follow_schedule(self._request.schedule, groups, self._worker_count)
         if self._request.stop_after is not None:
-            plans = _cut_after(plans, self._request.stop_after)
-        if any(plan.deselected for plan in plans):
+            plans = _cut_after(plans, self._request.stop_after, self.workers)
+        # An xdist worker tears fixtures down wherever its own tests end, even in a full run.
+        if any(plan.deselected for plan in plans) and not self._worker_count:
             tests = dict.fromkeys(
                 t for entry, plan in whole for t in plan.tests if not skipped_by_waiver(t, entry)
             )
             self.successors = dict(pairwise(self.items[test] for test in tests))
         return plans
+
+    def _in_order(self, order: Mapping[pytest.Item, int]) -> list[tuple[str, pytest.Item]]:
+        return sorted(self.items.items(), key=lambda pair: order.get(pair[1], len(order)))
 
     def _plan(self, assignment: EntryToRun, order: dict[pytest.Item, int]) -> Planned | None:
         index, targets = assignment.index, targets_of(assignment.entry)
@@ -192,12 +203,20 @@ def _narrowed(plan: Planned, wanted: Sequence[str]) -> Planned:
     return replace(plan, tests=tests, deselected=plan.deselected + left_out)
 
 
-def _cut_after(plans: Sequence[Planned], last: Sequence[str]) -> list[Planned]:
-    tests = list(dict.fromkeys(test for plan in plans for test in plan.tests))
+def _cut_after(plans: Sequence[Planned], last: Sequence[str], workers: Mapping[str, int]) -> list[Planned]:
+    planned = dict.fromkeys(test for plan in plans for test in plan.tests)
+    tests = [test for test in workers or planned if test in planned]
     # Parameter ids can differ on the merge base, so a missing case selects its whole function.
     ends = {*last, *(function_of(name) for name in set(last).difference(tests))}
-    end = max((n for n, test in enumerate(tests, 1) if not ends.isdisjoint(containers(test))), default=0)
-    return [_narrowed(plan, tests[:end]) for plan in plans]
+    kept = started_by_end_of(
+        tests, workers, {test for test in tests if not ends.isdisjoint(containers(test))}
+    )
+    return [_narrowed(plan, kept) for plan in plans]
+
+
+def _xdist_group(item: pytest.Item) -> str | None:
+    mark = item.get_closest_marker("xdist_group")
+    return mark and str(mark.args[0] if mark.args else mark.kwargs.get("name", "default"))
 
 
 def _is_ignored(node_id: str, target: str, ignore: tuple[str, ...]) -> bool:

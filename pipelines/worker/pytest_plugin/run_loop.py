@@ -13,30 +13,11 @@ from dataclasses import dataclass, field
 import pytest
 
 from ..protocol.outcomes import Attempt, failure, skipped_by_waiver
-from ..protocol.pytest_messages import Event, PytestRequest, Ran, Running, Started
+from ..protocol.pytest_messages import MAIN, Event, PytestRequest, Ran, Running, Started
 from .collection import CollectionPlugin
 from .failure_causes import cuda_error, is_out_of_memory
 from .pytest_reports import attempt_of, error_of
 
-# Options in `addopts` that would skip tests, wait for input, or hide which test killed a process.
-_OVERRIDDEN_OPTIONS: dict[str, object] = {
-    "maxfail": 0,
-    "collectonly": False,
-    "setuponly": False,
-    "setupplan": False,
-    "lf": False,
-    "stepwise": False,
-    "stepwise_skip": False,
-    "stepwise_reset": False,
-    "usepdb": False,
-    "trace": False,
-    "numprocesses": 0,
-    "dist": "no",
-    "distload": False,
-    "tx": [],
-    "looponfail": False,
-    "continue_on_collection_errors": True,
-}
 _REPORTED_PACKAGES = ("pytest", "torch", "triton")
 # pytest's durations are wrong when a fixture freezes time. freezegun does not patch this clock.
 _clock = functools.partial(time.clock_gettime, time.CLOCK_MONOTONIC)
@@ -71,7 +52,15 @@ class _TestRun:
 
 
 class RunLoopPlugin:
-    def __init__(self, request: PytestRequest, collection: CollectionPlugin, send: Callable[[Event], None]):
+    def __init__(
+        self,
+        request: PytestRequest,
+        collection: CollectionPlugin,
+        send: Callable[[Event], None],
+        *,
+        worker: int = MAIN,
+    ):
+        self._worker = worker
         self._request = request
         self._collection = collection
         self._send = send
@@ -86,13 +75,6 @@ class RunLoopPlugin:
         self._reported_failures = 0
         self.stop_reason = ""
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
-        for name, value in _OVERRIDDEN_OPTIONS.items():
-            if hasattr(config.option, name):
-                setattr(config.option, name, value)
-        return (yield)
-
     @pytest.hookimpl(trylast=True)
     def pytest_sessionstart(self) -> None:
         self._send_versions()
@@ -101,16 +83,16 @@ class RunLoopPlugin:
         self._reported_failures += report.failed
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> Generator[None, None, None]:
+        # An xdist worker sends its tests to the controller in this hook.
+        if self._worker != MAIN:
+            self._choose_tests(session)
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
-        self._send_versions()
-        self._queue = queue = self._plan(session)
-        items = self._collection.items
-        for test in [test for test in queue if test not in items]:
-            self._send(Running(index=queue.pop(test), test=test))
-            self._send(Ran(attempt=failure(test, "a new pytest process no longer collects this test")))
-        self._names = {items[test]: test for test in queue}
-        session.items = list(self._names)
-        session.testscollected = len(queue)
+        if self._worker == MAIN:
+            self._choose_tests(session)
         try:
             return (yield)
         finally:
@@ -136,7 +118,7 @@ class RunLoopPlugin:
             result = yield
         self._current = None
         for title, text in run.logged[-1].sections if detailed and run.logged else ():
-            os.write(1, f"\n----- {title}: {test} -----\n{text}\n".encode(errors="replace"))
+            os.write(2, f"\n----- {title}: {test} -----\n{text}\n".encode(errors="replace"))
 
         attempt = run.attempt(test, counted_as_failed=session.testsfailed > failed_before)
         if cuda_failure := cuda_error():
@@ -183,6 +165,18 @@ class RunLoopPlugin:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         (self._current or self._run_by_plugin.setdefault(report.nodeid, _TestRun())).log(report)
+
+    def _choose_tests(self, session: pytest.Session) -> None:
+        self._send_versions()
+        queue, items, workers = self._plan(session), self._collection.items, self._collection.workers
+        for test in [test for test in queue if test not in items]:
+            self._send(Running(index=queue.pop(test), test=test))
+            self._send(Ran(attempt=failure(test, "a new pytest process no longer collects this test")))
+        own = [test for test in workers if workers[test] == self._worker] if workers else queue
+        self._queue = {test: queue[test] for test in own if test in queue}
+        self._names = {items[test]: test for test in self._queue}
+        session.items = list(self._names)
+        session.testscollected = len(session.items)
 
     def _report_run_by_plugin(self) -> None:
         for item, test in self._names.items():

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from ..protocol.entry_options import targets_of, with_parents
 from ..protocol.matching import path_of
@@ -13,6 +14,7 @@ from ..protocol.spec_and_report import EntryReport, EntrySpec, Scope, TestReport
 # After a time-out an entry's clock restarts, so a hang costs one test. The third time-out ends the entry.
 MAX_TIMEOUTS_PER_ENTRY = 3
 _NO_TIME_LEFT = "Timeout: no time was left to run it"
+_WORKERS_DIFFER = "xdist's workers collected different tests; are its parameters random, or from a set?"
 
 
 class BatchState:
@@ -58,13 +60,21 @@ class BatchState:
         )
 
     def seconds_left(self, index: int) -> float:
-        return self.open[index].timeout_seconds - self._spent[index]
+        return self.entries[index].timeout_seconds - self._spent[index]
+
+    def spend(self, index: int, seconds: float) -> None:
+        self._spent[index] += seconds
 
     def import_limit(self, path: str) -> float:
         """Return the longest TIMEOUT of the entries that hold `path`, or 0 if none does."""
         return max(self._import_limits.get(holder, 0) for holder in with_parents(path))
 
     def plan(self, plan: Planned) -> None:
+        """Take an entry's tests. Each xdist worker sends them, and all must agree."""
+        if first := self.plans.get(plan.index):
+            if _collected(first) != _collected(plan):
+                self.fail_entry(plan.index, _WORKERS_DIFFER)
+            return
         entry = self.open[plan.index]
         self.plans[plan.index] = plan
         for attempt in plan.uncollected:
@@ -77,10 +87,9 @@ class BatchState:
         if not self._awaited[plan.index]:
             self._close(plan.index)
 
-    def record(self, index: int, attempt: Attempt, seconds: float) -> None:
-        """Record a test's result, and count its time against the entry at `index`."""
+    def record(self, index: int, attempt: Attempt) -> None:
+        """Record the result of a test that ran for the entry at `index`."""
         test = attempt.report.id
-        self._spent[index] += seconds
         self.attempts[test], self.owners[test] = self._review(attempt), index
         for waiting in self._entries_of[test]:
             self._awaited[waiting].discard(test)
@@ -110,18 +119,21 @@ class BatchState:
         )
 
     def amend(self, attempts: Sequence[Attempt]) -> None:
-        """Replace the results of tests in closed entries, and report those entries again."""
+        """Replace the results of tests, and report their entries again if those have ended."""
         self.attempts.update({attempt.report.id: attempt for attempt in attempts})
         for index in {index for attempt in attempts for index in self._entries_of[attempt.report.id]}:
-            self._report_entry(index)
+            if index not in self.open:
+                self._report_entry(index)
 
     def set_scopes(self, scopes: Mapping[str, Scope]) -> None:
-        amended = []
-        for test, scope in scopes.items():
-            attempt = self.attempts[test]
-            trial = replace(attempt.report.trial, scope=scope)
-            amended.append(replace(attempt, report=replace(attempt.report, trial=trial)))
-        self.amend(amended)
+        self.amend([self._with_trial(test, scope=scope) for test, scope in scopes.items()])
+
+    def set_schedule(self, tests: Iterable[str], schedule: str) -> None:
+        self.amend([self._with_trial(test, schedule=schedule) for test in tests])
+
+    def _with_trial(self, test: str, **fields: Any) -> Attempt:
+        attempt = self.attempts[test]
+        return replace(attempt, report=replace(attempt.report, trial=replace(attempt.report.trial, **fields)))
 
     def _remaining(self, index: int) -> tuple[str, ...] | None:
         if index not in self.plans:
@@ -142,3 +154,7 @@ class BatchState:
     def _report(self, test: str, entry: EntrySpec) -> TestReport:
         attempt = self.attempts.get(test) or failure(test, _NO_TIME_LEFT, cause="timeout")
         return skipped_by_waiver(test, entry) or apply_waivers(attempt, entry)
+
+
+def _collected(plan: Planned) -> object:
+    return plan.tests, [(attempt.report.id, attempt.report.outcome) for attempt in plan.uncollected]

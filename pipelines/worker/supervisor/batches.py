@@ -11,6 +11,7 @@ from pathlib import Path
 from ..protocol.entry_options import parse_options, targets_of
 from ..protocol.matching import path_of
 from ..protocol.spec_and_report import EntrySpec
+from ..protocol.stage_args import with_stage_args
 from ..protocol.tests_root import repository_path
 
 # pytest's configuration files in its order of preference, each with the section that it must contain.
@@ -36,9 +37,14 @@ class Batch:
 
 
 class Batcher:
-    def __init__(self, checkout: Path, tests_root: str):
+    def __init__(self, checkout: Path, tests_root: str, stage_args: Sequence[str]):
+        self._stage_args = stage_args
         self._checkout = checkout
         self._tests_root = tests_root
+
+    def narrowed(self, entry: EntrySpec) -> EntrySpec:
+        """Return the entry with the stage's `-k` and `-m` joined to its own."""
+        return with_stage_args(entry, self._stage_args, self._tests_root)[0]
 
     def obstacle(self, entry: EntrySpec) -> str | None:
         """Return why the entry's paths are invalid, or None. One bad path would fail the whole batch."""
@@ -59,10 +65,11 @@ class Batcher:
             own = [*options.others, *(f"--ignore-glob={root}/{pattern}" for pattern in options.ignore_glob)]
             alone = entry.isolated or bool(own)
             paths = [self._locate(target) for target in targets_of(entry)]
-            if alone or any(map(self._reads_selection, paths)):
+            if alone or self._conftests_match(entry, _READS_SELECTION):
                 for flag, value in (("-k", options.keyword), ("-m", options.marks)):
                     own += [] if value is None else [flag, value]
-            arguments = (*self._configuration_arguments(Path(os.path.commonpath(paths))), *own)
+            _, of_stage = with_stage_args(entry, self._stage_args, self._tests_root, self._declares)
+            arguments = (*self._configuration_arguments(Path(os.path.commonpath(paths))), *of_stage, *own)
             key = (index if alone else None, entry.repeat, entry.probe, arguments)
             groups.setdefault(key, []).append(index)
         return [Batch(tuple(indexes), arguments) for (*_, arguments), indexes in groups.items()]
@@ -78,9 +85,12 @@ class Batcher:
     def _up_to_checkout(self, path: Path) -> list[Path]:
         return [path, *path.parents][: len(path.parts) - len(self._checkout.parts) + 1]
 
-    def _reads_selection(self, path: Path) -> bool:
-        folders = self._up_to_checkout(path)
-        return any(_file_matches(folder, "conftest.py", _READS_SELECTION) for folder in folders)
+    def _conftests_match(self, entry: EntrySpec, pattern: str) -> bool:
+        folders = (folder for t in targets_of(entry) for folder in self._up_to_checkout(self._locate(t)))
+        return any(_file_matches(folder, "conftest.py", pattern) for folder in folders)
+
+    def _declares(self, entry: EntrySpec, option: str) -> bool:
+        return self._conftests_match(entry, rf"""addoption\(\s*["']{option}["']""")
 
     def _configuration_arguments(self, path: Path) -> tuple[str, ...]:
         """Select the configuration file that pytest would use for `path`, searching only the checkout."""

@@ -2,13 +2,14 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..errors import JobError, JobTimeoutError, StoppedError, WorkspaceTooLargeError
 from ..protocol.entry_options import with_parents
 from ..protocol.matching import containers, path_of
 from ..protocol.pytest_messages import EntryToRun, PytestRequest
+from ..protocol.schedules import started_by_end_of, write_schedule
 from ..protocol.spec_and_report import Scope, TestReport
 from ..workspace.clean_checkout import CleanCheckout
 from ..workspace.log import JobLog
@@ -27,12 +28,14 @@ class RecordedProcess:
 
     request: PytestRequest
     state: BatchState
-    # The files that failed or skipped on import, and then the tests, in the order in which they ran.
+    # The files that failed or skipped on import, and then the tests, in the order in which they started.
     tests: Sequence[str]
     # The files and folders that it collected.
     collected: Collection[str]
     # Earlier processes had changed the checkout, so a full retry reruns them too.
     checkout_was_dirty: bool
+    # Under xdist, each test's worker. A retry gives each worker the same tests, and runs them side by side.
+    workers: Mapping[str, int]
 
     def report(self, test: str) -> TestReport:
         return self.state.attempts[test].report
@@ -44,7 +47,18 @@ class RecordedProcess:
         return not self.checkout_was_dirty and all(path.endswith("..") for path in others)
 
     def is_first_in_file(self, test: str) -> bool:
-        return next(other for other in self.tests if path_of(other) == path_of(test)) == test
+        """Return whether no test of its file ran before it or beside it."""
+        same_file = [other for other in self.tests if path_of(other) == path_of(test)]
+        return list(started_by_end_of(same_file, self.workers, {test})) == [test]
+
+    def ends(self, tests: Sequence[str]) -> dict[str, float]:
+        """Return when each would end in a run of only these tests, going by the first run's durations."""
+        clocks: dict[int | None, float] = defaultdict(float)
+        ends = {}
+        for test in tests:
+            clocks[self.workers.get(test)] += self.report(test).seconds
+            ends[test] = clocks[self.workers.get(test)]
+        return ends
 
 
 class RetryRunner:
@@ -69,18 +83,24 @@ class RetryRunner:
         """Return a copy of a crashed process that also has the tests that later processes took over."""
         later = self.processes[self.processes.index(process) + 1 :]
         entries = {assignment.index for assignment in process.request.assignments}
-        rest = (test for other in later if other.state is process.state for test in other.tests)
-        taken_over = [test for test in rest if process.state.owners[test] in entries]
-        return replace(process, tests=[*process.tests, *taken_over])
+        later = [other for other in later if other.state is process.state]
+        taken_over = [
+            test for other in later for test in other.tests if process.state.owners[test] in entries
+        ]
+        workers = {test: worker for other in (process, *later) for test, worker in other.workers.items()}
+        return replace(process, tests=[*process.tests, *taken_over], workers=workers)
 
     def run(self, process: RecordedProcess, tests: Collection[str], scope: Scope) -> dict[str, TestReport]:
         """Run these tests once more, and return the reports of those that were reached in time."""
         place = next(n for n, other in enumerate(self.processes) if other.request is process.request)
+        if scope == "test":
+            process = replace(process, workers=dict.fromkeys(process.workers, 0))
         earlier = self.processes[:place] if scope == "job" and process.checkout_was_dirty else []
-        earlier_seconds = sum(other.report(test).seconds for other in earlier for test in other.tests)
+        earlier_seconds = sum(max(other.ends(other.tests).values()) for other in earlier)
         seconds = self._deadline - time.monotonic() - earlier_seconds
-        order = _within_time(process, _tests_to_rerun(process, tests, scope), tests, seconds)
-        reached = [test for test in order if test in tests]
+        order = _tests_to_rerun(process, tests, scope)
+        reached = [test for test, end in process.ends(order).items() if test in tests and end < seconds]
+        order = started_by_end_of(order, process.workers, set(reached))
         for test in sorted(set(tests).difference(reached)):
             self._log.say(f"{test}: no time is left to retry it")
         if not reached or not self._clean():
@@ -129,6 +149,10 @@ class RetryRunner:
             may_defer=False,
             stop_after=None,
             full_tracebacks=0,
+            schedule=write_schedule(
+                {test: process.workers[test] for test in tests if test in process.workers}
+            ),
+            one_worker=scope == "test",
         )
         state = BatchState(process.state.entries, indexes)
         self._run_process(request, state, self._deadline)
@@ -136,24 +160,15 @@ class RetryRunner:
         return state
 
 
-def _tests_to_rerun(process: RecordedProcess, tests: Collection[str], scope: Scope) -> list[str]:
+def _tests_to_rerun(process: RecordedProcess, tests: Collection[str], scope: Scope) -> Sequence[str]:
     """List the tests that a retry in this scope runs, in order."""
     if scope == "test":
         # They share one process, in reverse order, so that none follows a test that it followed before.
         return [test for test in reversed(process.tests) if test in tests]
     if scope == "job":
         return list(process.tests)
-    last = {path_of(test): place for place, test in enumerate(process.tests) if test in tests}
-    return [test for place, test in enumerate(process.tests) if place <= last.get(path_of(test), -1)]
-
-
-def _within_time(
-    process: RecordedProcess, order: Sequence[str], tests: Collection[str], seconds: float
-) -> Sequence[str]:
-    """Cut `order` after the last of `tests` that fits in `seconds`, going by the first run's durations."""
-    end = 0
-    for count, test in enumerate(order, 1):
-        seconds -= process.report(test).seconds
-        if test in tests and seconds > 0:
-            end = count
-    return order[:end]
+    files: dict[str, list[str]] = defaultdict(list)
+    for test in process.tests:
+        files[path_of(test)].append(test)
+    kept = {test for file in files.values() for test in started_by_end_of(file, process.workers, tests)}
+    return [test for test in process.tests if test in kept]

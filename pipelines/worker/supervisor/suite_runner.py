@@ -3,12 +3,14 @@
 import functools
 import posixpath
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 
 from ..protocol.entry_options import targets_of, with_parents
 from ..protocol.matching import path_of
 from ..protocol.outcomes import entry_report
 from ..protocol.pytest_messages import PytestRequest
+from ..protocol.schedules import write_schedule
 from ..protocol.spec_and_report import EntrySpec, JobSpec
 from ..workspace.clean_checkout import CleanCheckout
 from ..workspace.command_runner import CommandRunner
@@ -24,6 +26,8 @@ from .retry_policy import RetryPolicy
 from .retry_runner import RecordedProcess, RetryRunner
 
 _NOTHING_RAN = "pytest ended without running the tests"
+# Each failure carries its process's schedule into later jobs' specs, until that takes this much room.
+_SCHEDULES_BYTES = 2**18
 
 
 class SuiteRunner:
@@ -35,13 +39,13 @@ class SuiteRunner:
         commands: CommandRunner,
         reporter: Reporter,
     ):
-        self._spec = spec
         self._workspace = workspace
         self._checkout = checkout
         self._commands = commands
         self._reporter = reporter
         self._tests_root = posixpath.normpath(spec.tests_root)
-        self._batcher = Batcher(workspace.checkout, self._tests_root)
+        self._batcher = Batcher(workspace.checkout, self._tests_root, spec.args)
+        self._spec = replace(spec, entries=tuple(map(self._batcher.narrowed, spec.entries)))
         self._flake_rules = FlakeRules(spec)
         self._processes: list[RecordedProcess] = []
         self._stop_after: tuple[str, ...] | None = None
@@ -120,15 +124,22 @@ class SuiteRunner:
             process = PytestProcess(request, state, self._commands, self._reporter)
             checkout_was_dirty = bool(self._processes) and not self._checkout.is_clean()
             unexplained = process.run(self._workspace)
-            tests = list(state.attempts)[len(request.done) :]
+            ended = list(state.attempts)[len(request.done) :]
+            workers = {test: worker for test, worker in process.workers.items() if test in state.attempts}
+            tests = [*(test for test in ended if test not in workers), *workers]
             if tests and all(a.entry.repeat <= 1 and not a.entry.probe for a in request.assignments):
-                recorded = RecordedProcess(request, state, tests, process.collected, checkout_was_dirty)
+                recorded = RecordedProcess(
+                    request, state, tests, process.collected, checkout_was_dirty, workers
+                )
                 self._processes.append(recorded)
+                _keep_schedule(state, workers)
             if state.progress > progress:
                 if unexplained:
                     # The whole pytest session failed, so every entry that took part is an error.
                     planned = [index for index in indexes if index in state.plans]
-                    for index in planned if process.finished else open_before.difference(state.open):
+                    for index in (
+                        planned if process.reached_all_entries else open_before.difference(state.open)
+                    ):
                         state.fail_entry(index, unexplained.report.message)
                 continue
             # If pytest died during start-up, the cause is a conftest file, so split by folder first.
@@ -160,7 +171,21 @@ class SuiteRunner:
             may_defer=len(self._split(indexes, _paths)) > 1,
             stop_after=self._stop_after,
             detailed_log=self._spec.detailed_log,
+            schedule=self._schedule_to_repeat(batch),
         )
+
+    def _schedule_to_repeat(self, batch: Batch) -> str:
+        """Return how xdist ran the batch's failures: with the change, or in an earlier job."""
+        paths = {path for index in batch.indexes for path in _paths(self._spec.entries[index])}
+        failures = (*self._spec.compared, *self._spec.earlier_failures)
+        schedules = (t.trial.schedule for t in failures if not paths.isdisjoint(with_parents(t.id)))
+        return " ".join(dict.fromkeys(filter(None, schedules)))
+
+
+def _keep_schedule(state: BatchState, workers: Mapping[str, int]) -> None:
+    if failures := [test for test in workers if state.attempts[test].errors]:
+        schedule = write_schedule(workers)
+        state.set_schedule(failures[: 1 + _SCHEDULES_BYTES // len(schedule)], schedule)
 
 
 def _paths(entry: EntrySpec) -> frozenset[str]:

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.pipelines.catalog.repositories import LIST, TABLE, WAIVES, repository, stagebot, write
+from tests.pipelines.catalog.repositories import LIST, TABLE, WAIVES, list_of, repository, stagebot, write
 from tests.pipelines.worker.job_harness import QUICK_PYTEST
 
 
@@ -109,3 +109,23 @@ def test_models_and_trigger_paths_that_match_nothing_are_named(tmp_path):
         "14: warning: the pattern 'test_dense' of the model llama matches no listed test",
         "15: warning: 'paralel.py' under multi_gpu_paths matches no file",
     ]
+
+
+def test_collect_uses_each_stages_arguments_and_variables(tmp_path):
+    stage = "{name: CPU, platform: cpu, list: l0, args: [--size=3, -k, not slow], env: {FLAVOUR: mild}}"
+    conftest = """\
+        import os
+        def pytest_addoption(parser): parser.addoption("--size")
+        def pytest_generate_tests(metafunc):
+            metafunc.parametrize("case", [f"{metafunc.config.option.size}-{os.environ['FLAVOUR']}"])
+        """
+    files = {
+        "pytest.ini": QUICK_PYTEST,
+        "tests/conftest.py": conftest,
+        "tests/test_a.py": "def test_it(case): pass\ndef test_slow(case): pass\n",
+        "test_lists/stages.yml": f"version: 1\nplatforms: {{cpu: }}\nstages: [{stage}]\n",
+        LIST: list_of("test_a.py"),
+        WAIVES: "test_a.py::test_it[3-mild] SKIP",
+    }
+    (only,) = stagebot(write(tmp_path, files), "check", "--collect", "--json").json
+    assert only["message"].startswith("no stage runs test_a.py::test_slow[3-mild]")

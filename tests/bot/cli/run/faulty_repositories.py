@@ -26,6 +26,20 @@ def pytest_collection_modifyitems(items):
     for item in list(items):
         pass
 """
+# Two fixed groups of files make xdist's schedule the same each time. So that the workers do not race, each
+# group has its own files in the checkout.
+XDIST_ARGS = ["-n", "2", "--dist=loadgroup"]
+XDIST_HELPERS = """
+def group(file): return str(ord(file.rpartition("/")[2][len("test_")]) % 2)
+def own(name): return name if "/" in name else name + group(os.environ["PYTEST_CURRENT_TEST"])
+def touch(name): pathlib.Path(own(name)).touch()
+def exists(name): return os.path.exists(own(name))
+"""
+XDIST_CONFTEST = """
+def pytest_itemcollected(item):
+    import lib
+    item.add_marker(pytest.mark.xdist_group(lib.group(item.nodeid)))
+"""
 # A fault is a line for one test, and perhaps a line for a later one. Both may lie in one file.
 SINGLES = (
     "assert False, 'bug {name}'",
@@ -72,7 +86,7 @@ class Commit:
     def order(self):
         return [test for file in self.listed or sorted(self.files) for test in self.files[file]]
 
-    def tree(self):
+    def tree(self, *, xdist=False):
         def body(lines):
             return "".join(f"    {line}\n" for line in lines) or "    pass\n"
 
@@ -86,6 +100,11 @@ class Commit:
             "lib.py": library,
             "conftest.py": CONFTEST + "".join(f"        {line}\n" for (line,) in self.hidden.values()),
         }
+        if xdist:
+            tree[TABLE] = STAGES.replace("l0_cpu}", f"l0_cpu, args: {XDIST_ARGS}}}")
+            tree["pytest.ini"] = QUICK_PYTEST.replace("-p no:xdist ", "")
+            tree["lib.py"] += XDIST_HELPERS
+            tree["conftest.py"] += XDIST_CONFTEST
         for file, tests in self.files.items():
             source = "from lib import *\n" + "".join(f"{line}\n" for line in self.on_import.get(file, ()))
             for test in tests:

@@ -13,7 +13,7 @@ import pytest
 
 from bot.cli.main import main
 from tests.bot.cli.checkout import Checkout
-from tests.bot.cli.run.faulty_repositories import base_and_change
+from tests.bot.cli.run.faulty_repositories import XDIST_ARGS, base_and_change
 from tests.pipelines.worker.job_harness import write
 
 # It notes each test as a crash first, since a crash leaves no report.
@@ -33,12 +33,13 @@ def pytest_runtest_logreport(report):
 """
 
 
-def plain_pytest(folder, commit):
+def plain_pytest(folder, commit, xdist):
     """Give pytest's exit status, and by each test that it reached, `passed`, `skipped` or the error."""
-    write(folder / "clone", commit.tree())
+    write(folder / "clone", commit.tree(xdist=xdist))
     (folder / "recorder.py").write_text(RECORDER)
     targets = [f"tests/{file}" for file in commit.listed or ["."]]
     command = [sys.executable, "-m", "pytest", "-p", "recorder", *targets]
+    command += [*XDIST_ARGS, "--max-worker-restart=0"] if xdist else []
     done = subprocess.run(
         command, cwd=folder / "clone", env={**os.environ, "PYTHONPATH": str(folder)}, capture_output=True
     )
@@ -47,16 +48,20 @@ def plain_pytest(folder, commit):
 
 # A second run that needs a predecessor, an import that pollutes, and two more.
 SEEDS = range(int(os.environ["TEST_SEEDS"])) if "TEST_SEEDS" in os.environ else (45, 119, 0, 1)
+XDIST_SEEDS = SEEDS if "TEST_SEEDS" in os.environ else (119,)
+CASES = [(seed, False) for seed in SEEDS] + [
+    pytest.param(s, True, marks=pytest.mark.slow) for s in XDIST_SEEDS
+]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_the_gate_and_the_blame_agree_with_plain_pytest(seed, tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize(("seed", "xdist"), CASES)
+def test_the_gate_and_the_blame_agree_with_plain_pytest(seed, xdist, tmp_path, monkeypatch, capsys):
     base, change = base_and_change(seed)
-    _, on_base = plain_pytest(tmp_path / "base", base)
-    status, here = plain_pytest(tmp_path / "change", change)
-    checkout = Checkout(tmp_path, base.tree())
+    _, on_base = plain_pytest(tmp_path / "base", base, xdist)
+    status, here = plain_pytest(tmp_path / "change", change, xdist)
+    checkout = Checkout(tmp_path, base.tree(xdist=xdist))
     checkout.git("rm", "--quiet", "-r", "tests")
-    checkout.branch("change", change.tree() | {"README.md": "A change.\n"})
+    checkout.branch("change", change.tree(xdist=xdist) | {"README.md": "A change.\n"})
     monkeypatch.chdir(checkout.path)
     monkeypatch.setenv("STAGEBOT_HOME", str(checkout.home))
     monkeypatch.setenv("FLAKES", str(tmp_path / "flaked-"))

@@ -163,7 +163,8 @@ def test_only_the_entries_for_which_pytest_cannot_start_are_in_error(harness):
     job = harness.run("bad/test_a.py", "bad/test_b.py", "good/notes.md", "good/test_c.py", "good --no-such")
 
     assert [entry.outcome for entry in job.report.entries] == ["error", "error", "error", "passed", "error"]
-    assert job.entries["bad/test_b.py"].message == "ModuleNotFoundError: No module named 'absent'"
+    cause = "ModuleNotFoundError: No module named 'absent' (at tests/bad/conftest.py:1)"
+    assert job.entries["bad/test_b.py"].message == cause
     assert "unrecognized arguments: --no-such" in job.entries["good --no-such"].message
 
 
