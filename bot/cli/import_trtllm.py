@@ -10,6 +10,7 @@ from bot.replies.markup import count
 from pipelines.catalog.formats.stage_table import parse_table
 from pipelines.catalog.load import STAGE_TABLE, UPSTREAM_PIPELINE
 from pipelines.catalog.trtllm.importer import load_upstream_table
+from pipelines.catalog.trtllm.leftovers import not_carried_over
 from pipelines.catalog.trtllm.stage_table_writer import table_text
 from pipelines.errors import InputError
 
@@ -28,7 +29,9 @@ def main(argv: Sequence[str]) -> int:
         )
     table, findings = imported
     print_findings(findings)
-    text = table_text(table)
+    leftovers = not_carried_over(files, table)
+    print_note("\n- ".join(["not carried over:", *leftovers]))
+    text = table_text(table, [*(f"{one.source}: {one.message}" for one in findings), *leftovers])
     if args.output == Path("-"):
         print(text, end="")
         return 0

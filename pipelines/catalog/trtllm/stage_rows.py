@@ -16,6 +16,7 @@ SANITY_LIST = "l0_sanity_check"
 _STAGE_MAP = re.compile(r"(?:x86|SBSA)\w*TestConfigs|multiNodes\w*Configs")
 _SANITY_MAP = re.compile(r"\w+SanityCheckConfigs")
 _ARM_MAP = re.compile(r"SBSA|aarch64")
+_SLURM_MAP = re.compile(r"Slurm|multiNodes")
 _HELPER = "buildStageConfigs"
 # `buildStageConfigs` replaces this with the shard's number, as in `Stage-{split}_of_8`.
 _SHARD_SLOT = "{split}"
@@ -36,6 +37,7 @@ class StageRow(NamedTuple):
     gpus: int | None
     nodes: int | None
     arm: bool
+    on_slurm: bool
     source: Source
 
 
@@ -257,8 +259,9 @@ class _Reader:
             raise CatalogError.at(self._source(index), f"the table has more than {MAX_JOBS:,} shards")
         gpus, nodes = (*sizes, None, None)[:2]
         numbers = _count(shard, "the shard", 1), _count(shards, "the shard count", 1)
-        arm = _ARM_MAP.search(self._variable) is not None
-        self.rows.append(StageRow(name, platform, test_list, *numbers, gpus, nodes, arm, self._source(index)))
+        arm, on_slurm = (pattern.search(self._variable) is not None for pattern in (_ARM_MAP, _SLURM_MAP))
+        source = self._source(index)
+        self.rows.append(StageRow(name, platform, test_list, *numbers, gpus, nodes, arm, on_slurm, source))
 
 
 def _count(value: Value, what: str, least: int) -> int:

@@ -92,3 +92,9 @@ def test_import_replaces_a_table_only_when_told_to(tmp_path):
     assert (tmp_path / "test_lists/stages.yml").read_text() == "mine"
     assert stagebot(tmp_path, "import", "--force").status == 0
     assert (tmp_path / "test_lists/stages.yml").read_text() == printed
+
+
+def test_import_says_what_it_left_out_and_keeps_that_in_the_table(tmp_path):
+    answer = stagebot(write(tmp_path, {"jenkins/L0_Test.groovy": PIPELINE}), "import", "--output", "-")
+    assert "(A10-Build_Docs)" in answer.err
+    assert answer.out.startswith("# Not carried over") and "(A10-Build_Docs)" in answer.out

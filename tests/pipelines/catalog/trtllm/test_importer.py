@@ -1,10 +1,13 @@
 """The stage table in a Jenkins pipeline. The pipeline here is ours, written in upstream's forms."""
 
+import re
+
 import pytest
 
 from pipelines.catalog.formats.stage_table import parse_table
 from pipelines.catalog.gpu_names import sm_of
 from pipelines.catalog.trtllm.importer import load_upstream_table
+from pipelines.catalog.trtllm.leftovers import not_carried_over
 from pipelines.catalog.trtllm.stage_table_writer import table_text
 from pipelines.errors import InputError
 from tests.pipelines.catalog.repositories import MemoryFiles
@@ -146,3 +149,60 @@ def test_shards_of_a_cycle_of_builds_keep_their_names():
     )
     assert [stage.shard_names for stage in table.stages] == [(f"GB300-Post-Merge-{k}_of_8",) for k in (1, 2)]
     assert findings == []
+
+
+def test_a_stage_gets_the_options_that_the_pipeline_gives_its_name():
+    names = ["CPU-Generic", "A10-PyTorch-Ray", "A10-PyTorch-Perf", "A10-PyTorch-PerfSanity"]
+    rows = ", ".join(f'"{name}-1": ["a", "l0_a", 1, 1]' for name in names)
+    table, _ = imported(f"c = [{rows}]")
+    on_gpu = "--unittest-markexpr=not cpu_only"
+    assert [stage.args for stage in table.stages] == [
+        ("--unittest-markexpr=cpu_only",),
+        ("--run-ray", on_gpu),
+        ("--perf", on_gpu),
+        (on_gpu,),
+    ]
+
+
+def test_x86_and_arm_never_share_a_platform_or_a_label():
+    table, _ = imported("""
+        SBSATestConfigs = ["CPU-Generic-B-1": ["cpu", "l0_cpu", 1, 1], "GH200-1": ["gh200", "l0_g", 1, 1]]
+        others = ["CPU-Generic-x86-1": ["cpu", "l0_cpu", 1, 1], "CPU-Generic-arm-1": ["cpu", "l0_cpu", 1, 1]]
+    """)
+    assert [(stage.platform.name, stage.platform.label, stage.platform.cpu) for stage in table.stages] == [
+        ("cpu-aarch64", "cpu-aarch64", "aarch64"),
+        ("gh200", "gh200", "aarch64"),
+        ("cpu", "cpu", "x86_64"),
+        ("cpu-aarch64", "cpu-aarch64", "aarch64"),
+    ]
+
+
+def test_what_is_not_carried_over_is_named_even_in_the_pipelines_parts():
+    part = """
+        def getPytestBaseCommandLine(String root, List<String> more = []) {
+            return ["WEIGHTS=${root}/weights", "pytest", "--timeout=5", "--lock-clocks", "--run-ray"]
+        }
+        def lint = "CPU-Lint"
+        lintConfigs = [(lint): [spec, { sh "lint" }]]
+        x86SlurmTestConfigs = ["L4-Ray-ModelExpress-1": ["auto:l4", "l0_l4", 1, 1]]
+    """
+    files = MemoryFiles(
+        {
+            "jenkins/L0_Test.groovy": PIPELINE,
+            "jenkins/pipelines/test/More.groovy": part,
+            "tests/integration/defs/agg_unit_mem_df.csv": "gpu\n",
+        }
+    )
+    table, _ = load_upstream_table(files)
+    leftovers = not_carried_over(files, table)
+    assert [names for text in leftovers for names in re.findall(r"\((.*)\)\.$", text)] == [
+        "A10-Build_Docs, CPU-Lint",
+        "WEIGHTS",
+        "--lock-clocks",
+        "gb200, gb300, l4",
+        "L4-Ray-ModelExpress",
+        "GB200-8_GPUs-2_Nodes-PyTorch, GB300-12_GPUs-3_Nodes-PyTorch-PerfSanity-Post-Merge",
+        "GH200-PackageSanityCheck-PY312",
+    ]
+    assert "xdist" in leftovers[-1]
+    assert parse_table(table_text(table, [*leftovers, "a\u2028stages: []\x07"]), "stages.yml") == table
