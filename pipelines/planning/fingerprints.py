@@ -43,7 +43,7 @@ def stage_digest(stage: Stage, *, tests_root: str, environment: str, builds: Seq
 
 def fingerprint(entry: EntrySpec, *, files: str, stage: str) -> Fingerprint:
     """Combine an entry with the digests of its files and of its stage."""
-    only = entry.only and [entry.only.patterns, entry.only.model_patterns]
+    only = entry.only and [entry.only.patterns, entry.only.model_patterns, entry.targets]
     # A waiver's reason is left out, since rewording it cannot change an outcome.
     waivers = [[rule.pattern, rule.marker, rule.model_patterns, rule.error] for rule in entry.waivers]
     return Fingerprint(

@@ -147,7 +147,7 @@ class PlannedShard:
     entries: Sequence[PlannedEntry]
     # Its stage was asked for by name or GPU type.
     asked: bool = False
-    # The build stages whose artifacts it gets.
+    # The build stages that it waits for, and whose artifacts it gets.
     builds: tuple[str, ...] = ()
     # The digest of how and where its stage runs.
     stage_digest: str = ""

@@ -62,8 +62,8 @@ def plan(
     requests: Sequence[StageRequest], *, catalog: Catalog, inputs: Inputs, history: History, audit: Audit
 ) -> Plan:
     """Plan one commit. Every requested entry lands on exactly one shard, and no shard is empty."""
-    producers = [request.selected.stage for request in requests if _gives_artifacts(request)]
-    drafts = [_draft_with_failures(request, producers, catalog, inputs, history) for request in requests]
+    builds = {r.selected.stage.name: r for r in requests if r.selected.stage.kind == "build"}
+    drafts = [_draft_with_failures(request, builds, catalog, inputs, history) for request in requests]
     fingerprints = {entry.fingerprint for draft in drafts for entry, _ in draft.entries}
     reuse = ReuseDecider(history, inputs, fingerprints, audit)
     durations = history.durations()
@@ -134,17 +134,17 @@ def stages_with_changed_binaries(planned: Plan, *, changed: Sequence[str]) -> tu
     return tuple(dict.fromkeys(shard.stage.name for shard in planned.shards if shard.stage.borrow))
 
 
-def _gives_artifacts(request: StageRequest) -> bool:
-    stage = request.selected.stage
-    return stage.kind == "build" and bool(stage.artifacts) and not request.obstacle
-
-
 def _draft_with_failures(
-    request: StageRequest, producers: Sequence[Stage], catalog: Catalog, inputs: Inputs, history: History
+    request: StageRequest,
+    builds: Mapping[str, StageRequest],
+    catalog: Catalog,
+    inputs: Inputs,
+    history: History,
 ) -> _Draft:
     """Draft a stage with its open failures. A partial run gains the entries that ran beside those."""
     stage = request.selected.stage
-    draft = _draft(request, producers, catalog, inputs)
+    draft = _draft(request, builds, catalog, inputs)
+    request = draft.request
     listed = {entry.text for entry in catalog.entries(stage)}
     # A command with artifacts is exempt: its artifacts show that it passed.
     exempt = request.obstacle or request.error or (stage.artifacts and stage.run)
@@ -163,16 +163,24 @@ def _draft_with_failures(
     ]
     if {entry.text: one for entry, one in only} == picked:
         return draft
-    return _draft_with_failures(replace(request, only=only), producers, catalog, inputs, history)
+    return _draft_with_failures(replace(request, only=only), builds, catalog, inputs, history)
 
 
-def _draft(request: StageRequest, producers: Sequence[Stage], catalog: Catalog, inputs: Inputs) -> _Draft:
+def _draft(
+    request: StageRequest, builds: Mapping[str, StageRequest], catalog: Catalog, inputs: Inputs
+) -> _Draft:
     stage = request.selected.stage
-    builds = [build for build in catalog.table.builds_for(stage) if build in producers]
+    needed = [builds[build.name] for build in catalog.table.builds_for(stage) if build.name in builds]
+    # A stage that names no builds may not need them all, so it runs without those that cannot run.
+    for build in needed if stage.needs and not request.obstacle else ():
+        if build.obstacle:
+            request = replace(request, obstacle=f"it needs {build.selected.stage.name}, and {build.obstacle}")
+    running = [build.selected.stage for build in needed if not build.obstacle]
+    producers = [build for build in running if build.artifacts]
     digest = stage_digest(
-        stage, tests_root=catalog.table.tests_root, environment=request.environment, builds=builds
+        stage, tests_root=catalog.table.tests_root, environment=request.environment, builds=producers
     )
-    draft = _Draft(request, tuple(build.name for build in builds), digest)
+    draft = _Draft(request, tuple(build.name for build in running), digest)
     listed = [(entry, None) for entry in catalog.entries(stage)] if request.only is None else request.only
     for entry, only in listed:
         spec = replace(catalog.spec(stage, entry), only=only, repeat=request.repeat)

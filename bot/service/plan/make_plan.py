@@ -83,16 +83,24 @@ def stage_requests(
 
 def _support(context: ServiceContext, revision: Revision, stage: Stage) -> StageSupport:
     if stage.python in revision.unvetted:
-        # The executor would run this interpreter to list its packages. Without that list, no result matches.
-        return replace(context.executor.support(replace(stage, python=None)), environment="unknown")
+        # The executor would run this interpreter to list its packages.
+        return context.executor.support(replace(stage, python=None))
     python = borrowed_python(revision.git.path, stage.python) or stage.python
     return context.executor.support(replace(stage, python=python))
 
 
 def requests_for_run(
-    context: ServiceContext, revision: Revision, choices: Sequence[SelectedStage], run: RunCommand
+    context: ServiceContext,
+    revision: Revision,
+    choices: Sequence[SelectedStage],
+    run: RunCommand,
+    *,
+    refuse_obstacles: bool = True,
 ) -> list[StageRequest]:
-    """Apply a run's flags to its stages, or refuse what cannot be done."""
+    """Apply a run's flags to its stages, or refuse what cannot be done.
+
+    A terminal's `plan` refuses no stage for want of a machine, so that it can show the whole fleet's plan.
+    """
     requests = stage_requests(context, revision, choices)
     if run.selection.narrows_tests:
         requests = _narrowed(revision, requests, run.selection)
@@ -100,7 +108,7 @@ def requests_for_run(
     if run.debug and len(asked) != 1:
         raise Refusal(refusals.debug_needs_one_stage([request.selected.stage.name for request in asked]))
     for request in asked:
-        if request.obstacle:
+        if request.obstacle and refuse_obstacles:
             raise Refusal(refusals.cannot_host(request.selected.stage.name, request.obstacle))
 
     def flagged(request: StageRequest) -> StageRequest:
