@@ -219,7 +219,12 @@ def test_no_page_names_a_command_or_a_flag_of_one_that_does_not_exist():
 
 
 def test_every_key_of_the_stage_table_is_documented_and_no_other():
-    own_keys = {field.name for field in dataclasses.fields(Platform)} - {"name", "facts"}
+    own_keys = {field.name for field in dataclasses.fields(Platform)} - {
+        "name",
+        "facts",
+        "unread_keys",
+        "source",
+    } | {"cpu"}
     platforms = section("reference/test-lists.md", "Platforms")
 
     assert first_column(section("reference/test-lists.md", "The stage table")) == set(stage_table._TABLE_KEYS)
