@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 from pipelines.worker.errors import InfrastructureError
 from pipelines.worker.one_line_errors import find_error_line
@@ -33,11 +32,7 @@ def create(build: BuildFolder, gpus: str) -> None:
     options += ["--env=USER=stagebot", f"--env=HOME={build.work}", f"--env=CUDA_VISIBLE_DEVICES={gpus}"]
     # CUDA images request every GPU by default.
     options.append(f'--gpus="device={gpus}"' if gpus else "--env=NVIDIA_VISIBLE_DEVICES=void")
-    for mount in spec.mounts:
-        # Docker would create a missing folder, and tests that need its files might then skip.
-        if not Path(mount).is_dir():
-            raise InfrastructureError(f"the platform's `mounts` name {mount}, which this agent does not have")
-        options.append(f"--volume={mount}:{mount}:ro")
+    options += [f"--volume={mount}:{mount}:ro" for mount in spec.mounts]
     options += [f"--volume={path}:{path}:ro" for path in (build.bundle, build.source, build.outputs)]
     options += [f"--volume={path}:{path}" for path in (build.output, build.work)]
     options += shlex.split(os.environ.get("STAGEBOT_DOCKER_OPTIONS", ""))

@@ -22,9 +22,9 @@ def reserve(spec: JobSpec, *, wait_seconds: float) -> dict[str, BinaryIO]:
     if not spec.gpus:
         return {}
     visible = visible_gpus(os.environ)
-    fitting = [gpu.uuid for gpu in visible if spec.sm in (None, gpu.sm)]
+    fitting = [gpu.uuid for gpu in visible if gpu.is_of(spec.gpu, spec.sm)]
     if len(fitting) < spec.gpus:
-        kind = "GPU" if spec.sm is None else f"SM {spec.sm} GPU"
+        kind = f"SM {spec.sm} GPU" if spec.sm else f"{spec.gpu or ''} GPU".lstrip()
         has = ", ".join(f"{gpu.name} (SM {gpu.sm})" for gpu in visible) or "none"
         raise InfrastructureError(f"the job needs {spec.gpus} {kind}{'s' * (spec.gpus > 1)} and got {has}")
     folder = Path(os.environ.get("STAGEBOT_GPU_LOCKS") or _LOCKS)

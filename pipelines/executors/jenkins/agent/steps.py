@@ -14,12 +14,21 @@ from pathlib import Path
 
 from pipelines.executors.job_environment import job_variables
 from pipelines.executors.local.job_process import LocalJob
-from pipelines.worker.errors import JobError, StoppedError
+from pipelines.worker.errors import InfrastructureError, JobError
 from pipelines.worker.one_line_errors import first_line
 from pipelines.worker.protocol.codec import ReportError, read_report, to_json, write_report
-from pipelines.worker.protocol.spec_and_report import ARTIFACTS_FOLDER, LOG_FILE, REPORT_FILE, JobReport
+from pipelines.worker.protocol.spec_and_report import (
+    ARTIFACTS_FOLDER,
+    LOG_FILE,
+    REPORT_FILE,
+    JobReport,
+    JobSpec,
+)
 from pipelines.worker.redaction import job_redactor
+from pipelines.worker.workspace.compile_cache import cache_folder, prune_caches
 from pipelines.worker.workspace.folder import START_SCRIPT, remove, seconds_left
+from pipelines.worker.workspace.installed_software import SoftwareInventory
+from pipelines.worker.workspace.interpreters import InterpreterError
 from pipelines.worker.workspace.processes import start_detached
 
 from . import container, fetch_commit, gpu_locks, results
@@ -48,12 +57,17 @@ def start(build: BuildFolder) -> None:
     if job.exists:
         return
     spec = dataclasses.replace(build.request.spec, local_repository=str(build.source))
+    # Docker would create a missing folder, and the tests that need its files might then skip.
+    if absent := [mount for mount in spec.mounts if not Path(mount).is_dir()]:
+        raise InfrastructureError(f"the platform's `mounts` name {absent[0]}, which this agent does not have")
     _unpack_needed_artifacts(build)
     locks = gpu_locks.reserve(spec, wait_seconds=build.request.queue_seconds)
     devices = ",".join(locks)
     if spec.image:
         container.create(build, devices)
         (build.output / "spec.json").write_text(to_json(spec), encoding="utf-8")
+    else:
+        spec = dataclasses.replace(spec, compile_cache=_compile_cache(build, spec))
     job.start(
         spec,
         script=build.bundle if spec.image else START_SCRIPT,
@@ -123,6 +137,17 @@ def _unpack_needed_artifacts(build: BuildFolder) -> None:
         remove(copied)
 
 
+def _compile_cache(build: BuildFolder, spec: JobSpec) -> str:
+    """Return the cache that the workspace's builds of equal sources share; "" if the packages are unknown."""
+    root = build.root.with_name("compile-caches")
+    prune_caches(root)
+    python = spec.python if spec.python and Path(spec.python).is_absolute() else sys.executable
+    try:
+        return cache_folder(root, spec, SoftwareInventory().describe(Path(python), _detached_variables()))
+    except InterpreterError:
+        return ""
+
+
 def _detached_variables() -> dict[str, str]:
     variables = job_variables(os.environ, secrets=(), pass_env=None)
     return {name: value for name, value in variables.items() if name not in _COOKIES}
@@ -179,7 +204,5 @@ def main() -> None:
     build = BuildFolder(Path(sys.argv[0]).resolve().parent)
     try:
         steps[sys.argv[1]](build)
-    except StoppedError:
-        sys.exit(1)
     except JobError as error:
         _report_error(build, str(error))

@@ -44,7 +44,7 @@ def docker(tmp_path, monkeypatch):
 
 
 def leftovers(tmp_path):
-    return list((tmp_path / "jenkins").glob("*/work space*/*"))
+    return list((tmp_path / "jenkins").glob("*/work space*/build-*"))
 
 
 def test_a_build_tests_the_exact_commit_publishes_junit_and_cleans_up(harness, controller, tmp_path):
@@ -210,19 +210,41 @@ def test_a_job_runs_in_its_platforms_image_with_only_its_own_gpus(
 ):
     monkeypatch.setenv("STAGEBOT_DOCKER_OPTIONS", f"'--env=NOTES={harness.notes}'")
     gpus.install(B200, H100)
-    script = 'echo "$IMAGE $CUDA_VISIBLE_DEVICES ${WORKSPACE:-unseen} $$" > "$NOTES/seen"; sleep 600'
-    job = harness.start(run=script, image="torch:2", gpus=1, sm=90, debug_seconds=600)
+    script = 'echo "$IMAGE $CUDA_VISIBLE_DEVICES ${WORKSPACE:-unseen} $MODE $$" > "$NOTES/seen"; sleep 600'
+    platform = {"image": "docker://torch:2", "gpus": 1, "sm": 90, "mounts": (str(harness.notes),)}
+    job = harness.start(run=script, env={"MODE": "fast"}, debug_seconds=600, **platform)
     *seen, pid = harness.note("seen")
     (arguments,) = docker()
     harness.executor.cancel(job)
     report = harness.finish(job).report
 
-    assert seen == ["torch:2", gpus.uuids[1], "unseen"]
+    assert seen == ["torch:2", gpus.uuids[1], "unseen", "fast"]
+    assert f"--volume={harness.notes}:{harness.notes}:ro" in arguments
     assert f'--gpus="device={gpus.uuids[1]}"' in arguments
     writable = [Path(word).name for word in arguments if word.startswith("--volume") and word[-3:] != ":ro"]
     assert writable == [job, "work"]
     assert (report.error, report.infrastructure, report.machine.sm) == ("the job was stopped", False, 90)
     assert not is_running(pid) and not docker() and not leftovers(tmp_path)
+
+
+def test_builds_share_compiled_kernels_only_between_equal_sources_and_report_the_same_packages(harness):
+    script = 'mkdir -p "$TRITON_CACHE_DIR"; cd "$TRITON_CACHE_DIR"; echo "found [$(ls)]"; touch kernel'
+    jobs = []
+    for change in ({"kernel.py": "one"}, {"README.md": ""}, {"kernel.py": "two"}):
+        harness.commit(change)
+        jobs.append(harness.run(run=script))
+
+    assert ["found [kernel]" in job.log for job in jobs] == [False, True, False]
+    assert len({job.report.machine.software for job in jobs}) == 1 and jobs[0].report.machine.software
+
+
+def test_an_agent_that_is_not_what_the_platform_says_runs_nothing(harness, tmp_path):
+    platforms = [{"cpu": "s390x"}, {"mounts": (f"{tmp_path}/absent",)}]
+    jobs = [harness.start(run='touch "$NOTES/ran"', **platform) for platform in platforms]
+    cpu, mounts = (harness.finish(job).report for job in jobs)
+
+    assert "s390x" in cpu.error and f"{tmp_path}/absent" in mounts.error
+    assert cpu.infrastructure and mounts.infrastructure and not list(harness.notes.iterdir())
 
 
 def test_debug_keeps_the_container_open_for_a_time_while_other_builds_come_and_go(harness, docker, tmp_path):

@@ -40,7 +40,8 @@ def test_construction_and_hosting_send_no_request(fake, executor):
     assert obstacle().obstacle is None
     assert "2 nodes" in obstacle(label="gpu", nodes=2).obstacle
     assert "matching brackets" in obstacle(label="gpu) || (built-in").obstacle
-    assert "not the name of an image" in obstacle(label="gpu", image="--privileged").obstacle
+    for image in ("--privileged", "docker://--privileged", "/images/torch.sif", "oras://host/torch"):
+        assert "not the name of an image" in obstacle(label="gpu", image=image).obstacle
     assert obstacle(label="gpu", image="a:1").environment != obstacle(label="gpu", image="a:2").environment
     assert not fake.requests
 
