@@ -17,6 +17,7 @@ from pipelines.worker.protocol.spec_and_report import JobSpec
 
 # Most commits have nothing to fetch, and waiting this long for that answer saves their jobs a round.
 _WAIT_SECONDS = 0.1
+# After this long the mirror is checked again, since it may have been rebuilt.
 _REMEMBER_SECONDS = 600
 _DAY = 24 * 3600
 _UNUSED_SECONDS = 14 * _DAY
@@ -25,9 +26,9 @@ _UNUSED_SECONDS = 14 * _DAY
 @dataclass
 class _Fetch:
     result: Future[None] = field(default_factory=Future)
-    # The jobs that have asked for it, and when the last one did.
+    # The jobs that wait for it.
     jobs: set[str] = field(default_factory=set)
-    asked_at: float = 0
+    ended_at: float = math.inf
 
     @property
     def failed(self) -> bool:
@@ -48,19 +49,14 @@ class Prefetcher:
         Raise JobError if the fetch failed, or ExecutorError if GitHub gave no token.
         """
         now, key = time.monotonic(), (spec.local_repository, spec.commit, spec.trusted_commit)
-        self._fetches = {
-            other: fetch
-            for other, fetch in self._fetches.items()
-            if not fetch.result.done() or now < fetch.asked_at + _REMEMBER_SECONDS
-        }
+        self._fetches = {k: one for k, one in self._fetches.items() if now < one.ended_at + _REMEMBER_SECONDS}
         fetch = self._fetches.get(key)
         # A failure counts once for each job that waited for it. Any other call tries again.
         if fetch is None or (fetch.failed and spec.id not in fetch.jobs):
             fetch = self._fetches[key] = _Fetch()
             # A daemon, so that a large download does not delay the service's exit.
-            threading.Thread(target=self._fetch, args=(spec, fetch.result), daemon=True).start()
+            threading.Thread(target=self._fetch, args=(spec, fetch), daemon=True).start()
             wait([fetch.result], _WAIT_SECONDS)
-        fetch.asked_at = now
         if not fetch.result.done():
             fetch.jobs.add(spec.id)
             return False
@@ -68,17 +64,18 @@ class Prefetcher:
         fetch.result.result()
         return True
 
-    def _fetch(self, spec: JobSpec, result: Future[None]) -> None:
+    def _fetch(self, spec: JobSpec, fetch: _Fetch) -> None:
         mirror = Path(spec.local_repository)
-        content = PrivateContent(
-            mirror, spec.clone_url, trusted_commit=spec.trusted_commit, login_for=self._login
-        )
         try:
+            content = PrivateContent(
+                mirror, spec.clone_url, trusted_commit=spec.trusted_commit, login_for=self._login
+            )
             content.fetch(spec.commit)
         except Exception as error:
-            result.set_exception(error)
-            return
-        result.set_result(None)
+            fetch.result.set_exception(error)
+        else:
+            fetch.result.set_result(None)
+        fetch.ended_at = time.monotonic()
         if time.monotonic() > self._tidied_at.get(spec.local_repository, -math.inf) + _DAY:
             self._tidied_at[spec.local_repository] = time.monotonic()
             # What cannot be removed now is tried again the next day.

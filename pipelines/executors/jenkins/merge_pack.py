@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 
 from pipelines.executors.prefetch.credential_git import CredentialGit
-from pipelines.worker.workspace.git_settings import options
+from pipelines.worker.errors import InfrastructureError
+from pipelines.worker.workspace.git_commands import options
 
 # With bitmaps, git would leave out objects that only the parents' history has, and the agent lacks that.
 # With one thread, the same merge always gives the same bytes.
@@ -19,4 +20,7 @@ def merge_pack(repository: str, commit: str, parents: tuple[str, ...]) -> bytes:
     revisions = "".join(f"{line}\n" for line in (commit, *(f"^{parent}" for parent in parents)))
     command = ("pack-objects", "--quiet", "--stdout", "--revs", "--thin", "--delta-base-offset")
     git = CredentialGit(repository, None)
-    return os.fsencode(git.run(Path(repository), *_SETTINGS, *command, given=revisions.encode()))
+    try:
+        return os.fsencode(git.run(Path(repository), *_SETTINGS, *command, given=revisions.encode()))
+    except InfrastructureError as error:
+        raise InfrastructureError(f"the merge {commit[:12]} cannot be packed: {error}") from error

@@ -3,6 +3,7 @@
 They are the artifacts of jobs that ran on other executors, and merges that do not fit in the parameters.
 """
 
+import contextlib
 import hmac
 import json
 import secrets
@@ -11,10 +12,10 @@ from pathlib import Path
 from urllib.parse import quote
 
 from pipelines.executors.helpers import JOB_ID, job_folder
-from pipelines.executors.jenkins.agent.archive import ARCHIVE_FILE, stream
+from pipelines.executors.jenkins.agent.archive import ARCHIVE_FILE, ArchiveError, stream
 from pipelines.executors.jenkins.agent.build_folder import MERGE_PACK, Download
 from pipelines.worker.atomic_write import replacing, write_atomically
-from pipelines.worker.protocol.codec import read_report, to_json
+from pipelines.worker.protocol.codec import ReportError, read_report, to_json
 from pipelines.worker.protocol.spec_and_report import ARTIFACTS_FOLDER, REPORT_FILE, JobReport
 
 ROUTE = "/agent-files"
@@ -43,19 +44,21 @@ def read_offer(home: Path, job: str, name: str, *, key: str) -> Iterator[bytes] 
     if not JOB_ID.fullmatch(job):
         return None
     folder = job_folder(home, job) / OFFER_FOLDER
-    try:
+    with contextlib.suppress(OSError, ReportError, ArchiveError):
         if not hmac.compare_digest((folder / _KEY_FILE).read_bytes(), key.encode()):
             return None
         if name == MERGE_PACK:
             return iter([(folder / MERGE_PACK).read_bytes()])
         need, _, file = name.partition("/")
-        report = need in json.loads((folder / _NEEDS_FILE).read_bytes()) and read_report(
-            job_folder(home, need)
-        )
-    except OSError:
-        return None
-    if report and file == REPORT_FILE:
-        return iter([to_json(JobReport(job=need, commit=report.commit, artifacts=report.artifacts)).encode()])
-    if report and file == ARCHIVE_FILE:
-        return stream(job_folder(home, need) / ARTIFACTS_FOLDER, report.artifacts)
+        if need in json.loads((folder / _NEEDS_FILE).read_bytes()):
+            return _read_output(job_folder(home, need), file)
     return None
+
+
+def _read_output(output: Path, name: str) -> Iterator[bytes] | None:
+    report = read_report(output)
+    if report and name == REPORT_FILE:
+        # The agent needs only the artifacts' names.
+        brief = JobReport(job=report.job, commit=report.commit, artifacts=report.artifacts)
+        return iter([to_json(brief).encode()])
+    return stream(output / ARTIFACTS_FOLDER, report.artifacts) if report and name == ARCHIVE_FILE else None

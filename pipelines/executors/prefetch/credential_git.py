@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 from pipelines.executors.job_environment import job_variables
 from pipelines.worker.errors import InfrastructureError
-from pipelines.worker.one_line_errors import describe_seconds, find_error_line
-from pipelines.worker.workspace.git_settings import git_command, options
+from pipelines.worker.one_line_errors import describe_seconds
+from pipelines.worker.workspace.git_commands import git_command, git_failure, options
 
 FETCH_SECONDS = 3600
 
@@ -61,6 +61,5 @@ class CredentialGit:
             raise InfrastructureError(f"git did not finish in {describe_seconds(FETCH_SECONDS)}") from None
         if done.returncode and check:
             output = done.stderr.decode(errors="replace")
-            masked = output.replace(self._login.password, "***") if self._login else output
-            raise InfrastructureError(f"git failed: {find_error_line(masked)}")
+            raise git_failure(output.replace(self._login.password, "***") if self._login else output)
         return os.fsdecode(done.stdout)

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from pipelines.executors.prefetch.credential_git import CredentialGit
-from pipelines.worker.workspace.git_settings import init
+from pipelines.worker.workspace.git_commands import init
 from pipelines.worker.workspace.lfs import MAX_POINTER_BYTES, TRACKED, Pointer, parse_pointer
 
 

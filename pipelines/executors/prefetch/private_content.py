@@ -16,7 +16,7 @@ from pipelines.executors.prefetch.credential_git import CredentialGit, Login
 from pipelines.executors.prefetch.lfs_pointers import pointers_of
 from pipelines.worker.errors import InfrastructureError
 from pipelines.worker.workspace import lfs
-from pipelines.worker.workspace.git_settings import committed_settings, fetch_without_history, init
+from pipelines.worker.workspace.git_commands import committed_settings, fetch_without_history, init
 from pipelines.worker.workspace.submodules import (
     PREFETCHED_FOLDER,
     Submodule,

@@ -7,10 +7,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..errors import InfrastructureError, JobError
-from ..one_line_errors import find_error_line
 from . import lfs
 from .command_runner import CommandRunner
-from .git_settings import fetch_without_history, git_command, init, local_settings
+from .git_commands import fetch_without_history, git_command, git_failure, init, local_settings
 from .submodules import Submodule, on_same_host, submodules_of
 
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -104,6 +103,6 @@ class JobGit:
             command = git_command(*arguments)
             status, output = self._commands.run(command, cwd=folder, env=self._environment, stdout=stdout)
             if status and check:
-                raise InfrastructureError(f"git failed: {find_error_line(output)}")
+                raise git_failure(output)
             stdout.seek(0)
             return os.fsdecode(stdout.read())

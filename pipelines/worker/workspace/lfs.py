@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import InfrastructureError, JobError
-from .git_settings import GitRunner, committed_settings, local_settings, options
+from .git_commands import GitRunner, committed_settings, local_settings, options
 
 # The pathspec of the files that .gitattributes gives to LFS. Any other file only looks like a pointer.
 TRACKED = ":(attr:filter=lfs)"
@@ -87,8 +87,11 @@ def _fetch(
         git.run(folder, *WITHOUT_FILTER, "add", "--force", ".")
         identity = options("user.name=stagebot", "user.email=stagebot@localhost")
         git.run(folder, *identity, "commit", "--quiet", "--no-gpg-sign", "--message=Pointers")
+        # A link, since an absolute `lfs.storage` would also be applied to a remote that is a folder.
+        store.mkdir(exist_ok=True)
+        (folder / ".git/lfs").symlink_to(store)
         settings = [
-            f"lfs.storage={store}",
+            "lfs.storage=lfs",
             f"remote.origin.url={url}",
             *([f"lfs.url={server}"] if server else []),
         ]

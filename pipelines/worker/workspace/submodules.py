@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from .git_settings import GitRunner, committed_settings
+from .git_commands import GitRunner, committed_settings
 
 # The folder of a source repository that holds the submodules which were fetched for its jobs.
 PREFETCHED_FOLDER = "submodules"

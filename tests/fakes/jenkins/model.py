@@ -9,8 +9,8 @@ import tarfile
 from dataclasses import dataclass, field
 from xml.etree import ElementTree
 
+from pipelines.executors.jenkins.agent.build_folder import AgentRequest
 from pipelines.worker.protocol.codec import from_plain
-from pipelines.worker.protocol.spec_and_report import JobSpec
 
 RESULTS = ["SUCCESS", "UNSTABLE", "FAILURE", "NOT_BUILT", "ABORTED"]
 
@@ -80,10 +80,14 @@ class Build:
         return self.parameters.get("STAGEBOT_JOB")
 
     @functools.cached_property
-    def spec(self):
+    def request(self):
         text = "".join(value for name, value in self.parameters.items() if name.startswith("STAGEBOT_PART_"))
         with tarfile.open(fileobj=io.BytesIO(base64.b64decode(text))) as bundle:
-            return from_plain(JobSpec, json.load(bundle.extractfile("order.json"))["spec"])
+            return from_plain(AgentRequest, json.load(bundle.extractfile("order.json")))
+
+    @property
+    def spec(self):
+        return self.request.spec
 
     def worsen(self, result):
         self.result = max(self.result or result, result, key=RESULTS.index)

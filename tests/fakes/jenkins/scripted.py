@@ -59,7 +59,7 @@ class ScriptedRunner:
             elif now >= end and not build.parameters["STAGEBOT_STAGE"].startswith(held):
                 copied = [build.job.builds.get(int(n)) for n in build.parameters["STAGEBOT_NEEDS"].split()]
                 have = {need.job_id for need in copied if need and "report.json" in need.artifacts}
-                if gone := set(build.spec.needs) - have:
+                if gone := set(build.spec.needs) - have - set(build.request.offered_needs):
                     self._fail(build, f"the artifacts of job {min(gone)} are gone", "FAILURE")
                 else:
                     self.end(build)

@@ -33,12 +33,17 @@ def pack(folder: Path, names: Collection[str], archive: Path) -> None:
 
 
 def stream(folder: Path, names: Collection[str]) -> Iterator[bytes]:
-    """Yield an archive piece by piece, so that a download of it can begin at once."""
+    """Check the files, and return their archive piece by piece, so that a download can begin at once."""
     root = folder.parent.resolve() / folder.name
     for name in names:
-        path = root / name
-        if path.resolve() != path or not path.is_file():
+        if (root / name).resolve() != root / name or not (root / name).is_file():
             raise ArchiveError(f"the artifact {name[:80]!r} is not a plain file")
+    return _pieces(root, names)
+
+
+def _pieces(root: Path, names: Collection[str]) -> Iterator[bytes]:
+    for name in names:
+        path = root / name
         member, status = tarfile.TarInfo(name), path.stat()
         member.size, member.mode = status.st_size, status.st_mode
         yield member.tobuf()

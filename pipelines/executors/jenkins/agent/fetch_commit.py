@@ -6,7 +6,7 @@ from pipelines.executors.prefetch.credential_git import CredentialGit, Login
 from pipelines.executors.prefetch.private_content import PrivateContent
 from pipelines.worker.errors import InfrastructureError
 from pipelines.worker.workspace.checkout import require_commit_id
-from pipelines.worker.workspace.git_settings import fetch_without_history, init
+from pipelines.worker.workspace.git_commands import fetch_without_history, init
 
 from .build_folder import MERGE_PACK, BuildFolder
 from .service_downloads import download

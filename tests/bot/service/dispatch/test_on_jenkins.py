@@ -5,6 +5,8 @@ import pytest
 from tests.bot.project import FILES, PRE_MERGE, STAGES, TABLE
 from tests.bot.service_harness import REPOSITORY
 from tests.fakes.jenkins import FakeJenkins
+from tests.fakes.jenkins.agent_steps import AgentSteps
+from tests.pipelines.worker.job_harness import git
 
 
 @pytest.fixture
@@ -32,6 +34,18 @@ def test_a_run_is_one_build_for_each_job_on_its_platforms_label(pr, jenkins):
     assert labels == {stage: "hopper" if stage.startswith("H100") else "" for stage in PRE_MERGE}
     assert {build.spec.commit for build in builds} == {pr.head}
     assert pr.status.state == "success"
+
+
+def test_an_agent_gets_the_merge_with_a_base_that_has_moved(pr, repo, jenkins, tmp_path):
+    base = repo.push("main", {"moved.md": ""})
+    jenkins.script.hold()
+    pr.comment("/bot run")
+    (build,) = jenkins.running
+    agent = AgentSteps(build, tmp_path)
+    agent.run("fetch")
+
+    assert git(agent.root / "source", "rev-parse", f"{build.spec.commit}^@").split() == [base, pr.head]
+    assert not repo.git.has_commit(build.spec.commit)
 
 
 def test_kill_cancels_a_build_that_is_still_queued(pr, bot, jenkins):

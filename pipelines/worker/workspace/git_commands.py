@@ -1,8 +1,12 @@
-"""How a job runs git, and how it reads git's configuration files."""
+"""The git commands that a job's checkout and the fetch before it share."""
 
 import os
+import tempfile
 from pathlib import Path
 from typing import Protocol
+
+from ..errors import InfrastructureError
+from ..one_line_errors import find_error_line
 
 # Override the machine's git settings that would run programs or change the files' bytes.
 _SETTINGS = (
@@ -33,6 +37,12 @@ def git_command(*arguments: str) -> list[str]:
     return ["git", *options(*_SETTINGS), *arguments]
 
 
+def git_failure(output: str) -> InfrastructureError:
+    # git-lfs ends with a summary, which would be taken for the cause.
+    causes = output.partition("error: failed to fetch some objects")[0]
+    return InfrastructureError(f"git failed: {find_error_line(causes) or find_error_line(output)}")
+
+
 def init(git: GitRunner, folder: Path, commit: str, *extra: str) -> None:
     """Create an empty repository that can hold `commit`."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -54,7 +64,10 @@ def committed_settings(git: GitRunner, folder: Path, commit: str, name: str) -> 
     """Return the settings in a commit's file, such as .gitmodules; none if it has no such regular file."""
     if not git.run(folder, "ls-tree", commit, "--", name).startswith("100"):
         return {}
-    return _parse(git.run(folder, "config", "--blob", f"{commit}:{name}", "--list", "-z"))
+    # `git config --blob` would fail on a byte order mark, which git accepts in a file.
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, name).write_bytes(os.fsencode(git.run(folder, "cat-file", "blob", f"{commit}:{name}")))
+        return _parse(git.run(Path(scratch), "config", "--file", name, "--list", "-z"))
 
 
 def _parse(listing: str) -> dict[str, str]:
