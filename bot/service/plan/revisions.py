@@ -255,7 +255,8 @@ def read_revision(
     changed = changed_paths(merge_base.tree, files.tree) if merge_base and merge_base is not files else []
     base = None if is_base or tip is None else merge_base if tip == ancestor else git.files(tip)
 
-    head_table, base_table = _read_table(files), _read_table(base, on_base=True)
+    # The base's is read first, since a merge inherits its errors.
+    base_table, head_table = _read_table(base, on_base=True), _read_table(files)
     required = _required_stages(head_table, base_table, merge_base=merge_base, trusted=trusted or is_base)
     own = load_catalog(files, required.table)
     waivers = WaiverChanges(in_force=own.waivers)
