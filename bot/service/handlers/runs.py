@@ -154,7 +154,9 @@ def _prepare(ctx: CommandContext, command: RunCommand, *, outsider: bool, will_r
         permissions.check_outsider_may_run(service, [choice.stage for choice in choices])
     if will_run:
         revision = vetted(service, revision)
-    requests = make_plan.requests_for_run(service, revision, choices, command)
+    requests = make_plan.requests_for_run(
+        service, revision, choices, command, refuse_obstacles=will_run or not service.terminal
+    )
     if command.once:
         requests = run_once.narrowed(revision, requests, command.selection.tests)
     if command.reuse_from is not None:

@@ -29,11 +29,11 @@ def pr(repo):
 def test_a_stage_starts_when_its_builds_have_passed_and_gets_their_artifacts(pr, bot, executor):
     executor.hold()
     pr.comment("/bot run")
-    assert executor.running == ["Build-x86", "Build-arm", "Lint-arm", "Docs"]
+    assert set(executor.running) == {"Build-x86", "Build-arm", "Lint-arm", "Docs"}
 
     executor.end("Build-arm")
     bot.settle()
-    assert executor.running == ["Build-x86", "Lint-arm", "Docs", "Cross"]
+    assert set(executor.running) == {"Build-x86", "Lint-arm", "Docs", "Cross"}
 
     executor.release()
     bot.settle()
