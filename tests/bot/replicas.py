@@ -21,6 +21,7 @@ def variables_for(github, **settings):
         "repositories": REPOSITORY,
         "github_api_url": github.api_url,
         "github_token": github.token,
+        "sandbox": "off",
     }
     return {f"STAGEBOT_{name.upper()}": str(value) for name, value in (values | settings).items()}
 

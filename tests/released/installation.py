@@ -100,6 +100,7 @@ class Installation:
             "TZ": "UTC",
             # The sample project's tests look here for the files that make them wait or fail once.
             "SIGNALS": str(self.folder),
+            "STAGEBOT_SANDBOX": "off",
         }
 
     def run(self, *words, status=0):

@@ -1,11 +1,13 @@
 """Builds the Apptainer command that runs a program in a platform's `image`, with a job's view."""
 
+import os
 import re
 import shutil
 from pathlib import Path
 
 from ..errors import InfrastructureError
 from .job_view import HOME, JobView
+from .system_files import sockets
 
 NO_APPTAINER = "the platform names an `image`, and there is no apptainer on the PATH"
 
@@ -43,6 +45,10 @@ def image_command(view: JobView, image: str) -> tuple[list[str], dict[str, str]]
     del writable[view.user_home]
     shared = (*view.mounts, *view.readable, *map(Path, _NETWORK_FILES))
     folders = {path: (path, ",ro") for path in shared if path.exists()}
+    for mount in view.mounts:
+        real = mount.resolve()
+        found = (mount / path.relative_to(real) for path in sockets() if path.is_relative_to(real))
+        folders |= dict.fromkeys(found, (Path(os.devnull), ",ro"))
     folders |= {inside: (outside, "") for inside, outside in writable.items()}
     words = [program, "--silent", "exec", *_ISOLATION, "--pwd", "/"]
     words += ["--home", f"{view.workspace / HOME}:{view.user_home}"]

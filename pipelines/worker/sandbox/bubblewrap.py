@@ -9,7 +9,15 @@ from pathlib import Path
 
 from ..errors import InfrastructureError
 from .job_view import JobView
-from .system_files import gpu_devices, interpreter_files, links_to, private_system_files, system_folders
+from .system_files import (
+    SYSTEM_FOLDERS,
+    gpu_devices,
+    interpreter_files,
+    links_to,
+    private_system_files,
+    searched_folders,
+    sockets,
+)
 
 INSTALL = "install bubblewrap (`apt-get install bubblewrap`)"
 
@@ -46,24 +54,22 @@ def _file_system(view: JobView) -> "_FileSystem":
         """A search path can name a whole home, which only `mounts` may show."""
         return [path for path in paths if not any(home.is_relative_to(_real(path)) for home in homes)]
 
-    files.show(without_homes(system_folders(view.variables)))
-    # /opt stays even if a home is in it. That home is hidden below.
-    files.show([Path("/opt"), Path("/usr"), Path("/etc")])
-    private = list(private_system_files())
-    files.hide(private)
+    files.show([*map(Path, SYSTEM_FOLDERS), *without_homes(searched_folders(view.variables))])
+    files.hide(private_system_files())
     for python in view.interpreters:
         files.show(without_homes(interpreter_files(python, view.variables, homes=homes)))
     files.add(Path("/proc"), "--proc")
     files.add(Path("/dev"), "--dev")
     for device in gpu_devices(view.variables) if view.has_gpus else ():
         files.add(device, "--dev-bind", device)
-    files.add(view.hidden[0], "--tmpfs")
+    if view.hidden[0].is_dir():
+        files.add(view.hidden[0], "--tmpfs")
     for folder in (Path("/tmp"), view.user_home):
         files.add_scratch(folder)
     for inside, outside in view.private_folders().items():
         files.add(inside, "--bind", outside)
     files.show((*view.readable, *view.mounts))
-    files.hide((*view.hidden, *filter(_is_socket, private)))
+    files.hide((*view.hidden, *sockets()))
     return files
 
 
@@ -130,9 +136,3 @@ class _FileSystem:
 def _real(path: Path) -> Path:
     # Path.resolve raises for a loop of links.
     return Path(os.path.realpath(path))
-
-
-def _is_socket(path: Path) -> bool:
-    with contextlib.suppress(OSError):
-        return path.is_socket()
-    return False

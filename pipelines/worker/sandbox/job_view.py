@@ -11,7 +11,7 @@ WORK, TMP, HOME = "work", "tmp", "home"
 @dataclass(frozen=True, kw_only=True)
 class JobView:
     variables: Mapping[str, str]
-    # stagebot's home, and its secret files elsewhere.
+    # stagebot's home, and then its secret files elsewhere.
     hidden: tuple[Path, ...]
     mounts: tuple[Path, ...] = ()
     interpreters: tuple[Path, ...] = ()

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ..workspace.site_hook import is_installed
 
-_SYSTEM = (
+SYSTEM_FOLDERS = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/opt", "/nix/store", "/etc", "/sys"),
     "/var/lib/dpkg",
     # Often a link into /run.
@@ -27,20 +27,22 @@ _GPU_FACTS = re.compile(r"^GPU UUID:\s*(GPU-[\w-]+)$.*^Device Minor:\s*(\d+)", r
 _MAX_LINKS = 40
 
 
-def system_folders(variables: Mapping[str, str]) -> list[Path]:
-    """List the system's folders, including those that the service searches for programs and libraries."""
-    searched = (*_folders_in(variables, "PATH"), *_folders_in(variables, "LD_LIBRARY_PATH"))
-    return [*map(Path, _SYSTEM), *searched]
+def searched_folders(variables: Mapping[str, str]) -> list[Path]:
+    """List the folders in which the service looks for programs and libraries, such as a cluster's modules."""
+    return [*_folders_in(variables, "PATH"), *_folders_in(variables, "LD_LIBRARY_PATH")]
 
 
 def private_system_files() -> Iterator[Path]:
-    """Yield what could be the bot's own or Slurm's: files that not every user may read, and sockets."""
+    """Yield what could be the bot's own or Slurm's, such as the files that not every user may read."""
     for folder, depth in _SEARCHED.items():
         yield from _private_files(folder, depth)
-    # Programs can connect to a socket on a read-only mount. munge's would let the job command Slurm.
-    with contextlib.suppress(OSError):
-        rows = os.fsdecode(Path("/proc/net/unix").read_bytes()).split("\n")
-        yield from {Path(row[row.index(" /") + 1 :]) for row in rows if " /" in row}
+
+
+def sockets() -> set[Path]:
+    """List the machine's sockets. A read-only mount still lets a job connect, and munge's commands Slurm."""
+    rows = _lines(Path("/proc/net/unix"))
+    paths = {row[row.index(" /") + 1 :] for row in rows if " /" in row}
+    return {Path(os.path.realpath(path)) for path in paths if os.path.exists(path)}  # noqa: PTH110
 
 
 def _private_files(folder: str, depth: int) -> Iterator[Path]:

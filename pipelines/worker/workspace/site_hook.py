@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from typing import Any
 
+_added: set[str] = set()
+
 
 def install(folders: list[str], prefix: str, tree: str | None, checkout: str) -> None:
     """Add the site-packages `folders` of the interpreter in `prefix`, with editable installs redirected."""
@@ -25,7 +27,9 @@ def install(folders: list[str], prefix: str, tree: str | None, checkout: str) ->
     if prefix not in site.PREFIXES:
         site.PREFIXES.append(prefix)
     for folder in folders:
-        if folder not in sys.path:
+        # Python may read a virtual environment's .pth files twice.
+        if folder not in _added:
+            _added.add(folder)
             site.addsitedir(folder)
     redirect(tree, checkout)
 

@@ -61,8 +61,10 @@ def create_environment(
     )
     shutil.copy(site_hook.__file__, packages / f"{_HOOK}.py")
     arguments = (facts["site"], str(prefix), tree, str(checkout))
+    # pip hides the listed folders from an isolated build. The file's encoding depends on the locale.
+    listed = "".join(f"{place}\n" for place in facts["site"] if place.isascii())
     # Python reads these files in the order of their names, and what the job installs must come first.
-    (packages / "~stagebot.pth").write_text(f"import {_HOOK}; {_HOOK}.install{arguments!a}\n")
+    (packages / "~stagebot.pth").write_text(f"{listed}import {_HOOK}; {_HOOK}.install{arguments!a}\n")
     is_virtual = (prefix / "pyvenv.cfg").exists()
     _add_programs(own, Path(facts["scripts"]), link_others=is_virtual)
     if is_virtual:
@@ -85,9 +87,9 @@ def _add_programs(python: Path, programs: Path, *, link_others: bool) -> None:
             own.chmod(0o755)
         elif link_others:
             own.symlink_to(program)
-    # The system's pip is not among its interpreter's own scripts.
+    # Any other pip on the PATH would install into its own environment.
     for pip in (python.with_name("pip"), python.with_name("pip3")):
-        if not pip.exists() and not link_others:
+        if not pip.exists():
             pip.write_text(f'#!/bin/sh\nexec {shlex.quote(str(python))} -m pip "$@"\n')
             pip.chmod(0o755)
 

@@ -51,7 +51,7 @@ CANARIES = {
     "other workspace": "mounted/home/workspaces/other/checkout/file",
     "other output": "mounted/home/jobs/other/job.log",
     "other cache": "mounted/home/compile-caches/other/kernel",
-    "weights": "mounted/weights",
+    "weights": "mounted/models/weights",
 }
 
 
@@ -69,7 +69,7 @@ def look_around(folder, monkeypatch, make_executor, *, sandboxed, also="true", *
     head = commit(folder / "source", {"look.py": LOOK_AROUND})
     git(folder, "clone", "--quiet", "--bare", "source", str(mirror))
     paths = {name: str(folder / path) for name, path in CANARIES.items()}
-    paths |= {"own mirror": str(mirror / "config"), "socket": str(folder / "mounted/socket")}
+    paths |= {"own mirror": str(mirror / "config"), "socket": str(folder / "mounted/models/socket")}
     spec = JobSpec(
         id="job",
         stage="Look",
@@ -124,7 +124,7 @@ def test_a_local_job_reads_its_mounts_and_its_repository_and_nothing_else(folder
 def test_so_does_a_job_in_an_image(folder, monkeypatch, image):
     # Some sites set this for every user.
     monkeypatch.setenv("APPTAINER_BINDPATH", str(folder))
-    mounts = (str(folder / "mounted/weights"),)
+    mounts = (str(folder / "mounted/models"),)
     reached, _ = look_around(folder, monkeypatch, LocalExecutor, sandboxed=True, image=image, mounts=mounts)
 
     assert reached == {"read weights", "read own mirror"}
