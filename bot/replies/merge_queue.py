@@ -17,7 +17,7 @@ def failed(style: ReplyStyle, view: PipelineView, gate: Gate) -> str:
     return paragraphs(
         style.completed(view),
         f"**This pull request failed in the merge queue.** {_contents(view, group)}",
-        _inherited_failures(view, group),
+        _part_of_changes_ahead(view, group),
         failure_report(style, view),
         _why_unproven(style, view, group) if gate.reason == "group_unproven" else None,
         stage_table(view.shards),
@@ -32,7 +32,7 @@ def notices(style: ReplyStyle, view: PipelineView, gate: Gate | None) -> list[st
         return []
     unproven = gate is not None and gate.reason == "group_unproven"
     why = _why_unproven(style, view, group) if unproven else None
-    return list(filter(None, [_contents(view, group), _inherited_failures(view, group), why]))
+    return list(filter(None, [_contents(view, group), _part_of_changes_ahead(view, group), why]))
 
 
 def not_started(style: ReplyStyle, view: PipelineView, reason: str) -> str:
@@ -55,20 +55,23 @@ def _numbers(group: GroupNotes) -> str:
     return ", ".join(f"#{queued.number}" for queued in group.ahead)
 
 
-def _inherited_failures(view: PipelineView, group: GroupNotes) -> str | None:
-    """Say which failures are not this pull request's. The group's parent stands for the base."""
-    by_culprit: dict[str | None, dict[str, None]] = defaultdict(dict)
+def _part_of_changes_ahead(view: PipelineView, group: GroupNotes) -> str | None:
+    """Say what each failure has to do with the pull requests ahead. The group's parent is its base."""
+    if not group.ahead:
+        return None
+    ahead, base = _numbers(group), code(view.base_branch)
+    tests: dict[str, dict[str, None]] = defaultdict(dict)
     for _, test in view.problems():
-        if test.blame == "fails_on_base" and group.ahead:
-            by_culprit[group.broken_ahead.get(test.id)][test.id] = None
-    base = code(view.base_branch)
-    lines = [
-        f"From a change ahead in the queue, #{culprit}: {named(tests)}."
-        if culprit
-        else f"Failing without this pull request too, on {base} with {_numbers(group)}: {named(tests)}."
-        for culprit, tests in by_culprit.items()
-    ]
-    return bullets(lines) or None
+        if culprit := group.broken_ahead.get(test.id):
+            tests[f"From a change ahead in the queue, #{culprit}"][test.id] = None
+        elif test.blame == "fails_on_base":
+            tests[f"Failing without this pull request too, on {base} with {ahead}"][test.id] = None
+        elif test.blame == "this_change":
+            clash = (
+                f"This pull request may clash with the changes ahead in the queue ({ahead}), or with {base}"
+            )
+            tests[clash][test.id] = None
+    return bullets(f"{heading}: {named(names)}." for heading, names in tests.items()) or None
 
 
 def _why_unproven(style: ReplyStyle, view: PipelineView, group: GroupNotes) -> str:

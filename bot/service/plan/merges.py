@@ -74,4 +74,5 @@ def _is_green(run: Pipeline) -> bool:
 def _tip_may_help(session: Session, run: Pipeline) -> bool:
     """Return whether the run has a failure that the change is not known to cause, which the base may fix."""
     problems = () if run.state == "success" else pipeline_view(session, run).problems()
-    return any(test.blame != "this_change" for _, test in problems)
+    # New `mounts` on the base may bring back the tests that skip in the sandbox.
+    return bool(run.notes.skipped_in_sandbox) or any(test.blame != "this_change" for _, test in problems)

@@ -1,8 +1,21 @@
 """The rules for lost tests, for holding the gate and for flakes that the merge base shows."""
 
+from itertools import product
+from typing import get_args
+
 import pytest
 
-from pipelines.planning.verdict import LostTests, excuse_base_flakes, hold, lost_tests
+from pipelines.planning.verdict import (
+    DecidingPipeline,
+    Hold,
+    LostTests,
+    PipelineState,
+    excuse_base_flakes,
+    gate,
+    group_gate,
+    hold,
+    lost_tests,
+)
 from pipelines.worker.protocol.spec_and_report import EntryReport, TestReport, Trial
 
 
@@ -49,6 +62,16 @@ def test_how_a_test_of_the_base_is_lost(on_base, here, kind):
 def test_what_holds_the_gate(facts, held):
     usual = {"behind": False, "lost": LostTests(), "compared": True, "accepted": False}
     assert hold(**{**usual, "gives_up_coverage": False, "may_override": True, **facts}) == held
+
+
+def test_a_group_is_green_exactly_when_a_head_would_be_and_never_stays_pending():
+    states = product(get_args(PipelineState), (False, True), (None, *get_args(Hold)))
+    for state, voided, held in states:
+        pipeline = DecidingPipeline(state, False, False, voided, held)
+        expected = (
+            "pending" if state == "running" else "success" if gate(pipeline)[0] == "success" else "failure"
+        )
+        assert group_gate(pipeline)[0] == expected
 
 
 @pytest.mark.parametrize(

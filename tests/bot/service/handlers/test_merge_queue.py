@@ -93,7 +93,7 @@ def test_a_queue_of_three_with_a_failure_in_the_middle(repo, bot, executor, meth
     assert [trial.commit for trial in executor.trials_on_base] == [first.group.commit]
     assert "failed in the merge queue" in second.replies[-1]
     assert "`this_change`" in second.replies[-1] and "test_moe.py::test_it" in second.replies[-1]
-    assert "change ahead" not in second.replies[-1]
+    assert "may clash with the changes ahead in the queue (#1)" in second.replies[-1]
     assert "From a change ahead in the queue, #2: `test_moe.py::test_it`" in third.replies[-1]
 
     executor.forget()
