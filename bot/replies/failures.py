@@ -89,7 +89,8 @@ def failure_report(
     rest = _further_failures(style, view, further)
     # Whoever reproduces a failure has its command, and wants what pytest would print.
     traceback = _traceback(sections[0].groups[0][0][1]) if view.ran_once else None
-    for detail in _DETAILS:
+    few = sum(len(section.failures) for section in sections) <= _MAX_GROUPS
+    for detail in [one._replace(tests=_MAX_GROUPS) for one in _DETAILS] if few else _DETAILS:
         listings = (_listing(heading, one, detail) for heading, one in zip(headings, sections, strict=True))
         commands = None if view.ran_once else _commands(view, sections, detail)
         parts = [*listings, rest, commands, waivers, grid]
@@ -178,7 +179,7 @@ def _listing(heading: str, section: _Section, detail: _Detail) -> str:
             lines += [f"  {name}" for name in names if name]
             lines += [f"    {line}" for line in errors[: detail.error_lines]]
         else:
-            lines.append("  " + ": ".join(filter(None, [*names, *errors[:1]])))
+            lines += ["  " + ": ".join(filter(None, [name, *errors[:1]])) for name in names]
     return f"{heading}\n{block(lines)}"
 
 

@@ -27,7 +27,7 @@ class JobActivity:
         self._retries = 0
 
     def describe(self) -> str:
-        """Return a phrase such as "retry 2 (3 failed tests), testing 40%"."""
+        """Return a phrase such as "retry 2 (3 tests), testing 40%"."""
         with suppress(OSError), self._log.open("rb") as log:
             log.seek(self._offset)
             data = log.read(_MAX_READ)
@@ -49,6 +49,6 @@ class JobActivity:
             self._round, self._step = f"round {event['round'].decode()}", "starting"
         else:
             self._retries += 1
-            tests = count(int(event["retried"]), "failed test")
+            tests = count(int(event["retried"]), "test")
             self._round = f"retry {self._retries} ({tests}{' alone' if event['alone'] else ''})"
             self._step = "starting"

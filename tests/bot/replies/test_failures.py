@@ -57,7 +57,8 @@ MIXED = [
     *(failure(n, "unknown") for n in range(3, 6)),
     failure(6, "timeout", blame="fails_on_base"),
     failure(7, "crash", blame="this_change"),
-    *(failure(n) for n in range(8, 12)),
+    *(failure(n) for n in range(8, 11)),
+    failure(11, message=failure(10).message),
 ]
 
 
@@ -86,9 +87,9 @@ def test_twelve_failures_fit_in_60_lines_with_their_places_and_no_advice_twice(s
 def test_the_authors_failures_come_first_and_only_the_others_are_offered_waivers():
     reply = reply_to(view_of(*MIXED))
     listed = [int(number) for number in re.findall(r" in test_a.py::test_(\d+)", reply)]
-    assert listed == [7, 8, 9, 10, 11, 3, 4, 5, 0, 1, 2, 6]
+    assert listed == [10, 11, 7, 8, 9, 3, 4, 5, 0, 1, 2, 6]
     assert sorted(map(int, re.findall(r"test_(\d+) SKIP", reply))) == list(range(7))
-    assert reply.splitlines()[3].startswith("**This change broke it** (`crash`, `this_change`, 5 failures)")
+    assert reply.splitlines()[3].startswith("**This change broke it** (`this_change`, `crash`, 5 failures)")
 
 
 def test_one_failure_is_shown_in_full():

@@ -37,8 +37,8 @@ def red_run(tmp_path_factory):
     with TerminalSession(checkout, "run", columns=100) as session:
         for step in (
             r"0 of 1 done, testing 50%",
-            r"retry 1 \(1 failed test\)",
-            r"retry 2 \(1 failed test alone",
+            r"retry 1 \(1 test\)",
+            r"retry 2 \(1 test alone",
         ):
             session.wait_for(rf"CPU-PyTorch-1 +running .*{step}")
             (permits / "one").touch()
