@@ -1,5 +1,6 @@
 """The entry point: hands the command line to its command, and turns errors into an exit status."""
 
+import gc
 import json
 import os
 import sys
@@ -7,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 from importlib.metadata import version
+from types import ModuleType
 
 from bot.cli.command_table import COMMANDS, SUMMARIES
 from bot.cli.common.output import MarkdownError
@@ -57,12 +59,22 @@ def _error_message(error: Exception) -> str:
     return str(error)
 
 
+def _load(module: str) -> ModuleType:
+    """Import a command's module. Collecting garbage among imports, now or at exit, only costs time."""
+    gc.disable()
+    try:
+        return import_module(f"bot.cli.{module}")
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _dispatch(arguments: list[str]) -> int:
     # Only the chosen command is imported, so that `map` does not load the web server and the database.
     name = arguments[0] if arguments else "help"
     if name in COMMANDS:
         module, _ = COMMANDS[name]
-        return int(import_module(f"bot.cli.{module}").main(arguments[1:]))
+        return int(_load(module).main(arguments[1:]))
     if name == "--version":
         print(f"stagebot {version('stagebot')}")
         return 0
@@ -77,4 +89,4 @@ def _dispatch(arguments: list[str]) -> int:
             return _dispatch([arguments[1], "--help"])
         print(terminal_help(command.topic, SUMMARIES))
         return 0
-    return int(import_module("bot.cli.run.command").execute(arguments, command, options))
+    return int(_load("run.command").execute(arguments, command, options))
