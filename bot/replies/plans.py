@@ -1,8 +1,9 @@
 """The reply to `plan`."""
 
 from collections import Counter
+from dataclasses import replace
 
-from bot.replies.markup import code, duration, paragraphs, short
+from bot.replies.markup import code, count, duration, paragraphs, short
 from bot.replies.opening_lines import ReplyStyle
 from bot.replies.remarks import partial_run, remarks
 from bot.replies.stage_table import details_of, entry_count, shard_table, why_runs
@@ -17,12 +18,16 @@ def plan(style: ReplyStyle, view: PipelineView) -> str:
         partial_run(style, view),
         shard_table(view.shards, {"Plan": _plan_of, "Why": _reasons}),
         _cost(view),
+        _fleet(view),
         remarks(view),
     )
 
 
 def _plan_of(shard: ShardView) -> str:
-    return {"not_run": "cannot run", "error": "error"}.get(shard.state) or details_of(shard)
+    if shard.state == "not_run":
+        elsewhere = details_of(replace(shard, state="planned"))
+        return f"cannot run here; elsewhere {elsewhere}" if elsewhere else "cannot run here"
+    return "error" if shard.state == "error" else details_of(shard)
 
 
 def _reasons(shard: ShardView) -> str:
@@ -38,7 +43,7 @@ def _reasons(shard: ShardView) -> str:
 def _cost(view: PipelineView) -> str:
     estimate = view.estimate()
     if not estimate.entries:
-        return "Nothing has to run."
+        return "Nothing can run here." if _fleet(view) else "Nothing has to run."
     if estimate.unmeasured == estimate.entries:
         return "None of this has passed here before, so its cost is not known yet."
     text = (
@@ -47,3 +52,17 @@ def _cost(view: PipelineView) -> str:
     )
     untimed = f" That leaves out {entry_count(estimate.unmeasured)} with no stored duration."
     return text + untimed if estimate.unmeasured else text
+
+
+def _fleet(view: PipelineView) -> str | None:
+    """Total the plan for machines that can run every stage, if this one cannot."""
+    jobs = [(s, sum(entry.action == "run" for entry in s.entries)) for s in view.shards if s.state != "error"]
+    jobs = [(shard, entries) for shard, entries in jobs if entries]
+    if all(shard.state != "not_run" for shard, _ in jobs):
+        return None
+    platforms, gpus = {shard.platform for shard, _ in jobs}, sum(shard.gpus for shard, _ in jobs)
+    return (
+        f"With machines for every stage, and before their own results are reused: {count(len(jobs), 'job')} "
+        f"with {entry_count(sum(entries for _, entries in jobs))}, on {count(len(platforms), 'platform')} "
+        f"and {count(gpus, 'GPU')}."
+    )
