@@ -16,7 +16,8 @@ def string_literals(*folders):
 
 
 def test_every_quoted_message_is_in_the_source():
-    source = "\n".join(string_literals("bot/replies", "pipelines/executors/local"))
+    folders = ("bot/replies", "bot/service/plan", "pipelines/executors/local", "pipelines/worker/sandbox")
+    source = "\n".join(string_literals(*folders))
     cells = re.findall(r"^\| (`.*?) \|", (DOCS / "guides/troubleshooting.md").read_text(), re.M)
     messages = [message for cell in cells for message in re.findall("`(.+?)`", cell)]
 
