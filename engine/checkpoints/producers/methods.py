@@ -29,9 +29,9 @@ def read_quant_config(config: Fields, modelopt_file: Fields) -> CheckpointQuant:
     if inline.targets and separate.targets and set(inline.schemes) != set(separate.schemes):
         cause = f"is {separate.algo or 'mixed'}, but config.json has {inline.algo or 'another format'}"
         modelopt_file.refuse("quantization.quant_algo", cause)
-    return replace(
-        separate, targets=inline.targets or separate.targets, exclude=separate.exclude or inline.exclude
-    )
+    if separate.targets:
+        return replace(separate, targets=inline.targets or separate.targets)
+    return replace(inline, fp8_kv_cache=separate.fp8_kv_cache)
 
 
 def _read_inline(fields: Fields) -> CheckpointQuant:
