@@ -24,7 +24,10 @@ class WaiverOffer(NamedTuple):
 
 
 def waiver_offer(view: PipelineView, failures: Sequence[Problem]) -> WaiverOffer:
-    tests = [(s, test) for s, test in failures if s.names_test(test) and not s.is_error(test)]
+    # Asking `is_error` about each of thousands of failures would take quadratic time.
+    shards = {shard.name: shard for shard, _ in failures}.values()
+    ran = {id(test) for shard in shards for entry in shard.entries for test in entry.tests}
+    tests = [(shard, test) for shard, test in failures if shard.names_test(test) and id(test) in ran]
     if not tests:
         return WaiverOffer()
     file = code(view.notes.waiver_file)

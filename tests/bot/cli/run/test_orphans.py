@@ -28,18 +28,18 @@ def test_its_job_is_collected_and_its_waiting_job_is_dropped(tmp_path):
             return requests.get(f"http://127.0.0.1:{port}{path}", timeout=60)
 
         def stages():
-            return {stage["name"]: stage["state"] for stage in get("/api/pipelines/1").json()["stages"]}
+            return {stage["name"]: stage["state"] for stage in get("/api/v1/pipelines/1").json()["stages"]}
 
         # While its terminal lives, and while its job really runs, the pipeline is left alone.
-        assert stages() == {"CPU-PyTorch-1": "running", "CPU-Later-1": "planned"}
+        assert stages() == {"CPU-PyTorch-1": "running", "CPU-Later": "planned"}
         run.kill()
         run.communicate()
         assert "CPU-PyTorch-1" in get("/queue").text
         go.touch()
 
         wait_until(lambda: "CPU-" not in get("/queue").text)
-        assert stages() == {"CPU-PyTorch-1": "passed", "CPU-Later-1": "aborted"}
-        assert get("/api/pipelines/1").json()["pipeline"]["state"] == "aborted"
+        assert stages() == {"CPU-PyTorch-1": "passed", "CPU-Later": "aborted"}
+        assert get("/api/v1/pipelines/1").json()["pipeline"]["state"] == "aborted"
     finally:
         go.touch()
         for process in (run, server):

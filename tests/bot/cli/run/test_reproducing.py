@@ -32,8 +32,10 @@ def test_it_slowly():
 WHOLE_SUITE = {CPU_LIST: listing("l0_cpu", ({}, ["."]))}
 
 
-def command_in(reply):
-    return shlex.split(next(line for line in reply.splitlines() if line.startswith("stagebot run ")))[1:]
+def command_in(done):
+    commands = [line for line in done.stdout.splitlines() if line.startswith("stagebot run ")]
+    assert commands, done.stdout + done.stderr
+    return shlex.split(commands[0])[1:]
 
 
 def test_it_runs_that_test_alone_and_once_with_the_stages_settings(tmp_path, monkeypatch):
@@ -43,7 +45,7 @@ def test_it_runs_that_test_alone_and_once_with_the_stages_settings(tmp_path, mon
     files = {"tests/test_core.py": TESTS, "tests/test_other.py": other, "lib/core.py": "REFUSED = ''\n"}
     checkout = Checkout(tmp_path, SMALL | WHOLE_SUITE | files | {TABLE: STAGES})
     checkout.branch("topic", {"lib/core.py": "REFUSED = '123'\n"})
-    command = command_in(checkout.stagebot("run").stdout)
+    command = command_in(checkout.stagebot("run"))
     runs.unlink()
 
     again = checkout.stagebot(*command)
@@ -70,7 +72,7 @@ def test_it_reproduces_a_failure_that_needs_an_earlier_test(tmp_path, polluter):
     files |= {"tests/test_core.py": "", "lib/core.py": library.format("pass")}
     checkout = Checkout(tmp_path, SMALL | WHOLE_SUITE | files)
     checkout.branch("topic", {"lib/core.py": library.format("STATE.append(1)")})
-    again = checkout.json(*command_in(checkout.stagebot("run").stdout), status=1)
+    again = checkout.json(*command_in(checkout.stagebot("run")), status=1)
     assert outcomes_of(again)["test_b.py::test_victim"][0] == "failed"
 
 
@@ -87,6 +89,6 @@ def test_it_reproduces_a_failure_of_the_merge_after_the_base_has_moved_again(tmp
         checkout.git("switch", "--quiet", "topic")
 
     on_main("from lib import core\ndef test_it(): assert core.A\n")
-    command = command_in(checkout.stagebot("run", "--merge").stdout)
+    command = command_in(checkout.stagebot("run", "--merge"))
     on_main("def test_it(): pass\n")
     assert outcomes_of(checkout.json(*command, status=1))["test_core.py::test_it"][0] == "failed"
