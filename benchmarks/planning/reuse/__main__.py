@@ -10,25 +10,24 @@ from benchmarks.planning.reuse.month import Month
 from benchmarks.planning.reuse.replay import Tally
 
 SEED = 0
-TARGET_SHARE = 1 / 3
+TARGET_SHARE = 1 / 4
 
 
 def report(title: str, upstream: Tally, ours: Tally) -> float:
+    columns = {"pull_request": "on PRs", "merge_group": "in the queue", "branch": "post-merge"}
+    headings = "".join(f"{heading:>14}" for heading in ("GPU-minutes", *columns.values()))
     print(
-        f"\n{title}\n{'':10}{'GPU-minutes':>12}"
-        f"{'on PRs':>10}{'post-merge':>12}{'mean min to green':>19}{'misses':>8}"
+        f"\n{title}\n{'':10}{headings}{'mean min to green':>19}{'misses':>8}{'groups':>8}{'with no job':>13}"
     )
-    totals = []
     for name, tally in (("upstream", upstream), ("stagebot", ours)):
-        totals.append(tally.pull_request_minutes + tally.post_merge_minutes)
+        minutes = (tally.gpu_minutes.total(), *(tally.gpu_minutes[kind] for kind in columns))
         print(
-            f"{name:10}{totals[-1]:12,.0f}{tally.pull_request_minutes:10,.0f}{tally.post_merge_minutes:12,.0f}"
-            f"{mean(tally.minutes_to_green):19.1f}{tally.misses:8}"
+            f"{name:10}{''.join(f'{value:14,.0f}' for value in minutes)}{mean(tally.minutes_to_green):19.1f}"
+            f"{tally.misses:8}{tally.groups:8}{tally.groups_without_a_job:13}"
         )
-    print(
-        f"stagebot spends {totals[1] / totals[0]:.2f} of upstream's GPU-minutes (target: {TARGET_SHARE:.2f})"
-    )
-    return totals[1] / totals[0]
+    share = ours.gpu_minutes.total() / upstream.gpu_minutes.total()
+    print(f"stagebot spends {share:.3f} of upstream's GPU-minutes (target: {TARGET_SHARE:.2f})", flush=True)
+    return share
 
 
 def simulated_month() -> bool:

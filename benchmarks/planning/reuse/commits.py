@@ -13,7 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.planning.reuse.replay import BASE, Commit, Replay, Tally
+from benchmarks.planning.reuse.replay import Commit, Replay, Tally
+from benchmarks.planning.reuse.store import BASE
 from pipelines.catalog.load import load_catalog, load_table
 from pipelines.git import Git
 from pipelines.worker.protocol.spec_and_report import EntrySpec
@@ -36,15 +37,17 @@ def real_commits(root: Path) -> list[Commit]:
 
 
 def replay(commits: list[Commit], *, ours: bool) -> Tally:
-    books = Replay(ours=ours, minutes=lambda *_: 1, broken=lambda *_: False, flakes=lambda *_: False)
-    now = 0.0
+    history = Replay(ours=ours, minutes=lambda *_: 1, broken=lambda *_: False, flakes=lambda *_: False)
     for commit in commits:
-        _, minutes = books.run(commit.name, commit, now, label="")
-        books.tally.minutes_to_green.append(minutes)
-        now += minutes
+        began, run = history.now, history.start("pull_request", commit.name, commit, label="")
+        history.play()
+        history.tally.minutes_to_green.append(run.end - began)
+        history.land(run)
         # A merge is a commit of its own; to git, this name is still the same files.
-        now += books.run(BASE, commit._replace(name=f"{commit.name}^0"), now, label="")[1]
-    return books.tally
+        merge = commit._replace(name=f"{commit.name}^0")
+        history.start("branch", BASE, merge, label="")
+        history.play()
+    return history.tally
 
 
 def count_misses(root: Path, tally: Tally) -> int:
