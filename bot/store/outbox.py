@@ -1,6 +1,6 @@
 """Queries about the outbox, and about the recent writes that count against the forge's rate limit."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 
 from sqlalchemy import delete, select
@@ -37,9 +37,10 @@ def next_messages_to_check(
     return messages
 
 
-def stored_markers(session: Session, change: Change, markers: Collection[str]) -> set[str]:
-    """Return those of `markers` that belong to one of the change's stored comments."""
-    query = select(Message.marker).where(Message.change_id == change.id, Message.marker.in_(markers))
+def stored_markers(session: Session, change: Change) -> set[str]:
+    """Return the markers of the stored comments on a pull request, including those about its merge group."""
+    query = select(Message.marker).join(Change).filter_by(repository=change.repository, name=change.name)
+    query = query.where(Change.kind.in_(("pull_request", "merge_group")))
     return set(session.scalars(query))
 
 

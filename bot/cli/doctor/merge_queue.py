@@ -23,7 +23,8 @@ def check(
 ) -> CheckResults:
     """Check the queues of the default branch, of the branches that the settings name, and those in use."""
     name = details.full_name
-    named = (branch for branch in (*settings.branches, *settings.post_merge_branches) if "*" not in branch)
+    patterns = (*settings.branches, *settings.post_merge_patterns(details.default_branch))
+    named = (pattern for pattern in patterns if "*" not in pattern)
     try:
         in_use = reader.branches_with_groups(name)
         branches = dict.fromkeys((details.default_branch, *named, *in_use))

@@ -16,16 +16,30 @@ def reserve_write(
     context: StoreContext, session: Session, repository: str, message: Message
 ) -> ForgeWrite | datetime:
     """Count one write against the rate limit. If there is no room, return the time when there will be."""
-    now, per_hour, share = context.now(), context.settings.writes_per_hour, _share(message)
-    per_minute = max(_PER_MINUTE, per_hour * _PER_MINUTE // _PER_HOUR)
-    delete_writes_until(session, now - _HOUR)
-    installation = repository.partition("/")[0] if context.settings.github_app_id else ""
-    for window, limit in ((_HOUR, per_hour), (_MINUTE, per_minute)):
-        last_allowed = nth_newest_write(session, installation, max(1, int(limit * share)))
-        if last_allowed is not None and last_allowed + window > now:
-            return last_allowed + window
-    session.add(write := ForgeWrite(at=now, installation=installation))
+    delete_writes_until(session, context.now() - _HOUR)
+    if until := no_room_until(context, session, repository, message):
+        return until
+    session.add(write := ForgeWrite(at=context.now(), installation=_installation(context, repository)))
     return write
+
+
+def no_room_until(
+    context: StoreContext, session: Session, repository: str, message: Message
+) -> datetime | None:
+    """Return the time when the rate limit will allow this message, or None if it does now."""
+    per_hour, share = context.settings.writes_per_hour, _share(message)
+    per_minute = max(_PER_MINUTE, per_hour * _PER_MINUTE // _PER_HOUR)
+    for window, limit in ((_HOUR, per_hour), (_MINUTE, per_minute)):
+        last_allowed = nth_newest_write(
+            session, _installation(context, repository), max(1, int(limit * share))
+        )
+        if last_allowed is not None and last_allowed + window > context.now():
+            return last_allowed + window
+    return None
+
+
+def _installation(context: StoreContext, repository: str) -> str:
+    return repository.partition("/")[0] if context.settings.github_app_id else ""
 
 
 def _share(message: Message) -> float:

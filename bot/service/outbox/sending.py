@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from bot.forges.base import BotComment, CommentTarget, CurrentCheckRun, ForgeError
+from bot.forges.markers import read_marker
 from bot.redaction import redacted
 from bot.replies.markup import one_line
 from bot.service import logs, metrics
@@ -59,8 +60,12 @@ def forgotten_replies(context: ServiceContext, change: Change, *, since: datetim
     thread = CommentTarget(repository=change.repository, number=change.name)
     replies = context.host.replies(thread, since=since)
     with context.database.read() as session:
-        stored = stored_markers(session, change, {reply.marker.text for reply in replies})
-    return [reply for reply in replies if reply.marker.text not in stored]
+        stored = stored_markers(session, change)
+    # A command with a stored answer is not forgotten, even if a bot that we shadowed answered it too.
+    answered = {marker.answers for text in stored if (marker := read_marker(text))} - {None}
+    return [
+        reply for reply in replies if reply.marker.text not in stored and reply.marker.answers not in answered
+    ]
 
 
 def full_body(message: Message) -> str:
@@ -143,7 +148,6 @@ def _send(context: ServiceContext, change: Change, message: Message, check_green
     """Try to send one message. Its `due_at`, `attempts` and `refused` are kept equal to the stored ones."""
     tries, write = message.attempts + 1, None
     remote_id = message.remote_id
-    may_still_land = message.repost_at is not None and message.repost_at > context.now()
     try:
         # An earlier try may have succeeded. Search before claiming, so that a slow search cannot outlast the
         # claim.
@@ -151,14 +155,13 @@ def _send(context: ServiceContext, change: Change, message: Message, check_green
             if not context.host.may_write_checks(change.repository):
                 _mark_sent(context, message, remote_id, for_good=True)
                 return
-            if message.repost_at and may_still_land:
-                # Neither a second check run nor a second annotation could be deleted.
-                _postpone(context, message, message.repost_at)
+            if until := _check_run_waits_until(context, change, message):
+                _postpone(context, message, until)
                 return
             remote_id = _find_check_run(context, change, message)
         elif message.attempts and message.status is None and remote_id is None:
             remote_id = context.host.find_comment(thread_of(change, message), message.marker)
-            if remote_id is None and message.repost_at and may_still_land:
+            if remote_id is None and message.repost_at and message.repost_at > context.now():
                 _postpone(context, message, min(message.repost_at, context.now() + _LOOK_PAUSE))
                 return
         if message.commit and message.status and message.status.state == "success":
@@ -179,6 +182,15 @@ def _send(context: ServiceContext, change: Change, message: Message, check_green
         _mark_sent(context, message, remote_id, for_good=True)
     else:
         _mark_sent(context, message, remote_id)
+
+
+def _check_run_waits_until(context: ServiceContext, change: Change, message: Message) -> datetime | None:
+    if message.repost_at and message.repost_at > context.now():
+        # The last write may still land, and neither a second check run nor an annotation can be deleted.
+        return message.repost_at
+    # Ask before the search, or all that wait would search again whenever there is room for one.
+    with context.database.read() as session:
+        return rate_limit.no_room_until(context, session, change.repository, message)
 
 
 def _find_check_run(context: ServiceContext, change: Change, message: Message) -> str | None:

@@ -133,15 +133,16 @@ def test_the_required_check_is_found_in_either_place_by_its_set_name(
     configure(STATUS_CONTEXT="Blossom-CI")
     setattr(repo, way, {"main": {"blossom-ci": int(github.app_id)}})
 
-    assert "main requires `Blossom-CI`, from this App alone" in doctor().with_state("ok", "github")[-1]
+    assert "main requires `Blossom-CI`, from this App alone" in doctor().with_state("ok", "github")[-2]
 
 
 def test_rules_that_cannot_be_read_are_not_taken_for_none(doctor, github, as_app):
-    github.fail("GET", "/rules/", status=403)
+    github.fail("GET", "/rules/", status=403, times=2)
     report = doctor()
 
+    status, queue = report.with_state("unverified")
     assert report.faults == []
-    assert "whether main requires `stagebot`" in the_one(report.with_state("unverified"))
+    assert "whether main requires `stagebot`" in status and "whether it has a merge queue" in queue
 
 
 @pytest.mark.parametrize(
@@ -207,7 +208,7 @@ def test_one_repository_that_fails_does_not_hide_the_next(doctor, github, with_t
     typo, flaky = report.faults
     assert typo.startswith("org/typo: cannot be seen") and "give ci-account and its token access" in typo
     assert flaky.startswith("org/flaky: the rest was not checked: GitHub answered 502")
-    assert report.with_state("ok", "github")[-1].startswith(f"{NAME}: main requires")
+    assert report.with_state("ok", "github")[-2].startswith(f"{NAME}: main requires")
 
 
 def test_once_github_stops_answering_the_other_repositories_are_left(doctor, github, with_token, configure):

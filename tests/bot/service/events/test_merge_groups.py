@@ -71,3 +71,30 @@ def test_groups_are_listed_from_the_front_of_each_queue(bot, github, repo):
     assert [group.base_branch for group in groups] == ["main"] * 3 + ["release/1/pr-7"]
     assert [group.parent for group in groups[:3]] == [repo.tip(), groups[0].commit, groups[1].commit]
     assert bot.context.host.fetch(REPOSITORY, branch=groups[2].branch).branch_tip == groups[2].commit
+
+
+@pytest.mark.parametrize("lost", [False, True])
+def test_only_pushes_that_matter_are_stored(bot, github, repo, lost):
+    repo.default_branch = "trunk"
+    bot.configure(post_merge_branches="", branches={"release/*": {"require_current": True}})
+    branches = ("trunk", "main", "release/1", "release/2")
+
+    def push_all():
+        for branch in branches:
+            repo.push(branch, {})
+
+    without_webhooks(github, push_all)
+    bot.poll()
+    repo.open_pull_request(edit("core"), base="release/1")
+    without_webhooks(github, push_all) if lost else push_all()
+    bot.poll()
+
+    assert {c.name for c in bot.rows(Change) if c.kind == "branch"} == {"trunk", "release/1"}
+
+
+def test_a_stacked_pull_request_has_the_base_of_its_stack(bot, repo, pr):
+    upper = repo.open_pull_request(edit("moe"), base=pr.branch)
+
+    upper.stack_on("main")
+
+    assert [c.base_branch for c in bot.rows(Change) if c.name == str(upper.number)] == ["main"]

@@ -71,6 +71,10 @@ def test_it_obeys_a_command_that_the_live_bot_on_its_account_has_answered(github
 
     assert [pipeline.state for pipeline in bot.rows(Pipeline)] == ["success"]
 
+    bot.configure(shadow=False)
+    bot.poll()
+    assert pr.status.state == "success"
+
 
 def test_its_verdicts_are_on_the_pages(pr, bot, executor):
     bot.configure(public_pages=True)
