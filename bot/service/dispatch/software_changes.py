@@ -21,10 +21,12 @@ def note_software(context: ServiceContext, session: Session, job: Job, report: J
         return
     platform = (session.get_one(Change, job.change_id).repository, executor, spec.platform, spec.label)
     started_at = context.now() - timedelta(seconds=report.seconds)
+    # A sandbox may hide an interpreter that only the change names, so its job is not compared with others.
+    interpreter = (spec.image, spec.python, spec.python_from_change)
     # One driver serves all stages of a platform, but each image and interpreter has its own packages.
     for kind, scope, version in (
         ("driver", platform, machine.driver),
-        ("package set", (*platform, spec.image, spec.python), machine.software),
+        ("package set", (*platform, *interpreter), machine.software),
     ):
         if not version:
             continue
