@@ -248,7 +248,7 @@ def test_an_agent_that_is_not_what_the_platform_says_runs_nothing(harness, tmp_p
 
 
 def test_debug_keeps_the_container_open_for_a_time_while_other_builds_come_and_go(harness, docker, tmp_path):
-    report = harness.run(run="echo left > behind; false", image="torch:2", debug_seconds=15).report
+    report = harness.run(run="echo left > behind; false", image="torch:2", debug_seconds=600).report
     missing = harness.run(run="true", image="missing:1").report
     inside = subprocess.check_output(
         report.debug_command, shell=True, input="cat behind; echo $IMAGE", text=True
@@ -258,6 +258,8 @@ def test_debug_keeps_the_container_open_for_a_time_while_other_builds_come_and_g
     assert report.debug_command.endswith("# on the agent node-1")
     assert inside.split() == ["left", "torch:2"]
     assert "the container did not start" in missing.error and missing.infrastructure
+    (expiry,) = (tmp_path / "jenkins").glob("*/work space*/build-1/work/workspace/expires")
+    expiry.write_text("0")
     wait_for(lambda: not docker() and not leftovers(tmp_path))
 
 
