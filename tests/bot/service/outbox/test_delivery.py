@@ -268,7 +268,7 @@ def test_what_is_stuck_shows_in_the_doctor_the_metrics_and_the_pages_until_it_is
     bot.clock.advance(minutes=1)
 
     kinds = {"event", "comment", "status", "poll"}
-    assert gauges() == [1, 1, 1, 1, 60]
+    assert gauges() == [1, 1, 1, 0, 1, 60]
     assert {one["kind"] for one in pages.get("/api/v1/stuck").json()} == kinds
     findings = list(stuck.check(context.settings))
     assert {finding.message.split()[2] for finding in findings if finding.state == "warning"} == kinds
@@ -277,7 +277,7 @@ def test_what_is_stuck_shows_in_the_doctor_the_metrics_and_the_pages_until_it_is
 
     github.recover()
     bot.poll()
-    assert gauges() == [0] * 5
+    assert gauges() == [0] * 6
     assert [finding.state for finding in stuck.check(context.settings)] == ["ok"]
     assert "Stuck" not in pages.get("/").text
 
