@@ -23,8 +23,8 @@ _ROUTE_SECONDS = 30 * 24 * 3600
 class MixedExecutor:
     """`make` builds an executor when it is first needed, and raises InputError if that is not set up.
 
-    All executors keep a job's output in the same folder of `home`, so artifacts pass between them. For a job
-    that does not run on the `default`, a file in `home` names its executor, which a restart can then find.
+    All executors keep a job's output in the same folder of `home`, so artifacts pass between them. If a job's
+    platform names its executor, a file in `home` records that, for a restart to find.
     """
 
     def __init__(self, home: Path, default: ExecutorName, make: Callable[[ExecutorName], Executor]):
@@ -49,10 +49,10 @@ class MixedExecutor:
         return executor.support(stage)
 
     def submit(self, spec: JobSpec) -> bool:
-        if spec.executor not in (None, self._default):
+        if spec.executor:
             with as_executor_error(f"submit job {spec.id}"):
                 self._routes.mkdir(parents=True, exist_ok=True)
-                write_atomically(self._route(spec.id), str(spec.executor))
+                write_atomically(self._route(spec.id), spec.executor)
         return self._usable(self._name_for(spec.id)).submit(spec)
 
     def poll(self, jobs: Collection[str]) -> Mapping[str, PolledState]:
