@@ -30,7 +30,7 @@ REPOSITORY = "org/stagebot"
 STAGE_TABLE = "test_lists/stages.yml"
 WAIVERS = "test_lists/waives.txt"
 CPU_LIST = "test_lists/test-db/l0_cpu.yml"
-# For a rehearsal on CPU-PyTorch, whose whole list would fail more tests than a reply names.
+# For a rehearsal on CPU-PyTorch, whose whole list takes too long.
 ONE_CPU_SUITE = "version: 0.0.1\nl0_cpu:\n- tests: ['engine/models/test_nemotron_fp8.py -m \"not gpu\"']\n"
 BUILD_STAGE = "CPU-Build"
 LINEAR_LAYERS = "engine/layers/linear_formats.py"
@@ -39,7 +39,6 @@ QUANTIZE_ON_GPU = "apply_activation(x, Activation.NONE, self.input_scale, self.s
 QUANTIZE_ON_CPU = "to_fp8(x, self.input_scale)"
 
 VERDICT = re.compile(r"completed with state\W+([A-Z]+)")
-FAILED_TEST = re.compile(r"^  (\S+\.py::.+)$", re.MULTILINE)
 
 
 class DemoFailed(Exception):
@@ -71,7 +70,7 @@ def cut_stage_table(stage_name):
     if stage_name not in stages:
         raise DemoFailed(f"{STAGE_TABLE} has no stage {stage_name}; it has {', '.join(stages)}")
     stage = stages[stage_name]
-    # Fail-fast would end the other shards, and the reply would not name all their failures.
+    # Fail-fast would end the other shards, before all their failures are known.
     stage.pop("shards", None)
     table["stages"] = [stages[BUILD_STAGE], stage]
     platform = table["platforms"][stage["platform"]] or {}
@@ -93,7 +92,8 @@ def waivers(scope, tests):
 
 
 class Service:
-    def __init__(self, process, port, timeout):
+    def __init__(self, process, port, home, timeout):
+        self._home = home
         self._process = process
         self._url = f"http://127.0.0.1:{port}"
         self._timeout = timeout
@@ -105,6 +105,9 @@ class Service:
         with suppress(requests.RequestException):
             return self._http.get(f"{self._url}/healthz", timeout=10).ok
         return False
+
+    def jobs(self):
+        return set(self._home.glob("jobs/*"))
 
     def deliver(self, headers, body):
         answer = self._http.post(f"{self._url}/webhook", data=body, headers=headers, timeout=10)
@@ -151,7 +154,7 @@ def serving(github, home, timeout, *, sandboxed):
         start_new_session=True,
     )
     try:
-        service = Service(process, port, timeout)
+        service = Service(process, port, home, timeout)
         service.wait_for("it became healthy", service.is_healthy)
         github.deliver = service.deliver
         yield service
@@ -164,9 +167,9 @@ def serving(github, home, timeout, *, sandboxed):
 
 
 def run(service, pr, title, expected):
-    """Comment `/bot run`, check the verdict and the status, and return the tests that the verdict names."""
+    """Comment `/bot run`, check the verdict and the status, and return the failed tests."""
     print(f"\n=== {title}\n\nmaintainer: /bot run")
-    started, earlier = time.monotonic(), len(pr.replies)
+    started, earlier, earlier_jobs = time.monotonic(), len(pr.replies), service.jobs()
 
     def find_verdict():
         return next(filter(VERDICT.search, pr.replies[earlier:]), None)
@@ -192,7 +195,13 @@ def run(service, pr, title, expected):
     found = (VERDICT.search(verdict)[1], pr.status.state)
     if found != (expected.upper(), expected):
         raise DemoFailed(f"expected {expected}, but the reply says {found[0]} and the status {found[1]}")
-    return sorted(set(FAILED_TEST.findall(verdict)))
+    # A reply names only some of many failures, so take them from the jobs' reports.
+    reports = filter(None, map(read_report, service.jobs() - earlier_jobs))
+    tests = (test for report in reports for entry in report.entries for test in entry.tests)
+    failed = sorted({test.id for test in tests if test.outcome == "failed"})
+    if expected == "failure" and not any(test in verdict for test in failed):
+        raise DemoFailed("the reply names no failed test")
+    return failed
 
 
 def converse(service, repo, sm):
@@ -202,14 +211,12 @@ def converse(service, repo, sm):
 
     pr.push(broken)
     failed = run(service, pr, "2. A wrong FP8 scale fails, and the reply names the tests", "failure")
-    if not failed:
-        raise DemoFailed("the reply names no failed test")
 
     other = 90 if sm == 120 else 120
     pr.push(waivers(f"full:sm{other}/", failed))
     still_failed = run(service, pr, f"3. A waiver for sm{other} does not excuse them", "failure")
     if not set(failed) <= set(still_failed):
-        raise DemoFailed(f"expected {failed} to fail again, but the reply names {still_failed}")
+        raise DemoFailed(f"expected {failed} to fail again, but these did: {still_failed}")
 
     pr.push(waivers(f"full:sm{sm}/" if sm else "", failed))
     run(service, pr, f"4. A waiver for {f'sm{sm}' if sm else 'every platform'} does", "success")
