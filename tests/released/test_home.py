@@ -103,6 +103,9 @@ def test_the_api_the_downloads_and_the_pages_show_all_that_the_release_showed(st
 
     days = {day["day"] for day in expected["/api/v1/gpu-time"]}
     answers["/api/v1/gpu-time"] = [day for day in answers["/api/v1/gpu-time"] if day["day"] in days]
+    # The queue is now in the order in which its jobs will run.
+    for queue in (expected["/api/v1/queue"], answers["/api/v1/queue"]):
+        queue["items"].sort(key=lambda job: job["id"])
     assert losses(expected, answers) == []
     assert downloaded == downloads
     assert {path: page.status_code for path, page in pages.items() if not page.ok} == {}

@@ -17,7 +17,7 @@ from bot.replies.markup import count, duration, short
 from bot.replies.stage_table import state_label
 from bot.store.change_name import ChangeName
 from bot.store.models.changes import is_checkout
-from bot.web.api.pipeline_detail import StageSummary
+from bot.web.api.stages import StageSummary
 from bot.web.common.context import context_of, path_of
 from bot.web.pages.plots import bar_widths
 from pipelines.planning.verdict import UNFINISHED

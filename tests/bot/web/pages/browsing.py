@@ -118,7 +118,7 @@ class Reader:
 
 
 class Site:
-    """One server and both readers' tabs, for all tests: opening a browser context takes longer than a test."""
+    """One server and both readers' tabs, for all tests: a browser context is slow to open."""
 
     def __init__(self, browser, stack):
         self.app, self.readers, self.complaints = None, [], []

@@ -134,7 +134,8 @@ def test_a_pass_from_a_stopped_job_shows_in_the_pipeline_that_it_is_reused_from(
         reader.open(f"/pipelines/{again}/entries?stage=H100-PyTorch-1")
         reader.follow(reader.link("pipeline 1", f"tr:has-text('{passed}')"))
         assert "aborted 1 passed, 1 without a result" in reader.texts("tr:has-text('H100-PyTorch-1')")[0]
-        assert "not run 1 without a result" in reader.texts("#stages tr:has-text('DGX')")[0]
+        never_started = "aborted" if stop == "kill" else "not run"
+        assert f"{never_started} 1 without a result" in reader.texts("#stages tr:has-text('DGX')")[0]
         reader.follow(reader.link("H100-PyTorch-1", "#stages"))
         assert reader.texts("tbody .state") == ["passed", "no result"]
         reader.follow(reader.link(passed))

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from bot.store.errors import StoreUnavailable
 from bot.store.models import Shard
-from tests.bot.project import FILES, WAIVERS
-from tests.bot.web.pages.crawl import Document
+from tests.bot.project import FILES, WAIVERS, edit
+from tests.bot.service_harness import REPOSITORY
+from tests.bot.web.pages.crawl import Document, crawl
 from tests.bot.web.pages.fixtures import ELSEWHERE, connect
 from tests.bot.web.pages.scene import TOKEN
 
@@ -87,3 +88,39 @@ def test_very_many_stages_come_in_pages_with_the_failed_ones_first(pr, live):
     assert shown == ["150", *map(str, range(150))]
     assert "Wide-149" not in first
     assert "more stage" not in second
+
+
+def test_a_merge_group_is_named_and_says_which_change_ahead_broke_it(repo, bot, live, executor):
+    repo.add_merge_queue(app=True)
+    pulls = [repo.open_pull_request(edit(name)) for name in ("core", "llama")]
+    for pr in pulls:
+        pr.comment("/bot run")
+    repo.push("main", edit("moe"))
+    executor.outcomes["test_moe.py"] = "failed"
+    executor.hold("CPU-Build")
+    for pr in pulls:
+        pr.enqueue()
+    first = pulls[0].group.commit
+    executor.base_outcomes["test_moe.py"] = lambda spec, entry: "failed" if spec.commit == first else "passed"
+    executor.release()
+    bot.settle()
+
+    client = connect(live.app())
+    text = Document(client.get("/pipelines/4").text).text
+    assert f"{REPOSITORY}#2 in the merge queue" in text
+    assert "Gate: failure" in text and "Ahead in the queue#1" in text
+    assert "From a change ahead in the queue, #1: test_moe.py::test_it." in text
+    # These jobs write no JUnit report.
+    answers = crawl(client, "/pipelines/4", follow=lambda a: "/pipelines/4" in a and "junit" not in a)
+    assert [address for address, answer in answers.items() if answer.status_code != 200] == []
+
+
+def test_a_shadow_says_so_and_has_the_verdict_that_github_never_gets(repo, bot, live):
+    bot.configure(shadow=True)
+    pr = repo.open_pull_request(edit("core"))
+    pr.comment("/bot run")
+
+    text = Document(connect(live.app(shadow=True)).get("/pipelines/1").text).text
+    assert pr.replies == []
+    assert "writes nothing to GitHub" in text and "Gate: success" in text
+    assert "Shadow" not in connect(live.app()).get("/").text
