@@ -4,6 +4,8 @@ import shlex
 
 import pytest
 
+from bot.commands.errors import CommandError
+from bot.commands.parsing import parse_arguments
 from tests.bot.cli.checkout import Checkout, actions_of, outcomes_of
 from tests.bot.cli.run.test_command import SMALL
 from tests.bot.project import CPU_LIST, TABLE, listing
@@ -59,6 +61,15 @@ def test_a_pass_is_never_reused_and_counts_for_no_entry(tmp_path):
     assert checkout.json("run", "--test", "test_core.py", "--once", status=0)["gate"] == "pending"
     assert actions_of(checkout.json("plan", "--test", "test_core.py", "--once", status=0)) == {"run"}
     assert actions_of(checkout.json("plan", status=0)) == {"run"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "mistake"), [("--once", "needs_flag"), ("--once --test a --repeat 2", "conflict")]
+)
+def test_once_needs_a_test_and_cannot_be_repeated(flags, mistake):
+    with pytest.raises(CommandError) as refused:
+        parse_arguments(["run", *flags.split()])
+    assert refused.value.kind == mistake
 
 
 @pytest.mark.slow
