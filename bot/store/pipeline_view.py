@@ -63,14 +63,9 @@ def entry_views(session: Session, *conditions: ColumnElement[bool], with_tests: 
 
 
 def pipeline_view(
-    session: Session,
-    pipeline: Pipeline,
-    *,
-    loaded: Sequence[EntryView] | None = None,
-    with_entries: bool = True,
+    session: Session, pipeline: Pipeline, *, loaded: Sequence[EntryView] | None = None
 ) -> PipelineView:
     """Load a pipeline. Its page passes the few entries that it needs as `loaded`: there may be 10,000."""
-    loaded = loaded if with_entries else ()
     in_pipeline = Shard.pipeline_id == pipeline.id
     entries: dict[str, list[EntryView]] = defaultdict(list)
     for entry in entry_views(session, in_pipeline, with_tests=True) if loaded is None else loaded:

@@ -21,7 +21,7 @@ from pipelines.planning.verdict import GateState
 def queue_started_check(context: StoreContext, session: Session, pipeline: Pipeline) -> None:
     """Show that a pipeline runs. Progress is left to the comment, since every update costs a write."""
     if _is_on(context) and pipeline.state == "running" and find_message(session, _key(pipeline)) is None:
-        summary = context.style.triggered(pipeline_view(session, pipeline, with_entries=False))
+        summary = context.style.triggered(pipeline_view(session, pipeline, loaded=()))
         title = f"{context.style.pipeline(pipeline.id)}: {commit_status.RUNNING}"
         _queue(context, session, pipeline, _new_check(context, pipeline, title=title, summary=summary))
 

@@ -21,8 +21,8 @@ def entry_of(*tests):
 
 
 def test_the_failed_tests_run_on_the_merge_base_with_its_own_build(repo, pr, executor):
-    merge_base = repo.tip()
     repo.push("main", edit("llama"))
+    merge_base = repo.tip()
     executor.outcomes["test_moe.py"] = "failed"
     pr.comment("/bot run")
 
@@ -35,7 +35,8 @@ def test_the_failed_tests_run_on_the_merge_base_with_its_own_build(repo, pr, exe
     )
     assert tests.stop_after == ("test_moe.py::test_it",)
     assert "**This change broke it** (`this_change`, 1 failure)" in pr.replies[-1]
-    assert "stagebot run --stage-list H100-PyTorch --test test_moe.py --once" in pr.replies[-1]
+    command = "stagebot run --stage-list H100-PyTorch --test test_moe.py --once"
+    assert f"{command} --merge --base {merge_base[:12]}\n" in pr.replies[-1]
     assert re.search(r"\n\nGPU-minutes: [\d.]+ spent, 0.0 saved by reuse.\n\n<!--", pr.replies[-1])
 
 
