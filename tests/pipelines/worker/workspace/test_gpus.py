@@ -57,3 +57,10 @@ def test_the_worker_does_not_take_the_executors_word_for_the_sm(harness, gpus, m
 
     assert report.error == "the job needs 1 SM 100 GPU and got NVIDIA H100 80GB HBM3 (SM 90)"
     assert report.infrastructure
+
+
+def test_without_an_sm_the_gpu_must_be_the_platforms_model(harness, gpus):
+    gpus.install(H100)
+    report = harness.run(run="true", gpus=1, gpu="X900").report
+
+    assert report.error.startswith("the job needs 1 X900 GPU and got NVIDIA H100") and report.infrastructure
