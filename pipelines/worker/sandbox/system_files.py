@@ -10,6 +10,7 @@ import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from ..workspace.folder import is_environment
 from ..workspace.site_hook import is_installed
 
 SYSTEM_FOLDERS = (
@@ -66,9 +67,8 @@ def interpreter_files(python: Path, variables: Mapping[str, str], *, homes: list
         prefixes.append(Path(variables.get("HOME", "/"), ".local"))
     files, imported = [python], list(_folders_in(variables, "PYTHONPATH"))
     for prefix in dict.fromkeys(prefixes):
-        is_environment = (prefix / "pyvenv.cfg").exists() or (prefix / "conda-meta").is_dir()
         # A prefix such as ~/.local also holds what is none of Python's.
-        if is_environment and not any(home.is_relative_to(prefix.resolve()) for home in homes):
+        if is_environment(prefix) and not any(home.is_relative_to(prefix.resolve()) for home in homes):
             files.append(prefix)
         elif any(prefix.glob("lib*/python3*")):
             files += [prefix / name for name in _INTERPRETER_PARTS]
