@@ -179,7 +179,7 @@ def test_only_a_run_that_is_allowed_starts_an_interpreter_that_a_pull_request_na
     assert "CPU-Added" in pr.replies[0]
     assert not started.exists()
 
-    bot.configure(run_outsiders=True)
+    bot.configure(run_outsiders=True, sandbox=False)
     executor.hold()
     pr.comment("/bot run")
     started.unlink()

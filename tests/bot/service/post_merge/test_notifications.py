@@ -54,13 +54,13 @@ def test_a_burst_of_pushes_is_coalesced(watched, bot, executor):
     assert {spec.commit for spec in executor.specs.values()} == {commits[0], commits[-1]}
 
 
-def test_pull_requests_reuse_the_bases_results_but_not_the_other_way_round(watched, executor):
+def test_a_pull_request_reuses_the_bases_results_and_its_merge_reuses_both(watched, executor):
     watched.push("main", edit("core"))
     executor.forget()
     pr = watched.open_pull_request(edit("moe"))
     pr.comment("/bot run")
     pr.merge()
-    assert executor.entries_run == ["CPU-Build", "CPU-Sanity", "test_moe.py"] * 2
+    assert executor.entries_run == ["CPU-Build", "CPU-Sanity", "test_moe.py"]
 
 
 def test_a_failure_does_not_stop_the_other_stages_and_is_said_on_the_commit(watched, executor):
@@ -74,7 +74,7 @@ def test_a_failure_does_not_stop_the_other_stages_and_is_said_on_the_commit(watc
     assert "test_core.py::test_it" in watched.commit_comments(commit)[0]
 
 
-@pytest.mark.parametrize("configured", ["main", ""])
+@pytest.mark.parametrize("configured", ["main", "none"])
 def test_what_an_override_left_unproven_runs_after_the_merge(pr, bot, executor, configured):
     bot.configure(post_merge_branches=configured)
     pr.comment("/bot run --gpu-type CPU")
@@ -84,7 +84,8 @@ def test_what_an_override_left_unproven_runs_after_the_merge(pr, bot, executor, 
     merged = pr.merge()
 
     assert {spec.commit for spec in executor.specs.values()} == {merged}
-    assert ("test_core.py" in executor.entries_run) == bool(configured)
+    assert ("test_long.py" in executor.entries_run) == (configured == "main")
+    assert "test_core.py" not in executor.entries_run
     assert f"left unproven, on `main` at {merged[:7]}: 2 entries passed, 1 failed." in pr.replies[-1]
     assert "test_moe.py::test_it" in pr.replies[-1]
     assert sum("left unproven" in reply for reply in pr.replies) == 1
