@@ -1,5 +1,8 @@
 """A stage whose `args` ask for pytest-xdist."""
 
+import sys
+from pathlib import Path
+
 import pytest
 
 from pipelines.worker.protocol.spec_and_report import WaiverRule
@@ -91,6 +94,18 @@ def test_other_ways_to_end_a_worker_are_blamed_on_their_tests(harness):
 
     crashes = ("test_with_a_child", "test_exit", "test_memory", "test_b.py")
     assert outcomes(job) == {**dict.fromkeys(crashes, ("failed", "crash")), "test_fine": ("passed", None)}
+
+
+@pytest.mark.slow
+def test_pytest_timeout_ends_a_worker_with_a_timeout(harness, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(sys.prefix, "pytest-plugins")))
+    source = "import time\ndef test_hang(): time.sleep(600)\ndef test_fine(): pass"
+    harness.commit(WITH_XDIST | {"tests/test_a.py": source})
+    others = [f"-pno:{name}" for name in ("flaky", "asyncio-cooperative", "rerunfailures", "pytest-retry")]
+    parallel = ("-nauto", "--maxprocesses=2", "--dist=worksteal")
+    job = harness.run("test_a.py", args=(*parallel, *others, "--timeout=3", "--timeout-method=thread"))
+
+    assert outcomes(job) == {"test_hang": ("failed", "timeout"), "test_fine": ("passed", None)}
 
 
 def test_a_retry_repeats_what_ran_beside_the_failure(harness):
