@@ -221,5 +221,7 @@ def _narrowed(
                 raise Refusal(refusals.no_such_test("--model", model))
     except InputError as error:
         raise Refusal(refusals.bad_input([str(error)])) from None
-    builds = [request for request in requests if request.selected.stage.kind == "build"]
-    return [*builds, *found(selection.tests, selection.models)]
+    narrowed, table = found(selection.tests, selection.models), revision.catalog.table
+    needed = {build.name for request in narrowed for build in table.builds_for(request.selected.stage)}
+    builds = [request for request in requests if request.selected.stage.name in needed]
+    return [*builds, *narrowed]
