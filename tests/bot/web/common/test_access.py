@@ -186,10 +186,9 @@ def test_a_signed_link_opens_all_of_its_pipeline_and_offers_nothing_else(strange
         stranger, pipeline_url(Settings(**PRIVATE), FAILED), follow=lambda a: "key=" in a or "/static/" in a
     )
     pages = [Document(answer.text) for answer in answers.values() if "html" in answer.headers["content-type"]]
-    assert {
-        sum("key=" not in link and "static/" not in link and link[0] != "#" for link in page.links)
-        for page in pages
-    } == {1}
+    for page in pages:
+        own = [link for link in page.links if link.startswith(".") and "static/" not in link]
+        assert sum("key=" not in link for link in own) == 1
     assert {answer.status_code for answer in answers.values()} == {200}
     assert {"log.txt", "junit.xml", "x.whl"} <= {urlsplit(a).path.rpartition("/")[2] for a in answers}
 

@@ -32,5 +32,7 @@ def crawl(client, start, *, follow=lambda address: True):
             continue
         answers[address] = answer = client.get(address)
         if answer.headers["content-type"].startswith("text/html"):
-            waiting += [urldefrag(urljoin(address, link)).url for link in Document(answer.text).links]
+            page = Document(answer.text)
+            searches = [form["action"] for _, form in page.tags if form.get("role") == "search"]
+            waiting += [urldefrag(urljoin(address, link)).url for link in page.links + searches]
     return answers
