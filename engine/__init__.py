@@ -10,14 +10,18 @@ from engine import quant
 from engine.errors import EngineError
 
 if TYPE_CHECKING:
-    from engine.runtime.llm import LLM, Completion
+    from engine.runtime.llm import LLM
+    from engine.runtime.reply import Completion
+    from engine.runtime.reply_parsers import Delta, ToolCall
 
-__all__ = ["LLM", "Completion", "EngineError", "quant"]
+__all__ = ["LLM", "Completion", "Delta", "EngineError", "ToolCall", "quant"]
+
+_MODULES = {"LLM": "llm", "Completion": "reply", "Delta": "reply_parsers", "ToolCall": "reply_parsers"}
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("LLM", "Completion"):
-        return getattr(import_module("engine.runtime.llm"), name)
+    if name in _MODULES:
+        return getattr(import_module(f"engine.runtime.{_MODULES[name]}"), name)
     if name == "visual":
         return import_module("engine.visual")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

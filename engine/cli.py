@@ -1,21 +1,26 @@
 """The `stagebot-engine` command. Handlers import torch themselves, so that `--help` works without it."""
 
 import argparse
+import json
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from engine.errors import EngineError
 from engine.kernels.support import SMS, describe_table
 from engine.quant.algo_names import QuantAlgo
-from engine.runtime.sampling_params import DEFAULT_NEW_TOKENS, SamplingParams
+from engine.runtime.sampling_params import DEFAULT_NEW_TOKENS, REASONING_EFFORTS, SamplingParams
 from engine.visual import cli as visual_cli
 
+if TYPE_CHECKING:
+    from engine import Completion, Delta
+
 _DTYPES = ("bfloat16", "float16", "float32")
+_IGNORE_GENERATION_CONFIG = "take only the end-of-text tokens from generation_config.json"
 _PLAN_OPTIONS = {
     "quantize_activations": "round activations as the checkpoint says (the default, but for MXFP4: W4A8)",
     "fp8_kv_cache": "keep the cache in FP8 (default: if the checkpoint has scales for it)",
@@ -102,12 +107,20 @@ def _parser() -> _Parser:
     )
     run.add_argument("--chat", action="store_true", help="wrap each prompt in the chat template")
     run.add_argument(
-        "--streaming", action="store_true", help="print one prompt's text as it comes, and only that"
+        "--streaming", action="store_true", help="print one prompt's answer as it comes, the rest to stderr"
     )
-    run.add_argument("--temperature", type=float, help="default: greedy, or 1 with --top_k or --top_p")
+    run.add_argument(
+        "--temperature", type=float, help="default: greedy, or 1 with --top_k, --top_p or --min_p"
+    )
     run.add_argument("--top_k", type=int)
     run.add_argument("--top_p", type=float)
+    run.add_argument("--min_p", type=float)
+    run.add_argument("--repetition_penalty", type=float, help="default: the model's")
     run.add_argument("--seed", type=int)
+    run.add_argument("--stop", nargs="+", metavar="TEXT", help="end the answer before any of these")
+    run.add_argument("--reasoning_effort", choices=REASONING_EFFORTS, help="for the chat template")
+    run.add_argument("--tools", type=json.loads, metavar="JSON", help="a list of tools for the chat template")
+    run.add_argument("--ignore_generation_config", action="store_true", help=_IGNORE_GENERATION_CONFIG)
     run.add_argument("--device", help="cpu, cuda or cuda:N (default: the GPU, if there is one)")
     run.add_argument(
         "--tensor_parallel", action="store_true", help="share the model among torchrun's processes"
@@ -138,15 +151,22 @@ def _build(args: argparse.Namespace) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    from engine.runtime.llm import LLM, Prompt
+    from engine.runtime.llm import LLM
+    from engine.runtime.prompts import Prompt
 
     if args.streaming and (len(args.input_text) > 1 or args.tensor_parallel):
         raise EngineError("--streaming takes one prompt, in one process")
     options = {name: value for name, value in vars(args).items() if name in SamplingParams.model_fields}
     # Check the options and the tokenizer first, since loading the weights takes minutes.
-    SamplingParams.parse(options)
-    tokenizer = args.tokenizer_dir or args.engine_dir
-    llm = LLM(args.engine_dir, args.device, tokenizer=tokenizer, tensor_parallel=args.tensor_parallel)
+    if (variables := SamplingParams.parse(options).template_variables()) and not args.chat:
+        raise EngineError(f"--{min(variables)} needs --chat")
+    llm = LLM(
+        args.engine_dir,
+        args.device,
+        tokenizer=args.tokenizer_dir or args.engine_dir,
+        tensor_parallel=args.tensor_parallel,
+        ignore_generation_config=args.ignore_generation_config,
+    )
     # Every process must run the model, but only rank 0 prints.
     prints = not args.tensor_parallel or os.environ.get("RANK", "0") == "0"
     prompts: list[Prompt] = [
@@ -156,14 +176,40 @@ def _run(args: argparse.Namespace) -> None:
         for fallback in llm.plan.fallbacks:
             print(f"Fallback: {fallback}", file=sys.stderr)
     if args.streaming:
-        for piece in llm.stream(prompts[0], **options):
-            print(piece, end="", flush=True)
-        print()
+        _print_stream(llm.stream_deltas(prompts[0], **options))
         return
     completions = llm.generate(prompts, **options)
     for index, (text, completion) in enumerate(zip(args.input_text, completions, strict=True)):
         if prints:
-            print(f'Input [Text {index}]: "{text}"\nOutput [Text {index}]: "{completion.text}"')
+            _print_completion(f"[Text {index}]", text, completion)
+
+
+def _print_completion(label: str, prompt: str, completion: "Completion") -> None:
+    print(f'Input {label}: "{prompt}"')
+    if completion.reasoning:
+        print(f'Reasoning {label}: "{completion.reasoning}"')
+    for call in completion.tool_calls:
+        print(f"Tool call {label}: {call.name}({call.arguments})")
+    print(f'Output {label}: "{completion.text}"')
+    if completion.reasoning and not completion.text and completion.finish_reason == "length":
+        print(f"{label} was cut off before its answer; raise --max_output_len", file=sys.stderr)
+
+
+def _print_stream(deltas: Iterable["Delta"]) -> None:
+    """Only the answer goes to stdout, so that it can be piped."""
+    is_reasoning = False
+    for delta in deltas:
+        print(delta.reasoning, end="", file=sys.stderr, flush=True)
+        is_reasoning |= bool(delta.reasoning)
+        if is_reasoning and (delta.text or delta.tool_calls):
+            print(file=sys.stderr)
+            is_reasoning = False
+        for call in delta.tool_calls:
+            print(f"Tool call: {call.name}({call.arguments})", file=sys.stderr)
+        print(delta.text, end="", flush=True)
+    if is_reasoning:
+        print("\nThe reply ended in its reasoning; raise --max_output_len", file=sys.stderr)
+    print()
 
 
 if __name__ == "__main__":

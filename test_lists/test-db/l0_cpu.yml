@@ -17,6 +17,8 @@ l0_cpu:
   - engine/checkpoints/test_convert.py -m "not slow"
   - engine/runtime/test_kernel_plan.py
   - engine/runtime/test_generation.py -m "not gpu"
+  - engine/runtime/test_tokenizer.py
+  - engine/runtime/test_replies.py
   - engine/runtime/test_scheduler.py -m "not gpu"
   - engine/runtime/test_sampler.py -m "not gpu"
   - engine/test_cli.py

@@ -5,12 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy
 import pytest
-import tokenizers
 import torch
 
 from engine import LLM, EngineError
-from engine.runtime.chat_template import render_chat
-from engine.runtime.tokenizer import Tokenizer
 from tests.engine.references import CHECKPOINTS, copy_checkpoint, expected
 
 NAME = "llama_bf16"
@@ -103,76 +100,97 @@ def test_the_callers_modes_change_nothing(llm, device):
     assert llm.generate("Hello", **VARIED) == inside
 
 
-def test_a_stream_never_splits_a_character():
-    tokenizer = Tokenizer(CHECKPOINTS / NAME)
-    assert list(tokenizer.decode_stream(tokenizer.encode("é€😀a", add_special_tokens=False))) == [
-        "é",
-        "€",
-        "😀",
-        "a",
-    ]
+def with_generation_config(tmp_path, **values):
+    folder = copy_checkpoint(NAME, tmp_path / "model")
+    (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": 257, **values}))
+    return folder
 
 
-def test_a_stream_that_ends_inside_a_character_equals_the_whole_text():
-    tokenizer = Tokenizer(CHECKPOINTS / NAME)
-    ids = tokenizer.encode("a😀", add_special_tokens=False)[:-1]
-    assert "".join(tokenizer.decode_stream(ids)) == tokenizer.decode(ids) == "a\ufffd"
+def test_the_generation_configs_repetition_penalty_is_the_default_as_in_transformers(tmp_path):
+    from transformers import AutoModelForCausalLM
+
+    folder, (prompt,) = with_generation_config(tmp_path, repetition_penalty=3.0, num_beams=1), prompts_of(40)
+    reference = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    want = reference.generate(torch.tensor([prompt]), max_new_tokens=24)[0, 40:].tolist()
+    llm, plain = LLM(folder, "cpu", "float32"), LLM(folder, "cpu", "float32", ignore_generation_config=True)
+    assert llm.generate(prompt, max_new_tokens=24).token_ids == want
+    without = plain.generate(prompt, max_new_tokens=24)
+    assert llm.generate(prompt, max_new_tokens=24, repetition_penalty=1) == without
+    assert without.token_ids != want
 
 
-def test_a_stream_survives_an_invalid_byte_that_changes_earlier_text(tmp_path):
-    """SentencePiece's byte fallback turns a whole run of bytes into U+FFFD if one of them is invalid."""
-    library = tokenizers.Tokenizer(tokenizers.models.BPE({"<0x0A>": 0, "<0xE2>": 1, "a": 2, "b": 3}, []))
-    library.decoder = tokenizers.decoders.ByteFallback()
-    library.save(str(tmp_path / "tokenizer.json"))
-    assert "".join(Tokenizer(tmp_path).decode_stream([2, 0, 1, 2, 3])) == "a\n\ufffdab"
-
-
-TEMPLATE = """{{ bos_token }}{% for m in messages %}
-[{{ m.role }}]{{ m.content }}{% endfor %}
-{% if add_generation_prompt %}[assistant]{% endif %}"""
-
-
-@pytest.mark.parametrize("place", ["file", "config", "named"])
-def test_chat_template(place, tmp_path):
-    folder, config = copy_checkpoint(NAME, tmp_path / "chat"), {"bos_token": {"content": "<s>"}}
-    if place == "file":
-        (folder / "chat_template.jinja").write_text(TEMPLATE, encoding="utf-8-sig", newline="\r\n")
-    else:
-        config["chat_template"] = (
-            TEMPLATE if place == "config" else [{"name": "default", "template": TEMPLATE}]
-        )
-    (folder / "tokenizer_config.json").write_text(json.dumps(config))
-    messages, tokenizer = [{"role": "user", "content": "{{ 1 + 1 }}"}], Tokenizer(folder)
-
-    ids = tokenizer.encode_chat(messages)
-    assert ids == [256, *tokenizer.encode("[user]{{ 1 + 1 }}[assistant]", add_special_tokens=False)]
-    llm = LLM(folder, "cpu")
-    assert llm.generate(messages, **VARIED) == llm.generate(ids, **VARIED)
-    assert llm.generate([messages], **VARIED) == [llm.generate(ids, **VARIED)]
-
-
-def test_a_template_gets_what_transformers_gives_it(tmp_path):
-    (tmp_path / "chat_template.jinja").write_text(
-        "{% if tools is not none or documents is not none %}[tools]{% endif %}"
-        "{% for m in messages %} {%- generation -%} {{ m.content }} {%- endgeneration %}{% endfor %}"
-    )
-    assert render_chat(tmp_path, [{"role": "assistant", "content": "generation"}]) == "generation"
+def test_the_generation_configs_stop_strings_are_the_default(tmp_path):
+    text = LLM(CHECKPOINTS / NAME, "cpu").generate("Hello", **VARIED).text
+    llm = LLM(with_generation_config(tmp_path, stop_strings=text[3:5]), "cpu")
+    assert llm.generate("Hello", **VARIED).text == text.partition(text[3:5])[0]
+    assert llm.generate("Hello", **VARIED, stop=[]).text == text
 
 
 @pytest.mark.parametrize(
-    ("template", "complaint"),
-    [
-        ("{{ raise_exception('roles must alternate') }}", "roles must alternate"),
-        ("{{ ''.__class__.__mro__ }}", "unsafe"),
-        ("{% if", "template failed"),
-        ("{{ messages[0].content.index('</think>') }}", "substring not found"),
-    ],
+    ("key", "value"),
+    [("no_repeat_ngram_size", 2), ("suppress_tokens", [5]), ("num_beams", 4), ("forced_eos_token_id", 0)],
 )
-def test_a_template_that_fails_or_leaves_its_sandbox(template, complaint, tmp_path):
+def test_a_generation_config_that_the_engine_cannot_follow_is_refused_by_its_key(key, value, tmp_path):
+    folder = with_generation_config(tmp_path, **{key: value})
+    with pytest.raises(EngineError, match=f"generation_config.json: {key} is not supported"):
+        LLM(folder, "cpu")
+    assert LLM(folder, "cpu", ignore_generation_config=True).generate("a", **VARIED).token_ids
+
+
+def test_a_long_prompt_gets_the_room_that_is_left(tmp_path):
+    folder = copy_checkpoint(NAME, tmp_path / "model", config=lambda c: c.update(max_position_embeddings=64))
+    llm = LLM(folder, "cpu")
+    assert len(llm.generate([1] * 60, stop_token_ids=[]).token_ids) == 4
+    with pytest.raises(EngineError, match="64 positions"):
+        llm.generate([1] * 64)
+
+
+def test_a_stop_string_ends_only_its_own_sequence_and_frees_its_pages(llm):
+    options = VARIED | {"max_new_tokens": 40, "logprobs": 0}
+    first, second = llm.generate(["Hello", "Goodbye"], **options | {"seed": 3})
+    stop = next(first.text[i : i + 2] for i in range(3, 20) if first.text[i : i + 2] not in second.text)
+    running, stopped = llm.generate(["Goodbye", "Hello"], **options | {"seed": 3}, stop=stop)
+    assert (stopped.text, stopped.finish_reason) == (first.text.partition(stop)[0], "stop")
+    assert len(stopped.logprobs) == len(stopped.token_ids) < 30
+    assert running.token_ids == second.token_ids
+    assert "".join(llm.stream("Hello", **options | {"seed": 3, "logprobs": None}, stop=stop)) == stopped.text
+    llm.loop.run_until(lambda: not llm.loop.has_work)
+    assert llm.loop.stats.used_pages == 0
+
+
+def test_n_samples_differ_and_a_seed_repeats_them(llm):
+    samples = llm.generate("Hello", n=3, **VARIED)
+    assert len({tuple(sample.token_ids) for sample in samples}) == 3
+    assert samples[0] == llm.generate("Hello", **VARIED)
+    assert llm.generate(["Hi", "Hello"], n=3, **VARIED)[1] == samples
+
+
+def test_logprobs_are_the_models_own(llm):
+    (prompt,) = prompts_of(9)
+    completion = llm.generate(prompt, logprobs=2, **VARIED)
+    want = llm.logits([prompt + completion.token_ids])[0, 8:-1].log_softmax(-1).cpu()
+    own = want[range(12), completion.token_ids].tolist()
+    assert [each.logprob for each in completion.logprobs] == pytest.approx(own, abs=1e-3)
+    assert [each.top[0][0] for each in completion.logprobs] == want.argmax(-1).tolist()
+
+
+def test_token_ids_need_no_tokenizer(tmp_path):
+    llm = LLM(copy_checkpoint(NAME, tmp_path / "model", without=["tokenizer*"]), "cpu")
+    assert llm.generate([1, 2], **VARIED).text == ""
+    with pytest.raises(EngineError, match="stop strings need a tokenizer"):
+        llm.generate([1, 2], stop="a")
+    with pytest.raises(EngineError, match=r"tokenizer\.json: missing"):
+        llm.stream([1, 2])
+
+
+def test_a_conversation_is_its_templates_tokens(tmp_path):
     folder = copy_checkpoint(NAME, tmp_path / "chat")
-    (folder / "chat_template.jinja").write_text(template)
-    with pytest.raises(EngineError, match=complaint):
-        Tokenizer(folder).encode_chat([{"role": "user", "content": "Hello"}])
+    (folder / "chat_template.jinja").write_text(
+        "{{ bos_token }}{{ reasoning_effort }}{{ messages[0].content }}"
+    )
+    llm, messages = LLM(folder, "cpu"), [{"role": "user", "content": "Hi"}]
+    assert llm.generate([messages], **VARIED) == [llm.generate("<s>Hi", **VARIED)]
+    assert llm.generate(messages, **VARIED, reasoning_effort="Low") == llm.generate("<s>lowHi", **VARIED)
 
 
 @pytest.mark.parametrize(
@@ -194,6 +212,10 @@ def test_a_template_that_fails_or_leaves_its_sandbox(template, complaint, tmp_pa
         ("a", {"top_p": 1.5}, "top_p"),
         ("a", {"seed": -1}, "seed"),
         ("a", {"stop_token_ids": ["</s>"]}, "stop_token_ids"),
+        ("a", {"stop": ""}, "stop"),
+        ("a", {"stop": ["a"] * 17}, "stop"),
+        ("a", {"n": 0}, "n is 0"),
+        ("a", {"reasoning_effort": "low"}, "the prompt must be messages"),
         ([{"role": "user", "content": "a"}], {}, "no chat template"),
     ],
     ids=lambda value: value if isinstance(value, str) and value.isascii() else "",
