@@ -41,8 +41,9 @@ class Pass(NamedTuple):
 
 
 class RandomConversation:
-    def __init__(self, repo, bot, executor, seed):
+    def __init__(self, repo, bot, executor, seed, *, flake_rate=0.05):
         self.repo, self.bot, self.executor, self.rng = repo, bot, executor, random.Random(seed)
+        self.flake_rate = flake_rate
         self.pull_requests = []
         self.passes = []
         # The keys of these two are (number, head, base branch). The tips are those at each full run.
@@ -87,7 +88,9 @@ class RandomConversation:
         return "passed" if entry.waivers or works(modules) else "failed"
 
     def _run_entry(self, spec, entry):
-        if self._try_on_base(spec, entry) == "failed" or (not entry.waivers and self.rng.random() < 0.05):
+        if self._try_on_base(spec, entry) == "failed" or (
+            not entry.waivers and self.rng.random() < self.flake_rate
+        ):
             return "failed"
         with self.bot.context.database.read() as session:
             owner = session.scalar(select(Change).join(Job).where(Job.id == spec.id))
@@ -138,16 +141,20 @@ class RandomConversation:
         }
         rng.choices(list(actions), actions.values())[0](pr)
         self.bot.wait(minutes=1)
+
+    def check(self):
         for place, group in enumerate(self.queue.groups, 1):
             held = [(ahead.pull.number, ahead.pull.head) for ahead in self.queue.groups[:place]]
             self.groups.setdefault(group.commit, held)
+        self.check_green_gates()
+        self.check_green_groups()
 
     def push_and_run(self, pr):
         pr.push(self.random_edit())
         self.run(pr)
 
-    def run(self, pr):
-        pr.comment(f"/bot run {self.rng.choice(FULL_RUNS)}")
+    def run(self, pr, flags=FULL_RUNS):
+        pr.comment(f"/bot run {self.rng.choice(flags)}")
         if "conflicts with" not in pr.replies[-1]:
             self.tips_at_runs.setdefault((pr.number, pr.head, pr.base), []).append(self.repo.tip(pr.base))
 
@@ -239,8 +246,7 @@ class RandomConversation:
     def play(self, steps):
         for _ in range(steps):
             self.step()
-            self.check_green_gates()
-            self.check_green_groups()
+            self.check()
 
 
 @pytest.mark.parametrize(
@@ -285,9 +291,23 @@ def override_every_group(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("bot", ["sqlite"], indirect=True)
 @pytest.mark.parametrize(
-    "plant", [forget_narrowed_files, forget_waivers, share_results, forget_to_merge, override_every_group]
+    ("plant", "on_base", "changes"),
+    [
+        (forget_narrowed_files, {}, [{"lib/llama.py": BROKEN}]),
+        (forget_waivers, {WAIVERS: WAIVER_FILES[2], "lib/moe.py": BROKEN}, [{WAIVERS: ""}]),
+        (share_results, {}, [{"lib/moe.py": RENAMES}, {"lib/moe.py": RENAMES}]),
+        (forget_to_merge, {}, [{"lib/llama.py": USES_OLD_NAME}]),
+        (override_every_group, {}, [{"lib/llama.py": RENAMES}, {"lib/core.py": USES_OLD_NAME}]),
+    ],
 )
-def test_the_model_finds_a_planted_bug(repo, bot, executor, monkeypatch, plant):
+def test_the_model_finds_a_planted_bug(repo, bot, executor, monkeypatch, plant, on_base, changes):
     plant(monkeypatch)
+    conversation = RandomConversation(repo, bot, executor, seed=1, flake_rate=0)
+    repo.push("main", on_base)
+    conversation.pull_requests = [repo.open_pull_request(files) for files in changes]
+    repo.push("main", {"tests/test_llama.py": FILES["tests/test_llama.py"] + "# More.\n"})
+    for pr in conversation.pull_requests:
+        conversation.run(pr, flags=[""])
+    conversation.enqueue_the_green(None)
     with pytest.raises(AssertionError, match="green without evidence"):
-        RandomConversation(repo, bot, executor, seed=1).play(300)
+        conversation.check()

@@ -23,7 +23,7 @@ def test_a_run_makes_two_comments_and_sets_the_gate(pr, executor):
     assert {spec.commit for spec in executor.for_verdicts} == {pr.head}
     assert (pr.status.state, pr.status.description) == (
         "success",
-        "PR_Github #1: 4 passed, 0 failed, 0 skipped",
+        f"PR_Github #1: 4 passed, 0 failed, 0 skipped (on main at {pr.repository.tip()[:7]})",
     )
 
 
@@ -221,7 +221,7 @@ def test_two_stages_that_ask_the_same_question_share_one_job(repo, executor):
     executor.outcomes["test_kernel.py"] = "failed"
     pr.comment("/bot run --disable-fail-fast")
     assert executor.entries_run.count("test_kernel.py") == 1
-    assert "H100-Triton-Again-1\n  test_kernel.py::test_it" in pr.replies[-1]
+    assert re.search(r"`H100-Triton-Again-1` +\| failed", pr.replies[-1])
 
 
 def test_thousands_of_hostile_failures_stay_text_and_fit_one_comment(pr, github, executor):
