@@ -18,6 +18,8 @@ class Measurement(NamedTuple):
     # The process's peak GPU memory so far, loading included.
     reserved_bytes: int
     card: str
+    # What the workload returned, if that is text.
+    note: str = ""
 
 
 class WorkloadProcess:
@@ -75,15 +77,21 @@ def _serve(make: Callable[[], Workloads], pipe: Connection, parents_end: Connect
             name, repeats = pipe.recv()
         except EOFError:
             return
-        pipe.send(_measure(works[name], repeats))
+        # A workload with a warm-up of its own is too long to run more than once.
+        if warm_up := works.get(f"{name} warm-up"):
+            pipe.send(_measure(warm_up if repeats == 1 else works[name], 1))
+        else:
+            pipe.send(_measure(works[name], repeats))
 
 
 def _measure(work: Callable[[], object], repeats: int) -> Measurement | None:
+    results: list[object] = []
     try:
-        seconds = wall_seconds(work, repeats)
+        seconds = wall_seconds(lambda: results.append(work()), repeats)
     except Exception:  # One failed workload must not stop the others.
         traceback.print_exc()
         return None
+    note = results[-1] if isinstance(results[-1], str) else ""
     if not torch.cuda.is_initialized():
-        return Measurement(seconds, 0, "CPU")
-    return Measurement(seconds, torch.cuda.max_memory_reserved(), torch.cuda.get_device_name())
+        return Measurement(seconds, 0, "CPU", note)
+    return Measurement(seconds, torch.cuda.max_memory_reserved(), torch.cuda.get_device_name(), note)

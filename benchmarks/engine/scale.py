@@ -14,6 +14,12 @@ class Scale:
     shapes: Path
     # Sequences, prompt tokens and new tokens.
     requests: dict[str, tuple[int, int, int]]
+    # Requests, and the least and most tokens of a prompt and of an output.
+    mixed: tuple[int, int, int]
+    # Requests, prompt tokens and new tokens, to keep the GPU full.
+    full: tuple[int, int, int]
+    # A prompt's tokens, and how many of them are cached.
+    prefix: tuple[int, int]
     attention_tokens: int
     # One attention call is too short to time from the host.
     attention_calls: int
@@ -29,6 +35,9 @@ PUBLISHED = Scale(
     device="cuda",
     shapes=SHAPES,
     requests={"batch-1": (1, 128, 128), "batch-32": (32, 128, 128), "prefill": (1, 4095, 1)},
+    mixed=(256, 100, 1024),
+    full=(1024, 1000, 1000),
+    prefix=(4000, 3900),
     attention_tokens=8192,
     attention_calls=50,
     copy_bytes=40 << 30,
@@ -44,4 +53,7 @@ def rehearsal(folder: Path) -> Scale:
         (folder / path.parent.name).mkdir()
         (folder / path.parent.name / path.name).write_text(json.dumps(values))
     requests = {"batch-1": (1, 6, 4), "batch-32": (32, 6, 4), "prefill": (1, 31, 1)}
-    return Scale("cpu", folder, requests, attention_tokens=64, attention_calls=1, copy_bytes=20 << 20)
+    serving = {"mixed": (4, 2, 9), "full": (4, 6, 4), "prefix": (70, 66)}
+    return Scale(
+        "cpu", folder, requests, **serving, attention_tokens=64, attention_calls=1, copy_bytes=20 << 20
+    )

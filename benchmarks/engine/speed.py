@@ -22,6 +22,7 @@ import torch
 from benchmarks.engine import workloads
 from benchmarks.engine.processes import Measurement, WorkloadProcess, run_round
 from benchmarks.engine.scale import PUBLISHED, Scale, rehearsal
+from benchmarks.engine.serving import serving
 from benchmarks.engine.targets import COPY, LARGE, NEMOTRON, SMALL, Row, rows_of
 from benchmarks.engine.workloads import Workloads
 
@@ -31,6 +32,8 @@ ROUNDS: list[dict[str, Callable[[Scale], Workloads]]] = [
     {f"engine {model}": partial(workloads.engine_model, model) for model in (NEMOTRON, SMALL)}
     | {"attention": workloads.attention},
     {f"engine {LARGE}": partial(workloads.engine_model, LARGE)},
+    # Each of these takes all the memory that is free.
+    *({f"serving {model}": partial(serving, model)} for model in (NEMOTRON, SMALL, LARGE)),
     {f"transformers {model}": partial(workloads.transformers_model, model) for model in (NEMOTRON, SMALL)},
 ]
 

@@ -7,16 +7,23 @@ from typing import NamedTuple
 
 from benchmarks.engine.processes import Measurement
 from benchmarks.engine.scale import Scale
+from benchmarks.engine.serving import mixed_lengths
 from benchmarks.engine.workloads import WINDOWS
 from engine.checkpoints.checkpoint import Checkpoint
 from engine.checkpoints.tensor_specs import FLOATS, module_specs
 
 NEMOTRON, SMALL, LARGE = "nemotron-mini-4b", "gpt-oss-20b", "gpt-oss-120b"
 # The bytes that one token reads, and the share of the card's copy bandwidth that batch 1 must reach.
-BANDWIDTH = {NEMOTRON: (4.19e9, 0.55), SMALL: (3.71e9, 0.42), LARGE: (5.0e9, 0.35)}
+BANDWIDTH = {NEMOTRON: (4.19e9, 0.70), SMALL: (3.71e9, 0.58), LARGE: (5.0e9, 0.35)}
 # Speedups over transformers. Those for batch 1 were set on an H200, and are enforced only there.
 BATCH_1_RATIOS = {NEMOTRON: 2.7, SMALL: 4.5}
 BATCH_RATIO, ATTENTION_RATIO = 1.3, 1.15
+# Tokens a second of release 0.1.0 on an H200, and the speedup to reach. It had no continuous batching.
+MIXED = {NEMOTRON: (13_202, 1.6), SMALL: (9_021, 1.3)}
+# Tokens a second on an H200, with the GPU kept full.
+FULL = {SMALL: 20_000, LARGE: 7_500}
+# The time to a mostly cached prompt's first token, against a new prompt's.
+CACHED_SHARE = 0.25
 MOST_BYTES = 75e9
 
 COPY = ("card", "copy")
@@ -52,6 +59,13 @@ def rows_of(scale: Scale) -> Iterator[Row]:
             ):
                 theirs = [(f"transformers {model}", f"{work} {kind}") for kind in kinds]
                 yield Row(f"{model}:{work}", (ours[work], *theirs), partial(_ratio, model, work, scale))
+    for model in MIXED:
+        needs = ((f"serving {model}", "cached prompt"), (f"serving {model}", "new prompt"))
+        yield Row(f"{model}:cached-prefix", needs, _cached_prefix)
+        yield Row(f"{model}:mixed", ((f"serving {model}", "mixed"),), partial(_mixed, model, scale))
+    for model in FULL:
+        needs = ((f"serving {model}", "full"), (f"serving {model}", "routing"))
+        yield Row(f"{model}:full", needs, partial(_full, model, scale))
     for mask in WINDOWS:
         needs = (("attention", f"{mask} engine"), ("attention", f"{mask} flex"))
         yield Row(f"attention:{mask}", needs, partial(_attention, scale))
@@ -90,6 +104,23 @@ def _ratio(model: str, work: str, scale: Scale, ours: Measurement, *theirs: Meas
         return Verdict(*figures, f"{BATCH_RATIO}x", ratio >= BATCH_RATIO)
     least = BATCH_1_RATIOS[model]
     return Verdict(*figures, f"{least}x on an H200", ratio >= least if "H200" in ours.card else None)
+
+
+def _cached_prefix(cached: Measurement, new: Measurement) -> Verdict:
+    times, share = (f"{each.seconds * 1e3:.1f} ms" for each in (cached, new)), cached.seconds / new.seconds
+    return Verdict(*times, f"{share:.2f}x", f"at most {CACHED_SHARE}x", share <= CACHED_SHARE)
+
+
+def _mixed(model: str, scale: Scale, ours: Measurement) -> Verdict:
+    rate, (before, least) = sum(new for _, new in mixed_lengths(scale)) / ours.seconds, MIXED[model]
+    figures = f"{rate:,.0f} tok/s", f"{before:,} tok/s", f"{rate / before:.2f}x", f"{least}x on an H200"
+    return Verdict(*figures, rate / before >= least if "H200" in ours.card else None)
+
+
+def _full(model: str, scale: Scale, ours: Measurement, routing: Measurement) -> Verdict:
+    rate, least = scale.full[0] * scale.full[2] / ours.seconds, FULL[model]
+    figures = f"{rate:,.0f} tok/s", routing.note, f"{rate / least:.2f}x", f"{least:,} tok/s on an H200"
+    return Verdict(*figures, rate >= least if "H200" in ours.card else None)
 
 
 def _attention(scale: Scale, ours: Measurement, flex: Measurement) -> Verdict:

@@ -35,11 +35,10 @@ from engine.runtime.tensor_parallel import TensorParallel
 
 # Enough that no layer finds its weights still in the L2 cache.
 LAYERS = 4
-CONTEXT = 192
 CASES = [
     f"{model}:{work}"
     for model in ("nemotron-mini-4b", "gpt-oss-20b")
-    for work in ("decode-1", "decode-32", "prefill-128", "prefill-4096")
+    for work in ("decode-1", "decode-32", "decode-192", "decode-1024", "prefill-4096")
 ]
 
 
@@ -62,28 +61,29 @@ def candidates(key: TileKey) -> Iterator[Tile]:
     kernel, tokens, _, _ = key
     size = 1 if kernel == "fp8" else 2
     if kernel == "prefill":
-        for (m, warps), n, stages in product(((64, 4), (128, 8)), (32, 64, 128), (2, 3)):
+        for (m, warps), n, stages in product(((64, 4), (128, 8)), (32, 64), (2, 3, 5)):
             yield Tile(m, n, warps=warps, stages=stages)
+    elif kernel == "decode" and tokens == 1:
+        for (n, keys), warps in product(((32, 32), (64, 64), (64, 128), (64, 256), (64, 512)), (4, 8)):
+            yield Tile(n=n, k=keys, warps=warps, stages=2 if n == keys else 5, prefetch=True)
     elif kernel == "decode":
-        for (n, keys), warps in product(
-            ((32, 32), (32, 64), (64, 64), (64, 256), (128, 128), (128, 256)), (4, 8)
+        for (n, warps), stages in product(((32, 1), (32, 2), (64, 2), (64, 4)), (2, 3, 5)):
+            yield Tile(n=n, k=256, warps=warps, stages=stages)
+    elif kernel == "matvec":
+        for (n, warps), (stages, prefetch) in product(
+            ((8, 1), (8, 2), (16, 2), (16, 4), (32, 4), (32, 8), (64, 8)), ((1, True), (1, False), (3, True))
         ):
-            yield Tile(n=n, k=keys, warps=warps, stages=3)
+            yield Tile(1, n, 1024, warps, stages, prefetch=prefetch)
     elif kernel == "fp4" and tokens <= 8:
-        shapes = (
-            (16, 1, True),
-            (32, 2, True),
-            (64, 2, True),
-            (32, 2, False),
-            (64, 4, False),
-            (128, 4, False),
-        )
-        for (n, warps, swap), (k, stages) in product(shapes, ((128, 5), (256, 3), (256, 5), (512, 3))):
-            yield Tile(16, n, k, warps, stages, swap)
+        shapes = ((32, 2), (64, 2), (128, 4), (64, 4))
+        for m, (n, warps), (k, stages) in product((8, 16), shapes, ((128, 4), (256, 3))):
+            yield Tile(m, n, k, warps, stages, swap=True)
     elif kernel == "fp4":
-        shapes = ((32, 128, 4), (32, 256, 8), (64, 128, 4), (128, 256, 8))
-        for (m, n, warps), swap in product(shapes, (False, True)):
-            yield Tile(m, n, 128, warps, 3, swap)
+        rows = {32: (16, 32, 64), 128: (64, 128), 512: (128, 256)}[tokens]
+        shapes = ((64, 4, True), (128, 4, True), (128, 8, True), (256, 8, True), (256, 8, False))
+        for m, (n, warps, swap), (k, stages) in product(rows, shapes, ((64, 4), (128, 3))):
+            if m * n <= warps * 4096:
+                yield Tile(m, n, k, warps, stages, swap)
     elif tokens == 1:
         for n, warps, stages, prefetch in product((2, 4, 8), (2, 4), (1, 3), (False, True)):
             yield Tile(1, n, 512 * warps // size, warps, stages, prefetch=prefetch)
@@ -102,14 +102,15 @@ def step_of(case: str) -> Callable[[], Tensor]:
     )
     plan = make_plan(source.quant, sm_of(device), PlanOptions())
     decoder = load_decoder(source, plan, source.dtype, device, TensorParallel(), random_weights=True)
+    context = 192 if count <= 32 else 900
     is_prefill = work.startswith("prefill")
-    spans = [Span(1, count, 0)] if is_prefill else [Span(row + 1, 1, CONTEXT) for row in range(count)]
-    cache = PagedCache(decoder, len(spans), count + CONTEXT)
+    spans = [Span(1, count, 0)] if is_prefill else [Span(row + 1, 1, context) for row in range(count)]
+    cache = PagedCache(decoder, len(spans), count if is_prefill else context + 1)
     give_every_row_its_pages(cache)
     for layer in cache.layers:
         for stored in (layer.keys, layer.values):
             stored.copy_(torch.randn(stored.shape, dtype=source.dtype, device=device))
-    rotation = rotation_table(source.config.rope, source.config.head_size, count + CONTEXT, device)
+    rotation = rotation_table(source.config.rope, source.config.head_size, count + context, device)
     batch = ForwardBatch.from_spans(spans, range(count), device)
     return lambda: decoder(batch.ids, batch, cache.layers, rotation)
 

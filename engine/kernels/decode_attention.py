@@ -13,7 +13,7 @@ from torch import Tensor
 
 from engine.kernels.forward_batch import ForwardBatch
 from engine.kernels.kv_cache import LayerKVCache
-from engine.kernels.primitives import launch_options, store_result, wait_for_inputs
+from engine.kernels.primitives import launch_options, prefetch, store_result, wait_for_inputs
 from engine.kernels.softmax import LOG2_E, NO_SCORE, attend, begin_softmax, block_start, load_queries
 from engine.kernels.tiles import Tile, decode_tile, power_of_two
 
@@ -46,6 +46,7 @@ def _decode_attention(
     BLOCK_G: tl.constexpr,
     BLOCK_N: tl.constexpr,
     BLOCK_D: tl.constexpr,
+    PREFETCH: tl.constexpr,
     EARLY: tl.constexpr,
 ):
     stream, split, splits = tl.program_id(0).to(tl.int64), tl.program_id(1), tl.num_programs(1)
@@ -54,17 +55,25 @@ def _decode_attention(
     # Only the first split includes the sink, so that the merge counts it once.
     top, total = begin_softmax(sinks, kv_head * GROUP + members % GROUP, split == 0)
     length, pages = tl.load(positions + token) + 1, page_table + tl.load(rows + token) * table_width
+    oldest = tl.maximum(length - WINDOW, 0) if WINDOW > 0 else 0
+    # Blocks are aligned, so that none crosses a page.
+    first = oldest // BLOCK_N * BLOCK_N
+    share = tl.cdiv(tl.cdiv(length - first, splits), BLOCK_N) * BLOCK_N
+    end = tl.minimum(first + (split + 1) * share, length)
+    if EARLY and PREFETCH:
+        BYTES: tl.constexpr = BLOCK_N * D * keys.dtype.element_ty.primitive_bitwidth // 8
+        for start in range(
+            first + split * share, tl.minimum(end, first + split * share + 4 * BLOCK_N), BLOCK_N
+        ):
+            block = block_start(pages, start, kv_head, KV_HEADS, PAGE).to(tl.int64) * D
+            prefetch(keys + block, tl.full((), BYTES, tl.int32))
+            prefetch(values + block, tl.full((), BYTES, tl.int32))
     wait_for_inputs(EARLY)
     if prefills is not None and token >= tl.load(prefills + 1):
         return
 
     heads, inside = stream * GROUP + members, (members[:, None] < GROUP) & (d < D)
     q = load_queries(queries + heads[:, None] * D + d, inside, keys)
-    oldest = tl.maximum(length - WINDOW, 0) if WINDOW > 0 else 0
-    # Blocks are aligned, so that none crosses a page.
-    first = oldest // BLOCK_N * BLOCK_N
-    share = tl.cdiv(tl.cdiv(length - first, splits), BLOCK_N) * BLOCK_N
-    end = tl.minimum(first + (split + 1) * share, length)
     result = tl.zeros((BLOCK_G, BLOCK_D), tl.float32)
     steps = tl.arange(0, BLOCK_N)
     for start in range(first + split * share, end, BLOCK_N):
@@ -131,7 +140,7 @@ def decode_attention(
     _, kv_heads, page_size, _ = cache.keys.shape
     tile = decode_tile(sequences, size, window, queries.element_size(), sm)
     if splits is None:
-        worthwhile = triton.cdiv(min(window + page_size if window else longest, longest), tile.k)
+        worthwhile = triton.cdiv(min(window or longest, longest), tile.k)
         splits = min(worthwhile, triton.cdiv(_PROGRAMS_TO_FILL_GPU, sequences * kv_heads), _MAX_SPLITS)
     group, width = heads // kv_heads, power_of_two(size, 16)
     outputs: tuple[Tensor | float | None, ...] = (out, out_scale, None, None)
@@ -143,7 +152,7 @@ def decode_attention(
     tokens = (batch.positions, batch.rows, batch.prefills)
     scales = (size**-0.5 * LOG2_E * cache.key_scale, cache.value_scale)
     shape = (cache.page_table.shape[1], kv_heads, group, size, page_size, window)
-    tiling = (power_of_two(group, 16), min(tile.n, page_size), width)
+    tiling = (power_of_two(group, 16), min(tile.n, page_size), width, tile.prefetch)
     _decode_attention[sequences * kv_heads, splits](
         *inputs, *tokens, *outputs, *scales, *shape, *tiling, **launch_options(sm, tile)
     )

@@ -23,22 +23,27 @@ _MXFP4_GROUP, _W4A8_GAIN = tl.constexpr(MXFP4_GROUP), tl.constexpr(W4A8_GAIN)
 # `_decode` handles scales up to 2, and an FP8 scale can be 448. The epilogue undoes this factor.
 _NVFP4_LOSS = tl.constexpr(2.0**-8)
 
-# A nibble times 0x1040, masked, has its sign and magnitude in bfloat16's bit positions, where it reads as its
-# value times 2^-126. Each instruction handles two values. $4 is four bytes, and $5 and $6 their scales.
-_DECODE = tl.constexpr("""{
-    .reg .b32 pair<2>, v<4>, zero;
-    mov.b32 zero, 0x80008000;
-    prmt.b32 pair0, $4, 0, 0x4140;
-    prmt.b32 pair1, $4, 0, 0x4342;
-    and.b32 v0, pair0, 0x000F000F; mul.lo.u32 v0, v0, 0x1040; and.b32 v0, v0, 0x81C081C0;
-    and.b32 v1, pair1, 0x000F000F; mul.lo.u32 v1, v1, 0x1040; and.b32 v1, v1, 0x81C081C0;
-    and.b32 v2, pair0, 0x00F000F0; mul.lo.u32 v2, v2, 0x104; and.b32 v2, v2, 0x81C081C0;
-    and.b32 v3, pair1, 0x00F000F0; mul.lo.u32 v3, v3, 0x104; and.b32 v3, v3, 0x81C081C0;
-    fma.rn.bf16x2 $0, v0, $5, zero;
-    fma.rn.bf16x2 $1, v1, $6, zero;
-    fma.rn.bf16x2 $2, v2, $5, zero;
-    fma.rn.bf16x2 $3, v3, $6, zero;
-}""")
+
+def _decoding(halves: int) -> str:
+    """Return the PTX that decodes 2 or 4 bytes. Its operands: low nibbles, high nibbles, bytes, scales.
+
+    A nibble times 0x1040, masked, has its sign and magnitude in bfloat16's bit positions, where it reads as
+    its value times 2^-126. Each instruction handles two values.
+    """
+    text = "{ .reg .b32 bytes, pair, low, high, zero; mov.b32 zero, 0x80008000;"
+    text += "mov.b32 bytes, $4;" if halves == 2 else "cvt.u32.u16 bytes, $2;"
+    for half, selector in enumerate((0x4140, 0x4342)[:halves]):
+        scales = 2 * halves + 1 + half
+        text += f"""
+        prmt.b32 pair, bytes, 0, {selector};
+        and.b32 low, pair, 0x000F000F; mul.lo.u32 low, low, 0x1040; and.b32 low, low, 0x81C081C0;
+        and.b32 high, pair, 0x00F000F0; mul.lo.u32 high, high, 0x104; and.b32 high, high, 0x81C081C0;
+        fma.rn.bf16x2 ${half}, low, ${scales}, zero;
+        fma.rn.bf16x2 ${halves + half}, high, ${scales}, zero;"""
+    return text + "}"
+
+
+_DECODE_TWO, _DECODE_FOUR = tl.constexpr(_decoding(1)), tl.constexpr(_decoding(2))
 
 
 class Routes(NamedTuple):
@@ -55,7 +60,7 @@ def _from_bfloat16_bits(bits):
 
 
 @triton.jit
-def _decode(codes, scale_bytes, GROUP: tl.constexpr, dtype: tl.constexpr):
+def _decode(codes, scale_bytes, GROUP: tl.constexpr, dtype: tl.constexpr, PACK: tl.constexpr):
     """Return the values of the low and of the high nibbles of `codes`, `[N, K/2]`, times their scales."""
     # Multiply the scales by 2^126, to cancel the 2^-126 of the decoded nibbles.
     if GROUP == _MXFP4_GROUP:
@@ -70,9 +75,9 @@ def _decode(codes, scale_bytes, GROUP: tl.constexpr, dtype: tl.constexpr):
         low = _from_bfloat16_bits((codes.to(tl.int32) & 0x0F) * 0x1040 & 0x81C0) * scales
         high = _from_bfloat16_bits((codes.to(tl.int32) & 0xF0) * 0x104 & 0x81C0) * scales
     else:
-        low, high = tl.inline_asm_elementwise(
-            _DECODE, "=r,=r,=r,=r,r,r,r", [codes, scales], (tl.bfloat16, tl.bfloat16), is_pure=True, pack=4
-        )
+        text: tl.constexpr = _DECODE_TWO if PACK == 2 else _DECODE_FOUR
+        operands: tl.constexpr = "=r,=r,h,r" if PACK == 2 else "=r,=r,=r,=r,r,r,r"
+        low, high = tl.inline_asm_elementwise(text, operands, [codes, scales], (tl.bfloat16,) * 2, True, PACK)
     if dtype == tl.float8e4nv:
         low, high = low.to(tl.float32) * _W4A8_GAIN, high.to(tl.float32) * _W4A8_GAIN
     return narrow(low, dtype), narrow(high, dtype)
@@ -103,6 +108,7 @@ def _fp4_matmul(
     BLOCK_N: tl.constexpr,
     BLOCK_K: tl.constexpr,
     SWAP: tl.constexpr,
+    PACK: tl.constexpr,
     EARLY: tl.constexpr,
 ):
     wait_for_inputs(EARLY, SMALL=False)
@@ -139,7 +145,7 @@ def _fp4_matmul(
         packed = tl.load(codes + step * (BLOCK_K // 2), mask=present & left, other=0)
         groups = step * (BLOCK_K // GROUP)
         scales = tl.load(group_scales + groups * N, mask=present & (groups + group < K // GROUP), other=0)
-        low, high = _decode(packed, scales, GROUP, x.dtype.element_ty)
+        low, high = _decode(packed, scales, GROUP, x.dtype.element_ty, PACK)
         wanted = inside[:, None] & left
         x_low = tl.load(inputs + step * BLOCK_K, mask=wanted, other=0.0)
         x_high = tl.load(inputs + step * BLOCK_K + GROUP // 2, mask=wanted, other=0.0)
@@ -205,7 +211,9 @@ def fp4_matmul(
     )
     inputs = (tokens, 0 if x_scale is None else x_scale.dim(), rows // x.shape[0])
     shape = (experts, n, k, k // group_scales.shape[-2], activation.value)
-    tiling = (power_of_two(experts), tile.m, tile.n, tile.k, tile.swap)
+    # Hopper's 64-row instruction gives each thread its weights two bytes at a time, and the others four.
+    pack = 2 if sm == 90 and tile.swap and tile.n >= 64 and tile.warps >= 4 and x.element_size() == 2 else 4
+    tiling = (power_of_two(experts), tile.m, tile.n, tile.k, tile.swap, pack)
     _fp4_matmul[(blocks * triton.cdiv(n, tile.n),)](
         *operands, *routing, *inputs, *shape, *tiling, **launch_options(sm, tile)
     )

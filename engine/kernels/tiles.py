@@ -15,7 +15,7 @@ class Tile(NamedTuple):
     stages: int = 1
     # Whether the weights are the left operand, which Hopper can read from registers.
     swap: bool = False
-    # Whether to prefetch the weights into the L2 cache while the previous kernel still runs.
+    # Whether to prefetch the weights or the keys into the L2 cache while the previous kernel still runs.
     prefetch: bool = False
 
 
@@ -38,15 +38,14 @@ TUNED: dict[TileKey, Tile] = {
     ("dense", 32, 2880, 4096): Tile(32, 64, 128, 4, 6, swap=True),
     ("fp4", 1, 5760, 2880): Tile(16, 64, 256, 4, 5),
     ("fp4", 8, 5760, 2880): Tile(16, 64, 128, 2, 5, swap=True),
-    ("decode", 1, 64, 128): Tile(n=128, k=128, warps=4, stages=3),
-    ("decode", 32, 64, 128): Tile(n=128, k=128, warps=4, stages=3),
-    ("decode", 32, 64, 0): Tile(n=128, k=256, warps=4, stages=3),
     ("prefill", 0, 64, 0): Tile(128, 64, warps=8, stages=3),
     ("prefill", 0, 64, 128): Tile(64, 32, warps=4, stages=3),
 }
 
 # The most tokens for `skinny_matmul`. With more, a matmul is limited by compute rather than bandwidth.
 MAX_SKINNY_TOKENS = 64
+# The most tokens for `fp4_matvec`. More share experts often enough to make `fp4_matmul` faster.
+MAX_MATVEC_TOKENS = 2
 
 
 def power_of_two(n: int, least: int = 1) -> int:
@@ -87,6 +86,10 @@ def fp4_tile(rows: int, experts: int, n: int, k: int, element_size: int, sm: int
     return _tuned(("fp4", tokens, n, k), default, sm)
 
 
+def matvec_tile(n: int, k: int, sm: int) -> Tile:
+    return _tuned(("matvec", 1, n, k), Tile(1, 32, 1024, 4, prefetch=True), sm)
+
+
 def prefill_tile(head_size: int, window: int, element_size: int, sm: int) -> Tile:
     if element_size == 4 or head_size > 128:
         return Tile(32, 16, warps=4, stages=2)
@@ -102,8 +105,8 @@ def decode_tile(batch: int, head_size: int, window: int, element_size: int, sm: 
     if batch > 16:
         default = Tile(n=64, k=256, warps=4, stages=3 if sm == 90 else 2)
     else:
-        default = Tile(n=64, k=64, warps=4, stages=2)
-    return _tuned(("decode", power_of_two(batch), head_size, window), default, sm)
+        default = Tile(n=64, k=64, warps=4, stages=2, prefetch=True)
+    return _tuned(("decode", min(power_of_two(batch), 128), head_size, window), default, sm)
 
 
 def _tuned(key: TileKey, default: Tile, sm: int) -> Tile:

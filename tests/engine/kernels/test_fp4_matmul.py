@@ -8,6 +8,7 @@ import torch
 from engine.checkpoints.repack import repack
 from engine.config.model import Activation
 from engine.kernels.support import Feature, Kernel
+from engine.layers.activation import reference_activation
 from engine.layers.experts import Experts, reference_routing
 from engine.layers.linear_formats import DenseLinear, Nvfp4Linear
 from engine.quant.algo_names import QuantAlgo
@@ -74,8 +75,30 @@ def test_every_code_decodes_exactly(kernel_device, exponents):
     assert (got == want).float().mean() > 0.9
 
 
+@pytest.mark.parametrize("dtype", [BF16, torch.float16], ids=str)
+def test_a_single_token_is_routed_as_a_batch_is(kernel_device, dtype):
+    """With ties, both zeros and negative logits. The matrices' height is no multiple of a tile's."""
+    from engine.kernels.fp4_matvec import fp4_matvec_experts
+
+    draw, activation = RandomTensors(kernel_device), Activation.CLAMPED_SWIGLU
+    logits = torch.tensor(
+        [[-0.0, -2, 0, 1.5, -1, 1.5], [-3, -1, -7, -1, -2, -3]], dtype=dtype, device=kernel_device
+    )
+    weights = mxfp4_weights(draw, 6, 64, 32, dtype), mxfp4_weights(draw, 6, 40, 32, dtype)
+    x, (experts, shares) = draw.normal(2, 32, dtype=dtype), reference_routing(logits, 4)
+    plain = Experts(None, *weights, 4, activation, False, None)
+    got = fp4_matvec_experts(x, logits, *weights, 4, activation, sm_for(kernel_device))
+    for pair, (expert, share) in enumerate(zip(experts.flatten(), shares.flatten(), strict=True)):
+        inner = reference_activation(plain._project(x[None, pair // 4], weights[0], expert), activation)
+        assert (
+            error(got[pair], plain._project(inner.to(dtype), weights[1], expert)[0] * share) < LIMITS[dtype]
+        )
+
+
 @every_dtype
-@pytest.mark.parametrize(("tokens", "experts", "hidden", "mlp"), [(1, 6, 64, 96), (37, 3, 96, 32)])
+@pytest.mark.parametrize(
+    ("tokens", "experts", "hidden", "mlp"), [(1, 6, 64, 96), (2, 5, 1056, 32), (37, 3, 96, 32)]
+)
 def test_w4a16_experts(kernel_device, tokens, experts, hidden, mlp, dtype):
     assert experts_error(kernel_device, tokens, experts, hidden, mlp, dtype) < LIMITS[dtype]
 
@@ -120,7 +143,9 @@ def test_nvfp4_rounding_is_exact_with_ties_zeros_and_saturation(kernel_device):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("fp8_inputs", [False, True], ids=["w4a16", "w4a8"])
-@pytest.mark.parametrize(("tokens", "experts"), [(1, 32), (32, 32), (4096, 32), (1, 128), (4096, 128)])
+@pytest.mark.parametrize(
+    ("tokens", "experts"), [(1, 32), (2, 32), (32, 32), (200, 32), (4096, 32), (1, 128), (4096, 128)]
+)
 def test_experts_at_full_size(tokens, experts, fp8_inputs):
     limit = FP8_CODE_LIMIT if fp8_inputs else LIMITS[BF16]
     assert experts_error("cuda", tokens, experts, 2880, 2880, BF16, fp8_inputs) < limit
