@@ -2,7 +2,7 @@
 
     python -m benchmarks.engine.speed [ROW_GLOB ...] [--rehearse]
 
-It needs transformers, and a GPU with 80 GB for every row. Standard output is a Markdown table, each row
+It needs transformers, and an H200 for every row. Standard output is a Markdown table, each row
 printed as soon as it is known. Standard error has each measurement as it is made. The engine goes first,
 since transformers takes minutes to compile.
 """
@@ -20,6 +20,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.engine import workloads
+from benchmarks.engine.over_http import served_model, transformers_batching
 from benchmarks.engine.processes import Measurement, WorkloadProcess, run_round
 from benchmarks.engine.scale import PUBLISHED, Scale, rehearsal
 from benchmarks.engine.serving import serving
@@ -32,8 +33,13 @@ ROUNDS: list[dict[str, Callable[[Scale], Workloads]]] = [
     {f"engine {model}": partial(workloads.engine_model, model) for model in (NEMOTRON, SMALL)}
     | {"attention": workloads.attention},
     {f"engine {LARGE}": partial(workloads.engine_model, LARGE)},
+    {f"server {model}": partial(served_model, model) for model in (NEMOTRON, SMALL)},
     # Each of these takes all the memory that is free.
     *({f"serving {model}": partial(serving, model)} for model in (NEMOTRON, SMALL, LARGE)),
+    *(
+        {f"transformers batching {model}": partial(transformers_batching, model)}
+        for model in (NEMOTRON, SMALL)
+    ),
     {f"transformers {model}": partial(workloads.transformers_model, model) for model in (NEMOTRON, SMALL)},
 ]
 

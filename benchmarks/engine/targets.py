@@ -24,6 +24,8 @@ MIXED = {NEMOTRON: (13_202, 1.6), SMALL: (9_021, 1.3)}
 FULL = {SMALL: 20_000, LARGE: 7_500}
 # The time to a mostly cached prompt's first token, against a new prompt's.
 CACHED_SHARE = 0.25
+# The rate that 32 callers get over HTTP, against the same requests as one batch.
+HTTP_SHARE = 0.85
 MOST_BYTES = 75e9
 
 COPY = ("card", "copy")
@@ -62,6 +64,12 @@ def rows_of(scale: Scale) -> Iterator[Row]:
     for model in MIXED:
         needs = ((f"serving {model}", "cached prompt"), (f"serving {model}", "new prompt"))
         yield Row(f"{model}:cached-prefix", needs, _cached_prefix)
+        http = (f"server {model}", "http-32")
+        yield Row(
+            f"{model}:http-32", (http, (f"engine {model}", "batch-32")), partial(_callers, scale, HTTP_SHARE)
+        )
+        batching = (f"transformers batching {model}", "continuous")
+        yield Row(f"{model}:http-32-transformers", (http, batching), partial(_callers, scale, 1))
         yield Row(f"{model}:mixed", ((f"serving {model}", "mixed"),), partial(_mixed, model, scale))
     for model in FULL:
         needs = ((f"serving {model}", "full"), (f"serving {model}", "routing"))
@@ -104,6 +112,15 @@ def _ratio(model: str, work: str, scale: Scale, ours: Measurement, *theirs: Meas
         return Verdict(*figures, f"{BATCH_RATIO}x", ratio >= BATCH_RATIO)
     least = BATCH_1_RATIOS[model]
     return Verdict(*figures, f"{least}x on an H200", ratio >= least if "H200" in ours.card else None)
+
+
+def _callers(scale: Scale, least: float, ours: Measurement, baseline: Measurement) -> Verdict:
+    callers, _, new = scale.requests["batch-32"]
+    rates, ratio = (
+        (f"{callers * new / each.seconds:,.0f} tok/s" for each in (ours, baseline)),
+        baseline.seconds / ours.seconds,
+    )
+    return Verdict(*rates, f"{ratio:.2f}x", f"{least}x", ratio >= least)
 
 
 def _cached_prefix(cached: Measurement, new: Measurement) -> Verdict:

@@ -38,7 +38,7 @@ LAYERS = 4
 CASES = [
     f"{model}:{work}"
     for model in ("nemotron-mini-4b", "gpt-oss-20b")
-    for work in ("decode-1", "decode-32", "decode-192", "decode-1024", "prefill-4096")
+    for work in ("decode-1", "decode-32", "decode-160", "decode-1024", "prefill-4096")
 ]
 
 
@@ -67,13 +67,22 @@ def candidates(key: TileKey) -> Iterator[Tile]:
         for (n, keys), warps in product(((32, 32), (64, 64), (64, 128), (64, 256), (64, 512)), (4, 8)):
             yield Tile(n=n, k=keys, warps=warps, stages=2 if n == keys else 5, prefetch=True)
     elif kernel == "decode":
-        for (n, warps), stages in product(((32, 1), (32, 2), (64, 2), (64, 4)), (2, 3, 5)):
-            yield Tile(n=n, k=256, warps=warps, stages=stages)
+        for (n, warps), stages, keys in product(((16, 1), (32, 1), (64, 2)), (3, 5), (128, 256)):
+            yield Tile(n=n, k=keys, warps=warps, stages=stages)
     elif kernel == "matvec":
-        for (n, warps), (stages, prefetch) in product(
-            ((8, 1), (8, 2), (16, 2), (16, 4), (32, 4), (32, 8), (64, 8)), ((1, True), (1, False), (3, True))
+        for n, warps in (
+            (4, 1),
+            (8, 1),
+            (8, 2),
+            (8, 4),
+            (16, 2),
+            (16, 4),
+            (16, 8),
+            (32, 4),
+            (32, 8),
+            (64, 8),
         ):
-            yield Tile(1, n, 1024, warps, stages, prefetch=prefetch)
+            yield Tile(1, n, 1024, warps)
     elif kernel == "fp4" and tokens <= 8:
         shapes = ((32, 2), (64, 2), (128, 4), (64, 4))
         for m, (n, warps), (k, stages) in product((8, 16), shapes, ((128, 4), (256, 3))):
@@ -85,8 +94,9 @@ def candidates(key: TileKey) -> Iterator[Tile]:
             if m * n <= warps * 4096:
                 yield Tile(m, n, k, warps, stages, swap)
     elif tokens == 1:
-        for n, warps, stages, prefetch in product((2, 4, 8), (2, 4), (1, 3), (False, True)):
-            yield Tile(1, n, 512 * warps // size, warps, stages, prefetch=prefetch)
+        for n, warps, preload in product((2, 4, 8), (2, 4, 8), (0, 2, 9)):
+            if n * key[3] * size <= warps * 20_000:
+                yield Tile(1, n, 512 * warps // size, warps, prefetch=not preload, preload=preload)
     else:
         for (n, swap), (width, stages) in product(((32, False), (64, True)), ((256, 4), (256, 6), (512, 4))):
             yield Tile(tokens, n, width // size, 4, stages, swap)
@@ -102,15 +112,19 @@ def step_of(case: str) -> Callable[[], Tensor]:
     )
     plan = make_plan(source.quant, sm_of(device), PlanOptions())
     decoder = load_decoder(source, plan, source.dtype, device, TensorParallel(), random_weights=True)
-    context = 192 if count <= 32 else 900
+    context, spread = (192, 0) if count <= 32 else (900, 200)
     is_prefill = work.startswith("prefill")
-    spans = [Span(1, count, 0)] if is_prefill else [Span(row + 1, 1, context) for row in range(count)]
-    cache = PagedCache(decoder, len(spans), count if is_prefill else context + 1)
+    spans = (
+        [Span(1, count, 0)]
+        if is_prefill
+        else [Span(row + 1, 1, context + spread * (row % 7 - 3)) for row in range(count)]
+    )
+    cache = PagedCache(decoder, len(spans), 4096)
     give_every_row_its_pages(cache)
     for layer in cache.layers:
         for stored in (layer.keys, layer.values):
             stored.copy_(torch.randn(stored.shape, dtype=source.dtype, device=device))
-    rotation = rotation_table(source.config.rope, source.config.head_size, count + context, device)
+    rotation = rotation_table(source.config.rope, source.config.head_size, 4096, device)
     batch = ForwardBatch.from_spans(spans, range(count), device)
     return lambda: decoder(batch.ids, batch, cache.layers, rotation)
 

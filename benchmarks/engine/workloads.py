@@ -22,11 +22,11 @@ WINDOWS = {"causal": 0, "window-128": 128}
 
 
 def _prompts(model: str, scale: Scale, sequences: int, length: int) -> Tensor:
-    vocabulary = _config_of(model, scale)["vocab_size"]
+    vocabulary = config_of(model, scale)["vocab_size"]
     return torch.randint(vocabulary, (sequences, length), generator=torch.Generator().manual_seed(0))
 
 
-def _config_of(model: str, scale: Scale) -> dict[str, Any]:
+def config_of(model: str, scale: Scale) -> dict[str, Any]:
     return json.loads((scale.shapes / model / "config.json").read_text())
 
 
@@ -53,11 +53,10 @@ def engine_model(model: str, scale: Scale) -> Workloads:
     }
 
 
-def transformers_model(model: str, scale: Scale) -> Workloads:
-    """bfloat16, both eager and compiled with a static cache. `generate` compiles only the decode steps."""
+def transformers_network(model: str, scale: Scale) -> Any:
     import transformers
 
-    values = _config_of(model, scale)
+    values = config_of(model, scale)
     del values["quantization_config"]
     values["head_dim"] = values.pop("kv_channels", None) or values["head_dim"]
     config = transformers.AutoConfig.for_model(**values)
@@ -65,10 +64,18 @@ def transformers_model(model: str, scale: Scale) -> Workloads:
     with torch.device(scale.device):
         network = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
     network.generation_config.eos_token_id = None
+    return network
+
+
+def transformers_model(model: str, scale: Scale) -> Workloads:
+    """bfloat16, both eager and compiled with a static cache. `generate` compiles only the decode steps."""
+    import transformers
+
+    network = transformers_network(model, scale)
     # A baseline that silently stopped compiling would make the engine look faster.
     torch._dynamo.config.fail_on_recompile_limit_hit = True
     # A sliding cache would recompile at every step. With a plain cache, the mask applies the window.
-    plain = transformers.LlamaConfig(num_hidden_layers=config.num_hidden_layers)
+    plain = transformers.LlamaConfig(num_hidden_layers=network.config.num_hidden_layers)
     settings = transformers.CompileConfig(dynamic=False)
     if scale.is_rehearsal:
         # Trace as usual, but skip the C++ compiler, which takes minutes.

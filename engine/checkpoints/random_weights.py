@@ -43,6 +43,8 @@ def random_tensors(module: ModuleSpec, dtype: torch.dtype, generator: torch.Gene
             weight = module.packed["weight"]
             spread = _FP8_SPREAD if weight.types == FP8 else _FP4_SPREAD * 2**0.5
             tensor = torch.full(spec.shape, weight.shape[-1] ** -0.5 / spread, device=device)
+            # Layers that are fused have different scales, which costs some kernels time.
+            tensor *= normal((), 1, 0.05)
         elif key.endswith("_scale"):
             tensor = torch.full((), _LARGEST_ACTIVATION / FP8_MAX, device=device)
         else:

@@ -17,8 +17,19 @@ from engine.kernels.primitives import launch_options, prefetch, store_result, wa
 from engine.kernels.softmax import LOG2_E, NO_SCORE, attend, begin_softmax, block_start, load_queries
 from engine.kernels.tiles import Tile, decode_tile, power_of_two
 
-_PROGRAMS_TO_FILL_GPU = 512
+# Several times what a GPU runs at once, so that one long sequence does not hold up a batch of short ones.
+_WARPS_TO_FILL_GPU = 8192
 _MAX_SPLITS = 64
+_SPLITS_MERGED_AT_ONCE = 8
+
+
+@triton.jit
+def _split_keys(length, splits, WINDOW: tl.constexpr, BLOCK_N: tl.constexpr, LEAST: tl.constexpr):
+    """Return a sequence's oldest visible key, the start of its block, and the keys of each split."""
+    oldest = tl.maximum(length - WINDOW, 0) if WINDOW > 0 else 0
+    # Blocks are aligned, so that none crosses a page.
+    first = oldest // BLOCK_N * BLOCK_N
+    return oldest, first, tl.cdiv(tl.maximum(tl.cdiv(length - first, splits), LEAST), BLOCK_N) * BLOCK_N
 
 
 @triton.jit(do_not_specialize=["table_width"])
@@ -46,6 +57,7 @@ def _decode_attention(
     BLOCK_G: tl.constexpr,
     BLOCK_N: tl.constexpr,
     BLOCK_D: tl.constexpr,
+    LEAST: tl.constexpr,
     PREFETCH: tl.constexpr,
     EARLY: tl.constexpr,
 ):
@@ -55,16 +67,15 @@ def _decode_attention(
     # Only the first split includes the sink, so that the merge counts it once.
     top, total = begin_softmax(sinks, kv_head * GROUP + members % GROUP, split == 0)
     length, pages = tl.load(positions + token) + 1, page_table + tl.load(rows + token) * table_width
-    oldest = tl.maximum(length - WINDOW, 0) if WINDOW > 0 else 0
-    # Blocks are aligned, so that none crosses a page.
-    first = oldest // BLOCK_N * BLOCK_N
-    share = tl.cdiv(tl.cdiv(length - first, splits), BLOCK_N) * BLOCK_N
-    end = tl.minimum(first + (split + 1) * share, length)
+    oldest, first, share = _split_keys(length, splits, WINDOW, BLOCK_N, LEAST)
+    first += split * share
+    end = tl.minimum(first + share, length)
+    # The first split always has keys, and waits for the previous kernel on behalf of the empty ones.
+    if first >= length:
+        return
     if EARLY and PREFETCH:
         BYTES: tl.constexpr = BLOCK_N * D * keys.dtype.element_ty.primitive_bitwidth // 8
-        for start in range(
-            first + split * share, tl.minimum(end, first + split * share + 4 * BLOCK_N), BLOCK_N
-        ):
+        for start in range(first, tl.minimum(end, first + 4 * BLOCK_N), BLOCK_N):
             block = block_start(pages, start, kv_head, KV_HEADS, PAGE).to(tl.int64) * D
             prefetch(keys + block, tl.full((), BYTES, tl.int32))
             prefetch(values + block, tl.full((), BYTES, tl.int32))
@@ -76,7 +87,7 @@ def _decode_attention(
     q = load_queries(queries + heads[:, None] * D + d, inside, keys)
     result = tl.zeros((BLOCK_G, BLOCK_D), tl.float32)
     steps = tl.arange(0, BLOCK_N)
-    for start in range(first + split * share, end, BLOCK_N):
+    for start in range(first, end, BLOCK_N):
         block = block_start(pages, start, kv_head, KV_HEADS, PAGE).to(tl.int64) * D
         visible = (start + steps >= oldest) & (start + steps < end)
         places, present = block + (steps[:, None] * D + d), visible[:, None] & (d < D)
@@ -102,25 +113,37 @@ def _merge_splits(
     totals,
     out,
     out_scale,
+    positions,
     prefills,
     splits,
     HEADS: tl.constexpr,
     D: tl.constexpr,
-    BLOCK_S: tl.constexpr,
+    WINDOW: tl.constexpr,
+    BLOCK_N: tl.constexpr,
     BLOCK_D: tl.constexpr,
+    LEAST: tl.constexpr,
+    BLOCK_S: tl.constexpr,
     EARLY: tl.constexpr,
 ):
+    head, d = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK_D)
+    length = tl.load(positions + head // HEADS) + 1
+    _, first, share = _split_keys(length, splits, WINDOW, BLOCK_N, LEAST)
+    used = tl.cdiv(length - first, share)
     wait_for_inputs(EARLY)
-    head, split, d = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK_S), tl.arange(0, BLOCK_D)
     if prefills is not None and head // HEADS >= tl.load(prefills + 1):
         return
-    parts, inside = head * splits + split, split < splits
-    top = tl.load(tops + parts, mask=inside, other=NO_SCORE)
-    total = tl.load(totals + parts, mask=inside, other=0.0)
-    result = tl.load(results + parts[:, None] * D + d[None, :], mask=inside[:, None] & (d < D), other=0.0)
-    weights = tl.exp2(top - tl.max(top))
-    merged = tl.sum(result * weights[:, None], 0) / tl.sum(total * weights)
-    store_result(out + head * D + d, merged, d < D, out_scale)
+    top, total, merged = tl.full((), NO_SCORE, tl.float32), 0.0, tl.zeros((BLOCK_D,), tl.float32)
+    for start in range(0, used, BLOCK_S):
+        split = start + tl.arange(0, BLOCK_S)
+        parts, inside = head * splits + split, split < used
+        own_top = tl.load(tops + parts, mask=inside, other=NO_SCORE)
+        own_total = tl.load(totals + parts, mask=inside, other=0.0)
+        result = tl.load(results + parts[:, None] * D + d, mask=inside[:, None] & (d < D), other=0.0)
+        new_top = tl.maximum(top, tl.max(own_top))
+        weights, shrink = tl.exp2(own_top - new_top), tl.exp2(top - new_top)
+        top, total = new_top, total * shrink + tl.sum(own_total * weights)
+        merged = merged * shrink + tl.sum(result * weights[:, None], 0)
+    store_result(out + head * D + d, merged / total, d < D, out_scale)
 
 
 def decode_attention(
@@ -136,12 +159,13 @@ def decode_attention(
     splits: int | None = None,
 ) -> None:
     """Attend from the batch's decoded tokens, and fill their rows of `out`."""
-    sequences, longest, (_, heads, size) = batch.shape.decodes, batch.shape.longest, queries.shape
+    sequences, (_, heads, size) = batch.shape.decodes, queries.shape
     _, kv_heads, page_size, _ = cache.keys.shape
     tile = decode_tile(sequences, size, window, queries.element_size(), sm)
     if splits is None:
-        worthwhile = triton.cdiv(min(window or longest, longest), tile.k)
-        splits = min(worthwhile, triton.cdiv(_PROGRAMS_TO_FILL_GPU, sequences * kv_heads), _MAX_SPLITS)
+        longest = window or cache.page_table.shape[1] * page_size
+        to_fill = triton.cdiv(_WARPS_TO_FILL_GPU, sequences * kv_heads * tile.warps)
+        splits = min(triton.cdiv(longest, tile.k), to_fill, _MAX_SPLITS)
     group, width = heads // kv_heads, power_of_two(size, 16)
     outputs: tuple[Tensor | float | None, ...] = (out, out_scale, None, None)
     if splits > 1:
@@ -152,12 +176,26 @@ def decode_attention(
     tokens = (batch.positions, batch.rows, batch.prefills)
     scales = (size**-0.5 * LOG2_E * cache.key_scale, cache.value_scale)
     shape = (cache.page_table.shape[1], kv_heads, group, size, page_size, window)
-    tiling = (power_of_two(group, 16), min(tile.n, page_size), width, tile.prefetch)
+    tiling = (min(tile.n, page_size), width, tile.k)
     _decode_attention[sequences * kv_heads, splits](
-        *inputs, *tokens, *outputs, *scales, *shape, *tiling, **launch_options(sm, tile)
+        *inputs,
+        *tokens,
+        *outputs,
+        *scales,
+        *shape,
+        power_of_two(group, 16),
+        *tiling,
+        tile.prefetch,
+        **launch_options(sm, tile),
     )
     if splits > 1:
-        operands = (results, tops, totals, out, out_scale, batch.prefills, splits, heads, size)
+        operands = (results, tops, totals, out, out_scale, batch.positions, batch.prefills, splits)
         _merge_splits[(sequences * heads,)](
-            *operands, power_of_two(splits, 8), width, **launch_options(sm, Tile(warps=4))
+            *operands,
+            heads,
+            size,
+            window,
+            *tiling,
+            _SPLITS_MERGED_AT_ONCE,
+            **launch_options(sm, Tile(warps=1)),
         )

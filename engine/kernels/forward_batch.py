@@ -27,17 +27,14 @@ class BatchShape(NamedTuple):
     """The sizes that decide how kernels are launched. Each may be larger than the batch needs."""
 
     tokens: int
-    # The spans of one token, and the length of the longest of their sequences.
+    # The spans of one token.
     decodes: int
-    longest: int
     has_prefills: bool
 
     @classmethod
     def of(cls, spans: Sequence[Span]) -> "BatchShape":
-        ends = [span.past + 1 for span in spans if span.length == 1]
-        return cls(
-            sum(span.length for span in spans), len(ends), max(ends, default=0), len(ends) < len(spans)
-        )
+        decodes = sum(span.length == 1 for span in spans)
+        return cls(sum(span.length for span in spans), decodes, decodes < len(spans))
 
 
 @dataclass(frozen=True)

@@ -88,6 +88,14 @@ def _round_inputs(x, start, K: tl.constexpr, BLOCK_G: tl.constexpr):
 
 
 @triton.jit
+def _round_all_inputs(x, K: tl.constexpr, BLOCK_G: tl.constexpr, STEPS: tl.constexpr):
+    inputs = ()
+    for step in tl.static_range(STEPS):
+        inputs += (_round_inputs(x, step * BLOCK_G * 32, K, BLOCK_G),)
+    return inputs
+
+
+@triton.jit
 def _choose_expert(logits, choice, E: tl.constexpr, TOP_K: tl.constexpr, BLOCK_E: tl.constexpr):
     """Return a token's expert of that rank, and its routing weight. A tie goes to the lower index."""
     experts = tl.arange(0, BLOCK_E)
@@ -126,16 +134,18 @@ def _fp4_matvec(
     BLOCK_E: tl.constexpr,
     BLOCK_N: tl.constexpr,
     BLOCK_G: tl.constexpr,
-    STAGES: tl.constexpr,
     PREFETCH: tl.constexpr,
     EARLY: tl.constexpr,
 ):
     first, pair = tl.program_id(0) * BLOCK_N, tl.program_id(1)
     # The first projection lets the second start only once the logits are there.
+    # Likewise, the router lets the first start only once the token is there.
+    GROUPS: tl.constexpr = K // 32
+    STEPS: tl.constexpr = (GROUPS + BLOCK_G - 1) // BLOCK_G
     if not IS_SECOND:
+        inputs = _round_all_inputs(x + pair // TOP_K * K, K, BLOCK_G, STEPS)
         wait_for_inputs(EARLY, SMALL=False)
     expert, share = _choose_expert(logits + pair // TOP_K * E, pair % TOP_K, E, TOP_K, BLOCK_E)
-    GROUPS: tl.constexpr = K // 32
     if EARLY and PREFETCH:
         prefetch(codes + (expert * N + first) * (K // 2), tl.minimum(N - first, BLOCK_N) * (K // 2))
     columns = first + tl.arange(0, BLOCK_N)
@@ -143,28 +153,30 @@ def _fp4_matvec(
     column_scales = tl.load(row_scale + expert * N + columns, mask=present, other=0.0)
     biases = tl.load(bias + expert * N + columns, mask=present, other=0.0).to(tl.float32)
     words = codes.to(tl.pointer_type(tl.int32)) + (expert * N + first) * (K // 8)
-    own_words = tl.arange(0, BLOCK_G * 4)[None, :]
-    words += tl.minimum(tl.arange(0, BLOCK_N), N - 1 - first)[:, None] * (K // 8) + own_words
+    words += tl.minimum(tl.arange(0, BLOCK_N), N - 1 - first)[:, None] * (K // 8)
     group_scales += expert * GROUPS * N + columns[:, None]
+    loaded = ()
+    for step in tl.static_range(STEPS):
+        word, group = step * BLOCK_G * 4 + tl.arange(0, BLOCK_G * 4), step * BLOCK_G + tl.arange(0, BLOCK_G)
+        packed = tl.load(words + word, mask=word < GROUPS * 4, eviction_policy="evict_first")
+        loaded += (
+            (packed, tl.load(group_scales + group * N, mask=(group < GROUPS) & present[:, None], other=0)),
+        )
     if IS_SECOND:
         wait_for_inputs(EARLY, SMALL=False)
+        inputs = _round_all_inputs(x + pair * K, K, BLOCK_G, STEPS)
 
-    x += (pair if IS_SECOND else pair // TOP_K) * K
     totals = tl.zeros((BLOCK_N, BLOCK_G), tl.float32)
-    for start in tl.range(0, GROUPS, BLOCK_G, num_stages=STAGES):
-        packed = tl.load(
-            words + start * 4, mask=own_words < (GROUPS - start) * 4, eviction_policy="evict_first"
-        )
-        groups = start + tl.arange(0, BLOCK_G)[None, :]
-        exponents = tl.load(group_scales + groups * N, mask=(groups < GROUPS) & present[:, None], other=0)
-        pairs, steps, excess = _round_inputs(x, start * 32, K, BLOCK_G)
-        packed = _split_in_four(tl.reshape(packed, (BLOCK_N, BLOCK_G, 2, 2)))
+    for step in tl.static_range(STEPS):
+        packed, exponents = loaded[step]
+        pairs, unit, excess = inputs[step]
+        quarters = _split_in_four(tl.reshape(packed, (BLOCK_N, BLOCK_G, 2, 2)))
         sums = tl.broadcast_to(-excess, totals.shape)
         # A zero that ptxas cannot see through, or it would copy a table into a register for every lookup.
-        zero = steps.to(tl.int32, bitcast=True) >> 31
-        for word in tl.static_range(4):
-            sums = _multiply(packed[word], pairs[word], sums, zero)
-        totals += (exponents.to(tl.int32) << 23).to(tl.float32, bitcast=True) * (sums.to(tl.float32) * steps)
+        zero = unit.to(tl.int32, bitcast=True) >> 31
+        for quarter in tl.static_range(4):
+            sums = _multiply(quarters[quarter], pairs[quarter], sums, zero)
+        totals += (exponents.to(tl.int32) << 23).to(tl.float32, bitcast=True) * (sums.to(tl.float32) * unit)
 
     total = tl.sum(totals, 1) * column_scales + biases
     rows = pair + tl.arange(0, 1)
@@ -197,7 +209,7 @@ def fp4_matvec_experts(
             out,
         )
         shape = (weights is down, experts, top_k, n, k, applied.value)
-        tiling = (power_of_two(experts), tile.n, tile.k // 32, tile.stages, tile.prefetch)
+        tiling = (power_of_two(experts), tile.n, tile.k // 32, tile.prefetch)
         _fp4_matvec[triton.cdiv(n, tile.n), pairs](*operands, *shape, *tiling, **launch_options(sm, tile))
         x = out
     return x

@@ -17,6 +17,19 @@ from engine.kernels.primitives import dot, launch_options, prefetch, wait_for_in
 from engine.kernels.tiles import skinny_tile
 
 
+@triton.jit
+def _load_weights(weights, start, depth, K: tl.constexpr):
+    return tl.load(weights + start, mask=start + depth < K, other=0.0, eviction_policy="evict_first")
+
+
+@triton.jit
+def _add_products(terms, w, x, places, K: tl.constexpr):
+    products = w.to(tl.float32) * tl.load(x + places, mask=places < K, other=0.0).to(tl.float32)
+    return terms + tl.sum(
+        tl.reshape(products, (terms.shape[0], terms.shape[1], w.shape[1] // terms.shape[1])), 2
+    )
+
+
 @triton.jit(do_not_specialize=["M"])
 def _skinny_matmul(
     x,
@@ -35,6 +48,7 @@ def _skinny_matmul(
     BLOCK_K: tl.constexpr,
     STAGES: tl.constexpr,
     SWAP: tl.constexpr,
+    PRELOAD: tl.constexpr,
     PREFETCH: tl.constexpr,
     EARLY: tl.constexpr,
 ):
@@ -52,20 +66,22 @@ def _skinny_matmul(
         column_scales = tl.load(weight_scale + columns)
     if bias is not None:
         biases = tl.load(bias + columns).to(tl.float32)
+    weights = weight + columns.to(tl.int64)[:, None] * K + depth
+    # Weights that wait in registers cost no time at all, while those in the L2 cache must still be fetched.
+    loaded = ()
+    for step in tl.static_range(PRELOAD):
+        loaded += (_load_weights(weights, step * BLOCK_K, depth, K),)
     wait_for_inputs(EARLY, SMALL=False)
 
-    weights = weight + columns.to(tl.int64)[:, None] * K + depth
     if BLOCK_M == 1:
         # One token uses no tensor cores: they need 16 rows, and tiles too large to keep the whole GPU busy.
         # Each thread reduces its own 16 bytes at once, which leaves its registers free for loads.
         RUN: tl.constexpr = 128 // weight.dtype.element_ty.primitive_bitwidth
         terms = tl.zeros((BLOCK_N, BLOCK_K // RUN), tl.float32)
-        for start in tl.range(0, K, BLOCK_K, num_stages=STAGES):
-            w = tl.load(weights + start, mask=start + depth < K, other=0.0, eviction_policy="evict_first")
-            a = tl.load(x + start + depth, mask=start + depth < K, other=0.0)
-            terms += tl.sum(
-                tl.reshape(w.to(tl.float32) * a.to(tl.float32), (BLOCK_N, BLOCK_K // RUN, RUN)), 2
-            )
+        for step in tl.static_range(PRELOAD):
+            terms = _add_products(terms, loaded[step], x, step * BLOCK_K + depth, K)
+        for start in tl.range(PRELOAD * BLOCK_K, K, BLOCK_K, num_stages=STAGES):
+            terms = _add_products(terms, _load_weights(weights, start, depth, K), x, start + depth, K)
         total = tl.sum(terms, 1)[None, :]
     else:
         total = tl.zeros((BLOCK_N, BLOCK_M) if SWAP else (BLOCK_M, BLOCK_N), tl.float32)
@@ -108,7 +124,15 @@ def skinny_matmul(
     out = empty_result(x, m, n, dtype, activation, out_scale)
     operands = (x.contiguous(), x_scale, weight, weight_scale, bias, out, out_scale)
     shape = (m, n, k, activation.value)
-    tiling = (tile.m, tile.n, tile.k, tile.stages, tile.swap, tile.prefetch)
+    tiling = (
+        tile.m,
+        tile.n,
+        tile.k,
+        tile.stages,
+        tile.swap,
+        min(tile.preload, triton.cdiv(k, tile.k)),
+        tile.prefetch,
+    )
     _skinny_matmul[triton.cdiv(n, tile.n), triton.cdiv(m, tile.m)](
         *operands, *shape, *tiling, **launch_options(sm, tile)
     )

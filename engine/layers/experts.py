@@ -7,6 +7,7 @@ from torch import Tensor
 
 from engine.config.model import Activation
 from engine.kernels.rowwise import quantize_tokens
+from engine.kernels.tiles import MAX_MATVEC_TOKENS
 from engine.layers.activation import reference_activation
 from engine.layers.linear_formats import Linear
 from engine.quant.fp4 import unpack_fp4
@@ -34,8 +35,13 @@ class Experts:
         if self.sm is None:
             return self._reference(x, logits)
 
+        from engine.kernels.fp4_matvec import fp4_matvec_experts
         from engine.kernels.routing import route
 
+        is_w4a16 = "group_scales" in self.down and x.element_size() == 2 and not self.fp8_inputs
+        if is_w4a16 and len(x) <= MAX_MATVEC_TOKENS:
+            y = fp4_matvec_experts(x, logits, self.gate_up, self.down, self.top_k, self.activation, self.sm)
+            return y.view(len(x), self.top_k, -1)
         routes = route(logits, self.top_k, self.sm)
         y = self._matmul(x, self.gate_up, routes, self.activation)
         return self._matmul(y, self.down, routes, Activation.NONE).view(len(x), self.top_k, -1)

@@ -12,6 +12,7 @@ from torch.nn import functional
 from engine.config.model import Activation
 from engine.kernels.rowwise import needs_exact_sum, quantize_tokens, reference_matmul, rowwise_matmul
 from engine.kernels.support import Kernel
+from engine.kernels.tensorwise import MAX_TENSORWISE_TOKENS, TensorwiseScales, tensorwise_matmul
 from engine.kernels.tiles import MAX_SKINNY_TOKENS
 from engine.layers.activation import apply_activation
 from engine.quant.fp4 import round_to_nvfp4, unpack_fp4
@@ -75,6 +76,8 @@ class Fp8Linear(StoredLinear):
         self.matmul_scale = self.tensors["weight_scale"] * (self.input_scale or 1)
         self.fp8_input_scale = None if self.sm is None else self.input_scale
         self.exact_sum = self.sm is not None and needs_exact_sum(self.weight)
+        is_tensorwise = self.input_scale is not None and self.sm is not None and self.dtype == torch.bfloat16
+        self.tensorwise = TensorwiseScales.of(self.weight, self.matmul_scale) if is_tensorwise else None
 
     def _forward(self, x: Tensor, activation: Activation, out_scale: float | None) -> Tensor:
         codes, token_scales = self._quantize(x)
@@ -83,6 +86,9 @@ class Fp8Linear(StoredLinear):
             return self._skinny_matmul(
                 codes, activation, x_scale=token_scales, weight_scale=self.matmul_scale, out_scale=out_scale
             )
+        if self.tensorwise and MAX_SKINNY_TOKENS < len(x) <= MAX_TENSORWISE_TOKENS:
+            y = tensorwise_matmul(codes, self.weight, self.tensorwise, self.bias, self.exact_sum)
+            return apply_activation(y, activation, out_scale, self.sm)
         scales = self.matmul_scale.new_ones(len(x)) if token_scales is None else token_scales
         operands = (codes, scales, self.weight, self.matmul_scale, self.bias, self.dtype)
         y = reference_matmul(*operands) if self.sm is None else rowwise_matmul(*operands, self.exact_sum)

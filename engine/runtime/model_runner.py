@@ -19,8 +19,6 @@ from engine.runtime.request import Request
 from engine.runtime.sampler import Sampler, Samples
 from engine.runtime.tensor_parallel import TensorParallel
 
-# In place of a token's id: use the token that was last sampled for its row, which the host does not know yet.
-_LAST_SAMPLED = -1
 # The cache's first size, which leaves room to keep some prefixes.
 _FIRST_CACHE_BYTES = 1e9
 # A step with a prompt in it is padded to this many tokens, at least.
@@ -29,7 +27,6 @@ _FEWEST_PREFILL_TOKENS = 64
 
 class _Graph(NamedTuple):
     packed: Tensor
-    batch: ForwardBatch
     replay: Callable[[], None]
     hidden: Tensor
 
@@ -44,7 +41,10 @@ class ModelRunner:
         self.cache = PagedCache(decoder, limits.sequences, self.max_positions, limits.page_size)
         self.sampler = Sampler(self._device, parallel.broadcast)
         self._rotation = rotation_table(config.rope, config.head_size, self.max_positions, self._device)
-        self._last_sampled = torch.zeros(limits.sequences + 1, dtype=torch.int64, device=self._device)
+        # A batch names its tokens by their index here: the vocabulary, then the last step's samples, which
+        # the host does not know yet.
+        self._token_table = torch.arange(config.vocab_size + limits.sequences, device=self._device)
+        self._last_sampled: dict[Request, int] = {}
         self._graphs: dict[BatchShape, _Graph] = {}
         self._graph_memory: object = None
         self._most_pages = int((limits.kv_cache_gb or 1e9) * 1e9 // self.cache.page_bytes)
@@ -54,28 +54,32 @@ class ModelRunner:
         requests = sorted(spans, key=lambda request: spans[request].length > 1)
         ordered, ids = [spans[request] for request in requests], []
         for request, (_, length, past) in zip(requests, ordered, strict=True):
-            ids += request.ids[past : past + length] or [_LAST_SAMPLED]
-        batch, hidden = self.forward(ordered, ids)
+            ids += request.ids[past : past + length] or [self._last_sampled[request]]
+        hidden = self.forward(ordered, ids)
 
         ends = zip(requests, ordered, accumulate(span.length for span in ordered), strict=True)
         last = {request: end - 1 for request, span, end in ends if span.past + span.length == request.length}
         if not last:
             return Samples([])
-        # Where every request is decoding, a slice saves a copy to the device and two kernels.
+        # Where every request is decoding, a slice saves a copy to the device and a kernel.
         is_whole = len(last) == len(ids)
         picked = slice(len(ids)) if is_whole else to_device(torch.tensor([*last.values()]), self._device)
-        tokens, samples = self.sampler(self.decoder.head(hidden[picked]), list(last))
-        self._last_sampled[batch.rows[picked]] = tokens
+        samples, start = (
+            self.sampler(self.decoder.head(hidden[picked]), list(last)),
+            self.decoder.config.vocab_size,
+        )
+        self._token_table[start : start + len(last)] = samples.tokens
+        self._last_sampled = {request: index for index, request in enumerate(last, start)}
         return samples
 
-    def forward(self, spans: Sequence[Span], ids: Sequence[int]) -> tuple[ForwardBatch, Tensor]:
-        """Add the tokens to the cache. Return their batch and hidden states, valid until the next call."""
+    def forward(self, spans: Sequence[Span], ids: Sequence[int]) -> Tensor:
+        """Add the tokens to the cache. Return their hidden states, which are valid until the next call."""
         shape = self._padded(BatchShape.of(spans)) if self._use_graphs else BatchShape.of(spans)
         on_host = pack(spans, ids, shape)
         if graph := self._graphs.get(shape):
             graph.packed.copy_(on_host.pin_memory(), non_blocking=True)
             graph.replay()
-            return graph.batch, graph.hidden
+            return graph.hidden
         packed = to_device(on_host, self._device)
         batch = ForwardBatch.view(packed, shape)
         hidden = self._decode(batch)
@@ -83,8 +87,8 @@ class ModelRunner:
             # Graphs run one at a time, so they share their memory.
             self._graph_memory = self._graph_memory if self._graphs else torch.cuda.graph_pool_handle()
             captured = capture(lambda: self._decode(batch), self._device, self._graph_memory)
-            self._graphs[shape] = _Graph(packed, batch, *captured)
-        return batch, hidden
+            self._graphs[shape] = _Graph(packed, *captured)
+        return hidden
 
     def grow_cache(self, pages: int) -> None:
         """Grow the cache to at least `pages`, or as far as it may. It doubles, since growing is slow."""
@@ -112,7 +116,7 @@ class ModelRunner:
             if tokens >= _FEWEST_PREFILL_TOKENS:
                 self.forward([Span(0, min(tokens, step_tokens), 0)], [0] * min(tokens, step_tokens))
             if tokens <= self.limits.sequences:
-                self.decoder.head(self.forward([Span(0, 1, 0)] * tokens, [0] * tokens)[1])
+                self.decoder.head(self.forward([Span(0, 1, 0)] * tokens, [0] * tokens))
 
     def not_finite_error(self) -> EngineError:
         dtype = str(self.decoder.embedding.dtype).removeprefix("torch.")
@@ -123,18 +127,15 @@ class ModelRunner:
         return EngineError(f"the model's logits are NaN or infinite: {cause}")
 
     def _decode(self, batch: ForwardBatch) -> Tensor:
-        ids = torch.where(batch.ids < 0, self._last_sampled[batch.rows], batch.ids)
+        ids = self._token_table.index_select(0, batch.ids)
         return self.decoder(ids, batch, self.cache.layers, self._rotation)
 
     def _padded(self, shape: BatchShape) -> BatchShape:
         """Round a shape up to one of a few dozen, each of which gets a graph."""
-        if shape.has_prefills:
-            tokens = _round_up_tokens(max(shape.tokens, _FEWEST_PREFILL_TOKENS))
-            return BatchShape(tokens, min(tokens, self.limits.sequences), self.max_positions, True)
-        tokens = _round_up_tokens(shape.tokens)
-        # The length decides only how attention splits a sequence, which matters to a small batch alone.
-        longest = power_of_two(shape.longest, 512) if tokens <= 4 else self.max_positions
-        return BatchShape(tokens, tokens, longest, False)
+        tokens = _round_up_tokens(max(shape.tokens, _FEWEST_PREFILL_TOKENS * shape.has_prefills))
+        return BatchShape(
+            tokens, min(tokens, self.limits.sequences) if shape.has_prefills else tokens, shape.has_prefills
+        )
 
 
 def _round_up_tokens(count: int) -> int:

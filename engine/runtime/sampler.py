@@ -1,7 +1,10 @@
 """Chooses each request's next token from its logits, on their device and with no host sync."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
+from math import isfinite
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,30 +19,41 @@ _REQUESTS_AT_ONCE = 64
 _IN_PROMPT = 0.5
 
 
+class _Logprobs(NamedTuple):
+    requests: list[Request]
+    # For each of them: its token's log probability, and the likeliest tokens with theirs.
+    own: Tensor
+    top_ids: Tensor
+    top: Tensor
+
+
 @dataclass
 class Samples:
-    """A step's tokens, on their way to the host."""
+    """A step's tokens, on the device."""
 
     requests: list[Request]
-    # The tokens, and each request's largest logit.
     tokens: Tensor = field(default_factory=lambda: torch.empty(0))
     best_logits: Tensor = field(default_factory=lambda: torch.empty(0))
-    # For the requests that ask: the token's log probability, and the likeliest tokens with theirs.
-    logprobs: dict[Request, tuple[Tensor, Tensor, Tensor]] = field(default_factory=dict)
-    copied: torch.cuda.Event | None = None
+    logprobs: list[_Logprobs] = field(default_factory=list)
+    # On a GPU: the end of the step, and a stream that can copy without waiting for the next step.
+    done: torch.cuda.Event | None = None
+    copier: torch.cuda.Stream | None = None
 
-    def wait(self) -> Iterator[tuple[Request, int | None, TokenLogprobs | None]]:
+    def wait(self) -> list[tuple[Request, int | None, TokenLogprobs | None]]:
         """Wait for this step alone. A token is None if the logits were not finite."""
-        if self.copied:
-            self.copied.synchronize()
-        are_finite = self.best_logits.isfinite().tolist()
-        for request, token, is_finite in zip(self.requests, self.tokens.tolist(), are_finite, strict=True):
-            logprobs = None
-            if request in self.logprobs:
-                own, ids, values = self.logprobs[request]
-                top = tuple(zip(ids.tolist(), values.tolist(), strict=True))
-                logprobs = TokenLogprobs(float(own), top[: request.params.logprobs])
-            yield request, token if is_finite else None, logprobs
+        found = {}
+        with torch.cuda.stream(self.copier) if self.copier else nullcontext():
+            if self.done:
+                self.done.wait()
+            rows = zip(self.requests, self.tokens.tolist(), self.best_logits.tolist(), strict=True)
+            for requests, *tensors in self.logprobs:
+                for request, own, ids, top in zip(requests, *map(Tensor.tolist, tensors), strict=True):
+                    found[request] = TokenLogprobs(
+                        own, tuple(zip(ids, top, strict=True))[: request.params.logprobs]
+                    )
+        return [
+            (request, token if isfinite(best) else None, found.get(request)) for request, token, best in rows
+        ]
 
 
 class Sampler:
@@ -47,6 +61,7 @@ class Sampler:
 
     def __init__(self, device: torch.device, broadcast: Callable[[Tensor], Tensor] = lambda x: x) -> None:
         self._device, self._broadcast = device, broadcast
+        self._copier = torch.cuda.Stream(device) if device.type == "cuda" else None  # type: ignore[no-untyped-call]
         self._unseeded = torch.Generator(device)
         self._unseeded.seed()
         # A seeded request draws from its own generator, so its draws do not depend on the batch.
@@ -54,8 +69,7 @@ class Sampler:
         # For a request with penalties, how often each token is in its output, plus `_IN_PROMPT`.
         self._counts: dict[Request, Tensor] = {}
 
-    def __call__(self, logits: Tensor, requests: list[Request]) -> tuple[Tensor, Samples]:
-        """Return the tokens on the device, and start copying them to the host."""
+    def __call__(self, logits: Tensor, requests: list[Request]) -> Samples:
         # Greedy requests need the maximum anyway, and it is NaN if any logit is.
         best_logits, tokens = logits.max(-1)
         for rows, part in self._parts(requests, lambda params: _temperature(params) or _has_penalty(params)):
@@ -66,15 +80,15 @@ class Sampler:
             counts.scatter_add_(1, tokens[rows, None], counts.new_ones((len(part), 1)))
             torch._foreach_copy_([self._counts[request] for request in part], list(counts))
 
-        samples = Samples(requests, _to_host(tokens), _to_host(best_logits))
+        samples = Samples(requests, tokens, best_logits, copier=self._copier)
         for rows, part in self._parts(requests, lambda params: params.logprobs is not None):
             logprobs = logits[rows].float().log_softmax(-1)
             top = logprobs.topk(min(max(request.params.logprobs or 0 for request in part), logprobs.shape[1]))
-            found = map(_to_host, (logprobs.gather(1, tokens[rows, None])[:, 0], top.indices, top.values))
-            samples.logprobs.update(zip(part, zip(*found, strict=True), strict=True))
-        if logits.is_cuda:
-            samples.copied = torch.cuda.current_stream().record_event()
-        return tokens, samples
+            own = logprobs.gather(1, tokens[rows, None])[:, 0]
+            samples.logprobs.append(_Logprobs(part, own, top.indices, top.values))
+        if self._copier:
+            samples.done = torch.cuda.current_stream().record_event()
+        return samples
 
     def forget(self, request: Request) -> None:
         self._seeded.pop(request, None)
@@ -147,7 +161,3 @@ def _temperature(params: SamplingParams) -> float:
 
 def _has_penalty(params: SamplingParams) -> bool:
     return (params.repetition_penalty or 1) != 1 or bool(params.presence_penalty or params.frequency_penalty)
-
-
-def _to_host(tensor: Tensor) -> Tensor:
-    return tensor.to("cpu", non_blocking=True)

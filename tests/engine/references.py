@@ -72,7 +72,7 @@ def stepped_logits(decoder, ids, prompt_length, use_graphs):
     steps = []
     for past, end in pairwise([0, *range(prompt_length, ids.shape[1] + 1)]):
         spans = [Span(row + 1, end - past, past) for row in range(len(ids))]
-        _, hidden = runner.forward(spans, ids[:, past:end].flatten().tolist())
+        hidden = runner.forward(spans, ids[:, past:end].flatten().tolist())
         steps.append(decoder.head(hidden[end - past - 1 :: end - past][: len(ids)].contiguous()))
     return torch.stack(steps, 1).float()
 

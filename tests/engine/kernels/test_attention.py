@@ -93,7 +93,7 @@ def test_decode_around_the_window(kernel_device, splits):
 @pytest.mark.parametrize("splits", [1, 2])
 def test_a_mixed_batch_padded_as_for_a_graph(kernel_device, splits):
     case = Case(kernel_device, [(70, 1), (62, 5), (3, 1), (0, 2)], heads=2, kv_heads=1)
-    shape = BatchShape(tokens=16, decodes=12, longest=4096, has_prefills=True)
+    shape = BatchShape(tokens=16, decodes=12, has_prefills=True)
     padded = ForwardBatch.view(pack(case.spans, [0] * 9, shape).to(kernel_device), shape)
     assert error(case.run(padded, splits=splits), case.want) < LIMITS[BF16]
 
@@ -101,6 +101,11 @@ def test_a_mixed_batch_padded_as_for_a_graph(kernel_device, splits):
 def test_as_many_prompts_as_a_batch_holds(kernel_device):
     case = Case(kernel_device, [(0, 2)] * MAX_PREFILLS, heads=1, kv_heads=1)
     assert error(case.run(), case.want) < LIMITS[BF16]
+
+
+def test_more_splits_than_are_merged_at_once(kernel_device):
+    case = Case(kernel_device, [(700, 1)], heads=1, kv_heads=1, size=16, dtype=torch.float32)
+    assert error(case.run(splits=11), case.want) < LIMITS[torch.float32]
 
 
 @every_dtype

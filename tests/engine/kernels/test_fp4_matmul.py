@@ -84,8 +84,8 @@ def test_a_single_token_is_routed_as_a_batch_is(kernel_device, dtype):
     logits = torch.tensor(
         [[-0.0, -2, 0, 1.5, -1, 1.5], [-3, -1, -7, -1, -2, -3]], dtype=dtype, device=kernel_device
     )
-    weights = mxfp4_weights(draw, 6, 64, 32, dtype), mxfp4_weights(draw, 6, 40, 32, dtype)
-    x, (experts, shares) = draw.normal(2, 32, dtype=dtype), reference_routing(logits, 4)
+    weights = mxfp4_weights(draw, 6, 64, 1056, dtype), mxfp4_weights(draw, 6, 24, 32, dtype)
+    x, (experts, shares) = draw.normal(2, 1056, dtype=dtype), reference_routing(logits, 4)
     plain = Experts(None, *weights, 4, activation, False, None)
     got = fp4_matvec_experts(x, logits, *weights, 4, activation, sm_for(kernel_device))
     for pair, (expert, share) in enumerate(zip(experts.flatten(), shares.flatten(), strict=True)):
@@ -96,9 +96,7 @@ def test_a_single_token_is_routed_as_a_batch_is(kernel_device, dtype):
 
 
 @every_dtype
-@pytest.mark.parametrize(
-    ("tokens", "experts", "hidden", "mlp"), [(1, 6, 64, 96), (2, 5, 1056, 32), (37, 3, 96, 32)]
-)
+@pytest.mark.parametrize(("tokens", "experts", "hidden", "mlp"), [(1, 6, 64, 96), (37, 3, 96, 32)])
 def test_w4a16_experts(kernel_device, tokens, experts, hidden, mlp, dtype):
     assert experts_error(kernel_device, tokens, experts, hidden, mlp, dtype) < LIMITS[dtype]
 

@@ -31,7 +31,7 @@ def request_with(prompt=(0,), **options):
 
 
 def sample(sampler, logits, requests):
-    return [token for _, token, _ in sampler(logits, requests)[1].wait()]
+    return [token for _, token, _ in sampler(logits, requests).wait()]
 
 
 def test_samples_follow_each_requests_own_distribution(device):
@@ -72,9 +72,7 @@ def test_penalties_count_the_prompt_and_the_output_as_their_sources_do(device):
 def test_logprobs_are_the_models_own_and_only_for_those_who_ask(device):
     logits = torch.tensor([0.1, 0.4, 0.2, 0.3], device=device).log().add(5).expand(3, -1)
     requests = [request_with(), request_with(logprobs=0), request_with(logprobs=9, temperature=9, top_k=1)]
-    none, chosen, listed = (
-        found for _, _, found in Sampler(torch.device(device))(logits, requests)[1].wait()
-    )
+    none, chosen, listed = (found for _, _, found in Sampler(torch.device(device))(logits, requests).wait())
     assert none is None and chosen.top == ()
     assert [token for token, _ in listed.top] == [1, 3, 2, 0]
     values = torch.tensor([chosen.logprob, listed.logprob, *(value for _, value in listed.top)]).exp()

@@ -66,7 +66,7 @@ def output_alone(name, device, request):
     prompt, sampler, output = request.ids[: request.prompt_length], Sampler(torch.device(device)), []
     twin = Request(prompt, request.params, 0, ())
     for logits in model(name, device).logits([request.ids])[0, len(prompt) - 1 :]:
-        output.append(int(sampler(logits[None], [twin])[0]))
+        output.append(int(sampler(logits[None], [twin]).tokens))
     return output
 
 
