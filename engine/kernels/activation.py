@@ -42,13 +42,25 @@ def store_activated(out, values, rows, inside, first, out_scale, N: tl.constexpr
 
 @triton.jit
 def _activate(
-    x, out, out_scale, N: tl.constexpr, ACTIVATION: tl.constexpr, BLOCK: tl.constexpr, EARLY: tl.constexpr
+    x,
+    scales,
+    bias,
+    out,
+    out_scale,
+    N: tl.constexpr,
+    ACTIVATION: tl.constexpr,
+    BLOCK: tl.constexpr,
+    EARLY: tl.constexpr,
 ):
     wait_for_inputs(EARLY)
     rows = tl.program_id(0).to(tl.int64) + tl.arange(0, 1)
     first = tl.program_id(1) * BLOCK
     columns = first + tl.arange(0, BLOCK)[None, :]
     values = tl.load(x + rows[:, None] * N + columns, mask=columns < N, other=0.0).to(tl.float32)
+    if scales is not None:
+        values *= tl.load(scales + columns, mask=columns < N, other=0.0)
+    if bias is not None:
+        values += tl.load(bias + columns, mask=columns < N, other=0.0).to(tl.float32)
     store_activated(out, values, rows, rows >= 0, first, out_scale, N, ACTIVATION)
 
 
@@ -60,11 +72,26 @@ def empty_result(
     return like.new_empty((rows, width), dtype=dtype if out_scale is None else FP8_DTYPE)
 
 
-def activate(x: Tensor, activation: Activation, out_scale: float | None, sm: int) -> Tensor:
-    """Return the activation of `x`, `[M, N]`; with an `out_scale`, as FP8 codes."""
+def activate(
+    x: Tensor,
+    activation: Activation,
+    out_scale: float | None,
+    sm: int,
+    scales: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """Return the activation of `x * scales + bias`, `[M, N]`; with an `out_scale`, as FP8 codes."""
     m, n = x.shape
     out = empty_result(x, m, n, x.dtype, activation, out_scale)
     _activate[m, triton.cdiv(n, _TILE.n)](
-        x.contiguous(), out, out_scale, n, activation.value, _TILE.n, **launch_options(sm, _TILE)
+        x.contiguous(),
+        scales,
+        bias,
+        out,
+        out_scale,
+        n,
+        activation.value,
+        _TILE.n,
+        **launch_options(sm, _TILE),
     )
     return out

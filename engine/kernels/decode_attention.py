@@ -89,12 +89,11 @@ def _decode_attention(
     steps = tl.arange(0, BLOCK_N)
     for start in range(first, end, BLOCK_N):
         block = block_start(pages, start, kv_head, KV_HEADS, PAGE).to(tl.int64) * D
-        visible = (start + steps >= oldest) & (start + steps < end)
-        places, present = block + (steps[:, None] * D + d), visible[:, None] & (d < D)
-        k, v = (
-            tl.load(keys + places, mask=present, other=0.0),
-            tl.load(values + places, mask=present, other=0.0),
-        )
+        places = block + (steps[:, None] * D + d)
+        # Past the end, a key may be NaN, which its score's mask hides. A weight of 0 would not hide a value.
+        k = tl.load(keys + places, mask=d < D, other=0.0)
+        v = tl.load(values + places, mask=(steps[:, None] < end - start) & (d < D), other=0.0)
+        visible = (steps >= oldest - start) & (steps < end - start)
         top, total, result = attend(q, k, v, visible[None, :], scale, top, total, result)
 
     if tops is None:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from engine.config.model import Activation
 from engine.kernels.activation import empty_result, store_activated
-from engine.kernels.primitives import INTERPRETED, launch_options, prefetch, wait_for_inputs
+from engine.kernels.primitives import INTERPRETED, launch_options, wait_for_inputs
 from engine.kernels.tiles import matvec_tile, power_of_two
 
 # A weight `w` is decoded to the byte `2w + 12`, which is never negative.
@@ -134,7 +134,6 @@ def _fp4_matvec(
     BLOCK_E: tl.constexpr,
     BLOCK_N: tl.constexpr,
     BLOCK_G: tl.constexpr,
-    PREFETCH: tl.constexpr,
     EARLY: tl.constexpr,
 ):
     first, pair = tl.program_id(0) * BLOCK_N, tl.program_id(1)
@@ -146,8 +145,6 @@ def _fp4_matvec(
         inputs = _round_all_inputs(x + pair // TOP_K * K, K, BLOCK_G, STEPS)
         wait_for_inputs(EARLY, SMALL=False)
     expert, share = _choose_expert(logits + pair // TOP_K * E, pair % TOP_K, E, TOP_K, BLOCK_E)
-    if EARLY and PREFETCH:
-        prefetch(codes + (expert * N + first) * (K // 2), tl.minimum(N - first, BLOCK_N) * (K // 2))
     columns = first + tl.arange(0, BLOCK_N)
     present = columns < N
     column_scales = tl.load(row_scale + expert * N + columns, mask=present, other=0.0)
@@ -209,7 +206,7 @@ def fp4_matvec_experts(
             out,
         )
         shape = (weights is down, experts, top_k, n, k, applied.value)
-        tiling = (power_of_two(experts), tile.n, tile.k // 32, tile.prefetch)
+        tiling = (power_of_two(experts), tile.n, tile.k // 32)
         _fp4_matvec[triton.cdiv(n, tile.n), pairs](*operands, *shape, *tiling, **launch_options(sm, tile))
         x = out
     return x

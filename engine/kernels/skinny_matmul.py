@@ -23,11 +23,20 @@ def _load_weights(weights, start, depth, K: tl.constexpr):
 
 
 @triton.jit
-def _add_products(terms, w, x, places, K: tl.constexpr):
-    products = w.to(tl.float32) * tl.load(x + places, mask=places < K, other=0.0).to(tl.float32)
-    return terms + tl.sum(
-        tl.reshape(products, (terms.shape[0], terms.shape[1], w.shape[1] // terms.shape[1])), 2
-    )
+def _add_products(terms, w, x, places, K: tl.constexpr, HALVES: tl.constexpr):
+    """Add each run of weights times its inputs to that run's term."""
+    a = tl.load(x + places, mask=places < K, other=0.0)
+    shape: tl.constexpr = terms.shape
+    if HALVES:
+        # Two FP8 products an instruction. Each is exact in float16, and 8 of them err by a fifth of what
+        # rounding the result to bfloat16 does. The factor keeps their sum finite.
+        products = w.to(tl.float16) * (a.to(tl.float16) * 2.0**-6)
+        pairs = tl.sum(tl.reshape(products, (shape[0], shape[1], 8, 2)), 2)
+        terms += tl.sum(pairs, 2).to(tl.float32) * 2.0**6
+    else:
+        products = w.to(tl.float32) * a.to(tl.float32)
+        terms += tl.sum(tl.reshape(products, (shape[0], shape[1], w.shape[1] // shape[1])), 2)
+    return terms
 
 
 @triton.jit(do_not_specialize=["M"])
@@ -48,6 +57,7 @@ def _skinny_matmul(
     BLOCK_K: tl.constexpr,
     STAGES: tl.constexpr,
     SWAP: tl.constexpr,
+    HALVES: tl.constexpr,
     PRELOAD: tl.constexpr,
     PREFETCH: tl.constexpr,
     EARLY: tl.constexpr,
@@ -79,9 +89,9 @@ def _skinny_matmul(
         RUN: tl.constexpr = 128 // weight.dtype.element_ty.primitive_bitwidth
         terms = tl.zeros((BLOCK_N, BLOCK_K // RUN), tl.float32)
         for step in tl.static_range(PRELOAD):
-            terms = _add_products(terms, loaded[step], x, step * BLOCK_K + depth, K)
+            terms = _add_products(terms, loaded[step], x, step * BLOCK_K + depth, K, HALVES)
         for start in tl.range(PRELOAD * BLOCK_K, K, BLOCK_K, num_stages=STAGES):
-            terms = _add_products(terms, _load_weights(weights, start, depth, K), x, start + depth, K)
+            terms = _add_products(terms, _load_weights(weights, start, depth, K), x, start + depth, K, HALVES)
         total = tl.sum(terms, 1)[None, :]
     else:
         total = tl.zeros((BLOCK_N, BLOCK_M) if SWAP else (BLOCK_M, BLOCK_N), tl.float32)
@@ -130,6 +140,7 @@ def skinny_matmul(
         tile.k,
         tile.stages,
         tile.swap,
+        m == 1 and weight.element_size() == 1 and dtype == torch.bfloat16,
         min(tile.preload, triton.cdiv(k, tile.k)),
         tile.prefetch,
     )

@@ -31,17 +31,9 @@ class TensorwiseScales(NamedTuple):
         return cls(torch.ones_like(largest), largest, None if (scales == largest).all() else scales / largest)
 
 
-def tensorwise_matmul(
-    codes: Tensor, weight: Tensor, scales: TensorwiseScales, bias: Tensor | None, exact_sum: bool
-) -> Tensor:
-    """Return `codes @ weight.T * scales + bias` in bfloat16."""
-    is_fast, fused_bias = (
-        not exact_sum and codes.shape[1] <= MAX_FAST_SUM,
-        bias if scales.columns is None else None,
+def tensorwise_matmul(codes: Tensor, weight: Tensor, scales: TensorwiseScales, exact_sum: bool) -> Tensor:
+    """Return `codes @ weight.T * scales.largest` in bfloat16. The caller applies `scales.columns`."""
+    is_fast = not exact_sum and codes.shape[1] <= MAX_FAST_SUM
+    return torch._scaled_mm(
+        codes, weight.t(), scales.one, scales.largest, None, None, torch.bfloat16, is_fast
     )
-    y = torch._scaled_mm(
-        codes, weight.t(), scales.one, scales.largest, fused_bias, None, torch.bfloat16, is_fast
-    )
-    if scales.columns is None:
-        return y
-    return y.mul_(scales.columns) if bias is None else torch.addcmul(bias, y, scales.columns, out=y)

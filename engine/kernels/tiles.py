@@ -26,16 +26,17 @@ TileKey = tuple[str, int, int, int]
 
 # Tiles that beat the rules below on SM 90, for the shapes of published models.
 TUNED: dict[TileKey, Tile] = {
+    ("fp8", 1, 5120, 3072): Tile(1, 2, 1024, 2, preload=2),
     ("fp8", 1, 3072, 3072): Tile(1, 2, 1024, 2, prefetch=True),
-    ("fp8", 1, 9216, 3072): Tile(1, 4, 1024, 2),
-    ("fp8", 1, 3072, 9216): Tile(1, 2, 2048, 4),
-    ("fp8", 32, 5120, 3072): Tile(32, 32, 256, 4, 4),
+    ("fp8", 1, 9216, 3072): Tile(1, 2, 1024, 2, preload=2),
+    ("fp8", 1, 3072, 9216): Tile(1, 2, 2048, 4, preload=9),
+    ("fp8", 32, 5120, 3072): Tile(32, 64, 256, 4, 6, swap=True),
     ("fp8", 32, 3072, 3072): Tile(32, 64, 256, 4, 6, swap=True),
     ("fp8", 32, 9216, 3072): Tile(32, 64, 256, 4, 6, swap=True),
-    ("dense", 1, 5120, 2880): Tile(1, 2, 1024, 4),
-    ("dense", 1, 2880, 4096): Tile(1, 4, 1024, 4),
-    ("dense", 1, 32, 2880): Tile(1, 2, 1024, 4, 3, prefetch=True),
-    ("dense", 1, 128, 2880): Tile(1, 2, 1024, 4, 3, prefetch=True),
+    ("dense", 1, 5120, 2880): Tile(1, 4, 1024, 4, preload=2),
+    ("dense", 1, 2880, 4096): Tile(1, 2, 2048, 8, preload=9),
+    ("dense", 1, 32, 2880): Tile(1, 4, 1024, 4, preload=9),
+    ("dense", 1, 128, 2880): Tile(1, 4, 1024, 4, preload=9),
     ("dense", 32, 5120, 2880): Tile(32, 64, 128, 4, 6, swap=True),
     ("dense", 32, 2880, 4096): Tile(32, 64, 128, 4, 6, swap=True),
     ("fp4", 1, 5760, 2880): Tile(16, 64, 256, 4, 5),
@@ -43,9 +44,12 @@ TUNED: dict[TileKey, Tile] = {
     ("fp4", 8, 2880, 2880): Tile(8, 64, 256, 2, 3, swap=True),
     ("fp4", 512, 5760, 2880): Tile(128, 256, 128, 8, 3, swap=True),
     ("fp4", 512, 2880, 2880): Tile(128, 256, 128, 8, 3, swap=True),
-    ("matvec", 1, 2880, 2880): Tile(1, 8, 1024, 2),
+    ("matvec", 1, 2880, 2880): Tile(1, 32, 1024, 4),
     ("decode", 1, 128, 0): Tile(n=32, k=32, warps=4, stages=2, prefetch=True),
-    ("decode", 1, 64, 128): Tile(n=64, k=256, warps=8, stages=5, prefetch=True),
+    ("decode", 32, 128, 0): Tile(n=64, k=256, warps=2, stages=3),
+    ("decode", 64, 128, 0): Tile(n=16, k=128, warps=1, stages=5),
+    ("decode", 128, 128, 0): Tile(n=16, k=128, warps=1, stages=5),
+    ("decode", 128, 64, 0): Tile(n=32, k=128, warps=1, stages=5),
     ("prefill", 0, 64, 0): Tile(64, 64, warps=4, stages=5),
     ("prefill", 0, 64, 128): Tile(64, 32, warps=4, stages=3),
 }
@@ -95,7 +99,7 @@ def fp4_tile(rows: int, experts: int, n: int, k: int, element_size: int, sm: int
 
 
 def matvec_tile(n: int, k: int, sm: int) -> Tile:
-    return _tuned(("matvec", 1, n, k), Tile(1, 16, 1024, 4), sm)
+    return _tuned(("matvec", 1, n, k), Tile(1, 16, 1024, 2), sm)
 
 
 def prefill_tile(head_size: int, window: int, element_size: int, sm: int) -> Tile:
@@ -111,7 +115,7 @@ def decode_tile(batch: int, head_size: int, window: int, element_size: int, sm: 
         return Tile(n=16, k=64, warps=4, stages=2)
     # A large batch fills the GPU with programs of one warp, which never wait for each other.
     if batch > 16:
-        default = Tile(n=32, k=128, warps=1, stages=3)
+        default = Tile(n=32, k=256 if window else 128, warps=1, stages=3)
     else:
         default = Tile(n=64, k=64, warps=4, stages=2, prefetch=True)
     return _tuned(("decode", min(power_of_two(batch), 128), head_size, window), default, sm)

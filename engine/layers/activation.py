@@ -6,16 +6,26 @@ from torch import Tensor
 from engine.config.model import SWIGLU_ALPHA, SWIGLU_LIMIT, Activation
 
 
-def apply_activation(x: Tensor, activation: Activation, out_scale: float | None, sm: int | None) -> Tensor:
-    """Run the activation on its own, after a matmul that did not fuse it. `out_scale` gives FP8 output."""
-    if activation is Activation.NONE and out_scale is None:
+def apply_activation(
+    x: Tensor,
+    activation: Activation,
+    out_scale: float | None,
+    sm: int | None,
+    scales: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """Run the activation on its own, after a matmul that did not fuse it. `out_scale` gives FP8 output.
+
+    On a GPU, the columns' `scales` and `bias` are applied first, if the matmul left them out too.
+    """
+    if activation is Activation.NONE and out_scale is scales is bias is None:
         return x
     if sm is None:
         return reference_activation(x.float(), activation).to(x.dtype)
 
     from engine.kernels.activation import activate
 
-    return activate(x, activation, out_scale, sm)
+    return activate(x, activation, out_scale, sm, scales, bias)
 
 
 def reference_activation(x: Tensor, activation: Activation) -> Tensor:

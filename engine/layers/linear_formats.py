@@ -87,8 +87,8 @@ class Fp8Linear(StoredLinear):
                 codes, activation, x_scale=token_scales, weight_scale=self.matmul_scale, out_scale=out_scale
             )
         if self.tensorwise and MAX_SKINNY_TOKENS < len(x) <= MAX_TENSORWISE_TOKENS:
-            y = tensorwise_matmul(codes, self.weight, self.tensorwise, self.bias, self.exact_sum)
-            return apply_activation(y, activation, out_scale, self.sm)
+            y = tensorwise_matmul(codes, self.weight, self.tensorwise, self.exact_sum)
+            return apply_activation(y, activation, out_scale, self.sm, self.tensorwise.columns, self.bias)
         scales = self.matmul_scale.new_ones(len(x)) if token_scales is None else token_scales
         operands = (codes, scales, self.weight, self.matmul_scale, self.bias, self.dtype)
         y = reference_matmul(*operands) if self.sm is None else rowwise_matmul(*operands, self.exact_sum)

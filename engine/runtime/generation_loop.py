@@ -6,7 +6,7 @@ So under tensor parallelism, processes that make the same calls also run the sam
 import contextlib
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -78,26 +78,6 @@ class GenerationLoop:
     def run_until(self, is_done: Callable[[], bool]) -> None:
         while not is_done():
             self.step(unless=is_done)
-
-    def tokens(self, request: Request) -> Generator[int, None, None]:
-        """Add the request, and yield its tokens as they come. Closing the generator aborts it."""
-        self.add(request)
-        count = request.prompt_length
-
-        def has_news() -> bool:
-            return request.finish_reason is not None or len(request.ids) > count
-
-        try:
-            while True:
-                self.run_until(has_news)
-                if len(request.ids) == count:
-                    break
-                yield request.ids[count]
-                count += 1
-        finally:
-            self.abort(request)
-        if request.error:
-            raise request.error
 
     def warm_up(self) -> None:
         """Take the cache's memory and compile the kernels now, instead of when requests need them."""

@@ -1,7 +1,6 @@
 """Chooses each request's next token from its logits, on their device and with no host sync."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from math import isfinite
 from typing import NamedTuple
@@ -41,16 +40,20 @@ class Samples:
 
     def wait(self) -> list[tuple[Request, int | None, TokenLogprobs | None]]:
         """Wait for this step alone. A token is None if the logits were not finite."""
-        found = {}
-        with torch.cuda.stream(self.copier) if self.copier else nullcontext():
-            if self.done:
+        tensors = [self.tokens, self.best_logits, *(tensor for part in self.logprobs for tensor in part[1:])]
+        if self.copier and self.done:
+            with torch.cuda.stream(self.copier):
                 self.done.wait()
-            rows = zip(self.requests, self.tokens.tolist(), self.best_logits.tolist(), strict=True)
-            for requests, *tensors in self.logprobs:
-                for request, own, ids, top in zip(requests, *map(Tensor.tolist, tensors), strict=True):
-                    found[request] = TokenLogprobs(
-                        own, tuple(zip(ids, top, strict=True))[: request.params.logprobs]
-                    )
+                tensors = [tensor.to("cpu", non_blocking=True) for tensor in tensors]
+                self.copier.record_event().synchronize()
+        tokens, best_logits, *rest = map(Tensor.tolist, tensors)
+        found = {}
+        for index, part in enumerate(self.logprobs):
+            for request, own, ids, top in zip(part.requests, *rest[3 * index : 3 * index + 3], strict=True):
+                found[request] = TokenLogprobs(
+                    own, tuple(zip(ids, top, strict=True))[: request.params.logprobs]
+                )
+        rows = zip(self.requests, tokens, best_logits, strict=True)
         return [
             (request, token if isfinite(best) else None, found.get(request)) for request, token, best in rows
         ]

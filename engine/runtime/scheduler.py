@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from engine.errors import EngineError
+from engine.errors import EngineError, TooLongError
 from engine.kernels.forward_batch import MAX_PREFILLS, Span
 from engine.runtime.block_manager import BlockManager
 from engine.runtime.model_runner import ModelRunner
@@ -125,7 +125,7 @@ class Scheduler:
                 count //= 2
             elif is_alone and request.length == len(request.ids):
                 advice = "raise kv_cache_gb or free some memory, or shorten the request"
-                request.error = EngineError(f"{request.length} tokens do not fit in the KV cache; {advice}")
+                request.error = TooLongError(f"{request.length} tokens do not fit in the KV cache; {advice}")
                 self._finish(request, "error")
                 refused.append(request)
                 return 0

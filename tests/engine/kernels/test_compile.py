@@ -18,6 +18,7 @@ EVERYWHERE = {
     "_decode_attention",
     "_fp4_matmul",
     "_grouped_matmul",
+    "_fp4_matvec",
     "_merge_splits",
     "_prefill_attention",
     "_rotate_and_cache",

@@ -7,7 +7,7 @@ from engine.config.model import Activation
 from engine.kernels.support import Feature, Kernel
 from engine.layers.activation import reference_activation
 from engine.layers.linear_formats import DenseLinear, Fp8Linear
-from engine.quant.fp8 import to_fp8
+from engine.quant.fp8 import FP8_DTYPE, to_fp8
 from engine.quant.rowwise import quantize_rows
 from tests.engine.kernels.inputs import FP8_CODE_LIMIT, LIMITS, RandomTensors, every_dtype, sm_for
 from tests.engine.references import error, skip_unless_supported
@@ -61,6 +61,16 @@ def test_fp8(kernel_device, m, n, k, static, dtype):
     draw = RandomTensors(kernel_device)
     layer, x = fp8_layer(draw, n, k, static, dtype), draw.normal(m, k, dtype=dtype)
     assert error(layer(x), in_float64(layer, x)) < LIMITS[dtype]
+
+
+def test_one_token_of_the_largest_fp8_values_does_not_overflow(kernel_device):
+    """Its products are summed in float16."""
+    from engine.kernels.skinny_matmul import skinny_matmul
+
+    skip_unless_supported(Feature.FP8, kernel_device)
+    x = torch.full((1, 2048), 448.0, device=kernel_device).to(FP8_DTYPE)
+    got = skinny_matmul(x, x.repeat(2, 1), None, sm=sm_for(kernel_device), dtype=BF16)
+    assert got.tolist() == [[2048 * 448**2] * 2]
 
 
 @pytest.mark.parametrize("m", [1, 9, 70])

@@ -2,6 +2,7 @@
 
 import os
 import random
+from contextlib import nullcontext
 from functools import cache
 
 import pytest
@@ -168,8 +169,8 @@ def test_a_step_that_fails_leaves_no_half_written_prefix(failure, monkeypatch):
     loop, request = loop_with(LLAMA, "cpu", 20), request_for(tokens(40))
     with monkeypatch.context() as patch:
         patch.setattr(loop._runner, "forward", fail)
-        with pytest.raises(EngineError if isinstance(failure, Exception) else KeyboardInterrupt):
-            list(loop.tokens(request))
+        with nullcontext() if isinstance(failure, Exception) else pytest.raises(KeyboardInterrupt):
+            finish(loop, request)
     assert request.finish_reason == "error" and not loop.has_work
     check(LLAMA, "cpu", finish(loop, request_for(tokens(40))))
 
