@@ -18,7 +18,8 @@ from bot.store.connection import open_engine
 from bot.store.database import MIGRATIONS, SCHEMA_VERSION
 from bot.store.inbox import add_event
 from bot.store.leases import hold_lease
-from bot.store.models import AdminCommand, ExcludedNode, Pause, Pipeline
+from bot.store.models import AdminCommand, ExcludedNode, Job, Pause, Pipeline
+from bot.store.software import record_software
 from pipelines.worker.protocol.spec_and_report import EntryReport, TestReport
 from tests.bot.project import FILES, WAIVERS, edit
 from tests.bot.service_harness import REPOSITORY, Clock, ServiceHarness, WebhookServer
@@ -86,6 +87,8 @@ def _converse(bot, repo, executor):
         session.add(ExcludedNode(node="node-7", who="on-call", reason="ECC errors", created_at=now))
         until = now + timedelta(hours=1)
         session.add(Pause(platform="b200", who="on-call", reason="moving", created_at=now, expires_at=until))
+        job = session.scalars(select(Job.id).filter_by(state="ended")).first()
+        record_software(session, job, scope="a stage", node="node-1", version="a driver", started_at=now)
         command = AdminCommand(action="kill", pipeline=1, who="on-call")
         add_event(session, session.get_one(Pipeline, 1).change, command, key="admin:1", now=now)
     with bot.paused(settle=False):
