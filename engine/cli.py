@@ -17,9 +17,10 @@ from engine.runtime.sampling_params import DEFAULT_NEW_TOKENS, REASONING_EFFORTS
 from engine.visual import cli as visual_cli
 
 if TYPE_CHECKING:
-    from engine import Completion, Delta
+    from engine import LLM, Completion, Delta
 
 _DTYPES = ("bfloat16", "float16", "float32")
+_DEVICE = "cpu, cuda or cuda:N (default: the GPU, if there is one)"
 _IGNORE_GENERATION_CONFIG = "take only the end-of-text tokens from generation_config.json"
 _PLAN_OPTIONS = {
     "quantize_activations": "round activations as the checkpoint says (the default, but for MXFP4: W4A8)",
@@ -121,11 +122,24 @@ def _parser() -> _Parser:
     run.add_argument("--reasoning_effort", choices=REASONING_EFFORTS, help="for the chat template")
     run.add_argument("--tools", type=json.loads, metavar="JSON", help="a list of tools for the chat template")
     run.add_argument("--ignore_generation_config", action="store_true", help=_IGNORE_GENERATION_CONFIG)
-    run.add_argument("--device", help="cpu, cuda or cuda:N (default: the GPU, if there is one)")
+    run.add_argument("--device", help=_DEVICE)
     run.add_argument(
         "--tensor_parallel", action="store_true", help="share the model among torchrun's processes"
     )
     run.set_defaults(handler=_run)
+
+    serve = commands.add_parser("serve", help="answer OpenAI's API over HTTP")
+    serve.add_argument("model", help="an engine, a checkpoint or a hub name")
+    serve.add_argument("--host", default="127.0.0.1", help="any but loopback needs a key in ENGINE_API_KEY")
+    serve.add_argument("--port", type=int, default=8000, help="default: 8000; 0 takes a free one")
+    serve.add_argument("--dtype", choices=_DTYPES, help="default: the model's")
+    serve.add_argument("--device", help=_DEVICE)
+    serve.add_argument("--tokenizer_dir", help="default: the model's folder")
+    serve.add_argument("--served_model_name", help="the name in requests (default: the model, as given)")
+    serve.add_argument("--kv_cache_gb", type=float, help="default: all that the device can spare")
+    serve.add_argument("--random_weights", action="store_true", help="for measuring; needs only config.json")
+    serve.add_argument("--ignore_generation_config", action="store_true", help=_IGNORE_GENERATION_CONFIG)
+    serve.set_defaults(handler=_serve)
 
     info = commands.add_parser("info", help="show which kernel serves which feature on each SM")
     info.set_defaults(handler=lambda _: print(describe_table()))
@@ -173,8 +187,7 @@ def _run(args: argparse.Namespace) -> None:
         [{"role": "user", "content": text}] if args.chat else text for text in args.input_text
     ]
     if prints:
-        for fallback in llm.plan.fallbacks:
-            print(f"Fallback: {fallback}", file=sys.stderr)
+        _print_fallbacks(llm)
     if args.streaming:
         _print_stream(llm.stream_deltas(prompts[0], **options))
         return
@@ -182,6 +195,31 @@ def _run(args: argparse.Namespace) -> None:
     for index, (text, completion) in enumerate(zip(args.input_text, completions, strict=True)):
         if prints:
             _print_completion(f"[Text {index}]", text, completion)
+
+
+def _serve(args: argparse.Namespace) -> None:
+    from engine.runtime.llm import LLM
+    from engine.server.serve import serve
+
+    def load() -> LLM:
+        llm = LLM(
+            args.model,
+            args.device,
+            args.dtype,
+            tokenizer=args.tokenizer_dir,
+            kv_cache_gb=args.kv_cache_gb,
+            random_weights=args.random_weights,
+            ignore_generation_config=args.ignore_generation_config,
+        )
+        _print_fallbacks(llm)
+        return llm
+
+    serve(load, args.served_model_name or args.model, args.host, args.port)
+
+
+def _print_fallbacks(llm: "LLM") -> None:
+    for fallback in llm.plan.fallbacks:
+        print(f"Fallback: {fallback}", file=sys.stderr)
 
 
 def _print_completion(label: str, prompt: str, completion: "Completion") -> None:

@@ -22,12 +22,14 @@ l0_cpu:
   - engine/runtime/test_scheduler.py -m "not gpu"
   - engine/runtime/test_sampler.py -m "not gpu"
   - engine/test_cli.py
+  - engine/server/test_api.py -m "not gpu"
   - engine/test_atomic_write.py
   - engine/runtime/test_tensor_parallel.py -m "not gpu"
 - condition:
     terms: {stage: post_merge, backend: pytorch}
   tests:
   - engine/models/test_trained.py
+  - engine/server/test_trained.py
   - engine/checkpoints/test_convert.py -m slow
 - condition:
     terms: {stage: post_merge, backend: triton}

@@ -12,6 +12,7 @@ l0_gpu:
   - engine/runtime/test_generation.py -m gpu
   - engine/runtime/test_scheduler.py -m gpu
   - engine/runtime/test_sampler.py -m gpu
+  - engine/server/test_api.py -m gpu
 # On every GPU with FP8 but the H100, which has this entry in l0_h100.
 - condition:
     terms: {stage: pre_merge, backend: pytorch}
