@@ -22,6 +22,8 @@ Messages = Sequence[Mapping[str, Any]]
 _OTHER_FORMATS = ("tokenizer.model", "tekken.json")
 # What a decoder gives for the bytes of an incomplete character.
 _REPLACEMENT = "\ufffd"
+# Each step decodes all held tokens again, so a run of special tokens or invalid bytes is cut at this length.
+_MOST_HELD = 64
 # A byte-level vocabulary spells a printable byte as itself, and numbers the others from U+0100.
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
 _BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
@@ -112,6 +114,9 @@ class Detokenizer:
             return self.flush()
         if text:
             self._held.clear()
+        elif len(self._held) % _MOST_HELD == 0 and not self._backend.decode(self._held).strip(_REPLACEMENT):
+            self._stream = DecodeStream(skip_special_tokens=True)
+            return self.flush()
         return text or ""
 
     def flush(self) -> str:

@@ -113,6 +113,11 @@ def test_a_stream_never_splits_a_character_and_loses_none():
     assert b"".join(map(tokenizer.token_bytes, ids)) == "é€ a😀".encode()
 
 
+def test_a_stream_does_not_hold_back_a_long_run_of_invalid_bytes():
+    tokenizer = Tokenizer(CHECKPOINTS / NAME)
+    assert pieces(tokenizer, tokenizer.encode("é")[1:] * 70) == ["\ufffd" * 64, "\ufffd" * 6]
+
+
 @pytest.fixture
 def sentencepiece(tmp_path):
     library = tokenizers.Tokenizer(tokenizers.models.BPE({"<0x0A>": 0, "<0xE2>": 1, "▁a": 2, "▁b": 3}, []))

@@ -56,7 +56,8 @@ def test_llama_answers_streaming_callers_at_once(client):
 def test_llama_chat_has_usage_logprobs_and_a_cached_prefix(client):
     from transformers import AutoTokenizer
 
-    messages = question("France")
+    # Only whole pages are reused, so the prompt must fill one.
+    messages = [{"role": "system", "content": "Answer in one short sentence. " * 10}, *question("France")]
     first, again = (client.chat.completions.create(messages=messages, logprobs=True, **GREEDY) for _ in "12")
     prompt = AutoTokenizer.from_pretrained(MODEL).apply_chat_template(messages, add_generation_prompt=True)
     assert first.usage.prompt_tokens == len(prompt["input_ids"])
