@@ -16,10 +16,14 @@ def main(rank, backend, device, folder, *models):
     results = {}
     for model in models:
         llm = LLM(model, device, "float32", tensor_parallel=True)
+        # The first sample stops early, and each process must abort it between the same two steps.
+        options = {"n": 2, "temperature": 5, "seed": 1, "max_new_tokens": 16, "stop_token_ids": []}
+        stop = llm.generate("Hello", **options)[0].text[:3]
         results[Path(model).name] = {
             "logits": llm.logits(expected("llama_bf16")["input_ids"]).cpu(),
             "greedy": [c.token_ids for c in llm.generate(["Hello there", "Hi"], max_new_tokens=6)],
             "sampled": llm.generate("Hello", max_new_tokens=6, temperature=5).token_ids,
+            "stopped": [(c.finish_reason, c.token_ids) for c in llm.generate("Hello", stop=stop, **options)],
             "down_inputs": decoder_of(llm).blocks[0].mlp.down.weight.shape[1],
         }
     torch.save(results, Path(folder) / f"{rank}.pt")

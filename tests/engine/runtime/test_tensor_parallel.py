@@ -74,6 +74,8 @@ def test_two_processes_equal_one(backend, devices, tmp_path):
         assert error(shared["logits"], whole.logits(expected("llama_bf16")["input_ids"])) < LIMITS[model.name]
         assert shared["down_inputs"] * 2 == decoder_of(whole).blocks[0].mlp.down.weight.shape[1]
         assert shared["sampled"] == second[model.name]["sampled"]
+        assert shared["stopped"] == second[model.name]["stopped"]
+        assert [reason for reason, _ in shared["stopped"]] == ["stop", "length"]
     alone = LLM(models[0], devices[0], "float32").generate(["Hello there", "Hi"], max_new_tokens=6)
     assert first["llama_biased"]["greedy"] == [completion.token_ids for completion in alone]
 

@@ -12,7 +12,7 @@ from engine import LLM
 from engine.cli import main
 from engine.runtime.model_runner import ModelRunner
 from engine.server import app, driver
-from tests.engine.references import copy_checkpoint
+from tests.engine.references import CHECKPOINTS, copy_checkpoint
 from tests.engine.scripted_models import HARMONY, TAGS, say, with_markers
 from tests.engine.server.serving import client_of, serving, wait_until
 
@@ -224,6 +224,13 @@ def test_bad_requests_get_openais_error_and_harm_no_other(url, llm):
         assert answer["error"].keys() == {"message", "type", "param", "code"}
     assert json.load(other.getresponse())["choices"][0]["text"] == want
     other.close()
+
+
+def test_a_request_that_the_cache_cannot_hold_is_the_callers_error():
+    with serving(LLM(CHECKPOINTS / "llama_bf16", "cpu", kv_cache_gb=0.0002)) as url:
+        status, answer = ask(url, COMPLETIONS, {"prompt": [1] * 4000, "stream": True})
+        assert (status, answer["error"]["code"]) == (400, "context_length_exceeded")
+        assert ask(url, COMPLETIONS, {"prompt": [1]})[0] == 200
 
 
 def test_a_full_queue_refuses_more(url, monkeypatch):
