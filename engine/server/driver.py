@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 MAX_SEQUENCES = 8192
 # Writing a chunk holds the interpreter lock, which the steps need too. So tokens that come faster than this
 # share a chunk. A request's first token and its end do not wait.
-_FLUSH_SECONDS = 0.02
+_FLUSH_SECONDS = 0.04
 # After this many failed steps with no token between them, assume that the device is lost.
 _FAILURES_WHEN_LOST = 3
 
