@@ -10,6 +10,8 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import requests
@@ -27,13 +29,18 @@ def served_model(model: str, scale: Scale) -> Workloads:
     words = [f"w{token}" for token in range(config_of(model, scale)["vocab_size"])]
     with tempfile.TemporaryDirectory() as folder:
         _write_tokenizer(words, Path(folder))
-        url = _start_server(scale.shapes / model, Path(folder), scale.device)
-    name, pool = requests.get(f"{url}/v1/models").json()["data"][0]["id"], ThreadPoolExecutor(callers)
+        port = _start_server(scale.shapes / model, Path(folder), scale.device)
+    pool = ThreadPoolExecutor(callers)
 
     def call(prompt: str) -> None:
-        body = {"model": name, "prompt": prompt, "max_tokens": new, "temperature": 0, "ignore_eos": True}
+        body = {"prompt": prompt, "max_tokens": new, "temperature": 0, "ignore_eos": True}
         body |= {"stream": True, "stream_options": {"include_usage": True}}
-        events = requests.post(f"{url}/v1/completions", json=body).text.split("data: ")
+        # The callers share one process, so a heavier client would make them arrive one by one.
+        with closing(HTTPConnection("127.0.0.1", port)) as connection:
+            connection.request(
+                "POST", "/v1/completions", json.dumps(body), {"Content-Type": "application/json"}
+            )
+            events = connection.getresponse().read().decode().split("data: ")
         assert json.loads(events[-2])["usage"]["total_tokens"] == length + new, events[-2]
 
     def call_at_once() -> None:
@@ -72,7 +79,7 @@ def _write_tokenizer(words: list[str], folder: Path) -> None:
     (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "PreTrainedTokenizerFast"}')
 
 
-def _start_server(model: Path, tokenizer: Path, device: str) -> str:
+def _start_server(model: Path, tokenizer: Path, device: str) -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "engine.cli", "serve", model, "--random_weights", "--port", str(port)]
@@ -86,7 +93,7 @@ def _start_server(model: Path, tokenizer: Path, device: str) -> str:
     while server.poll() is None:
         try:
             requests.get(f"http://127.0.0.1:{port}/health").raise_for_status()
-            return f"http://127.0.0.1:{port}"
+            return port
         except requests.RequestException:
             time.sleep(0.2)
     raise RuntimeError(f"the server ended with status {server.returncode}")

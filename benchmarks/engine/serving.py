@@ -69,10 +69,10 @@ def _routing_evenness(llm: LLM, endings: list[list[int]]) -> str:
         mock.patch.multiple(runner, _use_graphs=False, _graphs={}),
         mock.patch.object(Experts, "__call__", counting),
     ):
-        llm.generate(endings, max_new_tokens=64 if llm.device.type == "cuda" else 2, stop_token_ids=[])
-    step = [load.float() for load in loads[-layers:]]
+        llm.generate(endings, max_new_tokens=16, stop_token_ids=[])
+    # The last step in which every request decodes.
+    choices = len(endings) * llm._loop.decoder.config.experts_per_token
+    step = [load.float() for load in loads if load.sum() == choices][-layers:]
     used = statistics.median(float((load > 0).float().mean()) for load in step)
     busiest = statistics.median(float(load.max() / load.mean()) for load in step)
-    return (
-        f"{int(step[0].sum())} choices use {used:.0%} of the experts; the busiest has {busiest:.1f}x the mean"
-    )
+    return f"{choices:,} choices use {used:.0%} of the experts; the busiest has {busiest:.1f}x the mean"

@@ -36,10 +36,7 @@ ROUNDS: list[dict[str, Callable[[Scale], Workloads]]] = [
     {f"server {model}": partial(served_model, model) for model in (NEMOTRON, SMALL)},
     # Each of these takes all the memory that is free.
     *({f"serving {model}": partial(serving, model)} for model in (NEMOTRON, SMALL, LARGE)),
-    *(
-        {f"transformers batching {model}": partial(transformers_batching, model)}
-        for model in (NEMOTRON, SMALL)
-    ),
+    {f"transformers batching {SMALL}": partial(transformers_batching, SMALL)},
     {f"transformers {model}": partial(workloads.transformers_model, model) for model in (NEMOTRON, SMALL)},
 ]
 

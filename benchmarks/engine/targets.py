@@ -68,9 +68,10 @@ def rows_of(scale: Scale) -> Iterator[Row]:
         yield Row(
             f"{model}:http-32", (http, (f"engine {model}", "batch-32")), partial(_callers, scale, HTTP_SHARE)
         )
-        batching = (f"transformers batching {model}", "continuous")
-        yield Row(f"{model}:http-32-transformers", (http, batching), partial(_callers, scale, 1))
         yield Row(f"{model}:mixed", ((f"serving {model}", "mixed"),), partial(_mixed, model, scale))
+    # transformers' Nemotron does not pass the paged cache on to its attention, so it cannot batch continuously.
+    needs = ((f"server {SMALL}", "http-32"), (f"transformers batching {SMALL}", "continuous"))
+    yield Row(f"{SMALL}:http-32-transformers", needs, partial(_callers, scale, 1))
     for model in FULL:
         needs = ((f"serving {model}", "full"), (f"serving {model}", "routing"))
         yield Row(f"{model}:full", needs, partial(_full, model, scale))

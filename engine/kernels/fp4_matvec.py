@@ -6,7 +6,7 @@ Every program routes its own token, which saves a kernel and lets the second pro
 while the first still runs. The reference is in `engine.layers.experts`.
 """
 
-# mypy: disable-error-code="no-untyped-def, untyped-decorator"
+# mypy: disable-error-code="no-untyped-def, untyped-decorator, assignment, var-annotated, attr-defined"
 
 import triton
 import triton.language as tl

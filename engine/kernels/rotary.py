@@ -15,8 +15,6 @@ from engine.kernels.kv_cache import LayerKVCache
 from engine.kernels.primitives import divide, launch_options, narrow, wait_for_inputs
 from engine.kernels.tiles import Tile, power_of_two
 
-_TILE = Tile(m=8, warps=2)
-
 
 @triton.jit(do_not_specialize=["table_width"])
 def _rotate_and_cache(
@@ -90,6 +88,8 @@ def rotate_and_cache(
     _, kv_heads, page_size, size = cache.keys.shape
     tokens, all_heads = qkv.shape[0], qkv.shape[1] // size
     heads = all_heads - 2 * kv_heads
+    # Small tiles spread a few tokens over the GPU, and large ones share the look-ups of many.
+    tile = Tile(m=8, warps=2) if tokens <= 256 else Tile(m=32, warps=4)
     queries = qkv.new_empty((tokens, heads, size))
     operands = (
         qkv,
@@ -101,15 +101,15 @@ def rotate_and_cache(
         cache.page_table.shape[1],
         *norms,
     )
-    _rotate_and_cache[tokens, triton.cdiv(all_heads, _TILE.m)](
+    _rotate_and_cache[tokens, triton.cdiv(all_heads, tile.m)](
         *operands,
         heads,
         kv_heads,
         size,
         page_size,
         pairs,
-        _TILE.m,
+        tile.m,
         power_of_two(size),
-        **launch_options(sm, _TILE),
+        **launch_options(sm, tile),
     )
     return queries

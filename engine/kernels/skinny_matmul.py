@@ -4,7 +4,7 @@ It fuses the scales, the bias, the activation and the FP8 quantization for the n
 the CPU path of `engine.layers.linear_formats`.
 """
 
-# mypy: disable-error-code="no-untyped-def, untyped-decorator"
+# mypy: disable-error-code="no-untyped-def, untyped-decorator, assignment"
 
 import torch
 import triton

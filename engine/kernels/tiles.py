@@ -26,10 +26,10 @@ TileKey = tuple[str, int, int, int]
 
 # Tiles that beat the rules below on SM 90, for the shapes of published models.
 TUNED: dict[TileKey, Tile] = {
-    ("fp8", 1, 5120, 3072): Tile(1, 2, 1024, 2, preload=2),
-    ("fp8", 1, 3072, 3072): Tile(1, 2, 1024, 2, prefetch=True),
-    ("fp8", 1, 9216, 3072): Tile(1, 2, 1024, 2, preload=2),
-    ("fp8", 1, 3072, 9216): Tile(1, 2, 2048, 4, preload=9),
+    ("fp8", 1, 5120, 3072): Tile(1, 4, 1024, 2, preload=2),
+    ("fp8", 1, 3072, 3072): Tile(1, 2, 4096, 8, prefetch=True),
+    ("fp8", 1, 9216, 3072): Tile(1, 4, 1024, 2, preload=2),
+    ("fp8", 1, 3072, 9216): Tile(1, 4, 4096, 8, preload=9),
     ("fp8", 32, 5120, 3072): Tile(32, 64, 256, 4, 6, swap=True),
     ("fp8", 32, 3072, 3072): Tile(32, 64, 256, 4, 6, swap=True),
     ("fp8", 32, 9216, 3072): Tile(32, 64, 256, 4, 6, swap=True),

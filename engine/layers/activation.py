@@ -18,7 +18,7 @@ def apply_activation(
 
     On a GPU, the columns' `scales` and `bias` are applied first, if the matmul left them out too.
     """
-    if activation is Activation.NONE and out_scale is scales is bias is None:
+    if activation is Activation.NONE and out_scale is None and scales is None and bias is None:
         return x
     if sm is None:
         return reference_activation(x.float(), activation).to(x.dtype)

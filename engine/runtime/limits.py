@@ -17,6 +17,6 @@ class Limits(Schema):
     prefix_cache: StrictBool = True
     # The most requests that run at once. Others wait.
     sequences: Annotated[int, Field(ge=1)] = 1024
-    # The most tokens in one step: enough to fill a GPU, with a few hundred megabytes of activations.
-    step_tokens: Annotated[int, Field(ge=1)] = 4096
+    # The most tokens in one step: enough to fill the tiles of every expert, with about 1 GB of activations.
+    step_tokens: Annotated[int, Field(ge=1)] = 8192
     page_size: int = PAGE_SIZE

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from engine.errors import EngineError
-from engine.kernels.forward_batch import BatchShape, ForwardBatch, Span, pack
+from engine.kernels.forward_batch import MAX_PREFILLS, BatchShape, ForwardBatch, Span, pack
 from engine.kernels.tiles import power_of_two
 from engine.layers.rotary import rotation_table
 from engine.models.decoder import Decoder
@@ -111,10 +111,16 @@ class ModelRunner:
             return
         self.grow_cache(self._most_pages)
         # Row 0 is for padding. The largest graph goes first, so that the others fit into its memory.
-        step_tokens = min(self.limits.step_tokens, self.max_positions)
-        for tokens in sorted({_round_up_tokens(n) for n in range(1, step_tokens + 1)}, reverse=True):
+        for tokens in sorted(
+            {_round_up_tokens(n) for n in range(1, self.limits.step_tokens + 1)}, reverse=True
+        ):
             if tokens >= _FEWEST_PREFILL_TOKENS:
-                self.forward([Span(0, min(tokens, step_tokens), 0)], [0] * min(tokens, step_tokens))
+                spans = [
+                    Span(0, min(tokens - start, self.max_positions), 0)
+                    for start in range(0, tokens, self.max_positions)
+                ]
+                if len(spans) <= MAX_PREFILLS:
+                    self.forward(spans[::-1], [0] * tokens)
             if tokens <= self.limits.sequences:
                 self.decoder.head(self.forward([Span(0, 1, 0)] * tokens, [0] * tokens))
 
@@ -139,6 +145,6 @@ class ModelRunner:
 
 
 def _round_up_tokens(count: int) -> int:
-    """Round up to 1, 2, 4, 8, 16, 24, 32, and then by at most a quarter, or 256 tokens."""
-    unit = min(power_of_two(count), max(8, min(power_of_two(count) // 8, 256)))
+    """Round up to 1, 2, 4, 8, 16, 24, 32, and then by at most a quarter, or by an eighth from 1,024 on."""
+    unit = min(power_of_two(count), max(8, power_of_two(count) // (8 if count <= 1024 else 16)))
     return -(-count // unit) * unit
