@@ -22,6 +22,7 @@ print(json.dumps({
     "prefix": sys.prefix,
     "base": getattr(sys, "_base_executable", sys.executable),
     "site": [folder for folder in sys.path if folder in folders],
+    "path": sys.path,
     "scripts": sysconfig.get_path("scripts"),
     "purelib": sysconfig.get_path("purelib", "posix_prefix", {"base": "/"}),
 }))
@@ -60,9 +61,12 @@ def create_environment(
         encoding="utf-8",
     )
     shutil.copy(site_hook.__file__, packages / f"{_HOOK}.py")
-    arguments = (facts["site"], str(prefix), tree, str(checkout))
+    places = facts["site"]
+    if tree and _copy_metadata(facts["path"], Path(tree).resolve(), folder / "metadata"):
+        places.append(str(folder / "metadata"))
+    arguments = (places, str(prefix), tree, str(checkout))
     # pip hides the listed folders from an isolated build. The file's encoding depends on the locale.
-    listed = "".join(f"{place}\n" for place in facts["site"] if place.isascii())
+    listed = "".join(f"{place}\n" for place in places if place.isascii())
     # Python reads these files in the order of their names, and what the job installs must come first.
     (packages / "~stagebot.pth").write_text(f"{listed}import {_HOOK}; {_HOOK}.install{arguments!a}\n")
     is_virtual = (prefix / "pyvenv.cfg").exists()
@@ -70,6 +74,15 @@ def create_environment(
     if is_virtual:
         _link_data(prefix, folder)
     return own
+
+
+def _copy_metadata(search_path: list[str], tree: Path, folder: Path) -> bool:
+    """Copy the versions and entry points that `setup.py develop` keeps in the working tree, if it has any."""
+    places = (Path(place).resolve() for place in search_path if place and not site_hook.is_installed(place))
+    found = [info for place in places if place.is_relative_to(tree) for info in place.glob("*.egg-info")]
+    for info in filter(Path.is_dir, found):
+        shutil.copytree(info, folder / info.name, dirs_exist_ok=True)
+    return folder.exists()
 
 
 def _add_programs(python: Path, programs: Path, *, link_others: bool) -> None:

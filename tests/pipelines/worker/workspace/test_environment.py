@@ -63,6 +63,18 @@ def test_an_editable_install_leads_to_the_checkout(tmp_path, kind, is_working_tr
     assert whose_lib(own) == ("" if is_working_tree else "tree")
 
 
+def test_an_editable_install_keeps_the_metadata_that_is_in_the_working_tree(tmp_path):
+    tree, checkout = tmp_path / "tree", tmp_path / "job/checkout"
+    write(tree, {"python/lib.egg-info/PKG-INFO": "Name: lib\nVersion: 7\n"})
+    write(checkout, {"python/lib.py": "import importlib.metadata as m; WHOSE = m.version('lib')"})
+    users = make_environment(tree / ".venv", editable("path", tree))
+    folder = checkout.with_name("env")
+
+    assert (
+        whose_lib(create_environment(folder, users, variables={}, tree=str(tree), checkout=checkout)) == "7"
+    )
+
+
 @pytest.mark.parametrize("name", ["env", "an env"])
 def test_what_a_job_installs_stays_out_of_the_users_environment(harness, name):
     folder = harness.repository / name
