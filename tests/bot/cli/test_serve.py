@@ -19,6 +19,7 @@ def serving(github, home):
         port = probe.getsockname()[1]
     settings = {
         "HOME": str(home),
+        "PUBLIC_URL": f"http://127.0.0.1:{port}",
         "WEBHOOK_SECRET": github.secret,
         "REPOSITORIES": REPOSITORY,
         "GITHUB_API_URL": github.api_url,
