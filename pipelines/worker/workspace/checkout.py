@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -62,7 +63,12 @@ class JobGit:
         raise InfrastructureError(f"cannot get commit {commit[:12]}: {failure}")
 
     def _create(self, commit: str, folder: Path, source: str) -> None:
-        if Path(source).is_dir():
+        if (shallow := Path(source, "shallow")).is_file() and not Path(source, ".git").exists():
+            # git cannot share a bare repository that lacks history, and a fetch would drop a merge's parents.
+            init(self, folder, commit)
+            (folder / ".git/objects/info/alternates").write_bytes(os.fsencode(shallow.with_name("objects")))
+            shutil.copyfile(shallow, folder / ".git/shallow")
+        elif Path(source).is_dir():
             # --shared uses the source's objects in place, unreferenced ones included.
             self.run(
                 folder, "clone", "--quiet", "--shared", "--no-checkout", "--template=", "--", source, "."

@@ -110,6 +110,24 @@ def test_an_agent_runs_exactly_the_merge_and_only_the_differences_are_sent(fake,
     assert project.git.refs == refs and not project.git.has_commit(job.commit)
 
 
+def test_a_job_has_its_merges_parents_and_can_fetch_a_public_history(
+    fake, executor, project, tmp_path, monkeypatch
+):
+    run = "git rev-parse HEAD^2; git fetch -q --unshallow --tags; echo commits: $(git rev-list --count HEAD)"
+    job = dataclasses.replace(merge_job(project, tmp_path), run=run)
+    executor.submit(job)
+    agent = AgentSteps(fake.build_of("job"), tmp_path)
+    agent.run("fetch", password=project.github.token)
+    # A job has no credential, so give it an origin that needs none.
+    rewrite = f'[url "{project.path}"]\ninsteadOf = {project.clone_url}\n'
+    write(tmp_path, {"gitconfig": rewrite})
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
+    agent.run("start", "follow")
+    log = (agent.root / "jobs/job/job.log").read_text()
+
+    assert f"\n{job.merge_parents[1]}\n" in log and "\ncommits: 5\n" in log and "fatal" not in log
+
+
 def large_merge_job(project, tmp_path):
     """Its tree has a megabyte that neither parent has."""
     job = merge_job(project, tmp_path)
