@@ -6,6 +6,7 @@ from bot.replies.markup import count, one_line, short
 from bot.replies.opening_lines import ReplyStyle
 from bot.views import CommandName, PipelineView
 from pipelines.planning.verdict import BROKEN, GateReason
+from pipelines.triage.groups import group_failures
 
 # GitHub's limit.
 _MAX_DESCRIPTION = 140
@@ -13,14 +14,15 @@ _MAX_BRANCH = 24
 
 
 def summary(view: PipelineView) -> str:
-    """Summarize a finished run: its test counts, and the first thing that went wrong."""
+    """Summarize a finished run: its test counts, and the failure that its reply leads with."""
     tests = [test for shard in view.shards for test in shard.tests]
     outcomes = Counter[str](test.outcome for test in tests)
     shown = ("passed", "failed", "skipped", *(rare for rare in ("flaky", "waived") if outcomes[rare]))
     counts = ", ".join(f"{outcomes[outcome]} {outcome}" for outcome in shown)
     if view.state == "failure":
         broken = next(shard for shard in view.shards if shard.state in BROKEN)
-        return f"{counts}; {next((t.id for t in tests if t.outcome == 'failed'), f'error in {broken.name}')}"
+        groups = group_failures((None, test) for test in tests if test.outcome == "failed")
+        return f"{counts}; {groups[0].failures[0][1].id if groups else f'error in {broken.name}'}"
     if view.notes.group and view.notes.group.overridden and view.state == "success":
         return f"{counts}; {count(len(view.notes.group.overridden), 'entry', 'entries')} overridden"
     if view.notes.pauses and view.state == "success":

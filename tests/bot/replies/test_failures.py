@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 
 from bot.pipeline_notes import Notes
 from bot.replies.advice import advice_for
+from bot.replies.commit_status import summary
 from bot.replies.opening_lines import ReplyStyle
 from bot.replies.run_comments import notices, verdict
 from bot.views import EntryView, Gate, PipelineView, ShardView
@@ -50,6 +51,11 @@ def reply_to(view, style=ON_GITHUB):
 
 def command_for(view):
     return shlex.split(advice_for(ON_GITHUB, view, list(view.problems())).command)[3:]
+
+
+def test_the_gates_summary_names_the_authors_failure_first():
+    view = view_of(failure(1, "fails_on_base"), failure(2, "unknown"), failure(3), failure(4))
+    assert summary(view) == "0 passed, 4 failed, 0 skipped; test_a.py::test_03"
 
 
 MIXED = [
