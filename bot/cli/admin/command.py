@@ -4,6 +4,7 @@ import argparse
 import getpass
 import math
 import re
+import sys
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -11,6 +12,7 @@ from datetime import timedelta
 
 from bot.cli.admin.queue import describe_queue
 from bot.cli.common.from_settings import make_executor, open_store_context
+from bot.cli.common.rendering import print_markdown
 from bot.replies.markup import count, one_line
 from bot.service import retention
 from bot.service.context import StoreContext
@@ -34,7 +36,11 @@ def main(arguments: Sequence[str]) -> int:
     options = _parser().parse_args(arguments)
     context = open_store_context()
     with closing(context.database):
-        print(options.act(context, options))
+        text = options.act(context, options)
+    if options.action == "queue" and not options.json:
+        print_markdown(text, sys.stdout)
+    else:
+        print(text)
     return 0
 
 

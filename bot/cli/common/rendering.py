@@ -1,11 +1,13 @@
 """Prints the bot's Markdown: rendered on a terminal, and as it is to a pipe or a file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain, compress
 from typing import TextIO
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
-from rich.console import Console
+from rich.console import Console, Group
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -20,6 +22,8 @@ STATE_COLOURS = {
 # Only what `bot.replies.markup` writes. Anything else, such as HTML, stays text.
 _RULES = ["backticks", "emphasis", "fence", "link", "list", "newline", "table"]
 _VERDICT = r"(?<=completed with state )[A-Z]+"
+# More columns than this would have only a few letters each in a narrow terminal.
+_MAX_WRAPPED_COLUMNS = 4
 
 
 def print_markdown(text: str, file: TextIO) -> None:
@@ -36,7 +40,7 @@ def print_markdown(text: str, file: TextIO) -> None:
             # The terminal wraps these lines itself, so that a command can be copied in one piece.
             console.print(_code_block(node.content), soft_wrap=True)
         elif node.type == "table":
-            console.print(_table(node))
+            console.print(_table(node, console.width))
         elif node.type.endswith("_list"):
             console.print(_list(node))
         else:
@@ -71,16 +75,27 @@ def _code_block(content: str) -> Text:
     return text
 
 
-def _table(node: SyntaxTreeNode) -> Table:
+def _table(node: SyntaxTreeNode, width: int) -> Table | Group:
     header, *rows = ([_inline(cell) for cell in row.children] for row in _descendants(node, "tr"))
+    for cell in chain(*rows):
+        cell.stylize(STATE_COLOURS.get(cell.plain, ""))
+    needed = sum(max(cell.cell_len for cell in column) + 2 for column in zip(header, *rows, strict=True)) - 2
+    if needed > width and len(header) > _MAX_WRAPPED_COLUMNS:
+        return Group(*(_record(header, row) for row in rows))
     table = Table(box=None, pad_edge=False)
     for title in header:
         table.add_column(title, overflow="fold")
     for row in rows:
-        for cell in row:
-            cell.stylize(STATE_COLOURS.get(cell.plain, ""))
         table.add_row(*row)
     return table
+
+
+def _record(header: Sequence[Text], row: Sequence[Text]) -> Group:
+    """Show a row without columns: its first cell on a line, and the others indented below it."""
+    first, *rest = (
+        Text.assemble((f"{title}: ", "dim"), cell) for title, cell in zip(header, row, strict=True)
+    )
+    return Group(first, Padding.indent(Text("  ").join(compress(rest, row[1:])), 2))
 
 
 def _list(node: SyntaxTreeNode) -> Table:

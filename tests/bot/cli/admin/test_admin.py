@@ -1,7 +1,9 @@
 import json
+import sys
 from dataclasses import replace
 
 import pytest
+from rich.text import Text
 
 from bot.cli.admin import command as admin_command
 from bot.cli.main import main
@@ -43,6 +45,19 @@ def test_the_queue_lists_jobs_in_their_turn(repo, pr, bot, executor, admin):
         ("org/project#1", "blocked"),
     ]
     assert f"Jobs: {3 * len(PRE_MERGE)}." in admin("queue")
+
+
+def test_a_terminal_gets_the_queue_rendered_to_fit(pr, executor, admin, monkeypatch):
+    executor.hold()
+    pr.comment("/bot run")
+    assert "| CPU-Build " in admin("queue")
+
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    for columns, expected in (("200", "  CPU-Build  "), ("80", "stage: CPU-Build")):
+        monkeypatch.setenv("COLUMNS", columns)
+        shown = Text.from_ansi(admin("queue")).plain
+        assert expected in shown and "|" not in shown
+    assert json.loads(admin("queue", "--json"))["jobs"]
 
 
 def test_a_terminal_leaves_no_message_to_send(tmp_path):
