@@ -3,16 +3,13 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from pydantic import TypeAdapter
-from sqlalchemy import literal, select, tuple_
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from bot.store.change_name import ChangeName, change_name
 from bot.store.models import Change, Flake, Result, TestRun
-from bot.web.common.paging import BIG_NUMBER_KEY, Name, Number, Page, PageRequest
+from bot.web.common.paging import BIG_NUMBER_KEY, NUMBER_KEY, Page, PageRequest
 from pipelines.worker.protocol.spec_and_report import TestOutcome
-
-_FLAKE_KEY = TypeAdapter(tuple[Number, Name, Name, Number])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,12 +53,11 @@ def past_runs(session: Session, paging: PageRequest, repository: str, test: str)
 
 
 def flaky_tests(session: Session, paging: PageRequest) -> Page[FlakyTest]:
-    order = (-Flake.count, Flake.repository, Flake.test, Flake.sm)
-    query = select(Flake)
-    if key := paging.key(_FLAKE_KEY):
-        query = query.where(tuple_(*order) > tuple_(*map(literal, (-key[0], *key[1:]))))
-    flakes = session.scalars(query.order_by(*order).limit(paging.rows)).all()
-    return paging.page(flakes, key=lambda f: (f.count, f.repository, f.test, f.sm), item=_flaky_test)
+    # The key is a position, and not a test's id, which may hold a secret.
+    (skip,) = paging.key(NUMBER_KEY) or (0,)
+    query = select(Flake).order_by(Flake.count.desc(), Flake.repository, Flake.test, Flake.sm)
+    flakes = session.scalars(query.offset(skip).limit(paging.rows)).all()
+    return paging.page(flakes, key=lambda _: (skip + paging.limit,), item=_flaky_test)
 
 
 def past_run(run: TestRun, result: Result, change: Change) -> PastRun:

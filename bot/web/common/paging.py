@@ -16,7 +16,6 @@ Source = TypeVar("Source")
 # The parts of a key, limited to values that both SQLite and PostgreSQL accept.
 Number = Annotated[int, Field(ge=0, lt=2**31)]
 BigNumber = Annotated[int, Field(ge=0, lt=2**63)]
-Name = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 
 NUMBER_KEY = TypeAdapter(tuple[Number])
 BIG_NUMBER_KEY = TypeAdapter(tuple[BigNumber])

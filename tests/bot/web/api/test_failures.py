@@ -1,5 +1,7 @@
 """The API's list of failures, which must agree with the reply."""
 
+import base64
+
 from bot.web.api import failures
 from pipelines.worker.protocol.spec_and_report import EntryReport, TestReport
 from tests.bot.web.pages.fixtures import connect
@@ -68,6 +70,9 @@ def test_failures_and_flakes_come_in_pages_that_lose_none(pr, live, executor, mo
 
     flakes = [(flake["test"], flake["count"]) for (flake,) in walk(client, "/api/v1/flakes", limit=1)]
     assert flakes == [("test_moe.py::c", 2), ("test_core.py::c", 1), ("test_llama.py::c", 1)]
+    # A test's id may hold a secret, and nothing masks it inside a key.
+    key = client.get("/api/v1/flakes", params={"limit": 1}).json()["next"]
+    assert b"test_moe" not in base64.urlsafe_b64decode(key + "==")
 
 
 def test_an_entrys_own_error_is_listed_beside_its_failed_test_as_in_the_reply(pr, live, executor):
