@@ -35,6 +35,8 @@ def main() -> int:
     args = parser.parse_args()
     # Jobs are detached, and their CPU time counts only if this process reaps them.
     adopt_orphans()
+    # An installed package has its bytecode.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     stagebot = [sys.executable, "-m", "bot"]
 
     with tempfile.TemporaryDirectory() as folder:
