@@ -55,6 +55,9 @@ def map_strings(change: Callable[[str], str], value: Value) -> Value:
 def _mapped(change: Callable[[str], str], value: Any) -> Any:
     if isinstance(value, str):
         return change(value)
+    # Most other values are these, and `is_dataclass` is slow.
+    if value is None or isinstance(value, int | float):
+        return value
     if isinstance(value, list):
         return [_mapped(change, item) for item in value]
     if isinstance(value, dict):

@@ -1,6 +1,6 @@
 """Voids results, so that they are never reused, and finds the pipelines that relied on them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from sqlalchemy import ColumnElement, and_, func, or_, select, update
@@ -54,11 +54,18 @@ def mark_voided(session: Session, results: ResultFilter, *, reason: str, now: da
 
 
 def rests_on_voided_result(session: Session, pipeline: Pipeline) -> bool:
-    pipelines = [pipeline.id, pipeline.source_id or pipeline.id]
+    return bool(resting_on_voided_results(session, [pipeline]))
+
+
+def resting_on_voided_results(session: Session, pipelines: Sequence[Pipeline]) -> set[int]:
+    """Return the numbers of those that used a voided result, or that reuse a pipeline which did."""
+    sources = {pipeline.id: {pipeline.id, pipeline.source_id or pipeline.id} for pipeline in pipelines}
     voided = (
         select(ShardEntry.id)
         .join(Shard)
         .join(Result, ShardEntry.result_id == Result.id)
-        .where(Shard.pipeline_id.in_(pipelines), Result.voided_at.is_not(None))
+        .where(Shard.pipeline_id == Pipeline.id, Result.voided_at.is_not(None))
     )
-    return session.scalar(voided.limit(1)) is not None
+    asked = Pipeline.id.in_(set().union(*sources.values()))
+    found = set(session.scalars(select(Pipeline.id).where(asked, voided.exists())))
+    return {number for number, own in sources.items() if own & found}

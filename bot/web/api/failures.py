@@ -12,7 +12,7 @@ from bot.store.models import Result, Shard, ShardEntry, TestRun
 from bot.store.pipeline_view import entry_views
 from bot.views import EntryFailure, EntryView, ShardView, failures_in
 from bot.web.api.entries import entry_ids
-from bot.web.api.entry_groups import entry_groups, sampled_view
+from bot.web.api.entry_groups import EntryGroup, entry_groups, sampled_view
 from bot.web.api.pipelines import find_pipeline
 from bot.web.common.context import WebContext
 from bot.web.common.paging import Page, PageRequest, encode_key
@@ -59,13 +59,18 @@ class FailureGroup:
 
 
 def failure_groups(
-    session: Session, context: WebContext, paging: PageRequest, pipeline: int
+    session: Session,
+    context: WebContext,
+    paging: PageRequest,
+    pipeline: int,
+    groups: Sequence[EntryGroup] = (),
 ) -> Page[FailureGroup]:
+    """Pass the pipeline's `entry_groups` as `groups` if they are already loaded."""
     row = find_pipeline(session, pipeline)
     entries, following = _failed_entries(session, paging, pipeline)
     if not entries:
         return Page([], None)
-    view = sampled_view(session, row, entry_groups(session, pipeline), entries)
+    view = sampled_view(session, row, groups or entry_groups(session, pipeline), entries)
     style = context.as_seen_by(row.change).style
     passed_on = _sms_passed_on(session, pipeline, entries)
     ids = {entry.id for entry in entries}

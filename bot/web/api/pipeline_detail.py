@@ -14,13 +14,14 @@ from bot.service.progress.gates import gate_of
 from bot.store.models import Job, Override, Shard, ShardEntry
 from bot.store.pipelines import deciding_pipeline
 from bot.web.api.entry_groups import EntryGroup, entry_groups
+from bot.web.api.failures import FailureGroup, failure_groups
 from bot.web.api.jobs import JobSummary, job_summary
 from bot.web.api.notices import pipeline_notices, view_for_notices
 from bot.web.api.overrides import OverrideSummary, overrides_where
 from bot.web.api.pipelines import PipelineSummary, find_pipeline, summarize
 from bot.web.api.stages import StageSummary, stage_summaries
 from bot.web.common.context import WebContext
-from bot.web.common.paging import PageRequest
+from bot.web.common.paging import Page, PageRequest
 from pipelines.planning.verdict import GateState
 
 _MAX_REASONS = 12
@@ -109,9 +110,32 @@ class PipelineDetail:
     overrides: list[OverrideSummary]
 
 
+@dataclass(frozen=True)
+class DetailAndFailures:
+    """All that a pipeline's page shows, from one snapshot of the database."""
+
+    detail: PipelineDetail
+    failures: Page[FailureGroup]
+
+
 def pipeline_detail(session: Session, context: WebContext, pipeline: int) -> PipelineDetail:
-    row = find_pipeline(session, pipeline)
+    return _detail(session, context, pipeline, entry_groups(session, pipeline))
+
+
+def detail_and_failures(
+    session: Session, context: WebContext, paging: PageRequest, pipeline: int
+) -> DetailAndFailures:
     groups = entry_groups(session, pipeline)
+    return DetailAndFailures(
+        _detail(session, context, pipeline, groups),
+        failure_groups(session, context, paging, pipeline, groups),
+    )
+
+
+def _detail(
+    session: Session, context: WebContext, pipeline: int, groups: Sequence[EntryGroup]
+) -> PipelineDetail:
+    row = find_pipeline(session, pipeline)
     view, notes = view_for_notices(session, row, groups), row.notes
     store = context.as_seen_by(row.change)
     gate, deciding = (

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session, defer, selectinload
 
 from bot.store.change_name import ChangeName, change_name
 from bot.store.models import Pipeline, Shard
+from bot.store.voiding import resting_on_voided_results
 from bot.views import CommandName
 from bot.web.common.context import NotFound
 from bot.web.common.paging import NUMBER_KEY, Page, PageRequest
@@ -20,7 +21,8 @@ from pipelines.planning.verdict import Hold, PipelineState, ShardState
 class PipelineSummary:
     """A pipeline. `decides` is true if it can set the gate. Its GPU time is counted when it ends.
 
-    `hold` is what kept the gate pending although nothing failed.
+    `hold` is what kept the gate pending although nothing failed. `voided` is true if it passed, but a result
+    that it relied on has been voided since.
     """
 
     number: int
@@ -31,6 +33,7 @@ class PipelineSummary:
     state: PipelineState
     decides: bool
     hold: Hold | None
+    voided: bool
     summary: str
     requested_by: str
     created_at: datetime
@@ -84,6 +87,8 @@ def summarize(session: Session, pipelines: Sequence[Pipeline]) -> list[PipelineS
         .group_by(Shard.pipeline_id, Shard.state)
     ):
         counts[number][state] = count
+    passed = [pipeline for pipeline in pipelines if pipeline.state == "success"]
+    voided = resting_on_voided_results(session, passed)
     return [
         PipelineSummary(
             number=pipeline.id,
@@ -94,6 +99,7 @@ def summarize(session: Session, pipelines: Sequence[Pipeline]) -> list[PipelineS
             state=pipeline.state,
             decides=pipeline.decides,
             hold=pipeline.hold,
+            voided=pipeline.id in voided,
             summary=pipeline.summary,
             requested_by=pipeline.requested_by,
             created_at=pipeline.created_at,

@@ -44,6 +44,8 @@ class Links:
 
     def to(self, *parts: object, **query: object) -> str:
         address = self.root + quote("/".join(map(str, parts)))
+        if not query and self.key is None:
+            return address
         given = {name: value for name, value in (query | {"key": self.key}).items() if value is not None}
         return f"{address}?{urlencode(given)}" if given else address
 

@@ -10,12 +10,11 @@ from bot.store.models.time_accounts import AccountKind
 from bot.store.stuck import list_stuck
 from bot.web.api.changes import change_detail
 from bot.web.api.entries import entry_summary, entry_tests, list_entries
-from bot.web.api.failures import failure_groups
 from bot.web.api.gpu_time import gpu_days
 from bot.web.api.jobs import job_detail
 from bot.web.api.overrides import list_overrides, override_detail
 from bot.web.api.past_runs import flaky_tests, past_runs
-from bot.web.api.pipeline_detail import pipeline_detail
+from bot.web.api.pipeline_detail import detail_and_failures
 from bot.web.api.pipelines import list_pipelines, pipeline_summary
 from bot.web.api.queue import platform_queues, queued_jobs
 from bot.web.api.search import search_tests
@@ -71,16 +70,16 @@ def change(request: Request, context: ThisContext, paging: Paging, change: Id) -
 def pipeline(
     request: Request, context: ThisContext, paging: Paging, pipeline: Id, stages_after: parameters.Count = 0
 ) -> Response:
-    detail = context.read(pipeline_detail, context, pipeline)
+    found = context.read(
+        detail_and_failures, context, replace(paging, limit=parameters.MAX_PER_PAGE), pipeline
+    )
     return render(
         request,
         "pipeline",
-        detail=detail,
+        detail=found.detail,
         stages_after=stages_after,
-        failures=context.read(
-            failure_groups, context, replace(paging, limit=parameters.MAX_PER_PAGE), pipeline
-        ),
-        timeline=Timeline.of(detail, now=context.clock()),
+        failures=found.failures,
+        timeline=Timeline.of(found.detail, now=context.clock()),
     )
 
 

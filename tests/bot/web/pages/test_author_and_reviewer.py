@@ -169,6 +169,21 @@ def test_an_open_page_loses_its_green_banner_when_a_result_is_voided(pr, bot, li
         reader.open(signed(1))
         assert reader.texts(".verdict.pending .state") == ["voided"]
         assert "gate is now success, from pipeline 2" in reader.texts("#verdict")[0]
+        assert reader.page.title().startswith("Pipeline 1: voided")
+
+    for reader in readers(live.app()):
+        for address in ("/", "/changes/1"):
+            reader.open(address)
+            assert reader.texts("tbody .state") == ["success", "voided"]
+
+
+@scene_on_sqlite
+def test_the_entries_of_a_missing_pipeline_are_not_found(scene, readers):
+    for reader in readers(scene.app()):
+        assert reader.open("/pipelines/999/entries").status == 404
+        assert reader.texts("h1") == ["Not found"]
+        reader.follow(reader.link("Pipelines", "header"))
+        assert reader.link(str(FAILED)).is_visible()
 
 
 @bot_on_sqlite
