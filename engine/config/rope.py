@@ -46,7 +46,8 @@ def read_max_positions(config: ResolvedConfig) -> int:
     positions, rope = config.count("max_position_embeddings"), config.section("rope_parameters")
     if rope.get("rope_type", str) != "yarn":
         return positions
-    # Users add YaRN to lengthen a model's context, and leave `max_position_embeddings` as it was.
+    # Users add YaRN to lengthen a model's context, and leave `max_position_embeddings` as it was. That may
+    # be a little over the original length: Qwen3 has 40,960 and 32,768.
     original = rope.number("original_max_position_embeddings")
-    extended = int(original * rope.number("factor", 1)) if positions <= original else 0
+    extended = int(original * rope.number("factor", 1)) if positions < 2 * original else 0
     return min(max(positions, extended), MAX_POSITIONS)

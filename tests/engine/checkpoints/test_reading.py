@@ -192,7 +192,13 @@ def test_stored_rotary_frequencies_are_ignored(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("scaling", "positions"), [({}, 16384), ({"original_max_position_embeddings": 512}, 4096)]
+    ("scaling", "positions"),
+    [
+        ({}, 16384),
+        ({"original_max_position_embeddings": 3072}, 12288),
+        ({"original_max_position_embeddings": 2048}, 4096),
+        ({"original_max_position_embeddings": 512}, 4096),
+    ],
 )
 def test_yarn_lengthens_the_context_unless_the_config_has_done_so(scaling, positions, tmp_path):
     yarn = {"rope_scaling": {"type": "yarn", "factor": 4.0} | scaling}
