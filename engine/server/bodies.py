@@ -53,6 +53,7 @@ class Body(_Object):
     user: str | None = None
     safety_identifier: str | None = None
     prompt_cache_key: str | None = None
+    metadata: dict[str, str] | None = None
     # These are not OpenAI's.
     top_k: int | None = None
     min_p: float | None = None
@@ -81,8 +82,13 @@ class Body(_Object):
         raise NotImplementedError
 
     def options(self) -> dict[str, Any]:
-        same = "n temperature top_k top_p min_p stop presence_penalty frequency_penalty repetition_penalty"
+        same = "n min_p stop presence_penalty frequency_penalty repetition_penalty"
         return {name: getattr(self, name) for name in same.split()} | {
+            # In OpenAI's API, a `top_p` of 0 keeps only the likeliest token.
+            "temperature": 0 if self.top_p == 0 else self.temperature,
+            "top_p": self.top_p or None,
+            # Other servers' clients send these for all tokens.
+            "top_k": None if self.top_k in (-1, 0) else self.top_k,
             "max_new_tokens": self.max_tokens,
             "seed": None if self.seed is None else self.seed % (1 << 64),
             "stop_token_ids": [] if self.ignore_eos else None,
@@ -191,10 +197,11 @@ class ChatBody(Body):
         Annotated[list[Annotated[dict[str, Any], AfterValidator(_check_tool)]], Field(fail_fast=True)] | None
     ) = None
     tool_choice: Annotated[Any, _only("auto", "none")] = "auto"
-    parallel_tool_calls: Annotated[bool, _only(True)] = True
+    parallel_tool_calls: bool = True
     response_format: Annotated[Any, _only({"type": "text"})] = None
     modalities: Annotated[Any, _only(["text"])] = None
     store: Annotated[bool, _only(False)] = False
+    service_tier: Annotated[str, _only("auto", "default")] = "auto"
     chat_template_kwargs: _TemplateOptions = _TemplateOptions()
 
     def prompts(self) -> list[Any]:
@@ -203,10 +210,13 @@ class ChatBody(Body):
     def options(self) -> dict[str, Any]:
         if self.top_logprobs and not self.logprobs:
             raise ApiError(400, "top_logprobs needs logprobs to be true", param="top_logprobs")
+        tools = self.tools if self.tool_choice == "auto" else None
+        if tools and not self.parallel_tool_calls:
+            raise ApiError(400, "with tools, parallel_tool_calls must be true", param="parallel_tool_calls")
         return super().options() | {
             "max_new_tokens": self.max_completion_tokens or self.max_tokens,
             "logprobs": self.top_logprobs if self.logprobs else None,
-            "tools": self.tools if self.tool_choice == "auto" else None,
+            "tools": tools,
             "reasoning_effort": self.reasoning_effort,
             "enable_thinking": self.chat_template_kwargs.enable_thinking,
         }

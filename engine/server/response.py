@@ -58,10 +58,11 @@ class GenerationResponse(Response):
         writer, has_begun, end = self._writer, False, ""
         try:
             async for news in deltas:
+                chunks = [writer.document([writer.choice(*each)]) for each in news]
                 if not has_begun:
                     await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
-                    has_begun = True
-                events = "".join(_event(writer.document([writer.choice(*each)])) for each in news)
+                    has_begun, chunks = True, writer.opening_chunks() + chunks
+                events = "".join(map(_event, chunks))
                 await send({"type": "http.response.body", "body": events.encode(), "more_body": True})
         except ApiError as error:
             if not has_begun:

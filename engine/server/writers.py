@@ -37,6 +37,10 @@ class Writer:
     def document(self, choices: list[Json], usage: Json | None = None) -> Json:
         return {**self._head, "choices": choices, "usage": usage}
 
+    def opening_chunks(self) -> list[Json]:
+        """Return what a stream sends before its first token."""
+        return []
+
     def usage(self) -> Json:
         # The `n` samples of a prompt count it once.
         firsts = [reply.request for reply in self.replies[:: self.body.n]]
@@ -100,16 +104,19 @@ class ChatWriter(Writer):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        # For each choice that has had a chunk, its tool calls so far.
-        self._calls_written: dict[int, int] = {}
+        self._calls_written = [0] * len(self.replies)
+
+    def opening_chunks(self) -> list[Json]:
+        # OpenAI's client needs every choice to begin like this, in order. Otherwise it counts the first
+        # logprobs twice, and fails if a later choice speaks first.
+        empty = {"delta": {"role": "assistant", "content": ""}, "logprobs": None, "finish_reason": None}
+        return [self.document([{"index": index, **empty}]) for index in range(len(self.replies))]
 
     def _content(self, index: int, delta: Delta) -> Json:
         message = _beside_the_answer(delta)
         if not self.body.stream:
             content = delta.text or (None if delta.tool_calls else "")
             return {"message": {"role": "assistant", "content": content, **message}}
-        if index not in self._calls_written:
-            message["role"], message["content"], self._calls_written[index] = "assistant", "", 0
         if delta.text:
             message["content"] = delta.text
         for call in message.get("tool_calls", ()):

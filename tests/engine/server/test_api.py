@@ -107,10 +107,27 @@ def test_a_streamed_chat_equals_the_whole_one_and_shows_no_stop_string(url, llm)
     assert [choice.delta.role for choice in choices] == ["assistant"] + [None] * (len(choices) - 1)
     assert [choice.finish_reason for choice in choices] == [None] * (len(choices) - 1) + ["stop"]
     assert (last.choices, last.usage.total_tokens) == ([], whole.usage.total_tokens)
-    tokens = [token for choice in choices for token in choice.logprobs.content]
+    tokens = [token for choice in choices[1:] for token in choice.logprobs.content]
     spelled = b"".join(bytes(token.bytes) for token in tokens if not token.token.startswith("<unused"))
     assert spelled.decode(errors="replace").startswith(streamed + stop)
     assert [len(token.top_logprobs) for token in tokens] == [3] * last.usage.completion_tokens
+
+
+def test_the_clients_stream_helper_rebuilds_every_choice(url):
+    chat = client_of(url).chat.completions
+    # The helper raises if a choice ends by its length.
+    request = SAMPLED | {"model": "tiny", "messages": HELLO, "n": 3, "logprobs": True, "stop": list("abcdef")}
+    with chat.stream(**request) as stream:
+        streamed = stream.get_final_completion()
+    for got, want in zip(streamed.choices, chat.create(**request).choices, strict=True):
+        assert got.message.content == want.message.content
+        assert [each.bytes for each in got.logprobs.content] == [each.bytes for each in want.logprobs.content]
+
+
+def test_what_clients_send_by_habit_is_accepted(url, llm):
+    habits = {"metadata": {"a": "b"}, "service_tier": "auto", "parallel_tool_calls": False, "top_k": -1}
+    _, answer = ask(url, CHAT, habits | {"messages": HELLO, "max_tokens": 8, "top_p": 0})
+    assert answer["choices"][0]["message"]["content"] == llm.generate(HELLO, max_new_tokens=8).text
 
 
 def test_callers_at_once_get_what_each_gets_alone_with_no_tokenizer(device, tmp_path):
@@ -205,6 +222,7 @@ BAD_REQUESTS = [
     (CHAT, {"messages": HELLO, "response_format": {"type": "json_object"}}, 400, "response_format"),
     (CHAT, {"messages": HELLO, "tool_choice": "required"}, 400, "tool_choice"),
     (CHAT, {"messages": HELLO, "tools": TOOLS}, 400, "cannot read this model's tool calls"),
+    (CHAT, {"messages": HELLO, "tools": TOOLS, "parallel_tool_calls": False}, 400, "parallel_tool_calls"),
     (CHAT, {"messages": HELLO, "reasoning_effort": "low"}, 400, "no use of reasoning_effort"),
     (CHAT, {"messages": HELLO, "top_logprobs": 2}, 400, "needs logprobs"),
     (CHAT, {"messages": HELLO, "chat_template_kwargs": {"chat_template": "a"}}, 400, "not supported"),
