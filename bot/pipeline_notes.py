@@ -75,6 +75,8 @@ class GroupNotes:
     parent: str | None = None
     # By failed test, the pull request ahead in the queue that broke it.
     broken_ahead: dict[str, str] = field(default_factory=dict)
+    # By pull request ahead, the coverage and the stages that neither its group nor this one has proven.
+    unproven_ahead: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def ahead(self) -> tuple[QueuedPullRequest, ...]:
@@ -117,6 +119,8 @@ class Notes:
     tests_added: tuple[str, ...] = ()
     tests_edited: tuple[str, ...] = ()
     tests_removed: tuple[str, ...] = ()
+    # For the entries in added test files, each fingerprint here and what it will be on the base branch.
+    fingerprints_once_landed: dict[str, str] = field(default_factory=dict)
     # Stages whose failed tests cannot be tried on the merge base.
     stages_without_base: tuple[str, ...] = ()
     lost: LostTests = field(default_factory=LostTests)
@@ -165,3 +169,8 @@ class Notes:
         removed = (f"{stage}: {entry}" for stage, entry in self.entries_removed)
         edits = (f"{stage}: edited {key}" for stage, key in self.stage_edits)
         return [*edits, *self.waivers_added, *removed, *self.now_skipped, *self.tolerated]
+
+    @property
+    def unproven_coverage(self) -> list[str]:
+        """All that someone must accept before a pipeline that passed makes the gate green."""
+        return [*self.given_up, *self.lost.unexplained, *self.base_unavailable]

@@ -83,6 +83,11 @@ def _why_unproven(style: ReplyStyle, view: PipelineView, group: GroupNotes) -> s
         return f"A required stage could not run. Only {style.command('skip')} can excuse that."
     if notes.base_unavailable:
         return f"The base's tests could not be listed in {named(notes.base_unavailable)}. Queue it again."
+    if group.unproven_ahead:
+        return bullets(
+            f"#{number}, ahead in the queue, left unproven: {named(lines)}. It cannot land with this one."
+            for number, lines in group.unproven_ahead.items()
+        )
     uncovered = [line for line in (*notes.lost.unexplained, *notes.given_up) if line not in group.accepted]
     return (
         f"The group loses test coverage that no override on its pull requests covers: {named(uncovered)}. "

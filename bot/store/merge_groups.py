@@ -20,7 +20,7 @@ def group_pipelines(repository: str, base_branch: str, *conditions: ColumnElemen
 
 
 def running_groups(session: Session, change: Change) -> Sequence[Pipeline]:
-    """Return the running pipelines in this group's queue. A group comes after those that it holds."""
+    """Return the running pipelines in a group's or branch's queue. Each comes after those that it holds."""
     query = group_pipelines(change.repository, change.base_branch or "", Pipeline.state == "running")
     return session.scalars(query).all()
 

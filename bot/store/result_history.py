@@ -48,7 +48,11 @@ def adoptable_jobs(session: Session, change: Change, eligibility: Eligibility) -
     query = select(Job).filter_by(purpose="verdict", stop_requested_at=None)
     if change.sources:
         # A queue's groups are planned together, so they also share the jobs that have yet to start.
-        query = query.where(Job.pipeline_id.in_(change.sources.pipelines), Job.state.in_(LIVE_STATES))
+        owners: list[ColumnElement[bool]] = [Job.pipeline_id.in_(change.sources.pipelines)]
+        if base := base_of(session, change):
+            # The base's multi-GPU jobs wait for all its other stages, and the queue cannot wait so long.
+            owners.append((Job.change_id == base.id) & ((Job.state != "blocked") | (Job.gpus <= 1)))
+        query = query.where(or_(*owners), Job.state.in_(LIVE_STATES))
     else:
         query = query.filter_by(change_id=change.id, state="submitted")
     if eligibility.commit is not None:

@@ -9,6 +9,7 @@ from bot.replies import commit_status, merge_queue
 from bot.service.context import NotYet, Refusal, ServiceContext
 from bot.service.handlers import permissions
 from bot.service.handlers.event_context import EventContext
+from bot.service.outbox.check_runs import queue_refused_check
 from bot.service.outbox.queueing import queue_comment
 from bot.service.plan import group_plan
 from bot.service.plan.group_plan import Group, GroupPlan
@@ -166,6 +167,7 @@ def _end_without_plan(ctx: EventContext, group: Group, refusal: Refusal) -> None
             view = linked_view(service, session, pipeline)
             body = merge_queue.not_started(service.style, view, str(refusal))
             queue_comment(service, session, change, key=end_key(pipeline.id), body=body, urgent=True)
+            queue_refused_check(service, session, pipeline, body)
         publish_gate(service, session, change, group.commit)
 
 

@@ -47,6 +47,14 @@ def queue_finished_check(
     _queue(context, session, pipeline, _concluded(check, pipeline, gate.state if gate else None))
 
 
+def queue_refused_check(context: StoreContext, session: Session, pipeline: Pipeline, reply: str) -> None:
+    """Report a pipeline that failed before it had a plan."""
+    if _is_on(context):
+        title = f"{context.style.pipeline(pipeline.id)}: {pipeline.summary}"
+        check = _new_check(context, pipeline, title=title, summary=reply)
+        _queue(context, session, pipeline, _concluded(check, pipeline, None))
+
+
 def follow_gate(
     context: StoreContext, session: Session, change: Change, commit: str, status: CommitStatus
 ) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from bot.pipeline_notes import Notes, QueuedPullRequest, StageEntry
+from bot.pipeline_notes import QueuedPullRequest, StageEntry
 from bot.store.changes import find_change
 from bot.store.database import Session
 from bot.store.models import Override, Pipeline
@@ -41,7 +41,7 @@ def carried_overrides(
     if not head or head.state != "success" or head.hold not in (None, "behind") or head.base_branch != branch:
         return carried
     own = () if rests_on_voided_result(session, head) else _excusing_entries(session, head)
-    accepted = (line for pipeline in _approved(session, head) for line in _unproven_coverage(pipeline.notes))
+    accepted = (line for pipeline in _approved(session, head) for line in pipeline.notes.unproven_coverage)
     return replace(carried, own=own, accepted=tuple(dict.fromkeys((*carried.accepted, *accepted))))
 
 
@@ -52,10 +52,6 @@ def _approved(session: Session, head: Pipeline) -> list[Pipeline]:
     # An override runs nothing, so what it accepts was found by the runs before it.
     source = [session.get_one(Pipeline, head.source_id)] if head.source_id else []
     return [head, *source, *runs_of_commit(session, head.change, head.commit)]
-
-
-def _unproven_coverage(notes: Notes) -> list[str]:
-    return [*notes.given_up, *notes.lost.unexplained, *notes.base_unavailable]
 
 
 def without_overridden(plan: Plan, carried: CarriedOverrides) -> tuple[Plan, dict[StageEntry, str]]:

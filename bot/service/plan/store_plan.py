@@ -11,8 +11,11 @@ from bot.store.database import Session
 from bot.store.jobs import add_job
 from bot.store.models import Job, Pipeline, Shard, ShardEntry
 from bot.store.result_history import known_flakes
+from pipelines.planning.fingerprints import Fingerprint
+from pipelines.planning.input_rules import Inputs
 from pipelines.planning.model import Plan, PlannedShard
 from pipelines.worker.protocol.spec_and_report import EntrySpec, JobSpec
+from pipelines.worker.protocol.tests_root import entry_paths
 
 _MAX_TRAIL_FILES = 50
 
@@ -32,6 +35,20 @@ def audit_trails(plan: Plan, revision: Revision) -> dict[str, AuditTrail]:
     return trails
 
 
+def _fingerprints_once_landed(plan: Plan, revision: Revision) -> dict[str, str]:
+    """Map the fingerprints that the merge will change: until then, every rule affects an added test file."""
+    catalog = revision.catalog
+    if not catalog.table.inputs or not entry_paths(catalog.table.tests_root, revision.added):
+        return {}
+    landed, changed = Inputs(revision.files.tree, catalog.table), {}
+    for shard in plan.shards:
+        listed = {entry.text: entry for entry in catalog.entries(shard.stage)}
+        for entry in (entry for entry in shard.entries if entry.action == "run"):
+            files = landed.digest(landed.of_entry(shard.stage, listed[entry.spec.text]))
+            changed[entry.fingerprint] = str(Fingerprint.parse(entry.fingerprint).with_files(files))
+    return {here: there for here, there in changed.items() if here != there}
+
+
 def store_plan(
     context: ServiceContext,
     session: Session,
@@ -44,6 +61,9 @@ def store_plan(
     pipeline.high_priority = run.high_priority
     pipeline.merge_commit = None if revision.commit == pipeline.commit else revision.commit
     pipeline.merge_base = revision.merge_base.commit if revision.merge_base else None
+    if not context.terminal:
+        once_landed = _fingerprints_once_landed(plan, revision)
+        pipeline.notes = replace(pipeline.notes, fingerprints_once_landed=once_landed)
     after_merge = pipeline.command == "post-merge"
     flakes = known_flakes(
         session, pipeline.change.repository, outside=None if after_merge else pipeline.change

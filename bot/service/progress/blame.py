@@ -43,7 +43,8 @@ def find_causes(context: ServiceContext, session: Session, pipeline: Pipeline) -
         trial = next((entry.base_job for entry in entries if entry.base_job), None)
         if _ran_ahead_in_queue(pipeline, job, entries):
             # The job itself is the trial without this change. Its own group may yet find a flake in it.
-            if session.get_one(Pipeline, job.pipeline_id).state == "running":
+            owner = session.get_one(Pipeline, job.pipeline_id)
+            if owner.notes.group and owner.state == "running":
                 waiting = True
                 continue
             trial = job
@@ -70,7 +71,7 @@ def find_causes(context: ServiceContext, session: Session, pipeline: Pipeline) -
 
 
 def _ran_ahead_in_queue(pipeline: Pipeline, job: Job, entries: Collection[ShardEntry]) -> bool:
-    """Return whether a merge group shares this job with one ahead, and alters none of the entries' inputs."""
+    """Return whether a group shares this job with one ahead or the base, and alters none of its inputs."""
     unaltered = all(entry.fingerprint == entry.base_fingerprint for entry in entries)
     return job.change_id != pipeline.change_id and unaltered
 

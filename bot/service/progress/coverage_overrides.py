@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from bot.pipeline_notes import PauseNote, StageEntry
+from bot.pipeline_notes import GroupNotes, PauseNote, StageEntry
 from bot.service.context import ServiceContext
 from bot.service.progress.shard_states import is_tolerated
 from bot.store.database import Session
@@ -33,7 +33,7 @@ def pauses(session: Session, pipeline: Pipeline) -> tuple[PauseNote, ...]:
 def hold_or_store_overrides(context: ServiceContext, session: Session, pipeline: Pipeline) -> None:
     """For a full run that passed, keep the gate pending or store who accepts what it left unproven."""
     if pipeline.notes.group is not None:
-        _hold_group(pipeline, accepted=set(pipeline.notes.group.accepted))
+        _hold_group(pipeline, pipeline.notes.group)
     else:
         _hold_or_store_coverage(context, session, pipeline)
     for pause_id, unproven in () if pipeline.hold else _paused_entries(pipeline).items():
@@ -41,16 +41,17 @@ def hold_or_store_overrides(context: ServiceContext, session: Session, pipeline:
         add_override(session, pipeline, "pause", pause.who, pause.reason, unproven, now=context.now())
 
 
-def _hold_group(pipeline: Pipeline, *, accepted: set[str]) -> None:
+def _hold_group(pipeline: Pipeline, group: GroupNotes) -> None:
     """Nobody comments on a merge group, so only what was accepted on its pull requests counts."""
-    notes = pipeline.notes
+    notes, accepted = pipeline.notes, set(group.accepted)
+    given_up = [*notes.given_up, *(line for lines in group.unproven_ahead.values() for line in lines)]
     pipeline.hold = verdict.hold(
         behind=False,
         lost=notes.lost,
         compared=not notes.base_unavailable,
         accepted=accepted.issuperset([*notes.lost.unexplained, *notes.base_unavailable]),
-        gives_up_coverage=bool(notes.given_up),
-        may_override=accepted.issuperset(notes.given_up),
+        gives_up_coverage=bool(given_up),
+        may_override=accepted.issuperset(given_up),
     )
 
 

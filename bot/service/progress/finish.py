@@ -50,6 +50,8 @@ def finish(context: ServiceContext, session: Session, pipeline: Pipeline, state:
     """Store a run's verdict, and queue its status and replies."""
     change = pipeline.change
     pipeline.state, pipeline.ended_at = state, context.now()
+    # Merge groups may be waiting for it.
+    change.dirty |= pipeline.command in ("merge-group", "post-merge")
     _count_gpu_time(context, session, pipeline)
     view = linked_view(context, session, pipeline)
     if state != "aborted":

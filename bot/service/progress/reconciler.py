@@ -10,7 +10,7 @@ from bot.service.context import ServiceContext
 from bot.service.progress import finish, lost_tests
 from bot.service.progress.attach_results import attach_results
 from bot.service.progress.blame import find_causes
-from bot.service.progress.changes_ahead import find_culprits_ahead
+from bot.service.progress.changes_ahead import find_culprits_ahead, find_unproven_ahead
 from bot.service.progress.phases import release_shards
 from bot.service.progress.shard_states import jobs_of, update_shard_states
 from bot.service.progress.shared_jobs import follow_replaced_jobs, release_jobs, replace_stopped_jobs
@@ -31,10 +31,10 @@ def reconcile(context: ServiceContext, change_id: int) -> bool:
     with context.database.write() as session:
         change = session.get_one(Change, change_id)
         change.dirty = False
-        # The groups of a merge queue wait for each other's jobs and verdicts.
-        in_queue = change.kind == "merge_group"
-        running = running_groups(session, change) if in_queue else [running_pipeline(session, change)]
-        for pipeline in filter(None, running):
+        own = None if change.kind == "merge_group" else running_pipeline(session, change)
+        # The groups of a merge queue wait for each other's jobs and verdicts, and for their base's jobs.
+        groups = () if change.kind == "pull_request" else running_groups(session, change)
+        for pipeline in filter(None, (own, *groups)):
             advance(context, session, pipeline)
     return True
 
@@ -61,7 +61,7 @@ def advance(context: ServiceContext, session: Session, pipeline: Pipeline) -> No
     if not waiting and state != "aborted" and pipeline.decides:
         # Only a run that would otherwise be green is worth a job on the merge base.
         waiting = lost_tests.find_lost_tests(context, session, pipeline, may_start_jobs=state == "success")
-    if waiting:
+    if waiting or (state == "success" and find_unproven_ahead(session, pipeline)):
         finish.report_progress(context, session, pipeline)
     else:
         finish.finish(context, session, pipeline, state)
@@ -81,7 +81,6 @@ def stop_work(
     pipeline, jobs = running_pipeline(session, change), set(live_jobs(session, change))
     if pipeline is not None:
         jobs |= {job for shard in pipeline.shards for job in jobs_of(shard)}
-        change.dirty |= change.kind == "merge_group"
         attach_results(context, session, pipeline, may_retry=False)
         update_shard_states(pipeline)
         for shard in pipeline.shards:

@@ -88,8 +88,9 @@ def job_state(session: Session, pipeline: int, job: str) -> JobState:
 
 def job_detail(session: Session, pipeline: int, job: str) -> JobDetail:
     row, reused = _find_job(session, pipeline, job)
-    counts = select(Result.outcome, func.count()).filter_by(job_id=job).group_by(Result.outcome)
-    outcomes = dict(session.execute(counts).all())
+    # A result that has landed may be stored under two fingerprints.
+    counts = select(Result.outcome, func.count(Result.entry.distinct())).filter_by(job_id=job)
+    outcomes = dict(session.execute(counts.group_by(Result.outcome)).all())
     return JobDetail(
         job=job_summary(row),
         reused=reused,

@@ -7,7 +7,7 @@ import pytest
 from bot.store.models import Message, Pipeline
 from pipelines.worker.protocol.outcomes import entry_report
 from pipelines.worker.protocol.spec_and_report import TestReport
-from tests.bot.project import edit
+from tests.bot.project import H100_LIST, edit
 from tests.bot.service_harness import without_webhooks
 
 CORE = "tests/test_core.py"
@@ -274,3 +274,13 @@ def test_checks_never_hold_back_the_gate_or_the_verdict(github, pr, bot, executo
     executor.outcomes.clear()
     pr.comment("/bot run")
     assert pr.status.state == "success" and "SUCCESS" in pr.replies[-1]
+
+
+def test_a_group_that_cannot_be_planned_gets_a_check_that_says_why(repo, pr):
+    repo.add_merge_queue(app=True)
+    pr.comment("/bot run")
+    repo.push("main", {H100_LIST: "tests: [\n"})
+    pr.enqueue()
+
+    (check,) = repo.check_runs(pr.group.commit)
+    assert (check.conclusion, check.actions, H100_LIST in check.summary) == ("failure", [], True)
