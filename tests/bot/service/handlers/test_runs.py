@@ -235,7 +235,7 @@ def test_thousands_of_hostile_failures_stay_text_and_fit_one_comment(pr, github,
     pr.comment(pr.replies[-1])
 
     assert len(pr.replies) == 2
-    assert "and 4,990 more" in pr.replies[-1]
+    assert "and 4,988 more like it" in pr.replies[-1]
     assert github.token not in pr.replies[-1]
     assert "\x1b" not in pr.replies[-1]
     assert "@everyone" not in re.sub(r"(?s)(`+).*?(?<!`)\1(?!`)", "", pr.replies[-1])
