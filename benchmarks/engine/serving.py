@@ -10,6 +10,7 @@ import torch
 from benchmarks.engine.scale import Scale
 from benchmarks.engine.workloads import Workloads
 from engine import LLM
+from engine.kernels.forward_batch import MAX_PREFILLS
 from engine.layers.experts import Experts, reference_routing
 from engine.runtime.request import Request
 from engine.runtime.sampling_params import SamplingParams
@@ -69,7 +70,8 @@ def _routing_evenness(llm: LLM, endings: list[list[int]]) -> str:
         mock.patch.multiple(runner, _use_graphs=False, _graphs={}),
         mock.patch.object(Experts, "__call__", counting),
     ):
-        llm.generate(endings, max_new_tokens=16, stop_token_ids=[])
+        # The first requests must still run when the last have been admitted.
+        llm.generate(endings, max_new_tokens=len(endings) // MAX_PREFILLS + 8, stop_token_ids=[])
     # The last step in which every request decodes.
     choices = len(endings) * llm._loop.decoder.config.experts_per_token
     step = [load.float() for load in loads if load.sum() == choices][-layers:]

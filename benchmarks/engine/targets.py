@@ -69,7 +69,7 @@ def rows_of(scale: Scale) -> Iterator[Row]:
             f"{model}:http-32", (http, (f"engine {model}", "batch-32")), partial(_callers, scale, HTTP_SHARE)
         )
         yield Row(f"{model}:mixed", ((f"serving {model}", "mixed"),), partial(_mixed, model, scale))
-    # transformers' Nemotron does not pass the paged cache on to its attention, so it cannot batch continuously.
+    # transformers' Nemotron cannot batch continuously: it does not pass the paged cache on to its attention.
     needs = ((f"server {SMALL}", "http-32"), (f"transformers batching {SMALL}", "continuous"))
     yield Row(f"{SMALL}:http-32-transformers", needs, partial(_callers, scale, 1))
     for model in FULL:

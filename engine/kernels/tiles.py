@@ -50,7 +50,7 @@ TUNED: dict[TileKey, Tile] = {
     ("decode", 64, 128, 0): Tile(n=16, k=128, warps=1, stages=5),
     ("decode", 128, 128, 0): Tile(n=16, k=128, warps=1, stages=5),
     ("decode", 128, 64, 0): Tile(n=32, k=128, warps=1, stages=5),
-    ("prefill", 0, 64, 0): Tile(64, 64, warps=4, stages=5),
+    ("prefill", 0, 64, 0): Tile(128, 64, warps=8, stages=5),
     ("prefill", 0, 64, 128): Tile(64, 32, warps=4, stages=3),
 }
 

@@ -76,7 +76,7 @@ class BlockManager:
         self._holdings[request] = holding
         return end * self._page_size
 
-    def pages_missing(self, request: Request, count: int) -> int:
+    def slide_and_count_missing(self, request: Request, count: int) -> int:
         """Let go of the pages behind the request's windows. Return how many more `count` new tokens need."""
         holding = self._holdings[request]
         for window, pages in zip(self._windows, holding.pages, strict=True):
@@ -85,7 +85,7 @@ class BlockManager:
         return (self._page_count(request.computed + count) - holding.end) * len(self._windows)
 
     def extend(self, request: Request, count: int) -> None:
-        """Hold pages for the request's next `count` tokens. `pages_missing` of them must be free."""
+        """Hold pages for the request's next `count` tokens. The missing ones must be free."""
         holding, length = self._holdings[request], request.computed + count
         while holding.end * self._page_size < length:
             for group in range(len(self._windows)):
@@ -107,6 +107,10 @@ class BlockManager:
             for pages in filter(None, holding.pages):
                 self._let_go(pages.pop())
 
+    def forget_prefixes(self) -> None:
+        self._named.clear()
+        self._names.clear()
+
     def take_new_entries(self) -> dict[tuple[int, int, int], int]:
         """Return the page tables' changes since the last call, for `PagedCache.assign`."""
         entries, self._new_entries = self._new_entries, {}
@@ -114,6 +118,7 @@ class BlockManager:
 
     def _longest_cached(self, hashes: list[bytes]) -> int:
         """Return the most pages after which every group has all the pages that the next token sees."""
+        # A window needs only its last pages, so a longer prefix may do where a shorter one does not.
         longest, last_missing = 0, [-1] * len(self._windows)
         for index, digest in enumerate(hashes):
             last_missing = [

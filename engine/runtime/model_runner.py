@@ -1,5 +1,6 @@
 """Runs the scheduler's steps on the device, as CUDA graphs on a GPU."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
@@ -47,13 +48,17 @@ class ModelRunner:
         self._last_sampled: dict[Request, int] = {}
         self._graphs: dict[BatchShape, _Graph] = {}
         self._graph_memory: object = None
-        self._most_pages = int((limits.kv_cache_gb or 1e9) * 1e9 // self.cache.page_bytes)
+        most_bytes = sys.maxsize if limits.kv_cache_gb is None else limits.kv_cache_gb * 1e9
+        self._most_pages = int(min(most_bytes, sys.maxsize) // self.cache.page_bytes)
+        # False once the cache has taken all that it may, since finding that out is slow.
+        self.may_grow = True
 
     def run(self, spans: Mapping[Request, Span]) -> Samples:
         """Launch one step, with a token sampled for each request whose span reaches its end."""
         requests = sorted(spans, key=lambda request: spans[request].length > 1)
         ordered, ids = [spans[request] for request in requests], []
         for request, (_, length, past) in zip(requests, ordered, strict=True):
+            # The slice is empty if the token is still on the device.
             ids += request.ids[past : past + length] or [self._last_sampled[request]]
         hidden = self.forward(ordered, ids)
 
@@ -64,10 +69,8 @@ class ModelRunner:
         # Where every request is decoding, a slice saves a copy to the device and a kernel.
         is_whole = len(last) == len(ids)
         picked = slice(len(ids)) if is_whole else to_device(torch.tensor([*last.values()]), self._device)
-        samples, start = (
-            self.sampler(self.decoder.head(hidden[picked]), list(last)),
-            self.decoder.config.vocab_size,
-        )
+        samples = self.sampler(self.decoder.head(hidden[picked]), list(last))
+        start = self.decoder.config.vocab_size
         self._token_table[start : start + len(last)] = samples.tokens
         self._last_sampled = {request: index for index, request in enumerate(last, start)}
         return samples
@@ -92,18 +95,19 @@ class ModelRunner:
 
     def grow_cache(self, pages: int) -> None:
         """Grow the cache to at least `pages`, or as far as it may. It doubles, since growing is slow."""
-        if self.cache.pages == self._most_pages:
+        if not self.may_grow:
             return
         # Every process must come to the same size, so that all make the same decisions.
         sizes = torch.zeros(self._parallel.size, dtype=torch.int64, device=self._device)
         sizes[self._parallel.rank] = self.cache.most_pages()
         affordable = min(self._most_pages, int(self._parallel.all_reduce(sizes).min()))
         wanted = max(pages, 2 * self.cache.pages, int(_FIRST_CACHE_BYTES // self.cache.page_bytes))
-        if wanted >= affordable:
-            self._most_pages = wanted = affordable
-        self._graphs.clear()
-        self.cache.grow(wanted)
-        torch.cuda.empty_cache()
+        self.may_grow = wanted < affordable
+        # Growing outdates the graphs, so it must bring at least the pages asked for, or a tenth more.
+        if affordable >= min(pages, 1.1 * self.cache.pages + 1):
+            self._graphs.clear()
+            self.cache.grow(min(wanted, affordable))
+            torch.cuda.empty_cache()
 
     def warm_up(self) -> None:
         """Take all the cache's memory, and capture the usual graphs, so that no request waits for either."""

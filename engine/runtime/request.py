@@ -44,5 +44,9 @@ class Request:
         self.computed = 0
 
     @property
+    def has_token_in_flight(self) -> bool:
+        return self.length > len(self.ids)
+
+    @property
     def output(self) -> list[int]:
         return self.ids[self.prompt_length :]

@@ -141,9 +141,10 @@ class Sampler:
         return scores - (counts >= 1) * self._column([each.presence_penalty for each in params])
 
     def _least_probability(self, probs: Tensor, params: list[SamplingParams]) -> Tensor:
-        """Apply `top_k`, `top_p` and `min_p`, in that order. Tokens that tie with a kept one are kept."""
+        """Return the least probability that `top_k`, `top_p` and `min_p` keep, applied in that order."""
         size = probs.shape[1]
         top_k = [min(each.top_k or size, size) for each in params]
+        # Sorting is slow, so rank only as many tokens as some request may cut.
         cuts = [k < size or (each.top_p or 1) < 1 for k, each in zip(top_k, params, strict=True)]
         ranked = probs.topk(max(k if cut else 1 for k, cut in zip(top_k, cuts, strict=True))).values
         in_top_k = ranked * (torch.arange(ranked.shape[1], device=self._device) < self._column(top_k))
@@ -159,7 +160,8 @@ class Sampler:
 def _temperature(params: SamplingParams) -> float:
     if params.temperature is not None:
         return params.temperature
-    return 0 if params.top_k is params.top_p is params.min_p is None else 1
+    has_filter = any(each is not None for each in (params.top_k, params.top_p, params.min_p))
+    return 1 if has_filter else 0
 
 
 def _has_penalty(params: SamplingParams) -> bool:

@@ -45,6 +45,9 @@ class Scheduler:
         return bool(self._waiting or self._running or self._in_flight)
 
     def add(self, request: Request) -> None:
+        if not self.has_work:
+            # Memory may have been freed since the cache last tried to grow.
+            self._runner.may_grow = True
         self._waiting.append(request)
 
     def abort(self, request: Request) -> None:
@@ -54,11 +57,10 @@ class Scheduler:
 
     def step(self) -> list[Request]:
         """Launch a step, and collect the one before. Return the requests that got a token or ended."""
-        changed: list[Request] = []
-        work = self._schedule(changed)
+        refused: list[Request] = []
+        work = self._schedule(refused)
         previous, self._in_flight = self._in_flight, self._launch(work) if work else None
-        if previous is not None:
-            changed += self._collect(previous)
+        changed = refused + (self._collect(previous) if previous else [])
         self._update_stats()
         return changed
 
@@ -94,7 +96,7 @@ class Scheduler:
         """Yield the running requests, oldest first, and then admit waiting ones while there is room."""
         preemptions = self.stats.preemptions
         yield from self._running
-        # Of those, only the newest can be in the middle of its prompt.
+        # One running request may be in the middle of its prompt, and takes one of the step's prefills.
         for _ in range(MAX_PREFILLS - 1):
             if self.stats.preemptions > preemptions or not self._admit_next():
                 return
@@ -106,7 +108,7 @@ class Scheduler:
         request = self._waiting[0]
         # Leave each running request a page to grow into, or this one would soon be preempted.
         wanted = self._blocks.pages_for(request.length, self._limits.step_tokens) + len(self._running)
-        if not self._has_free(wanted) and self._running:
+        if not self._grow_until_free(wanted) and self._running:
             return False
         self._running.append(self._waiting.popleft())
         request.computed = self._blocks.admit(request)
@@ -118,12 +120,12 @@ class Scheduler:
     def _reserve(self, request: Request, budget: int, refused: list[Request]) -> int:
         """Hold pages for the request's next tokens, preempting later requests. Return how many tokens."""
         count = min(request.length - request.computed, budget)
-        while not self._has_free(self._blocks.pages_missing(request, count)):
+        while not self._grow_until_free(self._blocks.slide_and_count_missing(request, count)):
             is_alone = len(self._running) == 1
             if is_alone and count > 1:
                 # Sliding windows need fewer pages if the prompt goes in smaller pieces.
                 count //= 2
-            elif is_alone and request.length == len(request.ids):
+            elif is_alone and not request.has_token_in_flight:
                 advice = "raise kv_cache_gb or free some memory, or shorten the request"
                 request.error = TooLongError(f"{request.length} tokens do not fit in the KV cache; {advice}")
                 self._finish(request, "error")
@@ -141,8 +143,8 @@ class Scheduler:
         self.stats.preemptions += 1
         return request
 
-    def _has_free(self, pages: int) -> bool:
-        """Return whether so many pages are free, after growing the cache if they are not."""
+    def _grow_until_free(self, pages: int) -> bool:
+        """Return whether so many pages are free, after growing the cache as far as it takes or may."""
         if pages > self._blocks.free_pages:
             self._runner.grow_cache(self._blocks.pages + pages - self._blocks.free_pages)
             self._blocks.add_pages(self._runner.cache.pages)
@@ -165,6 +167,8 @@ class Scheduler:
                 continue
             changed.append(request)
             if token is None:
+                # NaN spreads to the earlier tokens of its step, so a prefix that is sound may hold it.
+                self._blocks.forget_prefixes()
                 request.error = self._runner.not_finite_error()
                 self._finish(request, "error")
             elif token in request.stop_token_ids:

@@ -187,3 +187,19 @@ def test_an_overflow_is_an_error_that_names_its_cause(device, options):
     decoder_of(llm).blocks[0].mlp.up.weight.mul_(1000)
     with pytest.raises(EngineError, match=r"NaN or infinite.*overflowed float16.*bfloat16"):
         llm.generate([1, 2, 3], **options)
+
+
+def test_an_overflow_does_not_spoil_its_prefix_for_others(device):
+    llm, prefix = LLM(CHECKPOINTS / LLAMA, device, "float32"), [token % 100 for token in tokens(70)]
+    decoder_of(llm).embedding[200] = torch.nan
+    with pytest.raises(EngineError, match="NaN"):
+        llm.generate([*prefix, 200], max_new_tokens=1)
+    assert llm.generate(prefix, max_new_tokens=1) == model(LLAMA, device).generate(prefix, max_new_tokens=1)
+
+
+def test_memory_that_is_freed_later_is_used(monkeypatch):
+    loop = GenerationLoop(decoder_of(model(LLAMA, "cpu")), TensorParallel(), Limits(page_size=PAGE))
+    with monkeypatch.context() as patch:
+        patch.setattr(PagedCache, "most_pages", lambda self: 1)
+        assert finish(loop, request_for(tokens(2 * PAGE))).finish_reason == "error"
+    check(LLAMA, "cpu", finish(loop, request_for(tokens(2 * PAGE))))
