@@ -176,7 +176,7 @@ def test_a_reason_is_kept_whole(typed, reason):
     assert parse_comment(f"/bot skip --comment {typed}") == SkipCommand(reason=reason or typed[1:-1])
 
 
-def test_exactly_upstreams_seven_flags_and_our_two_make_a_run_partial():
+def test_exactly_upstreams_seven_flags_and_our_three_make_a_run_partial():
     assert {flag.name for flag in DEFINITIONS["run"].flags if flag.partial} == {
         *(
             "--stage-list",
@@ -185,7 +185,7 @@ def test_exactly_upstreams_seven_flags_and_our_two_make_a_run_partial():
             "--only-multi-gpu-test",
             "--disable-multi-gpu-test",
         ),
-        *("--skip-test", "--debug", "--test", "--model"),
+        *("--skip-test", "--debug", "--test", "--model", "--once"),
     }
 
 
@@ -226,7 +226,7 @@ def test_the_terminal_reads_the_same_commands_and_has_flags_of_its_own():
 def test_any_order_of_flags_gives_one_command(seed):
     draw = random.Random(seed)
     values = {"none": [], "list": ["a, b"], "text": ["abc1234"], "texts": ["x[1,2] y"], "number": ["7"]}
-    apart = ("--debug", "--repeat", "--disable-reuse-test", "--add-multi-gpu-test")
+    apart = ("--debug", "--repeat", "--once", "--disable-reuse-test", "--add-multi-gpu-test")
     flags = [flag for flag in DEFINITIONS["run"].flags if not flag.terminal_only and flag.name not in apart]
     for _ in range(100):
         chosen = draw.sample(flags, draw.randint(0, 6))
