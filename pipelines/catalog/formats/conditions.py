@@ -29,6 +29,8 @@ _QUOTE = re.compile("[\"'`\xab\xb4\xbb\u2018-\u201f\u2032\u2033]")
 # The values of each key, with their lines. Keys and values are in lower case.
 ValuesByKey = dict[str, dict[str, Source]]
 
+# These backends exist only in conditions. For `--test-backend`, such a stage has no backend.
+_CONDITION_BACKENDS = {"Generic": "generic", "Verl": "verl"}
 _AUTO_TRIGGERS = {"DeepSeek": "deepseek", "GptOss": "gpt_oss"}
 
 # The keys that stagebot sets, then (last row) those that only TensorRT-LLM's machines report.
@@ -39,7 +41,7 @@ CONDITION_KEYS = (
 )
 # The values that TensorRT-LLM uses. They are never reported as typos, even if no stage has them.
 USUAL_VALUES = {
-    "backend": (*map(str.lower, BACKENDS), "generic"),
+    "backend": (*map(str.lower, BACKENDS), *_CONDITION_BACKENDS.values()),
     "orchestrator": ("mpi", "ray"),
     "auto_trigger": (*_AUTO_TRIGGERS.values(), "others"),
 }
@@ -94,11 +96,9 @@ def stage_facts(stage: Stage) -> StageFacts:
         facts["is_aarch64"] = platform.cpu == "aarch64"
     facts |= platform.facts
     facts |= {"stage": "post_merge" if stage.post_merge else "pre_merge", "system_gpu_count": stage.gpus}
-    if stage.backend is not None:
-        facts["backend"] = stage.backend
-    elif has_tag(stage.name, "Generic"):
-        # `generic` exists only in conditions. For `--test-backend`, such a stage has no backend.
-        facts["backend"] = "generic"
+    backends = (value for tag, value in _CONDITION_BACKENDS.items() if has_tag(stage.name, tag))
+    if backend := stage.backend or next(backends, None):
+        facts["backend"] = backend
     lowered: dict[str, tuple[str, ...]] = {key.lower(): (str(value).lower(),) for key, value in facts.items()}
     if platform.cpu is not None:
         lowered["cpu"] = tuple(dict.fromkeys((*lowered["cpu"], platform.cpu)))

@@ -43,8 +43,10 @@ def load_upstream_table(files: Files) -> tuple[StageTable, list[Finding]] | None
     platforms: dict[str, Platform] = {}
     by_stage = _rows_by_stage(_last_of_each_name(rows, findings), findings)
     x86_labels = {row.platform for row in rows if not _is_arm(row)}
+    pod_labels = {row.platform for row in rows if not row.on_slurm}
     stages = tuple(
-        _stage(name, shards, _platform(shards[0], platforms, x86_labels)) for name, shards in by_stage.items()
+        _stage(name, shards, _platform(shards[0], platforms, x86_labels, pod_labels))
+        for name, shards in by_stage.items()
     )
     return StageTable(tests_root=UPSTREAM_TESTS_ROOT, platforms=platforms, stages=stages), findings
 
@@ -81,7 +83,9 @@ def _is_arm(row: StageRow) -> bool:
     return row.arm or has_arm_host(gpu_word(row.name)) or any(has_tag(row.name, tag) for tag in _ARM_TAGS)
 
 
-def _platform(row: StageRow, platforms: dict[str, Platform], x86_labels: Collection[str]) -> Platform:
+def _platform(
+    row: StageRow, platforms: dict[str, Platform], x86_labels: Collection[str], pod_labels: Collection[str]
+) -> Platform:
     word = gpu_word(row.name)
     gpu = None if word == "CPU" else word
     cpu = "aarch64" if _is_arm(row) else "x86_64"
@@ -89,12 +93,14 @@ def _platform(row: StageRow, platforms: dict[str, Platform], x86_labels: Collect
     # Upstream asks for the architecture beside the label. Here the label alone must pick the machine.
     if cpu == "aarch64" and row.platform in x86_labels:
         label = f"{label}-{cpu}"
-    platform = Platform(name=label, gpu=gpu, sm=sm_of(word), label=label, facts={"cpu": cpu})
+    # A platform has one executor, so a Slurm cluster cannot share it with pods of the same label.
+    name = f"{label}-slurm" if row.on_slurm and label in pod_labels else label
+    platform = Platform(name=name, gpu=gpu, sm=sm_of(word), label=label, facts={"cpu": cpu})
     # Stages with different GPU names can share one Jenkins label, so each gets its own platform name.
     number = 1
     while platforms.setdefault(platform.name, platform) != platform:
         number += 1
-        platform = replace(platform, name=f"{label}-{word.lower()}" if number == 2 else f"{label}-{number}")
+        platform = replace(platform, name=f"{name}-{word.lower()}" if number == 2 else f"{name}-{number}")
     return platform
 
 

@@ -14,7 +14,8 @@ from pipelines.worker.protocol.tests_root import UPSTREAM_TESTS_ROOT
 
 _COMMAND_BUILDER = "getPytestBaseCommandLine"
 _WORKER_COUNTS = f"{UPSTREAM_TESTS_ROOT}/agg_unit_mem_df.csv"
-_VARIABLE = re.compile(r"""["'] ?([A-Za-z_]\w*)=""")
+_LIST_CHECK = "check_test_list.py"
+_VARIABLE = re.compile(r"""["' ] ?([A-Za-z_]\w*)=""")
 _OPTION = re.compile(r"""["'](--[a-z][\w-]*|-p \w+)""")
 # Options for reports, waivers and time limits, which a job handles by itself.
 _REPLACED_OPTIONS = ("--csv", "--periodic-", "--rootdir", "--test-prefix", "--timeout", "--waives-file")
@@ -34,9 +35,19 @@ def not_carried_over(files: Files, table: StageTable) -> list[str]:
             "Stages without a test list: add each with `run`",
             (name for code in codes for name in _stages_without_list(code)),
         ),
+        *_sentence(
+            "Checks of released images, which another Jenkins job starts",
+            (name for code in codes for name in _image_checks(code)),
+        ),
+        *_sentence(
+            "The whole pipeline's variables: set those that the tests read in `env`, unless they are secret",
+            (name for code in codes for name in _pipeline_variables(code)),
+        ),
         *_about_pytest([text for code in codes for text in _command_strings(code)], table),
         *_about_stages(table.stages, {row.name: row for row in rows}),
     ]
+    if any(_LIST_CHECK in text for text in texts.values()):
+        found.append(f"The check of the test lists by {_LIST_CHECK}: add a stage with `run`.")
     if files.read(_WORKER_COUNTS, limit=1):
         found.append(f"The xdist workers of each unit test entry, in {_WORKER_COUNTS}: add `-n` to `args`.")
     return found
@@ -49,7 +60,7 @@ def _sentence(text: str, names: Iterable[str]) -> Iterator[str]:
 
 
 def _about_pytest(strings: Sequence[str], table: StageTable) -> Iterator[str]:
-    variables = [found[1] for text in strings if (found := _VARIABLE.match(text))]
+    variables = [name for text in strings if _VARIABLE.match(text) for name in _VARIABLE.findall(text)]
     yield from _sentence(
         "pytest's variables: set those that the tests read in `env`", variables or ["LLM_ROOT"]
     )
@@ -67,6 +78,12 @@ def _about_stages(stages: Sequence[Stage], rows: dict[str, StageRow]) -> Iterato
         (stage.platform.name for stage in stages if rows[stage.shard_name(1)].on_slurm),
     )
     kinds = {
+        "Comparing timings with the baseline after pytest. Without it, a slowdown passes": (
+            stage for stage in stages if has_tag(stage.name, "Perf")
+        ),
+        "Packages that only some stages install: add them to their `setup`": (
+            stage for stage in stages if has_tag(stage.name, "Ray") or has_tag(stage.name, "ModelExpress")
+        ),
         "Containers that run beside the tests: start them in `setup`": (
             stage for stage in stages if has_tag(stage.name, "ModelExpress")
         ),
@@ -98,6 +115,21 @@ def _stages_without_list(code: GroovyCode) -> Iterator[str]:
             )
             if key[:1] in "\"'" and NAME.fullmatch(key[1:-1]):
                 yield key[1:-1]
+
+
+def _image_checks(code: GroovyCode) -> Iterator[str]:
+    """Find the names in maps like `[name: "NAME-Sanity-Test", ...]`."""
+    for index, (kind, word, _) in enumerate(code.tokens):
+        if kind == "string" and "-Sanity-Test" in word and code.reads(index - 2, "name", ":"):
+            yield word[1:-1]
+
+
+def _pipeline_variables(code: GroovyCode) -> Iterator[str]:
+    """Yield the names that `environment { ... }` sets."""
+    for index, token in enumerate(code.tokens):
+        if token.text == "environment" and code.word(index + 1) == "{":
+            with suppress(NotConstant):
+                yield from (code.word(one - 1) for one in code.inside(index + 1) if code.word(one) == "=")
 
 
 def _command_strings(code: GroovyCode) -> Iterator[str]:

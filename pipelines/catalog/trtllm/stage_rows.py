@@ -57,6 +57,7 @@ class _Reader:
         self._names: dict[str, Value] = {}
         # The variable last assigned to. Its name is the only hint of what kind of map follows.
         self._variable = ""
+        self._sanity_labels = _sanity_labels(code)
 
     def read(self) -> None:
         index = 0
@@ -238,7 +239,8 @@ class _Reader:
                     raise NotConstant('expected "VARIANT": [image, "GPU", ...]')
                 variant, gpu = code.value(item[:1], self._names), code.value(fields[1], self._names)
                 name = f"{gpu}-PackageSanityCheck-{variant}"
-                self._add(name, [str(gpu).lower(), SANITY_LIST, 1, 1], item.start)
+                label = self._sanity_labels.get(str(gpu), str(gpu).lower())
+                self._add(name, [label, SANITY_LIST, 1, 1], item.start)
         return code.inside(opener).stop
 
     def _row(self, name: range, opener: int) -> None:
@@ -262,6 +264,16 @@ class _Reader:
         arm, on_slurm = (pattern.search(self._variable) is not None for pattern in (_ARM_MAP, _SLURM_MAP))
         source = self._source(index)
         self.rows.append(StageRow(name, platform, test_list, *numbers, gpus, nodes, arm, on_slurm, source))
+
+
+def _sanity_labels(code: GroovyCode) -> dict[str, str]:
+    """Find the GPUs whose label is not their name, as in `if (... == "GPU") { gpu_type = "label" }`."""
+    return {
+        code.word(index + 1)[1:-1]: code.word(index + 6)[1:-1]
+        for index, token in enumerate(code.tokens[:-6])
+        if token.text == "==" and code.reads(index + 2, ")", "{", "gpu_type", "=")
+        if code.tokens[index + 1].kind == code.tokens[index + 6].kind == "string"
+    }
 
 
 def _count(value: Value, what: str, least: int) -> int:

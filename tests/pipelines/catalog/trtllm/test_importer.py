@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from pipelines.catalog.formats.conditions import stage_facts
 from pipelines.catalog.formats.stage_table import parse_table
 from pipelines.catalog.gpu_names import sm_of
 from pipelines.catalog.trtllm.importer import load_upstream_table
@@ -177,11 +178,39 @@ def test_x86_and_arm_never_share_a_platform_or_a_label():
     ]
 
 
+def test_pods_and_a_slurm_cluster_never_share_a_platform():
+    table, _ = imported("""
+        x86SlurmTestConfigs = ["L4-A-1": ["auto:l4", "l0_a", 1, 1], "T4-A-1": ["auto:t4", "l0_a", 1, 1]]
+        x86TestConfigs = ["L4-B-1": ["l4", "l0_a", 1, 1]]
+    """)
+    platforms = [(stage.platform.name, stage.platform.label) for stage in table.stages]
+    assert platforms == [("l4-slurm", "l4"), ("t4", "t4"), ("l4", "l4")]
+
+
+def test_a_package_check_gets_the_label_that_the_pipeline_gives_its_gpu():
+    table, _ = imported("""
+        x86SanityCheckConfigs = ["A": [IMAGE, "L4"], "B": [IMAGE, "T4"]]
+        if (row[1] == "L4") { gpu_type = "small-ada" }
+        if (row[1] == "T4") { gpu_type = chosen }
+    """)
+    assert [stage.platform.label for stage in table.stages] == ["small-ada", "t4"]
+
+
+def test_a_verl_stage_matches_only_the_blocks_of_its_backend():
+    table, _ = imported('c = ["L4-Verl-1": ["l4", "l0_a", 1, 1]]')
+    assert stage_facts(table.stages[0])["backend"] == ("verl",)
+    assert table.stages[0].backend is None
+
+
 def test_what_is_not_carried_over_is_named_even_in_the_pipelines_parts():
     part = """
         def getPytestBaseCommandLine(String root, List<String> more = []) {
-            return ["WEIGHTS=${root}/weights", "pytest", "--timeout=5", "--lock-clocks", "--run-ray"]
+            return [" WEIGHTS=${root}/weights SEED=1", "pytest", "--timeout=5", "--lock-clocks", "--run-ray"]
         }
+        images = ["Slim": [name: "Slim-Sanity-Test", arch: "amd64"]]
+        environment { OFFLINE = 1; MIRROR = "a=b" }
+        sh "python3 scripts/check_test_list.py"
+        x86TestConfigs = ["L4-Perf-1": ["l4-quiet", "l0_l4", 1, 1]]
         def lint = "CPU-Lint"
         lintConfigs = [(lint): [spec, { sh "lint" }]]
         x86SlurmTestConfigs = ["L4-Ray-ModelExpress-1": ["auto:l4", "l0_l4", 1, 1]]
@@ -197,12 +226,17 @@ def test_what_is_not_carried_over_is_named_even_in_the_pipelines_parts():
     leftovers = not_carried_over(files, table)
     assert [names for text in leftovers for names in re.findall(r"\((.*)\)\.$", text)] == [
         "A10-Build_Docs, CPU-Lint",
-        "WEIGHTS",
+        "Slim-Sanity-Test",
+        "OFFLINE, MIRROR",
+        "WEIGHTS, SEED",
         "--lock-clocks",
         "gb200, gb300, l4",
+        "L4-Perf",
+        "L4-Ray-ModelExpress",
         "L4-Ray-ModelExpress",
         "GB200-8_GPUs-2_Nodes-PyTorch, GB300-12_GPUs-3_Nodes-PyTorch-PerfSanity-Post-Merge",
         "GH200-PackageSanityCheck-PY312",
     ]
+    assert "check_test_list.py" in leftovers[-2]
     assert "xdist" in leftovers[-1]
     assert parse_table(table_text(table, [*leftovers, "a\u2028stages: []\x07"]), "stages.yml") == table
