@@ -110,7 +110,10 @@ class Git:
             return head if ancestor == base else base
         # Like GitHub, leave a new file where it was added, even if the other side renames its folder.
         merge_tree = ("-c", "merge.directoryRenames=false", "merge-tree", "--write-tree", "-z", "--name-only")
-        output = self.run(*merge_tree, "--allow-unrelated-histories", base, head, statuses=(0, 1))
+        # Git takes a tree that it cannot read for an empty one, and only prints an error.
+        output = self.run(
+            *merge_tree, "--allow-unrelated-histories", base, head, statuses=(0, 1), strict=True
+        )
         # After a conflict, the tree is followed by the files, an empty field and git's messages.
         (tree, *paths), messages = output.partition("\0\0")[0].rstrip("\0").split("\0"), "\0\0" in output
         if not tree:
