@@ -192,7 +192,8 @@ class ReplyFormat:
         self._tags = {i: text for i, text in added.items() if text in _THINK_TAGS + _TOOL_TAGS}
         # Not every generation_config.json lists both, and the model would go on to invent the tool's result.
         self.stop_token_ids = frozenset(i for i, name in self._harmony.items() if name in ("call", "return"))
-        self.has_tool_calls = bool(self._harmony) or set(_TOOL_TAGS) <= set(self._tags.values())
+        self.is_harmony = bool(self._harmony)
+        self.has_tool_calls = self.is_harmony or set(_TOOL_TAGS) <= set(self._tags.values())
 
     def parser(self, prompt: Sequence[int], *, is_chat: bool, has_tools: bool) -> ReplyParser:
         if self._harmony:

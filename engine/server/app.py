@@ -57,6 +57,8 @@ def create_app(llm: LLM, name: str, api_key: str | None) -> FastAPI:
         """Parse and tokenize. This is slow for a long prompt, so it runs off the event loop."""
         body = kind.read(data)
         check_model(body.model)
+        if isinstance(body, ChatBody) and reader.reply_format.is_harmony:
+            body.fit_harmony_template()
         params = reader.params(body.options())
         if params.tools and not reader.reply_format.has_tool_calls:
             raise ApiError(400, "the engine cannot read this model's tool calls", param="tools")

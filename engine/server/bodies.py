@@ -14,6 +14,7 @@ from engine.server.errors import ApiError
 
 # The most choices in one request: its prompts times `n`.
 MAX_CHOICES = 128
+_SYSTEM_ROLES = ("system", "developer")
 
 
 def _only(*harmless: object) -> AfterValidator:
@@ -203,6 +204,15 @@ class ChatBody(Body):
     store: Annotated[bool, _only(False)] = False
     service_tier: Annotated[str, _only("auto", "default")] = "auto"
     chat_template_kwargs: _TemplateOptions = _TemplateOptions()
+
+    def fit_harmony_template(self) -> None:
+        """GPT-OSS's template drops a system message that is not first, and needs each tool's description."""
+        instructions = [m.content for m in self.messages if m.role in _SYSTEM_ROLES and m.content]
+        if instructions:
+            others = [m for m in self.messages if m.role not in _SYSTEM_ROLES]
+            self.messages = [_Message(role="system", content="\n\n".join(instructions)), *others]
+        for tool in self.tools or ():
+            tool["function"]["description"] = tool["function"].get("description") or ""
 
     def prompts(self) -> list[Any]:
         return [[message.for_template() for message in self.messages]]

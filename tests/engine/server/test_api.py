@@ -179,6 +179,18 @@ def test_reasoning_and_a_tool_call_reach_the_client_and_come_back(markers, writt
         assert '"arguments": {"a": 2}' in prompt and '"thinking": "Hm."' in prompt
 
 
+def test_gpt_oss_gets_every_instruction_and_a_tool_with_no_description(tmp_path, monkeypatch):
+    folder = with_markers(HARMONY, tmp_path / "model")
+    # Like GPT-OSS's template, it takes instructions only from the first message.
+    template = "{{ messages[0].content + '|' + tools[0].function.description + messages[1].content }}"
+    (folder / "chat_template.jinja").write_text(template)
+    llm, prompts = LLM(folder, "cpu"), say(monkeypatch, [0])
+    messages = [{"role": "system", "content": "A"}, *HELLO, {"role": "developer", "content": "B"}]
+    with serving(llm) as url:
+        assert ask(url, CHAT, {"messages": messages, "tools": TOOLS, "max_tokens": 1})[0] == 200
+    assert llm.prompts.tokenizer.decode(prompts[0]) == "A\n\nB|Hello"
+
+
 @pytest.mark.parametrize("stream", [False, True], ids=["whole", "stream"])
 def test_a_client_that_leaves_frees_its_pages(stream, url, llm):
     aborted, tokens = (
