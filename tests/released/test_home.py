@@ -174,7 +174,9 @@ def test_the_service_finishes_the_pending_work_and_takes_new_work(stagebot, show
             assert "Skipping testing for commit" in unhandled.replies[-1]
             assert unhandled.status.state == "success"
 
-            green.push(edited("today"))
+            # Main has since changed a line that this pull request edits, and a run tests their merge.
+            on_main = git(repo.path, "show", "main:lib/core.py").rstrip("\n") + "\n"
+            green.push(edited("today") | {"lib/core.py": on_main})
             green.comment("/bot run")
             stagebot.wait_until_idle()
             assert green.status.state == "success"
