@@ -54,6 +54,8 @@ class PytestProcess:
         self._activities = Activities(state, self._idle_limit)
         self._last_event = time.monotonic()
         self._position = self._log.position
+        # Output before this position has been used to explain the loss of a worker, or is another process's.
+        self._explained_until = self._log.position
         self._failures: list[Attempt] = []
         # The process ids of the xdist workers that have not ended.
         self._live_workers: dict[int, int] = {}
@@ -238,6 +240,9 @@ class PytestProcess:
         if isinstance(event, messages.Finished) and activity is None:
             return
         self._lost_a_worker = True
+        if activity:
+            # A worker's events go through the controller, so its stack dump can precede its test's start.
+            activity.position = min(activity.position, self._explained_until)
         if isinstance(event, messages.Finished):
             self._fail(
                 activity, f"Crash: its xdist worker's session ended: {event.reason}".rstrip(": "), "crash"
@@ -274,6 +279,7 @@ class PytestProcess:
         attempt = failure(name, message, details=details, cause=cause, seconds=seconds)
         attempt = with_location(attempt, self._checkout, self._request.tests_root)
         self._log.say(f"{name}: {message}" if name else message)
+        self._explained_until = self._log.position
         if activity is None:
             return attempt
         if isinstance(activity.event, messages.Running):
