@@ -166,8 +166,10 @@ class ServiceHarness:
         self.settle()
 
     def rows(self, model):
+        """Numbered rows come oldest first. Without an order, PostgreSQL puts updated rows last."""
+        numbers = [column for column in model.__table__.primary_key if column.type.python_type is int]
         with self.context.database.read() as session:
-            return session.query(model).all()
+            return session.query(model).order_by(*numbers).all()
 
     def jobs_under_way(self):
         with self.context.database.read() as session:
