@@ -28,7 +28,7 @@ def _add_products(terms, w, x, places, K: tl.constexpr, HALVES: tl.constexpr):
     a = tl.load(x + places, mask=places < K, other=0.0)
     shape: tl.constexpr = terms.shape
     if HALVES:
-        # Two FP8 products an instruction. Each is exact in float16, and 8 of them err by a fifth of what
+        # Two FP8 products an instruction. Each is exact in float16, and 8 of them err by a quarter of what
         # rounding the result to bfloat16 does. The factor keeps their sum finite.
         products = w.to(tl.float16) * (a.to(tl.float16) * 2.0**-6)
         pairs = tl.sum(tl.reshape(products, (shape[0], shape[1], 8, 2)), 2)
