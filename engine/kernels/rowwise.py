@@ -22,7 +22,7 @@ MAX_FAST_SUM = 16384
 # add an error of about 1.7%. A row of random signs reaches this surplus only at six standard deviations.
 _MAX_SIGN_SURPLUS = 768
 
-_CUBLAS_ALIGNMENT = 16
+CUBLAS_ALIGNMENT = 16
 # cuBLAS 13.0 refuses M = 1 or 32 at K = 9,216, but accepts M = 65 there, and any M at K = 3,072. Compiled
 # code cannot catch that error, so short inputs are padded with rows of zeros.
 _FEW_ROWS, _LONG_SUM = 128, 3072
@@ -67,7 +67,7 @@ def rowwise_matmul(
     `exact_sum` accumulates even a short sum in float32.
     """
     n, k = weight.shape
-    aligned = n % _CUBLAS_ALIGNMENT == 0 and k % _CUBLAS_ALIGNMENT == 0
+    aligned = n % CUBLAS_ALIGNMENT == 0 and k % CUBLAS_ALIGNMENT == 0
     if aligned and out_dtype == torch.bfloat16 and _has_fp8_cores(codes):
         try:
             fast = k <= MAX_FAST_SUM and not exact_sum

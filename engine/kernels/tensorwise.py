@@ -9,11 +9,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from engine.kernels.rowwise import MAX_FAST_SUM
+from engine.kernels.rowwise import CUBLAS_ALIGNMENT, MAX_FAST_SUM
 
 # With more tokens, large tiles fill the GPU, and scaling the columns afterwards costs more than it saves.
 MAX_TENSORWISE_TOKENS = 1024
-_CUBLAS_ALIGNMENT = 16
 
 
 class TensorwiseScales(NamedTuple):
@@ -25,7 +24,7 @@ class TensorwiseScales(NamedTuple):
     @classmethod
     def of(cls, weight: Tensor, scales: Tensor) -> "TensorwiseScales | None":
         """Split a scale for each of the weight's rows. Return None if cuBLAS cannot take the weight."""
-        if not weight.is_cuda or any(size % _CUBLAS_ALIGNMENT for size in weight.shape):
+        if not weight.is_cuda or any(size % CUBLAS_ALIGNMENT for size in weight.shape):
             return None
         largest = scales.max()
         return cls(torch.ones_like(largest), largest, None if (scales == largest).all() else scales / largest)

@@ -56,7 +56,7 @@ TUNED: dict[TileKey, Tile] = {
 
 # The most tokens for `skinny_matmul`. With more, a matmul is limited by compute rather than bandwidth.
 MAX_SKINNY_TOKENS = 64
-# The most tokens for `fp4_matvec`. More share experts often enough to make `fp4_matmul` faster.
+# The most tokens for `fp4_matvec`. It reads an expert again for each token that chooses it.
 MAX_MATVEC_TOKENS = 2
 
 
