@@ -30,7 +30,6 @@ from engine.runtime.devices import resolve_device, sm_of
 from engine.runtime.kernel_plan import PlanOptions, make_plan
 from engine.runtime.loader import load_decoder
 from engine.runtime.paged_cache import PagedCache
-from engine.runtime.prompt_logits import give_every_row_its_pages
 from engine.runtime.tensor_parallel import TensorParallel
 
 # Enough that no layer finds its weights still in the L2 cache.
@@ -120,7 +119,7 @@ def step_of(case: str) -> Callable[[], Tensor]:
         else [Span(row + 1, 1, context + spread * (row % 7 - 3)) for row in range(count)]
     )
     cache = PagedCache(decoder, len(spans), 4096)
-    give_every_row_its_pages(cache)
+    cache.give_every_row_its_pages()
     for layer in cache.layers:
         for stored in (layer.keys, layer.values):
             stored.copy_(torch.randn(stored.shape, dtype=source.dtype, device=device))

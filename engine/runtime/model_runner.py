@@ -1,6 +1,5 @@
 """Runs the scheduler's steps on the device, as CUDA graphs on a GPU."""
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
@@ -20,8 +19,6 @@ from engine.runtime.request import Request
 from engine.runtime.sampler import Sampler, Samples
 from engine.runtime.tensor_parallel import TensorParallel
 
-# The cache's first size, which leaves room to keep some prefixes.
-_FIRST_CACHE_BYTES = 1e9
 # A step with a prompt in it is padded to this many tokens, at least.
 _FEWEST_PREFILL_TOKENS = 64
 
@@ -36,22 +33,26 @@ class ModelRunner:
     def __init__(
         self, decoder: Decoder, parallel: TensorParallel, limits: Limits, *, use_graphs: bool
     ) -> None:
-        self.decoder, self.limits, self._parallel, self._use_graphs = decoder, limits, parallel, use_graphs
+        self.decoder, self.limits, self._use_graphs = decoder, limits, use_graphs
         self._device, config = decoder.embedding.device, decoder.config
         self.max_positions = min(config.max_positions, MAX_POSITIONS)
-        self.cache = PagedCache(decoder, limits.sequences, self.max_positions, limits.page_size)
+        self._graphs: dict[BatchShape, _Graph] = {}
+        self._graph_memory: object = None
+        self.cache = PagedCache(
+            decoder,
+            limits.sequences,
+            self.max_positions,
+            limits.page_size,
+            most_gb=limits.kv_cache_gb,
+            parallel=parallel,
+            before_move=self._graphs.clear,
+        )
         self.sampler = Sampler(self._device, parallel.broadcast)
         self._rotation = rotation_table(config.rope, config.head_size, self.max_positions, self._device)
         # A batch names its tokens by their index here: the vocabulary, then the last step's samples, which
         # the host does not know yet.
         self._token_table = torch.arange(config.vocab_size + limits.sequences, device=self._device)
         self._last_sampled: dict[Request, int] = {}
-        self._graphs: dict[BatchShape, _Graph] = {}
-        self._graph_memory: object = None
-        most_bytes = sys.maxsize if limits.kv_cache_gb is None else limits.kv_cache_gb * 1e9
-        self._most_pages = int(min(most_bytes, sys.maxsize) // self.cache.page_bytes)
-        # False once the cache has taken all that it may, since finding that out is slow.
-        self.may_grow = True
 
     def run(self, spans: Mapping[Request, Span]) -> Samples:
         """Launch one step, with a token sampled for each request whose span reaches its end."""
@@ -93,27 +94,11 @@ class ModelRunner:
             self._graphs[shape] = _Graph(packed, *captured)
         return hidden
 
-    def grow_cache(self, pages: int) -> None:
-        """Grow the cache to at least `pages`, or as far as it may. It doubles, since growing is slow."""
-        if not self.may_grow:
-            return
-        # Every process must come to the same size, so that all make the same decisions.
-        sizes = torch.zeros(self._parallel.size, dtype=torch.int64, device=self._device)
-        sizes[self._parallel.rank] = self.cache.most_pages()
-        affordable = min(self._most_pages, int(self._parallel.all_reduce(sizes).min()))
-        wanted = max(pages, 2 * self.cache.pages, int(_FIRST_CACHE_BYTES // self.cache.page_bytes))
-        self.may_grow = wanted < affordable
-        # Growing outdates the graphs, so it must bring at least the pages asked for, or a tenth more.
-        if affordable >= min(pages, 1.1 * self.cache.pages + 1):
-            self._graphs.clear()
-            self.cache.grow(min(wanted, affordable))
-            torch.cuda.empty_cache()
-
     def warm_up(self) -> None:
         """Take all the cache's memory, and capture the usual graphs, so that no request waits for either."""
         if not self._use_graphs:
             return
-        self.grow_cache(self._most_pages)
+        self.cache.grow(self.cache.page_limit)
         # Row 0 is for padding. The largest graph goes first, so that the others fit into its memory.
         for tokens in sorted(
             {_round_up_tokens(n) for n in range(1, self.limits.step_tokens + 1)}, reverse=True

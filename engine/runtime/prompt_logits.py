@@ -1,7 +1,6 @@
 """The logits at every position of some prompts, which use a cache of their own and no scheduler."""
 
 from collections.abc import Sequence
-from itertools import product
 
 import torch
 from torch import Tensor
@@ -16,7 +15,7 @@ def prompt_logits(decoder: Decoder, prompts: Sequence[Sequence[int]], step_token
     """Return float32 `[tokens, vocabulary]`. The prompts run one after another, and reuse the same pages."""
     longest, config = max(map(len, prompts)), decoder.config
     cache = PagedCache(decoder, 1, longest)
-    give_every_row_its_pages(cache)
+    cache.give_every_row_its_pages()
     rotation = rotation_table(config.rope, config.head_size, longest, cache.device)
     logits = []
     for prompt in prompts:
@@ -25,10 +24,3 @@ def prompt_logits(decoder: Decoder, prompts: Sequence[Sequence[int]], step_token
             batch = ForwardBatch.from_spans([Span(1, len(ids), past)], ids, cache.device)
             logits.append(decoder.head(decoder(batch.ids, batch, cache.layers, rotation)))
     return torch.cat(logits).float()
-
-
-def give_every_row_its_pages(cache: PagedCache) -> None:
-    groups, rows, width = cache.page_tables.shape
-    places = list(product(range(groups), range(1, rows), range(width)))
-    cache.grow(len(places))
-    cache.assign({place: page for page, place in enumerate(places, 1)})

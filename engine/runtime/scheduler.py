@@ -47,7 +47,7 @@ class Scheduler:
     def add(self, request: Request) -> None:
         if not self.has_work:
             # Memory may have been freed since the cache last tried to grow.
-            self._runner.may_grow = True
+            self._runner.cache.may_grow = True
         self._waiting.append(request)
 
     def abort(self, request: Request) -> None:
@@ -146,7 +146,7 @@ class Scheduler:
     def _grow_until_free(self, pages: int) -> bool:
         """Return whether so many pages are free, after growing the cache as far as it takes or may."""
         if pages > self._blocks.free_pages:
-            self._runner.grow_cache(self._blocks.pages + pages - self._blocks.free_pages)
+            self._runner.cache.grow(self._blocks.pages + pages - self._blocks.free_pages)
             self._blocks.add_pages(self._runner.cache.pages)
         return pages <= self._blocks.free_pages
 

@@ -20,7 +20,6 @@ from engine.kernels.support import Feature, kernel_for, why_unsupported
 from engine.runtime.devices import resolve_device, sm_of
 from engine.runtime.limits import Limits
 from engine.runtime.model_runner import ModelRunner
-from engine.runtime.prompt_logits import give_every_row_its_pages
 from engine.runtime.tensor_parallel import TensorParallel
 
 CHECKPOINTS = Path(__file__).parent / "sample_checkpoints"
@@ -68,7 +67,7 @@ def stepped_logits(decoder, ids, prompt_length, use_graphs):
     """Return the logits from position `prompt_length - 1` on, by a prefill and then decode steps."""
     decoder = replace(decoder, config=replace(decoder.config, max_positions=ids.shape[1] + 1))
     runner = ModelRunner(decoder, TensorParallel(), Limits(sequences=len(ids)), use_graphs=use_graphs)
-    give_every_row_its_pages(runner.cache)
+    runner.cache.give_every_row_its_pages()
     steps = []
     for past, end in pairwise([0, *range(prompt_length, ids.shape[1] + 1)]):
         spans = [Span(row + 1, end - past, past) for row in range(len(ids))]

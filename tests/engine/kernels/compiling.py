@@ -73,7 +73,7 @@ def take_steps(config, quant, sm, options, batches, dtype=torch.bfloat16):
         TensorParallel()
     )
     cache = PagedCache(decoder, 64, 4096)
-    cache.grow(64)
+    cache.resize(64)
     rotation = rotation_table(config.rope, config.head_size, 4096, cache.device)
     for sequences, length in batches:
         prompts, decodes = [Span(0, length, 0)] * sequences, [Span(0, 1, length)] * sequences

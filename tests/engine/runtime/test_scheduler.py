@@ -1,5 +1,6 @@
 """Continuous batching, the paged cache and prefix reuse: a request's tokens never depend on the others."""
 
+import itertools
 import os
 import random
 from contextlib import nullcontext
@@ -41,7 +42,7 @@ def loop_with(name, device, pages, **limits):
     decoder = decoder_of(model(name, device))
     gb = (pages + 0.5) * PagedCache(decoder, 1, 1, PAGE).page_bytes / 1e9
     loop = GenerationLoop(decoder, TensorParallel(), Limits(kv_cache_gb=gb, page_size=PAGE, **limits))
-    loop._runner.grow_cache(pages)
+    loop._runner.cache.grow(pages)
     for layer in loop._runner.cache.layers:
         layer.keys.fill_(torch.nan)
         layer.values.fill_(torch.nan)
@@ -143,13 +144,53 @@ def test_a_late_arrival_joins_the_running_batch():
 
 
 def test_the_cache_grows_under_running_requests(device, monkeypatch):
-    monkeypatch.setattr("engine.runtime.model_runner._FIRST_CACHE_BYTES", 0)
+    monkeypatch.setattr("engine.runtime.paged_cache._FIRST_BYTES", 0)
     loop = GenerationLoop(decoder_of(model(GPT_OSS, device)), TensorParallel(), Limits(page_size=PAGE))
     requests = [request_for(tokens(3, seed), 40, temperature=3, seed=0) for seed in range(3)]
     finish(loop, *requests)
     assert loop.stats.preemptions == 0 and 12 <= loop.stats.pages <= 32
     for request in requests:
         check(GPT_OSS, device, request)
+
+
+def fail_to_allocate(monkeypatch, failure, calls):
+    """Make these calls for a slot of the cache fail, counted from 1."""
+    new_slot, counter = PagedCache._new_slot, itertools.count(1)
+
+    def allocate(cache, pages):
+        if next(counter) in calls:
+            raise failure
+        return new_slot(cache, pages)
+
+    monkeypatch.setattr(PagedCache, "_new_slot", allocate)
+
+
+def loop_with_a_small_cache(device, monkeypatch):
+    monkeypatch.setattr("engine.runtime.paged_cache._FIRST_BYTES", 0)
+    loop = GenerationLoop(decoder_of(model(LLAMA, device)), TensorParallel(), Limits(page_size=PAGE))
+    loop._runner.cache.grow(4)
+    return loop
+
+
+def test_requests_go_on_in_the_old_cache_if_memory_runs_out_while_it_grows(device, monkeypatch):
+    loop = loop_with_a_small_cache(device, monkeypatch)
+    fail_to_allocate(monkeypatch, torch.OutOfMemoryError(), calls=[2])
+    requests = [request_for(tokens(3, seed), 40, temperature=3, seed=0) for seed in range(2)]
+    finish(loop, *requests)
+    assert loop.stats.preemptions and {len(layer.keys) - 1 for layer in loop._runner.cache.layers} == {4}
+    for request in [*requests, finish(loop, request_for(tokens(6 * PAGE)))]:
+        check(LLAMA, device, request)
+
+
+@pytest.mark.parametrize(
+    ("failure", "calls"), [(torch.OutOfMemoryError(), [2, 3]), (RuntimeError(), [2])], ids=["twice", "other"]
+)
+def test_a_cache_that_is_left_half_grown_serves_later_requests(failure, calls, monkeypatch):
+    loop = loop_with_a_small_cache("cpu", monkeypatch)
+    fail_to_allocate(monkeypatch, failure, calls)
+    assert finish(loop, request_for(tokens(6 * PAGE))).finish_reason == "error"
+    for length in (PAGE, 9 * PAGE):
+        check(LLAMA, "cpu", finish(loop, request_for(tokens(length))))
 
 
 @pytest.mark.parametrize(("length", "count"), [(5 * PAGE, 1), (3 * PAGE, 2 * PAGE)])
@@ -200,6 +241,6 @@ def test_an_overflow_does_not_spoil_its_prefix_for_others(device):
 def test_memory_that_is_freed_later_is_used(monkeypatch):
     loop = GenerationLoop(decoder_of(model(LLAMA, "cpu")), TensorParallel(), Limits(page_size=PAGE))
     with monkeypatch.context() as patch:
-        patch.setattr(PagedCache, "most_pages", lambda self: 1)
+        patch.setattr(PagedCache, "_affordable_pages", lambda self: 1)
         assert finish(loop, request_for(tokens(2 * PAGE))).finish_reason == "error"
     check(LLAMA, "cpu", finish(loop, request_for(tokens(2 * PAGE))))
