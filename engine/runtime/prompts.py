@@ -54,10 +54,11 @@ class PromptReader:
     def replies(self, prompt: Any, params: SamplingParams, default_new_tokens: int) -> list[Reply]:
         """Return the prompt's `n` replies, not yet started. The default length shrinks to fit the model."""
         ids, is_chat = self._encode(prompt, params)
-        if "max_new_tokens" in params.model_fields_set:
-            new_tokens = params.max_new_tokens
-        else:
+        is_default = "max_new_tokens" not in params.model_fields_set
+        if is_default:
             new_tokens = max(1, min(default_new_tokens, self.max_positions - len(ids)))
+        else:
+            new_tokens = params.max_new_tokens
         ids = self.check_ids(ids, new_tokens)
         reply_format = self.reply_format if self.has_tokenizer else None
         stops, has_tools = params.stop_token_ids, bool(params.tools)
@@ -65,7 +66,7 @@ class PromptReader:
             stops = self._stop_token_ids.union(reply_format.stop_token_ids if reply_format else ())
         return [
             Reply(
-                Request(ids, params.of_sample(index), new_tokens, stops),
+                Request(ids, params.of_sample(index), new_tokens, stops, has_default_length=is_default),
                 reply_format.parser(ids, is_chat=is_chat, has_tools=has_tools) if reply_format else None,
             )
             for index in range(params.n or 1)

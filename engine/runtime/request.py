@@ -26,9 +26,13 @@ class Request:
         params: SamplingParams,
         max_new_tokens: int,
         stop_token_ids: Collection[int],
+        *,
+        has_default_length: bool = False,
     ) -> None:
         self.params, self.stop_token_ids = params, stop_token_ids
         self.prompt_length, self.max_length = len(prompt), len(prompt) + max_new_tokens
+        # If the caller named no length, outgrowing the KV cache ends the output, and is no error.
+        self.has_default_length = has_default_length
         # The prompt, then the output without its stop token.
         self.ids = list(prompt)
         # One for each output token, if `params.logprobs` asks for them.

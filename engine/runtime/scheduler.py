@@ -57,10 +57,10 @@ class Scheduler:
 
     def step(self) -> list[Request]:
         """Launch a step, and collect the one before. Return the requests that got a token or ended."""
-        refused: list[Request] = []
-        work = self._schedule(refused)
+        ended: list[Request] = []
+        work = self._schedule(ended)
         previous, self._in_flight = self._in_flight, self._launch(work) if work else None
-        changed = refused + (self._collect(previous) if previous else [])
+        changed = ended + (self._collect(previous) if previous else [])
         self._update_stats()
         return changed
 
@@ -80,13 +80,13 @@ class Scheduler:
         self._update_stats()
         return failed
 
-    def _schedule(self, refused: list[Request]) -> dict[Request, int]:
+    def _schedule(self, ended: list[Request]) -> dict[Request, int]:
         """Return how many tokens of each request the next step runs, with their pages held."""
         work: dict[Request, int] = {}
         budget = self._limits.step_tokens
         for request in self._candidates():
             # A request whose last token is on its way has nothing left to run.
-            if request.length < request.max_length and (count := self._reserve(request, budget, refused)):
+            if request.length < request.max_length and (count := self._reserve(request, budget, ended)):
                 work[request], budget = count, budget - count
             if not budget:
                 break
@@ -117,7 +117,7 @@ class Scheduler:
             self.stats.cached_tokens += request.computed
         return True
 
-    def _reserve(self, request: Request, budget: int, refused: list[Request]) -> int:
+    def _reserve(self, request: Request, budget: int, ended: list[Request]) -> int:
         """Hold pages for the request's next tokens, preempting later requests. Return how many tokens."""
         count = min(request.length - request.computed, budget)
         while not self._grow_until_free(self._blocks.slide_and_count_missing(request, count)):
@@ -126,15 +126,21 @@ class Scheduler:
                 # Sliding windows need fewer pages if the prompt goes in smaller pieces.
                 count //= 2
             elif is_alone and not request.has_token_in_flight:
-                advice = "raise kv_cache_gb or free some memory, or shorten the request"
-                request.error = TooLongError(f"{request.length} tokens do not fit in the KV cache; {advice}")
-                self._finish(request, "error")
-                refused.append(request)
+                self._finish_too_long(request)
+                ended.append(request)
                 return 0
             elif self._preempt_newest() is request:
                 return 0
         self._blocks.extend(request, count)
         return count
+
+    def _finish_too_long(self, request: Request) -> None:
+        if request.has_default_length and request.output:
+            self._finish(request, "length")
+        else:
+            advice = "raise kv_cache_gb or free some memory, or shorten the request"
+            request.error = TooLongError(f"{request.length} tokens do not fit in the KV cache; {advice}")
+            self._finish(request, "error")
 
     def _preempt_newest(self) -> Request:
         request = self._running.pop()

@@ -35,7 +35,7 @@ class Tokenizer:
     """The tokenizer and chat template of a folder or a hub name. Threads may share one."""
 
     def __init__(self, source: str | os.PathLike[str]) -> None:
-        self._source, folder = source, resolve_folder(source)
+        folder = resolve_folder(source)
         if not (path := folder / TOKENIZER_FILE).is_file():
             raise EngineError(
                 f"{path}: missing; name a folder that has it as the tokenizer, or pass token ids"
@@ -52,7 +52,10 @@ class Tokenizer:
         return list(self._native(text, verbose=False).input_ids)
 
     def encode_chat(self, messages: Messages, **variables: Any) -> list[int]:
-        """Return the tokens of a conversation, up to where the assistant's answer begins."""
+        """Return the tokens of a conversation, up to where the assistant's answer begins.
+
+        The server passes the errors on to its clients, so they name no path.
+        """
         if not messages or not all(isinstance(m, Mapping) and "role" in m for m in messages):
             raise EngineError(
                 'a conversation is a list of messages like {"role": "user", "content": "Hello"}'
@@ -60,7 +63,7 @@ class Tokenizer:
         for message in messages:
             _check_unicode(str(message.get("content")))
         if not self._native.chat_template:
-            raise EngineError(f"{self._source}: the tokenizer has no chat template")
+            raise EngineError("the tokenizer has no chat template")
         try:
             template = self._native.get_chat_template(tools=variables.get("tools"))
             ids = self._native.apply_chat_template(
@@ -71,10 +74,10 @@ class Tokenizer:
                 **variables,
             )
         except Exception as error:  # A template is a program, and may raise anything.
-            raise EngineError(f"{self._source}: the chat template failed: {error}") from None
+            raise EngineError(f"the chat template failed: {error}") from None
         for name in variables:
             if not re.search(rf"\b{name}\b", template):
-                raise EngineError(f"{self._source}: the chat template makes no use of {name}")
+                raise EngineError(f"the chat template makes no use of {name}")
         return list(ids)
 
     def decode(self, tokens: Sequence[int]) -> str:

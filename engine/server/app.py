@@ -57,6 +57,9 @@ def create_app(llm: LLM, name: str, api_key: str | None) -> FastAPI:
         """Parse and tokenize. This is slow for a long prompt, so it runs off the event loop."""
         body = kind.read(data)
         check_model(body.model)
+        # The reader's own error would show the model's path.
+        if tokenizer is None and body.has_text():
+            raise ApiError(400, "the model has no tokenizer, so it takes only a prompt of token ids")
         if isinstance(body, ChatBody) and reader.reply_format.is_harmony:
             body.fit_harmony_template()
         params = reader.params(body.options())

@@ -82,6 +82,9 @@ class Body(_Object):
     def prompts(self) -> list[Any]:
         raise NotImplementedError
 
+    def has_text(self) -> bool:
+        return True
+
     def options(self) -> dict[str, Any]:
         same = "n min_p stop presence_penalty frequency_penalty repetition_penalty"
         return {name: getattr(self, name) for name in same.split()} | {
@@ -112,6 +115,9 @@ class CompletionBody(Body):
             if not (is_ids or isinstance(prompt, str)):
                 raise ApiError(400, "prompt must be text, token ids, or a list of either", param="prompt")
         return prompts
+
+    def has_text(self) -> bool:
+        return any(isinstance(prompt, str) for prompt in self.prompts())
 
     def options(self) -> dict[str, Any]:
         return super().options() | {"logprobs": self.logprobs}

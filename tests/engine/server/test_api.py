@@ -143,7 +143,9 @@ def test_callers_at_once_get_what_each_gets_alone_with_no_tokenizer(device, tmp_
 
     with serving(llm) as url, ThreadPoolExecutor(8) as pool:
         assert list(pool.map(call, prompts)) == want
-        assert ask(url, COMPLETIONS, {"prompt": "text"})[0] == 400
+        for path, body in ((COMPLETIONS, {"prompt": "text"}), (CHAT, {"messages": HELLO})):
+            status, answer = ask(url, path, body)
+            assert status == 400 and "has no tokenizer" in str(answer) and str(tmp_path) not in str(answer)
 
 
 @pytest.mark.parametrize(
@@ -261,6 +263,32 @@ def test_a_request_that_the_cache_cannot_hold_is_the_callers_error():
         status, answer = ask(url, COMPLETIONS, {"prompt": [1] * 4000, "stream": True})
         assert (status, answer["error"]["code"]) == (400, "context_length_exceeded")
         assert ask(url, COMPLETIONS, {"prompt": [1]})[0] == 200
+
+
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "stream"])
+def test_a_chat_with_no_limit_ends_by_its_length_when_it_fills_the_cache(stream, llm):
+    cache = llm.loop._runner.cache
+    small = LLM(llm.prompts._source, "cpu", "float32", kv_cache_gb=1.5 * cache.page_bytes / 1e9)
+    chat = {"messages": HELLO, "ignore_eos": True, "stream": stream, "return_token_ids": True}
+    with serving(small) as url:
+        status, answer = ask(url, CHAT, chat)
+        choices = [event["choices"][0] for event in (answer if stream else [answer])]
+        assert (status, choices[-1]["finish_reason"]) == (200, "length")
+        # The last token needs no place in the cache.
+        room = cache.page_size + 1 - len(small.prompts.tokenizer.encode_chat(HELLO))
+        assert sum(len(choice.get("token_ids", ())) for choice in choices) == room
+        for too_long in ({"max_tokens": room + 1}, {"messages": [{"role": "user", "content": "a" * 99}]}):
+            assert "context_length_exceeded" in str(ask(url, CHAT, chat | too_long)[1])
+
+
+@pytest.mark.parametrize(
+    ("template", "complaint"),
+    [("", "no chat template"), ("{{ raise_exception('Hm') }}", "failed: Hm"), ("a", "no use of reasoning")],
+)
+def test_a_chat_templates_error_does_not_show_the_models_path(template, complaint, url, llm, monkeypatch):
+    monkeypatch.setattr(llm.prompts.tokenizer._native, "chat_template", template)
+    status, answer = ask(url, CHAT, {"messages": HELLO, "reasoning_effort": "low"})
+    assert status == 400 and complaint in answer["error"]["message"] and "/" not in answer["error"]["message"]
 
 
 def test_a_full_queue_refuses_more(url, monkeypatch):
