@@ -106,7 +106,7 @@ def test_w4a8_experts(kernel_device, tokens, experts, hidden, mlp):
     assert experts_error(kernel_device, tokens, experts, hidden, mlp, BF16, fp8_inputs=True) < FP8_CODE_LIMIT
 
 
-@pytest.mark.parametrize(("tokens", "experts"), [(1, 32), (19, 5), (300, 8)])
+@pytest.mark.parametrize(("tokens", "experts"), [(1, 32), (19, 5), (600, 8)])
 def test_routing_lists_each_pair_once_under_its_expert(kernel_device, tokens, experts):
     from engine.kernels.routing import route
 
@@ -119,6 +119,18 @@ def test_routing_lists_each_pair_once_under_its_expert(kernel_device, tokens, ex
             routes.members[expert, :count].tolist() == (chosen.flatten() == expert).nonzero()[:, 0].tolist()
         )
     assert error(routes.shares, shares) < 1e-5
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_token_with_nan_logits_takes_no_other_tokens_place(kernel_device):
+    from engine.kernels.routing import route
+
+    logits = RandomTensors(kernel_device).normal(5, 6)
+    logits[0], logits[1, 2], logits[2] = torch.nan, -torch.nan, -torch.inf
+    routes = route(logits, 3, sm_for(kernel_device))
+    pairs = torch.cat([each[:count] for each, count in zip(routes.members, routes.counts, strict=True)])
+    assert sorted(pairs.tolist()) == list(range(15))
+    assert error(routes.shares[3:], reference_routing(logits, 3)[1][3:]) < 1e-5
 
 
 @every_dtype
