@@ -2,7 +2,9 @@
 
 import random
 import statistics
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import accumulate
 from unittest import mock
 
 import torch
@@ -10,7 +12,7 @@ import torch
 from benchmarks.engine.scale import Scale
 from benchmarks.engine.workloads import Workloads
 from engine import LLM
-from engine.kernels.forward_batch import MAX_PREFILLS
+from engine.kernels.forward_batch import Span
 from engine.layers.experts import Experts, reference_routing
 from engine.runtime.request import Request
 from engine.runtime.sampling_params import SamplingParams
@@ -46,35 +48,41 @@ def serving(model: str, scale: Scale) -> Workloads:
         "mixed warm-up": lambda: run([(length, 2) for length, _ in mixed_lengths(scale)]),
         "full": lambda: run([(length, new)] * count),
         "full warm-up": lambda: run([(length, 2)] * 8),
-        "routing": lambda: _routing_evenness(llm, [request.ids[-32:] for request in finished]),
+        "routing": lambda: _routing_evenness(llm, [each.ids[: length + new // 2] for each in finished]),
         "routing warm-up": lambda: None,
         "new prompt": lambda: llm.generate(prompt(whole), max_new_tokens=1),
         "cached prompt": lambda: llm.generate(prefix + prompt(whole - known), max_new_tokens=1),
     }
 
 
-def _routing_evenness(llm: LLM, endings: list[list[int]]) -> str:
-    """Describe a decode step that continues the last requests. Each figure is the layers' median."""
-    loads, call = [], Experts.__call__
+def _routing_evenness(llm: LLM, sequences: list[list[int]]) -> str:
+    """Describe the decode step that takes the last token of these sequences, which have one length.
 
-    def counting(experts: Experts, x: torch.Tensor) -> torch.Tensor:
-        logits = experts.router(x)
-        loads.append(
-            reference_routing(logits, experts.top_k)[0].flatten().bincount(minlength=logits.shape[1])
-        )
+    A token's experts depend only on its own sequence, so this computes the sequences again, outside the timed
+    run. Each figure is the layers' median.
+    """
+    runner, call = llm._loop._runner, Experts.__call__
+    forward, last_tokens = runner.forward, []
+    choices: defaultdict[int, list[torch.Tensor]] = defaultdict(list)
+
+    def find_last_tokens(spans: Sequence[Span], ids: Sequence[int]) -> torch.Tensor:
+        ends = zip(spans, accumulate(span.length for span in spans), strict=True)
+        last_tokens[:] = [end - 1 for span, end in ends if span.past + span.length == len(sequences[0])]
+        return forward(spans, ids)
+
+    def record_choices(experts: Experts, x: torch.Tensor) -> torch.Tensor:
+        choices[id(experts)].append(reference_routing(experts.router(x)[last_tokens], experts.top_k)[0])
         return call(experts, x)
 
-    runner, layers = llm._loop._runner, llm._loop.decoder.config.layers
     # A graph would not call Python.
     with (
-        mock.patch.multiple(runner, _use_graphs=False, _graphs={}),
-        mock.patch.object(Experts, "__call__", counting),
+        mock.patch.multiple(runner, _use_graphs=False, _graphs={}, forward=find_last_tokens),
+        mock.patch.object(Experts, "__call__", record_choices),
     ):
-        # The first requests must still run when the last have been admitted.
-        llm.generate(endings, max_new_tokens=len(endings) // MAX_PREFILLS + 8, stop_token_ids=[])
-    # The last step in which every request decodes.
-    choices = len(endings) * llm._loop.decoder.config.experts_per_token
-    step = [load.float() for load in loads if load.sum() == choices][-layers:]
-    used = statistics.median(float((load > 0).float().mean()) for load in step)
-    busiest = statistics.median(float(load.max() / load.mean()) for load in step)
-    return f"{choices:,} choices use {used:.0%} of the experts; the busiest has {busiest:.1f}x the mean"
+        llm.generate(sequences, max_new_tokens=1)
+    count = llm._loop.decoder.config.experts
+    loads = [torch.cat(layer).flatten().bincount(minlength=count).float() for layer in choices.values()]
+    used = statistics.median(float((load > 0).float().mean()) for load in loads)
+    busiest = statistics.median(float(load.max() / load.mean()) for load in loads)
+    total = int(loads[0].sum())
+    return f"{total:,} choices use {used:.0%} of the experts; the busiest has {busiest:.1f}x the mean"
