@@ -87,11 +87,12 @@ def candidates(key: TileKey) -> Iterator[Tile]:
         for m, (n, warps), (k, stages) in product((8, 16), shapes, ((128, 4), (256, 3))):
             yield Tile(m, n, k, warps, stages, swap=True)
     elif kernel == "fp4":
-        rows = {32: (16, 32, 64), 128: (64, 128), 512: (128, 256)}[tokens]
-        shapes = ((64, 4, True), (128, 4, True), (128, 8, True), (256, 8, True), (256, 8, False))
-        for m, (n, warps, swap), (k, stages) in product(rows, shapes, ((64, 4), (128, 3))):
-            if m * n <= warps * 4096:
-                yield Tile(m, n, k, warps, stages, swap)
+        shapes = ((64, 4, None), (128, 4, None), (128, 8, 128), (256, 8, None))
+        for m, (n, warps, registers), (k, stages) in product(
+            (tokens, 2 * tokens), shapes, ((64, 4), (128, 3))
+        ):
+            if m * n <= warps * 16 * (registers or 256):
+                yield Tile(m, n, k, warps, stages, swap=True, halvings=min(m // 64, 2), registers=registers)
     elif tokens == 1:
         for n, warps, preload in product((2, 4, 8), (2, 4, 8), (0, 2, 9)):
             if n * key[3] * size <= warps * 20_000:

@@ -83,6 +83,84 @@ def _decode(codes, scale_bytes, GROUP: tl.constexpr, dtype: tl.constexpr, PACK: 
     return narrow(low, dtype), narrow(high, dtype)
 
 
+@triton.jit
+def _dot_from_registers(low, high, inputs, total, GROUP: tl.constexpr):
+    """Add the weights times `inputs.T`, with Hopper's instruction that reads the weights from registers."""
+    # This only renames registers.
+    halves = tl.reshape(tl.join(low, high), (low.shape[0], inputs.shape[1] // GROUP, GROUP // 2, 2))
+    weights = tl.reshape(tl.permute(halves, (0, 1, 3, 2)), (low.shape[0], inputs.shape[1]))
+    total = dot(weights, inputs.T, total)
+    if not INTERPRETED:
+        # Using the sum makes Triton wait for it. Otherwise Triton 3.6 decodes the next weights into registers
+        # that the instruction is still reading, and some tiles give wrong sums.
+        total = tl.inline_asm_elementwise("", "=r,0", [total], tl.float32, True, 1)
+    return total
+
+
+@triton.jit
+def _multiply(
+    inputs,
+    inside,
+    codes,
+    group_scales,
+    columns,
+    N: tl.constexpr,
+    K: tl.constexpr,
+    GROUP: tl.constexpr,
+    BLOCK_K: tl.constexpr,
+    SWAP: tl.constexpr,
+    FROM_REGISTERS: tl.constexpr,
+    SCALES_PER_LOAD: tl.constexpr,
+):
+    """Return the rows that start at `inputs`, masked by `inside`, times one expert's `columns`."""
+    # With whole steps, the masks along K fold away.
+    present, is_whole = columns[:, None] < N, K % BLOCK_K == 0
+    byte, group = tl.arange(0, BLOCK_K // 2)[None, :], tl.arange(0, BLOCK_K // GROUP)[None, :]
+    if FROM_REGISTERS:
+        depth = tl.arange(0, BLOCK_K)[None, :]
+    else:
+        depth = byte // (GROUP // 2) * GROUP + byte % (GROUP // 2)
+    inputs += depth
+    codes += columns.to(tl.int64)[:, None] * (K // 2) + byte
+    if SCALES_PER_LOAD == 4:
+        group_scales = group_scales.to(tl.pointer_type(tl.int32))
+    STRIDE: tl.constexpr = N // SCALES_PER_LOAD
+    group_scales += group * STRIDE + columns[:, None] // SCALES_PER_LOAD
+
+    BLOCK_M: tl.constexpr = inside.shape[0]
+    BLOCK_N: tl.constexpr = columns.shape[0]
+    total = tl.zeros((BLOCK_N, BLOCK_M) if SWAP else (BLOCK_M, BLOCK_N), tl.float32)
+    for step in range(tl.cdiv(K, BLOCK_K)):
+        left = (byte < K // 2 - step * (BLOCK_K // 2)) | is_whole
+        packed = tl.load(codes + step * (BLOCK_K // 2), mask=present & left, other=0)
+        groups = step * (BLOCK_K // GROUP)
+        groups_left = (groups + group < K // GROUP) | is_whole
+        scales = tl.load(group_scales + groups * STRIDE, mask=present & groups_left, other=0)
+        if SCALES_PER_LOAD == 4:
+            scales = (scales >> columns[:, None] % 4 * 8) & 0xFF
+        # Hopper's instruction gives each thread its weights two bytes at a time, and the others four.
+        low, high = _decode(packed, scales, GROUP, inputs.dtype.element_ty, 2 if FROM_REGISTERS else 4)
+        if FROM_REGISTERS:
+            wanted = inside[:, None] & ((depth < K - step * BLOCK_K) | is_whole)
+            values = tl.load(inputs + step * BLOCK_K, mask=wanted, other=0.0)
+            total = _dot_from_registers(low, high, values, total, GROUP)
+        else:
+            wanted = inside[:, None] & left
+            x_low = tl.load(inputs + step * BLOCK_K, mask=wanted, other=0.0)
+            x_high = tl.load(inputs + step * BLOCK_K + GROUP // 2, mask=wanted, other=0.0)
+            if SWAP:
+                total = dot(high, x_high.T, dot(low, x_low.T, total))
+            else:
+                total = dot(x_high, high.T, dot(x_low, low.T, total))
+    return total.T if SWAP else total
+
+
+@triton.jit
+def _rows_at(places, members, offset, mask):
+    """Return the rows of the result that are at `places` in an expert's list."""
+    return places if members is None else tl.load(members + offset + places, mask=mask, other=0)
+
+
 @triton.jit(do_not_specialize=["M"])
 def _fp4_matmul(
     x,
@@ -107,17 +185,17 @@ def _fp4_matmul(
     BLOCK_M: tl.constexpr,
     BLOCK_N: tl.constexpr,
     BLOCK_K: tl.constexpr,
+    HALVINGS: tl.constexpr,
     SWAP: tl.constexpr,
-    PACK: tl.constexpr,
+    FROM_REGISTERS: tl.constexpr,
+    SCALES_PER_LOAD: tl.constexpr,
     EARLY: tl.constexpr,
 ):
     wait_for_inputs(EARLY, SMALL=False)
     block = tl.program_id(0) // tl.cdiv(N, BLOCK_N)
     first = tl.program_id(0) % tl.cdiv(N, BLOCK_N) * BLOCK_N
     if counts is None:
-        expert = tl.zeros((), tl.int64)
-        rows = block * BLOCK_M + tl.arange(0, BLOCK_M)
-        inside = rows < M
+        expert, start, count = tl.zeros((), tl.int64), block * BLOCK_M, M
     else:
         # Each expert gets whole blocks. The grid is sized for the worst case, to avoid a host sync.
         experts = tl.arange(0, BLOCK_E)
@@ -127,48 +205,52 @@ def _fp4_matmul(
         expert = tl.sum(before.to(tl.int32)).to(tl.int64)
         if expert >= E:
             return
-        places = (block - tl.sum(tl.where(before, blocks, 0))) * BLOCK_M + tl.arange(0, BLOCK_M)
-        inside = places < tl.load(counts + expert)
-        rows = tl.load(members + expert * M + places, mask=places < M, other=0)
+        start, count = (block - tl.sum(tl.where(before, blocks, 0))) * BLOCK_M, tl.load(counts + expert)
 
     columns = first + tl.arange(0, BLOCK_N)
-    present = columns[:, None] < N
-    byte, group = tl.arange(0, BLOCK_K // 2)[None, :], tl.arange(0, BLOCK_K // GROUP)[None, :]
-    depth = byte // (GROUP // 2) * GROUP + byte % (GROUP // 2)
-    inputs = x + (rows // PAIRS_PER_INPUT).to(tl.int64)[:, None] * K + depth
-    codes += (expert * N + columns[:, None]) * (K // 2) + byte
-    group_scales += (expert * (K // GROUP) + group) * N + columns[:, None]
-
-    total = tl.zeros((BLOCK_N, BLOCK_M) if SWAP else (BLOCK_M, BLOCK_N), tl.float32)
-    for step in range(tl.cdiv(K, BLOCK_K)):
-        left = byte < K // 2 - step * (BLOCK_K // 2)
-        packed = tl.load(codes + step * (BLOCK_K // 2), mask=present & left, other=0)
-        groups = step * (BLOCK_K // GROUP)
-        scales = tl.load(group_scales + groups * N, mask=present & (groups + group < K // GROUP), other=0)
-        low, high = _decode(packed, scales, GROUP, x.dtype.element_ty, PACK)
-        wanted = inside[:, None] & left
-        x_low = tl.load(inputs + step * BLOCK_K, mask=wanted, other=0.0)
-        x_high = tl.load(inputs + step * BLOCK_K + GROUP // 2, mask=wanted, other=0.0)
-        if SWAP:
-            total = dot(high, x_high.T, dot(low, x_low.T, total))
-        else:
-            total = dot(x_high, high.T, dot(x_low, low.T, total))
-    if SWAP:
-        total = total.T
-
-    column_scales = tl.load(row_scale + expert * N + columns, mask=columns < N, other=0.0)
-    if GROUP != _MXFP4_GROUP:
-        column_scales /= _NVFP4_LOSS
-    if x.dtype.element_ty == tl.float8e4nv:
-        column_scales /= _W4A8_GAIN
-    total *= column_scales[None, :]
-    if x_scale is not None:
-        total *= tl.load(x_scale + rows // PAIRS_PER_INPUT * X_SCALE_STRIDE, mask=inside, other=0.0)[:, None]
-    if bias is not None:
-        total += tl.load(bias + expert * N + columns, mask=columns < N, other=0.0).to(tl.float32)[None, :]
-    if shares is not None:
-        total *= tl.load(shares + rows, mask=inside, other=0.0)[:, None]
-    store_activated(out, total, rows, inside, first, None, N, ACTIVATION)
+    codes += expert * N * (K // 2)
+    group_scales += expert * N * (K // GROUP)
+    halvings = 0
+    for halved in tl.static_range(1, HALVINGS + 1):
+        halvings += (count - start <= BLOCK_M >> halved).to(tl.int32)
+    for halved in tl.static_range(HALVINGS + 1):
+        # An expert's last block may have few rows, and takes the smallest tile that holds them.
+        if halvings == halved:
+            places = start + tl.arange(0, BLOCK_M >> halved)
+            inside = places < count
+            sources = _rows_at(places, members, expert * M, places < M) // PAIRS_PER_INPUT
+            inputs = x + sources.to(tl.int64)[:, None] * K
+            total = _multiply(
+                inputs,
+                inside,
+                codes,
+                group_scales,
+                columns,
+                N,
+                K,
+                GROUP,
+                BLOCK_K,
+                SWAP,
+                FROM_REGISTERS,
+                SCALES_PER_LOAD,
+            )
+            # Load the rows again, rather than hold them in registers throughout the loop.
+            rows = _rows_at(places, members, expert * M, inside)
+            channels, present = expert * N + columns, columns < N
+            column_scales = tl.load(row_scale + channels, mask=present, other=0.0)
+            if GROUP != _MXFP4_GROUP:
+                column_scales /= _NVFP4_LOSS
+            if x.dtype.element_ty == tl.float8e4nv:
+                column_scales /= _W4A8_GAIN
+            total *= column_scales[None, :]
+            if x_scale is not None:
+                own_scales = x_scale + rows // PAIRS_PER_INPUT * X_SCALE_STRIDE
+                total *= tl.load(own_scales, mask=inside, other=0.0)[:, None]
+            if bias is not None:
+                total += tl.load(bias + channels, mask=present, other=0.0).to(tl.float32)[None, :]
+            if shares is not None:
+                total *= tl.load(shares + rows, mask=inside, other=0.0)[:, None]
+            store_activated(out, total, rows, inside, first, None, N, ACTIVATION)
 
 
 def fp4_matmul(
@@ -210,11 +292,16 @@ def fp4_matmul(
         out,
     )
     inputs = (tokens, 0 if x_scale is None else x_scale.dim(), rows // x.shape[0])
-    shape = (experts, n, k, k // group_scales.shape[-2], activation.value)
-    # Hopper's 64-row instruction gives each thread its weights two bytes at a time, and the others four.
-    pack = 2 if sm == 90 and tile.swap and tile.n >= 64 and tile.warps >= 4 and x.element_size() == 2 else 4
-    tiling = (power_of_two(experts), tile.m, tile.n, tile.k, tile.swap, pack)
+    group = k // group_scales.shape[-2]
+    shape = (experts, n, k, group, activation.value)
+    tiling = (power_of_two(experts), tile.m, tile.n, tile.k, tile.halvings, tile.swap)
+    # Hopper's instruction takes 64 rows of weights, and four warps.
+    from_registers = sm == 90 and tile.swap and tile.n >= 64 and tile.warps >= 4 and x.element_size() == 2
+    # Triton fetches ahead only 4 bytes a thread or more. With fewer scales, load the word around each.
+    has_few_scales = tile.n * tile.k // group < 4 * 32 * tile.warps
+    method = (from_registers, 4 if from_registers and has_few_scales and n % 4 == 0 else 1)
+    options = {**launch_options(sm, tile), "maxnreg": tile.registers}
     _fp4_matmul[(blocks * triton.cdiv(n, tile.n),)](
-        *operands, *routing, *inputs, *shape, *tiling, **launch_options(sm, tile)
+        *operands, *routing, *inputs, *shape, *tiling, *method, **options
     )
     return out

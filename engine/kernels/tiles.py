@@ -19,6 +19,10 @@ class Tile(NamedTuple):
     prefetch: bool = False
     # How many tiles of weights to load into registers meanwhile.
     preload: int = 0
+    # How many times `m` may be halved for the last rows of an expert.
+    halvings: int = 0
+    # The most registers for a thread, so that more programs run side by side.
+    registers: int | None = None
 
 
 # The kernel, the number of tokens, and then N and K for a matmul, or head size and window for attention.
@@ -42,8 +46,6 @@ TUNED: dict[TileKey, Tile] = {
     ("fp4", 1, 5760, 2880): Tile(16, 64, 256, 4, 5),
     ("fp4", 8, 5760, 2880): Tile(8, 64, 256, 2, 3, swap=True),
     ("fp4", 8, 2880, 2880): Tile(8, 64, 256, 2, 3, swap=True),
-    ("fp4", 512, 5760, 2880): Tile(128, 256, 128, 8, 3, swap=True),
-    ("fp4", 512, 2880, 2880): Tile(128, 256, 128, 8, 3, swap=True),
     ("matvec", 1, 2880, 2880): Tile(1, 32, 1024, 4),
     ("decode", 1, 128, 0): Tile(n=32, k=32, warps=4, stages=2, prefetch=True),
     ("decode", 32, 128, 0): Tile(n=64, k=256, warps=2, stages=3),
@@ -89,12 +91,13 @@ def fp4_tile(rows: int, experts: int, n: int, k: int, element_size: int, sm: int
         tokens, default = 1, Tile(16, 32, 256, 2, 5, swap=True)
     elif rows_per_expert <= 8:
         tokens, default = 8, Tile(16, 64, 256, 4, 3)
-    elif rows_per_expert <= 32:
+    elif rows_per_expert <= 24:
         tokens, default = 32, Tile(32, 128, 128, 4, 3, swap=True)
-    elif rows_per_expert <= 128:
-        tokens, default = 128, Tile(64, 128, 128, 4, 3, swap=True)
+    elif rows_per_expert <= 96:
+        tokens, default = 64, Tile(64, 128, 64, 4, 4, swap=True, halvings=1)
     else:
-        tokens, default = 512, Tile(128, 256, 128, 8, 3)
+        # Two programs fit side by side, so that one multiplies while the other decodes.
+        tokens, default = 128, Tile(128, 128, 64, 8, 4, swap=True, halvings=2, registers=128)
     return _tuned(("fp4", tokens, n, k), default, sm)
 
 

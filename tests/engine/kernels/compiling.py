@@ -117,6 +117,12 @@ def run_everything(sm):
         triton_rowwise_matmul(codes, scales, codes, scales, None, torch.float16)
 
 
+def leaves_a_dot_from_registers_running(kernel):
+    """Return whether a loop goes round again while Hopper's matmul may still read an operand's registers."""
+    dot = r"warp_group_dot %[^\n]* : tensor<"
+    return bool(re.search(rf"{dot}(?:(?!pendings = 0 ).)*?scf\.yield", kernel.asm["ttgir"], re.S))
+
+
 def describe(kernel):
     instructions = re.findall(
         r"^\s*(?:@\S+\s+)?((?:wgmma\.mma_async|mma\.sync|tcgen05\.mma)\S*)", kernel.asm["ptx"], re.M
@@ -126,6 +132,7 @@ def describe(kernel):
         "shared_bytes": kernel.metadata.shared,
         "binary_bytes": len(kernel.asm["cubin"]),
         "mma_instructions": sorted(set(instructions)),
+        "leaves_dot_running": leaves_a_dot_from_registers_running(kernel),
     }
 
 

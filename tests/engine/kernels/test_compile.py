@@ -45,6 +45,8 @@ def test_chosen_kernels_compile_and_fit(sm):
     assert {kernel["name"] for kernel in kernels} == EVERYWHERE | rowwise
     assert all(kernel["binary_bytes"] > 0 for kernel in kernels)
     assert [kernel for kernel in kernels if kernel["shared_bytes"] > SHARED_MEMORY_KB[sm] * 1024] == []
+    # It would decode the next weights into those registers, which gives wrong sums only now and then.
+    assert not any(kernel["leaves_dot_running"] for kernel in kernels if kernel["name"] == "_fp4_matmul")
     if kernel_for(Feature.FP8, sm) is Kernel.SKINNY:
         in_fp8 = {
             kernel["name"] for kernel in kernels if any("e4m3" in name for name in kernel["mma_instructions"])

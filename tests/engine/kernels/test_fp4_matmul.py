@@ -101,6 +101,25 @@ def test_w4a16_experts(kernel_device, tokens, experts, hidden, mlp, dtype):
     assert experts_error(kernel_device, tokens, experts, hidden, mlp, dtype) < LIMITS[dtype]
 
 
+@pytest.mark.parametrize("dtype", [BF16, torch.float16], ids=str)
+@pytest.mark.parametrize(
+    ("counts", "n"),
+    [((128 + 32, 0, 128 + 33, 64, 128 + 65, 128), 72), ((64 + 1, 32, 33), 70)],
+    ids=["128", "64"],
+)
+def test_an_experts_last_rows_fit_their_smaller_tile(kernel_device, counts, n, dtype):
+    from engine.kernels.fp4_matmul import fp4_matmul
+    from engine.kernels.routing import route
+
+    draw, sm = RandomTensors(kernel_device), sm_for(kernel_device)
+    chosen = torch.repeat_interleave(torch.tensor(counts, device=kernel_device))
+    weights, x = mxfp4_weights(draw, len(counts), n, 96, dtype), draw.normal(len(chosen), 96, dtype=dtype)
+    routes = route(torch.nn.functional.one_hot(chosen).float(), 1, sm)
+    plain = Experts(None, weights, weights, 1, Activation.NONE, False, None)
+    want = torch.cat([plain._project(x[chosen == each], weights, each) for each in range(len(counts))])
+    assert error(fp4_matmul(x, weights, sm=sm, dtype=dtype, routes=routes), want) < LIMITS[dtype]
+
+
 @pytest.mark.parametrize(("tokens", "experts", "hidden", "mlp"), [(1, 6, 576, 32), (37, 3, 96, 64)])
 def test_w4a8_experts(kernel_device, tokens, experts, hidden, mlp):
     assert experts_error(kernel_device, tokens, experts, hidden, mlp, BF16, fp8_inputs=True) < FP8_CODE_LIMIT
@@ -154,7 +173,8 @@ def test_nvfp4_rounding_is_exact_with_ties_zeros_and_saturation(kernel_device):
 @pytest.mark.gpu
 @pytest.mark.parametrize("fp8_inputs", [False, True], ids=["w4a16", "w4a8"])
 @pytest.mark.parametrize(
-    ("tokens", "experts"), [(1, 32), (2, 32), (32, 32), (200, 32), (4096, 32), (1, 128), (4096, 128)]
+    ("tokens", "experts"),
+    [(1, 32), (2, 32), (32, 32), (160, 32), (200, 32), (1024, 32), (4096, 32), (1, 128), (4096, 128)],
 )
 def test_experts_at_full_size(tokens, experts, fp8_inputs):
     limit = FP8_CODE_LIMIT if fp8_inputs else LIMITS[BF16]
