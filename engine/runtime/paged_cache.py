@@ -63,7 +63,7 @@ class PagedCache:
     def grow(self, pages: int) -> None:
         """Grow to at least `pages`, or as far as the limit and the memory allow.
 
-        It doubles, since growing is slow. If the memory runs out meanwhile, it keeps its size and contents.
+        It doubles, since growing is slow. If the memory runs out, it keeps its contents and tries half.
         """
         if not self.may_grow:
             return
@@ -74,13 +74,20 @@ class PagedCache:
         if affordable < min(pages, 1.1 * self.pages + 1):
             return
         before, after = self.pages, min(wanted, affordable)
-        with contextlib.suppress(torch.OutOfMemoryError):
-            self.resize(after)
-        if self._least_of_all_processes(self.pages) < after:
-            # Give back what the first slots took, which the steps need for their activations.
+        while not self._try_to_resize(after):
             self.may_grow = False
-            self.resize(before)
+            # Give back what the first slots took, which the steps need for their activations.
+            self._try_to_resize(before)
+            after //= 2
+            if after < max(pages, before + 1):
+                break
         torch.cuda.empty_cache()
+
+    def _try_to_resize(self, pages: int) -> bool:
+        """Return whether every process now holds so many pages. All must take the same steps afterwards."""
+        with contextlib.suppress(torch.OutOfMemoryError):
+            self.resize(pages)
+        return self._least_of_all_processes(self.pages) >= pages
 
     def resize(self, pages: int) -> None:
         """Hold pages 1 to `pages`, keeping what is there. After a failure, `self.pages` are still usable."""
@@ -137,7 +144,13 @@ class PagedCache:
 
     def _new_slot(self, pages: int) -> Tensor:
         shape = (2, pages + 1, *self._page_shape)
-        return torch.empty(shape, dtype=self._decoder.cache_dtype, device=self.device)
+        try:
+            return torch.empty(shape, dtype=self._decoder.cache_dtype, device=self.device)
+        except RuntimeError as error:
+            # The CPU's allocator has no error class of its own.
+            if "can't allocate memory" in str(error):
+                raise torch.OutOfMemoryError(str(error)) from None
+            raise
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:

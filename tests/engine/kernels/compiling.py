@@ -87,7 +87,7 @@ def run_everything(sm):
     llama = replace(nemotron.config, activation=Activation.SWIGLU, centered_norm=False)
     batches = [(1, 3968), (32, 128)]
     take_steps(nemotron.config, nemotron.quant, sm, PlanOptions(), [*batches, (64, 128)])
-    take_steps(gpt_oss.config, gpt_oss.quant, sm, PlanOptions(), batches)
+    take_steps(gpt_oss.config, gpt_oss.quant, sm, PlanOptions(), [*batches, (1, 128), (1, 512)])
     take_steps(replace(gpt_oss.config, experts=128), gpt_oss.quant, sm, PlanOptions(), batches[:1])
     take_steps(gpt_oss.config, gpt_oss.quant, sm, PlanOptions(), [(1, 128)], torch.float32)
     take_steps(gpt_oss.config, CheckpointQuant(), sm, PlanOptions(), batches[:1])

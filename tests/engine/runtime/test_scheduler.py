@@ -182,6 +182,21 @@ def test_requests_go_on_in_the_old_cache_if_memory_runs_out_while_it_grows(devic
         check(LLAMA, device, request)
 
 
+def test_a_cache_that_cannot_be_allocated_tries_smaller_sizes(monkeypatch):
+    monkeypatch.setattr("engine.runtime.paged_cache._FIRST_BYTES", 2**60)
+    monkeypatch.setattr(PagedCache, "_affordable_pages", lambda self: self.page_limit)
+    loop = GenerationLoop(decoder_of(model(LLAMA, "cpu")), TensorParallel(), Limits(page_size=PAGE))
+    empty = torch.empty
+    # For 100 pages or more, the real allocator is asked for more than any machine has.
+    monkeypatch.setattr(
+        torch, "empty", lambda shape, **options: empty(shape if shape[1] < 100 else 2**58, **options)
+    )
+    loop._runner.cache.grow(1)
+    monkeypatch.undo()
+    assert 0 < loop._runner.cache.pages < 100
+    check(LLAMA, "cpu", finish(loop, request_for(tokens(2 * PAGE))))
+
+
 @pytest.mark.parametrize(
     ("failure", "calls"), [(torch.OutOfMemoryError(), [2, 3]), (RuntimeError(), [2])], ids=["twice", "other"]
 )
