@@ -42,6 +42,21 @@ class AuditMiss:
     trail: AuditTrail
 
 
+class RecordGap(NamedTuple):
+    """The files that an entry read in its audit, and that its earlier record lacked."""
+
+    entry: StageEntry
+    files: tuple[str, ...]
+
+
+class WrongRule(NamedTuple):
+    """The line of an `inputs` rule that spares an entry from a module whose code it ran."""
+
+    source: str
+    module: str
+    entry: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class LeftOutTests:
     """Tests that a change touches, a stage that lists them, and why that stage is not in the run."""
@@ -119,8 +134,6 @@ class Notes:
     tests_added: tuple[str, ...] = ()
     tests_edited: tuple[str, ...] = ()
     tests_removed: tuple[str, ...] = ()
-    # For the entries in added test files, each fingerprint here and what it will be on the base branch.
-    fingerprints_once_landed: dict[str, str] = field(default_factory=dict)
     # Stages whose failed tests cannot be tried on the merge base.
     stages_without_base: tuple[str, ...] = ()
     lost: LostTests = field(default_factory=LostTests)
@@ -159,6 +172,8 @@ class Notes:
     # By the commit of the audited result.
     audit_trails: dict[str, AuditTrail] = field(default_factory=dict)
     misses: tuple[AuditMiss, ...] = ()
+    record_gaps: tuple[RecordGap, ...] = ()
+    wrong_rules: tuple[WrongRule, ...] = ()
     stop_reason: StopReason | None = None
     # Depending on `stop_reason`: a pipeline's number, an administrator's name, or the pushed commit.
     stopped_by: str = ""

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from pipelines.planning.differences import Difference, difference
 from pipelines.planning.trees import Tree, paths_under
 
 # Git sets these for its hooks, and they would point our commands at another repository or index.
@@ -144,6 +145,19 @@ class Git:
         """List the paths that differ between two commits; None if either commit is missing."""
         output = self.ask("diff-tree", "-r", "-z", "--name-only", "--ignore-submodules=none", old, new, "--")
         return None if output is None else sorted(output.split("\0")[:-1])
+
+    def difference(self, old: str, new: str) -> Difference | None:
+        """Compare two commits; None if either is missing."""
+        output = self.ask("diff-tree", "-r", "-t", "-z", "--ignore-submodules=none", old, new, "--")
+        if output is None:
+            return None
+        fields = output.split("\0")
+        trees: tuple[dict[str, str], ...] = ({}, {})
+        for row, path in zip(fields[::2], fields[1::2], strict=False):
+            *modes, old_id, new_id, _ = row[1:].split()
+            for tree, mode, name in zip(trees, modes, (old_id, new_id), strict=True):
+                tree |= {path: f"{mode} {name}"} if int(mode) else {}
+        return difference(*trees)
 
     def renames(self, old: str, new: str) -> dict[str, str]:
         """Map the new path of each file that moved between two commits to its old path."""

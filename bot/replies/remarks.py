@@ -1,11 +1,17 @@
 """The remarks under a stage table (waivers, flakes, pauses, audits), and the notice of a partial run."""
 
-from bot.pipeline_notes import AuditMiss, PauseNote
+from collections import defaultdict
+
+from bot.pipeline_notes import AuditMiss, PauseNote, RecordGap, WrongRule
 from bot.replies.markup import bullets, code, count, named, short
 from bot.replies.opening_lines import ReplyStyle
+from bot.replies.stage_table import why_runs
 from bot.replies.touched_tests import touched_test_lines
 from bot.views import PipelineView
 from pipelines.catalog.load import STAGE_TABLE
+from pipelines.planning.model import CHANGED_INPUT, RunReason
+
+_MAX_RERUNS = 5
 
 
 def partial_run(style: ReplyStyle, view: PipelineView) -> str | None:
@@ -25,8 +31,8 @@ def remarks(view: PipelineView) -> str:
     return bullets(remark_lines(view))
 
 
-def remark_lines(view: PipelineView, *, with_flakes: bool = True) -> list[str]:
-    """Return the remarks in Markdown. A page has its own list of flaky tests, and leaves them out here."""
+def remark_lines(view: PipelineView, *, for_page: bool = False) -> list[str]:
+    """Return the remarks in Markdown. A page has its own lists of flaky tests and of reasons to rerun."""
     notes = view.notes
     flakes = [f"{test} ({count(times, 'time')} so far)" for test, times in notes.flakes.items()]
     skipped = [entry.entry for shard in view.shards for entry in shard.entries if entry.outcome == "skipped"]
@@ -46,7 +52,7 @@ def remark_lines(view: PipelineView, *, with_flakes: bool = True) -> list[str]:
         ("Cases that now run under other ids", notes.lost.renamed),
         ("Stages that cannot run on the merge base, so their tests were not compared", notes.base_broken),
         ("Failures let through because the base has them too", notes.tolerated),
-        ("Flaky, passed only on a retry", flakes if with_flakes else ()),
+        ("Flaky, passed only on a retry", () if for_page else flakes),
         ("Entries whose tests all skipped, which prove nothing", list(dict.fromkeys(skipped))),
         ("New tests that run only after the merge", notes.new_tests_after_merge),
         ("New tests that no stage runs", notes.new_tests_nowhere),
@@ -61,9 +67,27 @@ def remark_lines(view: PipelineView, *, with_flakes: bool = True) -> list[str]:
         *([behind] if notes.behind else []),
         *([_merged_into(view, notes.merged_into)] if notes.merged_into else []),
         *(f"{label}: {named(items)}." for label, items in labelled if items),
+        *([] if for_page else _reruns(view)),
         *touched_test_lines(view),
         *map(_pause, notes.pauses),
         *map(_miss, notes.misses[:10]),
+        *map(_gap, notes.record_gaps[:10]),
+        *map(_wrong_rule, notes.wrong_rules[:10]),
+    ]
+
+
+def _reruns(view: PipelineView) -> list[str]:
+    """Name the entries that each changed input reruns, the most first."""
+    entries: dict[RunReason, dict[str, None]] = defaultdict(dict)
+    for entry in (entry for shard in view.shards for entry in shard.entries):
+        if entry.why and entry.why.kind in CHANGED_INPUT:
+            entries[entry.why][entry.entry] = None
+    reasons = sorted(entries, key=lambda why: -len(entries[why]))
+    lines = [f"Not reused, since {why_runs(why)}: {named(entries[why])}." for why in reasons[:_MAX_RERUNS]]
+    others = {entry for why in reasons[_MAX_RERUNS:] for entry in entries[why]}
+    return [
+        *lines,
+        *([f"Not reused, since other inputs changed: {named(sorted(others))}."] if others else []),
     ]
 
 
@@ -94,7 +118,21 @@ def _pause(pause: PauseNote) -> str:
 
 def _miss(miss: AuditMiss) -> str:
     return (
-        f"**The input rules missed a failure.** {code(miss.entry.entry)} was reusable from "
+        f"**Reuse would have missed a failure.** {code(miss.entry.entry)} was reusable from "
         f"{short(miss.since)}, and failed in {code(miss.entry.stage)}; that result is void. "
-        f"Changed since: {named(miss.trail.files)}. Rules that let this through: {named(miss.trail.rules)}."
+        f"Changed since: {named(miss.trail.files)}."
+    ) + (f" Rules that name these files: {named(miss.trail.rules)}." if miss.trail.rules else "")
+
+
+def _gap(gap: RecordGap) -> str:
+    return (
+        f"**An audit found a gap in a record.** Run alone in {code(gap.entry.stage)}, "
+        f"{code(gap.entry.entry)} also depends on {named(gap.files)}. Its earlier results are not reused."
+    )
+
+
+def _wrong_rule(rule: WrongRule) -> str:
+    return (
+        f"The `inputs` rule at {code(rule.source)} is wrong: {code(rule.entry)} runs code of "
+        f"{code(rule.module)}, so that file counts for it."
     )

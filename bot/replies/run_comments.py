@@ -48,10 +48,10 @@ def notices(
     gate: Gate | None,
     *,
     debug_seconds: float,
-    with_flakes: bool = True,
+    for_page: bool = False,
 ) -> list[str]:
     """Return all that a verdict says besides its failures, stages, gate and GPU time, for the page."""
-    trailing = _trailing_notices(style, view, gate, debug_seconds=debug_seconds, with_flakes=with_flakes)
+    trailing = _trailing_notices(style, view, gate, debug_seconds=debug_seconds, for_page=for_page)
     return list(filter(None, [*_leading_notices(style, view), *trailing]))
 
 
@@ -100,13 +100,13 @@ def _trailing_notices(
     gate: Gate | None,
     *,
     debug_seconds: float,
-    with_flakes: bool = True,
+    for_page: bool = False,
 ) -> list[str | None]:
     given_up = view.notes.given_up and gate is not None and gate.state == "success"
     return [
         lost_tests(style, view),
         _debugging(view.shards, debug_seconds),
-        None if view.state == "aborted" else bullets(remark_lines(view, with_flakes=with_flakes)),
+        None if view.state == "aborted" else bullets(remark_lines(view, for_page=for_page)),
         f"The coverage given up is stored as an override by {code(view.requested_by)}." if given_up else None,
     ]
 

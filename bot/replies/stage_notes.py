@@ -16,3 +16,7 @@ def list_missing(name: str, *, removed: bool) -> str:
     if removed:
         return f"the base branch still requires the list {name}, so removing it needs an override"
     return f"this commit lacks the list {name}, which the base branch requires: please rebase"
+
+
+def collects_nothing(entry: str) -> str:
+    return f"{entry} collects no test: all are deselected or ignored"

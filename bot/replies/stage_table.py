@@ -1,5 +1,6 @@
 """The table of a pipeline's stages, and the reasons why an entry has to run."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 
@@ -7,23 +8,33 @@ from bot.replies.markup import code, count, duration, paragraphs, table
 from bot.views import EntryView, ShardView, distinct_tests
 from pipelines.planning.model import Action, RunReason
 from pipelines.planning.verdict import ShardState
+from pipelines.worker.protocol.input_records import COMMAND, SET_UP
 
 _MAX_ROWS = 60
+_PLAIN_WORDS = re.compile(r"[a-z ,'-]{1,80}")
 
 
 def why_runs(why: RunReason) -> str:
+    changed, because = f"{code(why.detail)} changed", code(why.because)
+    program = why.because if why.because in (SET_UP, COMMAND) else because
+    # A job wrote these words, so they are quoted unless they are harmless.
+    gap = why.because if _PLAIN_WORDS.fullmatch(why.because) else because
     return {
         "new": "no earlier result",
         "failed": f"failed in pipeline {why.detail}",
         "predecessor": f"{code(why.detail)} failed after it",
         "skipped": "all its tests skipped last time",
-        "file": f"{code(why.detail)} changed" if why.detail else "its files changed",
+        "file": changed if why.detail else "its files changed",
+        "variable": changed,
+        "rule": f"{changed}, whose code it runs despite the rule at {because}",
+        "program": f"{code(why.detail)} was added, removed or emptied, and {program} may look for any file",
+        "incomplete": f"{changed}, and its record was incomplete, because {gap}",
         "waivers": "its waivers changed",
         "setting": "its set-up, platform or packages changed",
         "ineligible": "its result is too old, voided, from other software or not from an allowed run",
         "artifacts": "its artifacts are gone",
         "asked": "reuse is off",
-        "audit": "an audit of the input rules",
+        "audit": "an audit of its record",
     }[why.kind]
 
 

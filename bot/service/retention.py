@@ -46,6 +46,7 @@ def prune(context: StoreContext, executor: Executor) -> Pruned:
     outputs = _prune_outputs(context, executor, scope)
     pipelines = pruning.prune_shards(database, scope, cutoff)
     results = pruning.prune_results(database, scope, cutoff)
+    pruning.prune_records(database, cutoff)
     pruning.prune_jobs(database, scope, cutoff)
     pruning.prune_waivers(database, scope, cutoff)
     may_come_again = max(_REDELIVERY, timedelta(minutes=settings.catch_up_minutes))

@@ -13,6 +13,7 @@ from bot.store.models import Account, Change, Charge, Job, Pipeline, Result, Sha
 from bot.store.models.time_accounts import AccountKind, RetryKind
 from bot.store.types import IndexedText, UtcDateTime
 from bot.store.waivers import PROBE_SUFFIX
+from pipelines.planning.model import CHANGED_FILE
 
 
 class _Share(NamedTuple):
@@ -83,7 +84,7 @@ def _reruns(session: Session, job: Job, repository: str) -> Iterator[_Share]:
         select(Result.fingerprint, Result.seconds).filter_by(job_id=job.id)
     ):
         why = reasons.get(fingerprint)
-        if why and why.kind == "file" and why.detail:
+        if why and why.kind in CHANGED_FILE and why.detail:
             by_file[why.detail].append(job.gpus * seconds)
         elif why and why.kind in ("failed", "predecessor"):
             after_failure.append(job.gpus * seconds)

@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -20,8 +20,9 @@ from bot.store.read_only import schema_version
 from pipelines.errors import InputError
 
 # The newest migration.
-SCHEMA_VERSION = "0005"
+SCHEMA_VERSION = "0006"
 MIGRATIONS = Path(__file__).parent / "migrations"
+_BATCH = 5_000
 
 
 class Database:
@@ -128,6 +129,12 @@ class Database:
 def insert_into(dialect: str, model: type[Base]) -> sqlite.Insert | postgresql.Insert:
     """Return an INSERT that supports ON CONFLICT."""
     return sqlite.insert(model) if dialect == "sqlite" else postgresql.insert(model)
+
+
+def batches(keys: Iterable[str]) -> Iterator[list[str]]:
+    """Split keys into lists that are well under every database's limit on a statement's parameters."""
+    ordered = sorted(keys)
+    return (ordered[start : start + _BATCH] for start in range(0, len(ordered), _BATCH))
 
 
 def upsert(session: Session, model: type[Base], rows: Sequence[Mapping[str, Any]], *, replace: str) -> None:

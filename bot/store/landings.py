@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, inspect, select, update
+from sqlalchemy import ColumnElement, select, update
 from sqlalchemy.orm import Session
 
 from bot.store.changes import ensure_change
 from bot.store.database import upsert
 from bot.store.merge_groups import group_pipelines
 from bot.store.models import Change, LatestResult, Pipeline, Result
+from bot.store.reusable_results import retire_old_results
 
 
 def land_pull_request(session: Session, change: Change, *, head: str, base_branch: str) -> None:
@@ -49,7 +50,8 @@ def _land_results(session: Session, pipeline: Pipeline) -> None:
         Result.vouches.is_(True),
     )
     session.execute(update(Result).where(*produced).values(landed_on_id=branch.id))
-    _copy_results_of_added_tests(session, pipeline)
+    keys = session.scalars(select(Result.reuse_key).where(*produced))
+    retire_old_results(session, Result.landed_on_id == branch.id, set(filter(None, keys)))
     # The branch's latest results are what a later plan explains its reruns by.
     latest = select(LatestResult).join(Result).where(LatestResult.change_id == pipeline.change_id, *produced)
     rows = [
@@ -57,23 +59,3 @@ def _land_results(session: Session, pipeline: Pipeline) -> None:
         for row in session.scalars(latest)
     ]
     upsert(session, LatestResult, rows, replace="result_id")
-
-
-def _copy_results_of_added_tests(session: Session, pipeline: Pipeline) -> None:
-    """Store the landed passes of added test files under their fingerprints on the branch too.
-
-    The originals stay, since the groups behind this one were planned with their fingerprints.
-    """
-    columns = [column.key for column in inspect(Result).column_attrs if column.key != "id"]
-    for here, on_branch in pipeline.notes.fingerprints_once_landed.items():
-        results = select(Result).filter_by(change_id=pipeline.change_id, fingerprint=here)
-        newest = session.scalar(results.order_by(Result.id.desc()).limit(1))
-        if (
-            newest
-            and newest.pipeline_id == pipeline.id
-            and newest.landed_on_id
-            and newest.outcome == "passed"
-        ):
-            session.add(
-                Result(**{name: getattr(newest, name) for name in columns} | {"fingerprint": on_branch})
-            )

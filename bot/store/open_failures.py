@@ -14,7 +14,7 @@ from bot.store.models import Change, Job, Result, ShardEntry
 from bot.store.result_sources import own_results
 from pipelines.catalog.model import Stage
 from pipelines.planning.fingerprints import Fingerprint
-from pipelines.planning.model import OpenFailure
+from pipelines.planning.model import OpenFailure, RecordIds, Unchanged
 from pipelines.worker.protocol.entry_options import targets_of
 from pipelines.worker.protocol.matching import containers, holds, path_of
 from pipelines.worker.protocol.spec_and_report import EntryOutcome, EntrySpec, TestReport
@@ -33,6 +33,8 @@ class _ResultRow(NamedTuple):
     job: str
     shard: str
     fingerprint: str
+    commit: str
+    inputs: RecordIds | None
     outcome: EntryOutcome
 
 
@@ -46,15 +48,19 @@ class OpenFailures:
         self._unlisted: dict[str, list[EntrySpec]] = {}
 
     def find(
-        self, stage: Stage, entry: EntrySpec, fingerprint: str, listed: Collection[str]
+        self, stage: Stage, entry: EntrySpec, fingerprint: str, listed: Collection[str], unchanged: Unchanged
     ) -> OpenFailure | None:
         rows = self._history(stage, entry, fingerprint, listed)
         if not rows:
             return None
         files = Fingerprint.parse(fingerprint).files
-        same_files = [row for row in rows if Fingerprint.parse(row.fingerprint).files == files]
+        same_files = [
+            row
+            for row in rows
+            if Fingerprint.parse(row.fingerprint).files == files or unchanged(row.commit, row.inputs or ())
+        ]
         tests = self._still_failing(same_files)
-        since_pass = takewhile(lambda row: row.outcome != "passed", reversed(rows))
+        since_pass = takewhile(lambda row: row.outcome not in ("passed", "deselected"), reversed(rows))
         failed = [row for row in (*since_pass, *(same_files if tests else ())) if row.outcome in _FAILED]
         # An entry that had an error before any test ran cannot have been affected by other entries.
         failed = [row for row in failed if row.outcome == "failed" or self._tests_of(row.id)]
@@ -108,10 +114,12 @@ class OpenFailures:
         if first is None:
             return {}
         columns = (Result.id, Result.entry, Result.pipeline_id, Result.job_id, Job.shard, Result.fingerprint)
-        query = select(Result.platform, *columns, Result.outcome).join(Job, Job.id == Result.job_id)
+        query = select(Result.platform, *columns, Result.commit, Result.inputs, Result.outcome).join(
+            Job, Job.id == Result.job_id
+        )
         results: dict[str, dict[str, list[_ResultRow]]] = defaultdict(lambda: defaultdict(list))
         for row in self._session.execute(query.where(*own, Result.id >= first).order_by(Result.id)):
-            results[row.platform][row.entry].append(_ResultRow(*row[1:]))
+            results[row.platform][row.entry].append(_ResultRow._make(row[1:]))
         return results
 
     def _still_failing(self, rows: Sequence[_ResultRow]) -> list[TestReport]:

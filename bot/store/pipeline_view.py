@@ -74,6 +74,9 @@ def pipeline_view(
     @cache
     def patterns_of(job: str) -> tuple[str, ...]:
         specs = session.get_one(Job, job).spec.entries
+        # The rest of a split folder has the folder's text, which names the files too.
+        folders = {spec.within for spec in specs if spec.rest is not None and not spec.only}
+        specs = tuple(spec for spec in specs if spec.rest is not None or spec.within not in folders)
         patterns = (spec.only.patterns if spec.only and spec.only.patterns else [spec.text] for spec in specs)
         return tuple(dict.fromkeys(chain.from_iterable(patterns)))
 

@@ -22,6 +22,7 @@ from bot.store.models import (
     SeenHead,
     Shard,
     ShardEntry,
+    StoredRecord,
     TestName,
     TestRun,
     WaiverGrid,
@@ -95,6 +96,11 @@ def prune_results(database: Database, scope: PruneScope, cutoff: datetime) -> in
         with database.write() as session:
             session.execute(delete(TestName).where(~has_runs()))
     return pruned
+
+
+def prune_records(database: Database, cutoff: datetime) -> None:
+    """Delete the records that only results too old for reuse refer to."""
+    _delete(database, StoredRecord.id, StoredRecord.used_at < cutoff)
 
 
 def prune_jobs(database: Database, scope: PruneScope, cutoff: datetime) -> None:

@@ -1,50 +1,79 @@
 """Queries about earlier results, and the planner's `History` that is made of them."""
 
+import json
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, or_, select
+from sqlalchemy import ColumnElement, Text, or_, select, true, type_coerce
 from sqlalchemy.orm import Session, undefer
 
 from bot.store.changes import base_of, find_change
+from bot.store.database import batches
+from bot.store.input_records import fetch_records
 from bot.store.models import Change, Duration, Job, LatestResult, Pipeline, Result, Shard, ShardEntry, TestRun
 from bot.store.models.pipelines import LIVE_STATES
 from bot.store.open_failures import OpenFailures
 from bot.store.result_sources import result_sources
+from bot.store.reusable_results import retire_results
 from bot.store.software import outdated_jobs
 from pipelines.catalog.model import Stage
-from pipelines.planning.model import Evidence, LastRun, Layout, OpenFailure, RunningJob
+from pipelines.planning.differences import Difference
+from pipelines.planning.fingerprints import reuse_key
+from pipelines.planning.model import Evidence, LastRun, Layout, OpenFailure, RunningJob, Unchanged
 from pipelines.planning.reuse import Eligibility
-from pipelines.planning.verdict import REUSABLE
+from pipelines.worker.protocol.input_records import InputRecord
 from pipelines.worker.protocol.spec_and_report import EntrySpec, KnownFlake
 
-# Well under every database's limit on a statement's parameters.
-_BATCH = 5_000
 # Each job's spec carries the known flakes, so only the newest count.
 _MAX_FLAKES = 500
 
 
 def newest_evidence(
-    session: Session, change: Change, fingerprints: Collection[str], eligibility: Eligibility
-) -> dict[str, Evidence]:
-    """Return each fingerprint's newest eligible result, among those that `result_sources` allows."""
-    sources, usable = result_sources(session, change), [*_usable(eligibility.since), Result.vouches.is_(True)]
+    session: Session, change: Change, keys: Collection[str], eligibility: Eligibility
+) -> dict[str, list[Evidence]]:
+    """Return each reuse key's results among those that `result_sources` allows, newest first."""
+    usable = _usable(eligibility.since)
     if eligibility.commit is not None:
         usable.append(Result.commit == eligibility.commit)
-    newest = _newest(session, fingerprints, sources, usable)
-    if eligibility.pipeline is None:
-        return newest
+    asked_for: ColumnElement[bool] = true()
+    if eligibility.pipeline is not None:
+        used_there = select(ShardEntry.result_id).join(Shard).where(Shard.pipeline_id == eligibility.pipeline)
+        asked_for = or_(Result.pipeline_id == eligibility.pipeline, Result.id.in_(used_there))
+    place = (Result.id, Result.pipeline_id, Result.job_id, Result.commit)
+    # With 10,000 entries, validating this JSON would take too long.
+    inputs = type_coerce(Result.inputs, Text)
+    query = select(*place, Result.outcome, Result.seconds, Result.fingerprint, inputs, asked_for).where(
+        *usable
+    )
+    rows = {
+        row.id: row
+        for source in result_sources(session, change)
+        for batch in batches(keys)
+        for row in session.connection().execute(query.where(source, Result.reuse_key.in_(batch)))
+    }
+    outdated = outdated_jobs(session, {row.job_id for row in rows.values()})
+    found: dict[str, list[Evidence]] = defaultdict(list)
+    for number in sorted(rows, reverse=True):
+        *facts, fingerprint, ids, eligible = row = rows[number]
+        evidence = Evidence._make(
+            (*facts, fingerprint, json.loads(ids), eligible and row.job_id not in outdated)
+        )
+        found[reuse_key(fingerprint)].append(evidence)
+    return dict(found)
 
-    used_there = select(ShardEntry.result_id).join(Shard).where(Shard.pipeline_id == eligibility.pipeline)
-    from_there = or_(Result.pipeline_id == eligibility.pipeline, Result.id.in_(used_there))
-    # Reusing an old pipeline by number must not hide a later failure.
-    passing = [key for key in newest if newest[key].outcome in REUSABLE]
-    return _newest(session, passing, sources, [*usable, from_there])
+
+def retire_results_before(session: Session, result: Result) -> None:
+    """End the reuse of an entry's earlier results, in its whole repository."""
+    repository = select(Change.repository).filter_by(id=result.change_id).scalar_subquery()
+    changes = select(Change.id).where(Change.repository == repository)
+    same_entry = Result.reuse_key == reuse_key(result.fingerprint)
+    retire_results(session, Result.change_id.in_(changes), same_entry, Result.id < result.id)
 
 
-def adoptable_jobs(session: Session, change: Change, eligibility: Eligibility) -> dict[str, Job]:
-    """Return, by fingerprint, the unfinished jobs whose results the change may wait for."""
+def adoptable_jobs(session: Session, change: Change, eligibility: Eligibility) -> dict[str, list[RunningJob]]:
+    """Return, by reuse key, the unfinished jobs whose results the change may wait for."""
     query = select(Job).filter_by(purpose="verdict", stop_requested_at=None)
     if change.sources:
         # A queue's groups are planned together, so they also share the jobs that have yet to start.
@@ -59,8 +88,11 @@ def adoptable_jobs(session: Session, change: Change, eligibility: Eligibility) -
         query = query.filter_by(commit=eligibility.commit)
     if eligibility.pipeline is not None:
         query = query.filter_by(pipeline_id=eligibility.pipeline)
-    jobs = session.scalars(query.options(undefer(Job.fingerprints)))
-    return {fingerprint: job for job in jobs for fingerprint in job.fingerprints.values()}
+    found: dict[str, list[RunningJob]] = defaultdict(list)
+    for job in session.scalars(query.options(undefer(Job.fingerprints)).order_by(Job.created_at.desc())):
+        for fingerprint in job.fingerprints.values():
+            found[reuse_key(fingerprint)].append(RunningJob(job.id, job.shard, job.commit, fingerprint))
+    return dict(found)
 
 
 def results_on_base(
@@ -118,39 +150,22 @@ def _usable(since: datetime) -> list[ColumnElement[bool]]:
     return [Result.created_at > since, Result.voided_at.is_(None)]
 
 
-def _newest(
-    session: Session,
-    fingerprints: Collection[str],
-    sources: Sequence[ColumnElement[bool]],
-    conditions: Sequence[ColumnElement[bool]],
-) -> dict[str, Evidence]:
-    evidence = (Result.id, Result.pipeline_id, Result.job_id, Result.commit, Result.outcome, Result.seconds)
-    query = select(Result.fingerprint, *evidence).where(*conditions)
-    keys = sorted(fingerprints)
-    found: dict[str, Evidence] = {}
-    for start in range(0, len(keys), _BATCH):
-        batch = query.where(Result.fingerprint.in_(keys[start : start + _BATCH]))
-        rows = [row for source in sources for row in session.execute(batch.where(source))]
-        # A fingerprint's newest result comes last, and so replaces the others.
-        found |= {row.fingerprint: Evidence(*row[1:]) for row in sorted(rows, key=lambda row: row.id)}
-    # Dropped only now, so that an older pass cannot take the place of a newer failure.
-    outdated = outdated_jobs(session, {evidence.job for evidence in found.values()})
-    return {key: evidence for key, evidence in found.items() if evidence.job not in outdated}
-
-
 @dataclass(frozen=True, kw_only=True)
 class StoredHistory:
     session: Session
     change: Change
     eligibility: Eligibility
-    diff: Callable[[str], Sequence[str] | None]
+    diff: Callable[[str], Difference | None]
     # Returns whether these artifacts of a job still exist.
     artifacts_exist: Callable[[str, Sequence[str]], bool]
     # None for a post-merge pipeline, which earlier failures do not affect.
     failures: OpenFailures | None = None
 
-    def evidence(self, fingerprints: Collection[str]) -> Mapping[str, Evidence]:
-        return newest_evidence(self.session, self.change, fingerprints, self.eligibility)
+    def evidence(self, keys: Collection[str]) -> Mapping[str, Sequence[Evidence]]:
+        return newest_evidence(self.session, self.change, keys, self.eligibility)
+
+    def records(self, ids: Collection[str]) -> Mapping[str, InputRecord]:
+        return fetch_records(self.session, ids)
 
     def last_runs(self) -> Mapping[tuple[str, str], LastRun]:
         last_run = (Result.fingerprint, Result.pipeline_id, Result.commit, Result.outcome)
@@ -165,23 +180,22 @@ class StoredHistory:
         }
 
     def open_failure(
-        self, stage: Stage, entry: EntrySpec, fingerprint: str, listed: Collection[str]
+        self, stage: Stage, entry: EntrySpec, fingerprint: str, listed: Collection[str], unchanged: Unchanged
     ) -> OpenFailure | None:
-        return self.failures.find(stage, entry, fingerprint, listed) if self.failures else None
+        return self.failures.find(stage, entry, fingerprint, listed, unchanged) if self.failures else None
 
     def durations(self) -> Mapping[tuple[str, str], float]:
         query = select(Duration.platform, Duration.entry, Duration.seconds)
         rows = self.session.execute(query.where(Duration.repository == self.change.repository))
         return {(platform, entry): seconds for platform, entry, seconds in rows}
 
-    def running(self) -> Mapping[str, RunningJob]:
-        jobs = adoptable_jobs(self.session, self.change, self.eligibility)
-        return {fingerprint: RunningJob(job.id, job.shard) for fingerprint, job in jobs.items()}
+    def running(self) -> Mapping[str, Sequence[RunningJob]]:
+        return adoptable_jobs(self.session, self.change, self.eligibility)
 
     def layout(self) -> Layout:
         return self.session.scalars(select(Change.layout).filter_by(id=self.change.id)).one()
 
-    def changed_since(self, commit: str) -> Sequence[str] | None:
+    def difference(self, commit: str) -> Difference | None:
         return self.diff(commit)
 
     def has_artifacts(self, job: str) -> bool:

@@ -9,8 +9,10 @@ from sqlalchemy.orm import Session
 from bot.store.changes import ensure_change
 from bot.store.database import upsert
 from bot.store.models import Change, Duration, Flake, Job, LatestResult, Pipeline, Result, TestRun
+from bot.store.reusable_results import retire_old_results
 from bot.store.test_names import remember_tests
 from bot.views import PipelineView
+from pipelines.planning.fingerprints import reuse_key
 from pipelines.worker.protocol.compare_errors import signature
 from pipelines.worker.protocol.spec_and_report import EntryReport
 
@@ -32,6 +34,8 @@ def record_results(session: Session, job: Job, reports: Sequence[EntryReport], *
             platform=job.platform,
             entry=report.entry,
             fingerprint=job.fingerprints[report.entry],
+            reuse_key=reuse_key(job.fingerprints[report.entry]) if job.purpose == "verdict" else None,
+            inputs=report.inputs if job.purpose == "verdict" else None,
             outcome=report.outcome,
             vouches=job.purpose == "verdict",
             message=report.message,
@@ -47,6 +51,9 @@ def record_results(session: Session, job: Job, reports: Sequence[EntryReport], *
     session.flush()
     if job.purpose != "verdict":
         return
+    retire_old_results(
+        session, Result.change_id == owner.id, {reuse_key(result.fingerprint) for result in results}
+    )
 
     # A run of some of an entry's tests says nothing about the entry.
     narrowed = {entry.text for entry in job.spec.entries if entry.is_narrowed}
@@ -59,7 +66,7 @@ def record_results(session: Session, job: Job, reports: Sequence[EntryReport], *
     durations = [
         {"repository": repository, "platform": job.platform, "entry": result.entry, "seconds": result.seconds}
         for result in whole
-        if result.outcome == "passed"
+        if result.outcome in ("passed", "deselected")
     ]
     upsert(session, LatestResult, latest, replace="result_id")
     upsert(session, Duration, durations, replace="seconds")

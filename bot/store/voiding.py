@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, and_, func, or_, select, update
 from sqlalchemy.orm import Session
 
 from bot.store.models import Change, Job, Pipeline, Result, Shard, ShardEntry
+from pipelines.planning.fingerprints import reuse_key
 from pipelines.planning.verdict import REUSABLE
 
 ResultFilter = ColumnElement[bool]
@@ -31,8 +32,11 @@ def results_from(
 
 
 def passes_like(result: Result) -> ResultFilter:
-    """Select the reusable results that have this one's change and fingerprint."""
-    same = (Result.change_id == result.change_id, Result.fingerprint == result.fingerprint)
+    """Select the reusable results that have this one's change and reuse key."""
+    same = (
+        Result.change_id == result.change_id,
+        (Result.reuse_key == reuse_key(result.fingerprint)) | (Result.id == result.id),
+    )
     return and_(*same, Result.outcome.in_(REUSABLE))
 
 

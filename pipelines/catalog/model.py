@@ -167,6 +167,13 @@ class Entry:
     options: tuple[str, ...] = ()
     timeout_minutes: float = ENTRY_TIMEOUT_MINUTES
     isolated: bool = False
+    # These four are set on the parts of an entry that is split by file. `EntrySpec` explains the first two.
+    within: tuple[str, ...] = ()
+    rest: tuple[str, ...] | None = None
+    # The text of the entry that a file was split from.
+    named: str = ""
+    # The same for any part, if the stage has all the parts. One of them must then have a test.
+    whole: str | None = None
     # The entry with its TIMEOUT and ISOLATION, as `stagebot map` prints it.
     written: str = field(default="", compare=False)
     source: Source = field(default=Source("", 0), compare=False)

@@ -100,6 +100,8 @@ class Catalog:
             options=entry.options,
             timeout_seconds=entry.timeout_minutes * 60,
             isolated=entry.isolated,
+            within=entry.within,
+            rest=entry.rest,
             waivers=tuple(filter(None, map(self.rule, self.waivers_on(stage, entry)))),
         )
 

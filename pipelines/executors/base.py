@@ -27,6 +27,8 @@ class StageSupport:
     obstacle: str | None = None
     # A digest of the software that the stage's tests would run with. It is part of the fingerprint.
     environment: str = ""
+    # The digests of the variables that its jobs would get; None if only the jobs know them.
+    variables: Mapping[str, str] | None = None
 
 
 class Executor(Protocol):

@@ -17,6 +17,7 @@ from pipelines.executors.worker_copy import WorkerSource
 from pipelines.worker.atomic_write import write_atomically
 from pipelines.worker.errors import InfrastructureError
 from pipelines.worker.protocol.spec_and_report import JobSpec
+from pipelines.worker.protocol.variables import variable_digests
 from pipelines.worker.sandbox.launcher import HIDDEN_FILE, confinement_problem
 from pipelines.worker.workspace.borrowed_files import borrowed_python
 from pipelines.worker.workspace.compile_cache import cache_folder, prune_caches
@@ -97,7 +98,11 @@ class SharedHomeExecutor(Executor):
 
     def _for_worker(self, spec: JobSpec, variables: Mapping[str, str]) -> JobSpec:
         """Return the spec as the worker gets it: without credentials, and with its compile cache."""
-        spec = replace(without_credentials(spec, self._secrets), sandboxed=self._sandbox is not None)
+        spec = replace(
+            without_credentials(spec, self._secrets),
+            sandboxed=self._sandbox is not None,
+            variables=variable_digests(self._variables()),
+        )
         python = borrowed_python(Path(spec.local_repository), spec.python) or spec.python
         # If the packages are unknown, the job shares no cache.
         with contextlib.suppress(InterpreterError, InfrastructureError):

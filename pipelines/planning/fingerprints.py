@@ -1,6 +1,6 @@
-"""Computes an entry's fingerprint: a digest of everything that can change its outcome.
+"""Computes an entry's fingerprint, which names the question that its run answers.
 
-A result can be reused for any entry with the same fingerprint.
+Any result with the same `reuse_key` answers it too, unless something that the result read has changed.
 """
 
 import json
@@ -18,6 +18,7 @@ SCHEME = 2
 class Fingerprint(NamedTuple):
     """Three separate digests, so that comparing two fingerprints shows which kind of input changed."""
 
+    # The digest of the whole tree that it ran on.
     files: str
     waivers: str
     # The stage's digest, with the entry's text, timeout and other options.
@@ -35,6 +36,11 @@ class Fingerprint(NamedTuple):
         return cls(*text.split("."))
 
 
+def reuse_key(fingerprint: str) -> str:
+    """Return the part of a fingerprint that does not depend on the commit's files."""
+    return fingerprint.partition(".")[2]
+
+
 def stage_digest(stage: Stage, *, tests_root: str, environment: str, builds: Sequence[Stage]) -> str:
     """Digest how and where a stage runs. Its name is left out, so that equal stages share results."""
     build_descriptions = sorted(json.dumps(_describe(build), sort_keys=True) for build in builds)
@@ -46,10 +52,11 @@ def fingerprint(entry: EntrySpec, *, files: str, stage: str) -> Fingerprint:
     only = entry.only and [entry.only.patterns, entry.only.model_patterns, entry.targets]
     # A waiver's reason is left out, since rewording it cannot change an outcome.
     waivers = [[rule.pattern, rule.marker, rule.model_patterns, rule.error] for rule in entry.waivers]
+    part = [entry.within, entry.rest] if entry.within else []
     return Fingerprint(
         files=files[:32],
         waivers=_digest(waivers) if waivers else "",
-        config=_digest([stage, entry.text, entry.timeout_seconds, entry.isolated, entry.repeat, only]),
+        config=_digest([stage, entry.text, entry.timeout_seconds, entry.isolated, entry.repeat, only, *part]),
     )
 
 

@@ -1,10 +1,12 @@
 """The planner's data: the plan that it returns, and the history that it reads."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
 from pipelines.catalog.model import Stage
+from pipelines.planning.differences import Difference
+from pipelines.worker.protocol.input_records import InputRecord
 from pipelines.worker.protocol.spec_and_report import EntryOutcome, EntrySpec, TestReport
 
 Action = Literal["run", "reused", "waived"]
@@ -14,6 +16,10 @@ RunReasonKind = Literal[
     "predecessor",
     "skipped",
     "file",
+    "variable",
+    "rule",
+    "program",
+    "incomplete",
     "waivers",
     "setting",
     "ineligible",
@@ -22,6 +28,11 @@ RunReasonKind = Literal[
     "audit",
 ]
 
+CHANGED_FILE: tuple[RunReasonKind, ...] = ("file", "rule", "program", "incomplete")
+CHANGED_INPUT: tuple[RunReasonKind, ...] = (*CHANGED_FILE, "variable")
+
+# The ids of the records that, with their parents, hold all that a result read.
+RecordIds = Sequence[str]
 # The shard number that each entry last had, by stage name and entry text.
 Layout = Mapping[str, Mapping[str, int]]
 
@@ -30,13 +41,15 @@ class RunReason(NamedTuple):
     """Why an entry has to run."""
 
     kind: RunReasonKind
-    # For `file`, a changed file that affects the entry. For `failed`, the pipeline's number. For
-    # `predecessor`, the entry that failed after it.
+    # The file or the variable that changed. For `failed`, the pipeline's number. For `predecessor`, the entry
+    # that failed after it.
     detail: str = ""
+    # Why that file counts: the wrong rule's line, the program's name, or why the record is incomplete.
+    because: str = ""
 
 
 class Evidence(NamedTuple):
-    """The newest result with a given fingerprint that this change is allowed to use."""
+    """A result from a source that this change is allowed to use."""
 
     result: int
     pipeline: int
@@ -44,6 +57,10 @@ class Evidence(NamedTuple):
     commit: str
     outcome: EntryOutcome
     seconds: float
+    fingerprint: str
+    inputs: RecordIds
+    # False if it may not be reused. If it is a failure, it still hides the passes before it.
+    eligible: bool = True
 
 
 class LastRun(NamedTuple):
@@ -81,17 +98,28 @@ class BaseEntry:
 class RunningJob(NamedTuple):
     id: str
     shard: str
+    commit: str
+    # The entry's fingerprint in that job.
+    fingerprint: str
+
+
+# Says whether the planned commit leaves alone all that a result read, given its commit and its records.
+Unchanged = Callable[[str, RecordIds], bool]
 
 
 class History(Protocol):
     """What the planner reads about earlier pipelines. A pair as a key is (platform name, entry text)."""
 
-    def evidence(self, fingerprints: Collection[str]) -> Mapping[str, Evidence]: ...
+    def evidence(self, keys: Collection[str]) -> Mapping[str, Sequence[Evidence]]:
+        """Return the latest results with each reuse key, newest first."""
+
+    def records(self, ids: Collection[str]) -> Mapping[str, InputRecord]:
+        """Return these records and all their parents."""
 
     def last_runs(self) -> Mapping[tuple[str, str], LastRun]: ...
 
     def open_failure(
-        self, stage: Stage, entry: EntrySpec, fingerprint: str, listed: Collection[str]
+        self, stage: Stage, entry: EntrySpec, fingerprint: str, listed: Collection[str], unchanged: Unchanged
     ) -> OpenFailure | None:
         """Return the entry's open failure, if it has one.
 
@@ -101,13 +129,13 @@ class History(Protocol):
 
     def durations(self) -> Mapping[tuple[str, str], float]: ...
 
-    def running(self) -> Mapping[str, RunningJob]:
-        """Return the running jobs whose results this plan may wait for, by fingerprint."""
+    def running(self) -> Mapping[str, Sequence[RunningJob]]:
+        """Return the running jobs whose results this plan may wait for, by reuse key."""
 
     def layout(self) -> Layout: ...
 
-    def changed_since(self, commit: str) -> Sequence[str] | None:
-        """List the paths that differ between `commit` and the planned one; None if `commit` is gone."""
+    def difference(self, commit: str) -> Difference | None:
+        """Return how the planned commit differs from `commit`; None if that is gone."""
 
     def has_artifacts(self, job: str) -> bool: ...
 
@@ -115,14 +143,19 @@ class History(Protocol):
 @dataclass(kw_only=True, slots=True)
 class PlannedEntry:
     spec: EntrySpec
+    # If it is reused or adopted, the fingerprint of that result or job.
     fingerprint: str
+    # The text of the entry that it is a part of, if the plan has all the parts.
+    whole: str | None = None
+    # What it read when it last ran, which it will probably read again.
+    last_inputs: RecordIds = ()
     # Its fingerprint on the merge base, if there is a merge base.
     base_fingerprint: str | None = None
     action: Action = "run"
     why: RunReason | None = None
     # The result that is reused, or that an audit checks.
     evidence: Evidence | None = None
-    # A job that is already running this fingerprint. Its result is used, and no new job starts.
+    # A job that is already running it, and no new job starts. Its records decide whether its result counts.
     adopted: RunningJob | None = None
     # An earlier stage in this plan runs the same fingerprint, and its job serves both.
     is_duplicate: bool = False
@@ -178,6 +211,10 @@ class PlannedShard:
 class Plan:
     shards: Sequence[PlannedShard]
     layout: Layout = field(default_factory=dict)
+    # Guesses whether an entry reads nothing that has changed since a commit.
+    expects_same: Callable[[PlannedEntry, str], bool] = lambda entry, commit: False
+    # By platform, the digests of the variables that its jobs get.
+    variables: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     @property
     def wanted(self) -> set[str]:

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median
 
-from pipelines.catalog.model import Entry, Stage
+from pipelines.catalog.model import Entry
 from pipelines.catalog.stage_contents import Catalog
 from pipelines.planning.fingerprints import Fingerprint, fingerprint, stage_digest
-from pipelines.planning.input_rules import EntryInputs, Inputs
+from pipelines.planning.input_rules import InputRules
 from pipelines.planning.model import (
     BaseEntry,
     History,
@@ -22,6 +22,7 @@ from pipelines.planning.open_failures import reopen, share_shards
 from pipelines.planning.reuse import Audit, ReuseDecider
 from pipelines.planning.shards import balance
 from pipelines.planning.stage_selection import SelectedStage
+from pipelines.planning.trees import Tree, tree_digest
 from pipelines.worker.protocol.spec_and_report import TestFilter
 
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", ".pxd", ".rs", ".proto")
@@ -36,6 +37,8 @@ class StageRequest:
     only: Sequence[tuple[Entry, TestFilter | None]] | None = None
     # The executor's digest of the software that the stage would run on.
     environment: str = ""
+    # The digests of the variables that its jobs would get; None if only the jobs know them.
+    variables: Mapping[str, str] | None = None
     # See PlannedShard for these two.
     obstacle: str | None = None
     error: str | None = None
@@ -53,19 +56,29 @@ class _Draft:
     request: StageRequest
     builds: tuple[str, ...]
     stage_digest: str
-    entries: list[tuple[PlannedEntry, EntryInputs]] = field(default_factory=list)
+    entries: list[PlannedEntry] = field(default_factory=list)
     # By entry text.
     failures: dict[str, OpenFailure] = field(default_factory=dict)
 
 
 def plan(
-    requests: Sequence[StageRequest], *, catalog: Catalog, inputs: Inputs, history: History, audit: Audit
+    requests: Sequence[StageRequest],
+    *,
+    catalog: Catalog,
+    tree: Tree,
+    rules: InputRules,
+    history: History,
+    audit: Audit,
 ) -> Plan:
     """Plan one commit. Every requested entry lands on exactly one shard, and no shard is empty."""
     builds = {r.selected.stage.name: r for r in requests if r.selected.stage.kind == "build"}
-    drafts = [_draft_with_failures(request, builds, catalog, inputs, history) for request in requests]
-    fingerprints = {entry.fingerprint for draft in drafts for entry, _ in draft.entries}
-    reuse = ReuseDecider(history, inputs, fingerprints, audit)
+    files = tree_digest(tree)
+    variables = {r.selected.stage.platform.name: r.variables for r in requests if r.variables is not None}
+    reuse = ReuseDecider(history, rules, files=files, variables=variables)
+    drafts = [_draft_with_failures(request, builds, catalog, files, history, reuse) for request in requests]
+    reuse.look_up(
+        (draft.request.selected.stage.platform.name, e.fingerprint) for draft in drafts for e in draft.entries
+    )
     durations = history.durations()
     layout = {**history.layout()}
 
@@ -73,9 +86,11 @@ def plan(
     scheduled: set[str] = set()
     for draft in drafts:
         request, stage = draft.request, draft.request.selected.stage
-        _decide_reuse(draft, reuse, durations)
-        entries = [entry for entry, _ in draft.entries]
+        _decide_reuse(draft, reuse, audit, durations)
+        entries = draft.entries
         groups = reopen(entries, draft.failures)
+        for entry in entries:
+            _settle(entry)
         if request.only is not None and len(request.selected.shards) == 1:
             # Tests selected for a single shard run in one job, so that they can affect each other.
             shard_of = dict.fromkeys((entry.spec.text for entry in entries), min(request.selected.shards))
@@ -89,32 +104,33 @@ def plan(
             if not (shard.obstacle or shard.error):
                 _mark_duplicates(shard, scheduled)
             shards.append(shard)
-    return Plan(shards=sorted(shards, key=lambda shard: shard.phase), layout=layout)
+    return Plan(
+        shards=sorted(shards, key=lambda shard: shard.phase),
+        layout=layout,
+        expects_same=reuse.expects_same,
+        variables=reuse.variables,
+    )
 
 
-def with_merge_base(planned: Plan, base_inputs: Inputs, *, catalog: Catalog, before: Catalog | None) -> Plan:
-    """Add the merge base's fingerprints and entries. `before` is its catalog, if the change edits it."""
-
-    def files(stage: Stage, entry: Entry) -> str:
-        return base_inputs.digest(base_inputs.of_entry(stage, entry))
-
+def with_merge_base(planned: Plan, base: Tree, *, catalog: Catalog, before: Catalog) -> Plan:
+    """Add the merge base's fingerprints and entries. `before` is its catalog."""
+    files = tree_digest(base)
     shards = []
     for shard in planned.shards:
         stage = shard.stage
         listed = {entry.text: entry for entry in catalog.entries(stage)}
         for entry in shard.entries:
-            base_files = files(stage, listed[entry.spec.text])
-            entry.base_fingerprint = str(Fingerprint.parse(entry.fingerprint).with_files(base_files))
-        specs = {entry: before.spec(stage, entry) for entry in before.entries(stage)} if before else {}
+            entry.base_fingerprint = str(Fingerprint.parse(entry.fingerprint).with_files(files))
+        specs = {entry: before.spec(stage, entry) for entry in before.entries(stage)}
         head_specs = (catalog.spec(stage, entry) for entry in listed.values())
-        if before is None or list(specs.values()) == list(head_specs):
+        if list(specs.values()) == list(head_specs):
             shards.append(shard)
             continue
         own = {entry.spec.text for entry in shard.entries}
         base_entries = tuple(
             BaseEntry(
                 spec=spec,
-                fingerprint=str(fingerprint(spec, files=files(stage, entry), stage=shard.stage_digest)),
+                fingerprint=str(fingerprint(spec, files=files, stage=shard.stage_digest)),
                 unlisted=entry.text not in listed,
             )
             for entry, spec in specs.items()
@@ -138,19 +154,22 @@ def _draft_with_failures(
     request: StageRequest,
     builds: Mapping[str, StageRequest],
     catalog: Catalog,
-    inputs: Inputs,
+    files: str,
     history: History,
+    reuse: ReuseDecider,
 ) -> _Draft:
     """Draft a stage with its open failures. A partial run gains the entries that ran beside those."""
     stage = request.selected.stage
-    draft = _draft(request, builds, catalog, inputs)
+    draft = _draft(request, builds, catalog, files)
     request = draft.request
     listed = {entry.text for entry in catalog.entries(stage)}
     # A command with artifacts is exempt: its artifacts show that it passed.
     exempt = request.obstacle or request.error or (stage.artifacts and stage.run)
-    for entry, _ in () if exempt else draft.entries:
+    for entry in () if exempt else draft.entries:
         whole = entry.action != "waived" and not entry.spec.is_narrowed
-        if whole and (failure := history.open_failure(stage, entry.spec, entry.fingerprint, listed)):
+        if whole and (
+            failure := history.open_failure(stage, entry.spec, entry.fingerprint, listed, reuse.is_unchanged)
+        ):
             draft.failures[entry.spec.text] = failure
     if request.only is None:
         return draft
@@ -163,12 +182,10 @@ def _draft_with_failures(
     ]
     if {entry.text: one for entry, one in only} == picked:
         return draft
-    return _draft_with_failures(replace(request, only=only), builds, catalog, inputs, history)
+    return _draft_with_failures(replace(request, only=only), builds, catalog, files, history, reuse)
 
 
-def _draft(
-    request: StageRequest, builds: Mapping[str, StageRequest], catalog: Catalog, inputs: Inputs
-) -> _Draft:
+def _draft(request: StageRequest, builds: Mapping[str, StageRequest], catalog: Catalog, files: str) -> _Draft:
     stage = request.selected.stage
     needed = [builds[build.name] for build in catalog.table.builds_for(stage) if build.name in builds]
     # A stage that names no builds may not need them all, so it runs without those that cannot run.
@@ -184,35 +201,72 @@ def _draft(
     listed = [(entry, None) for entry in catalog.entries(stage)] if request.only is None else request.only
     for entry, only in listed:
         spec = replace(catalog.spec(stage, entry), only=only, repeat=request.repeat)
-        entry_inputs = inputs.of_entry(stage, entry)
         planned = PlannedEntry(
             spec=spec,
-            fingerprint=str(fingerprint(spec, files=inputs.digest(entry_inputs), stage=digest)),
+            fingerprint=str(fingerprint(spec, files=files, stage=digest)),
+            whole=entry.whole if request.only is None and request.selected.whole else None,
             action="waived" if spec.waivers and catalog.wholly_waived(stage, entry) else "run",
         )
-        draft.entries.append((planned, entry_inputs))
+        draft.entries.append(planned)
     return draft
 
 
-def _decide_reuse(draft: _Draft, reuse: ReuseDecider, durations: Mapping[tuple[str, str], float]) -> None:
+def _decide_reuse(
+    draft: _Draft, reuse: ReuseDecider, audit: Audit, durations: Mapping[tuple[str, str], float]
+) -> None:
     request, stage = draft.request, draft.request.selected.stage
-    for entry, entry_inputs in draft.entries:
+    for entry in draft.entries:
         entry.seconds = durations.get((stage.platform.name, entry.spec.text))
-        if entry.action == "waived" or request.obstacle or request.error:
-            continue
-        if request.force_run:
+        reuse.note_last_inputs(entry)
+    if request.obstacle or request.error:
+        return
+    unwaived = [entry for entry in draft.entries if entry.action != "waived"]
+    if request.force_run:
+        for entry in unwaived:
             entry.why = RunReason("asked")
-        else:
-            reuse.decide(entry, entry_inputs, stage, reuse_skipped=request.reuse_skipped)
+    else:
+        reuse.decide(unwaived, stage, audit, reuse_skipped=request.reuse_skipped)
+
+
+def _settle(entry: PlannedEntry) -> None:
+    """Give an entry the fingerprint of the result or job that answers it, and let an audit run alone."""
+    answer = entry.evidence if entry.action == "reused" else entry.adopted
+    if answer:
+        entry.fingerprint = answer.fingerprint
+    elif entry.evidence and not entry.grouped:
+        entry.spec = replace(entry.spec, audited=True)
 
 
 def _assign_shards(
     entries: Sequence[PlannedEntry], selected: SelectedStage, earlier: Mapping[str, int]
 ) -> dict[str, int]:
-    """Return each entry's shard number. Entries that run are balanced first; the rest keep their shard."""
-    stage = selected.stage
-    if stage.shards == 1:
+    """Return each entry's shard number."""
+    if selected.stage.shards == 1:
         return {entry.spec.text: 1 for entry in entries}
+    # The rest of a split folder usually has no test, so it joins one of the files instead of starting a job.
+    files = sorted((entry for entry in entries if entry.spec.rest is None), key=lambda entry: entry.needs_job)
+    hosts = {entry.spec.within: entry.spec.text for entry in files}
+    guests = {
+        entry.spec.text: hosts[entry.spec.within]
+        for entry in entries
+        if entry.spec.rest is not None and not entry.seconds and entry.spec.within in hosts
+    }
+    shard_of = _balance_entries(
+        [entry for entry in entries if entry.spec.text not in guests], selected, earlier
+    )
+    kept = (
+        {}
+        if selected.whole
+        else {guest: earlier[guest] for guest in guests if earlier.get(guest, 0) in shard_of.values()}
+    )
+    return shard_of | {guest: shard_of[host] for guest, host in guests.items()} | kept
+
+
+def _balance_entries(
+    entries: Sequence[PlannedEntry], selected: SelectedStage, earlier: Mapping[str, int]
+) -> dict[str, int]:
+    """Entries that run are balanced first; the others keep their shard."""
+    stage = selected.stage
     typical = median([entry.seconds for entry in entries if entry.seconds is not None] or [1.0])
     seconds = {entry.spec.text: typical if entry.seconds is None else entry.seconds for entry in entries}
     if not selected.whole:

@@ -20,7 +20,9 @@ def validate_report(spec: JobSpec, report: JobReport | None, *, stopped: bool) -
         entry.entry: verify_outcome(
             entry,
             is_command=spec.run is not None,
-            narrowed=planned[entry.entry].is_narrowed or spec.is_base_trial,
+            narrowed=planned[entry.entry].is_narrowed
+            or bool(planned[entry.entry].within)
+            or spec.is_base_trial,
         )
         for entry in report.entries
         if entry.entry in planned

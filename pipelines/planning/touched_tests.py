@@ -12,8 +12,9 @@ from pipelines.catalog.formats.entries import excludes, is_single_test
 from pipelines.catalog.mapping.search import Mapper
 from pipelines.catalog.model import Entry, Stage, Waiver
 from pipelines.catalog.stage_contents import Catalog
-from pipelines.catalog.static_tests.finder import StaticTestFinder, is_test_file
+from pipelines.catalog.static_tests.finder import StaticTestFinder
 from pipelines.catalog.static_tests.static_test import StaticTest
+from pipelines.worker.observing.observer import is_test_file
 from pipelines.worker.protocol.matching import containers, function_of
 
 

@@ -2,11 +2,14 @@
 
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from hashlib import sha256
 
 # Git's "mode type id" for each path. It covers content, permissions, symlinks and submodules.
 Tree = Mapping[str, str]
 
-SYMLINK_MODE = "120000"
+
+def tree_digest(tree: Tree) -> str:
+    return sha256(repr(sorted(tree.items())).encode()).hexdigest()[:32]
 
 
 def changed_paths(old: Tree, new: Tree) -> list[str]:

@@ -38,7 +38,7 @@ GateReason = Literal["untested", "pipeline", "override", "retargeted", "group_un
 UNFINISHED: tuple[ShardState, ...] = ("planned", "running")
 BROKEN: tuple[ShardState, ...] = ("failed", "error")
 # `skipped` is not reusable: an entry whose tests all skipped has proven nothing.
-REUSABLE: tuple[EntryOutcome, ...] = ("passed", "waived")
+REUSABLE: tuple[EntryOutcome, ...] = ("passed", "waived", "deselected")
 # `failed` counts as having run. Otherwise, dropping a test that fails on the base would be a silent waiver.
 _RAN: tuple[TestOutcome, ...] = ("passed", "flaky", "failed")
 
@@ -50,7 +50,7 @@ def verify_outcome(entry: EntryReport, *, is_command: bool, narrowed: bool) -> E
     """Return the entry with an outcome that its tests support, whatever the job reported.
 
     A failed test fails the entry, and a claim without tests to back it becomes an error. `is_command` means
-    that the stage runs a command, which has no tests. `narrowed` means that a filter may deselect them all.
+    that the stage runs a command, which has no tests. `narrowed` means that it may have no test to run.
     """
     outcomes = {test.outcome for test in entry.tests} - {"deselected"}
     if "failed" in outcomes:
@@ -144,6 +144,11 @@ def proves_nothing(outcomes: Collection[EntryOutcome | None]) -> bool:
 def matched_nothing(outcomes: Collection[EntryOutcome | None]) -> bool:
     """Return whether a filter deselected every test in the pipeline. Emptying only some stages is fine."""
     return {*outcomes} == {"deselected"}
+
+
+def collects_nothing(parts: Collection[EntryOutcome | None]) -> bool:
+    """Return whether an entry that is split by file has no test in any of its parts."""
+    return {*parts} == {"deselected"}
 
 
 def pipeline_state(

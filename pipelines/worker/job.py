@@ -13,9 +13,11 @@ import traceback
 from pathlib import Path
 
 from .errors import InfrastructureError, JobError, JobTimeoutError, StoppedError, WorkspaceTooLargeError
+from .observing.recorder import InputRecorder
 from .one_line_errors import describe_exit, find_error_line, first_line
 from .protocol.codec import spec_from_json
 from .protocol.cpu_names import architecture
+from .protocol.input_records import COMMAND, SET_UP
 from .protocol.outcomes import Attempt, apply_waivers, entry_report, failure, skipped_by_waiver
 from .protocol.spec_and_report import LOG_FILE, EntrySpec, JobSpec, TestReport
 from .supervisor.flake_rules import FlakeRules
@@ -68,6 +70,11 @@ class JobRunner:
         self._commands = CommandRunner(self._log, timeout_seconds=spec.timeout_seconds, tick=self._tick)
         self._retry_deadline = time.monotonic() + spec.timeout_seconds * (1 - _RETRY_MARGIN)
         self._next_touch = 0.0
+        self._committed: list[str] = []
+
+    @functools.cached_property
+    def _recorder(self) -> InputRecorder:
+        return InputRecorder(self._spec, self._workspace, self._output, self._reporter)
 
     def run(self) -> None:
         debug_seconds = self._spec.debug_seconds
@@ -123,6 +130,10 @@ class JobRunner:
         sources = [spec.local_repository, spec.clone_url]
         git = JobGit(self._commands, os.environ)
         git.check_out(spec.commit, workspace.checkout, sources=sources, origin=spec.clone_url)
+        if any(entry.rest is not None for entry in spec.entries):
+            self._committed = git.run(workspace.checkout, "ls-tree", "-r", "-z", "--name-only", "HEAD").split(
+                "\0"
+            )
         tree = Path(spec.local_repository)
         run_git = functools.partial(git.run, tree)
         if borrowed := copy_borrowed(
@@ -131,9 +142,10 @@ class JobRunner:
             self._log.say(f"Borrowed from the working tree: {first_line(', '.join(borrowed))}")
         for job in spec.needs:
             place_artifacts(self._output.parent / job, workspace.checkout)
+        self._recorder.watch()
         workspace.make_environment()
         if spec.setup:
-            status, output = self._shell(spec.setup)
+            status, output = self._shell(spec.setup, name=SET_UP)
             if status:
                 raise JobError(f"the set-up {describe_exit(status)}: {find_error_line(output)}".rstrip(": "))
         if not (workspace.python.is_file() and os.access(workspace.python, os.X_OK)):
@@ -171,7 +183,9 @@ class JobRunner:
             self._run_command(spec.run, spec.entries[0] if spec.entries else EntrySpec(text=spec.stage))
             return
         checkout = CleanCheckout(self._workspace.checkout, rebuild=self._set_up_again)
-        runner = SuiteRunner(spec, self._workspace, checkout, self._commands, self._reporter)
+        runner = SuiteRunner(
+            spec, self._workspace, checkout, self._commands, self._reporter, self._recorder, self._committed
+        )
         runner.run()
         # A retry cleans the checkout, so the artifacts are saved first.
         missing = self._save_artifacts()
@@ -210,7 +224,9 @@ class JobRunner:
 
     def _attempt(self, command: str, entry: EntrySpec) -> Attempt:
         started = time.monotonic()
-        status, output = self._shell(command)
+        self._reporter.await_inputs([0])
+        status, output = self._shell(command, name=COMMAND)
+        self._recorder.report_command()
         seconds = round(time.monotonic() - started, 3)
         if status == 0:
             return Attempt(report=TestReport(id=entry.text, outcome="passed", seconds=seconds))
@@ -219,13 +235,15 @@ class JobRunner:
             return failure(entry.text, ending, details=output, cause="crash", seconds=seconds)
         return failure(entry.text, find_error_line(output) or ending, details=output, seconds=seconds)
 
-    def _shell(self, script: str) -> tuple[int, str]:
+    def _shell(self, script: str, *, name: str) -> tuple[int, str]:
         self._log.say(f"$ {script}")
         # The stage's `env` may have a PATH without bash.
         command = [shutil.which("bash") or "bash", "-e", "-o", "pipefail", "-c", script]
-        return self._commands.run(
+        ending = self._commands.run(
             command, cwd=self._workspace.checkout, env=self._workspace.shell_environment()
         )
+        self._recorder.end_command(script, name)
+        return ending
 
     def _save_artifacts(self) -> JobError | None:
         """Save the files that the patterns match. Return the first pattern's error, if any failed."""

@@ -11,6 +11,7 @@ It loads the worker from its own folder, which is on no search path, under a nam
 spell. So neither the worker nor a package of the checkout can be taken for the other.
 """
 
+import os
 import sys
 
 PACKAGE = "stagebot-worker"
@@ -25,11 +26,17 @@ def main(role: str, *arguments: str) -> int:
         del sys.path[0]
 
     from importlib import import_module
-    from pathlib import Path
     from types import ModuleType
 
     package = sys.modules[PACKAGE] = ModuleType(PACKAGE)
-    package.__path__ = [str(Path(__file__).parent)]
+    package.__path__ = [os.path.dirname(__file__)]  # noqa: PTH120
+    if role == "pytest":
+        # Before other modules keep their own references to the functions that it replaces.
+        observer = import_module(f"{PACKAGE}.observing.observer")
+        observer.install(f"{arguments[0].rpartition('/')[0]}/{observer.OBSERVATIONS}")
+
+    from pathlib import Path
+
     if role == "pytest":
         version = import_module("pytest").__version__
         if sys.version_info < OLDEST_PYTHON or int(version.partition(".")[0]) < OLDEST_PYTEST:

@@ -1,10 +1,15 @@
 """An executor whose jobs run no process: a test says how each entry comes out, and when."""
 
 from dataclasses import replace
+from pathlib import Path
 
+from pipelines.catalog.load import is_catalog_file
 from pipelines.executors.base import ExecutorError, StageSupport
+from pipelines.git import Git
+from pipelines.worker.observing.observer import is_test_file
 from pipelines.worker.protocol.codec import write_report
-from pipelines.worker.protocol.matching import holds
+from pipelines.worker.protocol.input_records import InputRecord, record_id
+from pipelines.worker.protocol.matching import holds, path_of
 from pipelines.worker.protocol.outcomes import entry_report
 from pipelines.worker.protocol.spec_and_report import (
     ARTIFACTS_FOLDER,
@@ -27,6 +32,9 @@ class FakeExecutor:
         self.outcomes = {}
         self.base_outcomes = {}
         self.seconds = {}
+        # By entry, the fields of its record. By default, tests import every file and commands read lib/.
+        self.inputs = {}
+        self.variables = {}
         self.missing_platforms = set()
         self.environment = "image-1"
         self.node = "node-1"
@@ -92,12 +100,14 @@ class FakeExecutor:
             (folder / ARTIFACTS_FOLDER / artifact).parent.mkdir(parents=True, exist_ok=True)
             (folder / ARTIFACTS_FOLDER / artifact).write_text(spec.commit)
         folder.mkdir(parents=True, exist_ok=True)
+        reports, records = self._with_records(spec, [self._entry(spec, entry) for entry in entries], entries)
         values = {
             "job": spec.id,
             "commit": spec.commit,
             "complete": True,
             "machine": Machine(node=self.node, sm=spec.sm),
-            "entries": tuple(self._entry(spec, entry) for entry in entries),
+            "entries": reports,
+            "records": records,
             "artifacts": artifacts,
             "debug_command": f"enter {spec.id}" if spec.debug_seconds else None,
         }
@@ -112,6 +122,24 @@ class FakeExecutor:
         )
         self.report(spec, spec.entries if entries is None else entries, **fields)
         self.states[spec.id] = "ended"
+
+    def _with_records(self, spec, reports, entries):
+        root = InputRecord(platform=spec.platform, environment=self.variables)
+        listing = Git(Path(spec.local_repository)).ask("ls-tree", "-r", "--name-only", spec.commit) or ""
+        files = [path for path in listing.splitlines() if not (is_test_file(path) or is_catalog_file(path))]
+        code = tuple(path for path in files if path.startswith("lib/"))
+        records = []
+        for entry in entries:
+            own = tuple(f"{spec.tests_root}/{path_of(target)}" for target in entry.targets)
+            usual = {"read": code} if spec.run else {"imported": tuple(files)}
+            fields = self.inputs.get(entry.text, usual | {"listed": ("lib",)})
+            fields = fields | {"read": (*own, *fields.get("read", ()))}
+            records.append(InputRecord(parent=record_id(root), test_files=own, **fields))
+        pairs = zip(reports, records, strict=True)
+        return tuple(replace(report, inputs=(record_id(record),)) for report, record in pairs), (
+            root,
+            *records,
+        )
 
     def _entry(self, spec, entry):
         outcome = self.outcomes.get((spec.stage, entry.text), self.outcomes.get(entry.text, "passed"))
@@ -150,7 +178,9 @@ class FakeExecutor:
     def support(self, stage):
         missing = stage.platform.name in self.missing_platforms
         return StageSupport(
-            obstacle="this machine has no such GPU" if missing else None, environment=self.environment
+            obstacle="this machine has no such GPU" if missing else None,
+            environment=self.environment,
+            variables=self.variables,
         )
 
     def submit(self, spec):

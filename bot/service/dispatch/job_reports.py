@@ -11,6 +11,7 @@ from bot.service.context import ServiceContext
 from bot.service.dispatch.software_changes import note_software
 from bot.service.post_merge import waiver_probes
 from bot.store.charges import charge_job
+from bot.store.input_records import store_records
 from bot.store.job_queue import clear_retry
 from bot.store.models import Change, Job, Output
 from bot.store.results import record_results
@@ -58,6 +59,7 @@ def store_report(context: ServiceContext, job_id: str, report: JobReport) -> Non
         if job.purpose == "probe":
             waiver_probes.record_probe(context, session, job, report)
         else:
+            store_records(session, report.records if job.purpose == "verdict" else (), now=now)
             record_results(session, job, report.entries, now=now)
         charge_job(session, job, retry_seconds=report.retry_seconds)
         session.get_one(Change, job.change_id).dirty = True

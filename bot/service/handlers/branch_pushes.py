@@ -134,7 +134,7 @@ def _requests(
     service: ServiceContext, revision: Revision, due: set[str], unproven: set[StageEntry]
 ) -> Sequence[StageRequest]:
     """Return the stages that are due, those with unproven entries, and the builds that they need."""
-    catalog = revision.catalog
+    catalog = revision.parts
     wanted = due | {entry.stage for entry in unproven}
     stages = [stage for stage in catalog.table.stages if stage.name in wanted]
     wanted |= {build.name for stage in stages for build in catalog.table.builds_for(stage)}

@@ -25,6 +25,7 @@ from bot.store.overrides import add_override
 from bot.store.pipeline_view import pipeline_view
 from bot.store.pipelines import passed_full_runs
 from bot.store.voiding import rests_on_voided_result
+from pipelines.catalog.load import is_catalog_file
 from pipelines.planning.model import Plan, PlannedShard
 
 
@@ -72,7 +73,7 @@ def reuse_pipeline(ctx: CommandContext, command: ReusePipelineCommand) -> Comman
     failing = [
         e.spec.text for shard in plan.shards for e in shard.entries if e.why and e.why.kind == "failed"
     ]
-    files = _files_that_differ(revision, source.tested_commit, set(vouched))
+    files = _files_that_differ(revision, source.tested_commit) if vouched else []
     notes = revision.notes(service.now().date())
     with ctx.transaction() as (session, _):
         pipeline = _override(ctx, session, "reuse-pipeline", commit, command.reason, vouched, source.id)
@@ -145,16 +146,10 @@ def _pipeline_to_reuse(ctx: CommandContext, session: Session) -> Pipeline:
     raise Refusal(refusals.nothing_to_reuse(ctx.service.style, why))
 
 
-def _files_that_differ(revision: Revision, since: str, vouched: set[StageEntry]) -> list[str]:
-    inputs, catalog = revision.inputs, revision.catalog
-    changed = inputs.group(revision.git.changed_paths(since, revision.commit) or ())
-    reaches = {
-        inputs.of_entry(stage, entry)
-        for stage in catalog.table.stages
-        for entry in catalog.entries(stage)
-        if (stage.name, entry.text) in vouched
-    }
-    return changed.affecting(reaches)
+def _files_that_differ(revision: Revision, since: str) -> list[str]:
+    """List the files that have changed, except for the catalog and those that a rule says affect no test."""
+    changed = revision.git.changed_paths(since, revision.commit) or ()
+    return [path for path in changed if not (is_catalog_file(path) or revision.rules.sparing(path, ["/"]))]
 
 
 def _override(

@@ -8,6 +8,7 @@ from bot.service.context import Refusal, ServiceContext
 from bot.service.handlers.event_context import EventContext, fetch_pull_request
 from bot.service.plan import make_plan
 from bot.service.plan.merges import read_merge
+from bot.service.plan.revisions import Revision
 from bot.service.progress.gates import publish_gate
 from bot.service.progress.reconciler import advance, stop_work
 from bot.service.progress.shard_states import failed
@@ -59,7 +60,7 @@ def differs(stored: Change, current: PullRequest) -> bool:
 
 def plan_on_tip(
     service: ServiceContext, change: Change, fetched: FetchedRepository, *, stages: Sequence[str], head: str
-) -> Plan:
+) -> tuple[Revision, Plan]:
     """Plan a plain run with these `stages` of `head` merged into the base's tip, or raise `Refusal`."""
     revision = read_merge(service, change, fetched, head)
     if revision.unvetted and not service.settings.sandbox:
@@ -67,39 +68,41 @@ def plan_on_tip(
         with service.database.read() as session:
             revision = replace(revision, unvetted=revision.unvetted - interpreters_used(session, change))
     choices = make_plan.choose(revision, Selection(), required=stages)
-    return make_plan.make_plan(
+    return revision, make_plan.make_plan(
         service, change, revision, make_plan.stage_requests(service, revision, choices)
     )
 
 
 def _useful_fingerprints(service: ServiceContext, change: Change, current: PullRequest) -> set[str] | None:
-    """Return the fingerprints of the running pipeline's stages on the new head; None if none is running."""
+    """Return the running pipeline's fingerprints that should hold for the new head; None if none runs."""
     with service.database.read() as session:
         pipeline = running_pipeline(session, change)
         if pipeline is None or pipeline.commit == current.head:
             return None
-        chosen = pipeline.chosen
+        chosen, tested = pipeline.chosen, pipeline.tested_commit
         filters = not {"--test", "--model"}.isdisjoint(pipeline.notes.partial_flags)
-        shards = pipeline.shards if filters else ()
-        narrowed = {
-            (shard.stage, entry.entry): entry.fingerprint for shard in shards for entry in shard.entries
-        }
+        running = {(shard.stage, e.entry): e.fingerprint for shard in pipeline.shards for e in shard.entries}
     if service.settings.policy(current.base_branch).reuse_same_commit:
         return set()
     fetched = fetch_pull_request(service, current)
     try:
-        plan = plan_on_tip(service, change, fetched, stages=chosen, head=current.head)
+        _, plan = plan_on_tip(service, change, fetched, stages=chosen, head=current.head)
     except Refusal:
         return set()
-    fresh = {(s.stage.name, entry.spec.text): entry.fingerprint for s in plan.shards for entry in s.entries}
-    # `--test` and `--model` change an entry's fingerprint. It stays useful while the inputs are unchanged.
-    still_valid = (old for key, old in narrowed.items() if key in fresh and _same_inputs(old, fresh[key]))
-    return {*fresh.values(), *still_valid}
 
+    def same_settings(old: str, new: str) -> bool:
+        then, now = Fingerprint.parse(old), Fingerprint.parse(new)
+        # `--test` and `--model` change an entry's configuration.
+        return then.waivers == now.waivers and (filters or then.config == now.config)
 
-def _same_inputs(one: str, other: str) -> bool:
-    first, second = Fingerprint.parse(one), Fingerprint.parse(other)
-    return (first.files, first.waivers) == (second.files, second.waivers)
+    return {
+        old
+        for shard in plan.shards
+        for entry in shard.entries
+        if (old := running.get((shard.stage.name, entry.spec.text)))
+        and same_settings(old, entry.fingerprint)
+        and plan.expects_same(entry, tested)
+    }
 
 
 def _stop_useless_jobs(

@@ -11,6 +11,7 @@ from bot.store.overrides import overrides_of
 from bot.store.pipelines import deciding_pipeline, runs_of_commit
 from bot.store.voiding import rests_on_voided_result
 from pipelines.planning import verdict
+from pipelines.planning.fingerprints import reuse_key
 from pipelines.planning.model import Plan, PlannedShard
 
 
@@ -19,7 +20,9 @@ class CarriedOverrides:
     # The `skip` or `reuse-pipeline` of the group's own pull request, and those that its parent relies on.
     own: Sequence[Override] = ()
     ahead: Sequence[Override] = ()
+    # The fingerprints that those excuse, in the commit of the group directly ahead.
     fingerprints_ahead: Collection[str] = ()
+    commit_ahead: str = ""
     # The coverage that the pull requests give up, and the tests that they lose, with someone's approval.
     accepted: tuple[str, ...] = ()
 
@@ -33,6 +36,7 @@ def carried_overrides(
         carried = CarriedOverrides(
             ahead=_excusing_entries(session, parent),
             fingerprints_ahead=group.overridden_fingerprints,
+            commit_ahead=parent.commit,
             accepted=group.accepted,
         )
     change = find_change(session, repository, "pull_request", queued.number)
@@ -58,7 +62,14 @@ def without_overridden(plan: Plan, carried: CarriedOverrides) -> tuple[Plan, dic
     """Take out the unproven entries that an override covers. Return the rest, and their fingerprints."""
     unproven = [row for shard in plan.shards for row in _unproven(shard)]
     covered = {entry for override in carried.own for entry in override.unproven}
-    excused = verdict.overridden_in_group(unproven, covered=covered, ahead=set(carried.fingerprints_ahead))
+    keys = set(map(reuse_key, carried.fingerprints_ahead))
+    alike = (
+        entry for shard in plan.shards for entry in shard.entries if reuse_key(entry.fingerprint) in keys
+    )
+    unaltered = (entry.fingerprint for entry in alike if plan.expects_same(entry, carried.commit_ahead))
+    excused = verdict.overridden_in_group(
+        unproven, covered=covered, ahead={*carried.fingerprints_ahead, *unaltered}
+    )
     # The entries that still run need their builds, overridden or not.
     needed = {
         build
@@ -74,7 +85,11 @@ def without_overridden(plan: Plan, carried: CarriedOverrides) -> tuple[Plan, dic
     }
     shards, left_out = [], {stage for stage, _ in overridden}
     for shard in plan.shards:
-        entries = [entry for entry in shard.entries if (shard.stage.name, entry.spec.text) not in overridden]
+        entries = [
+            replace(entry, whole=None if shard.stage.name in left_out else entry.whole)
+            for entry in shard.entries
+            if (shard.stage.name, entry.spec.text) not in overridden
+        ]
         listed = shard.base_entries and tuple(
             entry for entry in shard.base_entries if (shard.stage.name, entry.spec.text) not in overridden
         )

@@ -74,6 +74,7 @@ def stage_requests(
             StageRequest(
                 selected=choice,
                 environment=support.environment + revision.borrowed(stage.borrow),
+                variables=support.variables,
                 obstacle=None if all_waived else obstacle,
                 error=revision.errors.get(stage.name) or (None if entries else stage_notes.EMPTY_LIST),
             )
@@ -155,12 +156,19 @@ def make_plan(
             session=session,
             change=change,
             eligibility=eligibility(context, change.base_branch, revision.commit, pipeline=reuse_from),
-            diff=lambda commit: revision.git.changed_paths(commit, revision.commit),
+            diff=lambda commit: revision.git.difference(commit, revision.commit),
             artifacts_exist=partial(artifacts_exist, context),
             failures=OpenFailures(session, change) if context.terminal or change.kind != "branch" else None,
         )
         audit = Audit(share=audit_share, seed=revision.commit)
-        return plan(requests, catalog=revision.catalog, inputs=revision.inputs, history=history, audit=audit)
+        return plan(
+            requests,
+            catalog=revision.parts,
+            tree=revision.files.tree,
+            rules=revision.rules,
+            history=history,
+            audit=audit,
+        )
 
 
 def initial_state(shard: PlannedShard) -> tuple[ShardState, str]:
@@ -203,7 +211,7 @@ def plan_view(planned: Plan, *, commit: str, base_branch: str, notes: Notes) -> 
 def _narrowed(
     revision: Revision, requests: Sequence[StageRequest], selection: Selection
 ) -> list[StageRequest]:
-    mapper = Mapper(revision.catalog, revision.files)
+    mapper = Mapper(revision.parts, revision.files)
 
     def found(patterns: Sequence[str], models: Sequence[str]) -> list[StageRequest]:
         return [

@@ -16,10 +16,11 @@ from pipelines.catalog.lint.unselected_entries import check_new_entries, newly_u
 from pipelines.catalog.load import is_catalog_file, load_catalog, load_table, load_waivers, waiver_path
 from pipelines.catalog.mapping.search import Mapper
 from pipelines.catalog.model import Stage, StageTable
+from pipelines.catalog.split_entries import split_catalog
 from pipelines.catalog.stage_contents import Catalog
 from pipelines.errors import InputError
 from pipelines.git import CommitFiles, Git
-from pipelines.planning.input_rules import Inputs
+from pipelines.planning.input_rules import InputRules
 from pipelines.planning.required_stages import (
     JobSettings,
     RequiredStages,
@@ -90,8 +91,13 @@ class Revision:
         return () if self.commit in parents else parents
 
     @cached_property
-    def inputs(self) -> Inputs:
-        return Inputs(self.files.tree, self.catalog.table, added=self.added)
+    def rules(self) -> InputRules:
+        return InputRules.of(self.catalog.table, self.files.tree, added=self.added)
+
+    @cached_property
+    def parts(self) -> Catalog:
+        """The catalog as it is planned: with its folder entries split by file."""
+        return split_catalog(self.catalog, self.files)
 
     def compared_with(self, parent: str) -> "Revision":
         """Return the commit as a change to `parent`, with the same stages, waivers and inputs."""

@@ -27,7 +27,7 @@ def narrowed(
         # a retry of its earlier failure, which would bring in the entries that ran before it.
         chosen = [(entry, only or TestFilter()) for entry, only in request.only]
         exact = [
-            (replace(entry, targets=targets), only)
+            (replace(entry, targets=targets, within=(), rest=None), only)
             for entry, only in chosen
             if all_are_ids and (targets := _common_targets(entry, ids))
         ]

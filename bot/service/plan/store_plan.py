@@ -11,11 +11,10 @@ from bot.store.database import Session
 from bot.store.jobs import add_job
 from bot.store.models import Job, Pipeline, Shard, ShardEntry
 from bot.store.result_history import known_flakes
-from pipelines.planning.fingerprints import Fingerprint
-from pipelines.planning.input_rules import Inputs
+from pipelines.planning.changed_inputs import Comparisons
 from pipelines.planning.model import Plan, PlannedShard
+from pipelines.planning.trees import tree_digest
 from pipelines.worker.protocol.spec_and_report import EntrySpec, JobSpec
-from pipelines.worker.protocol.tests_root import entry_paths
 
 _MAX_TRAIL_FILES = 50
 
@@ -29,24 +28,23 @@ def audit_trails(plan: Plan, revision: Revision) -> dict[str, AuditTrail]:
     audited = (e.evidence for shard in plan.shards for e in shard.entries if e.evidence and e.action == "run")
     trails = {}
     for commit in {evidence.commit for evidence in audited}:
-        files = revision.inputs.group(revision.git.changed_paths(commit, revision.commit) or ()).paths
-        rules = (f"{rule.source}: {', '.join(rule.paths)}" for rule in revision.inputs.rules_matching(files))
+        files = revision.git.changed_paths(commit, revision.commit) or []
+        rules = (f"{rule.source}: {', '.join(rule.paths)}" for rule in revision.rules.matching(files))
         trails[commit] = AuditTrail(files=tuple(files[:_MAX_TRAIL_FILES]), rules=tuple(rules))
     return trails
 
 
-def _fingerprints_once_landed(plan: Plan, revision: Revision) -> dict[str, str]:
-    """Map the fingerprints that the merge will change: until then, every rule affects an added test file."""
-    catalog = revision.catalog
-    if not catalog.table.inputs or not entry_paths(catalog.table.tests_root, revision.added):
-        return {}
-    landed, changed = Inputs(revision.files.tree, catalog.table), {}
-    for shard in plan.shards:
-        listed = {entry.text: entry for entry in catalog.entries(shard.stage)}
-        for entry in (entry for entry in shard.entries if entry.action == "run"):
-            files = landed.digest(landed.of_entry(shard.stage, listed[entry.spec.text]))
-            changed[entry.fingerprint] = str(Fingerprint.parse(entry.fingerprint).with_files(files))
-    return {here: there for here, there in changed.items() if here != there}
+def _comparisons(plan: Plan, revision: Revision) -> Comparisons:
+    adopted = {entry.adopted.commit for shard in plan.shards for entry in shard.entries if entry.adopted}
+    commits = adopted | ({revision.merge_base.commit} if revision.merge_base else set())
+    return Comparisons(
+        files=tree_digest(revision.files.tree),
+        rules=revision.rules,
+        since={
+            commit: found for commit in commits if (found := revision.git.difference(commit, revision.commit))
+        },
+        variables={platform: dict(digests) for platform, digests in plan.variables.items() if adopted},
+    )
 
 
 def store_plan(
@@ -61,9 +59,7 @@ def store_plan(
     pipeline.high_priority = run.high_priority
     pipeline.merge_commit = None if revision.commit == pipeline.commit else revision.commit
     pipeline.merge_base = revision.merge_base.commit if revision.merge_base else None
-    if not context.terminal:
-        once_landed = _fingerprints_once_landed(plan, revision)
-        pipeline.notes = replace(pipeline.notes, fingerprints_once_landed=once_landed)
+    pipeline.comparisons = _comparisons(plan, revision)
     after_merge = pipeline.command == "post-merge"
     flakes = known_flakes(
         session, pipeline.change.repository, outside=None if after_merge else pipeline.change
@@ -92,6 +88,7 @@ def store_plan(
             ShardEntry(
                 entry=entry.spec.text,
                 fingerprint=entry.fingerprint,
+                whole=entry.whole,
                 base_fingerprint=entry.base_fingerprint,
                 action=entry.action,
                 why=entry.why,
@@ -165,6 +162,7 @@ def job_spec(shard: PlannedShard, revision: Revision) -> JobSpec:
         borrowed_digest=revision.borrowed(stage.borrow),
         run=stage.run,
         entries=tuple(entry.spec for entry in shard.entries if entry.needs_job),
+        checks_rules=bool(revision.catalog.table.inputs),
         artifacts=stage.artifacts,
         timeout_seconds=stage.timeout_minutes * 60,
     )

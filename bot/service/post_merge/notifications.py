@@ -41,7 +41,7 @@ def report_new_failures(
     for key in (reported.keys() & _passing(view)) - failing:
         session.delete(reported[key])
 
-    if new or view.notes.misses:
+    if new or view.notes.misses or view.notes.record_gaps:
         issue = context.settings.failure_issue
         queue_comment(
             context,

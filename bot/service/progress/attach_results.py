@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bot.service.context import ServiceContext
+from bot.service.progress.observed_inputs import ObservedInputs
+from bot.service.progress.shared_jobs import start_own_jobs
 from bot.store.database import Session
 from bot.store.jobs import add_job
 from bot.store.models import Job, Pipeline, ShardEntry
@@ -19,11 +21,21 @@ def attach_results(context: ServiceContext, session: Session, pipeline: Pipeline
             if entry.result is None and entry.job is not None and entry.job.state == "ended":
                 waiting[entry.job].append(entry)
 
+    observed = ObservedInputs(session, pipeline)
     for job, entries in waiting.items():
         results = {result.fingerprint: result for result in results_of_job(session, job.id)}
+        adopted = job.pipeline_id != pipeline.id or job.commit != pipeline.tested_commit
         for entry in entries:
             entry.result = results.get(entry.fingerprint)
         unanswered = [entry for entry in entries if entry.result is None]
+        # The plan could only guess that an adopted job would read nothing that differs here.
+        stale = [
+            entry for entry in entries if adopted and entry.result and not observed.holds_here(entry.result)
+        ]
+        for entry in stale:
+            entry.result = None
+        if stale and may_retry:
+            start_own_jobs(context, session, pipeline, job, stale)
         retry = may_retry and job.infrastructure and job.stop_requested_at is None
         if unanswered and retry and job.attempt <= context.settings.infrastructure_retries:
             _run_again(context, session, pipeline, job, unanswered)

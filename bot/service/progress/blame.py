@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from bot.service.context import ServiceContext
 from bot.service.progress import base_jobs
+from bot.service.progress.observed_inputs import ObservedInputs
 from bot.service.progress.shard_states import added_or_edited_tests, failed, failures_of
 from bot.store.database import Session
 from bot.store.models import Job, Pipeline, Shard, ShardEntry
@@ -41,7 +42,7 @@ def find_causes(context: ServiceContext, session: Session, pipeline: Pipeline) -
     for job_id, entries in by_job.items():
         job = session.get_one(Job, job_id)
         trial = next((entry.base_job for entry in entries if entry.base_job), None)
-        if _ran_ahead_in_queue(pipeline, job, entries):
+        if _ran_ahead_in_queue(session, pipeline, job, entries):
             # The job itself is the trial without this change. Its own group may yet find a flake in it.
             owner = session.get_one(Pipeline, job.pipeline_id)
             if owner.notes.group and owner.state == "running":
@@ -70,10 +71,13 @@ def find_causes(context: ServiceContext, session: Session, pipeline: Pipeline) -
     return waiting
 
 
-def _ran_ahead_in_queue(pipeline: Pipeline, job: Job, entries: Collection[ShardEntry]) -> bool:
+def _ran_ahead_in_queue(
+    session: Session, pipeline: Pipeline, job: Job, entries: Collection[ShardEntry]
+) -> bool:
     """Return whether a group shares this job with one ahead or the base, and alters none of its inputs."""
-    unaltered = all(entry.fingerprint == entry.base_fingerprint for entry in entries)
-    return job.change_id != pipeline.change_id and unaltered
+    observed = ObservedInputs(session, pipeline)
+    altered = (observed.is_altered(entry, entry.base_fingerprint) for entry in entries)
+    return job.change_id != pipeline.change_id and not any(altered)
 
 
 def _earlier_trial(session: Session, pipeline: Pipeline, entries: Collection[ShardEntry]) -> Job | None:
@@ -150,7 +154,7 @@ def _entries_on_base(shard: Shard, entries: Sequence[EntrySpec]) -> list[EntrySp
     for there in shard.base_entries or ():
         if here := own.get(there.spec.text):
             listed[here.text] = replace(
-                there.spec, only=here.only, repeat=here.repeat, run_only=here.run_only
+                there.spec, only=here.only, repeat=here.repeat, run_only=here.run_only, audited=here.audited
             )
         elif there.unlisted:
             listed[there.spec.text] = there.spec

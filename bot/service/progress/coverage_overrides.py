@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from bot.pipeline_notes import GroupNotes, PauseNote, StageEntry
 from bot.service.context import ServiceContext
+from bot.service.progress.observed_inputs import ObservedInputs
 from bot.service.progress.shard_states import is_tolerated
 from bot.store.database import Session
 from bot.store.models import Pause, Pipeline
@@ -59,7 +60,7 @@ def _hold_or_store_coverage(context: ServiceContext, session: Session, pipeline:
     accepted_by = pipeline.notes.lost_accepted_by or _accepted_earlier(session, pipeline)
     pipeline.notes = notes = replace(pipeline.notes, lost_accepted_by=accepted_by)
     pipeline.hold = verdict.hold(
-        behind=pipeline.hold == "behind",
+        behind=pipeline.hold == "behind" or ObservedInputs(session, pipeline).is_behind(),
         lost=notes.lost,
         compared=not notes.base_unavailable,
         accepted=bool(accepted_by),

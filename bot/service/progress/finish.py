@@ -13,6 +13,7 @@ from bot.service.plan.make_plan import eligibility
 from bot.service.post_merge import notifications, waiver_probes
 from bot.service.progress import coverage_overrides
 from bot.service.progress.gates import gate_of, publish_gate, void_results
+from bot.service.progress.observed_inputs import ObservedInputs
 from bot.store.database import Session
 from bot.store.inbox import add_event
 from bot.store.jobs import jobs_started_by
@@ -22,6 +23,7 @@ from bot.store.result_history import newest_evidence
 from bot.store.results import flake_counts
 from bot.store.voiding import passes_like
 from bot.views import PipelineView
+from pipelines.planning.fingerprints import reuse_key
 from pipelines.planning.verdict import REUSABLE, PipelineState
 
 
@@ -55,6 +57,7 @@ def finish(context: ServiceContext, session: Session, pipeline: Pipeline, state:
     _count_gpu_time(context, session, pipeline)
     view = linked_view(context, session, pipeline)
     if state != "aborted":
+        ObservedInputs(session, pipeline).note_findings()
         pipeline.notes = replace(
             pipeline.notes,
             tolerated=coverage_overrides.tolerated(pipeline),
@@ -139,5 +142,8 @@ def _nothing_left(context: ServiceContext, session: Session, pipeline: Pipeline)
     if pipeline.lacking is None or pipeline.state != "success":
         return False
     rules = eligibility(context, pipeline.base_branch, pipeline.tested_commit)
-    evidence = newest_evidence(session, pipeline.change, pipeline.lacking, rules)
-    return all(key in evidence and evidence[key].outcome in REUSABLE for key in pipeline.lacking)
+    evidence = newest_evidence(session, pipeline.change, set(map(reuse_key, pipeline.lacking)), rules)
+    newest = (results[0] for results in evidence.values())
+    return {one.fingerprint for one in newest if one.eligible and one.outcome in REUSABLE} >= set(
+        pipeline.lacking
+    )

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 from bot.service.context import ServiceContext
 from bot.service.progress.base_tests import Outcomes, run_on_base, stored_outcomes
+from bot.service.progress.observed_inputs import ObservedInputs
 from bot.store.database import Session
 from bot.store.models import Job, Pipeline, Result, Shard
 from bot.store.sandbox_history import SandboxHistory, is_sandboxed
@@ -29,9 +31,9 @@ def find_lost_tests(
     for shard in pipeline.shards if pipeline.merge_base else ():
         by_stage[shard.stage].append(shard)
     stages = [shards for shards in by_stage.values() if _is_complete(shards)]
-    lost, states = LostTests(), {}
+    lost, states, observed = LostTests(), {}, ObservedInputs(session, pipeline)
     for shards in stages:
-        entries = _changed_entries(session, shards)
+        entries = _changed_entries(session, shards, observed)
         on_base = {entry: stored_outcomes(context, session, pipeline, entry) for entry in entries}
         if not on_base:
             continue
@@ -82,19 +84,21 @@ def _results(shards: Sequence[Shard]) -> list[Result]:
     return [entry.result for shard in shards for entry in shard.entries if entry.result]
 
 
-def _changed_entries(session: Session, shards: Sequence[Shard]) -> Iterator[BaseEntry]:
+def _changed_entries(
+    session: Session, shards: Sequence[Shard], observed: ObservedInputs
+) -> Iterator[BaseEntry]:
     """Yield the merge base's entries whose inputs the change alters, except those that it waives."""
     here = {entry.entry: entry for shard in shards for entry in shard.entries}
     listed = [entry for shard in shards for entry in shard.base_entries or ()]
     if shards[0].base_entries is None:
+        specs_of = cache(lambda job: {spec.text: spec for spec in session.get_one(Job, job).spec.entries})
         for text, entry in here.items():
-            if entry.result and entry.base_fingerprint not in (None, entry.fingerprint):
-                specs = session.get_one(Job, entry.result.job_id).spec.entries
-                spec = next(spec for spec in specs if spec.text == text)
-                listed.append(BaseEntry(spec=spec, fingerprint=entry.base_fingerprint or ""))
+            if entry.result and entry.base_fingerprint and observed.is_altered(entry, entry.base_fingerprint):
+                spec = replace(specs_of(entry.result.job_id)[text], audited=False)
+                listed.append(BaseEntry(spec=spec, fingerprint=entry.base_fingerprint))
     for base_entry in dict.fromkeys(listed):
         own = here.get(base_entry.spec.text)
-        if own is None or (own.action != "waived" and own.fingerprint != base_entry.fingerprint):
+        if own is None or (own.action != "waived" and observed.is_altered(own, base_entry.fingerprint)):
             yield base_entry
 
 

@@ -27,6 +27,15 @@ def update_shard_states(pipeline: Pipeline) -> None:
         found = {outcome for _, outcomes in stage for outcome in outcomes}
         if all(shard.state == "passed" for shard in shards) and verdict.proves_nothing(found):
             _mark(shards, "error", stage_notes.NO_TEST_RAN)
+        parts: dict[str | None, list[EntryOutcome | None]] = defaultdict(list)
+        for shard, outcomes in stage:
+            for entry, outcome in zip(shard.entries, outcomes, strict=True):
+                parts[entry.whole].append(outcome)
+        for whole in (whole for whole in parts if whole and verdict.collects_nothing(parts[whole])):
+            holders = (
+                one for one in shards if one.state == "passed" and any(e.whole == whole for e in one.entries)
+            )
+            _mark(holders, "error", stage_notes.collects_nothing(whole))
         found_in_tests |= set() if shards[0].is_build else found
     if verdict.matched_nothing(found_in_tests):
         _mark(

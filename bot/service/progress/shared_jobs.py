@@ -1,7 +1,7 @@
 """Stops a pipeline's jobs. The groups of a merge queue share theirs, so a job may outlive its own group."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
@@ -13,6 +13,7 @@ from bot.store.jobs import add_job, stop_jobs
 from bot.store.merge_groups import awaited_jobs
 from bot.store.models import Job, Pipeline, ShardEntry
 from bot.store.result_history import adoptable_jobs
+from pipelines.planning.fingerprints import Fingerprint, reuse_key
 from pipelines.planning.verdict import UNFINISHED
 
 # GitHub destroys a group some seconds before it builds the next one, which may want the running jobs.
@@ -53,7 +54,9 @@ def follow_replaced_jobs(context: ServiceContext, session: Session, pipeline: Pi
         rules = eligibility(context, pipeline.base_branch, pipeline.commit)
         jobs = adoptable_jobs(session, pipeline.change, rules)
         for entry in entries:
-            entry.job = jobs.get(entry.fingerprint, entry.job)
+            for job in jobs.get(reuse_key(entry.fingerprint), ()):
+                if job.fingerprint == entry.fingerprint or job.commit == pipeline.merge_base:
+                    entry.job, entry.fingerprint = session.get_one(Job, job.id), job.fingerprint
 
 
 def replace_stopped_jobs(context: ServiceContext, session: Session, pipeline: Pipeline) -> None:
@@ -66,14 +69,34 @@ def replace_stopped_jobs(context: ServiceContext, session: Session, pipeline: Pi
             if job and stopped and job.pipeline_id != pipeline.id and entry.result is None:
                 unanswered[job].append(entry)
         for job, entries in unanswered.items():
-            fingerprints = {entry.entry: entry.fingerprint for entry in entries}
-            # An entry that has failed before must run after the same entries again.
-            whole = job.spec.earlier_failures or any(e.why and e.why.kind == "failed" for e in entries)
-            specs = tuple(spec for spec in job.spec.entries if whole or spec.text in fingerprints)
-            unexcused = (*job.spec.unexcused, *pipeline.notes.tests_added, *pipeline.notes.tests_edited)
-            spec = replace(
-                job.spec, commit=pipeline.commit, stage=shard.name, entries=specs, unexcused=unexcused
-            )
-            own = add_job(session, pipeline, spec, fingerprints, position=job.position, now=context.now())
-            for entry in entries:
-                entry.job = own
+            start_own_jobs(context, session, pipeline, job, entries)
+
+
+def start_own_jobs(
+    context: ServiceContext, session: Session, pipeline: Pipeline, adopted: Job, entries: Sequence[ShardEntry]
+) -> None:
+    """Run entries on the pipeline's own commit, since the job that it adopted has not answered them."""
+    shards = {shard.id: shard for shard in pipeline.shards}
+    merge_parents = (pipeline.merge_base or "", pipeline.commit) if pipeline.merge_commit else ()
+    unexcused = (*adopted.spec.unexcused, *pipeline.notes.tests_added, *pipeline.notes.tests_edited)
+    for shard_id in dict.fromkeys(entry.shard_id for entry in entries):
+        own = [entry for entry in entries if entry.shard_id == shard_id]
+        for entry in own:
+            if pipeline.comparisons:
+                entry.fingerprint = str(
+                    Fingerprint.parse(entry.fingerprint).with_files(pipeline.comparisons.files)
+                )
+        fingerprints = {entry.entry: entry.fingerprint for entry in own}
+        # An entry that has failed before must run after the same entries again.
+        whole = adopted.spec.earlier_failures or any(e.why and e.why.kind == "failed" for e in own)
+        spec = replace(
+            adopted.spec,
+            commit=pipeline.tested_commit,
+            merge_parents=merge_parents,
+            stage=shards[shard_id].name,
+            entries=tuple(spec for spec in adopted.spec.entries if whole or spec.text in fingerprints),
+            unexcused=unexcused,
+        )
+        job = add_job(session, pipeline, spec, fingerprints, position=adopted.position, now=context.now())
+        for entry in own:
+            entry.job = job

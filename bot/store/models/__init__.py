@@ -25,6 +25,7 @@ from bot.store.models.results import Flake as Flake
 from bot.store.models.results import KnownFailure as KnownFailure
 from bot.store.models.results import LatestResult as LatestResult
 from bot.store.models.results import Result as Result
+from bot.store.models.results import StoredRecord as StoredRecord
 from bot.store.models.results import TestName as TestName
 from bot.store.models.results import TestRun as TestRun
 from bot.store.models.time_accounts import Account as Account

@@ -12,6 +12,7 @@ from bot.store.models.changes import Change
 from bot.store.models.results import Result
 from bot.store.types import JsonDocument, SafeText
 from bot.views import CommandName
+from pipelines.planning.changed_inputs import Comparisons
 from pipelines.planning.model import Action, BaseEntry, RunReason
 from pipelines.planning.verdict import Hold, PipelineState, ShardState
 from pipelines.worker.protocol.spec_and_report import Cause, JobSpec, Machine
@@ -67,6 +68,7 @@ class Pipeline(Base):
     source_id: Mapped[int | None] = mapped_column(ForeignKey("pipelines.id"))
     # The commit that failures are compared with.
     merge_base: Mapped[str | None]
+    comparisons: Mapped[Comparisons | None] = mapped_column(JsonDocument(Comparisons), deferred=True)
     # A failure that the merge base has too does not fail the pipeline.
     tolerant: Mapped[bool] = mapped_column(default=False)
     # Its merge group has become part of the base branch.
@@ -124,6 +126,8 @@ class ShardEntry(Base):
     shard_id: Mapped[int] = mapped_column(Id, ForeignKey("shards.id"), index=True)
     entry: Mapped[str]
     fingerprint: Mapped[str]
+    # The text of the entry that it is a part of, if the pipeline has all the parts.
+    whole: Mapped[str | None]
     action: Mapped[Action]
     why: Mapped[RunReason | None] = mapped_column(JsonDocument(RunReason))
     job_id: Mapped[str | None] = mapped_column(ForeignKey("jobs.id"), index=True)

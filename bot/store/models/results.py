@@ -16,7 +16,11 @@ class Result(Base):
     """The outcome of an entry on a platform, for one fingerprint. Its job records the machine."""
 
     __tablename__ = "results"
-    __table_args__ = (Index(None, "change_id", "fingerprint"), Index(None, "landed_on_id", "fingerprint"))
+    __table_args__ = tuple(
+        Index(None, source, key)
+        for source in ("change_id", "landed_on_id")
+        for key in ("fingerprint", "reuse_key")
+    )
 
     id: Mapped[int] = mapped_column(Id, primary_key=True)
     change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"))
@@ -26,6 +30,10 @@ class Result(Base):
     platform: Mapped[str]
     entry: Mapped[str]
     fingerprint: Mapped[str]
+    # The part of the fingerprint by which plans find it. None once they no longer consider it.
+    reuse_key: Mapped[str | None]
+    # The ids of the records of what it read.
+    inputs: Mapped[tuple[str, ...] | None] = mapped_column(JsonDocument(tuple[str, ...]))
     outcome: Mapped[EntryOutcome]
     # False for a run on the merge base, which is never reused as evidence. It is stored under the base
     # branch, so that all pull requests can compare with it.
@@ -38,6 +46,18 @@ class Result(Base):
     created_at: Mapped[datetime]
     voided_at: Mapped[datetime | None]
     void_reason: Mapped[str | None] = mapped_column(SafeText)
+
+
+class StoredRecord(Base):
+    """An `InputRecord` as compressed JSON. Its id is a digest, so results and repositories share it."""
+
+    __tablename__ = "input_records"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    parent: Mapped[str] = mapped_column(SafeText)
+    content: Mapped[bytes]
+    # When a job last reported it.
+    used_at: Mapped[datetime] = mapped_column(index=True)
 
 
 class LatestResult(Base):

@@ -26,7 +26,7 @@ def pipeline_notices(context: StoreContext, view: PipelineView, gate: Gate | Non
     debug_seconds = context.settings.debug_minutes * 60
     return [
         *merge_queue.notices(context.style, view, gate),
-        *run_comments.notices(context.style, view, of_run, debug_seconds=debug_seconds, with_flakes=False),
+        *run_comments.notices(context.style, view, of_run, debug_seconds=debug_seconds, for_page=True),
     ]
 
 

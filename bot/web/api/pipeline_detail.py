@@ -161,7 +161,7 @@ def _detail(
         suspects=list(notes.suspects),
         partial_flags=list(notes.partial_flags),
         stop_reason=notes.stop_reason,
-        remarks=remark_lines(view, with_flakes=False),
+        remarks=remark_lines(view, for_page=True),
         notices=pipeline_notices(store, view, gate if deciding is row else None),
         flaky=[Retried(test=test, flakes=count) for test, count in notes.flakes.items()],
         stages=stage_summaries(session, store.style, view, groups),

@@ -30,4 +30,9 @@ def filter_entries(
         elif not match.unlikely:
             by_model = TestFilter(model_patterns=model_patterns)
             chosen.setdefault(entry.text, by_model if entry.text in named_whole else only)
-    return [(entry, chosen[entry.text]) for entry in catalog.entries(stage) if entry.text in chosen]
+    entries = [entry for entry in catalog.entries(stage) if entry.text in chosen]
+    # The rest of a split folder seems to hold its files' tests too.
+    split = {entry.named for entry in entries}
+    return [
+        (entry, chosen[entry.text]) for entry in entries if not (entry.text in split and chosen[entry.text])
+    ]

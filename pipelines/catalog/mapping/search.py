@@ -7,9 +7,10 @@ from pipelines.catalog.files import Files
 from pipelines.catalog.formats.entries import excludes, is_single_test, plain_quotes, selectors, split_markers
 from pipelines.catalog.model import Entry, Stage, Waiver
 from pipelines.catalog.stage_contents import Catalog
-from pipelines.catalog.static_tests.finder import StaticTestFinder, is_test_file
+from pipelines.catalog.static_tests.finder import StaticTestFinder
 from pipelines.catalog.static_tests.static_test import StaticTest
 from pipelines.catalog.waivers.applies_to_entry import literal_nodes, may_cover, unescaped, wholly_in_model
+from pipelines.worker.observing.observer import is_test_file
 from pipelines.worker.protocol.matching import containers, holds, in_model, mentions, normal_id, path_of
 from pipelines.worker.protocol.tests_root import repository_path
 

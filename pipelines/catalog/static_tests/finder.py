@@ -10,15 +10,11 @@ from pipelines.catalog.static_tests.collector import collect
 from pipelines.catalog.static_tests.modules import Modules
 from pipelines.catalog.static_tests.source_texts import SourceTexts
 from pipelines.catalog.static_tests.static_test import StaticTest, can_be_built
+from pipelines.worker.observing.observer import is_test_file
 from pipelines.worker.protocol.matching import containers, path_of
 from pipelines.worker.protocol.tests_root import repository_path
 
 _DEFINED = re.compile(r"(?:def|class) ([Tt]est\w*)")
-
-
-def is_test_file(path: str) -> bool:
-    name = posixpath.basename(path)
-    return name.endswith("_test.py") or (name.startswith("test_") and name.endswith(".py"))
 
 
 class StaticTestFinder:

@@ -6,6 +6,7 @@ import os
 import platform
 import shutil
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -22,6 +23,7 @@ from pipelines.inherited_locks import try_acquire
 from pipelines.worker.errors import InfrastructureError
 from pipelines.worker.protocol.cpu_names import architecture
 from pipelines.worker.protocol.spec_and_report import JobSpec
+from pipelines.worker.protocol.variables import variable_digests
 from pipelines.worker.sandbox.apptainer import NO_APPTAINER
 from pipelines.worker.workspace.interpreters import InterpreterError
 
@@ -62,7 +64,10 @@ class LocalExecutor(SharedHomeExecutor):
         except InterpreterError as error:
             advice = ", or needs a folder that is not in `mounts`" if self._sandbox else ""
             return StageSupport(obstacle=f"{error}{advice}")
-        return StageSupport(environment=hashlib.sha256(repr(facts).encode()).hexdigest())
+        return StageSupport(
+            environment=hashlib.sha256(repr(facts).encode()).hexdigest(),
+            variables=variable_digests(variables),
+        )
 
     def submit(self, spec: JobSpec) -> bool:
         variables = self._variables()
@@ -85,7 +90,7 @@ class LocalExecutor(SharedHomeExecutor):
             variables.setdefault("OMP_NUM_THREADS", str(max(1, self._cores * needed // max(1, len(slots)))))
             self._make_folders(spec)
             self._job(spec.id).start(
-                self._for_worker(spec, variables),
+                replace(self._for_worker(spec, variables), watch_outside=True),
                 script=self._worker.ship(self._home / "workers"),
                 workspace=self._home / "workspaces" / spec.id,
                 variables=variables,

@@ -27,6 +27,7 @@ from pipelines.worker.atomic_write import write_atomically
 from pipelines.worker.errors import InfrastructureError
 from pipelines.worker.protocol.codec import to_json
 from pipelines.worker.protocol.spec_and_report import LOG_FILE, JobSpec
+from pipelines.worker.protocol.variables import variable_digests
 from pipelines.worker.workspace.interpreters import InterpreterError
 
 SUBMITS_PER_SECOND = 20
@@ -95,7 +96,10 @@ class SlurmExecutor(SharedHomeExecutor):
         # The nodes' software is described as far as this machine can see it.
         with contextlib.suppress(InterpreterError, InfrastructureError):
             facts += self._describe_software(stage.python, platform.image, platform.mounts, variables)
-        return StageSupport(environment=hashlib.sha256(repr(facts).encode()).hexdigest())
+        return StageSupport(
+            environment=hashlib.sha256(repr(facts).encode()).hexdigest(),
+            variables=variable_digests(variables),
+        )
 
     def submit(self, spec: JobSpec) -> bool:
         with as_executor_error(f"submit job {spec.id}"):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Literal, TypeVar
 
 from ..atomic_write import write_atomically
+from .input_records import InputRecord, fields_in_use
 from .spec_and_report import PROTOCOL_VERSION, REPORT_FILE, JobReport, JobSpec
 
 MAX_REPORT_BYTES = 64 * 2**20
@@ -20,7 +21,10 @@ _MAX_NUMBER = 2**31
 _MAX_FLOAT = 2**53
 # UTF-8 cannot hold a lone surrogate, and PostgreSQL cannot hold a NUL.
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-_ENCODER = json.JSONEncoder(default=vars, separators=(",", ":"))
+_ENCODER = json.JSONEncoder(
+    default=lambda value: fields_in_use(value) if isinstance(value, InputRecord) else vars(value),
+    separators=(",", ":"),
+)
 _field_types = functools.cache(typing.get_type_hints)
 
 T = TypeVar("T")

@@ -3,7 +3,7 @@
 import posixpath
 from dataclasses import dataclass
 
-from .matching import containers
+from .matching import containers, path_of
 from .spec_and_report import EntrySpec
 
 
@@ -14,7 +14,7 @@ class EntryOptions:
     # None leaves the repository's own `-k` or `-m` in force.
     keyword: str | None = None
     marks: str | None = None
-    ignore: tuple[str, ...] = ()
+    ignore: frozenset[str] = frozenset()
     ignore_glob: tuple[str, ...] = ()
     deselect: tuple[str, ...] = ()
     others: tuple[str, ...] = ()
@@ -39,7 +39,7 @@ def parse_options(entry: EntrySpec) -> EntryOptions:
     return EntryOptions(
         keyword=values["-k"][-1] if values["-k"] else None,
         marks=values["-m"][-1] if values["-m"] else None,
-        ignore=tuple(map(posixpath.normpath, values["--ignore"])),
+        ignore=frozenset(map(posixpath.normpath, values["--ignore"])),
         ignore_glob=tuple(values["--ignore-glob"]),
         # As in pytest, these are plain prefixes of ids, so a trailing slash matters.
         deselect=tuple(prefix.removeprefix("./") for prefix in values["--deselect"]),
@@ -57,3 +57,8 @@ def with_parents(node_id: str) -> list[str]:
     """Return an id, then its function, classes, file and folders, up to the tests root."""
     holders = containers(node_id)[::-1]
     return holders if node_id == "." or node_id.startswith("../") else [*holders, "."]
+
+
+def roots_of(entry: EntrySpec) -> list[str]:
+    """Return the paths that pytest is given. For a part, those are the whole entry's."""
+    return [posixpath.normpath(path_of(target)) for target in entry.within or entry.targets or ["."]]

@@ -30,6 +30,8 @@ class PytestRequest:
     working_tree: str | None
     # When the stage's set-up began, by the file system's clock; None if it has none.
     set_up_at: float | None
+    # The folder in which the process logs what it reads.
+    observations: str
     arguments: tuple[str, ...]
     assignments: tuple[EntryToRun, ...]
     # The tests that earlier processes ran.
@@ -43,9 +45,10 @@ class PytestRequest:
     detailed_log: bool = False
     # pytest's tracebacks take about 70 ms each, so failures after the first 20 get Python's plain ones.
     full_tracebacks: int = 20
-    # Under xdist: the schedule to repeat, if any, and whether a single worker is enough.
+    # Under xdist, the schedule to repeat, if any.
     schedule: str = ""
-    one_worker: bool = False
+    # The tests are tried apart from their predecessors: in the order given, and by a single xdist worker.
+    alone: bool = False
 
     @property
     def asks_for_xdist(self) -> bool:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from .input_records import InputRecord
+
 PROTOCOL_VERSION = 1
 
 # The files of a job's output folder.
@@ -74,6 +76,12 @@ class EntrySpec:
     probe: bool = False
     # Collect the whole entry, but run only these tests (or the tests in these files), in this order.
     run_only: tuple[str, ...] | None = None
+    # For a part of an entry that is split by file, that entry's targets. A part may have no tests.
+    within: tuple[str, ...] = ()
+    # Set for the part that takes all else in those targets: the test files that have no part of their own.
+    rest: tuple[str, ...] | None = None
+    # It has a reusable result. It runs alone, to show whether that result's record lacks anything.
+    audited: bool = False
 
     @property
     def is_narrowed(self) -> bool:
@@ -197,6 +205,12 @@ class JobSpec:
     debug_seconds: float = 0
     # The workspace's size limit, during the job and while it is kept; 0 means no limit.
     workspace_gb: float = 0
+    # The stage table has `inputs` rules, so the job records whose functions each test file runs.
+    checks_rules: bool = False
+    # Set by the executor: the digests of the variables that it gives the job. None leaves that to the worker.
+    variables: dict[str, str] | None = None
+    # Set by the executor: the bot sees the job's files outside the checkout, so those count too.
+    watch_outside: bool = False
     # Set by the executor: the job is confined to what it needs.
     sandboxed: bool = False
     # Set by the executor: the folder for Triton's and Inductor's caches. Empty means one in the workspace.
@@ -222,6 +236,8 @@ class EntryReport:
     seconds: float = 0
     message: str = ""
     tests: tuple[TestReport, ...] = ()
+    # The ids of the records that, with their parents, hold all that it read.
+    inputs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -257,6 +273,7 @@ class JobReport:
     retry_seconds: float = 0
     machine: Machine = field(default_factory=Machine)
     entries: tuple[EntryReport, ...] = ()
+    records: tuple[InputRecord, ...] = ()
     artifacts: tuple[str, ...] = ()
     # The shell command that enters a workspace kept for debugging.
     debug_command: str | None = None

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise, takewhile
 from pathlib import Path
@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from ..protocol.entry_filter import wants_test, wants_uncollected
-from ..protocol.entry_options import parse_options, targets_of, with_parents
+from ..protocol.entry_options import parse_options, roots_of, targets_of, with_parents
 from ..protocol.matching import containers, function_of, path_of
 from ..protocol.outcomes import Attempt, skipped_by_waiver
 from ..protocol.pytest_messages import Collecting, EntryToRun, Event, Planned, PytestRequest
@@ -34,10 +34,25 @@ class CollectionPlugin:
         self._checkout = Path.cwd()
         self._options = {a.index: parse_options(a.entry) for a in request.assignments}
         # For each target's path, the `--ignore` lists of the entries that name it.
-        self._ignores: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+        self._ignores: dict[str, set[frozenset[str]]] = defaultdict(set)
+        # The files of parts, and the folders above them.
+        self._parts: set[str] = set()
         for assignment in request.assignments:
-            for target in targets_of(assignment.entry):
-                self._ignores[path_of(target)].add(self._options[assignment.index].ignore)
+            entry, ignore = assignment.entry, self._options[assignment.index].ignore
+            for path in map(path_of, targets_of(entry)):
+                # pytest must come upon a part's file in its folder, since it collects any file that is named.
+                if folder := next(
+                    (
+                        root
+                        for root in roots_of(entry)
+                        if root in with_parents(path)[1:] and entry.within and path not in entry.within
+                    ),
+                    None,
+                ):
+                    self._ignores.setdefault(folder, set())
+                    self._parts.update(with_parents(path))
+                else:
+                    self._ignores[path].add(ignore)
         self._fatal = {attempt.report.id for attempt in request.fatal}
         self._uncollected = {attempt.report.id: attempt for attempt in request.fatal}
         self._visited: set[str] = set()
@@ -76,7 +91,7 @@ class CollectionPlugin:
         path = self._relative(collection_path)
         holders = [holder for holder in with_parents(path) if holder in self._ignores]
         ignored = all(_is_ignored(path, h, ignore) for h in holders for ignore in self._ignores[h])
-        return True if path in self._fatal or (holders and ignored) else None
+        return True if path in self._fatal or (holders and ignored and path not in self._parts) else None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
@@ -121,20 +136,41 @@ class CollectionPlugin:
             groups = {test: _xdist_group(item) or path_of(test) for test, item in self._in_order(order)}
             self.workers = follow_schedule(self._request.schedule, groups, self._worker_count)
         if self._request.stop_after is not None:
-            plans = _cut_after(plans, self._request.stop_after, self.workers)
+            tests = self.in_run_order({plan.index: plan.tests for plan in plans}, session)
+            plans = _cut_after(plans, tests, self._request.stop_after, self.workers)
         # An xdist worker tears fixtures down wherever its own tests end, even in a full run.
         if any(plan.deselected for plan in plans) and not self._worker_count:
-            tests = dict.fromkeys(
-                t for entry, plan in whole for t in plan.tests if not skipped_by_waiver(t, entry)
-            )
+            unwaived = {
+                plan.index: [t for t in plan.tests if not skipped_by_waiver(t, entry)]
+                for entry, plan in whole
+            }
+            tests = self.in_run_order(unwaived, session)
             self.successors = dict(pairwise(self.items[test] for test in tests))
         return plans
+
+    def in_run_order(self, tests: Mapping[int, Sequence[str]], session: pytest.Session) -> dict[str, int]:
+        """Order the entries' tests, and give each the index of the first entry that has it.
+
+        Entries run one after the other. The parts of one keep pytest's order, which may mix their files.
+        """
+        order = {self._ids.get(item): place for place, item in enumerate(session.items)}
+        groups: dict[object, list[tuple[str, int]]] = defaultdict(list)
+        for one in self._request.assignments:
+            whole = () if self._request.alone else one.entry.within
+            groups[whole or one.index] += ((test, one.index) for test in tests.get(one.index, ()))
+        queue: dict[str, int] = {}
+        for key, group in groups.items():
+            if isinstance(key, tuple):
+                group.sort(key=lambda pair: order.get(pair[0], 0))
+            for test, index in group:
+                queue.setdefault(test, index)
+        return queue
 
     def _in_order(self, order: Mapping[pytest.Item, int]) -> list[tuple[str, pytest.Item]]:
         return sorted(self.items.items(), key=lambda pair: order.get(pair[1], len(order)))
 
     def _plan(self, assignment: EntryToRun, order: dict[pytest.Item, int]) -> Planned | None:
-        index, targets = assignment.index, targets_of(assignment.entry)
+        index, entry, targets = assignment.index, assignment.entry, targets_of(assignment.entry)
         kept = {item for item in self.filters.kept.get(index, ()) if item in order}
         tests: list[str] = []
         uncollected: dict[str, Attempt] = {}
@@ -143,19 +179,23 @@ class CollectionPlugin:
             problems = self._problems(assignment, target)
             # Inside another entry's folder, pytest skips a file that is not named like a test.
             passed_over = not problems and path_of(target) not in self._visited and target != "."
+            # A part has only what pytest would find for the whole entry, which may be nothing.
+            is_part = bool(entry.within) and (
+                target not in entry.within or not path_of(target).endswith(".py")
+            )
+            passed_over = passed_over and not is_part
             clashes = any(text in e for p in problems for e in p.errors for text in _IMPORT_CLASHES)
             if self._request.may_defer and (passed_over or clashes):
                 return None
             uncollected.update({problem.report.id: problem for problem in problems})
             # One of several files or folders may be empty, as long as pytest has looked into it.
-            may_be_empty = len(targets) > 1 and "::" not in target and not passed_over
+            may_be_empty = (is_part or len(targets) > 1) and "::" not in target and not passed_over
             if not (problems or target in self._items_under or may_be_empty):
                 error = error or f"{target} names no test"
             held = [item for item in self._items_under.get(target, ()) if item in kept]
             tests += [self._ids[item] for item in sorted(held, key=order.__getitem__)]
-        if not tests and not uncollected:
+        if not tests and not uncollected and not entry.within:
             error = error or "it collects no test: all are deselected or ignored"
-        entry = assignment.entry
         chosen = tuple(test for test in dict.fromkeys(tests) if wants_test(entry, test))
         missed = tuple(attempt for node, attempt in uncollected.items() if wants_uncollected(entry, node))
         return Planned(index=index, tests=chosen, uncollected=missed, error=error)
@@ -203,8 +243,9 @@ def _narrowed(plan: Planned, wanted: Sequence[str]) -> Planned:
     return replace(plan, tests=tests, deselected=plan.deselected + left_out)
 
 
-def _cut_after(plans: Sequence[Planned], last: Sequence[str], workers: Mapping[str, int]) -> list[Planned]:
-    planned = dict.fromkeys(test for plan in plans for test in plan.tests)
+def _cut_after(
+    plans: Sequence[Planned], planned: Collection[str], last: Sequence[str], workers: Mapping[str, int]
+) -> list[Planned]:
     tests = [test for test in workers or planned if test in planned]
     # Parameter ids can differ on the merge base, so a missing case selects its whole function.
     ends = {*last, *(function_of(name) for name in set(last).difference(tests))}
@@ -219,7 +260,7 @@ def _xdist_group(item: pytest.Item) -> str | None:
     return mark and str(mark.args[0] if mark.args else mark.kwargs.get("name", "default"))
 
 
-def _is_ignored(node_id: str, target: str, ignore: tuple[str, ...]) -> bool:
+def _is_ignored(node_id: str, target: str, ignore: frozenset[str]) -> bool:
     """As in pytest, `--ignore` applies only below a target, never to the target itself."""
     below_target = takewhile(lambda holder: holder != path_of(target), with_parents(path_of(node_id)))
     return any(holder in ignore for holder in below_target)

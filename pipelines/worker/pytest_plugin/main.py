@@ -11,6 +11,7 @@ import pytest
 from ..protocol.codec import from_plain
 from ..protocol.pytest_messages import Finished, PytestRequest
 from .collection import CollectionPlugin
+from .observing import ObservingPlugin
 from .process_setup import OptionsPlugin, prepare_process
 from .run_loop import RunLoopPlugin
 from .xdist_controller import XdistControllerPlugin
@@ -39,6 +40,6 @@ def run_session(request_file: Path, descriptor: int) -> int:
     plugins: list[object] = [collection, collection.filters, run_loop]
     if request.asks_for_xdist:
         plugins.append(XdistControllerPlugin(request, write, replaces=tuple(plugins)))
-    status = pytest.main(arguments, plugins=[*plugins, OptionsPlugin(request)])
+    status = pytest.main(arguments, plugins=[*plugins, OptionsPlugin(request), ObservingPlugin(request)])
     send(Finished(reason=run_loop.stop_reason))
     return 0 if status == pytest.ExitCode.NO_TESTS_COLLECTED else status

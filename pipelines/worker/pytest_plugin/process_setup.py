@@ -54,7 +54,7 @@ class OptionsPlugin:
 
     def __init__(self, request: PytestRequest):
         # After a crash the supervisor starts the remaining tests, so xdist must not replace the worker.
-        with_xdist = {"maxworkerrestart": "0", **({"maxprocesses": 1} if request.one_worker else {})}
+        with_xdist = {"maxworkerrestart": "0", **({"maxprocesses": 1} if request.alone else {})}
         self._options = _OVERRIDDEN_OPTIONS | (with_xdist if request.asks_for_xdist else _WITHOUT_XDIST)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -204,13 +204,15 @@ class RunLoopPlugin:
         for plan in plans.values():
             self._send(plan)
         done = set(self._request.done)
-        queue: dict[str, int] = {}
-        for assignment in self._request.assignments:
-            index = assignment.index
-            for test in plans[index].tests if index in plans else assignment.remaining or ():
-                if test not in done and not skipped_by_waiver(test, assignment.entry):
-                    queue.setdefault(test, index)
-        return queue
+        wanted = {
+            one.index: [
+                test
+                for test in (plans[one.index].tests if one.index in plans else one.remaining or ())
+                if test not in done and not skipped_by_waiver(test, one.entry)
+            ]
+            for one in self._request.assignments
+        }
+        return self._collection.in_run_order(wanted, session)
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ import pytest
 from ..protocol.codec import from_plain
 from ..protocol.pytest_messages import Event, Finished, PytestRequest, TimerSet
 from .collection import CollectionPlugin
+from .observing import ObservingPlugin
 from .process_setup import OptionsPlugin, prepare_process
 from .run_loop import RunLoopPlugin
 
@@ -21,7 +22,8 @@ def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
     send = prepare_process(request, events.send, worker)
     collection = CollectionPlugin(request, send, worker_count=count)
     run_loop = RunLoopPlugin(request, collection, send, worker=worker)
-    for plugin in (collection, collection.filters, run_loop, OptionsPlugin(request), _Ending(run_loop, send)):
+    others = (OptionsPlugin(request), ObservingPlugin(request), _Ending(run_loop, send))
+    for plugin in (collection, collection.filters, run_loop, *others):
         pluginmanager.register(plugin)
 
 

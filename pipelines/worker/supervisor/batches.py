@@ -4,15 +4,16 @@ import functools
 import glob
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..protocol.entry_options import parse_options, targets_of
-from ..protocol.matching import path_of
+from ..observing.observer import is_test_file
+from ..protocol.entry_options import parse_options, roots_of, targets_of
+from ..protocol.matching import holds, path_of
 from ..protocol.spec_and_report import EntrySpec
 from ..protocol.stage_args import with_stage_args
-from ..protocol.tests_root import repository_path
+from ..protocol.tests_root import entry_paths, repository_path
 
 # pytest's configuration files in its order of preference, each with the section that it must contain.
 _CONFIGURATIONS = {
@@ -37,13 +38,21 @@ class Batch:
 
 
 class Batcher:
-    def __init__(self, checkout: Path, tests_root: str, stage_args: Sequence[str]):
+    """`committed` are the commit's files, without those that builds and set-ups add."""
+
+    def __init__(self, checkout: Path, tests_root: str, stage_args: Sequence[str], committed: Sequence[str]):
+        self._committed_tests = entry_paths(tests_root, filter(is_test_file, committed))
         self._stage_args = stage_args
         self._checkout = checkout
         self._tests_root = tests_root
 
     def narrowed(self, entry: EntrySpec) -> EntrySpec:
-        """Return the entry with the stage's `-k` and `-m` joined to its own."""
+        """Return the entry with the stage's `-k` and `-m` joined to its own, and without its other parts."""
+        if entry.rest is not None:
+            folders = [target for target in targets_of(entry) if not target.endswith(".py")]
+            others = (test for test in self._committed_tests if any(holds(one, test) for one in folders))
+            ignored = (f"--ignore={test}" for test in others if test not in entry.rest)
+            entry = replace(entry, options=(*entry.options, *ignored))
         return with_stage_args(entry, self._stage_args, self._tests_root)[0]
 
     def obstacle(self, entry: EntrySpec) -> str | None:
@@ -57,26 +66,28 @@ class Batcher:
         return None
 
     def batches(self, entries: Sequence[tuple[int, EntrySpec]]) -> list[Batch]:
-        """Group the entries, keeping their order. Batches are in the order of their first entries."""
-        groups: dict[tuple[int | None, int, bool, tuple[str, ...]], list[int]] = {}
+        """Group the entries, keeping their order. Audits come first, then batches by first entry."""
+        groups: dict[tuple[Hashable, int, bool, tuple[str, ...]], list[int]] = {}
         root = glob.escape(str(self._locate(".")))
-        for index, entry in entries:
+        for index, entry in sorted(entries, key=lambda pair: not pair[1].audited):
             options = parse_options(entry)
             own = [*options.others, *(f"--ignore-glob={root}/{pattern}" for pattern in options.ignore_glob)]
             alone = entry.isolated or bool(own)
-            paths = [self._locate(target) for target in targets_of(entry)]
+            paths = [self._locate(root) for root in roots_of(entry)]
             if alone or self._conftests_match(entry, _READS_SELECTION):
                 for flag, value in (("-k", options.keyword), ("-m", options.marks)):
                     own += [] if value is None else [flag, value]
             _, of_stage = with_stage_args(entry, self._stage_args, self._tests_root, self._declares)
             arguments = (*self._configuration_arguments(Path(os.path.commonpath(paths))), *of_stage, *own)
-            key = (index if alone else None, entry.repeat, entry.probe, arguments)
+            # The parts of an entry share its process.
+            process = index if entry.audited else (entry.within or index) if alone else None
+            key = (process, entry.repeat, entry.probe, arguments)
             groups.setdefault(key, []).append(index)
         return [Batch(tuple(indexes), arguments) for (*_, arguments), indexes in groups.items()]
 
     def folders(self, entry: EntrySpec) -> frozenset[Path]:
         """Return the folders whose conftest files pytest loads at start-up."""
-        paths = map(self._locate, targets_of(entry))
+        paths = map(self._locate, roots_of(entry))
         return frozenset(path if path.is_dir() else path.parent for path in paths)
 
     def _locate(self, target: str) -> Path:
@@ -86,7 +97,11 @@ class Batcher:
         return [path, *path.parents][: len(path.parts) - len(self._checkout.parts) + 1]
 
     def _conftests_match(self, entry: EntrySpec, pattern: str) -> bool:
-        folders = (folder for t in targets_of(entry) for folder in self._up_to_checkout(self._locate(t)))
+        folders = (
+            folder
+            for t in (*roots_of(entry), *targets_of(entry))
+            for folder in self._up_to_checkout(self._locate(t))
+        )
         return any(_file_matches(folder, "conftest.py", pattern) for folder in folders)
 
     def _declares(self, entry: EntrySpec, option: str) -> bool:

@@ -152,7 +152,7 @@ class RetryRunner:
             schedule=write_schedule(
                 {test: process.workers[test] for test in tests if test in process.workers}
             ),
-            one_worker=scope == "test",
+            alone=scope == "test",
         )
         state = BatchState(process.state.entries, indexes)
         self._run_process(request, state, self._deadline)

@@ -1,17 +1,20 @@
 """Runs all of a job's entries, in as few pytest processes as possible."""
 
 import functools
+import math
 import posixpath
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 
-from ..protocol.entry_options import targets_of, with_parents
+from ..observing.recorder import EntryFiles, InputRecorder
+from ..protocol.entry_options import parse_options, roots_of, targets_of, with_parents
 from ..protocol.matching import path_of
-from ..protocol.outcomes import entry_report
+from ..protocol.outcomes import Attempt, entry_report
 from ..protocol.pytest_messages import PytestRequest
 from ..protocol.schedules import write_schedule
 from ..protocol.spec_and_report import EntrySpec, JobSpec
+from ..protocol.tests_root import repository_path
 from ..workspace.clean_checkout import CleanCheckout
 from ..workspace.command_runner import CommandRunner
 from ..workspace.folder import Workspace
@@ -38,13 +41,16 @@ class SuiteRunner:
         checkout: CleanCheckout,
         commands: CommandRunner,
         reporter: Reporter,
+        recorder: InputRecorder,
+        committed: Sequence[str],
     ):
         self._workspace = workspace
         self._checkout = checkout
         self._commands = commands
         self._reporter = reporter
+        self._recorder = recorder
         self._tests_root = posixpath.normpath(spec.tests_root)
-        self._batcher = Batcher(workspace.checkout, self._tests_root, spec.args)
+        self._batcher = Batcher(workspace.checkout, self._tests_root, spec.args, committed)
         self._spec = replace(spec, entries=tuple(map(self._batcher.narrowed, spec.entries)))
         self._flake_rules = FlakeRules(spec)
         self._processes: list[RecordedProcess] = []
@@ -71,6 +77,8 @@ class SuiteRunner:
                 review = self._flake_rules.resume_earlier_failure
                 state = BatchState(self._spec.entries, batch.indexes, self._reporter.record, review)
                 self._run_group(batch, state, list(batch.indexes))
+            if self._spec.entries[batch.indexes[0]].audited and batch is not needed[-1]:
+                self._checkout.restore()
         for index in (index for batch in batches[len(needed) :] for index in batch.indexes):
             self._reporter.record(index, entry_report(self._spec.entries[index], []))
 
@@ -111,7 +119,12 @@ class SuiteRunner:
     def _run_retry(self, request: PytestRequest, state: BatchState, deadline: float) -> None:
         began = time.monotonic()
         try:
-            PytestProcess(request, state, self._commands, self._reporter).run(self._workspace, deadline)
+            # A retry that passes reads more than the failure did. No other entry's result rests on it.
+            failed = [one.index for one in request.assignments if self._reporter.has_failed(one.index)]
+            process = PytestProcess(request, state, self._commands, self._reporter)
+            self._run_observed(
+                process, state, failed, checkout_is_clean=self._checkout.is_clean(), deadline=deadline
+            )
         finally:
             self._retry_seconds += time.monotonic() - began
             self._reporter.update(retry_seconds=round(self._retry_seconds, 3))
@@ -123,7 +136,9 @@ class SuiteRunner:
             request = self._request(batch, state, indexes)
             process = PytestProcess(request, state, self._commands, self._reporter)
             checkout_was_dirty = bool(self._processes) and not self._checkout.is_clean()
-            unexplained = process.run(self._workspace)
+            unexplained = self._run_observed(
+                process, state, indexes, checkout_is_clean=not checkout_was_dirty
+            )
             ended = list(state.attempts)[len(request.done) :]
             workers = {test: worker for test, worker in process.workers.items() if test in state.attempts}
             tests = [*(test for test in ended if test not in workers), *workers]
@@ -153,6 +168,48 @@ class SuiteRunner:
             for group in groups:
                 self._run_group(batch, state, group)
 
+    def _run_observed(
+        self,
+        process: PytestProcess,
+        state: BatchState,
+        indexes: Sequence[int],
+        *,
+        checkout_is_clean: bool,
+        deadline: float = math.inf,
+    ) -> Attempt | None:
+        """Run a process, and record what it read for these entries."""
+        audited = any(self._spec.entries[index].audited for index in indexes)
+        self._recorder.begin_pytest(indexes, checkout_is_clean=checkout_is_clean, audited=audited)
+        try:
+            return process.run(self._workspace, deadline)
+        finally:
+            self._recorder.end_pytest({index: self._files_of(index, process, state) for index in indexes})
+
+    def _files_of(self, index: int, process: PytestProcess, state: BatchState) -> EntryFiles:
+        entry, plan = self._spec.entries[index], state.plans.get(index)
+        paths = {path_of(target) for target in targets_of(entry)}
+        folders = {path for path in paths if (self._workspace.checkout / self._in_repository(path)).is_dir()}
+        ignored = parse_options(entry).ignore
+        # A file that has no test now, or whose tests are all deselected, may get some.
+        found = (
+            path for path in process.collected if folders and path.endswith(".py") and path not in ignored
+        )
+        files = {
+            *(paths - folders),
+            *(path for path in found if not folders.isdisjoint(with_parents(path))),
+            *map(path_of, plan.tests if plan else ()),
+        }
+        others = (path for path in process.collected if path.endswith(".py"))
+        return EntryFiles(
+            test_files=list(map(self._in_repository, files)),
+            searched=list(map(self._in_repository, folders)),
+            is_rest=entry.rest is not None,
+            others=list(map(self._in_repository, others)) if self._reporter.has_failed(index) else (),
+        )
+
+    def _in_repository(self, path: str) -> str:
+        return posixpath.normpath(f"/{repository_path(self._tests_root, path)}")[1:]
+
     def _split(self, indexes: list[int], key: Callable[[EntrySpec], Hashable]) -> list[list[int]]:
         groups: dict[Hashable, list[int]] = {}
         for index in indexes:
@@ -164,6 +221,7 @@ class SuiteRunner:
             tests_root=self._tests_root,
             working_tree=self._workspace.working_tree,
             set_up_at=self._workspace.created_at if self._spec.setup else None,
+            observations=str(self._workspace.observations),
             arguments=batch.arguments,
             assignments=state.assignments(indexes),
             done=tuple(state.attempts),
@@ -189,4 +247,4 @@ def _keep_schedule(state: BatchState, workers: Mapping[str, int]) -> None:
 
 
 def _paths(entry: EntrySpec) -> frozenset[str]:
-    return frozenset(map(path_of, targets_of(entry)))
+    return frozenset(roots_of(entry))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ..atomic_write import write_atomically
 from ..errors import WorkspaceTooLargeError
+from ..observing.observer import OBSERVATIONS
 from ..protocol.spec_and_report import JobSpec
 from .borrowed_files import borrowed_python, editable_roots, is_working_tree
 from .processes import MARK_PREFIX, start_detached
@@ -28,6 +29,7 @@ class Workspace:
     def __init__(self, folder: Path, spec: JobSpec):
         self.folder = folder.resolve()
         self.checkout = self.folder / "checkout"
+        self.observations = self.folder / OBSERVATIONS
         repository = Path(spec.local_repository)
         self.working_tree = str(repository) if is_working_tree(repository) else None
         self.created_at = 0.0

@@ -1,7 +1,7 @@
 """A job's own virtual environment, which sees the packages of the stage's interpreter.
 
 Whatever the job installs lands here and not in the user's environment. Every process that it starts, whatever
-its variables, finds the checkout in place of an editable install.
+its variables, finds the checkout in place of an editable install, and logs what it reads.
 """
 
 import re
@@ -10,6 +10,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+from ..observing import observer
 from . import site_hook
 from .interpreters import InterpreterError, query_interpreter
 
@@ -27,7 +28,7 @@ print(json.dumps({
     "purelib": sysconfig.get_path("purelib", "posix_prefix", {"base": "/"}),
 }))
 """
-_HOOK = "_stagebot_site"
+_HOOK, _OBSERVER = "_stagebot_site", "_stagebot_observer"
 # The first line of a console script, or the three that pip writes if the interpreter's path has a space.
 _SHEBANG = re.compile(rb"#!(?:(/.*)/python[\d.]*\n|/bin/sh\n'''exec' [\"']?(/.*)/python[\d.]*.*\n' '''\n)")
 _SHEBANG_BYTES = 4096
@@ -61,6 +62,7 @@ def create_environment(
         encoding="utf-8",
     )
     shutil.copy(site_hook.__file__, packages / f"{_HOOK}.py")
+    shutil.copy(observer.__file__, packages / f"{_OBSERVER}.py")
     places = facts["site"]
     if tree and _copy_metadata(facts["path"], Path(tree).resolve(), folder / "metadata"):
         places.append(str(folder / "metadata"))
@@ -68,7 +70,10 @@ def create_environment(
     # pip hides the listed folders from an isolated build. The file's encoding depends on the locale.
     listed = "".join(f"{place}\n" for place in places if place.isascii())
     # Python reads these files in the order of their names, and what the job installs must come first.
-    (packages / "~stagebot.pth").write_text(f"{listed}import {_HOOK}; {_HOOK}.install{arguments!a}\n")
+    lines = f"{listed}import {_HOOK}; {_HOOK}.install{arguments!a}\n"
+    if (observations := checkout.with_name(observer.OBSERVATIONS)).is_dir() and (major, minor) >= (3, 8):
+        lines += f"import {_OBSERVER}; {_OBSERVER}.install({str(observations)!a})\n"
+    (packages / "~stagebot.pth").write_text(lines)
     is_virtual = (prefix / "pyvenv.cfg").exists()
     _add_programs(own, Path(facts["scripts"]), link_others=is_virtual)
     if is_virtual:

@@ -1,0 +1,209 @@
+"""Works out what each test file read, from the observers' log and the file watcher's counts."""
+
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+from ..protocol.variables import can_count
+from .checkout_paths import CheckoutPaths
+from .observer import LATER_TESTS, RUNNING_TESTS, is_test_file, outside_state
+from .outside_files import OutsideFiles, files_named_in
+from .record_chain import Field, Inputs, RecordChain
+
+# A kind, a value and a detail.
+LogLine = tuple[str, str, str]
+
+# Python, torch and Triton start these to examine the machine and to compile kernels. Unless an argument names
+# the checkout, they look for no file in it.
+_TOOLCHAIN = frozenset(
+    (
+        "uname",
+        "file",
+        "ldconfig",
+        "lscpu",
+        "nvidia-smi",
+        "ptxas",
+        "cuobjdump",
+        "nvdisasm",
+        "nvcc",
+        "gcc",
+        "g++",
+        "cc",
+    )
+)
+
+
+@dataclass(frozen=True)
+class JobFiles:
+    checkout: CheckoutPaths
+    outside: OutsideFiles
+    # For each artifact, and each folder that holds one, the records of its build.
+    builds: Mapping[str, tuple[str, ...]]
+
+
+class ProcessInputs:
+    """The inputs of one pytest process or one command. With `is_command`, no rule applies to its imports."""
+
+    def __init__(self, files: JobFiles, chain: RecordChain, *, is_command: bool):
+        self._files, self._checkout = files, files.checkout
+        self._chain = chain
+        self._is_command = is_command
+        self._expected: Counter[str] = Counter()
+        self._pythons: set[str] = set()
+        self._started: dict[str, str] = {}
+        # By process id, the test file that is running. There are several under xdist.
+        self._running: dict[str, str] = {}
+        # By test file: what counts for it alone, and the chain at its end with the number of that moment.
+        self._own: dict[str, Inputs] = defaultdict(Inputs)
+        self._ends: dict[str, tuple[int, tuple[str, ...]]] = {}
+        self._moments: list[tuple[str, ...]] = []
+        self._libraries: dict[str, str] = {}
+        # The names of the files that pytest would collect.
+        self.patterns: set[str] = set()
+
+    def read(self, lines: Collection[LogLine], marked: dict[str, Counter[str]], last: Counter[str]) -> None:
+        self._files.outside.written |= {value for kind, value, _ in lines if kind == "written"}
+        self._pythons = {value for kind, value, _ in lines if kind == "python"}
+        unread = iter(marked.items())
+        reached: set[str] = set()
+        for kind, value, detail in lines:
+            if kind != "running":
+                self._handle(kind, value, detail)
+                continue
+            while detail not in reached and (count := next(unread, None)):
+                reached.add(count[0])
+                self._opened(count[1])
+            if detail not in reached:
+                self._chain.flag("incomplete", "this file system does not report which files are opened")
+            self._switch(detail.partition("-")[0], value)
+        for opened in (*(count for _, count in unread), last):
+            self._opened(opened)
+
+    def run_program(self, name: str, command: str) -> None:
+        """Note a program that does not log its own inputs."""
+        self._chain.flag("program", name)
+        for path in files_named_in(command):
+            self._outside(path, outside_state(path))
+
+    def ending(self) -> Inputs:
+        """Return what counts for every file: the installed code, and what was read after the last test."""
+        ending, pending = Inputs(), self._chain.pending
+        counts = self._files.outside.counts
+        ending.names, ending.flags = pending.names.copy(), pending.flags.copy()
+        ending.outside = {path: state for path, state in self._libraries.items() if counts(path, state)}
+        ending.outside |= pending.outside
+        return ending
+
+    def chain_after(self, files: Iterable[str]) -> tuple[str, ...]:
+        """Return the records of all that the process had read when the last of these test files ended."""
+        files = set(files)
+        if not self._moments or not files.isdisjoint(self._running.values()):
+            return self._chain.link()
+        return max((self._ends[file] for file in files if file in self._ends), default=(0, self._moments[0]))[
+            1
+        ]
+
+    def own_inputs(self, files: Iterable[str]) -> Inputs:
+        """Return these test files, those that they read or import, and the modules whose code they ran."""
+        inputs, waiting = Inputs(), list(files)
+        inputs.names["read"] |= {self._checkout.follow_links(file) for file in waiting}
+        for file in waiting:
+            for field, values in self._own[file].names.items():
+                waiting += values - inputs.names[field] if field == "read" else ()
+                inputs.names[field] |= values
+        return inputs
+
+    def _switch(self, process: str, file: str) -> None:
+        self._moments.append(self._chain.link())
+        if ended := self._running.pop(process, ""):
+            self._ends[ended] = len(self._moments), self._moments[-1]
+        if file:
+            self._running[process] = file
+
+    def _handle(self, kind: str, value: str, detail: str) -> None:
+        if kind in ("read", "imported", "called", "probed", "sought", "listed"):
+            self._inside(kind, value, detail)  # type: ignore[arg-type]
+        elif kind == "expected":
+            self._expected[value] += 1
+        elif kind == "library":
+            self._libraries.setdefault(value, detail)
+        elif kind == "outside":
+            self._outside(value, detail)
+        elif kind == "variable" and can_count(value):
+            self._chain.add("variables", value)
+        elif kind == "all variables":
+            self._chain.flag("all_variables", True)
+        elif kind == "program":
+            self._chain.flag("program", value)
+        elif kind == "incomplete":
+            self._chain.flag("incomplete", value)
+        elif kind == "pattern":
+            self.patterns.add(value)
+        elif kind == "started" and value not in self._pythons:
+            name = posixpath.basename(detail)
+            if name.partition("-blackwell")[0] not in _TOOLCHAIN or self._names_checkout(value):
+                self.run_program(name, f"{detail} {value}")
+
+    def _names_checkout(self, arguments: str) -> bool:
+        relative = (posixpath.normpath(word.removeprefix("-I")) for word in arguments.split("\n") if word)
+        in_it = (
+            word == "." or self._checkout.first_missing(word) is None for word in relative if word[0] != "/"
+        )
+        return self._checkout.absolute("") in arguments or any(in_it)
+
+    def _opened(self, opened: Counter[str]) -> None:
+        """Add the openings that no Python process accounts for: those of native code and other programs."""
+        unexplained, self._expected = opened - self._expected, self._expected - opened
+        for absolute in unexplained:
+            path = self._checkout.relative(absolute)
+            if path is None:
+                self._outside(absolute, outside_state(absolute))
+                continue
+            folder, name = posixpath.split(path)
+            if absolute.endswith("/"):
+                self._inside("listed", path, LATER_TESTS)
+            elif posixpath.basename(folder) == ".git":
+                self._chain.flag("incomplete", "it ran git, which may read any file")
+            else:
+                if posixpath.basename(folder) == "__pycache__" and name.endswith(".pyc"):
+                    folder = posixpath.dirname(folder)
+                    path = posixpath.join(folder, name.partition(".")[0] + ".py")
+                if path in self._checkout.files and not self._chain.has("read", path):
+                    # Native code may have looked for other files beside this one.
+                    self._inside("listed", folder, LATER_TESTS)
+                self._inside("read", path, RUNNING_TESTS if is_test_file(path) else LATER_TESTS)
+
+    def _inside(self, field: Field, path: str, owner: str) -> None:
+        path = self._checkout.follow_links(path)
+        if path.startswith("/"):
+            self._outside(path + "/" * (field == "listed"), outside_state(path + "/" * (field == "listed")))
+            return
+        if "__pycache__" in path and path not in self._checkout.files:
+            return
+        if posixpath.basename(posixpath.dirname(path)) == ".git" and field == "read":
+            self._chain.flag("incomplete", "it read git's own files")
+        if field != "sought":
+            missing = self._checkout.first_missing(path) if path else None
+            nearby = (
+                posixpath.dirname(missing) + "/" if missing else f"{path}/" if field == "listed" else path
+            )
+            self._chain.builds = tuple(
+                dict.fromkeys((*self._chain.builds, *self._files.builds.get(nearby, ())))
+            )
+            # A commit that adds the path, or a folder above it, would change what the job found there.
+            if missing or (path in self._checkout.folders and field != "listed"):
+                field, path = "probed", missing or path
+        elif self._checkout.first_missing(path) not in (None, path):
+            return
+        if self._is_command and field in ("imported", "called"):
+            field = "read"
+        owners = set(self._running.values()) if owner == RUNNING_TESTS else {owner} - {LATER_TESTS}
+        if self._is_command or not owners:
+            self._chain.add(field, path)
+        for file in () if self._is_command else owners:
+            self._own[file].names[field].add(path)
+
+    def _outside(self, path: str, state: str) -> None:
+        if self._files.outside.counts(path, state):
+            self._chain.add_outside(path, state)

@@ -1,0 +1,193 @@
+"""Records what each entry of a job reads, and adds the records to the job's report."""
+
+import os
+import posixpath
+import sys
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..protocol.codec import read_report
+from ..protocol.input_records import InputRecord, record_id
+from ..protocol.spec_and_report import JobSpec
+from ..protocol.variables import variable_digests
+from ..redaction import job_redactor
+from ..supervisor.reporter import Reporter
+from ..workspace.folder import START_SCRIPT, Workspace
+from . import observer
+from .checkout_paths import CheckoutPaths
+from .file_watcher import FileWatcher
+from .outside_files import OutsideFiles
+from .process_inputs import JobFiles, LogLine, ProcessInputs
+from .record_chain import RecordChain
+
+
+@dataclass(frozen=True, kw_only=True)
+class EntryFiles:
+    """An entry's part in one pytest process. Paths start at the repository's root."""
+
+    test_files: Collection[str]
+    # The folders in which pytest searched for its tests.
+    searched: Collection[str]
+    is_rest: bool
+    # A failure may come from any other test file of the process.
+    others: Collection[str] = ()
+
+
+class InputRecorder:
+    """Create it once the workspace exists, and call `watch` whenever the checkout is new."""
+
+    def __init__(self, spec: JobSpec, workspace: Workspace, output: Path, reporter: Reporter):
+        self._spec, self._workspace, self._output, self._reporter = spec, workspace, output, reporter
+        self._folder = workspace.observations
+        (self._folder / observer.MARKS).mkdir(parents=True)
+        self._log = self._folder / observer.LOG
+        self._log.touch()
+        self._log_position = 0
+        self._switch(observer.WATCH_OUTSIDE, spec.watch_outside)
+        self._switch(observer.MONITOR_CALLS, spec.checks_rules and spec.run is None)
+        self._watcher = FileWatcher(str(self._folder / observer.MARKS))
+        own = (
+            workspace.folder,
+            output.parent,
+            START_SCRIPT.parent,
+            Path(spec.compile_cache or output).parent,
+        )
+        self._outside = OutsideFiles(spec, own, started=workspace.created_at)
+        self._data_folders = list(self._outside.data_folders({**os.environ, **spec.env}))
+        self._files: JobFiles | None = None
+        self._own_reads: list[LogLine] = []
+        self._redactor = job_redactor()
+
+        environment = variable_digests(os.environ) if spec.variables is None else spec.variables
+        root = InputRecord(platform=spec.platform, environment=environment)
+        self._root = record_id(root)
+        self._records = {self._root: root}
+        self._chain = self._after_set_up = RecordChain(self._records, self._root)
+        self._assume("its job ended early")
+        sys.addaudithook(self._audit)
+
+    def watch(self) -> None:
+        """Start watching a checkout that has the commit's files and the builds' artifacts."""
+        self._files = None
+        checkout = CheckoutPaths(self._workspace.checkout)
+        for folder in (
+            *map(checkout.absolute, (*checkout.folders, *checkout.git_folders)),
+            *self._data_folders,
+        ):
+            self._watcher.watch(folder)
+        builds = self._builds()
+        self._watcher.take()
+        self._files = JobFiles(checkout, self._outside, builds)
+        self._chain = self._after_set_up = RecordChain(self._records, self._root)
+        if self._spec.nodes > 1:
+            self._chain.flag("incomplete", "it ran on several nodes")
+
+    def end_command(self, script: str, name: str) -> None:
+        """Record a set-up or a stage's command. What it read counts for all that follows."""
+        self._chain.flag("program", name)
+        process = self._read(is_command=True)
+        process.run_program(name, script)
+        for path, state in process.ending().outside.items():
+            self._chain.add_outside(path, state)
+
+    def report_command(self) -> None:
+        """Give the job's one entry all that has been read."""
+        self._report({0: self._chain.link()})
+
+    def begin_pytest(self, indexes: Collection[int], *, checkout_is_clean: bool, audited: bool) -> None:
+        """A process depends on what earlier ones read only if they have left something behind."""
+        if self._chain is self._after_set_up:
+            # Since the set-up, the worker has looked for pytest's configuration.
+            self._read(is_command=True)
+        if checkout_is_clean or self._chain is self._after_set_up:
+            self._chain = self._after_set_up.branch()
+        self._reporter.await_inputs(indexes)
+        self._switch(observer.PROFILE_CALLS, self._spec.checks_rules and audited)
+
+    def end_pytest(self, entries: Mapping[int, EntryFiles]) -> None:
+        """Report the inputs of the entries, by their indexes."""
+        process = self._read(is_command=False)
+        assert self._files is not None
+        ending = process.ending()
+        shared = self._chain.keep(ending.record(self._root))
+        inputs = {}
+        for index, entry in entries.items():
+            head, *builds = process.chain_after(entry.test_files)
+            own = process.own_inputs((*entry.test_files, *entry.others))
+            # No rule can name a test file that the commit lacks.
+            named = (file if file in self._files.checkout.files else "/" for file in entry.test_files)
+            record = own.record(
+                head,
+                test_files=tuple(sorted(set(named))),
+                searched=tuple(sorted(entry.searched)),
+                patterns=tuple(sorted(process.patterns)) if entry.searched else (),
+                is_rest=entry.is_rest,
+            )
+            inputs[index] = (self._chain.keep(record), shared, *builds)
+        self._report(inputs)
+
+    def _read(self, *, is_command: bool) -> ProcessInputs:
+        assert self._files is not None
+        marked, last = self._watcher.take()
+        with self._log.open("rb") as log:
+            log.seek(self._log_position)
+            fields = log.read().split(b"\0")[:-1]
+        # A server may be in the middle of a line.
+        del fields[len(fields) // 3 * 3 :]
+        self._log_position += sum(map(len, fields)) + len(fields)
+        words = iter(map(os.fsdecode, fields))
+        lines, self._own_reads = [*self._own_reads, *zip(words, words, words, strict=True)], []
+        process = ProcessInputs(self._files, self._chain, is_command=is_command)
+        if self._watcher.problem:
+            self._chain.flag("incomplete", self._watcher.problem)
+        process.read(lines, marked, last)
+        return process
+
+    def _report(self, inputs: Mapping[int, tuple[str, ...]]) -> None:
+        paths = "\n".join(path for record in self._records.values() for path in record.outside)
+        if self._redactor.text(paths) == paths:
+            self._reporter.add_inputs(inputs, self._records)
+        else:
+            self._assume("it read a file with a secret in its path")
+
+    def _assume(self, reason: str) -> None:
+        """Give the entries an incomplete record for as long as they lack a whole one."""
+        record = InputRecord(parent=self._root, incomplete=reason)
+        self._reporter.assume_inputs(
+            record_id(record), {self._root: self._records[self._root], record_id(record): record}
+        )
+
+    def _builds(self) -> dict[str, tuple[str, ...]]:
+        """Map each artifact, and each folder that holds one, to the records of what its build read."""
+        builds: dict[str, tuple[str, ...]] = {}
+        for report in filter(None, (read_report(self._output.parent / job) for job in self._spec.needs)):
+            unknown = InputRecord(parent=self._root, incomplete="its build has no record")
+            self._records |= {record_id(record): record for record in (*report.records, unknown)}
+            inputs = tuple(key for entry in report.entries for key in entry.inputs or [record_id(unknown)])
+            for path in (*report.artifacts, *{posixpath.dirname(name) + "/" for name in report.artifacts}):
+                builds[path] = builds.get(path, ()) + inputs
+        return builds
+
+    def _switch(self, name: str, on: bool) -> None:
+        if on:
+            (self._folder / name).touch()
+        else:
+            (self._folder / name).unlink(missing_ok=True)
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Keep the worker's own listings out of the records. The files that it reads do count."""
+        if (
+            event in ("open", "os.scandir", "os.listdir")
+            and self._files
+            and isinstance(arguments[0], str | Path)
+        ):
+            absolute = str(arguments[0])
+            path = self._files.checkout.relative(absolute)
+            if event != "open":
+                self._watcher.ignore_once(f"{absolute.rstrip('/')}/")
+            elif path is not None:
+                self._own_reads.append(("read", path, path if observer.is_test_file(path) else ""))
+                if os.path.exists(absolute):  # noqa: PTH110
+                    self._watcher.ignore_once(absolute)

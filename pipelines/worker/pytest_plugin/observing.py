@@ -1,0 +1,143 @@
+"""Tells the process's observer which test file is being collected or run, and which others it imports."""
+
+import builtins
+import os
+import sys
+from collections.abc import Generator, Iterable
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from ..observing.observer import LATER_TESTS, MARKS, install, outside_state
+from ..protocol.entry_options import targets_of
+from ..protocol.matching import path_of
+from ..protocol.pytest_messages import PytestRequest
+from ..protocol.tests_root import repository_path
+
+__tracebackhide__ = True
+
+
+class ObservingPlugin:
+    def __init__(self, request: PytestRequest):
+        self._folder = request.observations
+        self._observer = observer = install(request.observations)
+        observer.current = LATER_TESTS
+        paths = (path_of(target) for one in request.assignments for target in targets_of(one.entry))
+        observer.test_files |= {repository_path(request.tests_root, p) for p in paths if p.endswith(".py")}
+        self._running = ""
+        self._marks = 0
+        # Keep references, since a module or session fixture may patch the functions.
+        self._create, self._close, self._pid = os.open, os.close, os.getpid()
+        self._wrap_imports()
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        config = session.config
+        patterns = ["conftest.py", *config.getini("python_files")]
+        if config.pluginmanager.has_plugin("doctest"):
+            patterns += config.getoption("doctestglob") or ["test*.txt", "test*.rst"]
+            patterns += ["*.py"] if config.getoption("doctestmodules") else []
+        for pattern in patterns:
+            self._observer.log("pattern", pattern.rpartition("/")[2])
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        hooks = session.config.hook
+        plugins = {one.plugin_name for one in hooks.pytest_collect_file.get_hookimpls()}
+        if plugins - {"python", "doctest"}:
+            self._observer.log("pattern", "*")
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, object, object]:
+        is_folder = isinstance(collector, pytest.Session | pytest.Directory)
+        before = self._charge(LATER_TESTS if is_folder else self._file(collector))
+        try:
+            return (yield)
+        finally:
+            self._charge(before)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        self._run(self._file(item))
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, object, object]:
+        outlives_file = fixturedef.scope in ("session", "package")
+        before = self._charge(LATER_TESTS if outlives_file else self._observer.current)
+        try:
+            return (yield)
+        finally:
+            self._charge(before)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, object, object]:
+        self._run("")
+        if getattr(session.config.option, "cov_fail_under", None) and session.config.pluginmanager.has_plugin(
+            "_cov"
+        ):
+            self._observer.log("incomplete", "pytest-cov's threshold needs all files to run together")
+        try:
+            return (yield)
+        finally:
+            for path in _mapped_files():
+                self._observer.log("library", path, outside_state(path))
+
+    def _file(self, node: pytest.Item | pytest.Collector) -> str:
+        return self._observer.in_checkout(str(node.path)) or LATER_TESTS
+
+    def _charge(self, owner: str) -> str:
+        """Charge what follows to `owner`, and return who it was charged to."""
+        observer, before = self._observer, self._observer.current
+        observer.current = owner
+        if observer.calls and owner != before:
+            observer.calls.restart()
+        return before
+
+    def _run(self, file: str) -> None:
+        if file != self._running:
+            self._running, self._marks = file, self._marks + 1
+            self._charge(file)
+            # The mark shows the file watcher the same moment that the line shows the log's reader.
+            mark = f"{self._pid}-{self._marks}"
+            self._close(self._create(f"{self._folder}/{MARKS}/{mark}", os.O_CREAT | os.O_WRONLY))
+            self._observer.log("running", file, mark)
+
+    def _wrap_imports(self) -> None:
+        """Importing a module a second time opens nothing, and raises no audit event."""
+        observer, loaded = self._observer, self._observer.loaded_tests
+        bootstrap: Any = sys.modules["_frozen_importlib"]
+        real_import, real_check = builtins.__import__, bootstrap._sanity_check
+
+        def note(module: str) -> None:
+            ending = f"/{module.replace('.', '/').strip('/')}.py"
+            for file in loaded[module.rpartition(".")[2]]:
+                if f"/{file}".endswith(ending):
+                    observer.read_file(file, sys._getframe())
+
+        def check(name: Any, package: Any, level: Any) -> None:
+            real_check(name, package, level)
+            if name.rpartition(".")[2] in loaded:
+                note(name)
+
+        def importing(
+            name: Any, globals: Any = None, locals: Any = None, fromlist: Any = (), level: Any = 0
+        ) -> Any:
+            module = real_import(name, globals, locals, fromlist, level)
+            if name.rpartition(".")[2] in loaded:
+                note(name)
+            for member in fromlist or ():
+                if member in loaded:
+                    note(f"{name}.{member}")
+            return module
+
+        # Warnings and tracebacks skip the frames of this file name, so a module's importer stays the same.
+        importing.__code__ = importing.__code__.replace(co_filename="<frozen importlib._bootstrap>")
+        # `importlib.import_module` calls the second.
+        builtins.__import__, bootstrap._sanity_check = importing, check
+
+
+def _mapped_files() -> Iterable[str]:
+    """List the files in this process's memory, such as the libraries that other libraries link to."""
+    lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
+    return {line[line.index(" /") + 1 :] for line in lines if " /" in line and not line.endswith("(deleted)")}
