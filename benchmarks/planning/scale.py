@@ -1,8 +1,8 @@
 """Times planning on a large repository with a long history: `python -m benchmarks.planning.scale`.
 
 Planning is all that `/bot run` does between fetching and storing: reading the commits' trees and catalog, the
-static check, the fingerprints, the look-up of results, and the shards. The baseline is what no planner can
-avoid: listing the tree and loading the lists with the C loader.
+static check, the fingerprints, the look-up of results and their records, and the shards. The baseline is what
+no planner can avoid: listing the tree and loading the lists with the C loader.
 """
 
 import os
@@ -10,13 +10,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import cast
 
 import yaml
-from sqlalchemy import insert
+from sqlalchemy import func, insert, select
 
 from bot.commands.model import RunCommand
 from bot.forges.base import FetchedRepository, Forge
@@ -25,48 +25,67 @@ from bot.service.plan import make_plan
 from bot.service.plan.revisions import read_revision
 from bot.settings import Settings
 from bot.store.database import Database
-from bot.store.models import Change, Duration, Job, LatestResult, Pipeline, Result
+from bot.store.input_records import store_records
+from bot.store.models import Change, Duration, Job, LatestResult, Pipeline, Result, StoredRecord
 from pipelines.executors.local import LocalExecutor
 from pipelines.git import Git
+from pipelines.planning.fingerprints import reuse_key
 from pipelines.planning.model import Plan
+from pipelines.worker.observing.record_chain import RecordChain
+from pipelines.worker.protocol.input_records import InputRecord
 from pipelines.worker.protocol.spec_and_report import JobSpec
 
-FILES, ENTRIES, RESULTS, MODELS, STAGES, TESTS_PER_FILE = 50_000, 10_000, 1_000_000, 50, 100, 10
-TARGET_SECONDS, TARGET_GROWTH = 2, 10
+FILES, ENTRIES, RESULTS, MODELS, STAGES = 50_000, 10_000, 1_000_000, 50, 100
+# Each test file reads this many files: a few of its own, its model's, and then the shared ones.
+READS, OWN_READS = 3_000, 2
+TARGET_SECONDS, TARGET_GROWTH = 3, 10
 NOW = datetime.now(UTC)
 
 
+def model_files(model: int) -> list[str]:
+    return [f"models/model_{model}/file_{n}.py" for n in range(100)]
+
+
+SHARED = [f"core/part_{n % 37}/file_{n}.py" for n in range(READS - OWN_READS - len(model_files(0)))]
+
+
 def files(entries: int) -> Iterator[tuple[str, str]]:
-    tests = [f"model_{n % MODELS}/test_{n}.py" for n in range(entries // TESTS_PER_FILE)]
-    yield from ((f"tests/{test}", "") for test in tests)
-    for n in range(FILES - ENTRIES // TESTS_PER_FILE):
-        folder = ("core", "docs", f"models/model_{n // 4 % MODELS}", f"models/model_{n // 4 % MODELS}")[n % 4]
-        yield f"{folder}/part_{n % 37}/file_{n}.py", f"{n % 100}\n"
+    """Each stage lists one folder of test files, which all test one model."""
+    yield from ((f"tests/stage_{n % STAGES}/test_{n}.py", "") for n in range(entries))
+    code = [*SHARED, *(path for model in range(MODELS) for path in model_files(model))]
+    others = (f"docs/part_{n % 37}/page_{n}.md" for n in range(FILES - ENTRIES - len(code)))
+    yield from ((path, "0\n") for path in (*code, *others))
     for stage in range(STAGES):
-        listed = [f"{test}::test_case[{n}]" for test in tests[stage::STAGES] for n in range(TESTS_PER_FILE)]
-        yield (
-            f"test_lists/test-db/l0_{stage}.yml",
-            yaml.safe_dump({"version": "0.0.1", f"l0_{stage}": [{"tests": listed}]}),
-        )
-    table = {
-        "version": 1,
-        "platforms": {"cpu": {}},
-        "stages": [
-            {"name": f"CPU-S{n}", "platform": "cpu", "list": f"l0_{n}", "shards": 3} for n in range(STAGES)
-        ],
-        "inputs": [
-            {"paths": ["docs/", "*.md", "tests/**/test_*.py"], "affects": []},
-            *({"paths": [f"models/model_{n}/"], "affects": [f"model_{n}/"]} for n in range(MODELS)),
-        ],
-    }
-    yield "test_lists/stages.yml", yaml.safe_dump(table)
+        listed = {"version": "0.0.1", f"l0_{stage}": [{"tests": [f"stage_{stage}"]}]}
+        yield f"test_lists/test-db/l0_{stage}.yml", yaml.safe_dump(listed)
+    stages = [{"name": f"CPU-S{n}", "platform": "cpu", "list": f"l0_{n}", "shards": 3} for n in range(STAGES)]
+    yield "test_lists/stages.yml", yaml.safe_dump({"version": 1, "platforms": {"cpu": {}}, "stages": stages})
+
+
+def record_inputs(
+    base: Plan, variables: Mapping[str, str]
+) -> tuple[dict[str, InputRecord], list[tuple[str, ...]]]:
+    """Return the records that the base's jobs would write, and each entry's ids."""
+    records: dict[str, InputRecord] = {}
+    root = RecordChain(records, "").keep(InputRecord(platform="cpu", environment=dict(variables)))
+    ids = []
+    for shard in base.shards:
+        chain = RecordChain(records, root)
+        for path in (*SHARED, *model_files(int(shard.stage.name.removeprefix("CPU-S")) % MODELS)):
+            chain.add("imported", path)
+        chain.link()
+        for entry in shard.entries:
+            test = f"tests/{entry.spec.text}"
+            chain.add("read", f"{test}.json")
+            ids.append((chain.keep(InputRecord(parent=chain.link()[0], read=(test,), test_files=(test,))),))
+    return records, ids
 
 
 def make_repository(path: Path, entries: int) -> tuple[str, str]:
     """Return a base, and a pull request's head that changes one model."""
     subprocess.run(["git", "init", "--quiet", "--bare", path], check=True)
     stream = []
-    for changes in (files(entries), [("models/model_7/new.py", "")]):
+    for changes in (files(entries), [(model_files(7)[0], "1\n")]):
         stream.append("commit refs/heads/main\ncommitter benchmark <benchmark@localhost> 0 +0000\ndata 0\n")
         stream += [f"M 100644 inline {name}\ndata {len(text)}\n{text}\n" for name, text in changes]
     subprocess.run(["git", "-C", path, "fast-import", "--quiet"], input="".join(stream).encode(), check=True)
@@ -120,8 +139,12 @@ def fill_history(context: ServiceContext, base: Plan, commit: str) -> None:
                 for n in range(start, min(start + 50_000, older))
             ]
             session.connection().execute(insert(Result), rows)
+        records, ids = record_inputs(base, base.variables["cpu"])
+        store_records(session, list(records.values()), now=NOW)
         newest = [
-            {"change_id": 1, "entry": e.spec.text, "fingerprint": e.fingerprint, **common} for e in entries
+            {"change_id": 1, "entry": e.spec.text, "fingerprint": e.fingerprint, **common}
+            | {"reuse_key": reuse_key(e.fingerprint), "inputs": inputs}
+            for e, inputs in zip(entries, ids, strict=True)
         ]
         session.connection().execute(insert(Result), newest)
         keys = [{"platform": "cpu", "entry": entry.spec.text} for entry in entries]
@@ -175,12 +198,14 @@ def measure(folder: Path, entries: int) -> float:
 
     fill_history(context, plan(branch, base), base)
     to_run = len(plan(change, head).wanted)
-    if to_run != entries // MODELS:
-        raise SystemExit(f"the plan is wrong: {to_run} entries would run, not {entries // MODELS}")
+    if to_run != (wanted := (entries + STAGES) // MODELS):
+        raise SystemExit(f"the plan is wrong: {to_run} entries would run, not {wanted}")
     seconds, baseline = best_of(lambda: plan(change, head)), best_of(unavoidable)
+    with context.database.read() as session:
+        size = session.scalars(select(func.sum(func.length(StoredRecord.content)))).one()
     print(
-        f"{entries:>7,} entries: {seconds:.2f} s, {seconds / baseline:.1f} times the baseline's "
-        f"{baseline:.2f} s"
+        f"{entries:>7,} test files: {seconds:.2f} s, {seconds / baseline:.1f} times the baseline's "
+        f"{baseline:.2f} s; their records take {size / 1e6:.1f} MB"
     )
     return seconds
 

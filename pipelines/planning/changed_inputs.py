@@ -191,9 +191,11 @@ class InputChecker:
                     {name for name, _ in record.environment.items() ^ self.variables[record.platform].items()}
                 )
             )
-        reads_all = record.all_variables or record.program or record.incomplete
+        reads_all = record.program or record.incomplete
+        prefixes = tuple(name[:-1] for name in record.variables if name.endswith("*")) if changed else ()
         for name in changed:
-            if reads_all or name in record.variables or (record.platform and steers_native_code(name)):
+            is_read = name in record.variables or name.startswith(prefixes)
+            if is_read or reads_all or steers_native_code(name):
                 return _MachineChanges(RunReason("variable", name))
         for path, state in record.outside.items():
             if self._state(path) != state:

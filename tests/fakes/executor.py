@@ -131,8 +131,8 @@ class FakeExecutor:
         records = []
         for entry in entries:
             own = tuple(f"{spec.tests_root}/{path_of(target)}" for target in entry.targets)
-            usual = {"read": code} if spec.run else {"imported": tuple(files)}
-            fields = self.inputs.get(entry.text, usual | {"listed": ("lib",)})
+            usual = {"read": code, "listed": ("lib",)} if spec.run else {"imported": tuple(files)}
+            fields = self.inputs.get(entry.text, usual)
             fields = fields | {"read": (*own, *fields.get("read", ()))}
             records.append(InputRecord(parent=record_id(root), test_files=own, **fields))
         pairs = zip(reports, records, strict=True)

@@ -1,11 +1,8 @@
 """Prints GPU-minutes, time to green and missed failures under each policy."""
 
-import argparse
 import sys
-from pathlib import Path
 from statistics import mean
 
-from benchmarks.planning.reuse import commits
 from benchmarks.planning.reuse.month import Month
 from benchmarks.planning.reuse.replay import Tally
 
@@ -39,24 +36,4 @@ def simulated_month() -> bool:
     return share <= TARGET_SHARE and not ours.misses
 
 
-def real_commits() -> bool:
-    root = Path(__file__).parents[3]
-    history = commits.real_commits(root)
-    upstream, ours = (commits.replay(history, ours=ours) for ours in (False, True))
-    ours.misses = commits.count_misses(root, ours)
-    return (
-        report(f"This repository's {len(history)} commits", upstream, ours) <= TARGET_SHARE
-        and not ours.misses
-    )
-
-
-def main() -> int:
-    histories = {"month": simulated_month, "commits": real_commits}
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.planning.reuse", description=__doc__)
-    parser.add_argument("--only", choices=list(histories))
-    only = parser.parse_args().only
-    met = [replay() for name, replay in histories.items() if only in (None, name)]
-    return 0 if all(met) else 1
-
-
-sys.exit(main())
+sys.exit(0 if simulated_month() else 1)

@@ -15,6 +15,7 @@ from benchmarks.planning.reuse.store import BASE
 from bot.pipeline_notes import QueuedPullRequest
 from pipelines.catalog.load import load_catalog, load_table
 from pipelines.planning.trees import Tree
+from pipelines.worker.protocol.input_records import InputRecord
 
 DAYS, PULL_REQUESTS = 30, 300
 # Each model has three test files, and uses two kernels, each of which has one. All run on three GPU types.
@@ -82,10 +83,7 @@ class Month:
             "stages": [
                 {"name": f"{name}-PyTorch", "platform": name, "list": "l0", "shards": 4} for name in PLATFORMS
             ],
-            "inputs": [
-                {"paths": ["docs/", "tests/test_*.py"], "affects": []},
-                *({"paths": [path], "affects": tests} for path, tests in self._users.items()),
-            ],
+            "inputs": [{"paths": [path], "affects": tests} for path, tests in self._users.items()],
         }
         lists = {"version": "0.0.1", "l0": [{"tests": self._tests}]}
         files = _Files(
@@ -137,6 +135,10 @@ class Month:
             minutes=cache(lambda *entry: 6 * self._draw(*entry).lognormvariate(0, 0.7)),
             broken=lambda entry, tree: f"breaks {entry}" in " ".join(tree.values()),
             flakes=lambda entry, label: self._draw(entry, label).random() < FLAKE_SHARE,
+            # The package imports all of itself, so only the rules can spare a test from another's model.
+            reads=lambda entry: InputRecord(
+                imported=("core.py", *self._users), read=(f"tests/{entry}",), test_files=(f"tests/{entry}",)
+            ),
         )
         team = _Team(replay, self.first)
         for push in self._pushes:

@@ -18,12 +18,14 @@ from bot.store.models import ChangeKind, Pipeline
 from bot.store.result_history import StoredHistory
 from pipelines.catalog.model import Stage
 from pipelines.catalog.stage_contents import Catalog
-from pipelines.planning.input_rules import Inputs
-from pipelines.planning.model import OpenFailure, Plan, PlannedShard, RunningJob
+from pipelines.planning.differences import difference
+from pipelines.planning.input_rules import InputRules
+from pipelines.planning.model import OpenFailure, Plan, PlannedShard, RunningJob, Unchanged
 from pipelines.planning.planner import StageRequest, plan
 from pipelines.planning.reuse import Audit, Eligibility, oldest_reusable
 from pipelines.planning.stage_selection import Selection, select
 from pipelines.planning.trees import Tree, changed_paths
+from pipelines.worker.protocol.input_records import InputRecord
 from pipelines.worker.protocol.spec_and_report import EntrySpec
 
 REUSE_DAYS = 7
@@ -79,8 +81,6 @@ class Tally:
     misses: int = 0
     groups: int = 0
     groups_without_a_job: int = 0
-    # What pull requests reused on a platform without GPUs: the commit, the entry, and its result's commit.
-    reused_on_cpu: list[tuple[str, EntrySpec, str]] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,7 +93,7 @@ class _History(StoredHistory):
     failed: Mapping[tuple[str, str], tuple[str, ...]]
 
     def open_failure(
-        self, stage: Stage, entry: EntrySpec, fingerprint: str, listed: Collection[str]
+        self, stage: Stage, entry: EntrySpec, fingerprint: str, listed: Collection[str], unchanged: Unchanged
     ) -> OpenFailure | None:
         before = self.failed.get((stage.name, entry.text))
         if before is None:
@@ -106,7 +106,7 @@ class _History(StoredHistory):
     def has_artifacts(self, job: str) -> bool:
         return True
 
-    def running(self) -> Mapping[str, RunningJob]:
+    def running(self) -> Mapping[str, Sequence[RunningJob]]:
         return super().running() if self.adopts else {}
 
 
@@ -119,6 +119,8 @@ class Replay:
     minutes: Callable[[str, str], float]
     broken: Callable[[str, Tree], bool]
     flakes: Callable[[str, str], bool]
+    # What an entry's job records.
+    reads: Callable[[str], InputRecord]
     tally: Tally = field(default_factory=Tally)
     now: float = 0
 
@@ -208,26 +210,18 @@ class Replay:
             eligibility=Eligibility(
                 since=oldest_reusable(moment(self.now), REUSE_DAYS), commit=None if self.ours else commit.name
             ),
-            diff=lambda other: changed_paths(self._trees[other], commit.tree),
+            diff=lambda other: difference(self._trees[other], commit.tree),
             artifacts_exist=lambda *_: True,
             adopts=self.ours,
             minutes=self._durations,
             failed=self._failed.get(pipeline.change_id, {}) if self.ours and not on_branch else {},
         )
-        inputs = Inputs(
-            commit.tree,
-            commit.catalog.table,
-            added=() if on_branch else commit.tree.keys() - commit.base.keys(),
-        )
+        added = () if on_branch else commit.tree.keys() - commit.base.keys()
+        rules = InputRules.of(commit.catalog.table, commit.tree, added=added)
         audit = Audit(share=AUDIT_SHARE if self.ours and on_branch else 0, seed=commit.name)
-        planned = plan(requests, catalog=commit.catalog, inputs=inputs, history=history, audit=audit)
-        self.tally.reused_on_cpu += [
-            (commit.name, entry.spec, entry.evidence.commit)
-            for shard in planned.shards
-            for entry in shard.entries
-            if not on_branch and not shard.gpus and entry.action == "reused" and entry.evidence
-        ]
-        return planned
+        return plan(
+            requests, catalog=commit.catalog, tree=commit.tree, rules=rules, history=history, audit=audit
+        )
 
     def _start_jobs(self, pipeline: Pipeline, commit: Commit, planned: Plan, label: str) -> Run:
         jobs: list[Job] = []
@@ -276,7 +270,7 @@ class Replay:
         self.tally.gpu_minutes[change.kind] += job.shard.gpus * max(0, self.now - job.start)
         # The clock adds up differences, so it may be a rounding error early.
         done = [entry for entry in job.entries if entry.end <= self.now + 1e-6]
-        results = [(entry.text, entry.fingerprint, entry.passed) for entry in done]
+        results = [(entry.text, entry.fingerprint, entry.passed, self.reads(entry.text)) for entry in done]
         self._store.end_job(job.id, job.pipeline, stage.platform.name, results, self.now)
         failed = self._failed.setdefault(change.id, {})
         for place, entry in enumerate(done):

@@ -9,11 +9,15 @@ from sqlalchemy.orm import Session
 
 from bot.pipeline_notes import GroupNotes, Notes, QueuedPullRequest
 from bot.store.changes import ensure_change
+from bot.store.input_records import store_records
 from bot.store.landings import land_group, land_pull_request
 from bot.store.merge_groups import group_sources
 from bot.store.models import ChangeKind, Job, Pipeline, Result
 from bot.store.models.base import Base
+from bot.store.reusable_results import retire_old_results
+from pipelines.planning.fingerprints import reuse_key
 from pipelines.planning.model import PlannedShard
+from pipelines.worker.protocol.input_records import InputRecord, record_id
 from pipelines.worker.protocol.spec_and_report import JobSpec
 
 BASE = "main"
@@ -85,10 +89,10 @@ class Store:
         job: str,
         pipeline: Pipeline,
         platform: str,
-        results: Sequence[tuple[str, str, bool]],
+        results: Sequence[tuple[str, str, bool, InputRecord]],
         now: float,
     ) -> None:
-        """Store each finished entry's text, fingerprint and whether it passed."""
+        """Store each finished entry's text, fingerprint, whether it passed, and what it read."""
         connection = self.session.connection()
         connection.execute(update(Job).filter_by(id=job).values(state="ended"))
         shared = {
@@ -103,11 +107,19 @@ class Store:
             "created_at": moment(now),
         }
         rows = [
-            shared | {"entry": entry, "fingerprint": key, "outcome": "passed" if passed else "failed"}
-            for entry, key, passed in results
+            shared
+            | {"entry": entry, "fingerprint": key, "outcome": "passed" if passed else "failed"}
+            | {"reuse_key": reuse_key(key), "inputs": (record_id(record),)}
+            for entry, key, passed, record in results
         ]
         if rows:
             connection.execute(insert(Result), rows)
+            store_records(self.session, [record for *_, record in results], now=moment(now))
+            retire_old_results(
+                self.session,
+                Result.change_id == pipeline.change_id,
+                {reuse_key(key) for _, key, *_ in results},
+            )
 
     def land(self, pipeline: Pipeline) -> None:
         """Record that a pull request's head, or a merge group, is now part of the base."""

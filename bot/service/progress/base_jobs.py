@@ -6,6 +6,7 @@ from typing import Literal
 
 from bot.service.context import ServiceContext
 from bot.service.plan.make_plan import artifacts_exist
+from bot.service.progress.observed_inputs import ObservedInputs
 from bot.store.database import Session
 from bot.store.jobs import add_job, entries_with_artifacts
 from bot.store.models import Job, Pipeline, Shard, ShardEntry
@@ -76,6 +77,12 @@ def _build(
 ) -> str | None:
     if entry.base_fingerprint is None or entry.result is None:
         return None
+    made_here = session.get_one(Job, entry.result.job_id)
+    is_same = entry.result.outcome == "passed" and not ObservedInputs(session, pipeline).is_altered(
+        entry, entry.base_fingerprint
+    )
+    if is_same and artifacts_exist(context, made_here.id, made_here.artifacts):
+        return made_here.id
     since = oldest_reusable(context.now(), context.settings.reuse_days)
     found = results_on_base(session, pipeline.change, entry.base_fingerprint, since=since)
     for result in reversed(found):
@@ -85,7 +92,7 @@ def _build(
     last = entry.base_job
     retry = last and last.state == "ended" and last.infrastructure and last.stop_requested_at is None
     if last is None or (retry and last.attempt <= context.settings.infrastructure_retries):
-        spec = spec_on_base(pipeline, session.get_one(Job, entry.result.job_id), ())
+        spec = spec_on_base(pipeline, made_here, ())
         entry.base_job = start(
             context, session, pipeline, spec, {entry.entry: entry.base_fingerprint}, purpose
         )

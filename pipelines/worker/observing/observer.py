@@ -163,15 +163,16 @@ class Observer:
             frame = frame.f_back
 
     def read_file(self, file: str, frame: FrameType | None, kind: str = "read") -> None:
+        self.log(kind, file, self._owner(file, frame))
+
+    def _owner(self, file: str, frame: FrameType | None) -> str:
         """Charge a file to all later tests, which may find it in a cache. A test file is the exception."""
-        owner = LATER_TESTS
-        if self.is_test(file):
-            caller = next(self.own_frames(frame), ("",))[0]
-            if file == self.current or not caller:
-                owner = self.current or file
-            elif self.is_test(caller):
-                owner = caller if self.current != RUNNING_TESTS else RUNNING_TESTS
-        self.log(kind, file, owner)
+        if not self.is_test(file):
+            return LATER_TESTS
+        caller = next(self.own_frames(frame), ("",))[0]
+        if not caller or self.current in (file, RUNNING_TESTS):
+            return self.current or file
+        return caller if self.is_test(caller) else LATER_TESTS
 
     def _saw(self, kind: str, name: Any, frame: FrameType | None, *, opens: bool = False) -> None:
         if name is None or isinstance(name, int):
@@ -190,11 +191,10 @@ class Observer:
             if not _is_search(frame):
                 self.log(kind, file)
         elif kind == "probed":
-            # pytest looks at everything in a folder that it searches, and at these two whether or not.
-            is_special = file.endswith(("conftest.py", "__init__.py"))
-            if is_special or not _is_search(frame) or outside_state(path) == ABSENT:
+            # pytest looks at everything in a folder that it searches, but it seeks only these two.
+            if file.endswith(("conftest.py", "__init__.py")) or not _is_search(frame):
                 self.read_file(file, frame, kind)
-        elif kind != "loading":
+        elif kind != "loading" and (kind != "written" or outside_state(path) != ABSENT):
             self.read_file(file, frame)
 
     def _saw_outside(self, kind: str, path: str, frame: FrameType | None) -> None:
@@ -280,7 +280,8 @@ class Observer:
         def seek(instance: Any, name: str, target: Any = None) -> Any:
             folder = self.in_checkout(instance.path)
             if folder is not None:
-                self.log("sought", normpath(f"./{folder}/{name.rpartition('.')[2]}"))
+                module = normpath(f"./{folder}/{name.rpartition('.')[2]}")
+                self.log("sought", module, self._owner(f"{module}.py", sys._getframe()))
             return find_spec(instance, name, target)
 
         finder.find_spec = seek
@@ -290,13 +291,14 @@ class Observer:
         get, iterate = kind.__getitem__, kind.__iter__
 
         def get_variable(environment: Any, name: Any) -> Any:
-            if not _is_compiling():
+            # `os.environ.items()` gets each value, and `list_variables` has covered those.
+            if not _is_compiling() and sys._getframe(1).f_code.co_name != "__iter__":
                 self.log("variable", fsdecode(name) if isinstance(name, bytes) else str(name))
             return get(environment, name)
 
         def list_variables(environment: Any) -> Any:
             if not _is_compiling():
-                self.log("all variables", "")
+                self.log("variable", _variables_sought(sys._getframe(1)))
             return iterate(environment)
 
         kind.__getitem__, kind.__iter__ = get_variable, list_variables
@@ -428,6 +430,22 @@ def _is_search(frame: FrameType | None) -> bool:
         "importlib_metadata/",
     )
     return any(searcher in file for searcher in searchers)
+
+
+def _variables_sought(frame: FrameType | None) -> str:
+    """Return a pattern for the variables that the caller lists the environment for.
+
+    Many packages, such as tqdm, look for their own settings while they are imported.
+    """
+    package = _caller_file(frame).partition("-packages/")[2].partition("/")[0]
+    while frame and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    is_importing = frame and f"-packages/{package}/" in frame.f_code.co_filename
+    return (
+        f"{package.upper()}_*"
+        if package and is_importing and frame and frame.f_globals.get("__name__") != "__main__"
+        else "*"
+    )
 
 
 def _is_compiling() -> bool:

@@ -132,8 +132,6 @@ class ProcessInputs:
             self._outside(value, detail)
         elif kind == "variable" and can_count(value):
             self._chain.add("variables", value)
-        elif kind == "all variables":
-            self._chain.flag("all_variables", True)
         elif kind == "program":
             self._chain.flag("program", value)
         elif kind == "incomplete":

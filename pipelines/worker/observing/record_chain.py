@@ -43,7 +43,7 @@ class RecordChain:
         if self._is_new("outside", path):
             self.pending.outside[path] = state
 
-    def flag(self, field: Literal["all_variables", "program", "incomplete"], value: str | bool) -> None:
+    def flag(self, field: Literal["program", "incomplete"], value: str) -> None:
         if self._is_new(field, ""):
             self.pending.flags[field] = value
 

@@ -31,9 +31,8 @@ class InputRecord:
     # Where an import looked for a module: a folder and the module's name, without an extension.
     sought: tuple[str, ...] = ()
     listed: tuple[str, ...] = ()
+    # A name that ends in `*` stands for all that start alike. Copying the environment reads `*`.
     variables: tuple[str, ...] = ()
-    # The environment was copied or listed, so every variable counts.
-    all_variables: bool = False
     # A program that ran, of which only the opened files are known. Every variable counts, and every path that
     # appears or disappears.
     program: str = ""

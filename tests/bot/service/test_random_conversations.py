@@ -18,7 +18,7 @@ from bot.store import result_history
 from bot.store.models import Change, Job
 from pipelines.git import Git
 from pipelines.planning import fingerprints, planner, verdict
-from pipelines.planning.input_rules import FileGroups
+from pipelines.planning.input_rules import InputRules
 from tests.bot.project import BROKEN, FILES, H100_LIST, WAIVERS, h100_list
 from tests.bot.service.real_outcomes import MODULES, RENAMES, USES_OLD_NAME, modules_of, read, works
 from tests.fakes.github.git import Conflict
@@ -267,7 +267,7 @@ def test_no_conversation_ends_in_a_green_gate_without_evidence(repo, bot, execut
 
 
 def forget_narrowed_files(monkeypatch):
-    monkeypatch.setattr(FileGroups, "groups_in", lambda self, reach: [g for g in self.groups if not g])
+    monkeypatch.setattr(InputRules, "_affects", lambda self, numbers, file: False)
 
 
 def forget_waivers(monkeypatch):

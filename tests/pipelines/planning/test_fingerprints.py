@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from pipelines.catalog.model import Entry, InputRule, Platform, Stage, StageTable
+from pipelines.catalog.model import Platform, Stage
 from pipelines.planning.fingerprints import fingerprint, stage_digest
-from pipelines.planning.input_rules import Inputs
+from pipelines.planning.trees import tree_digest
 from pipelines.worker.protocol.spec_and_report import EntrySpec, WaiverRule
 
 
@@ -12,11 +12,9 @@ def test_a_fingerprint_keeps_its_value():
     platform = Platform(name="h100", gpu="H100", sm=90, facts={"cpu": "x86_64"})
     stage = Stage(name="H100-Tests", platform=platform, list="l0", gpus=1, setup="make")
     build = Stage(name="Build", kind="build", platform=platform, run="make", artifacts=("out/",))
-    rules = (InputRule(paths=("docs/",), affects=()), InputRule(paths=("a.py",), affects=("test_a.py",)))
     paths = ["a.py", "core.py", "docs/x.md", "tests/conftest.py", "tests/test_a.py"]
     tree = {path: f"100644 blob {number:040}" for number, path in enumerate(paths)}
-    inputs = Inputs(tree, StageTable(platforms={}, stages=(stage,), inputs=rules))
-    files = inputs.digest(inputs.of_entry(stage, Entry(text="test_a.py", targets=("test_a.py",))))
+    files = tree_digest(tree)
     waivers = (WaiverRule(pattern="test_a.py::test_x", marker="XFAIL"),)
     spec = EntrySpec(text="test_a.py", targets=("test_a.py",), timeout_seconds=3600, waivers=waivers)
     digest = stage_digest(stage, tests_root="tests", environment="python 3.11", builds=[build])

@@ -3,7 +3,10 @@
 import shutil
 
 import pytest
+from sqlalchemy import func, select
 
+from bot.store.models import Result, StoredRecord
+from pipelines.executors.base import StageSupport
 from tests.bot.project import FILES, H100_LIST, PRE_MERGE, STAGES, TABLE, edit, h100_list
 
 EVERYTHING = ["CPU-Build", "CPU-Sanity", "test_core.py", "test_llama.py", "test_moe.py", "test_kernel.py"]
@@ -24,7 +27,8 @@ def passed(pr, executor):
         ({TABLE: "# A comment.\n" + STAGES, H100_LIST: h100_list("test_moe.py", "test_llama.py")}, []),
         (edit("llama"), [*PACKAGE, "test_llama.py"]),
         ({"tests/test_moe.py": FILES["tests/test_moe.py"] + "# More.\n"}, ["test_moe.py"]),
-        ({"lib/unnamed.py": "", "README.md": "More.\n"}, EVERYTHING),
+        ({"lib/unread.py": "", "README.md": "More.\n"}, PACKAGE),
+        (edit("core", "again"), EVERYTHING),
         ({"lib/moe.py": None}, [*PACKAGE, "test_moe.py"]),
         (
             {"tests/test_new.py": "", H100_LIST: h100_list("test_llama.py", "test_moe.py", "test_new.py")},
@@ -256,3 +260,75 @@ def test_a_push_spares_the_job_of_an_added_stage_with_an_interpreter_of_its_own(
     pr.push({"README.md": "More.\n"})
 
     assert (executor.running, executor.cancelled) == (["CPU-Added-1"], [])
+
+
+def test_an_adopted_job_that_turns_out_to_read_a_changed_file_runs_again(pr, bot, executor):
+    executor.inputs["test_moe.py"] = {"read": ("README.md",)}
+    executor.hold("H100")
+    pr.comment("/bot run")
+    pr.push({"README.md": "More.\n"})
+    pr.comment("/bot run")
+    assert executor.cancelled == []
+    executor.outcomes["test_moe.py"] = ["passed", "failed"]
+    executor.release()
+    bot.settle()
+    assert [executor.entries_run.count(entry) for entry in ("test_llama.py", "test_moe.py")] == [1, 2]
+    assert pr.status.state == "failure"
+
+
+def test_a_push_spares_a_job_whose_last_record_lacks_the_changed_file(pr, executor):
+    executor.inputs["test_kernel.py"] = {"imported": ("lib/core.py",)}
+    pr.comment("/bot run")
+    pr.push(edit("core", "again"))
+    executor.hold("H100")
+    pr.comment("/bot run")
+    pr.push(edit("parallel"))
+    assert executor.running == ["H100-Triton-1"]
+
+
+def test_going_back_to_an_earlier_variable_or_file_reuses_the_earlier_result(pr, executor):
+    executor.inputs["test_moe.py"] = {"variables": ("LLM_MODELS_ROOT",), "imported": ("lib/moe.py",)}
+    for root, note, entries in [("a", "1", 1), ("b", "1", 1), ("a", "1", 0), ("a", "2", 1), ("a", "1", 0)]:
+        executor.forget()
+        executor.variables = {"LLM_MODELS_ROOT": root}
+        pr.push(edit("moe", note) | {"README.md": f"{root} {note} {entries}\n"})
+        pr.comment("/bot run")
+        assert executor.entries_run.count("test_moe.py") == entries
+        assert ("since `LLM_MODELS_ROOT` changed: `test_moe.py`" in pr.replies[-1]) == (root == "b")
+
+
+def test_where_only_jobs_know_the_variables_the_newest_one_speaks_for_the_platform(pr, executor, monkeypatch):
+    monkeypatch.setattr(executor, "support", lambda stage: StageSupport())
+    executor.inputs["test_moe.py"] = {"variables": ("LLM_MODELS_ROOT",)}
+    pr.comment("/bot run")
+    executor.variables = {"LLM_MODELS_ROOT": "new"}
+    pr.comment("/bot run --disable-reuse-test --test test_llama.py")
+    executor.forget()
+    pr.comment("/bot run")
+    assert executor.entries_run == ["test_moe.py"]
+
+
+def test_equal_records_are_stored_once_and_few_results_stay_candidates(passed, bot):
+    def count(query):
+        with bot.context.database.read() as session:
+            return session.scalar(query)
+
+    records = count(select(func.count(StoredRecord.id)))
+    for _ in range(9):
+        passed.comment("/bot run --disable-reuse-test --test test_core.py")
+    assert count(select(func.count(StoredRecord.id))) == records
+    assert count(select(func.count(Result.reuse_key)).filter_by(entry="test_core.py")) == 8
+
+
+@pytest.mark.parametrize(("read", "state"), [("README.md", "pending"), ("docs/other.txt", "success")])
+def test_require_current_checks_a_move_during_the_run_against_what_it_read(
+    repo, pr, bot, executor, read, state
+):
+    bot.configure(branches={"main": {"require_current": True}})
+    executor.inputs["test_moe.py"] = {"read": (read,)}
+    executor.hold("H100")
+    pr.comment("/bot run")
+    repo.push("main", {"README.md": "Moved.\n"})
+    executor.release()
+    bot.settle()
+    assert pr.status.state == state

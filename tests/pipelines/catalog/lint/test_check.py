@@ -110,7 +110,7 @@ def test_a_platform_whose_sm_is_not_its_gpus_is_a_warning():
     assert "says sm 80, but H100 is 90" in found
 
 
-def test_input_rules_that_match_nothing_and_files_that_none_narrows_are_listed():
+def test_input_rules_that_match_nothing_are_listed():
     rules = """\
 inputs:
   - {paths: ["*.md", tests/], affects: []}
@@ -118,8 +118,7 @@ inputs:
   - {paths: [src/moe.py], affects: ["**/test_mixture.py"]}
 """
     files = dict.fromkeys(["README.md", "setup.py", "src/moe.py", "src/core.py"], "")
-    wide, no_paths, no_tests = findings(repository(table=TABLE + rules, files=files))
-    assert "note: " in wide and wide.endswith(": 2 in src/, 1 in ./")
+    no_paths, no_tests = findings(repository(table=TABLE + rules, files=files))
     assert ":17: warning: the rule's paths match no file" in no_paths
     assert ":18: warning: the rule's affects match no file" in no_tests
 

@@ -1,0 +1,325 @@
+"""The ways in which a test depends on a file without plainly opening it. Each broken change must be red."""
+
+import shutil
+from typing import NamedTuple
+
+import pytest
+
+IMPORTS = "import ctypes, functools, importlib, inspect, os, pathlib, subprocess, sys\nimport pytest\n"
+DATA, BROKEN_DATA = {"data.txt": "ok"}, {"data.txt": "no"}
+MODULE, BROKEN_MODULE = {"m.py": "VALUE = 'ok'\n"}, {"m.py": "VALUE = 'no'\n"}
+NATIVE_READ = (
+    "(lambda libc, text: libc.read(libc.open({}, 0), text, 2) and text.value)"
+    "(ctypes.CDLL(None), ctypes.create_string_buffer(3))"
+)
+BUILD = "- {name: CPU-Build, kind: build, platform: cpu, artifacts: [built/], run: '%s'}\n"
+RULE = "inputs: [{paths: [m.py, '*.txt', 'tests/'], affects: []}]\n"
+
+
+def checking(condition, before="", arguments=""):
+    return f"{IMPORTS}{before}\ndef test_it({arguments}):\n    assert {condition}\n"
+
+
+def output_of(*command, options=""):
+    return f"subprocess.check_output([{', '.join(command)}], text=True{options}).strip() == 'ok'"
+
+
+class Trap(NamedTuple):
+    # The text of test_b.py, which the change breaks.
+    test: str
+    files: dict
+    change: dict
+    table: dict = {}  # noqa: RUF012
+    entries: tuple = (".",)
+
+
+PRINT_MODULE = ("sys.executable", "'-c'", "'import m; print(m.VALUE)'")
+UNOBSERVED = output_of(
+    "sys.executable",
+    "'-S'",
+    "'-c'",
+    "'import sys; sys.dont_write_bytecode = False; import m; print(m.VALUE)'",
+)
+TRAPS = {
+    "a file that it opens": Trap(checking("open('data.txt').read() == 'ok'"), DATA, BROKEN_DATA),
+    "a file that native code opens": Trap(
+        checking(NATIVE_READ.format("b'data.txt'") + " == b'ok'"), DATA, BROKEN_DATA
+    ),
+    "a child with no variables": Trap(
+        checking(output_of("'/bin/cat'", "'data.txt'", options=", env={}")), DATA, BROKEN_DATA
+    ),
+    "a module that a Python child imports": Trap(checking(output_of(*PRINT_MODULE)), MODULE, BROKEN_MODULE),
+    "a warm __pycache__": Trap(
+        checking(UNOBSERVED),
+        MODULE | {"tests/test_a.py": checking(UNOBSERVED.replace("== 'ok'", ""))},
+        BROKEN_MODULE,
+        entries=("test_a.py ISOLATION", "test_b.py ISOLATION"),
+    ),
+    "a module that an earlier test loaded": Trap(
+        checking("importlib.import_module('m').VALUE == 'ok'"),
+        MODULE | {"tests/test_a.py": checking("importlib.import_module('m')")},
+        BROKEN_MODULE,
+    ),
+    "a cache that an earlier test filled": Trap(
+        checking("m.load() == 'ok'", "import m"),
+        DATA
+        | {"m.py": "import functools\nload = functools.cache(lambda: open('data.txt').read())\n"}
+        | {"tests/test_a.py": checking("m.load()", "import m")},
+        BROKEN_DATA,
+    ),
+    "a session fixture": Trap(
+        checking("text == 'ok'", arguments="text"),
+        DATA
+        | {
+            "tests/conftest.py": "import pytest\n@pytest.fixture(scope='session')\n"
+            "def text(): return open('data.txt').read()\n"
+        }
+        | {"tests/test_a.py": checking("text", arguments="text")},
+        BROKEN_DATA,
+    ),
+    "a file that an earlier process left": Trap(
+        checking("not os.path.exists('copy') or open('copy').read() == 'ok'"),
+        DATA | {"tests/test_a.py": checking("pathlib.Path('copy').write_text(open('data.txt').read())")},
+        BROKEN_DATA,
+        entries=("test_a.py ISOLATION", "test_b.py ISOLATION"),
+    ),
+    **{
+        f"a test file that was collected first, through {way}": Trap(
+            checking(f"{value} == 'ok'", before),
+            {
+                "tests/test_a.py": checking("VALUE", "VALUE = 'ok'"),
+                "tests/helper.py": "from test_a import VALUE\n",
+            },
+            {"tests/test_a.py": checking("VALUE", "VALUE = 'no'")},
+            {"rules": RULE},
+        )
+        for way, before, value in [
+            ("an import", "import test_a", "test_a.VALUE"),
+            ("a computed name", "", "importlib.import_module('test_' + 'a').VALUE"),
+            ("a helper", "import helper", "helper.VALUE"),
+        ]
+    },
+    "a new package beside a module": Trap(
+        checking("m.VALUE == 'ok'", "import m"), MODULE, {"m/__init__.py": "VALUE = 0\n"}
+    ),
+    "a new conftest.py": Trap(
+        checking("1"),
+        {},
+        {"tests/conftest.py": "import pytest\n@pytest.fixture(autouse=True)\ndef f(): 1 / 0\n"},
+    ),
+    "a new configuration file": Trap(
+        checking("__import__('warnings').warn('old') is None"),
+        {},
+        {"tests/pytest.ini": "[pytest]\nfilterwarnings = error\n"},
+    ),
+    "git": Trap(checking(output_of("'git'", "'show'", "'HEAD:data.txt'")), DATA, BROKEN_DATA),
+    "a link's target": Trap(
+        checking("open('link').read() == 'ok'"), DATA | {"link": ("data.txt",)}, BROKEN_DATA
+    ),
+    "a link itself": Trap(
+        checking(output_of("'cat'", "'link'")),
+        DATA | {"link": ("data.txt",), "other.txt": "no"},
+        {"link": ("other.txt",)},
+    ),
+    "an absent file": Trap(
+        checking("not pathlib.Path('conf/local.cfg').exists()"), {}, {"conf/local.cfg": "x"}
+    ),
+    "an absent file that a child looks for": Trap(
+        checking("os.system('test -e local.cfg')"), {}, {"local.cfg": "x"}
+    ),
+    "stat alone": Trap(checking("os.path.getsize('data.txt') == 2"), DATA, {"data.txt": "longer"}),
+    "a listing": Trap(
+        checking("len(list(pathlib.Path('data').glob('*'))) == 1"), {"data/a": "x"}, {"data/b": "x"}
+    ),
+    "source that is read and not run": Trap(
+        checking("'ok' in inspect.getsource(m.kernel)", "import m"),
+        {"m.py": "def kernel(): return 'ok'\n"},
+        {"m.py": "def kernel(): return 'no'\n"},
+        {"rules": RULE},
+    ),
+    "data that a rule names": Trap(
+        checking("open('data.txt').read() == 'ok'"), DATA, BROKEN_DATA, {"rules": RULE}
+    ),
+    "what the set-up read": Trap(
+        checking("open('made').read() == 'ok'"), DATA, BROKEN_DATA, {"stage": ", setup: cp data.txt made"}
+    ),
+    "what the build read": Trap(
+        checking("open('built/made').read() == 'ok'"),
+        DATA,
+        BROKEN_DATA,
+        {"builds": BUILD % "mkdir built; cp data.txt built/made"},
+    ),
+    "a file that an xdist worker opens": Trap(
+        checking("open('data.txt').read() == 'ok'"),
+        DATA | {"pytest.ini": ""},
+        BROKEN_DATA,
+        {"stage": ", args: [-n2]"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", TRAPS)
+def test_a_broken_change_is_red(project, name):
+    trap = TRAPS[name]
+    project.create(trap.files | {"tests/test_b.py": trap.test}, trap.entries, **trap.table)
+    assert project.gate() == "success", project.reply
+    project.change({"docs/guide.md": "B.\n"})
+    assert bool(project.reruns()) == (name == "git")
+
+    project.change(trap.change)
+    assert "test_b.py" in project.reruns()
+    document = project.stagebot("run")
+    tests = (test for stage in document["stages"] for test in stage["tests"])
+    assert [test["id"] for test in tests if test["outcome"] == "failed"] == ["test_b.py::test_it"]
+    assert document["gate"] == "failure"
+
+
+@pytest.mark.slow
+def test_a_native_extensions_source_counts_through_its_build(project):
+    if not shutil.which("gcc"):
+        pytest.skip("needs gcc")
+    files = {"lib.c": '#include "value.h"\nint value() { return VALUE; }\n', "value.h": "#define VALUE 1\n"}
+    tests = {
+        "tests/test_a.py": checking("1"),
+        "tests/test_b.py": checking("ctypes.CDLL('built/lib.so').value() == 1"),
+    }
+    project.create(files | tests, builds=BUILD % "mkdir built; gcc -shared -fPIC lib.c -o built/lib.so")
+    assert project.gate() == "success"
+
+    project.change({"value.h": "#define VALUE 2\n"})
+    assert project.reruns() == dict.fromkeys(["CPU-Build", "test_b.py"], "value.h changed")
+    assert project.gate() == "failure"
+
+
+@pytest.mark.slow
+def test_a_jit_helper_and_its_constant_count_whatever_the_rules_say(project):
+    pytest.importorskip("triton")
+    helper = "import triton\nSCALE = {}\n@triton.jit\ndef helper(x): return x * SCALE\n"
+    test = checking("m.helper.fn(2) == 2", "import m")
+    project.create({"m.py": helper.format(1), "tests/test_b.py": test}, rules=RULE)
+    assert project.gate() == "success"
+
+    project.change({"m.py": helper.format(2)})
+    assert project.gate() == "failure"
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "os.environ['MODE'] == 'ok'",
+        "os.environ.copy()['MODE'] == 'ok'",
+        output_of("'sh'", "'-c'", "'echo $MODE'"),
+        output_of("sys.executable", "'-c'", "'import os; print(os.getenv(\"MODE\"))'"),
+    ],
+    ids=["read", "copied", "shell", "python"],
+)
+def test_a_variable_counts_and_its_value_is_not_stored(project, monkeypatch, condition):
+    for name, value in {
+        "MODE": "ok",
+        "BUILD_NUMBER": "1",
+        "SSH_AUTH_SOCK": "/a",
+        "PHRASE": "seldom-seen",
+    }.items():
+        monkeypatch.setenv(name, value)
+    project.create({"tests/test_b.py": checking(f"os.getenv('PHRASE') and {condition}")}, ["test_b.py"])
+    assert project.gate() == "success"
+    assert not [
+        path
+        for path in project.checkout.home.rglob("*")
+        if path.is_file() and b"seldom-seen" in path.read_bytes()
+    ]
+    monkeypatch.setenv("BUILD_NUMBER", "2")
+    monkeypatch.setenv("SSH_AUTH_SOCK", "/b")
+    assert project.reruns() == {}
+
+    monkeypatch.setenv("MODE", "no")
+    assert project.reruns() == {"test_b.py": "MODE changed"}
+    assert project.gate() == "failure"
+
+
+def test_an_unread_variable_counts_only_if_it_steers_native_code(project, monkeypatch):
+    getenv = "ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_char_p)(native.GETENV)"
+    project.create(
+        {"tests/test_b.py": checking(f"not {getenv}(b'NCCL_ALGO')", "import native")}, ["test_b.py"]
+    )
+    (project.outside / "native.py").write_text(
+        "import ctypes\nGETENV = ctypes.cast(ctypes.CDLL(None).getenv, ctypes.c_void_p).value\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(project.outside))
+    assert project.gate() == "success"
+    monkeypatch.setenv("UNRELATED", "1")
+    assert project.reruns() == {}
+
+    monkeypatch.setenv("NCCL_ALGO", "Ring")
+    assert project.reruns() == {"test_b.py": "NCCL_ALGO changed"}
+    assert project.gate() == "failure"
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "open(weights).read() == 'ok'",
+        NATIVE_READ.format("weights.encode()") + " == b'ok'",
+        output_of("'cat'", "weights"),
+    ],
+    ids=["python", "native", "child"],
+)
+def test_a_file_outside_the_checkout_counts_but_not_what_the_job_wrote(project, monkeypatch, condition):
+    weights = project.outside / "model/weights"
+    weights.parent.mkdir()
+    weights.write_text("ok")
+    monkeypatch.setenv("LLM_MODELS_ROOT", str(project.outside))
+    before = "weights = os.environ['LLM_MODELS_ROOT'] + '/model/weights'"
+    scratch = (
+        "(tmp_path / 'x').write_text('x') and (tmp_path / 'x').read_text() and open('/proc/uptime').read()"
+    )
+    project.create(
+        {"tests/test_b.py": checking(f"{scratch} and {condition}", before, "tmp_path")}, ["test_b.py"]
+    )
+    assert project.gate() == "success"
+    assert project.reruns() == {}
+
+    weights.write_text("no")
+    assert project.reruns() == {"test_b.py": f"{weights} changed"}
+    assert project.gate() == "failure"
+
+
+def test_a_command_reruns_when_what_it_read_changes_even_a_list(project):
+    lint = "- {name: CPU-Lint, kind: sanity, platform: cpu, run: sort -c test_lists/waives.txt}\n"
+    project.create({"tests/test_b.py": checking("1"), "test_lists/waives.txt": "# a\n"}, builds=lint)
+    assert project.gate() == "success"
+
+    project.change({"test_lists/waives.txt": "# b\n# a\n", "docs/guide.md": "B.\n"})
+    assert project.reruns() == {"CPU-Lint": "test_lists/waives.txt changed"}
+    assert project.gate() == "failure"
+
+
+def test_the_reason_for_an_incomplete_record_is_given(project):
+    project.create({"tests/test_b.py": checking("os.system('git status') == 0")}, ["test_b.py"])
+    project.gate()
+    project.change({"docs/guide.md": "B.\n"})
+    project.gate()
+    why = (
+        "`docs/guide.md` changed, and its record was incomplete, because it ran git, which may read any file"
+    )
+    assert f"Not reused, since {why}: `test_b.py`." in project.reply
+
+
+def test_observing_leaves_pythons_behaviour_alone(project):
+    test = f"""{IMPORTS}import pickle, shutil, warnings
+class Holder:
+    stat = os.stat
+def test_it(tmp_path):
+    assert Holder().stat('.') == pickle.loads(pickle.dumps(os.stat))('.') and os.stat in os.supports_dir_fd
+    (tmp_path / 'link').symlink_to('nowhere')
+    shutil.copytree(tmp_path, tmp_path / 'copy', symlinks=True, ignore=lambda *_: ['copy'])
+    with pytest.warns(DeprecationWarning) as caught:
+        import old
+    assert caught[0].filename == __file__
+    for call in (open, os.stat, os.listdir):
+        with pytest.raises((ValueError, TypeError)):
+            call('a\\0b')
+"""
+    old = "import warnings\nwarnings.warn('old', DeprecationWarning, stacklevel=2)\n"
+    project.create({"tests/test_b.py": test, "old.py": old})
+    assert project.gate() == "success", project.reply
