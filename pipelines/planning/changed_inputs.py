@@ -12,6 +12,7 @@ from pipelines.catalog.model import InputRule
 from pipelines.planning.differences import Difference
 from pipelines.planning.input_rules import InputRules
 from pipelines.planning.model import RecordIds, RunReason
+from pipelines.planning.trees import is_inside
 from pipelines.worker.observing.observer import is_test_file, outside_state
 from pipelines.worker.protocol.input_records import InputRecord
 from pipelines.worker.protocol.variables import steers_native_code
@@ -230,10 +231,8 @@ def _changed_paths(record: InputRecord, difference: Difference) -> Iterator[str]
     yield from filter(None, map(difference.by_module.get, record.sought))
     yield from filter(None, map(difference.by_folder.get, record.listed))
     for path in difference.moved if record.searched else ():
-        is_inside = any(f"/{path}".startswith(f"/{folder}".rstrip("/") + "/") for folder in record.searched)
-        is_wanted = is_inside and any(
-            fnmatch(posixpath.basename(path), pattern) for pattern in record.patterns
-        )
+        is_named = any(fnmatch(posixpath.basename(path), pattern) for pattern in record.patterns)
+        is_wanted = is_named and any(is_inside(path, folder) for folder in record.searched)
         if is_wanted and not (record.is_rest and is_test_file(path)):
             yield path
 

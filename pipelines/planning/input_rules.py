@@ -9,6 +9,7 @@ from pathspec import PathSpec
 
 from pipelines.catalog.model import InputRule, StageTable
 from pipelines.catalog.path_patterns import matching_paths
+from pipelines.planning.trees import is_inside
 from pipelines.worker.observing.observer import is_test_file
 from pipelines.worker.protocol.tests_root import entry_path, entry_paths
 
@@ -79,12 +80,6 @@ class InputRules:
 def _is_loaded_for(module: str, file: str) -> bool:
     """Return whether pytest itself loads the module for a test file, or for any in a folder."""
     folder, name = posixpath.split(module)
-    if (
-        file.endswith("/")
-        and f"/{module}".startswith(f"/{file}")
-        and (is_test_file(module) or name == "conftest.py")
-    ):
-        return True
-    return module == file or (
-        name in ("conftest.py", "__init__.py") and f"/{file}".startswith(f"/{folder}".rstrip("/") + "/")
-    )
+    if file.endswith("/") and is_inside(module, file.rstrip("/")):
+        return is_test_file(module) or name == "conftest.py"
+    return module == file or (name in ("conftest.py", "__init__.py") and is_inside(file, folder))

@@ -23,3 +23,8 @@ def paths_under(sorted_paths: Sequence[str], folder: str) -> Sequence[str]:
         return sorted_paths
     # "0" is the character after "/".
     return sorted_paths[bisect_left(sorted_paths, folder + "/") : bisect_left(sorted_paths, folder + "0")]
+
+
+def is_inside(path: str, folder: str) -> bool:
+    """The root folder is ""."""
+    return not folder or path.startswith(f"{folder}/")

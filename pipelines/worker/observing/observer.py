@@ -194,12 +194,17 @@ class Observer:
             # pytest looks at everything in a folder that it searches, but it seeks only these two.
             if file.endswith(("conftest.py", "__init__.py")) or not _is_search(frame):
                 self.read_file(file, frame, kind)
-        elif kind != "loading" and (kind != "written" or outside_state(path) != ABSENT):
-            self.read_file(file, frame)
+        elif kind != "loading":
+            # A file that the job makes is no input, and neither is one of pytest's scratch folders.
+            is_file = outside_state(path)[0].isdigit()
+            if is_file or not (kind == "written" or _is_search(frame)):
+                self.read_file(file, frame)
 
     def _saw_outside(self, kind: str, path: str, frame: FrameType | None) -> None:
         if kind == "written":
-            self.log(kind, path)
+            # Opening a folder for writing makes a file without a name in it.
+            if outside_state(path) != "folder":
+                self.log(kind, path)
         elif (
             kind != "loading" and path not in self._looked_at and (kind == "library" or not _is_search(frame))
         ):
@@ -290,15 +295,24 @@ class Observer:
         kind: Any = type(os.environ)
         get, iterate = kind.__getitem__, kind.__iter__
 
-        def get_variable(environment: Any, name: Any) -> Any:
-            # `os.environ.items()` gets each value, and `list_variables` has covered those.
-            if not _is_compiling() and sys._getframe(1).f_code.co_name != "__iter__":
+        def note(name: Any) -> int:
+            caller = sys._getframe(2)
+            if name is None:
+                self.log("variable", _variables_sought(caller))
+            # `os.environ.items()` gets each value, which the listing has covered.
+            elif caller.f_code.co_name != "__iter__":
                 self.log("variable", fsdecode(name) if isinstance(name, bytes) else str(name))
+            return 0
+
+        # torch.compile then calls the function while it traces. It could not trace a write to the log.
+        vars(note)["_dynamo_marked_constant"] = True
+
+        def get_variable(environment: Any, name: Any) -> Any:
+            note(name)
             return get(environment, name)
 
         def list_variables(environment: Any) -> Any:
-            if not _is_compiling():
-                self.log("variable", _variables_sought(sys._getframe(1)))
+            note(None)
             return iterate(environment)
 
         kind.__getitem__, kind.__iter__ = get_variable, list_variables
@@ -372,7 +386,7 @@ class _Calls:
     def inspected(self, frame: FrameType | None, function: Any, name: str) -> None:
         """A compiler such as torch.compile reads a function's code instead of running it."""
         caller = frame.f_code.co_filename if frame else ""
-        is_library = "-packages/" in caller and "/_pytest/" not in caller
+        is_library = "-packages/" in caller and "/_pytest/" not in caller and caller != __file__
         if is_library and type(function) is type(install) and function.__code__.co_filename in self._watched:
             self._log(function.__code__, frame)
 
@@ -425,6 +439,7 @@ def _is_search(frame: FrameType | None) -> bool:
     searchers = (
         "/_pytest/",
         "/pytest_plugin/",
+        "/workspace/site_hook.py",
         "importlib._bootstrap",
         "importlib/metadata",
         "importlib_metadata/",
@@ -445,12 +460,4 @@ def _variables_sought(frame: FrameType | None) -> str:
         f"{package.upper()}_*"
         if package and is_importing and frame and frame.f_globals.get("__name__") != "__main__"
         else "*"
-    )
-
-
-def _is_compiling() -> bool:
-    """Return whether torch.compile is tracing the caller. It cannot trace a write to the log."""
-    compiler = sys.modules.get("torch.compiler")
-    return (
-        compiler is not None and hasattr(compiler, "is_dynamo_compiling") and compiler.is_dynamo_compiling()
     )

@@ -32,6 +32,7 @@ _TOOLCHAIN = frozenset(
         "cc",
     )
 )
+_SOUGHT_BY_PYTEST = ("conftest.py", "__init__.py", "pytest.ini", ".toml", "tox.ini", "setup.cfg")
 
 
 @dataclass(frozen=True)
@@ -183,12 +184,7 @@ class ProcessInputs:
             self._chain.flag("incomplete", "it read git's own files")
         if field != "sought":
             missing = self._checkout.first_missing(path) if path else None
-            nearby = (
-                posixpath.dirname(missing) + "/" if missing else f"{path}/" if field == "listed" else path
-            )
-            self._chain.builds = tuple(
-                dict.fromkeys((*self._chain.builds, *self._files.builds.get(nearby, ())))
-            )
+            self._link_builds(path, missing, field)
             # A commit that adds the path, or a folder above it, would change what the job found there.
             if missing or (path in self._checkout.folders and field != "listed"):
                 field, path = "probed", missing or path
@@ -201,6 +197,13 @@ class ProcessInputs:
             self._chain.add(field, path)
         for file in () if self._is_command else owners:
             self._own[file].names[field].add(path)
+
+    def _link_builds(self, path: str, missing: str | None, field: Field) -> None:
+        """Count what a build read once its artifacts are used, or a file is sought among them."""
+        if missing and missing.endswith(_SOUGHT_BY_PYTEST):
+            return
+        place = posixpath.dirname(missing) + "/" if missing else f"{path}/" if field == "listed" else path
+        self._chain.builds = tuple(dict.fromkeys((*self._chain.builds, *self._files.builds.get(place, ()))))
 
     def _outside(self, path: str, state: str) -> None:
         if self._files.outside.counts(path, state):

@@ -42,7 +42,7 @@ class ObservingPlugin:
             self._observer.log("pattern", pattern.rpartition("/")[2])
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        hooks = session.config.hook
+        hooks = session.config.pluginmanager.hook
         plugins = {one.plugin_name for one in hooks.pytest_collect_file.get_hookimpls()}
         if plugins - {"python", "doctest"}:
             self._observer.log("pattern", "*")

@@ -19,7 +19,7 @@ def test_a_fingerprint_keeps_its_value():
     spec = EntrySpec(text="test_a.py", targets=("test_a.py",), timeout_seconds=3600, waivers=waivers)
     digest = stage_digest(stage, tests_root="tests", environment="python 3.11", builds=[build])
     assert fingerprint(spec, files=files, stage=digest) == (
-        "5701c14ff5a9c91c4d4a3305db579ca4",
+        "33af8db1df233b7a31b86c320c1ef647",
         "d148a81f8d5cc81c960e3065f7c94737",
         "17c6af56fdd4c5ca148c9abdf2dee33c",
     )

@@ -295,7 +295,7 @@ def test_a_command_reruns_when_what_it_read_changes_even_a_list(project):
 
 
 def test_the_reason_for_an_incomplete_record_is_given(project):
-    project.create({"tests/test_b.py": checking("os.system('git status') == 0")}, ["test_b.py"])
+    project.create({"tests/test_b.py": checking("os.system('git log -1') == 0")}, ["test_b.py"])
     project.gate()
     project.change({"docs/guide.md": "B.\n"})
     project.gate()
