@@ -11,7 +11,7 @@ from __future__ import annotations
 import os
 import stat
 import sys
-from os import O_APPEND, O_EXCL, O_TRUNC, O_WRONLY, close, fsdecode, fsencode, getcwd, write
+from os import O_APPEND, O_EXCL, O_TRUNC, O_WRONLY, close, fsdecode, fsencode, getcwd, listdir, write
 from os import open as open_descriptor
 from os.path import normpath
 
@@ -58,12 +58,16 @@ def is_test_file(path: str) -> bool:
 
 
 def outside_state(path: str) -> str:
-    """Describe a file by its size and time. A folder's time counts only if `path` ends in a slash."""
+    """Describe a file by its size and time. If `path` ends in a slash, describe a folder by its names."""
     try:
+        if path.endswith("/"):
+            # Python adds that folder whenever it likes. No module with a hash function is loaded yet.
+            names = sorted(set(listdir(fsencode(path))) - {b"__pycache__"})
+            return f"{len(names)} {int.from_bytes(b'/'.join(names), 'big') % (2**61 - 1)}"
         status = _real_stat(path)
     except (OSError, ValueError):
         return ABSENT
-    if stat.S_ISREG(status.st_mode) or path.endswith("/"):
+    if stat.S_ISREG(status.st_mode):
         return f"{status.st_size} {status.st_mtime_ns}"
     return "folder" if stat.S_ISDIR(status.st_mode) else "special"
 
@@ -208,8 +212,8 @@ class Observer:
         elif (
             kind != "loading" and path not in self._looked_at and (kind == "library" or not _is_search(frame))
         ):
-            self._write("library" if kind == "library" else "outside", path, outside_state(path))
             self._looked_at.add(path)
+            self._write("library" if kind == "library" else "outside", path, outside_state(path))
 
     def _open(self, frame: FrameType | None, path: Any, mode: Any, flags: int) -> None:
         if path is self._log:
@@ -440,6 +444,7 @@ def _is_search(frame: FrameType | None) -> bool:
         "/_pytest/",
         "/pytest_plugin/",
         "/workspace/site_hook.py",
+        "/_stagebot_site.py",
         "importlib._bootstrap",
         "importlib/metadata",
         "importlib_metadata/",

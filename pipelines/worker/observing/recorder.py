@@ -181,9 +181,9 @@ class InputRecorder:
         if (
             event in ("open", "os.scandir", "os.listdir")
             and self._files
-            and isinstance(arguments[0], str | Path)
+            and isinstance(arguments[0], str | Path | bytes)
         ):
-            absolute = str(arguments[0])
+            absolute = os.fsdecode(arguments[0])
             path = self._files.checkout.relative(absolute)
             if event != "open":
                 self._watcher.ignore_once(f"{absolute.rstrip('/')}/")
