@@ -4,7 +4,7 @@ A copy of this file runs at the start of every Python process of a job. So it im
 loaded by then, and it works on Python 3.8. `recorder.py` reads the log.
 """
 
-# ruff: noqa: PTH109, PTH110, PTH120
+# ruff: noqa: PTH208, PTH109, PTH110, PTH120
 
 from __future__ import annotations
 
