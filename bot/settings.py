@@ -123,7 +123,10 @@ class Settings(BranchPolicy):
         description="Branches whose pushes are tested, or `none`; `*` is a wildcard. Unset: the default one.",
     )
     audit_share: float = Field(
-        default=0.05, ge=0, le=1, description="The share of reusable entries that run anyway after a merge."
+        default=0.05,
+        ge=0,
+        le=1,
+        description="The share of reusable entries that run alone after a merge, to check their records.",
     )
     pull_request_audit_share: float = Field(default=0, ge=0, le=1, description="The same, on pull requests.")
 

@@ -64,8 +64,8 @@ class StarterFiles:
             f"version: {LIST_VERSION}\n"
             f"{self.list_name}:\n"
             "- tests:\n"
-            "  # This entry runs everything that plain pytest would, new test files too. Each entry is\n"
-            "  # reused as a whole, runs in one shard and has 60 minutes, so split it as the suite grows.\n"
+            "  # This entry runs everything that plain pytest would, new test files too. Each test file\n"
+            "  # is reused and sharded by itself, and has 60 minutes.\n"
             f"  - {_scalar(' '.join(map(_target, self.targets)))}\n"
         )
 
