@@ -15,7 +15,7 @@ _PLAIN_WORDS = re.compile(r"[a-z ,'-]{1,80}")
 
 
 def why_runs(why: RunReason) -> str:
-    changed, because = f"{code(why.detail)} changed", code(why.because)
+    changed, because = f"{code(why.detail)} {why.how}", code(why.because)
     program = why.because if why.because in (SET_UP, COMMAND) else because
     # A job wrote these words, so they are quoted unless they are harmless.
     gap = why.because if _PLAIN_WORDS.fullmatch(why.because) else because
@@ -27,7 +27,7 @@ def why_runs(why: RunReason) -> str:
         "file": changed if why.detail else "its files changed",
         "variable": changed,
         "rule": f"{changed}, whose code it runs despite the rule at {because}",
-        "program": f"{code(why.detail)} was added, removed or emptied, and {program} may look for any file",
+        "program": f"{changed}, and {program} may look for any file",
         "incomplete": f"{changed}, and its record was incomplete, because {gap}",
         "waivers": "its waivers changed",
         "setting": "its set-up, platform or packages changed",

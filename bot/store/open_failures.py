@@ -1,7 +1,7 @@
 """Finds a change's failures that no later pass has cleared, which the next run must try again."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from itertools import takewhile
@@ -17,7 +17,7 @@ from pipelines.planning.fingerprints import Fingerprint
 from pipelines.planning.model import OpenFailure, RecordIds, Unchanged
 from pipelines.worker.protocol.entry_options import targets_of
 from pipelines.worker.protocol.matching import containers, holds, path_of
-from pipelines.worker.protocol.spec_and_report import EntryOutcome, EntrySpec, TestReport
+from pipelines.worker.protocol.spec_and_report import Cause, EntryOutcome, EntrySpec, TestReport
 
 # These limits keep a job's spec small enough for Jenkins.
 _MAX_TESTS = 1_000
@@ -80,6 +80,9 @@ class OpenFailures:
             tests=(*tests[:_MAX_TRACEBACKS], *without_tracebacks),
             before=tuple(dict.fromkeys(before)),
             after=tuple(dict.fromkeys(after)),
+            is_unexplained=any(
+                row in same_files and "this_change" not in self._causes(row).values() for row in failed
+            ),
         )
 
     def _history(
@@ -135,12 +138,14 @@ class OpenFailures:
     def _own_failures(self, row: _ResultRow) -> Iterator[TestReport]:
         """Yield a result's failures, except those that the merge base had too, as in an outage."""
         if row.outcome == "failed":
-            # The first pipeline to wait for a result is the one that ran it.
-            query = select(ShardEntry.causes).filter_by(result_id=row.id).order_by(ShardEntry.id)
-            found = self._session.scalars(query)
-            causes = next(filter(None, found), {})
+            causes = self._causes(row)
             failures = (test for test in self._tests_of(row.id) if test.outcome == "failed")
             yield from (test for test in failures if causes.get(test.id) != "fails_on_base")
+
+    def _causes(self, row: _ResultRow) -> Mapping[str, Cause]:
+        # The first pipeline to wait for a result is the one that ran it.
+        query = select(ShardEntry.causes).filter_by(result_id=row.id).order_by(ShardEntry.id)
+        return next(filter(None, self._session.scalars(query)), {})
 
     def _read_tests(self, result: int) -> tuple[TestReport, ...]:
         return self._session.scalars(select(Result.tests).filter_by(id=result)).one()

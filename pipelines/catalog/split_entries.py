@@ -14,7 +14,7 @@ from pipelines.catalog.formats.entries import excludes
 from pipelines.catalog.model import Entry, Stage, Waiver
 from pipelines.catalog.stage_contents import Catalog
 from pipelines.catalog.waivers.applies_to_entry import literal_nodes
-from pipelines.worker.observing.observer import is_test_file
+from pipelines.worker.observing.in_process.paths import is_test_file
 from pipelines.worker.protocol.tests_root import entry_path, repository_path
 
 

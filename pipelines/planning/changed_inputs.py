@@ -13,7 +13,7 @@ from pipelines.planning.differences import Difference
 from pipelines.planning.input_rules import InputRules
 from pipelines.planning.model import RecordIds, RunReason
 from pipelines.planning.trees import is_inside
-from pipelines.worker.observing.observer import is_test_file, outside_state
+from pipelines.worker.observing.in_process.paths import is_test_file, state_of
 from pipelines.worker.protocol.input_records import InputRecord
 from pipelines.worker.protocol.variables import steers_native_code
 
@@ -71,7 +71,7 @@ class InputChecker:
         self._file_changes: dict[Difference, dict[str, _FileChanges]] = {}
         self._machine_changes: dict[str, _MachineChanges] = {}
         self._called: dict[str, frozenset[str]] = {}
-        self._state = cache(outside_state)
+        self._state = cache(state_of)
 
     def load(self, results: Iterable[RecordIds]) -> None:
         """Fetch many results' records at once. The other methods fetch what they lack."""
@@ -212,7 +212,8 @@ def _add_file_changes(so_far: _FileChanges, record: InputRecord, difference: Dif
     if record.incomplete:
         return _FileChanges(RunReason("incomplete", difference.files[0], record.incomplete))
     if record.program and difference.noticeable:
-        return _FileChanges(RunReason("program", difference.noticeable[0], record.program))
+        path, how = difference.noticeable[0]
+        return _FileChanges(RunReason("program", path, record.program, how))
     imported, called = (
         tuple(filter(difference.file_set.__contains__, paths)) for paths in (record.imported, record.called)
     )

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from pipelines.catalog.load import is_catalog_file
 from pipelines.planning.trees import Tree, changed_paths
-from pipelines.worker.observing.observer import is_test_file
+from pipelines.worker.observing.in_process.paths import is_test_file
 
 _FOLDER, _LINK_OR_SUBMODULE = "040000", ("120000", "160000")
 # These decide how git writes other files.
@@ -26,8 +26,8 @@ class Difference:
     files: tuple[str, ...] = ()
     # The files and folders that were added or removed, or have another mode.
     moved: tuple[str, ...] = ()
-    # The files in which a program can notice a change without opening them.
-    noticeable: tuple[str, ...] = ()
+    # The files in which a program can notice a change without opening them, each with what happened to it.
+    noticeable: tuple[tuple[str, str], ...] = ()
     # The files whose change may affect any test: links, submodules, packages' metadata and git's settings.
     sweeping: tuple[str, ...] = ()
 
@@ -74,7 +74,9 @@ def difference(old: Tree, new: Tree) -> Difference:
         if (len(modes) > 1 or before.endswith(_EMPTY) != after.endswith(_EMPTY)) and not (
             is_new_test or is_catalog_file(path)
         ):
-            noticeable.append(path)
+            noticeable.append(
+                (path, "changed" if before and after else "was removed" if before else "was added")
+            )
         if not modes.isdisjoint(_LINK_OR_SUBMODULE) or posixpath.basename(path) in _CHECKOUT_SETTINGS:
             sweeping.append(path)
     return Difference(tuple(files), tuple(moved), tuple(noticeable), tuple(sweeping))

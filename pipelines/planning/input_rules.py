@@ -10,7 +10,7 @@ from pathspec import PathSpec
 from pipelines.catalog.model import InputRule, StageTable
 from pipelines.catalog.path_patterns import matching_paths
 from pipelines.planning.trees import is_inside
-from pipelines.worker.observing.observer import is_test_file
+from pipelines.worker.observing.in_process.paths import is_test_file
 from pipelines.worker.protocol.tests_root import entry_path, entry_paths
 
 

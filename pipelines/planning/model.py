@@ -46,6 +46,7 @@ class RunReason(NamedTuple):
     detail: str = ""
     # Why that file counts: the wrong rule's line, the program's name, or why the record is incomplete.
     because: str = ""
+    how: str = "changed"
 
 
 class Evidence(NamedTuple):
@@ -83,6 +84,8 @@ class OpenFailure(NamedTuple):
     # The entries that came before and after it in the jobs where it failed.
     before: tuple[str, ...]
     after: tuple[str, ...]
+    # It failed on these same inputs, and no trial on the merge base has blamed the change.
+    is_unexplained: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

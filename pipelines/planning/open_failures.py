@@ -5,7 +5,9 @@ The failed entry runs again, in one job with the entries that ran before it.
 
 from collections.abc import Mapping, Sequence
 
+from pipelines.catalog.model import Entry
 from pipelines.planning.model import OpenFailure, PlannedEntry, RunReason
+from pipelines.worker.protocol.spec_and_report import EntrySpec
 
 
 def reopen(entries: Sequence[PlannedEntry], failures: Mapping[str, OpenFailure]) -> list[list[str]]:
@@ -29,6 +31,21 @@ def reopen(entries: Sequence[PlannedEntry], failures: Mapping[str, OpenFailure])
         if before:
             groups.append([*(other.spec.text for other in before), text])
     return groups
+
+
+def with_other_parts(failure: OpenFailure, failed: EntrySpec, listed: Sequence[Entry]) -> OpenFailure:
+    """Give a part whose failure is unexplained all the other files of its folder, as plain pytest would.
+
+    It may need what they do when they run or are imported, and have run without them.
+    """
+    if not (failure.is_unexplained and failed.within):
+        return failure
+    parts = [
+        entry.text for entry in listed if (entry.within, entry.options) == (failed.within, failed.options)
+    ]
+    place = parts.index(failed.text)
+    before, after = (*failure.before, *parts[:place]), (*failure.after, *parts[place + 1 :])
+    return failure._replace(before=tuple(dict.fromkeys(before)), after=tuple(dict.fromkeys(after)))
 
 
 def share_shards(shard_of: dict[str, int], groups: Sequence[Sequence[str]]) -> None:

@@ -18,7 +18,7 @@ from pipelines.planning.model import (
     PlannedShard,
     RunReason,
 )
-from pipelines.planning.open_failures import reopen, share_shards
+from pipelines.planning.open_failures import reopen, share_shards, with_other_parts
 from pipelines.planning.reuse import Audit, ReuseDecider
 from pipelines.planning.shards import balance
 from pipelines.planning.stage_selection import SelectedStage
@@ -170,7 +170,7 @@ def _draft_with_failures(
         if whole and (
             failure := history.open_failure(stage, entry.spec, entry.fingerprint, listed, reuse.is_unchanged)
         ):
-            draft.failures[entry.spec.text] = failure
+            draft.failures[entry.spec.text] = with_other_parts(failure, entry.spec, catalog.entries(stage))
     if request.only is None:
         return draft
     picked = {entry.text: only for entry, only in request.only}

@@ -14,7 +14,7 @@ from pipelines.catalog.model import Entry, Stage, Waiver
 from pipelines.catalog.stage_contents import Catalog
 from pipelines.catalog.static_tests.finder import StaticTestFinder
 from pipelines.catalog.static_tests.static_test import StaticTest
-from pipelines.worker.observing.observer import is_test_file
+from pipelines.worker.observing.in_process.paths import is_test_file
 from pipelines.worker.protocol.matching import containers, function_of
 
 

@@ -32,8 +32,8 @@ def main(role: str, *arguments: str) -> int:
     package.__path__ = [os.path.dirname(__file__)]  # noqa: PTH120
     if role == "pytest":
         # Before other modules keep their own references to the functions that it replaces.
-        observer = import_module(f"{PACKAGE}.observing.observer")
-        observer.install(f"{arguments[0].rpartition('/')[0]}/{observer.OBSERVATIONS}")
+        observer = import_module(f"{PACKAGE}.observing.in_process.observer")
+        observer.install(f"{arguments[0].rpartition('/')[0]}/{observer.paths.OBSERVATIONS}")
 
     from pathlib import Path
 

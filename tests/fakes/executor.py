@@ -6,7 +6,7 @@ from pathlib import Path
 from pipelines.catalog.load import is_catalog_file
 from pipelines.executors.base import ExecutorError, StageSupport
 from pipelines.git import Git
-from pipelines.worker.observing.observer import is_test_file
+from pipelines.worker.observing.in_process.paths import is_test_file
 from pipelines.worker.protocol.codec import write_report
 from pipelines.worker.protocol.input_records import InputRecord, record_id
 from pipelines.worker.protocol.matching import holds, path_of

@@ -170,7 +170,7 @@ def _warnings(
     if starter.python and Path(starter.python).is_absolute():
         yield "This Python path works only on this machine. Use a `.venv` in the repository to share it."
     if found.parallel:
-        yield "A job turns xdist's -n off. To run in parallel, split the entry and give the stage `shards`."
+        yield "A job turns xdist's -n off. To run in parallel, give the stage `shards`."
     if found.failures:
         yield "\nNot everything can be imported here:"
         for name, error in list(found.failures.items())[:_MAX_FAILURES]:

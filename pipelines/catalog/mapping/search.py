@@ -10,7 +10,7 @@ from pipelines.catalog.stage_contents import Catalog
 from pipelines.catalog.static_tests.finder import StaticTestFinder
 from pipelines.catalog.static_tests.static_test import StaticTest
 from pipelines.catalog.waivers.applies_to_entry import literal_nodes, may_cover, unescaped, wholly_in_model
-from pipelines.worker.observing.observer import is_test_file
+from pipelines.worker.observing.in_process.paths import is_test_file
 from pipelines.worker.protocol.matching import containers, holds, in_model, mentions, normal_id, path_of
 from pipelines.worker.protocol.tests_root import repository_path
 

@@ -10,7 +10,7 @@ from pipelines.catalog.static_tests.collector import collect
 from pipelines.catalog.static_tests.modules import Modules
 from pipelines.catalog.static_tests.source_texts import SourceTexts
 from pipelines.catalog.static_tests.static_test import StaticTest, can_be_built
-from pipelines.worker.observing.observer import is_test_file
+from pipelines.worker.observing.in_process.paths import is_test_file
 from pipelines.worker.protocol.matching import containers, path_of
 from pipelines.worker.protocol.tests_root import repository_path
 

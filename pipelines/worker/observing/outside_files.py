@@ -2,18 +2,22 @@
 
 import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
 from ..protocol.spec_and_report import JobSpec
-from ..protocol.variables import can_count, steers_native_code
-from .observer import ABSENT, outside_state
+from ..protocol.variables import can_count
+from ..redaction import job_redactor
+from .in_process.paths import ABSENT, is_file, state_of
 
 _NEVER = ("/proc/", "/sys/", "/dev/", "/run/")
 _NOT_DATA = ("/usr/", "/etc/", "/bin/", "/lib/")
-_ABSOLUTE_PATH = re.compile(r"(?<![\w.})/])/[^\s'\"=:;,|&<>()$*]+")
+_SEARCH_PATHS = ("PATH", "PYTHONPATH", "PYTHONPYCACHEPREFIX", "LD_LIBRARY_PATH")
+_WORD = re.compile(r"[^\s'\"=:;,|&<>()$*]+")
+_MAX_WORDS = 200
 # Watching a folder of a network file system can take a millisecond.
 _MAX_DATA_FOLDERS = 500
 
@@ -21,7 +25,9 @@ _MAX_DATA_FOLDERS = 500
 class OutsideFiles:
     """`own` are the folders of the job and of stagebot."""
 
-    def __init__(self, spec: JobSpec, own: Sequence[Path], *, started: float):
+    def __init__(self, spec: JobSpec, own: Sequence[Path], *, started: float, search_path: str):
+        self._search_path = search_path
+        self._redactor = job_redactor()
         self._spec = spec
         self._own = tuple(f"{folder}/" for folder in own)
         self._started = started
@@ -38,7 +44,7 @@ class OutsideFiles:
             return False
         # A confined job has its own /tmp and home, and the bot would find other files at the same paths.
         is_confined = (self._spec.sandboxed or self._spec.image) and not folder.startswith(self._mounts)
-        if is_confined and (self._spec.image or folder == path or not state[0].isdigit()):
+        if is_confined and (self._spec.image or folder == path or not is_file(state)):
             return False
         try:
             is_new = Path(path).stat().st_ctime >= self._started
@@ -48,28 +54,46 @@ class OutsideFiles:
         # Otherwise, someone else may have changed it while the job ran.
         return not (is_new and (state == ABSENT or is_confined or folder.startswith(self._temporary)))
 
+    def has_secret(self, path: str) -> bool:
+        return self._redactor.text(path) != path
+
+    def locate(self, word: str) -> str | None:
+        """Return the file that a word of a command names, as an absolute path or as a program."""
+        if word.startswith("/"):
+            return word if is_file(state_of(word)) else None
+        program = None if "/" in word else shutil.which(word, path=self._search_path)
+        # The job's own environment has links to the stage's programs.
+        return program and (os.path.realpath(program) if program.startswith(self._own) else program)
+
     def data_folders(self, variables: Mapping[str, str]) -> Iterator[str]:
         """Yield the folders in which native code may open files: mounts, and those that variables name."""
-        named = (
-            value for name, value in variables.items() if can_count(name) and not steers_native_code(name)
-        )
         too_wide = (*self._own, *self._temporary, f"{Path.home()}/")
-        for root in dict.fromkeys((*self._spec.mounts, *named)) if self._spec.watch_outside else ():
-            folder = f"{root.rstrip('/')}/"
-            is_data = root.startswith("/") and not folder.startswith((*_NEVER, *_NOT_DATA, *self._own))
-            if is_data and not any(other.startswith(folder) for other in too_wide) and not _is_software(root):
-                yield from islice(_outermost_first(root.rstrip("/")), _MAX_DATA_FOLDERS)
+
+        def holds_data(folder: str) -> bool:
+            is_elsewhere = folder.startswith("/") and not folder.startswith((*_NEVER, *_NOT_DATA, *self._own))
+            return (
+                is_elsewhere
+                and not any(other.startswith(folder) for other in too_wide)
+                and not _is_software(folder)
+            )
+
+        named = (
+            f"{value.rstrip('/')}/"
+            for name, value in variables.items()
+            if can_count(name) and name not in _SEARCH_PATHS
+        )
+        for root in (
+            dict.fromkeys((*self._mounts, *filter(holds_data, named))) if self._spec.watch_outside else ()
+        ):
+            yield from islice(_outermost_first(root.rstrip("/")), _MAX_DATA_FOLDERS)
 
     def _in_new_folder(self, path: str) -> bool:
         parent = Path(path).parent
-        return f"{parent}/" not in self._temporary and not self.counts(
-            str(parent), outside_state(str(parent))
-        )
+        return f"{parent}/" not in self._temporary and not self.counts(str(parent), state_of(str(parent)))
 
 
-def files_named_in(command: str) -> list[str]:
-    """List the existing files that a command names by their absolute paths."""
-    return [path for path in _ABSOLUTE_PATH.findall(command) if os.path.isfile(path)]  # noqa: PTH113
+def words_in(command: str) -> list[str]:
+    return list(dict.fromkeys(_WORD.findall(command)))[:_MAX_WORDS]
 
 
 def _is_software(folder: str) -> bool:

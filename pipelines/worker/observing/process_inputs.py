@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from ..protocol.variables import can_count
 from .checkout_paths import CheckoutPaths
-from .observer import LATER_TESTS, RUNNING_TESTS, is_test_file, outside_state
-from .outside_files import OutsideFiles, files_named_in
+from .in_process.observer import LATER_TESTS, RUNNING_TESTS
+from .in_process.paths import is_test_file, state_of
+from .outside_files import OutsideFiles, words_in
 from .record_chain import Field, Inputs, RecordChain
 
 # A kind, a value and a detail.
@@ -69,23 +70,28 @@ class ProcessInputs:
         unread = iter(marked.items())
         reached: set[str] = set()
         for kind, value, detail in lines:
-            if kind != "running":
+            if kind not in ("running", "before aside", "after aside"):
                 self._handle(kind, value, detail)
                 continue
             while detail not in reached and (count := next(unread, None)):
                 reached.add(count[0])
-                self._opened(count[1])
+                self._opened(count[1], count_them=kind != "after aside" or count[0] != detail)
             if detail not in reached:
                 self._chain.flag("incomplete", "this file system does not report which files are opened")
-            self._switch(detail.partition("-")[0], value)
+            if kind == "running":
+                self._switch(detail.partition("-")[0], value)
         for opened in (*(count for _, count in unread), last):
             self._opened(opened)
 
     def run_program(self, name: str, command: str) -> None:
         """Note a program that does not log its own inputs."""
         self._chain.flag("program", name)
-        for path in files_named_in(command):
-            self._outside(path, outside_state(path))
+        # The program may only look at these, or they may be outside the watched folders.
+        for word in words_in(command):
+            if path := self._files.outside.locate(word):
+                self._outside(path, state_of(path))
+            if (file := self._checkout.relative(word) or posixpath.normpath(word)) in self._checkout.files:
+                self._inside("read", file, RUNNING_TESTS if is_test_file(file) else LATER_TESTS)
 
     def ending(self) -> Inputs:
         """Return what counts for every file: the installed code, and what was read after the last test."""
@@ -125,6 +131,10 @@ class ProcessInputs:
     def _handle(self, kind: str, value: str, detail: str) -> None:
         if kind in ("read", "imported", "called", "probed", "sought", "listed"):
             self._inside(kind, value, detail)  # type: ignore[arg-type]
+        elif kind == "measured":
+            self._inside("listed", value, detail)
+            for file in (file for file in self._checkout.files if posixpath.dirname(file) == value):
+                self._inside("read", file, detail)
         elif kind == "expected":
             self._expected[value] += 1
         elif kind == "library":
@@ -151,13 +161,13 @@ class ProcessInputs:
         )
         return self._checkout.absolute("") in arguments or any(in_it)
 
-    def _opened(self, opened: Counter[str]) -> None:
+    def _opened(self, opened: Counter[str], *, count_them: bool = True) -> None:
         """Add the openings that no Python process accounts for: those of native code and other programs."""
         unexplained, self._expected = opened - self._expected, self._expected - opened
-        for absolute in unexplained:
+        for absolute in unexplained if count_them else ():
             path = self._checkout.relative(absolute)
             if path is None:
-                self._outside(absolute, outside_state(absolute))
+                self._outside(absolute, state_of(absolute))
                 continue
             folder, name = posixpath.split(path)
             if absolute.endswith("/"):
@@ -176,7 +186,7 @@ class ProcessInputs:
     def _inside(self, field: Field, path: str, owner: str) -> None:
         path = self._checkout.follow_links(path)
         if path.startswith("/"):
-            self._outside(path + "/" * (field == "listed"), outside_state(path + "/" * (field == "listed")))
+            self._outside(path + "/" * (field == "listed"), state_of(path + "/" * (field == "listed")))
             return
         if "__pycache__" in path and path not in self._checkout.files:
             return
@@ -207,4 +217,7 @@ class ProcessInputs:
 
     def _outside(self, path: str, state: str) -> None:
         if self._files.outside.counts(path, state):
-            self._chain.add_outside(path, state)
+            if self._files.outside.has_secret(path):
+                self._chain.flag("incomplete", "it read a file with a secret in its path")
+            else:
+                self._chain.add_outside(path, state)

@@ -12,12 +12,11 @@ from ..protocol.codec import read_report
 from ..protocol.input_records import InputRecord, record_id
 from ..protocol.spec_and_report import JobSpec
 from ..protocol.variables import variable_digests
-from ..redaction import job_redactor
 from ..supervisor.reporter import Reporter
 from ..workspace.folder import START_SCRIPT, Workspace
-from . import observer
 from .checkout_paths import CheckoutPaths
 from .file_watcher import FileWatcher
+from .in_process import paths
 from .outside_files import OutsideFiles
 from .process_inputs import JobFiles, LogLine, ProcessInputs
 from .record_chain import RecordChain
@@ -41,31 +40,36 @@ class InputRecorder:
     def __init__(self, spec: JobSpec, workspace: Workspace, output: Path, reporter: Reporter):
         self._spec, self._workspace, self._output, self._reporter = spec, workspace, output, reporter
         self._folder = workspace.observations
-        (self._folder / observer.MARKS).mkdir(parents=True)
-        self._log = self._folder / observer.LOG
+        (self._folder / paths.MARKS).mkdir(parents=True)
+        self._log = self._folder / paths.LOG
         self._log.touch()
         self._log_position = 0
-        self._switch(observer.WATCH_OUTSIDE, spec.watch_outside)
-        self._switch(observer.MONITOR_CALLS, spec.checks_rules and spec.run is None)
-        self._watcher = FileWatcher(str(self._folder / observer.MARKS))
+        self._switch(paths.WATCH_OUTSIDE, spec.watch_outside)
+        self._switch(paths.MONITOR_CALLS, spec.checks_rules and spec.run is None)
+        self._watcher = FileWatcher(str(self._folder / paths.MARKS))
         own = (
             workspace.folder,
             output.parent,
             START_SCRIPT.parent,
             Path(spec.compile_cache or output).parent,
         )
-        self._outside = OutsideFiles(spec, own, started=workspace.created_at)
+        self._outside = OutsideFiles(
+            spec,
+            own,
+            started=workspace.created_at,
+            search_path=os.pathsep.join([str(workspace.folder / "env/bin"), workspace.environment()["PATH"]]),
+        )
         self._data_folders = list(self._outside.data_folders({**os.environ, **spec.env}))
         self._files: JobFiles | None = None
         self._own_reads: list[LogLine] = []
-        self._redactor = job_redactor()
 
         environment = variable_digests(os.environ) if spec.variables is None else spec.variables
         root = InputRecord(platform=spec.platform, environment=environment)
         self._root = record_id(root)
         self._records = {self._root: root}
         self._chain = self._after_set_up = RecordChain(self._records, self._root)
-        self._assume("its job ended early")
+        unfinished = InputRecord(parent=self._root, incomplete="its job ended early")
+        reporter.assume_inputs(self._chain.keep(unfinished), self._records)
         sys.addaudithook(self._audit)
 
     def watch(self) -> None:
@@ -86,6 +90,7 @@ class InputRecorder:
 
     def end_command(self, script: str, name: str) -> None:
         """Record a set-up or a stage's command. What it read counts for all that follows."""
+        # Name the script, and not the first program that it starts.
         self._chain.flag("program", name)
         process = self._read(is_command=True)
         process.run_program(name, script)
@@ -94,7 +99,7 @@ class InputRecorder:
 
     def report_command(self) -> None:
         """Give the job's one entry all that has been read."""
-        self._report({0: self._chain.link()})
+        self._reporter.add_inputs({0: self._chain.link()}, self._records)
 
     def begin_pytest(self, indexes: Collection[int], *, checkout_is_clean: bool, audited: bool) -> None:
         """A process depends on what earlier ones read only if they have left something behind."""
@@ -104,7 +109,7 @@ class InputRecorder:
         if checkout_is_clean or self._chain is self._after_set_up:
             self._chain = self._after_set_up.branch()
         self._reporter.await_inputs(indexes)
-        self._switch(observer.PROFILE_CALLS, self._spec.checks_rules and audited)
+        self._switch(paths.PROFILE_CALLS, self._spec.checks_rules and audited)
 
     def end_pytest(self, entries: Mapping[int, EntryFiles]) -> None:
         """Report the inputs of the entries, by their indexes."""
@@ -126,7 +131,7 @@ class InputRecorder:
                 is_rest=entry.is_rest,
             )
             inputs[index] = (self._chain.keep(record), shared, *builds)
-        self._report(inputs)
+        self._reporter.add_inputs(inputs, self._records)
 
     def _read(self, *, is_command: bool) -> ProcessInputs:
         assert self._files is not None
@@ -144,20 +149,6 @@ class InputRecorder:
             self._chain.flag("incomplete", self._watcher.problem)
         process.read(lines, marked, last)
         return process
-
-    def _report(self, inputs: Mapping[int, tuple[str, ...]]) -> None:
-        paths = "\n".join(path for record in self._records.values() for path in record.outside)
-        if self._redactor.text(paths) == paths:
-            self._reporter.add_inputs(inputs, self._records)
-        else:
-            self._assume("it read a file with a secret in its path")
-
-    def _assume(self, reason: str) -> None:
-        """Give the entries an incomplete record for as long as they lack a whole one."""
-        record = InputRecord(parent=self._root, incomplete=reason)
-        self._reporter.assume_inputs(
-            record_id(record), {self._root: self._records[self._root], record_id(record): record}
-        )
 
     def _builds(self) -> dict[str, tuple[str, ...]]:
         """Map each artifact, and each folder that holds one, to the records of what its build read."""
@@ -188,6 +179,6 @@ class InputRecorder:
             if event != "open":
                 self._watcher.ignore_once(f"{absolute.rstrip('/')}/")
             elif path is not None:
-                self._own_reads.append(("read", path, path if observer.is_test_file(path) else ""))
+                self._own_reads.append(("read", path, path if paths.is_test_file(path) else ""))
                 if os.path.exists(absolute):  # noqa: PTH110
                     self._watcher.ignore_once(absolute)

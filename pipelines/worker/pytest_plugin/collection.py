@@ -15,6 +15,7 @@ from ..protocol.matching import containers, function_of, path_of
 from ..protocol.outcomes import Attempt, skipped_by_waiver
 from ..protocol.pytest_messages import Collecting, EntryToRun, Event, Planned, PytestRequest
 from ..protocol.schedules import follow_schedule, started_by_end_of
+from ..protocol.spec_and_report import EntrySpec
 from ..protocol.tests_root import entry_path, repository_path
 from .keywords_and_marks import KeywordAndMarkPlugin
 from .pytest_reports import attempt_of
@@ -33,26 +34,16 @@ class CollectionPlugin:
         self._root = request.tests_root
         self._checkout = Path.cwd()
         self._options = {a.index: parse_options(a.entry) for a in request.assignments}
-        # For each target's path, the `--ignore` lists of the entries that name it.
-        self._ignores: dict[str, set[frozenset[str]]] = defaultdict(set)
-        # The files of parts, and the folders above them.
-        self._parts: set[str] = set()
+        # For each path that pytest is given, the `--ignore` lists of the entries that name it, each with
+        # whether its entry is one file's part.
+        self._ignores: dict[str, set[tuple[frozenset[str], bool]]] = defaultdict(set)
+        self._part_files: set[str] = set()
         for assignment in request.assignments:
             entry, ignore = assignment.entry, self._options[assignment.index].ignore
             for path in map(path_of, targets_of(entry)):
-                # pytest must come upon a part's file in its folder, since it collects any file that is named.
-                if folder := next(
-                    (
-                        root
-                        for root in roots_of(entry)
-                        if root in with_parents(path)[1:] and entry.within and path not in entry.within
-                    ),
-                    None,
-                ):
-                    self._ignores.setdefault(folder, set())
-                    self._parts.update(with_parents(path))
-                else:
-                    self._ignores[path].add(ignore)
+                folder = _folder_of_part(entry, path)
+                self._ignores[folder or path].add((ignore, folder is not None))
+                self._part_files |= {path} if folder else set()
         self._fatal = {attempt.report.id for attempt in request.fatal}
         self._uncollected = {attempt.report.id: attempt for attempt in request.fatal}
         self._visited: set[str] = set()
@@ -90,8 +81,14 @@ class CollectionPlugin:
         """Skip paths that every entry ignores, and paths whose import killed an earlier process."""
         path = self._relative(collection_path)
         holders = [holder for holder in with_parents(path) if holder in self._ignores]
-        ignored = all(_is_ignored(path, h, ignore) for h in holders for ignore in self._ignores[h])
-        return True if path in self._fatal or (holders and ignored and path not in self._parts) else None
+        # A part still needs the other folders, since their conftest files can affect every test.
+        is_other_file = path not in self._part_files and not collection_path.is_dir()
+        ignored = all(
+            (is_part and is_other_file) or _is_ignored(path, holder, ignore)
+            for holder in holders
+            for ignore, is_part in self._ignores[holder]
+        )
+        return True if path in self._fatal or (holders and ignored) else None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
@@ -232,6 +229,12 @@ class CollectionPlugin:
     def _argument(self, path: str) -> str:
         # Use a relative path: pytest refuses brackets, which the workspace's path may contain.
         return f"./{os.path.normpath(repository_path(self._root, path))}"
+
+
+def _folder_of_part(entry: EntrySpec, path: str) -> str | None:
+    """pytest must come upon a part's file in its folder, since it collects any file that it is given."""
+    folders = set(roots_of(entry)) if entry.within and path not in entry.within else set()
+    return next((folder for folder in with_parents(path)[1:] if folder in folders), None)
 
 
 def _narrowed(plan: Planned, wanted: Sequence[str]) -> Planned:

@@ -9,7 +9,8 @@ from typing import Any
 
 import pytest
 
-from ..observing.observer import LATER_TESTS, MARKS, install, outside_state
+from ..observing.in_process.observer import LATER_TESTS, install
+from ..observing.in_process.paths import Real, state_of
 from ..protocol.entry_options import targets_of
 from ..protocol.matching import path_of
 from ..protocol.pytest_messages import PytestRequest
@@ -20,19 +21,16 @@ __tracebackhide__ = True
 
 class ObservingPlugin:
     def __init__(self, request: PytestRequest):
-        self._folder = request.observations
         self._observer = observer = install(request.observations)
-        observer.current = LATER_TESTS
+        observer.current, observer.is_collecting = LATER_TESTS, True
         paths = (path_of(target) for one in request.assignments for target in targets_of(one.entry))
         observer.test_files |= {repository_path(request.tests_root, p) for p in paths if p.endswith(".py")}
         self._running = ""
-        self._marks = 0
-        # Keep references, since a module or session fixture may patch the functions.
-        self._create, self._close, self._pid = os.open, os.close, os.getpid()
         self._wrap_imports()
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self._observer.end_aside()
         config = session.config
         patterns = ["conftest.py", *config.getini("python_files")]
         if config.pluginmanager.has_plugin("doctest"):
@@ -42,6 +40,8 @@ class ObservingPlugin:
             self._observer.log("pattern", pattern.rpartition("/")[2])
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._observer.end_aside()
+        self._observer.is_collecting = False
         hooks = session.config.pluginmanager.hook
         plugins = {one.plugin_name for one in hooks.pytest_collect_file.get_hookimpls()}
         if plugins - {"python", "doctest"}:
@@ -72,6 +72,7 @@ class ObservingPlugin:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, object, object]:
+        self._observer.end_aside()
         self._run("")
         if getattr(session.config.option, "cov_fail_under", None) and session.config.pluginmanager.has_plugin(
             "_cov"
@@ -80,8 +81,11 @@ class ObservingPlugin:
         try:
             return (yield)
         finally:
+            # No import searches a folder that is absent.
+            for folder in filter(None, map(self._observer.in_checkout, map(str, sys.path))):
+                self._observer.log("probed", os.path.normpath(folder))
             for path in _mapped_files():
-                self._observer.log("library", path, outside_state(path))
+                self._observer.log("library", path, state_of(path))
 
     def _file(self, node: pytest.Item | pytest.Collector) -> str:
         return self._observer.in_checkout(str(node.path)) or LATER_TESTS
@@ -96,12 +100,9 @@ class ObservingPlugin:
 
     def _run(self, file: str) -> None:
         if file != self._running:
-            self._running, self._marks = file, self._marks + 1
+            self._running = file
             self._charge(file)
-            # The mark shows the file watcher the same moment that the line shows the log's reader.
-            mark = f"{self._pid}-{self._marks}"
-            self._close(self._create(f"{self._folder}/{MARKS}/{mark}", os.O_CREAT | os.O_WRONLY))
-            self._observer.log("running", file, mark)
+            self._observer.mark("running", file)
 
     def _wrap_imports(self) -> None:
         """Importing a module a second time opens nothing, and raises no audit event."""
@@ -113,7 +114,7 @@ class ObservingPlugin:
             ending = f"/{module.replace('.', '/').strip('/')}.py"
             for file in loaded[module.rpartition(".")[2]]:
                 if f"/{file}".endswith(ending):
-                    observer.read_file(file, sys._getframe())
+                    observer.read_file(file, Real.frame())
 
         def check(name: Any, package: Any, level: Any) -> None:
             real_check(name, package, level)

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..observing.observer import is_test_file
+from ..observing.in_process.paths import is_test_file
 from ..protocol.entry_options import parse_options, roots_of, targets_of
 from ..protocol.matching import holds, path_of
 from ..protocol.spec_and_report import EntrySpec

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..atomic_write import write_atomically
 from ..errors import WorkspaceTooLargeError
-from ..observing.observer import OBSERVATIONS
+from ..observing.in_process.paths import OBSERVATIONS
 from ..protocol.spec_and_report import JobSpec
 from .borrowed_files import borrowed_python, editable_roots, is_working_tree
 from .processes import MARK_PREFIX, start_detached

@@ -10,7 +10,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..observing import observer
+from ..observing.in_process import paths
 from . import site_hook
 from .interpreters import InterpreterError, query_interpreter
 
@@ -62,7 +62,7 @@ def create_environment(
         encoding="utf-8",
     )
     shutil.copy(site_hook.__file__, packages / f"{_HOOK}.py")
-    shutil.copy(observer.__file__, packages / f"{_OBSERVER}.py")
+    shutil.copytree(Path(paths.__file__).parent, packages / _OBSERVER, ignore=shutil.ignore_patterns("*.pyc"))
     places = facts["site"]
     if tree and _copy_metadata(facts["path"], Path(tree).resolve(), folder / "metadata"):
         places.append(str(folder / "metadata"))
@@ -71,8 +71,8 @@ def create_environment(
     listed = "".join(f"{place}\n" for place in places if place.isascii())
     # Python reads these files in the order of their names, and what the job installs must come first.
     lines = f"{listed}import {_HOOK}; {_HOOK}.install{arguments!a}\n"
-    if (observations := checkout.with_name(observer.OBSERVATIONS)).is_dir() and (major, minor) >= (3, 8):
-        lines += f"import {_OBSERVER}; {_OBSERVER}.install({str(observations)!a})\n"
+    if (observations := checkout.with_name(paths.OBSERVATIONS)).is_dir() and (major, minor) >= (3, 8):
+        lines += f"import {_OBSERVER}.observer; {_OBSERVER}.observer.install({str(observations)!a})\n"
     (packages / "~stagebot.pth").write_text(lines)
     is_virtual = (prefix / "pyvenv.cfg").exists()
     _add_programs(own, Path(facts["scripts"]), link_others=is_virtual)

@@ -79,7 +79,7 @@ def test_a_variable_counts_if_it_was_read_or_steers_native_code(read, changed, c
     record = InputRecord(parent=record_id(root), variables=read)
     records = {record_id(one): one for one in (root, record)}
     found = checker(records, {"cpu": {"MODELS": "1", changed: "2"}}).machine_change([record_id(record)])
-    assert found == (("variable", changed, "") if counts else None)
+    assert (found and found[:2]) == (("variable", changed) if counts else None)
 
 
 def test_git_reports_modes_links_submodules_folders_and_odd_names(tmp_path):

@@ -105,3 +105,16 @@ def test_a_coverage_threshold_keeps_the_files_together(project):
     assert project.gate() == "success"
     project.change({"tests/test_a.py": files["tests/test_a.py"] + "\n"})
     assert project.gate() == "success", project.reply
+
+
+def test_a_file_that_needs_the_others_gets_them_on_a_second_run(project, monkeypatch):
+    monkeypatch.setenv("STAGEBOT_RETRY_MINUTES", "5")
+    needs = "import os\ndef test_it(): assert os.environ['A'] and os.environ['C']\n"
+    others = {
+        "tests/test_a.py": "import os\ndef test_it(): os.environ['A'] = '1'\n",
+        "tests/test_c.py": "import os\nos.environ['C'] = '1'\n" + PASSES,
+    }
+    project.create(others | {"tests/test_b.py": needs})
+    assert project.gate() == "success"
+    project.checkout.branch("change", {"tests/test_b.py": needs + "\n"})
+    assert [project.gate(), project.gate()] == ["failure", "success"]

@@ -60,9 +60,18 @@ def test_a_rule_spares_only_the_files_that_ran_no_function_of_the_module(project
     assert project.gate() == "failure"
 
 
+@pytest.mark.slow
+def test_a_cached_function_counts_for_the_later_files(project, with_monitoring):
+    module = "import functools\n@functools.cache\ndef value(): return {}\n"
+    project.create(FILES | {"m.py": module.format(1)}, stage=with_monitoring, rules=RULE)
+    assert project.gate() == "success"
+    project.change({"m.py": module.format(2)})
+    assert "test_c.py" in project.reruns()
+
+
 def test_an_audit_runs_each_file_alone_and_reports_a_record_that_grows(project, monkeypatch):
     # test_c.py finds the value in a cache, so only by itself does it call the module.
-    cache = "import functools, m\nvalue = functools.cache(m.value)\n"
+    cache = "import m\nseen = []\ndef value(): return (seen or seen.append(m.value()) or seen)[0]\n"
     cached = "import cache\ndef test_it(): assert cache.value() == 1\n"
     project.create(
         FILES | {"cache.py": cache, "tests/test_a.py": cached, "tests/test_c.py": cached}, rules=RULE

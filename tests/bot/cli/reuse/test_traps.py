@@ -131,6 +131,31 @@ TRAPS = {
     "a listing": Trap(
         checking("len(list(pathlib.Path('data').glob('*'))) == 1"), {"data/a": "x"}, {"data/b": "x"}
     ),
+    "a lazy glob that pytest reads": Trap(
+        checking(
+            "case.read_text() == 'ok'",
+            "@pytest.mark.parametrize('case', pathlib.Path('data').glob('*'))",
+            "case",
+        ),
+        {"data/a": "ok"},
+        {"data/b": "no"},
+    ),
+    "sizes from a listing": Trap(
+        checking("next(os.scandir('data')).stat().st_size == 2"), {"data/a": "ok"}, {"data/a": "longer"}
+    ),
+    "a size that a child asks for": Trap(
+        checking("os.system('test $(stat -c %s data.txt) = 2') == 0"), DATA, {"data.txt": "longer"}
+    ),
+    "a new folder on the search path": Trap(
+        checking("m.VALUE == 'ok'", "sys.path.insert(0, os.path.abspath('vendor'))\nimport m"),
+        MODULE,
+        {"vendor/m.py": "VALUE = 0\n"},
+    ),
+    "another folder's conftest.py": Trap(
+        checking("'BROKEN' not in os.environ"),
+        {"tests/unit/conftest.py": ""},
+        {"tests/unit/conftest.py": "import os\nos.environ['BROKEN'] = '1'\n"},
+    ),
     "source that is read and not run": Trap(
         checking("'ok' in inspect.getsource(m.kernel)", "import m"),
         {"m.py": "def kernel(): return 'ok'\n"},
@@ -170,7 +195,9 @@ def test_a_broken_change_is_red(project, name):
     assert "test_b.py" in project.reruns()
     document = project.stagebot("run")
     tests = (test for stage in document["stages"] for test in stage["tests"])
-    assert [test["id"] for test in tests if test["outcome"] == "failed"] == ["test_b.py::test_it"]
+    assert [test["id"].partition("[")[0] for test in tests if test["outcome"] == "failed"] == [
+        "test_b.py::test_it"
+    ]
     assert document["gate"] == "failure"
 
 
@@ -294,6 +321,44 @@ def test_a_command_reruns_when_what_it_read_changes_even_a_list(project):
     assert project.gate() == "failure"
 
 
+def test_a_command_that_runs_pytest_reruns_for_a_new_test_file(project):
+    lint = "- {name: CPU-Own, kind: sanity, platform: cpu, run: python -m pytest tests}\n"
+    project.create({"tests/test_b.py": checking("1")}, ["test_b.py"], builds=lint)
+    assert project.gate() == "success"
+    project.change({"tests/test_new.py": checking("0")})
+    assert project.reruns() == {"CPU-Own": "tests/test_new.py changed"}
+
+
+def test_a_program_on_the_path_counts(project, monkeypatch):
+    tool = project.outside / "tool"
+    tool.write_text("#!/bin/sh\n")
+    tool.chmod(0o755)
+    monkeypatch.setenv("PATH", str(project.outside), prepend=":")
+    lint = "- {name: CPU-Lint, kind: sanity, platform: cpu, run: tool}\n"
+    project.create(
+        {"tests/test_b.py": checking("subprocess.call(['tool']) == 0")}, ["test_b.py"], builds=lint
+    )
+    assert project.gate() == "success"
+    tool.write_text("#!/bin/sh\nexit 1\n")
+    assert project.reruns() == dict.fromkeys(["CPU-Lint", "test_b.py"], f"{tool} changed")
+
+
+def test_a_plugin_that_asks_git_for_the_commit_leaves_the_record_whole(project, monkeypatch):
+    plugin = project.outside / "site-packages/labelling.py"
+    plugin.parent.mkdir()
+    plugin.write_text(
+        "import subprocess\ndef pytest_configure(): subprocess.check_call(['git', 'describe', '--dirty', '--always'])\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(plugin.parent))
+    test = checking(NATIVE_READ.format("b'data.txt'") + " == b'ok'")
+    project.create(DATA | {"tests/test_b.py": test}, ["test_b.py -p labelling"])
+    assert project.gate() == "success"
+    project.change({"docs/guide.md": "B.\n"})
+    assert project.reruns() == {}
+    project.change(BROKEN_DATA)
+    assert project.gate() == "failure"
+
+
 def test_the_reason_for_an_incomplete_record_is_given(project):
     project.create({"tests/test_b.py": checking("os.system('git log -1') == 0")}, ["test_b.py"])
     project.gate()
@@ -307,6 +372,7 @@ def test_the_reason_for_an_incomplete_record_is_given(project):
 
 def test_observing_leaves_pythons_behaviour_alone(project):
     test = f"""{IMPORTS}import pickle, shutil, warnings
+from unittest import mock
 class Holder:
     stat = os.stat
 def test_it(tmp_path):
@@ -319,6 +385,8 @@ def test_it(tmp_path):
     for call in (open, os.stat, os.listdir):
         with pytest.raises((ValueError, TypeError)):
             call('a\\0b')
+    with mock.patch('os.fspath'), mock.patch('sys._getframe', side_effect=KeyError), mock.patch('os.open'):
+        assert os.environ['PATH']
 """
     old = "import warnings\nwarnings.warn('old', DeprecationWarning, stacklevel=2)\n"
     project.create({"tests/test_b.py": test, "old.py": old})

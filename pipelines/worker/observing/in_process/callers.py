@@ -1,0 +1,75 @@
+"""Tells from the stack who is reading something, and for what."""
+
+from __future__ import annotations
+
+import stat
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from types import FrameType
+
+_STANDARD_LIBRARY = (stat.__file__.rpartition("/")[0] + "/", "<frozen ")
+_IMPORT_SEARCHES = (
+    *("importlib._bootstrap", "importlib/metadata", "importlib_metadata/"),
+    *("/pytest_plugin/", "/workspace/site_hook.py", "/_stagebot_site.py"),
+)
+# The standard library's functions that use `stat` only to learn what is at a path.
+_EXISTENCE_CHECKS = {
+    *("exists", "lexists", "isfile", "isdir", "islink", "ismount", "is_file", "is_dir", "is_symlink"),
+    *("realpath", "_joinrealpath", "resolve", "samefile", "_access_check"),
+}
+_DESCRIBING_THE_COMMIT = {"rev-parse", "describe", "config", "show", "symbolic-ref"}
+
+
+def frames(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def caller_file(frame: FrameType | None) -> str:
+    """Return the file of the nearest caller outside the standard library, or of a search for modules."""
+    for caller in frames(frame):
+        code = caller.f_code
+        is_standard = code.co_filename.startswith(_STANDARD_LIBRARY) and "-packages/" not in code.co_filename
+        if not is_standard or code.co_name == "_fill_cache" or "/importlib/metadata" in code.co_filename:
+            return code.co_filename
+    return ""
+
+
+def is_search(frame: FrameType | None, *, in_pytest: tuple[str, ...] = ("/_pytest/",)) -> bool:
+    """Return whether an import, or one of these parts of pytest, is looking for files."""
+    file = caller_file(frame)
+    return any(searcher in file for searcher in (*_IMPORT_SEARCHES, *in_pytest))
+
+
+def is_loading_module(frame: FrameType | None) -> bool:
+    caller = frame and frame.f_back and frame.f_back.f_code
+    return bool(
+        caller and caller.co_name == "get_code" and caller.co_filename.startswith("<frozen importlib")
+    )
+
+
+def checks_existence(frame: FrameType | None) -> bool:
+    """Any other caller of `stat` may use the file's size."""
+    return any(one.f_code.co_name in _EXISTENCE_CHECKS for one in (frame, frame and frame.f_back) if one)
+
+
+def labels_a_report(frame: FrameType | None, words: list[str]) -> bool:
+    """Return whether a plugin is asking which commit this is, as pytest-benchmark does at every start."""
+    program, *arguments = words
+    asks = program == "hg" or (program == "git" and not _DESCRIBING_THE_COMMIT.isdisjoint(arguments[:1]))
+    return asks and "-packages/" in caller_file(frame)
+
+
+def variables_sought(frame: FrameType | None) -> str:
+    """Return a pattern for the variables that the caller lists the environment for.
+
+    Many packages, such as tqdm, look for their own settings while they are imported.
+    """
+    package = caller_file(frame).partition("-packages/")[2].partition("/")[0]
+    module = next((one for one in frames(frame) if one.f_code.co_name == "<module>"), None)
+    if package and module and module.f_globals.get("__name__") != "__main__":
+        return f"{package.upper()}_*" if f"-packages/{package}/" in module.f_code.co_filename else "*"
+    return "*"
