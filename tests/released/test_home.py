@@ -46,7 +46,10 @@ def of_kind(shown, kind):
 def stored_rows(stagebot):
     """Return every table as the database holds it, without stagebot's models, and with its JSON parsed."""
 
-    def parsed(value):
+    def parsed(column, value):
+        # A reason is a named tuple, which like a mapping may gain fields.
+        if column == "why" and value:
+            return dict(enumerate(json.loads(value)))
         with suppress(ValueError):
             return json.loads(value) if str(value).startswith(("{", "[")) else value
         return value
@@ -56,7 +59,7 @@ def stored_rows(stagebot):
     with stagebot.database.connect() as connection:
         return {
             name: [
-                {column: parsed(value) for column, value in row.items()}
+                {column: parsed(column, value) for column, value in row.items()}
                 for row in connection.execute(select(table).order_by(*table.primary_key)).mappings()
             ]
             for name, table in metadata.tables.items()

@@ -23,5 +23,9 @@ def test_check_map_and_waivers_give_the_same_answers(release, written, tmp_path)
     git(stagebot.checkout, "init", "--quiet")
 
     answers = {line: stagebot.json(line.removeprefix("stagebot ")) for line in shown}
+    # Files that no rule names no longer rerun every test, so `check` has no note about them.
+    shown["stagebot check"] = [
+        one for one in shown["stagebot check"] if "no rule narrows" not in one["message"]
+    ]
 
     assert losses(shown, answers) == []

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from alembic.command import upgrade
 from alembic.config import Config
-from sqlalchemy import DateTime, Integer, MetaData, func, select
+from sqlalchemy import DateTime, Integer, LargeBinary, MetaData, func, select
 
 from bot.store.connection import open_engine
 from bot.store.database import MIGRATIONS, SCHEMA_VERSION
@@ -38,7 +38,9 @@ def load(path, url):
         upgrade(config, path.stem)
         for table in _tables(connection):
             times = [column.name for column in table.c if isinstance(column.type, DateTime)]
+            blobs = [column.name for column in table.c if isinstance(column.type, LargeBinary)]
             for row in rows[table.name]:
+                row |= {name: bytes.fromhex(row[name]) for name in blobs}
                 parsed = {name: row[name] and datetime.fromisoformat(row[name]) for name in times}
                 connection.execute(table.insert(), row | parsed)
             if (
@@ -50,6 +52,10 @@ def load(path, url):
                 connection.execute(select(func.setval(sequence, func.max(table.c.id))))
     engine.dispose()
     return rows
+
+
+def _to_text(value):
+    return value.hex() if isinstance(value, bytes) else str(value)
 
 
 def _tables(connection):
@@ -112,7 +118,8 @@ def main():
     with bot.context.database.engine.connect() as connection:
         tables = {t.name: connection.execute(t.select()).mappings().all() for t in _tables(connection)}
     lines = {
-        name: ",\n".join(json.dumps(dict(row), default=str) for row in rows) for name, rows in tables.items()
+        name: ",\n".join(json.dumps(dict(row), default=_to_text) for row in rows)
+        for name, rows in tables.items()
     }
     text = "{\n" + ",\n".join(f'"{name}": [\n{rows}\n]' for name, rows in lines.items()) + "\n}\n"
     FOLDER.mkdir(exist_ok=True)

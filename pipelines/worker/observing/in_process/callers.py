@@ -7,7 +7,7 @@ import stat
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
-    from types import FrameType
+    from types import CodeType, FrameType
 
 _STANDARD_LIBRARY = (stat.__file__.rpartition("/")[0] + "/", "<frozen ")
 _IMPORT_SEARCHES = (
@@ -54,6 +54,11 @@ def is_loading_module(frame: FrameType | None) -> bool:
 def checks_existence(frame: FrameType | None) -> bool:
     """Any other caller of `stat` may use the file's size."""
     return any(one.f_code.co_name in _EXISTENCE_CHECKS for one in (frame, frame and frame.f_back) if one)
+
+
+def uses_stat(code: CodeType) -> bool:
+    inner = (constant for constant in code.co_consts if isinstance(constant, type(code)))
+    return "stat" in code.co_names or any(map(uses_stat, inner))
 
 
 def labels_a_report(frame: FrameType | None, words: list[str]) -> bool:

@@ -45,7 +45,7 @@ class Observer:
         # The pytest plugin sets these: the test file that is being collected or run, and all that are named.
         self.current = RUNNING_TESTS
         self.test_files: set[str] = set()
-        # Set until the plugin's pytest has collected. The planner knows for itself which test files there are.
+        # Set until the plugin's pytest has collected. The planner itself knows which test files there are.
         self.is_collecting = False
         self._marks = 0
         self._is_aside = False
@@ -173,22 +173,17 @@ class Observer:
         if kind == "listed":
             if not callers.is_search(frame, in_pytest=_COLLECTION if self.is_collecting else ()):
                 # `os.scandir` also gives each file's size.
-                self.log(
-                    "measured"
-                    if frame
-                    and "stat" in frame.f_code.co_names
-                    and self.in_checkout(frame.f_code.co_filename)
-                    else kind,
-                    file,
-                )
+                is_own = frame and self.in_checkout(frame.f_code.co_filename)
+                self.log("measured" if frame and is_own and callers.uses_stat(frame.f_code) else kind, file)
         elif kind == "probed":
             # pytest looks at everything in a folder that it searches, but it seeks only these two.
             if file.endswith(("conftest.py", "__init__.py")) or not callers.is_search(frame):
                 self.read_file(file, frame, kind)
-        elif kind != "loading":
-            # A file that the job makes is no input, and neither is one of pytest's scratch folders.
-            if is_file(state_of(path)) or not (kind == "written" or callers.is_search(frame)):
-                self.read_file(file, frame)
+        # A file that the job makes is no input, and neither is one of pytest's scratch folders.
+        elif kind != "loading" and (
+            is_file(state_of(path)) or not (kind == "written" or callers.is_search(frame))
+        ):
+            self.read_file(file, frame)
 
     def _saw_outside(self, kind: str, path: str, frame: FrameType | None) -> None:
         if kind == "written":

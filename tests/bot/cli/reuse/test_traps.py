@@ -141,7 +141,9 @@ TRAPS = {
         {"data/b": "no"},
     ),
     "sizes from a listing": Trap(
-        checking("next(os.scandir('data')).stat().st_size == 2"), {"data/a": "ok"}, {"data/a": "longer"}
+        checking("all(e.stat().st_size == 2 for e in os.scandir('data'))"),
+        {"data/a": "ok"},
+        {"data/a": "longer"},
     ),
     "a size that a child asks for": Trap(
         checking("os.system('test $(stat -c %s data.txt) = 2') == 0"), DATA, {"data.txt": "longer"}
@@ -347,7 +349,8 @@ def test_a_plugin_that_asks_git_for_the_commit_leaves_the_record_whole(project, 
     plugin = project.outside / "site-packages/labelling.py"
     plugin.parent.mkdir()
     plugin.write_text(
-        "import subprocess\ndef pytest_configure(): subprocess.check_call(['git', 'describe', '--dirty', '--always'])\n"
+        "import subprocess\n"
+        "def pytest_configure(): subprocess.check_call(['git', 'describe', '--dirty', '--always'])\n"
     )
     monkeypatch.setenv("PYTHONPATH", str(plugin.parent))
     test = checking(NATIVE_READ.format("b'data.txt'") + " == b'ok'")

@@ -165,6 +165,6 @@ def test_the_environment_follows_the_nodes_python_and_not_the_moment(slurm, tmp_
     seen = [SlurmExecutor(tmp_path, python=python).support(stage) for python in ("/a", "/b", "/a", None)]
 
     assert [support.obstacle for support in seen] == [None] * 4
-    assert (seen[0] == seen[2], len(set(seen))) == (True, 3)
+    assert (seen[0] == seen[2], len({support.environment for support in seen})) == (True, 3)
     monkeypatch.setenv("PATH", str(tmp_path))
     assert slurm.executor.support(stage).obstacle == "this machine has no sbatch"

@@ -146,7 +146,7 @@ def test_a_conftest_that_reads_the_mark_expression_sees_each_entrys_own(harness)
     [
         ("-k a -kb", EntryOptions(keyword="b")),
         ("-m=gpu -k 'x=1'", EntryOptions(marks="gpu", keyword="x=1")),
-        ("--ignore=./a/ --ignore b", EntryOptions(ignore=("a", "b"))),
+        ("--ignore=./a/ --ignore b", EntryOptions(ignore=frozenset("ab"))),
         ("--deselect ./a.py::t --deselect=b/", EntryOptions(deselect=("a.py::t", "b/"))),
         ("--tb short -x -k", EntryOptions(others=("--tb", "short", "-x", "-k"))),
     ],
