@@ -13,8 +13,11 @@ ONE_MODEL, EVERYTHING = 9, 168
 
 def through_the_queue(*paths, ours=True, broken=lambda entry, tree: False):
     """Test a pull request for each path, and then queue them all. Return the tally, and which landed."""
-    replay = Replay(ours=ours, minutes=lambda *_: 1, broken=broken, flakes=lambda *_: False)
-    first = Month(0, pull_requests=0).first
+    month = Month(0, pull_requests=0)
+    replay = Replay(
+        ours=ours, minutes=lambda *_: 1, broken=broken, flakes=lambda *_: False, reads=month.reads
+    )
+    first = month.first
     queue = MergeQueue(replay, first, moved=lambda: None)
     replay.start("branch", "main", queue.tip, label="")
     replay.play()

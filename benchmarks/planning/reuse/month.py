@@ -128,6 +128,11 @@ class Month:
             yield Push(at, number, version, files, step == "rebase", again_after, merges=not steps)
             at += 60 * draw.expovariate(1 / HOURS_BETWEEN_PUSHES)
 
+    def reads(self, entry: str) -> InputRecord:
+        """The package imports all of itself, so only the rules can spare a test from another's model."""
+        own = (f"tests/{entry}",)
+        return InputRecord(imported=("core.py", *self._users), read=own, test_files=own)
+
     def replay(self, *, ours: bool) -> Tally:
         replay = Replay(
             ours=ours,
@@ -135,10 +140,7 @@ class Month:
             minutes=cache(lambda *entry: 6 * self._draw(*entry).lognormvariate(0, 0.7)),
             broken=lambda entry, tree: f"breaks {entry}" in " ".join(tree.values()),
             flakes=lambda entry, label: self._draw(entry, label).random() < FLAKE_SHARE,
-            # The package imports all of itself, so only the rules can spare a test from another's model.
-            reads=lambda entry: InputRecord(
-                imported=("core.py", *self._users), read=(f"tests/{entry}",), test_files=(f"tests/{entry}",)
-            ),
+            reads=self.reads,
         )
         team = _Team(replay, self.first)
         for push in self._pushes:
