@@ -1,7 +1,6 @@
 """Decides which files outside the checkout are inputs. Only the local executor can check them later."""
 
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,8 +15,6 @@ from .in_process.paths import ABSENT, is_file, state_of
 _NEVER = ("/proc/", "/sys/", "/dev/", "/run/")
 _NOT_DATA = ("/usr/", "/etc/", "/bin/", "/lib/")
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "PYTHONPYCACHEPREFIX", "LD_LIBRARY_PATH")
-_WORD = re.compile(r"[^\s'\"=:;,|&<>()$*]+")
-_MAX_WORDS = 200
 # Watching a folder of a network file system can take a millisecond.
 _MAX_DATA_FOLDERS = 500
 
@@ -90,10 +87,6 @@ class OutsideFiles:
     def _in_new_folder(self, path: str) -> bool:
         parent = Path(path).parent
         return f"{parent}/" not in self._temporary and not self.counts(str(parent), state_of(str(parent)))
-
-
-def words_in(command: str) -> list[str]:
-    return list(dict.fromkeys(_WORD.findall(command)))[:_MAX_WORDS]
 
 
 def _is_software(folder: str) -> bool:

@@ -2,37 +2,23 @@
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from ..protocol.variables import can_count
 from .checkout_paths import CheckoutPaths
 from .in_process.observer import LATER_TESTS, RUNNING_TESTS
 from .in_process.paths import is_test_file, state_of
-from .outside_files import OutsideFiles, words_in
+from .outside_files import OutsideFiles
+from .programs import is_filter, is_toolchain, words_in
 from .record_chain import Field, Inputs, RecordChain
 
 # A kind, a value and a detail.
 LogLine = tuple[str, str, str]
 
-# Python, torch and Triton start these to examine the machine and to compile kernels. Unless an argument names
-# the checkout, they look for no file in it.
-_TOOLCHAIN = frozenset(
-    (
-        "uname",
-        "file",
-        "ldconfig",
-        "lscpu",
-        "nvidia-smi",
-        "ptxas",
-        "cuobjdump",
-        "nvdisasm",
-        "nvcc",
-        "gcc",
-        "g++",
-        "cc",
-    )
-)
+# Between these marks a plugin asks git for the commit, and what git opens does not count.
+_ASIDE = {"before aside": 1, "after aside": -1}
+_MAX_PATH = 256
 _SOUGHT_BY_PYTEST = ("conftest.py", "__init__.py", "pytest.ini", ".toml", "tox.ini", "setup.cfg")
 
 
@@ -53,7 +39,6 @@ class ProcessInputs:
         self._is_command = is_command
         self._expected: Counter[str] = Counter()
         self._pythons: set[str] = set()
-        self._started: dict[str, str] = {}
         # By process id, the test file that is running. There are several under xdist.
         self._running: dict[str, str] = {}
         # By test file: what counts for it alone, and the chain at its end with the number of that moment.
@@ -67,30 +52,32 @@ class ProcessInputs:
     def read(self, lines: Collection[LogLine], marked: dict[str, Counter[str]], last: Counter[str]) -> None:
         self._files.outside.written |= {value for kind, value, _ in lines if kind == "written"}
         self._pythons = {value for kind, value, _ in lines if kind == "python"}
-        unread = iter(marked.items())
+        counts = _with_asides(marked, {mark: kind for kind, _, mark in lines if kind in _ASIDE})
         reached: set[str] = set()
         for kind, value, detail in lines:
-            if kind not in ("running", "before aside", "after aside"):
+            if kind != "running":
                 self._handle(kind, value, detail)
                 continue
-            while detail not in reached and (count := next(unread, None)):
-                reached.add(count[0])
-                self._opened(count[1], count_them=kind != "after aside" or count[0] != detail)
+            while detail not in reached and (count := next(counts, None)):
+                mark, opened, is_aside = count
+                reached.add(mark)
+                self._opened(opened, is_aside=is_aside)
             if detail not in reached:
                 self._chain.flag("incomplete", "this file system does not report which files are opened")
-            if kind == "running":
-                self._switch(detail.partition("-")[0], value)
-        for opened in (*(count for _, count in unread), last):
-            self._opened(opened)
+            self._switch(detail.partition("-")[0], value)
+        for _, opened, is_aside in counts:
+            self._opened(opened, is_aside=is_aside)
+        self._opened(last, is_aside=False)
 
-    def run_program(self, name: str, command: str) -> None:
-        """Note a program that does not log its own inputs."""
-        self._chain.flag("program", name)
-        # The program may only look at these, or they may be outside the watched folders.
-        for word in words_in(command):
+    def use_named_files(self, command: str, folder: str = "") -> None:
+        """A program may only look at the files that its command names, and some are not watched."""
+        for word in (*words_in(command), *command.split("\n")):
             if path := self._files.outside.locate(word):
                 self._outside(path, state_of(path))
-            if (file := self._checkout.relative(word) or posixpath.normpath(word)) in self._checkout.files:
+            file = self._checkout.relative(
+                posixpath.normpath(posixpath.join(folder or self._checkout.absolute(""), word))
+            )
+            if file and len(word) < _MAX_PATH:
                 self._inside("read", file, RUNNING_TESTS if is_test_file(file) else LATER_TESTS)
 
     def ending(self) -> Inputs:
@@ -150,9 +137,21 @@ class ProcessInputs:
         elif kind == "pattern":
             self.patterns.add(value)
         elif kind == "started" and value not in self._pythons:
-            name = posixpath.basename(detail)
-            if name.partition("-blackwell")[0] not in _TOOLCHAIN or self._names_checkout(value):
-                self.run_program(name, f"{detail} {value}")
+            self._start_program(*detail.rpartition("\n")[::2], arguments=value)
+
+    def _start_program(self, folder: str, program: str, *, arguments: str) -> None:
+        """Note a program that does not log its own inputs. `arguments` has one on each line."""
+        if is_toolchain(program) and not self._names_checkout(arguments):
+            return
+        if (
+            is_filter(program, arguments.split("\n"))
+            and self._checkout.relative(program) is None
+            and not program.startswith(".")
+        ):
+            self._chain.add("variables", "*")
+        else:
+            self._chain.flag("program", posixpath.basename(program))
+        self.use_named_files(f"{program}\n{arguments}", folder)
 
     def _names_checkout(self, arguments: str) -> bool:
         relative = (posixpath.normpath(word.removeprefix("-I")) for word in arguments.split("\n") if word)
@@ -161,10 +160,12 @@ class ProcessInputs:
         )
         return self._checkout.absolute("") in arguments or any(in_it)
 
-    def _opened(self, opened: Counter[str], *, count_them: bool = True) -> None:
+    def _opened(self, opened: Counter[str], *, is_aside: bool) -> None:
         """Add the openings that no Python process accounts for: those of native code and other programs."""
+        if is_aside:
+            return
         unexplained, self._expected = opened - self._expected, self._expected - opened
-        for absolute in unexplained if count_them else ():
+        for absolute in unexplained:
             path = self._checkout.relative(absolute)
             if path is None:
                 self._outside(absolute, state_of(absolute))
@@ -221,3 +222,13 @@ class ProcessInputs:
                 self._chain.flag("incomplete", "it read a file with a secret in its path")
             else:
                 self._chain.add_outside(path, state)
+
+
+def _with_asides(
+    marked: Mapping[str, Counter[str]], kinds: Mapping[str, str]
+) -> Iterator[tuple[str, Counter[str], bool]]:
+    """Add to each count whether a process was in an aside. Those of xdist's workers overlap."""
+    asides = 0
+    for mark, opened in marked.items():
+        yield mark, opened, asides > 0
+        asides += _ASIDE.get(kinds.get(mark, ""), 0)

@@ -93,7 +93,7 @@ class InputRecorder:
         # Name the script, and not the first program that it starts.
         self._chain.flag("program", name)
         process = self._read(is_command=True)
-        process.run_program(name, script)
+        process.use_named_files(script)
         for path, state in process.ending().outside.items():
             self._chain.add_outside(path, state)
 

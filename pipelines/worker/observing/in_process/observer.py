@@ -63,9 +63,9 @@ class Observer:
             "sqlite3.connect": lambda frame, path: self._saw("read", path, frame),
             "ctypes.dlopen": lambda frame, path: self._saw("library", path, frame),
             "ctypes.dlsym": self._call_native,
-            "subprocess.Popen": self._start_program,
-            "os.posix_spawn": self._start_program,
-            "os.exec": self._start_program,
+            "subprocess.Popen": lambda frame, *arguments: self._start_program(frame, *arguments[:3]),
+            "os.posix_spawn": lambda frame, *arguments: self._start_program(frame, *arguments[:2]),
+            "os.exec": lambda frame, *arguments: self._start_program(frame, *arguments[:2]),
             "os.system": lambda frame, command: self._start_program(frame, "sh", ["sh", "-c", command]),
         }
 
@@ -239,14 +239,16 @@ class Observer:
         if self.in_checkout(callers.caller_file(frame)):
             self.log("program", str(function))
 
-    def _start_program(self, frame: FrameType | None, program: Any, words: Any, *_: Any) -> None:
+    def _start_program(self, frame: FrameType | None, program: Any, words: Any, folder: Any = None) -> None:
         words = [to_text(word) for word in ([words] if isinstance(words, (str, bytes)) else words)] or [""]
         by_plugin = (
             self.is_collecting and self.current == LATER_TESTS and not next(self.own_frames(frame), None)
         )
         if not (by_plugin and callers.labels_a_report(frame, words)):
             self.end_aside()
-            self.log("started", "\n".join(words[1:]), to_text(program or words[0]))
+            self.log(
+                "started", "\n".join(words[1:]), f"{absolute(folder or '.')}\n{to_text(program or words[0])}"
+            )
         elif not self._is_aside:
             self._is_aside = True
             self.mark("before aside")

@@ -127,6 +127,12 @@ TRAPS = {
     "an absent file that a child looks for": Trap(
         checking("os.system('test -e local.cfg')"), {}, {"local.cfg": "x"}
     ),
+    "an absent file whose name a child works out": Trap(
+        checking("os.system('test -e $(echo local).cfg')"), {}, {"local.cfg": "x"}
+    ),
+    "an absent file in a child's folder": Trap(
+        checking("subprocess.call(['cat', 'b'], cwd='data')"), {"data/a": ""}, {"data/b": "x"}
+    ),
     "stat alone": Trap(checking("os.path.getsize('data.txt') == 2"), DATA, {"data.txt": "longer"}),
     "a listing": Trap(
         checking("len(list(pathlib.Path('data').glob('*'))) == 1"), {"data/a": "x"}, {"data/b": "x"}
@@ -331,6 +337,17 @@ def test_a_command_that_runs_pytest_reruns_for_a_new_test_file(project):
     assert project.reruns() == {"CPU-Own": "tests/test_new.py changed"}
 
 
+def test_a_new_file_reruns_the_tests_that_start_any_program_but_a_plain_filter(project):
+    tests = {
+        "tests/test_a.py": checking("os.system('echo a | sed s/a/b/') == 0"),
+        "tests/test_b.py": checking("os.system('sh docs/guide.md')"),
+    }
+    project.create(tests)
+    assert project.gate() == "success"
+    project.change({"docs/new.md": ""})
+    assert project.reruns() == {"test_b.py": "docs/new.md was added, and sh may look for any file"}
+
+
 def test_a_program_on_the_path_counts(project, monkeypatch):
     tool = project.outside / "tool"
     tool.write_text("#!/bin/sh\n")
@@ -345,7 +362,8 @@ def test_a_program_on_the_path_counts(project, monkeypatch):
     assert project.reruns() == dict.fromkeys(["CPU-Lint", "test_b.py"], f"{tool} changed")
 
 
-def test_a_plugin_that_asks_git_for_the_commit_leaves_the_record_whole(project, monkeypatch):
+@pytest.mark.parametrize("options", ["", " -n3"])
+def test_a_plugin_that_asks_git_for_the_commit_leaves_the_record_whole(project, monkeypatch, options):
     plugin = project.outside / "site-packages/labelling.py"
     plugin.parent.mkdir()
     plugin.write_text(
@@ -354,10 +372,17 @@ def test_a_plugin_that_asks_git_for_the_commit_leaves_the_record_whole(project, 
     )
     monkeypatch.setenv("PYTHONPATH", str(plugin.parent))
     test = checking(NATIVE_READ.format("b'data.txt'") + " == b'ok'")
-    project.create(DATA | {"tests/test_b.py": test}, ["test_b.py -p labelling"])
+    project.create(
+        DATA
+        | {"tests/test_a.py": checking("1"), "tests/test_b.py": test}
+        | ({"pytest.ini": ""} if options else {}),
+        [f". -p labelling{options}"],
+    )
     assert project.gate() == "success"
     project.change({"docs/guide.md": "B.\n"})
     assert project.reruns() == {}
+    project.change({"tests/test_a.py": "# Edited.\n" + checking("1")})
+    assert list(project.reruns().values()) == ["tests/test_a.py changed"]
     project.change(BROKEN_DATA)
     assert project.gate() == "failure"
 

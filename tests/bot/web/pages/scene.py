@@ -62,6 +62,9 @@ def play(bot, executor):
     files["tests/test_llama.py"] += "\n\ndef test_sampling():\n    pass\n"
     repo = bot.github.create_repository(REPOSITORY, files)
     executor.outcomes["test_wide.py"] = lambda spec, entry: "failed" if entry.probe else "waived"
+    # These two rerun for any new file in lib/.
+    reads = {"imported": ("lib/core.py",), "listed": ("lib",)}
+    executor.inputs = {"test_core.py": reads, "test_kernel.py": reads}
 
     def timed(action):
         """Let each phase take two minutes."""
