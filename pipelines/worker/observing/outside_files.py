@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -30,21 +30,30 @@ class OutsideFiles:
         self._started = started
         self._mounts = tuple(f"{mount.rstrip('/')}/" for mount in spec.mounts)
         self._temporary = ("/tmp/", "/var/tmp/", f"{tempfile.gettempdir()}/")
-        self.written: set[str] = set()
+        self._written: tuple[str, ...] = ()
+
+    def note_written(self, paths: Iterable[str]) -> None:
+        """Keep only the outermost of these files and folders, since a test may write thousands."""
+        kept: list[str] = []
+        for path in sorted({*self._written, *(f"{path}/" for path in paths)}):
+            if not kept or not path.startswith(kept[-1]):
+                kept.append(path)
+        self._written = tuple(kept)
 
     def counts(self, path: str, state: str) -> bool:
         """Return whether a path, which was in this state when the job first looked, is an input."""
         folder = f"{path.rstrip('/')}/"
         if not self._spec.watch_outside or folder.startswith((*_NEVER, *self._own)):
             return False
-        if not self.written.isdisjoint(map(str, (Path(path), *Path(path).parents))):
+        if folder.startswith(self._written):
             return False
         # A confined job has its own /tmp and home, and the bot would find other files at the same paths.
         is_confined = (self._spec.sandboxed or self._spec.image) and not folder.startswith(self._mounts)
         if is_confined and (self._spec.image or folder == path or not is_file(state)):
             return False
         try:
-            is_new = Path(path).stat().st_ctime >= self._started
+            # pathlib would take a second over torch's and transformers' files.
+            is_new = os.stat(path).st_ctime >= self._started  # noqa: PTH116
         except OSError:
             # What the job saw, and has removed since, was its own.
             return state == ABSENT and not (folder.startswith(self._temporary) and self._in_new_folder(path))
@@ -52,7 +61,7 @@ class OutsideFiles:
         return not (is_new and (state == ABSENT or is_confined or folder.startswith(self._temporary)))
 
     def has_secret(self, path: str) -> bool:
-        return self._redactor.text(path) != path
+        return "-packages/" not in path and self._redactor.text(path) != path
 
     def locate(self, word: str) -> str | None:
         """Return the file that a word of a command names, as an absolute path or as a program."""

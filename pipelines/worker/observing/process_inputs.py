@@ -50,7 +50,7 @@ class ProcessInputs:
         self.patterns: set[str] = set()
 
     def read(self, lines: Collection[LogLine], marked: dict[str, Counter[str]], last: Counter[str]) -> None:
-        self._files.outside.written |= {value for kind, value, _ in lines if kind == "written"}
+        self._files.outside.note_written(value for kind, value, _ in lines if kind == "written")
         self._pythons = {value for kind, value, _ in lines if kind == "python"}
         counts = _with_asides(marked, {mark: kind for kind, _, mark in lines if kind in _ASIDE})
         reached: set[str] = set()

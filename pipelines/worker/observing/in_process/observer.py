@@ -84,11 +84,15 @@ class Observer:
         wrappers.wrap_probes(self._saw)
         wrappers.wrap_module_search(self._seek)
         wrappers.wrap_environment(lambda name: self.log("variable", name))
-        handlers, frame_at = self._handlers, Real.frame
+        handlers, log, frame_at = self._handlers, self._log, Real.frame
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
             # Looking at a frame is itself an event of the second kind.
-            if event in handlers and (event != "object.__getattr__" or arguments[1] == "__code__"):
+            if (
+                event in handlers
+                and arguments[0] is not log
+                and (event != "object.__getattr__" or arguments[1] == "__code__")
+            ):
                 try:  # noqa: SIM105
                     handlers[event](frame_at().f_back, *arguments)
                 except (OSError, TypeError, ValueError):
@@ -158,7 +162,11 @@ class Observer:
         return caller if self.is_test(caller) else LATER_TESTS
 
     def _saw(self, kind: str, name: Any, frame: FrameType | None, *, opens: bool = False) -> None:
-        if name is None or isinstance(name, int):
+        if (
+            name is None
+            or isinstance(name, int)
+            or (type(name) is str and name in self._looked_at and kind not in ("written", "listed"))
+        ):
             return
         path = absolute(name)
         file = self.in_checkout(path)
@@ -167,6 +175,8 @@ class Observer:
                 self._saw_outside(kind, f"{path}/" if kind == "listed" else path, frame)
             return
         self.end_aside()
+        if kind == "stat":
+            kind = "probed" if callers.checks_existence(frame) else "read"
         # Account for the opening, so that the file watcher does not take it for another program's.
         if opens and (kind, file, LATER_TESTS) not in self._logged and state_of(path) != ABSENT:
             self._write("expected", f"{path}/" if kind == "listed" else path)
@@ -199,10 +209,10 @@ class Observer:
             self._write("library" if kind == "library" else "outside", path, state_of(path))
 
     def _open(self, frame: FrameType | None, path: Any, mode: Any, flags: int) -> None:
-        if path is self._log:
-            return
         if callers.is_loading_module(frame):
             # `_execute` logs the module, whether it comes from its source or from a compiled copy.
+            if type(path) is str and path.startswith("/") and not path.startswith(self._checkout):
+                return
             kind = "loading"
         else:
             kind = "written" if flags & (O_WRONLY | O_TRUNC | O_EXCL) else "read"

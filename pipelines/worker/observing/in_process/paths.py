@@ -45,6 +45,8 @@ def to_bytes(text: str) -> bytes:
 def absolute(name: Any) -> str:
     """Like `os.path.abspath`."""
     path = to_text(name)
+    if path.startswith("/") and not any(map(f"{path}/".__contains__, ("/./", "/../", "//"))):
+        return path
     parts: list[str] = []
     for part in (path if path.startswith("/") else f"{Real.getcwd()}/{path}").split("/"):
         if part == "..":

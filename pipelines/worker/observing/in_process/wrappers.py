@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from .callers import checks_existence, variables_sought
+from .callers import variables_sought
 from .paths import Real, to_text
 
 TYPE_CHECKING = False
@@ -26,13 +26,12 @@ class _Probe:
         self.__name__ = self.__qualname__ = real.__name__
         self.__module__ = "os"
         self._real, self._saw = real, saw
+        self._kind = "stat" if real.__name__.endswith("stat") else "probed"
 
     def __call__(self, path: Any, *arguments: Any, **options: Any) -> Any:
         if options.get("dir_fd") is None:
-            frame = Real.frame().f_back
-            gives_size = self.__name__.endswith("stat") and not checks_existence(frame)
             try:  # noqa: SIM105
-                self._saw("read" if gives_size else "probed", path, frame)
+                self._saw(self._kind, path, Real.frame().f_back)
             except (OSError, TypeError, ValueError):
                 # The arguments are invalid, so the call itself fails too.
                 pass
@@ -76,13 +75,18 @@ def wrap_environment(read: Callable[[str], None]) -> None:
     kind: Any = type(os.environ)
     get, iterate = kind.__getitem__, kind.__iter__
 
+    seen: set[str | bytes] = set()
+
     def note(name: Any) -> int:
+        if type(name) is str and name in seen:
+            return 0
         caller = Real.frame(1).f_back
         if name is None:
             read(variables_sought(caller))
         # `os.environ.items()` gets each value, which the listing has covered.
         elif isinstance(name, (str, bytes)) and not (caller and caller.f_code.co_name == "__iter__"):
             read(to_text(name))
+            seen.add(name)
         return 0
 
     # torch.compile then calls the function while it traces. It could not trace a write to the log.

@@ -71,7 +71,8 @@ def test_a_break_is_named_and_its_revert_reused_with_an_editable_install(tmp_pat
     assert "my env" not in checkout.git("ls-tree", passed["commit"])
 
     checkout.write({f"{code}/core.py": BROKEN, "tests/__pycache__/test_a.pyc": ""})
-    assert actions_of(checkout.json("plan", status=0)) == {"run"}
+    [stage] = checkout.json("plan", status=0)["stages"]
+    assert [entry["entry"] for entry in stage["entries"] if entry["action"] == "run"] == ["tests/test_a.py"]
     checkout.write({f"{code}/core.py": GOOD})
     checkout.commit({".git/info/exclude": "my env\n__pycache__\n"})
     assert actions_of(checkout.json("run", status=0)) == {"reused"}
