@@ -41,9 +41,10 @@ class ProcessInputs:
         self._pythons: set[str] = set()
         # By process id, the test file that is running. There are several under xdist.
         self._running: dict[str, str] = {}
-        # By test file: what counts for it alone, and the chain at its end with the number of that moment.
+        # By test file: what counts for it alone, and the number of the moment at which it ended.
         self._own: dict[str, Inputs] = defaultdict(Inputs)
-        self._ends: dict[str, tuple[int, tuple[str, ...]]] = {}
+        self._ends: dict[str, int] = {}
+        # The chain at each moment when a process changed its test file.
         self._moments: list[tuple[str, ...]] = []
         self._libraries: dict[str, str] = {}
         # The names of the files that pytest would collect.
@@ -94,9 +95,7 @@ class ProcessInputs:
         files = set(files)
         if not self._moments or not files.isdisjoint(self._running.values()):
             return self._chain.link()
-        return max((self._ends[file] for file in files if file in self._ends), default=(0, self._moments[0]))[
-            1
-        ]
+        return self._moments[max((self._ends.get(file, 0) for file in files), default=0)]
 
     def own_inputs(self, files: Iterable[str]) -> Inputs:
         """Return these test files, those that they read or import, and the modules whose code they ran."""
@@ -111,7 +110,7 @@ class ProcessInputs:
     def _switch(self, process: str, file: str) -> None:
         self._moments.append(self._chain.link())
         if ended := self._running.pop(process, ""):
-            self._ends[ended] = len(self._moments), self._moments[-1]
+            self._ends[ended] = len(self._moments) - 1
         if file:
             self._running[process] = file
 

@@ -110,7 +110,11 @@ class Observer:
         """Log a moment, and show the file watcher the same moment among the openings that it counts."""
         self._marks += 1
         name = f"{Real.getpid()}-{self._marks}"
-        Real.close(Real.open(f"{self._folder}/{paths.MARKS}/{name}", O_CREAT | O_WRONLY))
+        try:  # noqa: SIM105
+            Real.close(Real.open(f"{self._folder}/{paths.MARKS}/{name}", O_CREAT | O_WRONLY))
+        except OSError:
+            # A line without its mark makes the record incomplete.
+            pass
         self._write(kind, value, name)
 
     def end_aside(self) -> None:
