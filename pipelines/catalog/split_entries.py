@@ -69,15 +69,14 @@ class SplitCatalog(Catalog):
         own = [test for path, test in tests.items() if path not in kept and test not in entry.targets]
         if not own:
             return [entry]
-        options = shlex.join(entry.options)
-        part = replace(entry, within=entry.targets, whole=entry.text)
-        parts = [replace(part, text=f"{test} {options}".rstrip(), targets=(test,)) for test in own]
         self._files_with_parts[entry.text] = set(own)
-        rest = tuple(sorted({*tests.values()}.difference(own)))
-        return [
-            *(replace(one, written=one.text, named=entry.text) for one in parts),
-            replace(part, rest=rest),
-        ]
+        part = replace(entry, within=entry.targets, whole=entry.text)
+        texts = (f"{test} {shlex.join(entry.options)}".rstrip() for test in own)
+        files = (
+            replace(part, text=text, written=text, targets=(test,), named=entry.text)
+            for test, text in zip(own, texts, strict=True)
+        )
+        return [*files, replace(part, rest=tuple(sorted({*tests.values()}.difference(own))))]
 
     def _must_stay_together(self, paths: Collection[str]) -> set[str]:
         """Return the files whose modules may have the same name. pytest fails only if it imports both."""

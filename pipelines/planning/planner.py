@@ -200,7 +200,9 @@ def _draft(request: StageRequest, builds: Mapping[str, StageRequest], catalog: C
     draft = _Draft(request, tuple(build.name for build in running), digest)
     listed = [(entry, None) for entry in catalog.entries(stage)] if request.only is None else request.only
     for entry, only in listed:
-        spec = replace(catalog.spec(stage, entry), only=only, repeat=request.repeat)
+        spec = catalog.spec(stage, entry)
+        if request.only is not None:
+            spec = replace(spec, only=only, repeat=request.repeat)
         planned = PlannedEntry(
             spec=spec,
             fingerprint=str(fingerprint(spec, files=files, stage=digest)),

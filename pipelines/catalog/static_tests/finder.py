@@ -52,8 +52,9 @@ class StaticTestFinder:
         if full_path in self._listing or (path != "." and self._files.read(full_path, limit=1) is not None):
             return [path]
         folder = "" if full_path == "." else full_path
-        inside = [posixpath.relpath(file, full_path) for file in self._files.under(folder)]
-        found = [posixpath.normpath(f"{path}/{file}") for file in inside if is_test_file(file)]
+        inside = self._files.under(folder)
+        start = len(folder.rstrip("/")) + 1 if folder else 0
+        found = [posixpath.normpath(f"{path}/{file[start:]}") for file in inside if is_test_file(file)]
         return found if inside else None
 
     def tests_in(self, node_id: str, *, pattern: str = "") -> list[StaticTest]:
