@@ -87,6 +87,7 @@ def plan(
     for draft in drafts:
         request, stage = draft.request, draft.request.selected.stage
         _decide_reuse(draft, reuse, audit, durations)
+        _add_failures_of_lone_parts(draft, reuse, catalog)
         entries = draft.entries
         groups = reopen(entries, draft.failures)
         for entry in entries:
@@ -228,6 +229,19 @@ def _decide_reuse(
             entry.why = RunReason("asked")
     else:
         reuse.decide(unwaived, stage, audit, reuse_skipped=request.reuse_skipped)
+
+
+def _add_failures_of_lone_parts(draft: _Draft, reuse: ReuseDecider, catalog: Catalog) -> None:
+    """A branch has no open failures. But a file that failed apart from its folder must get the same trial."""
+    earlier: dict[tuple[str, ...], list[PlannedEntry]] = defaultdict(list)
+    parts = (entry for entry in draft.entries if entry.spec.within and entry.action != "waived")
+    for entry in parts if draft.request.only is None else ():
+        is_new = entry.why and entry.why.kind == "failed" and entry.spec.text not in draft.failures
+        if is_new and (failed := reuse.failure_without(entry, earlier[entry.spec.within])):
+            failure = OpenFailure(failed.pipeline, (), None, (), (), is_unexplained=True)
+            listed = catalog.entries(draft.request.selected.stage)
+            draft.failures[entry.spec.text] = with_other_parts(failure, entry.spec, listed)
+        earlier[entry.spec.within].append(entry)
 
 
 def _settle(entry: PlannedEntry) -> None:

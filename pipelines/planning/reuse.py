@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache, cached_property
 from hashlib import sha256
+from itertools import takewhile
 
 from pipelines.catalog.model import Stage
 from pipelines.planning.changed_inputs import InputChecker, Variables
@@ -118,6 +119,14 @@ class ReuseDecider:
         for entry in entries:
             jobs = self._running.get(reuse_key(entry.fingerprint), ()) if entry.action == "run" else ()
             entry.adopted = next((job for job in jobs if self.expects_same(entry, job.commit)), None)
+
+    def failure_without(self, entry: PlannedEntry, others: Iterable[PlannedEntry]) -> Evidence | None:
+        """Return the entry's failure on these inputs, unless it has also failed in a job with the others."""
+        failures = list(takewhile(lambda one: one.outcome == "failed", self.holding(entry.fingerprint)))
+        jobs = {one.job for one in failures}
+        for other in others if failures else ():
+            jobs &= {one.job for one in self._evidence.get(reuse_key(other.fingerprint), ())}
+        return failures[0] if failures and not jobs else None
 
     def note_last_inputs(self, entry: PlannedEntry) -> None:
         results = self._evidence.get(reuse_key(entry.fingerprint), ())

@@ -149,7 +149,9 @@ def _requests(
         # If the pull request had no entries for a stage, the override names the stage itself: all of it runs.
         whole = stage.name in due or stage.run is not None or (stage.name, stage.name) in unproven
         if not whole:
-            only = [(entry, None) for entry in catalog.entries(stage) if (stage.name, entry.text) in unproven]
+            # An override may name a whole folder entry.
+            owed = {entry.entry for entry in unproven if entry.stage == stage.name}
+            only = [(entry, None) for entry in catalog.entries(stage) if owed & {entry.text, entry.named}]
             requests.append(replace(request, only=only))
         else:
             requests.append(request)

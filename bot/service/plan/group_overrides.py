@@ -66,7 +66,12 @@ def without_overridden(plan: Plan, carried: CarriedOverrides) -> tuple[Plan, dic
     alike = (
         entry for shard in plan.shards for entry in shard.entries if reuse_key(entry.fingerprint) in keys
     )
-    unaltered = (entry.fingerprint for entry in alike if plan.expects_same(entry, carried.commit_ahead))
+    # No run will check this guess, and an entry's last record may be older than the overridden change.
+    unaltered = (
+        entry.fingerprint
+        for entry in alike
+        if plan.expects_same(replace(entry, last_inputs=()), carried.commit_ahead)
+    )
     excused = verdict.overridden_in_group(
         unproven, covered=covered, ahead={*carried.fingerprints_ahead, *unaltered}
     )

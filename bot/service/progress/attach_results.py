@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from bot.service.context import ServiceContext
 from bot.service.progress.observed_inputs import ObservedInputs
+from bot.service.progress.shard_states import failed
 from bot.service.progress.shared_jobs import start_own_jobs
 from bot.store.database import Session
 from bot.store.jobs import add_job
@@ -32,10 +33,11 @@ def attach_results(context: ServiceContext, session: Session, pipeline: Pipeline
         stale = [
             entry for entry in entries if adopted and entry.result and not observed.holds_here(entry.result)
         ]
+        has_failed = any(map(failed, stale))
         for entry in stale:
             entry.result = None
         if stale and may_retry:
-            start_own_jobs(context, session, pipeline, job, stale)
+            start_own_jobs(context, session, pipeline, job, stale, has_failed=has_failed)
         retry = may_retry and job.infrastructure and job.stop_requested_at is None
         if unanswered and retry and job.attempt <= context.settings.infrastructure_retries:
             _run_again(context, session, pipeline, job, unanswered)

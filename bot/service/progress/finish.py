@@ -19,7 +19,7 @@ from bot.store.inbox import add_event
 from bot.store.jobs import jobs_started_by
 from bot.store.models import Job, Pipeline
 from bot.store.pipeline_view import pipeline_view
-from bot.store.result_history import newest_evidence
+from bot.store.result_history import newest_evidence, retire_results_before
 from bot.store.results import flake_counts
 from bot.store.voiding import passes_like
 from bot.views import PipelineView
@@ -134,6 +134,8 @@ def _void_failed_audits(
                 )
                 reason = f"failed an audit in pipeline {pipeline.id}"
                 void_results(context, session, passes_like(audited), reason=reason)
+                # Other pull requests may have left passes with the same gap.
+                retire_results_before(session, entry.result)
     return tuple(misses)
 
 

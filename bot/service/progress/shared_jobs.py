@@ -73,7 +73,13 @@ def replace_stopped_jobs(context: ServiceContext, session: Session, pipeline: Pi
 
 
 def start_own_jobs(
-    context: ServiceContext, session: Session, pipeline: Pipeline, adopted: Job, entries: Sequence[ShardEntry]
+    context: ServiceContext,
+    session: Session,
+    pipeline: Pipeline,
+    adopted: Job,
+    entries: Sequence[ShardEntry],
+    *,
+    has_failed: bool = False,
 ) -> None:
     """Run entries on the pipeline's own commit, since the job that it adopted has not answered them."""
     shards = {shard.id: shard for shard in pipeline.shards}
@@ -88,7 +94,9 @@ def start_own_jobs(
                 )
         fingerprints = {entry.entry: entry.fingerprint for entry in own}
         # An entry that has failed before must run after the same entries again.
-        whole = adopted.spec.earlier_failures or any(e.why and e.why.kind == "failed" for e in own)
+        whole = (
+            has_failed or adopted.spec.earlier_failures or any(e.why and e.why.kind == "failed" for e in own)
+        )
         spec = replace(
             adopted.spec,
             commit=pipeline.tested_commit,

@@ -30,6 +30,8 @@ class EntryFiles:
     # The folders in which pytest searched for its tests.
     searched: Collection[str]
     is_rest: bool
+    # The folders from which pytest loaded every conftest file. A new one there can affect any test.
+    conftest_folders: Collection[str]
     # A failure may come from any other test file of the process.
     others: Collection[str] = ()
 
@@ -116,7 +118,12 @@ class InputRecorder:
         process = self._read(is_command=False)
         assert self._files is not None
         ending = process.ending()
-        shared = self._chain.keep(ending.record(self._root))
+        loaded = {folder for entry in entries.values() for folder in entry.conftest_folders}
+        shared = self._chain.keep(
+            ending.record(
+                self._root, searched=tuple(sorted(loaded)), patterns=("conftest.py",) if loaded else ()
+            )
+        )
         inputs = {}
         for index, entry in entries.items():
             head, *builds = process.chain_after(entry.test_files)

@@ -203,6 +203,11 @@ class SuiteRunner:
         return EntryFiles(
             test_files=list(map(self._in_repository, files)),
             searched=list(map(self._in_repository, folders)),
+            conftest_folders=[
+                self._in_repository(root)
+                for root in roots_of(entry)
+                if entry.within and not root.endswith(".py")
+            ],
             is_rest=entry.rest is not None,
             others=list(map(self._in_repository, others)) if self._reporter.has_failed(index) else (),
         )

@@ -159,6 +159,11 @@ TRAPS = {
         MODULE,
         {"vendor/m.py": "VALUE = 0\n"},
     ),
+    "a conftest.py in a new folder": Trap(
+        checking("'BROKEN' not in os.environ"),
+        {},
+        {"tests/unit/conftest.py": "import os\nos.environ['BROKEN'] = '1'\n"},
+    ),
     "another folder's conftest.py": Trap(
         checking("'BROKEN' not in os.environ"),
         {"tests/unit/conftest.py": ""},

@@ -266,6 +266,15 @@ def test_an_override_ahead_excuses_only_what_those_behind_leave_alone(repo, queu
     assert "ran what PR_Github #3 left unproven" in skipped.replies[-1]
 
 
+def test_an_override_ahead_does_not_rely_on_a_record_from_before_it(repo, queue, executor):
+    executor.inputs["test_llama.py"] = {"imported": ("lib/llama.py",)}
+    repo.push("main", {"README.md": "More.\n"})
+    behind = green(repo, edit("core"))
+    skipped = green(repo, {"tests/test_llama.py": "from lib import core\n"}, SKIP)
+    enqueue(executor, skipped, behind)
+    assert "test_llama.py" in executor.entries_run
+
+
 def test_a_skip_lets_the_fix_of_a_broken_table_through(repo, queue, executor):
     waiting = green(repo, edit("moe"), SKIP)
     repo.push("main", {TABLE: "stages: [\n"})

@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 
 from bot.store.models import Result, StoredRecord
 from pipelines.executors.base import StageSupport
-from tests.bot.project import FILES, H100_LIST, PRE_MERGE, STAGES, TABLE, edit, h100_list
+from tests.bot.project import CPU_LIST, FILES, H100_LIST, PRE_MERGE, STAGES, TABLE, edit, h100_list, listing
 
 EVERYTHING = ["CPU-Build", "CPU-Sanity", "test_core.py", "test_llama.py", "test_moe.py", "test_kernel.py"]
 PACKAGE = EVERYTHING[:2]
@@ -332,3 +332,53 @@ def test_require_current_checks_a_move_during_the_run_against_what_it_read(
     executor.release()
     bot.settle()
     assert pr.status.state == state
+
+
+def test_an_adopted_failure_that_does_not_hold_runs_again_after_the_same_entries(repo, bot, executor):
+    pr = repo.open_pull_request({CPU_LIST: listing("l0_cpu", ({}, ["test_core.py", "test_wide.py"]))})
+    executor.inputs["test_wide.py"] = {"read": ("README.md",)}
+    executor.outcomes["test_wide.py"] = lambda spec, entry: "failed" if len(spec.entries) > 1 else "passed"
+    executor.hold("CPU-PyTorch")
+    pr.comment("/bot run")
+    pr.push({"README.md": "More.\n"})
+    pr.comment("/bot run")
+    executor.release()
+    bot.settle()
+    assert (executor.entries_run.count("test_wide.py"), pr.status.state) == (2, "failure")
+
+
+def test_a_failed_audit_ends_the_reuse_of_every_pull_requests_pass(repo, bot, executor):
+    bot.configure(post_merge_branches="main", audit_share=0)
+    executor.inputs["test_core.py"] = {}
+    pull_requests = [repo.open_pull_request({f"docs/{name}.txt": "More.\n"}) for name in "ab"]
+    for pr in pull_requests:
+        pr.comment("/bot run")
+    for pr in pull_requests:
+        pr.merge()
+    bot.configure(audit_share=1)
+    executor.inputs["test_core.py"], executor.outcomes["test_core.py"] = {"read": ("lib/moe.py",)}, "failed"
+    repo.push("main", edit("moe"))
+
+    later = repo.open_pull_request(edit("moe", "still broken"))
+    later.comment("/bot run")
+    assert later.status.state == "failure"
+
+
+@pytest.mark.parametrize(("needs_the_others", "sizes"), [(True, [1, 8]), (False, [1, 8, 1])])
+def test_on_a_branch_a_file_that_failed_by_itself_gets_its_folder_once(
+    repo, bot, executor, needs_the_others, sizes
+):
+    bot.configure(post_merge_branches="main", audit_share=0)
+    repo.push("main", {CPU_LIST: listing("l0_cpu", ({}, ["."]))})
+    executor.forget()
+
+    def outcome(spec, entry):
+        return (
+            "passed" if spec.platform != "cpu" or (needs_the_others and len(spec.entries) > 1) else "failed"
+        )
+
+    executor.outcomes["test_wide.py"] = outcome
+    repo.push("main", {"tests/test_wide.py": "# Edited.\n"})
+    for note in "ab":
+        repo.push("main", {"README.md": note})
+    assert [len(spec.entries) for spec in executor.for_verdicts if spec.stage == "CPU-PyTorch-1"] == sizes
