@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pipelines.executors.local import LocalExecutor
 from pipelines.worker.protocol.codec import read_report
+from pipelines.worker.protocol.input_records import record_id
 from pipelines.worker.protocol.spec_and_report import EntrySpec, JobSpec
 
 # Other plugins of the environment would only add to the start-up of each job.
@@ -76,6 +77,16 @@ class JobOutput:
 
     def outcomes(self, text):
         return {test.id: test.outcome for test in self.entries[text].tests}
+
+    def recorded(self, text, field):
+        """Return one field of all of an entry's records, as a set."""
+        records = {record_id(record): record for record in self.report.records}
+        keys, found = list(self.entries[text].inputs), set()
+        for key in keys:
+            keys += filter(None, [records[key].parent])
+            value = getattr(records[key], field)
+            found |= {value} - {""} if isinstance(value, str) else set(value)
+        return found
 
 
 class JobHarness:

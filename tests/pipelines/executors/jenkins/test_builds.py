@@ -67,6 +67,15 @@ def test_a_build_tests_the_exact_commit_publishes_junit_and_cleans_up(harness, c
     assert not list(harness.notes.iterdir()) and not leftovers(tmp_path)
 
 
+def test_a_build_records_what_it_reads_and_the_agents_variables(harness):
+    harness.commit({"read.txt": "", "unread.txt": ""})
+    job = harness.run(run="cat read*.txt")
+
+    assert job.recorded("CPU-Build", "read") == {"read.txt"} and not job.recorded("CPU-Build", "incomplete")
+    variables = job.recorded("CPU-Build", "environment")
+    assert "PATH" in variables and "BUILD_NUMBER" not in variables
+
+
 def test_a_label_with_no_agent_fails_in_time_and_a_job_may_run_for_longer(harness, controller):
     controller.agents.clear()
     controller.add_agent("built-in", "gpu")

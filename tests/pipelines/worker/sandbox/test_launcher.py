@@ -90,6 +90,11 @@ def test_tests_get_artifacts_variables_mounts_and_shared_memory(confined, monkey
     )
 
     assert job.outcomes("test_a.py") == {"test_a.py::test_it": "passed"}, job.log
+    assert "built" in job.recorded("test_a.py", "read") and not job.recorded("test_a.py", "incomplete")
+    assert {"HF_TOKEN", "FLAVOUR"} <= job.recorded("test_a.py", "variables")
+    outside = job.recorded("test_a.py", "outside")
+    assert (f"{confined.notes}/weights" in outside) == isinstance(confined.executor, LocalExecutor)
+    assert not any("left by a job" in path for path in outside)
     assert not any((folder / "left by a job").exists() for folder in (Path.home(), Path("/tmp")))
     assert list((confined.home / "workspaces").iterdir()) == []
 
