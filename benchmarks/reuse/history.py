@@ -4,7 +4,7 @@ from pathlib import PurePosixPath
 
 from benchmarks.reuse.commands import git
 from benchmarks.reuse.plain_pytest import PlainPytest
-from benchmarks.reuse.score import files_of, misses, share
+from benchmarks.reuse.score import BotRun, FullRun, files_of, is_flaky, misses, share
 from benchmarks.reuse.stagebot import Clone
 
 
@@ -28,12 +28,24 @@ def replay(clone: Clone, pytest: PlainPytest, newest: str, count: int, limit: fl
         print(f"| {' | '.join(cells)} |", flush=True)
         if not warm_up:
             runs.append((full, bot))
-            for test in misses(full, bot):
-                missed += 1
-                print(f"MISSED at {commit[:8]}: {test}", flush=True)
+            missed += _count_misses(pytest, commit, limit, full, bot)
 
     red = sum(full.red for full, _ in runs)
     only_ours = sum(not full.red and not bot.green for full, bot in runs)
     print(f"\n{len(runs)} commits: {red} red in the full run, {only_ours} red only under stagebot")
     print(f"{missed} missed failures; {share(runs):.3f} of the test time (target: {target:.2f})\n")
     return not missed and share(runs) <= target
+
+
+def _count_misses(pytest: PlainPytest, commit: str, limit: float, full: FullRun, bot: BotRun) -> int:
+    """Print each test that the two runs disagree on. Return how many failures stagebot missed."""
+    for test in bot.listed("tests"):
+        if test["outcome"] == "failed" and not full.red:
+            print(f"FAILED only under stagebot at {commit[:8]}: {test['id']}", flush=True)
+    if not (unreported := misses(full, bot)):
+        return 0
+    second = pytest.run_again(commit, limit)
+    flaky = {test for test in unreported if is_flaky(test, bot, second)}
+    for test in unreported:
+        print(f"{'FLAKY' if test in flaky else 'MISSED'} at {commit[:8]}: {test}", flush=True)
+    return len(unreported) - len(flaky)

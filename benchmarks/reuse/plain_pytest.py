@@ -37,12 +37,16 @@ class PlainPytest:
             # A run that timed out may finish under a longer limit.
             if stored.status is not None or stored.wall_seconds >= limit:
                 return stored
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            result = self._run(Path(scratch), commit, limit, first_failure)
+        result = self.run_again(commit, limit, first_failure=first_failure)
         partial = file.with_suffix(".partial")
         partial.write_text(json.dumps(asdict(result)))
         partial.replace(file)
         return result
+
+    def run_again(self, commit: str, limit: float, *, first_failure: bool = False) -> FullRun:
+        """Run without reading or writing the results on disk."""
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            return self._run(Path(scratch), commit, limit, first_failure)
 
     def _run(self, scratch: Path, commit: str, limit: float, first_failure: bool) -> FullRun:
         checkout, plugins, outcomes = scratch / "checkout", scratch / "plugins", scratch / "outcomes"

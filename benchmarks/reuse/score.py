@@ -90,6 +90,11 @@ def misses(full: FullRun, bot: BotRun) -> list[str]:
     return [test for test in full.failed if not files_of([test]) <= reported]
 
 
+def is_flaky(test: str, bot: BotRun, second: FullRun) -> bool:
+    """Whether a test that failed in a full run passes in a second one. Reuse must not be what hid it."""
+    return test in bot.tests_run() and test in second.seconds and test not in second.failed
+
+
 def seconds_not_reused(full: FullRun, bot: BotRun) -> float:
     reused = bot.reused_files()
     return sum(seconds for test, seconds in full.seconds.items() if not files_of([test]) <= reused)

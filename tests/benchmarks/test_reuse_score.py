@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.reuse.score import BotRun, FullRun, misses, share
+from benchmarks.reuse.score import BotRun, FullRun, is_flaky, misses, share
 
 A, B = "tests/test_a.py::test_a", "tests/test_b.py::test_b"
 
@@ -31,6 +31,19 @@ def stagebot_run(status, outcomes, *, ran=(), entry="passed"):
 )
 def test_a_failure_is_missed_unless_its_file_is_reported_and_the_gate_is_red(failed, bot, missed):
     assert misses(FullRun(1, {}, failed), bot) == missed
+
+
+@pytest.mark.parametrize(
+    ("ran", "second", "flaky"),
+    [
+        ([A], FullRun(0, {A: 1}, []), True),
+        ([B], FullRun(0, {A: 1}, []), False),
+        ([A], FullRun(1, {A: 1}, [A]), False),
+        ([A], FullRun(None, {}, []), False),
+    ],
+)
+def test_a_failure_is_flaky_only_if_stagebot_ran_the_test_and_plain_pytest_passes_it_too(ran, second, flaky):
+    assert is_flaky(A, stagebot_run(0, {A: "passed"}, ran=ran), second) == flaky
 
 
 def test_the_share_weighs_commits_by_their_time_and_saves_only_what_was_reused():

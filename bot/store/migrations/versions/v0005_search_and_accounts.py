@@ -132,7 +132,8 @@ def _shares_of_jobs(connection: sa.Connection) -> Iterator[_Share]:
         phase_ends[pipeline].append((phase, end))
     reasons = defaultdict(list)
     for job_id, why, count, seconds in connection.execute(sa.text(_REASONS)):
-        reasons[job_id].append((*json.loads(why), count, seconds))
+        kind, path, *_ = json.loads(why)
+        reasons[job_id].append((kind, path, count, seconds))
     retry_seconds = _retry_seconds(connection)
     times = dict.fromkeys(("created_at", "submitted_at", "ended_at", "pipeline_ended_at"), sa.DateTime)
     for job in connection.execute(sa.text(_JOBS).columns(**times)).all():
