@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from sqlalchemy import select
+from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
 from bot.store.database import batches, upsert
@@ -30,18 +30,23 @@ def store_records(session: Session, records: Sequence[InputRecord], *, now: date
 def fetch_records(session: Session, keys: Collection[str]) -> dict[str, InputRecord]:
     """Return these records and all their parents, by id."""
     found: dict[str, InputRecord] = {}
-    for batch in batches(keys):
-        chains = (
-            select(StoredRecord.id, StoredRecord.parent).where(StoredRecord.id.in_(batch)).cte(recursive=True)
-        )
-        chains = chains.union(
-            select(StoredRecord.id, StoredRecord.parent).join(chains, StoredRecord.id == chains.c.parent)
-        )
-        rows = session.execute(
-            select(StoredRecord.id, StoredRecord.content).where(StoredRecord.id.in_(select(chains.c.id)))
-        )
-        found |= {key: _decode(content) for key, content in rows if key not in found}
+    while parts := list(batches(keys)):
+        new: dict[str, InputRecord] = {}
+        for batch in parts:
+            # Several batches would each walk the chains that they share, so they go up one link at a time.
+            ids = batch if len(parts) > 1 else _with_parents(batch)
+            query = select(StoredRecord.id, StoredRecord.content).where(StoredRecord.id.in_(ids))
+            new |= {key: _decode(content) for key, content in session.execute(query) if key not in found}
+        found |= new
+        keys = {record.parent for record in new.values() if record.parent and record.parent not in found}
     return found
+
+
+def _with_parents(keys: Sequence[str]) -> Select[str]:
+    link = select(StoredRecord.id, StoredRecord.parent)
+    chains = link.where(StoredRecord.id.in_(keys)).cte(recursive=True)
+    chains = chains.union(link.join(chains, StoredRecord.id == chains.c.parent))
+    return select(chains.c.id)
 
 
 def _decode(content: bytes) -> InputRecord:
