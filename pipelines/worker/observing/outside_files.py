@@ -12,7 +12,8 @@ from ..protocol.variables import can_count
 from ..redaction import job_redactor
 from .in_process.paths import ABSENT, is_file, state_of
 
-_NEVER = ("/proc/", "/sys/", "/dev/", "/run/")
+_NEVER = ("/proc/", "/sys/", "/dev/")
+_KERNEL_FOLDERS = (Path("/proc/self"), Path("/sys/kernel"))
 _NOT_DATA = ("/usr/", "/etc/", "/bin/", "/lib/")
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "PYTHONPYCACHEPREFIX", "LD_LIBRARY_PATH")
 # Watching a folder of a network file system can take a millisecond.
@@ -31,6 +32,8 @@ class OutsideFiles:
         self._mounts = tuple(f"{mount.rstrip('/')}/" for mount in spec.mounts)
         self._temporary = ("/tmp/", "/var/tmp/", f"{tempfile.gettempdir()}/")
         self._written: tuple[str, ...] = ()
+        # A link such as /etc/mtab leads to one of these file systems from elsewhere.
+        self._kernel_devices = {folder.stat().st_dev for folder in _KERNEL_FOLDERS if folder.exists()}
 
     def note_written(self, paths: Iterable[str]) -> None:
         """Keep only the outermost of these files and folders, since a test may write thousands."""
@@ -53,10 +56,13 @@ class OutsideFiles:
             return False
         try:
             # pathlib would take a second over torch's and transformers' files.
-            is_new = os.stat(path).st_ctime >= self._started  # noqa: PTH116
+            status = os.stat(path)  # noqa: PTH116
         except OSError:
             # What the job saw, and has removed since, was its own.
             return state == ABSENT and not (folder.startswith(self._temporary) and self._in_new_folder(path))
+        if status.st_dev in self._kernel_devices:
+            return False
+        is_new = status.st_ctime >= self._started
         # Otherwise, someone else may have changed it while the job ran.
         return not (is_new and (state == ABSENT or is_confined or folder.startswith(self._temporary)))
 

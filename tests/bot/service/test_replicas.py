@@ -31,7 +31,8 @@ class Fleet:
 
     def start_a_held_run(self):
         self.jenkins.script.hold("H100")
-        pr = self.repo.open_pull_request({"lib.py": ""})
+        # This file affects every job, whatever its record says.
+        pr = self.repo.open_pull_request({".gitattributes": ""})
         pr.comment("/bot run")
         wait_until(lambda: len(self.jenkins.builds) == 4 and pr.replies)
         return pr

@@ -232,8 +232,10 @@ def test_a_native_extensions_source_counts_through_its_build(project):
 
 
 @pytest.mark.slow
-def test_a_jit_helper_and_its_constant_count_whatever_the_rules_say(project):
+def test_a_jit_helper_and_its_constant_count_whatever_the_rules_say(project, monkeypatch):
     pytest.importorskip("triton")
+    # The engine's tests set this. The interpreter reads the source only when a kernel is launched.
+    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
     helper = "import triton\nSCALE = {}\n@triton.jit\ndef helper(x): return x * SCALE\n"
     test = checking("m.helper.fn(2) == 2", "import m")
     project.create({"m.py": helper.format(1), "tests/test_b.py": test}, rules=RULE)
