@@ -17,6 +17,8 @@ stages:
 inputs:
   - {paths: ["*.md"], affects: []}
 """,
+    # Pull requests edit this. Were it new in each of them, the base's passes would hold for all.
+    "lib.py": "",
     "test_lists/waives.txt": "",
     "test_lists/test-db/l0_cpu.yml": listing("l0_cpu", ({}, ENTRIES[:1])),
     "test_lists/test-db/l0_h100.yml": listing("l0_h100", ({}, ENTRIES[1:])),

@@ -20,6 +20,14 @@ from pipelines.worker.protocol.spec_and_report import (
 )
 
 
+def _tree_of(spec):
+    """List the job's files. A Jenkins build has no mirror, and the forge has only a merge's parents."""
+    git = Git(Path(spec.local_repository or spec.clone_url.removeprefix("file://")))
+    commits = (spec.commit,) if spec.local_repository else spec.merge_parents or (spec.commit,)
+    listings = (git.ask("ls-tree", "-r", "--name-only", commit) or "" for commit in commits)
+    return sorted({path for listing in listings for path in listing.splitlines()})
+
+
 class FakeExecutor:
     """Jobs end at the first poll, unless they are held."""
 
@@ -125,14 +133,15 @@ class FakeExecutor:
 
     def _with_records(self, spec, reports, entries):
         root = InputRecord(platform=spec.platform, environment=self.variables)
-        listing = Git(Path(spec.local_repository)).ask("ls-tree", "-r", "--name-only", spec.commit) or ""
-        files = [path for path in listing.splitlines() if not (is_test_file(path) or is_catalog_file(path))]
+        tree = _tree_of(spec)
+        files = [path for path in tree if not (is_test_file(path) or is_catalog_file(path))]
         code = tuple(path for path in files if path.startswith("lib/"))
         records = []
         for entry in entries:
             own = tuple(f"{spec.tests_root}/{path_of(target)}" for target in entry.targets)
             usual = {"read": code, "listed": ("lib",)} if spec.run else {"imported": tuple(files)}
-            fields = self.inputs.get(entry.text, usual)
+            # An empty record would claim that the outcome depends on no file.
+            fields = self.inputs.get(entry.text, usual if tree else {"incomplete": "its commit is unknown"})
             fields = fields | {"read": (*own, *fields.get("read", ()))}
             records.append(InputRecord(parent=record_id(root), test_files=own, **fields))
         pairs = zip(reports, records, strict=True)

@@ -31,8 +31,7 @@ class Fleet:
 
     def start_a_held_run(self):
         self.jenkins.script.hold("H100")
-        # This file affects every job, whatever its record says.
-        pr = self.repo.open_pull_request({".gitattributes": ""})
+        pr = self.repo.open_pull_request({"lib.py": ""})
         pr.comment("/bot run")
         wait_until(lambda: len(self.jenkins.builds) == 4 and pr.replies)
         return pr

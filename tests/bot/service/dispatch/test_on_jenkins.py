@@ -72,3 +72,22 @@ def test_a_build_that_someone_aborts_runs_again_on_another_agent(pr, bot, jenkin
 
     assert again.description == "Agent: node-2\n"
     assert pr.status.state == "success"
+
+
+@pytest.mark.parametrize("base_moves", [False, True])
+def test_a_pass_is_reused_until_a_file_in_its_record_changes(repo, bot, jenkins, base_moves):
+    pr = repo.open_pull_request({"lib/added.py": "1"})
+    if base_moves:
+        repo.push("main", {"moved.md": ""})
+
+    def builds_for(files):
+        before = len(jenkins.builds)
+        pr.push(files)
+        pr.comment("/bot run")
+        bot.finish()
+        return len(jenkins.builds) - before
+
+    assert builds_for({"lib/added.py": "2"}) > 0
+    assert builds_for({"notes.md": ""}) == 0 and pr.status.state == "success"
+    jenkins.script.outcomes["test_core.py"] = "failed"
+    assert builds_for({"lib/added.py": "3"}) > 0 and pr.status.state == "failure"
