@@ -31,7 +31,8 @@ class Fleet:
 
     def start_a_held_run(self):
         self.jenkins.script.hold("H100")
-        pr = self.repo.open_pull_request({"lib.py": ""})
+        # The build reads lib/, so the merge base cannot reuse it.
+        pr = self.repo.open_pull_request({"lib/added.py": ""})
         pr.comment("/bot run")
         wait_until(lambda: len(self.jenkins.builds) == 4 and pr.replies)
         return pr
