@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pipelines.catalog.load import is_catalog_file
 from pipelines.executors.base import ExecutorError, StageSupport
-from pipelines.git import Git
+from pipelines.git import Git, GitError
 from pipelines.worker.observing.in_process.paths import is_test_file
 from pipelines.worker.protocol.codec import write_report
 from pipelines.worker.protocol.input_records import InputRecord, record_id
@@ -24,8 +24,10 @@ def _tree_of(spec):
     """List the job's files. A Jenkins build has no mirror, and the forge has only a merge's parents."""
     git = Git(Path(spec.local_repository or spec.clone_url.removeprefix("file://")))
     commits = (spec.commit,) if spec.local_repository else spec.merge_parents or (spec.commit,)
-    listings = (git.ask("ls-tree", "-r", "--name-only", commit) or "" for commit in commits)
-    return sorted({path for listing in listings for path in listing.splitlines()})
+    try:
+        return sorted({path for commit in commits for path in git.files(commit).tree})
+    except GitError:
+        return []
 
 
 class FakeExecutor:
