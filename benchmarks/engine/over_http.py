@@ -51,11 +51,15 @@ def served_model(model: str, scale: Scale) -> Workloads:
 
 def transformers_batching(model: str, scale: Scale) -> Workloads:
     """In bfloat16 and without HTTP. The manager starts outside the timing, as a server's does."""
-    from transformers import GenerationConfig
+    from transformers import ContinuousBatchingConfig, GenerationConfig
 
     (callers, length, new), network = scale.requests["batch-32"], transformers_network(model, scale)
     config = GenerationConfig(max_new_tokens=new, do_sample=False, eos_token_id=-1, pad_token_id=0)
-    manager = network.init_continuous_batching(generation_config=config)
+    # By default the cache fills 60% of the host's memory on a CPU, however small the model is.
+    small = ContinuousBatchingConfig(num_blocks=2 * callers, max_batch_tokens=callers * length)
+    manager = network.init_continuous_batching(
+        generation_config=config, continuous_batching_config=small if scale.is_rehearsal else None
+    )
     manager.start()
 
     def call_at_once() -> None:
