@@ -43,3 +43,9 @@ def run_session(request_file: Path, descriptor: int) -> int:
     status = pytest.main(arguments, plugins=[*plugins, OptionsPlugin(request), ObservingPlugin(request)])
     send(Finished(reason=run_loop.stop_reason))
     return 0 if status == pytest.ExitCode.NO_TESTS_COLLECTED else status
+
+
+# CPython keeps frames in chunks of 16 KiB, and maps a new one for every call that crosses a chunk's end. The
+# observer's frames moved that end into a loop of torch's import, which then took a second longer. A frame of
+# just over 512 KiB gets a chunk of 1 MiB, whose other half holds all the calls below it.
+run_session.__code__ = run_session.__code__.replace(co_stacksize=2**16)
