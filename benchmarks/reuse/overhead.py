@@ -25,7 +25,8 @@ def compare(
             run = bots[name].run("--disable-reuse-test", *flags)
             if not (run.green and run.reports):
                 sys.exit(f"{name}: jobs must run and pass ({run.summary()}: {run.commonest_reason()})")
-            times[name].append(sum(report["seconds"] for report in run.reports))
+            # A stage is not charged for the builds that come before it.
+            times[name].append(sum(report["seconds"] for report in run.reports if not report["artifacts"]))
             tests.append(len(run.tests_run()))
         if tests[0] != tests[1]:
             sys.exit(f"the two ran different numbers of tests: {tests[0]} and {tests[1]}")
