@@ -1,41 +1,52 @@
-"""Compares the time of this checkout's jobs with that of another stagebot's, on the same tests."""
+"""Compares the time of this checkout's jobs with that of another stagebot's, on the same tests.
+
+The two run at the same time, because a virtual machine's speed can change by a quarter between two jobs.
+Each job needs idle cores of its own: jobs that compete for one end closer together than they should.
+"""
 
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
 from benchmarks.reuse.commands import git
+from benchmarks.reuse.score import BotRun
 from benchmarks.reuse.stagebot import THIS_CHECKOUT, Stagebot
 
 
 def compare(
     repository: Path, scratch: Path, baseline: str, rounds: int, flags: Sequence[str], target: float
 ) -> bool:
-    """Print each round and the ratio of the medians. Return whether that is within the target."""
+    """Print each round and the median of their ratios. Return whether that is within the target."""
     bots = {
         "baseline": Stagebot(repository, scratch / "baseline-home", _checkout(baseline, scratch)),
         "ours": Stagebot(repository, scratch / "our-home"),
     }
-    times: dict[str, list[float]] = {name: [] for name in bots}
-    print("| Round | Tests | Baseline's jobs | This checkout's jobs |\n|---|---|---|---|")
+    ratios = []
+    print("| Round | Tests | Baseline's jobs | This checkout's jobs | Ratio |\n|---|---|---|---|---|")
     for number in range(rounds + 1):
-        tests = []
-        for name in reversed(bots) if number % 2 else bots:
-            run = bots[name].run("--disable-reuse-test", *flags)
+        with ThreadPoolExecutor() as pool:
+            runs = list(pool.map(lambda bot: bot.run("--disable-reuse-test", *flags), bots.values()))
+        for name, run in zip(bots, runs, strict=True):
             if not (run.green and run.reports):
                 sys.exit(f"{name}: jobs must run and pass ({run.summary()}: {run.commonest_reason()})")
-            # A stage is not charged for the builds that come before it.
-            times[name].append(sum(report["seconds"] for report in run.reports if not report["artifacts"]))
-            tests.append(len(run.tests_run()))
+        tests = [len(run.tests_run()) for run in runs]
         if tests[0] != tests[1]:
             sys.exit(f"the two ran different numbers of tests: {tests[0]} and {tests[1]}")
-        cells = " | ".join(f"{seconds[-1]:.2f} s" for seconds in times.values())
-        print(f"| {number or 'warm-up'} | {tests[0]:,} | {cells} |", flush=True)
-    # The first round fills the bytecode and kernel caches.
-    ratio = median(times["ours"][1:]) / median(times["baseline"][1:])
+        theirs, ours = map(_seconds, runs)
+        ratios.append(ours / theirs)
+        cells = f"{tests[0]:,} | {theirs:.2f} s | {ours:.2f} s | {ratios[-1]:.3f}"
+        print(f"| {number or 'warm-up'} | {cells} |", flush=True)
+    # The first round fills the bytecode caches.
+    ratio = median(ratios[1:])
     print(f"\n{ratio:.3f} times the baseline's time (target: {target:.2f})")
     return ratio <= target
+
+
+def _seconds(run: BotRun) -> float:
+    """A stage is not charged for the builds that come before it."""
+    return sum(report["seconds"] for report in run.reports if not report["artifacts"])
 
 
 def _checkout(baseline: str, scratch: Path) -> Path:
