@@ -121,6 +121,11 @@ class ProcessInputs:
             self._inside("listed", value, detail)
             for file in (file for file in self._checkout.files if posixpath.dirname(file) == value):
                 self._inside("read", file, detail)
+        elif kind == "linked":
+            self._inside("read", value, detail)
+            for folder in self._checkout.folders:
+                if not value or f"{folder}/".startswith(f"{value}/"):
+                    self._inside("listed", folder, detail)
         elif kind == "expected":
             self._expected[value] += 1
         elif kind == "library":

@@ -10,11 +10,12 @@ from typing import Any
 import pytest
 
 from ..observing.in_process.observer import LATER_TESTS, install
-from ..observing.in_process.paths import Real, state_of
+from ..observing.in_process.paths import ABSENT, Real, absolute, state_of
 from ..protocol.entry_options import targets_of
 from ..protocol.matching import path_of
 from ..protocol.pytest_messages import PytestRequest
 from ..protocol.tests_root import repository_path
+from ..workspace.site_hook import is_installed
 
 __tracebackhide__ = True
 
@@ -51,9 +52,13 @@ class ObservingPlugin:
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, object, object]:
         is_folder = isinstance(collector, pytest.Session | pytest.Directory)
         before = self._charge(LATER_TESTS if is_folder else self._file(collector))
+        search_path, plugins = list(sys.path), collector.config.pluginmanager.get_plugins()
         try:
             return (yield)
         finally:
+            has_new_plugins = len(collector.config.pluginmanager.get_plugins()) > len(plugins)
+            if has_new_plugins or self._extended(search_path, collector.path):
+                self._observer.share_current_file("read")
             self._charge(before)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -74,9 +79,9 @@ class ObservingPlugin:
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, object, object]:
         self._observer.end_aside()
         self._run("")
-        if getattr(session.config.option, "cov_fail_under", None) and session.config.pluginmanager.has_plugin(
-            "_cov"
-        ):
+        # Only the plugin's own options have a threshold that comes from coverage.py's configuration.
+        coverage = session.config.pluginmanager.get_plugin("_cov")
+        if coverage and coverage.options.cov_fail_under:
             self._observer.log("incomplete", "pytest-cov's threshold needs all files to run together")
         try:
             return (yield)
@@ -89,6 +94,17 @@ class ObservingPlugin:
 
     def _file(self, node: pytest.Item | pytest.Collector) -> str:
         return self._observer.in_checkout(str(node.path)) or LATER_TESTS
+
+    def _extended(self, search_path: list[str], file: Path) -> bool:
+        """Return whether importing the file has put one of the checkout's folders on `sys.path`."""
+        if sys.path == search_path:
+            return False
+        # pytest itself adds the nearest folder that is no package.
+        own = next(folder for folder in file.parents if state_of(f"{folder}/__init__.py") == ABSENT)
+        added = {absolute(str(place)) for place in sys.path} - {absolute(str(p)) for p in (*search_path, own)}
+        return any(
+            self._observer.in_checkout(place) is not None and not is_installed(place) for place in added
+        )
 
     def _charge(self, owner: str) -> str:
         """Charge what follows to `owner`, and return who it was charged to."""

@@ -61,6 +61,11 @@ def uses_stat(code: CodeType) -> bool:
     return "stat" in code.co_names or any(map(uses_stat, inner))
 
 
+def defines_tests(module: CodeType) -> bool:
+    """Tell a test file from a module that is only named like one, such as `ab_test.py`."""
+    return any("Test" in name or name.startswith(("test", "pytest", "unittest")) for name in module.co_names)
+
+
 def labels_a_report(frame: FrameType | None, words: list[str]) -> bool:
     """Return whether a plugin is asking which commit this is, as pytest-benchmark does at every start."""
     program, *arguments = words

@@ -59,6 +59,11 @@ class Observer:
             "exec": self._execute,
             "import": self._load_extension,
             "os.mkdir": self._make_folder,
+            "os.chdir": lambda frame, path: self._saw("probed", path, frame),
+            "os.link": lambda frame, source, *_: self._saw("read", source, frame),
+            "os.symlink": self._make_link,
+            "os.putenv": self._set_variable,
+            "os.unsetenv": self._set_variable,
             "os.rename": lambda frame, source, target, *_: self._saw("written", target, frame),
             "sqlite3.connect": lambda frame, path: self._saw("read", path, frame),
             "ctypes.dlopen": lambda frame, path: self._saw("library", path, frame),
@@ -188,15 +193,17 @@ class Observer:
             if not callers.is_search(frame, in_pytest=_COLLECTION if self.is_collecting else ()):
                 # `os.scandir` also gives each file's size.
                 is_own = frame and self.in_checkout(frame.f_code.co_filename)
-                self.log("measured" if frame and is_own and callers.uses_stat(frame.f_code) else kind, file)
+                measures = is_own and any(callers.uses_stat(one.f_code) for _, one in self.own_frames(frame))
+                self.log("measured" if measures else kind, file)
         elif kind == "probed":
             # pytest looks at everything in a folder that it searches, but it seeks only these two.
             if file.endswith(("conftest.py", "__init__.py")) or not callers.is_search(frame):
                 self.read_file(file, frame, kind)
-        # A file that the job makes is no input, and neither is one of pytest's scratch folders.
-        elif kind != "loading" and (
-            is_file(state_of(path)) or not (kind == "written" or callers.is_search(frame))
-        ):
+        elif kind == "written" and not is_file(state_of(path)):
+            # A file that the job makes is no input, but the folder must be there.
+            self.log("probed", file.rpartition("/")[0])
+        # pytest's scratch folders are no inputs.
+        elif kind != "loading" and (is_file(state_of(path)) or not callers.is_search(frame)):
             self.read_file(file, frame)
 
     def _saw_outside(self, kind: str, path: str, frame: FrameType | None) -> None:
@@ -228,6 +235,26 @@ class Observer:
     def _make_folder(self, frame: FrameType | None, path: Any, *_: Any) -> None:
         exists = state_of(to_text(path)) != ABSENT
         self._saw("probed" if exists else "written", path, frame)
+        # The call fails once a commit adds the folder, unless its name is random.
+        file = self.in_checkout(absolute(path))
+        if file and frame and frame.f_code.co_name != "mkdtemp" and not callers.is_search(frame):
+            self.log("probed", file)
+
+    def _make_link(self, frame: FrameType | None, target: Any, link: Any, *_: Any) -> None:
+        """What is later looked for through the link has a path that hides where it leads."""
+        path, folder = to_text(target), absolute(link).rpartition("/")[0]
+        file = self.in_checkout(absolute(path if path.startswith("/") else f"{folder}/{path}"))
+        if file is not None:
+            self.log("linked", file)
+
+    def _set_variable(self, frame: FrameType | None, *_: Any) -> None:
+        if self.is_collecting and self.in_checkout(callers.caller_file(frame)) == self.current:
+            self.share_current_file("read")
+
+    def share_current_file(self, kind: str) -> None:
+        """Charge the current test file to all others, which may rely on what it did to the process."""
+        if self.current not in (LATER_TESTS, RUNNING_TESTS):
+            self.log(kind, self.current)
 
     def _execute(self, frame: FrameType | None, code: CodeType) -> None:
         path = getattr(code, "co_filename", "")
@@ -235,12 +262,14 @@ class Observer:
         if file is None:
             if path.startswith("/"):
                 self._saw("library", path, frame)
-        elif self.is_test(file):
+        elif self.is_test(file) and callers.defines_tests(code):
             self.loaded_tests.setdefault(file.rpartition("/")[2][: -len(".py")], []).append(file)
             self.read_file(file, frame)
         else:
             self.end_aside()
             self.log("imported", file)
+            # Another file may use the module without importing it, as an attribute of its package.
+            self.share_current_file("probed")
             if self.calls and "/site-packages/" not in file:
                 self.calls.watch(code)
 
@@ -260,6 +289,7 @@ class Observer:
         )
         if not (by_plugin and callers.labels_a_report(frame, words)):
             self.end_aside()
+            self._saw("probed", folder, frame)
             self.log(
                 "started", "\n".join(words[1:]), f"{absolute(folder or '.')}\n{to_text(program or words[0])}"
             )

@@ -1,5 +1,7 @@
 """A folder entry is reused and sharded by file, and still runs exactly what pytest would."""
 
+import pytest
+
 PASSES, FAILS = "def test_it(): pass\n", "def test_it(): assert 0\n"
 ABC = {f"tests/test_{name}.py": PASSES for name in "abc"}
 
@@ -95,9 +97,11 @@ def test_a_waiver_reruns_only_its_file_and_one_for_the_whole_entry_covers_all(pr
     assert outcomes(project.stagebot("run"))["test_a.py::test_it"] == "waived"
 
 
-def test_a_coverage_threshold_keeps_the_files_together(project):
+@pytest.mark.parametrize(("flag", "setting"), [("--cov-fail-under=100", ""), ("", "fail_under = 100")])
+def test_a_coverage_threshold_keeps_the_files_together(project, flag, setting):
     files = {
-        "pytest.ini": "[pytest]\naddopts = --cov=m --cov-fail-under=100\n",
+        "pytest.ini": f"[pytest]\naddopts = --cov=m {flag}\n",
+        ".coveragerc": f"[report]\n{setting}\n",
         "m.py": "def a():\n    pass\ndef b():\n    pass\n",
         **{f"tests/test_{name}.py": f"import m\ndef test_it(): m.{name}()\n" for name in "ab"},
     }
@@ -105,6 +109,8 @@ def test_a_coverage_threshold_keeps_the_files_together(project):
     assert project.gate() == "success"
     project.change({"tests/test_a.py": files["tests/test_a.py"] + "\n"})
     assert project.gate() == "success", project.reply
+    project.change({"tests/test_b.py": None})
+    assert project.gate() == "failure"
 
 
 def test_a_file_that_needs_the_others_gets_them_on_a_second_run(project, monkeypatch):

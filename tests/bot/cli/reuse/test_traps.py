@@ -151,6 +151,58 @@ TRAPS = {
         {"data/a": "ok"},
         {"data/a": "longer"},
     ),
+    "sizes from a helper's listing": Trap(
+        checking(
+            "all(e.stat().st_size == 2 for e in files())", "def files(): return list(os.scandir('data'))"
+        ),
+        {"data/a": "ok"},
+        {"data/a": "longer"},
+    ),
+    **{
+        f"a folder that it {use}": Trap(checking(condition), {"out/.gitkeep": ""}, {"out/.gitkeep": None})
+        for use, condition in [
+            ("writes a file in", "open('out/log', 'a')"),
+            ("makes a temporary folder in", "__import__('tempfile').mkdtemp(dir='out')"),
+            ("changes to", "os.chdir('out') is None"),
+            ("starts a child in", "subprocess.call([sys.executable, '-Ic', ''], cwd='out') == 0"),
+        ]
+    },
+    "a folder that it makes": Trap(checking("os.mkdir('out') is None"), {}, {"out/a": ""}),
+    "a hard link that it makes": Trap(
+        checking(
+            "os.link('data.txt', tmp_path / 'a') or open(tmp_path / 'a').read() == 'ok'", "", "tmp_path"
+        ),
+        DATA,
+        BROKEN_DATA,
+    ),
+    "a symlink that it makes": Trap(
+        checking(
+            "os.symlink(os.path.abspath('data'), tmp_path / 'a') or (tmp_path / 'a/b/c').exists()",
+            "",
+            "tmp_path",
+        ),
+        {"data/b/c": "", "data/b/d": ""},
+        {"data/b/c": None},
+    ),
+    "a module that is named like a test file": Trap(
+        checking("shop.ab_test.VALUE == 'ok'", "import shop"),
+        {"shop/__init__.py": "", "shop/ab_test.py": "VALUE = 'ok'\n"}
+        | {"tests/test_a.py": checking("1", "import shop.ab_test")},
+        {"shop/ab_test.py": "VALUE = 'no'\n"},
+    ),
+    **{
+        f"another test file's {what}": Trap(
+            checking(condition),
+            {"lib/__init__.py": "", "lib/m.py": "", "tests/test_a.py": checking("1", statement)},
+            {"tests/test_a.py": edited},
+        )
+        for what, statement, condition, edited in [
+            ("variable", "os.environ.setdefault('DB', 'x')", "os.getenv('DB')", checking("1")),
+            ("search path", "sys.path.insert(0, 'lib')", "__import__('m')", checking("1")),
+            ("plugin", "pytest_plugins = ['lib.m']", "'lib.m' in sys.modules", checking("1")),
+            ("import, once that file is gone", "import lib.m", "__import__('lib').m", None),
+        ]
+    },
     "a size that a child asks for": Trap(
         checking("os.system('test $(stat -c %s data.txt) = 2') == 0"), DATA, {"data.txt": "longer"}
     ),
