@@ -33,14 +33,14 @@ def harness(tmp_path, monkeypatch, controller):
 
 @pytest.fixture
 def docker(tmp_path, monkeypatch):
-    """Gives a function that lists the containers, each with the arguments that it was started with."""
+    """Gives a function that lists the containers, as files with the arguments that each was started with."""
     folder = tmp_path / "docker"
     (folder / "containers").mkdir(parents=True)
     script = Path(__file__).parents[3] / "fakes/jenkins/docker.py"
     (folder / "docker").write_text(f'#!/bin/sh\nexec "{sys.executable}" -I -S "{script}" "{folder}" "$@"\n')
     (folder / "docker").chmod(0o755)
     monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
-    return lambda: [json.loads(path.read_text()) for path in (folder / "containers").iterdir()]
+    return lambda: list((folder / "containers").iterdir())
 
 
 def leftovers(tmp_path):
@@ -223,7 +223,8 @@ def test_a_job_runs_in_its_platforms_image_with_only_its_own_gpus(
     platform = {"image": "docker://torch:2", "gpus": 1, "sm": 90, "mounts": (str(harness.notes),)}
     job = harness.start(run=script, env={"MODE": "fast"}, debug_seconds=600, **platform)
     *seen, pid = harness.note("seen")
-    (arguments,) = docker()
+    (container,) = docker()
+    arguments = json.loads(container.read_text())
     harness.executor.cancel(job)
     report = harness.finish(job).report
 
