@@ -20,6 +20,8 @@ _EXISTENCE_CHECKS = {
     *("realpath", "_joinrealpath", "resolve", "samefile", "_access_check"),
 }
 _DESCRIBING_THE_COMMIT = {"rev-parse", "describe", "config", "show", "symbolic-ref"}
+# A cache for `is_search`, since `importlib.metadata` may probe every installed file.
+_searches: dict[tuple[str, tuple[str, ...]], bool] = {}
 
 
 def frames(frame: FrameType | None) -> Iterator[FrameType]:
@@ -30,18 +32,22 @@ def frames(frame: FrameType | None) -> Iterator[FrameType]:
 
 def caller_file(frame: FrameType | None) -> str:
     """Return the file of the nearest caller outside the standard library, or of a search for modules."""
-    for caller in frames(frame):
-        code = caller.f_code
-        is_standard = code.co_filename.startswith(_STANDARD_LIBRARY) and "-packages/" not in code.co_filename
-        if not is_standard or code.co_name == "_fill_cache" or "/importlib/metadata" in code.co_filename:
-            return code.co_filename
+    while frame:
+        code = frame.f_code
+        file = code.co_filename
+        is_standard = file.startswith(_STANDARD_LIBRARY) and "-packages/" not in file
+        if not is_standard or code.co_name == "_fill_cache" or "/importlib/metadata" in file:
+            return file
+        frame = frame.f_back
     return ""
 
 
 def is_search(frame: FrameType | None, *, in_pytest: tuple[str, ...] = ("/_pytest/",)) -> bool:
     """Return whether an import, or one of these parts of pytest, is looking for files."""
     file = caller_file(frame)
-    return any(searcher in file for searcher in (*_IMPORT_SEARCHES, *in_pytest))
+    if (file, in_pytest) not in _searches:
+        _searches[file, in_pytest] = any(searcher in file for searcher in (*_IMPORT_SEARCHES, *in_pytest))
+    return _searches[file, in_pytest]
 
 
 def is_loading_module(frame: FrameType | None) -> bool:

@@ -45,7 +45,8 @@ def to_bytes(text: str) -> bytes:
 def absolute(name: Any) -> str:
     """Like `os.path.abspath`."""
     path = to_text(name)
-    if path.startswith("/") and not any(map(f"{path}/".__contains__, ("/./", "/../", "//"))):
+    ended = f"{path}/"
+    if path.startswith("/") and "/./" not in ended and "/../" not in ended and "//" not in ended:
         return path
     parts: list[str] = []
     for part in (path if path.startswith("/") else f"{Real.getcwd()}/{path}").split("/"):
