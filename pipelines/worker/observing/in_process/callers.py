@@ -32,13 +32,12 @@ def frames(frame: FrameType | None) -> Iterator[FrameType]:
 
 def caller_file(frame: FrameType | None) -> str:
     """Return the file of the nearest caller outside the standard library, or of a search for modules."""
-    while frame:
-        code = frame.f_code
+    for caller in frames(frame):
+        code = caller.f_code
         file = code.co_filename
         is_standard = file.startswith(_STANDARD_LIBRARY) and "-packages/" not in file
         if not is_standard or code.co_name == "_fill_cache" or "/importlib/metadata" in file:
             return file
-        frame = frame.f_back
     return ""
 
 
