@@ -31,7 +31,8 @@ def moment(minutes: float) -> datetime:
 
 class Store:
     def __init__(self) -> None:
-        engine = create_engine("sqlite://")
+        # The garbage collector closes the connection, in whichever thread it happens to run.
+        engine = create_engine("sqlite://", connect_args={"check_same_thread": False})
         Base.metadata.create_all(engine)
         self.session = Session(engine)
         self._job_ids = count(1)
