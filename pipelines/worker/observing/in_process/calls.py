@@ -70,8 +70,8 @@ class Calls:
         is_library = (
             "-packages/" in caller and "/_pytest/" not in caller and not caller.startswith(_OWN_FOLDER)
         )
-        if is_library and type(function) is type(frames) and function.__code__.co_filename in self._watched:
-            self._log(function.__code__, frame)
+        if is_library and type(function) is type(frames):
+            self._log_once(function.__code__, frame)
 
     def _note_cached_functions(self) -> None:
         update_wrapper = functools.update_wrapper
@@ -89,12 +89,12 @@ class Calls:
         return self._monitoring.DISABLE if self._log(code, Real.frame().f_back) else None
 
     def _profile(self, frame: FrameType, event: str, argument: Any) -> None:
-        if (
-            event == "call"
-            and id(frame.f_code) not in self._ran
-            and frame.f_code.co_filename in self._watched
-        ):
-            self._log(frame.f_code, frame)
+        if event == "call":
+            self._log_once(frame.f_code, frame)
+
+    def _log_once(self, code: CodeType, frame: FrameType | None) -> None:
+        if code.co_filename in self._watched and id(code) not in self._ran:
+            self._log(code, frame)
 
     def _log(self, code: CodeType, frame: FrameType | None) -> bool:
         """Log a call and return True, unless it is part of the module's own import."""
