@@ -3,6 +3,7 @@
 import os
 import subprocess
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -157,7 +158,7 @@ class Git:
             *modes, old_id, new_id, _ = row[1:].split()
             for tree, mode, name in zip(trees, modes, (old_id, new_id), strict=True):
                 tree |= {path: f"{mode} {name}"} if int(mode) else {}
-        return difference(*trees)
+        return replace(difference(*trees), is_other_commit=old != new)
 
     def renames(self, old: str, new: str) -> dict[str, str]:
         """Map the new path of each file that moved between two commits to its old path."""

@@ -29,6 +29,7 @@ def why_runs(why: RunReason) -> str:
         "rule": f"{changed}, whose code it runs despite the rule at {because}",
         "program": f"{changed}, and {program} may look for any file",
         "incomplete": f"{changed}, and its record was incomplete, because {gap}",
+        "commit": "it used git, and this is another commit",
         "waivers": "its waivers changed",
         "setting": "its set-up, platform or packages changed",
         "ineligible": "its result is too old, voided, from other software or not from an allowed run",

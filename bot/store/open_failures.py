@@ -17,7 +17,7 @@ from pipelines.planning.fingerprints import Fingerprint
 from pipelines.planning.model import OpenFailure, RecordIds, Unchanged
 from pipelines.worker.protocol.entry_options import targets_of
 from pipelines.worker.protocol.matching import containers, holds, path_of
-from pipelines.worker.protocol.spec_and_report import Cause, EntryOutcome, EntrySpec, TestReport
+from pipelines.worker.protocol.spec_and_report import Cause, EntryOutcome, EntrySpec, JobSpec, TestReport
 
 # These limits keep a job's spec small enough for Jenkins.
 _MAX_TESTS = 1_000
@@ -42,6 +42,7 @@ class OpenFailures:
     def __init__(self, session: Session, change: Change) -> None:
         self._session = session
         self._change = change
+        self._spec_of = cache(self._read_spec)
         self._entries_of = cache(self._read_entries)
         self._tests_of = cache(self._read_tests)
         # By stage, the entries that have failed and are no longer listed.
@@ -53,12 +54,7 @@ class OpenFailures:
         rows = self._history(stage, entry, fingerprint, listed)
         if not rows:
             return None
-        files = Fingerprint.parse(fingerprint).files
-        same_files = [
-            row
-            for row in rows
-            if Fingerprint.parse(row.fingerprint).files == files or unchanged(row.commit, row.inputs or ())
-        ]
+        same_files = [row for row in rows if unchanged(row.commit, row.fingerprint, row.inputs or ())]
         tests = self._still_failing(same_files)
         since_pass = takewhile(lambda row: row.outcome not in ("passed", "deselected"), reversed(rows))
         failed = [row for row in (*since_pass, *(same_files if tests else ())) if row.outcome in _FAILED]
@@ -80,10 +76,12 @@ class OpenFailures:
             tests=(*tests[:_MAX_TRACEBACKS], *without_tracebacks),
             before=tuple(dict.fromkeys(before)),
             after=tuple(dict.fromkeys(after)),
-            is_unexplained=any(
-                row in same_files and "this_change" not in self._causes(row).values() for row in failed
-            ),
+            is_unexplained=any(row in same_files and self._is_unexplained(row, entry) for row in failed),
         )
+
+    def _is_unexplained(self, row: _ResultRow, entry: EntrySpec) -> bool:
+        is_edited = any(path_of(test) in entry.targets for test in self._spec_of(row.job).unexcused)
+        return is_edited or "this_change" not in self._causes(row).values()
 
     def _history(
         self, stage: Stage, entry: EntrySpec, fingerprint: str, listed: Collection[str]
@@ -150,9 +148,11 @@ class OpenFailures:
     def _read_tests(self, result: int) -> tuple[TestReport, ...]:
         return self._session.scalars(select(Result.tests).filter_by(id=result)).one()
 
+    def _read_spec(self, job: str) -> JobSpec:
+        return self._session.scalars(select(Job.spec).filter_by(id=job)).one()
+
     def _read_entries(self, job: str) -> dict[str, EntrySpec]:
-        spec = self._session.scalars(select(Job.spec).filter_by(id=job)).one()
-        return {entry.text: entry for entry in spec.entries}
+        return {entry.text: entry for entry in self._spec_of(job).entries}
 
 
 def _any_failed(rows: Sequence[_ResultRow]) -> bool:

@@ -80,9 +80,13 @@ class InputChecker:
 
     def file_change(self, keys: RecordIds, difference: Difference) -> RunReason | None:
         """Return a change in the repository that can affect a result, or None."""
-        if not difference.files:
+        reason = self._file_change(keys, difference)
+        return reason and reason._replace(how=difference.what_happened(reason.detail))
+
+    def _file_change(self, keys: RecordIds, difference: Difference) -> RunReason | None:
+        if not (difference.files or difference.is_other_commit):
             return None
-        if not keys:
+        if difference.files and not keys:
             return RunReason("incomplete", difference.files[0], _NO_RECORD.incomplete)
         if difference.sweeping:
             return RunReason("file", difference.sweeping[0])
@@ -209,11 +213,12 @@ def _add_file_changes(so_far: _FileChanges, record: InputRecord, difference: Dif
         return so_far
     if path := next(_changed_paths(record, difference), None):
         return _FileChanges(RunReason("file", path))
-    if record.incomplete:
+    if record.incomplete and difference.files:
         return _FileChanges(RunReason("incomplete", difference.files[0], record.incomplete))
+    if record.used_git and difference.is_other_commit:
+        return _FileChanges(RunReason("commit"))
     if record.program and difference.noticeable:
-        path, how = difference.noticeable[0]
-        return _FileChanges(RunReason("program", path, record.program, how))
+        return _FileChanges(RunReason("program", difference.noticeable[0], record.program))
     imported, called = (
         tuple(filter(difference.file_set.__contains__, paths)) for paths in (record.imported, record.called)
     )

@@ -26,10 +26,21 @@ class Difference:
     files: tuple[str, ...] = ()
     # The files and folders that were added or removed, or have another mode.
     moved: tuple[str, ...] = ()
-    # The files in which a program can notice a change without opening them, each with what happened to it.
-    noticeable: tuple[tuple[str, str], ...] = ()
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    # The files in which a program can notice a change without opening them.
+    noticeable: tuple[str, ...] = ()
     # The files whose change may affect any test: links, submodules, packages' metadata and git's settings.
     sweeping: tuple[str, ...] = ()
+    # Two commits may have the same files.
+    is_other_commit: bool = False
+
+    def what_happened(self, path: str) -> str:
+        return self._events.get(path, "changed")
+
+    @cached_property
+    def _events(self) -> dict[str, str]:
+        return dict.fromkeys(self.added, "was added") | dict.fromkeys(self.removed, "was removed")
 
     @cached_property
     def file_set(self) -> frozenset[str]:
@@ -74,9 +85,14 @@ def difference(old: Tree, new: Tree) -> Difference:
         if (len(modes) > 1 or before.endswith(_EMPTY) != after.endswith(_EMPTY)) and not (
             is_new_test or is_catalog_file(path)
         ):
-            noticeable.append(
-                (path, "changed" if before and after else "was removed" if before else "was added")
-            )
+            noticeable.append(path)
         if not modes.isdisjoint(_LINK_OR_SUBMODULE) or posixpath.basename(path) in _CHECKOUT_SETTINGS:
             sweeping.append(path)
-    return Difference(tuple(files), tuple(moved), tuple(noticeable), tuple(sweeping))
+    return Difference(
+        files=tuple(files),
+        moved=tuple(moved),
+        added=tuple(path for path in moved if path not in old),
+        removed=tuple(path for path in moved if path not in new),
+        noticeable=tuple(noticeable),
+        sweeping=tuple(sweeping),
+    )

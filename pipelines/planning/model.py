@@ -20,6 +20,7 @@ RunReasonKind = Literal[
     "rule",
     "program",
     "incomplete",
+    "commit",
     "waivers",
     "setting",
     "ineligible",
@@ -29,7 +30,7 @@ RunReasonKind = Literal[
 ]
 
 CHANGED_FILE: tuple[RunReasonKind, ...] = ("file", "rule", "program", "incomplete")
-CHANGED_INPUT: tuple[RunReasonKind, ...] = (*CHANGED_FILE, "variable")
+CHANGED_INPUT: tuple[RunReasonKind, ...] = (*CHANGED_FILE, "commit", "variable")
 
 # The ids of the records that, with their parents, hold all that a result read.
 RecordIds = Sequence[str]
@@ -84,7 +85,8 @@ class OpenFailure(NamedTuple):
     # The entries that came before and after it in the jobs where it failed.
     before: tuple[str, ...]
     after: tuple[str, ...]
-    # It failed on these same inputs, and no trial on the merge base has blamed the change.
+    # It failed on these same inputs, and may only lack another test file: the change edits its tests, or no
+    # trial on the merge base has blamed the change.
     is_unexplained: bool = False
 
 
@@ -106,8 +108,9 @@ class RunningJob(NamedTuple):
     fingerprint: str
 
 
-# Says whether the planned commit leaves alone all that a result read, given its commit and its records.
-Unchanged = Callable[[str, RecordIds], bool]
+# Says whether the planned commit leaves alone all that a result read, given its commit, fingerprint and
+# records.
+Unchanged = Callable[[str, str, RecordIds], bool]
 
 
 class History(Protocol):

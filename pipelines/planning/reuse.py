@@ -26,6 +26,9 @@ from pipelines.planning.verdict import REUSABLE
 from pipelines.worker.protocol.matching import path_of
 from pipelines.worker.protocol.tests_root import repository_path
 
+# How a commit that is gone differs from one with the same tree.
+_SAME_FILES = Difference(is_other_commit=True)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Eligibility:
@@ -83,9 +86,8 @@ class ReuseDecider:
         """Yield the results, passed or not, for which nothing that they read has changed. Newest first."""
         return (one for one in self._evidence.get(reuse_key(fingerprint), ()) if not self._change(one))
 
-    def is_unchanged(self, commit: str, inputs: RecordIds) -> bool:
-        difference = self._difference(commit)
-        return difference is not None and not self._checker.file_change(inputs, difference)
+    def is_unchanged(self, commit: str, fingerprint: str, inputs: RecordIds) -> bool:
+        return not self._file_change(commit, fingerprint, inputs)
 
     def expects_same(self, entry: PlannedEntry, commit: str) -> bool:
         """Guess whether the entry reads nothing that has changed since a commit."""
@@ -147,13 +149,14 @@ class ReuseDecider:
             entry.action, entry.evidence = "reused", evidence
 
     def _change(self, evidence: Evidence) -> RunReason | None:
-        same_tree = Fingerprint.parse(evidence.fingerprint).files == self._files
-        difference = Difference() if same_tree else self._difference(evidence.commit)
-        if difference is None:
-            return RunReason("file")
-        return self._checker.file_change(evidence.inputs, difference) or self._checker.machine_change(
-            evidence.inputs
-        )
+        in_files = self._file_change(evidence.commit, evidence.fingerprint, evidence.inputs)
+        return in_files or self._checker.machine_change(evidence.inputs)
+
+    def _file_change(self, commit: str, fingerprint: str, inputs: RecordIds) -> RunReason | None:
+        difference = self._difference(commit)
+        if difference is None and Fingerprint.parse(fingerprint).files == self._files:
+            difference = _SAME_FILES
+        return self._checker.file_change(inputs, difference) if difference else RunReason("file")
 
     def _run_reason(self, entry: PlannedEntry, platform: str) -> RunReason:
         last = self._last_runs.get((platform, entry.spec.text))
@@ -166,7 +169,8 @@ class ReuseDecider:
         if then.waivers != now.waivers:
             return RunReason("waivers")
         if then.config != now.config:
-            return RunReason("setting")
+            # The rest of a folder is another entry once other files are left to it.
+            return RunReason("new" if entry.spec.rest else "setting")
         results = self._evidence.get(reuse_key(entry.fingerprint), ())
         change = self._change(results[0]) if results else None
         return change or RunReason(

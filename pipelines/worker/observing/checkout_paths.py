@@ -2,7 +2,9 @@
 
 import os
 import posixpath
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 
 
@@ -26,6 +28,13 @@ class CheckoutPaths:
                 else:
                     (self.git_folders if child.name == ".git" else waiting).append(path)
 
+    @cached_property
+    def files_in(self) -> Mapping[str, list[str]]:
+        by_folder = defaultdict(list)
+        for file in self.files:
+            by_folder[posixpath.dirname(file)].append(file)
+        return by_folder
+
     def absolute(self, path: str) -> str:
         return (self._root + path).rstrip("/")
 
@@ -34,7 +43,7 @@ class CheckoutPaths:
 
     def follow_links(self, path: str) -> str:
         """Return the path without the commit's links. It is absolute if they lead outside."""
-        if self._links.isdisjoint(_outermost_first(path)):
+        if self._links.isdisjoint(outermost_first(path)):
             return path
         real = os.path.realpath(self._root + path)
         inside = self.relative(real)
@@ -43,11 +52,11 @@ class CheckoutPaths:
     def first_missing(self, path: str) -> str | None:
         """Return the outermost part of a path that the commit lacks, or None if the commit has it all."""
         missing = (
-            part for part in _outermost_first(path) if part not in self.folders and part not in self.files
+            part for part in outermost_first(path) if part not in self.folders and part not in self.files
         )
         return next(missing, None)
 
 
-def _outermost_first(path: str) -> Iterator[str]:
+def outermost_first(path: str) -> Iterator[str]:
     parts = path.split("/")
     return ("/".join(parts[:count]) for count in range(1, len(parts) + 1))

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from ..protocol.variables import can_count
+from .artifacts import Artifacts
 from .checkout_paths import CheckoutPaths
 from .in_process.observer import LATER_TESTS, RUNNING_TESTS
 from .in_process.paths import is_test_file, state_of
@@ -19,15 +20,13 @@ LogLine = tuple[str, str, str]
 # Between these marks a plugin asks git for the commit, and what git opens does not count.
 _ASIDE = {"before aside": 1, "after aside": -1}
 _MAX_PATH = 256
-_SOUGHT_BY_PYTEST = ("conftest.py", "__init__.py", "pytest.ini", ".toml", "tox.ini", "setup.cfg")
 
 
 @dataclass(frozen=True)
 class JobFiles:
     checkout: CheckoutPaths
     outside: OutsideFiles
-    # For each artifact, and each folder that holds one, the records of its build.
-    builds: Mapping[str, tuple[str, ...]]
+    artifacts: Artifacts
 
 
 class ProcessInputs:
@@ -37,6 +36,7 @@ class ProcessInputs:
         self._files, self._checkout = files, files.checkout
         self._chain = chain
         self._is_command = is_command
+        self._ran_program = is_command
         self._expected: Counter[str] = Counter()
         self._pythons: set[str] = set()
         # By process id, the test file that is running. There are several under xdist.
@@ -69,6 +69,11 @@ class ProcessInputs:
         for _, opened, is_aside in counts:
             self._opened(opened, is_aside=is_aside)
         self._opened(last, is_aside=False)
+
+    def note_program(self, name: str) -> None:
+        """It may look for any file, and so for any artifact."""
+        self._chain.flag("program", name)
+        self._chain.add_builds(self._files.artifacts.all_builds)
 
     def use_named_files(self, command: str, folder: str = "") -> None:
         """A program may only look at the files that its command names, and some are not watched."""
@@ -118,9 +123,7 @@ class ProcessInputs:
         if kind in ("read", "imported", "called", "probed", "sought", "listed"):
             self._inside(kind, value, detail)  # type: ignore[arg-type]
         elif kind == "measured":
-            self._inside("listed", value, detail)
-            for file in (file for file in self._checkout.files if posixpath.dirname(file) == value):
-                self._inside("read", file, detail)
+            self._measured(value)
         elif kind == "linked":
             self._inside("read", value, detail)
             for folder in self._checkout.folders:
@@ -135,7 +138,7 @@ class ProcessInputs:
         elif kind == "variable" and can_count(value):
             self._chain.add("variables", value)
         elif kind == "program":
-            self._chain.flag("program", value)
+            self.note_program(value)
         elif kind == "incomplete":
             self._chain.flag("incomplete", value)
         elif kind == "pattern":
@@ -154,7 +157,8 @@ class ProcessInputs:
         ):
             self._chain.add("variables", "*")
         else:
-            self._chain.flag("program", posixpath.basename(program))
+            self.note_program(posixpath.basename(program))
+            self._ran_program = True
         self.use_named_files(f"{program}\n{arguments}", folder)
 
     def _names_checkout(self, arguments: str) -> bool:
@@ -175,10 +179,13 @@ class ProcessInputs:
                 self._outside(absolute, state_of(absolute))
                 continue
             folder, name = posixpath.split(path)
-            if absolute.endswith("/"):
+            if absolute.endswith("/") and self._ran_program:
+                # A program such as `find` or `du` gets the files' sizes without opening them.
+                self._measured(path)
+            elif absolute.endswith("/"):
                 self._inside("listed", path, LATER_TESTS)
             elif posixpath.basename(folder) == ".git":
-                self._chain.flag("incomplete", "it ran git, which may read any file")
+                self._used_git("it ran git, which may read any file")
             else:
                 if posixpath.basename(folder) == "__pycache__" and name.endswith(".pyc"):
                     folder = posixpath.dirname(folder)
@@ -188,6 +195,15 @@ class ProcessInputs:
                     self._inside("listed", folder, LATER_TESTS)
                 self._inside("read", path, RUNNING_TESTS if is_test_file(path) else LATER_TESTS)
 
+    def _measured(self, folder: str) -> None:
+        self._inside("listed", folder, LATER_TESTS)
+        for file in self._checkout.files_in.get(folder, ()):
+            self._inside("read", file, LATER_TESTS)
+
+    def _used_git(self, how: str) -> None:
+        self._chain.flag("incomplete", how)
+        self._chain.flag("used_git", True)
+
     def _inside(self, field: Field, path: str, owner: str) -> None:
         path = self._checkout.follow_links(path)
         if path.startswith("/"):
@@ -196,10 +212,10 @@ class ProcessInputs:
         if "__pycache__" in path and path not in self._checkout.files:
             return
         if posixpath.basename(posixpath.dirname(path)) == ".git" and field == "read":
-            self._chain.flag("incomplete", "it read git's own files")
+            self._used_git("it read git's own files")
+        self._chain.add_builds(self._files.artifacts.builds_behind(field, path))
         if field != "sought":
             missing = self._checkout.first_missing(path) if path else None
-            self._link_builds(path, missing, field)
             # A commit that adds the path, or a folder above it, would change what the job found there.
             if missing or (path in self._checkout.folders and field != "listed"):
                 field, path = "probed", missing or path
@@ -208,17 +224,15 @@ class ProcessInputs:
         if self._is_command and field in ("imported", "called"):
             field = "read"
         owners = set(self._running.values()) if owner == RUNNING_TESTS else {owner} - {LATER_TESTS}
-        if self._is_command or not owners:
-            self._chain.add(field, path)
         for file in () if self._is_command else owners:
             self._own[file].names[field].add(path)
-
-    def _link_builds(self, path: str, missing: str | None, field: Field) -> None:
-        """Count what a build read once its artifacts are used, or a file is sought among them."""
-        if missing and missing.endswith(_SOUGHT_BY_PYTEST):
-            return
-        place = posixpath.dirname(missing) + "/" if missing else f"{path}/" if field == "listed" else path
-        self._chain.builds = tuple(dict.fromkeys((*self._chain.builds, *self._files.builds.get(place, ()))))
+        is_shared = self._is_command or not owners
+        if field == "read" and (is_shared or any(self._chain.has("read", file) for file in owners)):
+            # A test file that counts for all the others brings with it those that it imports.
+            for file in self.own_inputs([path]).names["read"] if path in self._own else [path]:
+                self._chain.add("read", file)
+        elif is_shared:
+            self._chain.add(field, path)
 
     def _outside(self, path: str, state: str) -> None:
         if self._files.outside.counts(path, state):

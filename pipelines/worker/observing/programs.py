@@ -30,7 +30,7 @@ def is_filter(program: str, arguments: Sequence[str]) -> bool:
         return name in _FILTERS and len(_WORD.findall(" ".join(arguments))) < _MAX_WORDS
     script = arguments[1]
     commands = filter(None, map(str.split, re.split(r"[;|&]", script)))
-    is_spelled_out = not re.search(r"[$`\\(){}~'\"]", script)
+    is_spelled_out = not re.search(r"[$`\\(){}~'\"*?]|\[\S", script)
     return is_spelled_out and all(is_filter(first, others) for first, *others in commands)
 
 

@@ -1,6 +1,7 @@
 """Collects inputs in order, and turns them into a chain of records."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from typing import Any, Literal
 
 from ..protocol.input_records import InputRecord, record_id
@@ -43,7 +44,11 @@ class RecordChain:
         if self._is_new("outside", path):
             self.pending.outside[path] = state
 
-    def flag(self, field: Literal["program", "incomplete"], value: str) -> None:
+    def add_builds(self, records: Collection[str]) -> None:
+        if records:
+            self.builds = tuple(dict.fromkeys((*self.builds, *records)))
+
+    def flag(self, field: Literal["program", "incomplete", "used_git"], value: str | bool) -> None:
         if self._is_new(field, ""):
             self.pending.flags[field] = value
 

@@ -1,7 +1,6 @@
 """Records what each entry of a job reads, and adds the records to the job's report."""
 
 import os
-import posixpath
 import sys
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from ..protocol.spec_and_report import JobSpec
 from ..protocol.variables import variable_digests
 from ..supervisor.reporter import Reporter
 from ..workspace.folder import START_SCRIPT, Workspace
+from .artifacts import Artifacts
 from .checkout_paths import CheckoutPaths
 from .file_watcher import FileWatcher
 from .in_process import paths
@@ -83,9 +83,9 @@ class InputRecorder:
             *self._data_folders,
         ):
             self._watcher.watch(folder)
-        builds = self._builds()
+        artifacts = Artifacts(checkout, self._builds())
         self._watcher.take()
-        self._files = JobFiles(checkout, self._outside, builds)
+        self._files = JobFiles(checkout, self._outside, artifacts)
         self._chain = self._after_set_up = RecordChain(self._records, self._root)
         if self._spec.nodes > 1:
             self._chain.flag("incomplete", "it ran on several nodes")
@@ -95,6 +95,7 @@ class InputRecorder:
         # Name the script, and not the first program that it starts.
         self._chain.flag("program", name)
         process = self._read(is_command=True)
+        process.note_program(name)
         process.use_named_files(script)
         for path, state in process.ending().outside.items():
             self._chain.add_outside(path, state)
@@ -158,13 +159,13 @@ class InputRecorder:
         return process
 
     def _builds(self) -> dict[str, tuple[str, ...]]:
-        """Map each artifact, and each folder that holds one, to the records of what its build read."""
+        """Map each artifact to the records of what its build read."""
         builds: dict[str, tuple[str, ...]] = {}
         for report in filter(None, (read_report(self._output.parent / job) for job in self._spec.needs)):
             unknown = InputRecord(parent=self._root, incomplete="its build has no record")
             self._records |= {record_id(record): record for record in (*report.records, unknown)}
             inputs = tuple(key for entry in report.entries for key in entry.inputs or [record_id(unknown)])
-            for path in (*report.artifacts, *{posixpath.dirname(name) + "/" for name in report.artifacts}):
+            for path in report.artifacts:
                 builds[path] = builds.get(path, ()) + inputs
         return builds
 

@@ -40,6 +40,8 @@ class InputRecord:
     outside: dict[str, str] = field(default_factory=dict)
     # Why more may have been read. Then the whole tree counts.
     incomplete: str = ""
+    # Then the commit counts too, since its message and its history can be read.
+    used_git: bool = False
 
     # The entry's own test files, for the `inputs` rules. A name that ends in a slash stands for unknown ones.
     test_files: tuple[str, ...] = ()

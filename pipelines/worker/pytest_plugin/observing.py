@@ -1,6 +1,5 @@
-"""Tells the process's observer which test file is being collected or run, and which others it imports."""
+"""Tells the process's observer which test file is being collected or run."""
 
-import builtins
 import os
 import sys
 from collections.abc import Generator, Iterable
@@ -10,12 +9,13 @@ from typing import Any
 import pytest
 
 from ..observing.in_process.observer import LATER_TESTS, install
-from ..observing.in_process.paths import ABSENT, Real, absolute, state_of
+from ..observing.in_process.paths import ABSENT, absolute, state_of
 from ..protocol.entry_options import targets_of
 from ..protocol.matching import path_of
 from ..protocol.pytest_messages import PytestRequest
 from ..protocol.tests_root import repository_path
 from ..workspace.site_hook import is_installed
+from .repeated_imports import watch_repeated_imports
 
 __tracebackhide__ = True
 
@@ -27,7 +27,8 @@ class ObservingPlugin:
         paths = (path_of(target) for one in request.assignments for target in targets_of(one.entry))
         observer.test_files |= {repository_path(request.tests_root, p) for p in paths if p.endswith(".py")}
         self._running = ""
-        self._wrap_imports()
+        observer.ignore_searches_by(str(Path(__file__).parent))
+        watch_repeated_imports(observer)
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
@@ -119,39 +120,6 @@ class ObservingPlugin:
             self._running = file
             self._charge(file)
             self._observer.mark("running", file)
-
-    def _wrap_imports(self) -> None:
-        """Importing a module a second time opens nothing, and raises no audit event."""
-        observer, loaded = self._observer, self._observer.loaded_tests
-        bootstrap: Any = sys.modules["_frozen_importlib"]
-        real_import, real_check = builtins.__import__, bootstrap._sanity_check
-
-        def note(module: str) -> None:
-            ending = f"/{module.replace('.', '/').strip('/')}.py"
-            for file in loaded[module.rpartition(".")[2]]:
-                if f"/{file}".endswith(ending):
-                    observer.read_file(file, Real.frame())
-
-        def check(name: Any, package: Any, level: Any) -> None:
-            real_check(name, package, level)
-            if name.rpartition(".")[2] in loaded:
-                note(name)
-
-        def importing(
-            name: Any, globals: Any = None, locals: Any = None, fromlist: Any = (), level: Any = 0
-        ) -> Any:
-            module = real_import(name, globals, locals, fromlist, level)
-            if name.rpartition(".")[2] in loaded:
-                note(name)
-            for member in fromlist or ():
-                if member in loaded:
-                    note(f"{name}.{member}")
-            return module
-
-        # Warnings and tracebacks skip the frames of this file name, so a module's importer stays the same.
-        importing.__code__ = importing.__code__.replace(co_filename="<frozen importlib._bootstrap>")
-        # `importlib.import_module` calls the second.
-        builtins.__import__, bootstrap._sanity_check = importing, check
 
 
 def _mapped_files() -> Iterable[str]:

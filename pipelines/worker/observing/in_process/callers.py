@@ -10,10 +10,14 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType
 
 _STANDARD_LIBRARY = (stat.__file__.rpartition("/")[0] + "/", "<frozen ")
-_IMPORT_SEARCHES = (
+# These search for modules, for packages' metadata, or for the files in which coverage.py keeps its counts.
+_searchers = [
     *("importlib._bootstrap", "importlib/metadata", "importlib_metadata/"),
-    *("/pytest_plugin/", "/workspace/site_hook.py", "/_stagebot_site.py"),
-)
+    *("/workspace/site_hook.py", "/_stagebot_site.py"),
+    *("-packages/coverage/data.py", "-packages/coverage/sqldata.py"),
+]
+# These parts of pytest use the paths that a test gives them.
+_HELPERS = ("/_pytest/_py/path.py", "/_pytest/monkeypatch.py", "/_pytest/pytester.py")
 # The standard library's functions that use `stat` only to learn what is at a path.
 _EXISTENCE_CHECKS = {
     *("exists", "lexists", "isfile", "isdir", "islink", "ismount", "is_file", "is_dir", "is_symlink"),
@@ -45,8 +49,14 @@ def is_search(frame: FrameType | None, *, in_pytest: tuple[str, ...] = ("/_pytes
     """Return whether an import, or one of these parts of pytest, is looking for files."""
     file = caller_file(frame)
     if (file, in_pytest) not in _searches:
-        _searches[file, in_pytest] = any(searcher in file for searcher in (*_IMPORT_SEARCHES, *in_pytest))
+        searches = any(searcher in file for searcher in (*_searchers, *in_pytest))
+        _searches[file, in_pytest] = searches and not file.endswith(_HELPERS)
     return _searches[file, in_pytest]
+
+
+def add_searcher(folder: str) -> None:
+    _searchers.append(f"{folder}/")
+    _searches.clear()
 
 
 def is_loading_module(frame: FrameType | None) -> bool:

@@ -161,6 +161,15 @@ class Observer:
     def read_file(self, file: str, frame: FrameType | None, kind: str = "read") -> None:
         self.log(kind, file, self._owner(file, frame))
 
+    def import_test(self, file: str, importer: FrameType | None) -> None:
+        """An installed package may keep what it imports for later tests, as pytest does with a plugin."""
+        caller = self.in_checkout(callers.caller_file(importer))
+        is_kept = (not caller or "site-packages/" in caller) and self.current not in (file, RUNNING_TESTS)
+        self.log("read", file, LATER_TESTS if is_kept else self._owner(file, importer))
+
+    def ignore_searches_by(self, folder: str) -> None:
+        callers.add_searcher(folder)
+
     def _owner(self, file: str, frame: FrameType | None) -> str:
         """Charge a file to all later tests, which may find it in a cache. A test file is the exception."""
         if not self.is_test(file):
@@ -187,7 +196,8 @@ class Observer:
         if kind == "stat":
             kind = "probed" if callers.checks_existence(frame) else "read"
         # Account for the opening, so that the file watcher does not take it for another program's.
-        if opens and (kind, file, LATER_TESTS) not in self._logged and state_of(path) != ABSENT:
+        is_counted = kind != "listed" and (kind, file, LATER_TESTS) in self._logged
+        if opens and not is_counted and state_of(path) != ABSENT:
             self._write("expected", f"{path}/" if kind == "listed" else path)
         if kind == "listed":
             if not callers.is_search(frame, in_pytest=_COLLECTION if self.is_collecting else ()):
@@ -264,7 +274,8 @@ class Observer:
                 self._saw("library", path, frame)
         elif self.is_test(file) and callers.defines_tests(code):
             self.loaded_tests.setdefault(file.rpartition("/")[2][: -len(".py")], []).append(file)
-            self.read_file(file, frame)
+            # The nearest frame is the loader's.
+            self.import_test(file, frame and frame.f_back)
         else:
             self.end_aside()
             self.log("imported", file)

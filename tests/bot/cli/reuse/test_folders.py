@@ -62,7 +62,7 @@ def test_a_new_doctest_runs(project):
     project.create(ABC)
     project.gate()
     project.change({"tests/test_guide.txt": ">>> 1 + 1\n3\n"})
-    assert project.reruns() == {".": "tests/test_guide.txt changed"}
+    assert project.reruns() == {".": "tests/test_guide.txt was added"}
     assert project.gate() == "failure"
 
 
@@ -70,6 +70,7 @@ def test_a_new_file_whose_module_name_is_taken_fails_as_under_pytest(project):
     project.create(ABC)
     project.gate()
     project.change({"tests/sub/test_a.py": PASSES})
+    assert project.reruns() == {".": "no earlier result"}
     assert project.gate() == "failure"
 
 
@@ -113,14 +114,24 @@ def test_a_coverage_threshold_keeps_the_files_together(project, flag, setting):
     assert project.gate() == "failure"
 
 
-def test_a_file_that_needs_the_others_gets_them_on_a_second_run(project, monkeypatch):
+def test_coverage_without_a_threshold_ignores_a_new_document(project):
+    project.create(ABC | {"pytest.ini": "[pytest]\naddopts = --cov=m\n", "m.py": ""})
+    assert project.gate() == "success"
+    project.change({"NEWS.md": "A.\n"})
+    assert project.reruns() == {}
+
+
+@pytest.mark.parametrize("before", ["needs", "independent", "absent"])
+def test_a_file_that_needs_the_others_gets_them_on_a_second_run(project, monkeypatch, before):
     monkeypatch.setenv("STAGEBOT_RETRY_MINUTES", "5")
     needs = "import os\ndef test_it(): assert os.environ['A'] and os.environ['C']\n"
     others = {
         "tests/test_a.py": "import os\ndef test_it(): os.environ['A'] = '1'\n",
         "tests/test_c.py": "import os\nos.environ['C'] = '1'\n" + PASSES,
     }
-    project.create(others | {"tests/test_b.py": needs})
+    project.create(
+        others | {"tests/test_b.py": {"needs": needs, "independent": PASSES, "absent": None}[before]}
+    )
     assert project.gate() == "success"
     project.checkout.branch("change", {"tests/test_b.py": needs + "\n"})
     assert [project.gate(), project.gate()] == ["failure", "success"]

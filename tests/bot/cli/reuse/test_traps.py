@@ -13,6 +13,7 @@ NATIVE_READ = (
     "(ctypes.CDLL(None), ctypes.create_string_buffer(3))"
 )
 BUILD = "- {name: CPU-Build, kind: build, platform: cpu, artifacts: [built/], run: '%s'}\n"
+FIXTURE = "import pytest\n@pytest.fixture\ndef value(): return %s\n"
 RULE = "inputs: [{paths: [m.py, '*.txt', 'tests/'], affects: []}]\n"
 
 
@@ -97,8 +98,40 @@ TRAPS = {
             ("an import", "import test_a", "test_a.VALUE"),
             ("a computed name", "", "importlib.import_module('test_' + 'a').VALUE"),
             ("a helper", "import helper", "helper.VALUE"),
+            ("__import__", "", "(getattr and __import__('test_' + 'a')).VALUE"),
         ]
     },
+    "a test file that is a member of its package": Trap(
+        checking("test_a.VALUE == 'ok'", "from . import test_a"),
+        {"tests/__init__.py": "", "tests/test_a.py": checking("VALUE", "VALUE = 'ok'")},
+        {"tests/test_a.py": checking("VALUE", "VALUE = 'no'")},
+    ),
+    **{
+        f"a test file that is {role}": Trap(
+            checking("value == 'ok'", arguments="value"),
+            files | {"test_plugin.py": FIXTURE % "'ok'"},
+            {"test_plugin.py": FIXTURE % "'no'"},
+        )
+        for role, files in {
+            "a plugin of conftest.py": {"conftest.py": "pytest_plugins = ['test_plugin']\n"},
+            "a plugin of a test file": {"tests/test_a.py": checking("1", "pytest_plugins = ['test_plugin']")},
+            "imported by a shared one": {
+                "conftest.py": "from test_shared import *\n",
+                "test_shared.py": "from test_plugin import value\ndef test_it(): pass\n",
+            },
+        }.items()
+    },
+    "a test file that a library imports and keeps": Trap(
+        checking("library.load().VALUE == 'ok'", "import library"),
+        {
+            "lib/site-packages/library.py": "import functools\n"
+            "load = functools.cache(lambda: __import__('test_c'))\n",
+            "conftest.py": "import sys\nsys.path.append('lib/site-packages')\n",
+            "tests/test_a.py": checking("library.load()", "import library"),
+            "tests/test_c.py": checking("VALUE", "VALUE = 'ok'"),
+        },
+        {"tests/test_c.py": checking("VALUE", "VALUE = 'no'")},
+    ),
     "a new package beside a module": Trap(
         checking("m.VALUE == 'ok'", "import m"), MODULE, {"m/__init__.py": "VALUE = 0\n"}
     ),
@@ -133,9 +166,27 @@ TRAPS = {
     "an absent file in a child's folder": Trap(
         checking("subprocess.call(['cat', 'b'], cwd='data')"), {"data/a": ""}, {"data/b": "x"}
     ),
+    "an absent file that a shell's pattern looks for": Trap(
+        checking("os.system('cat data/*/b')"), {"data/one/a": ""}, {"data/one/b": "x"}
+    ),
+    "a file that pytest's own path class looks for": Trap(
+        checking("pytestconfig.rootdir.join('data.txt').exists()", arguments="pytestconfig"),
+        DATA | {"pytest.ini": ""},
+        {"data.txt": None},
+    ),
     "stat alone": Trap(checking("os.path.getsize('data.txt') == 2"), DATA, {"data.txt": "longer"}),
     "a listing": Trap(
         checking("len(list(pathlib.Path('data').glob('*'))) == 1"), {"data/a": "x"}, {"data/b": "x"}
+    ),
+    "a listing by the repository's own pytest plugin": Trap(
+        checking("len(pytest_plugin.cases()) == 1", "import pytest_plugin"),
+        {"data/a": "x", "pytest_plugin/__init__.py": "import os\ndef cases(): return os.listdir('data')\n"},
+        {"data/b": "x"},
+    ),
+    "sizes from a child's listing": Trap(
+        checking("not subprocess.check_output(['find', 'data', '-type', 'f', '-size', '+2c'])"),
+        {"data/a": "ok"},
+        {"data/a": "longer"},
     ),
     "a lazy glob that pytest reads": Trap(
         checking(
@@ -159,11 +210,14 @@ TRAPS = {
         {"data/a": "longer"},
     ),
     **{
-        f"a folder that it {use}": Trap(checking(condition), {"out/.gitkeep": ""}, {"out/.gitkeep": None})
+        f"a folder that it {use}": Trap(
+            checking(condition, arguments="monkeypatch"), {"out/.gitkeep": ""}, {"out/.gitkeep": None}
+        )
         for use, condition in [
             ("writes a file in", "open('out/log', 'a')"),
             ("makes a temporary folder in", "__import__('tempfile').mkdtemp(dir='out')"),
             ("changes to", "os.chdir('out') is None"),
+            ("has pytest change to", "monkeypatch.chdir('out') is None"),
             ("starts a child in", "subprocess.call([sys.executable, '-Ic', ''], cwd='out') == 0"),
         ]
     },
@@ -239,6 +293,20 @@ TRAPS = {
         BROKEN_DATA,
         {"builds": BUILD % "mkdir built; cp data.txt built/made"},
     ),
+    **{
+        f"the name of an artifact that it {use}": Trap(
+            checking(condition),
+            DATA | {"check.sh": "test -d built/ok\n"},
+            BROKEN_DATA,
+            {"builds": BUILD % "mkdir -p built/$(cat data.txt); touch built/$(cat data.txt)/m.py"},
+        )
+        for use, condition in [
+            ("lists", "os.listdir('built') == ['ok']"),
+            ("probes", "os.path.isdir('built/ok')"),
+            ("seeks as a module", "importlib.util.find_spec('built.ok')"),
+            ("has a script look for", "subprocess.call(['sh', 'check.sh']) == 0"),
+        ]
+    },
     "a file that an xdist worker opens": Trap(
         checking("open('data.txt').read() == 'ok'"),
         DATA | {"pytest.ini": ""},
@@ -393,7 +461,7 @@ def test_a_command_that_runs_pytest_reruns_for_a_new_test_file(project):
     project.create({"tests/test_b.py": checking("1")}, ["test_b.py"], builds=lint)
     assert project.gate() == "success"
     project.change({"tests/test_new.py": checking("0")})
-    assert project.reruns() == {"CPU-Own": "tests/test_new.py changed"}
+    assert project.reruns() == {"CPU-Own": "tests/test_new.py was added"}
 
 
 def test_a_new_file_reruns_the_tests_that_start_any_program_but_a_plain_filter(project):
@@ -457,6 +525,39 @@ def test_the_reason_for_an_incomplete_record_is_given(project):
     assert f"Not reused, since {why}: `test_b.py`." in project.reply
 
 
+def test_a_test_that_asks_git_reruns_on_another_commit_of_the_same_files(project):
+    test = checking("b'WIP' not in subprocess.check_output(['git', 'log', '-1', '--format=%s'])")
+    project.create(
+        {"tests/test_a.py": checking("1"), "tests/test_b.py": test}, ["test_a.py ISOLATION", "test_b.py"]
+    )
+    assert project.gate() == "success"
+    assert project.reruns() == {}
+
+    project.checkout.git("commit", "--amend", "--message=WIP")
+    assert project.reruns() == {"test_b.py": "it used git, and this is another commit"}
+    assert project.gate() == "failure"
+
+
+def test_a_test_that_ignores_the_artifacts_does_not_depend_on_their_build(project):
+    test = checking("not os.path.exists('absent') and pkg.m", "import pkg.m")
+    build = (
+        BUILD.replace("built/", "pkg/built/, dist/")
+        % "mkdir pkg/built dist; tee pkg/built/a dist/a < data.txt"
+    )
+    project.create(DATA | {"pkg/__init__.py": "", "pkg/m.py": "", "tests/test_b.py": test}, builds=build)
+    assert project.gate() == "success"
+    project.change(BROKEN_DATA)
+    assert project.reruns() == {"CPU-Build": "data.txt changed"}
+
+
+def test_a_hook_that_looks_at_each_test_module_does_not_tie_them_together(project):
+    hook = "def pytest_collection_modifyitems(items): [getattr(item.module, 'SLOW', 0) for item in items]\n"
+    project.create({"conftest.py": hook, "tests/test_a.py": checking("1"), "tests/test_b.py": checking("1")})
+    assert project.gate() == "success"
+    project.change({"tests/test_a.py": checking("2")})
+    assert project.reruns().keys() == {"test_a.py"}
+
+
 def test_observing_leaves_pythons_behaviour_alone(project):
     test = f"""{IMPORTS}import pickle, shutil, warnings
 from unittest import mock
@@ -469,6 +570,11 @@ def test_it(tmp_path):
     with pytest.warns(DeprecationWarning) as caught:
         import old
     assert caught[0].filename == __file__
+    from package import member
+    assert old.importer == member.importer == __name__
+    with pytest.raises(ImportError) as missing:
+        __import__('no_such_module')
+    assert missing.tb.tb_next is None
     for call in (open, os.stat, os.listdir):
         with pytest.raises((ValueError, TypeError)):
             call('a\\0b')
@@ -476,5 +582,10 @@ def test_it(tmp_path):
         assert os.environ['PATH']
 """
     old = "import warnings\nwarnings.warn('old', DeprecationWarning, stacklevel=2)\n"
-    project.create({"tests/test_b.py": test, "old.py": old})
+    importer = (
+        "import sys, traceback\n"
+        "names = (frame.f_globals['__name__'] for frame, _ in traceback.walk_stack(sys._getframe(1)))\n"
+        "importer = next(name for name in names if 'importlib' not in name)\n"
+    )
+    project.create({"tests/test_b.py": test, "old.py": old + importer, "package/member.py": importer})
     assert project.gate() == "success", project.reply
