@@ -1,52 +1,84 @@
 """Tells which builds decide what a job finds at a path."""
 
 import posixpath
-from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from .checkout_paths import CheckoutPaths, outermost_first
 from .record_chain import Field
 
-_SOUGHT_BY_PYTEST = ("conftest.py", "__init__.py", "pytest.ini", ".toml", "tox.ini", "setup.cfg")
-_MODULES = (".py", ".pyc", ".so")
+# pytest looks for these in folders that no test uses.
+_SOUGHT_BY_PYTEST = (
+    "conftest.py",
+    "__init__.py",
+    "pytest.ini",
+    "pytest.toml",
+    "pyproject.toml",
+    "tox.ini",
+    "setup.cfg",
+)
+
+
+class Build(NamedTuple):
+    # The ids of the records of what it read.
+    records: Sequence[str]
+    artifacts: frozenset[str]
+    patterns: Collection[str]
 
 
 class Artifacts:
-    """`builds` has the records of each artifact's build. A folder that holds only artifacts counts as one."""
+    """A build's next run may make any path that its patterns match, and the folders above it."""
 
-    def __init__(self, checkout: CheckoutPaths, builds: Mapping[str, Collection[str]]):
+    def __init__(self, checkout: CheckoutPaths, builds: Sequence[Build]):
         self._checkout = checkout
-        self.all_builds = sorted({record for records in builds.values() for record in records})
-        committed = checkout.files - builds.keys() if builds else set()
-        folders = {
-            folder for one in set(map(posixpath.dirname, committed)) for folder in outermost_first(one)
-        }
-        self._committed_modules = folders | {file.removesuffix(".py") for file in committed}
-        # The builds that made a path, those that decide a folder's names, and those that decide its modules.
-        self._made: dict[str, set[str]] = defaultdict(set)
-        self._names: dict[str, set[str]] = defaultdict(set)
-        self._modules: dict[str, set[str]] = defaultdict(set)
-        for artifact, records in builds.items():
-            for path in (path for path in outermost_first(artifact) if path not in folders):
-                folder = posixpath.dirname(path)
-                self._made[path].update(records)
-                self._names[folder].update(records)
-                if path.endswith(_MODULES) or folder in self._made:
-                    self._modules[folder].update(records)
-        self._has_files_at_root = any("/" not in artifact for artifact in builds)
+        self._builds = builds
+        self.all_records = [record for build in builds for record in build.records]
 
-    def builds_behind(self, field: Field, path: str) -> Collection[str]:
+    def records_behind(self, field: Field, path: str) -> list[str]:
         """Return the records of the builds whose next run could change what this access finds."""
-        if not self.all_builds:
-            return ()
-        found = self._made.get(path, set())
+        builds = (build for build in self._builds if self._is_behind(build, field, path))
+        return [record for build in builds for record in build.records]
+
+    def _is_behind(self, build: Build, field: Field, path: str) -> bool:
+        if path in build.artifacts:
+            return True
+        patterns = [PurePosixPath(pattern).parts for pattern in build.patterns]
+        if field == "listed":
+            return any(self._may_add_to(path, pattern) for pattern in patterns)
+        if not path or path in self._committed or (field == "sought" and f"{path}.py" in self._committed):
+            return False
         if field == "sought":
-            if path not in self._committed_modules and not found:
-                found = self._modules.get(posixpath.dirname(path), set())
-        elif missing := path and self._checkout.first_missing(path):
-            # Nearly every test looks for something absent at the root, and most builds make a folder there.
-            if not missing.endswith(_SOUGHT_BY_PYTEST) and ("/" in missing or self._has_files_at_root):
-                found = self._names.get(posixpath.dirname(missing), set())
-        elif field == "listed":
-            found = self._names.get(path, set())
-        return sorted(found)
+            # An extension module has its platform between its name and `.so`.
+            patterns += [
+                (*parts[:-1], parts[-1].partition(".")[0]) for parts in patterns if _is_module(parts)
+            ]
+        return not path.endswith(_SOUGHT_BY_PYTEST) and any(_left_after(one, path) for one in patterns)
+
+    def _may_add_to(self, folder: str, pattern: tuple[str, ...]) -> bool:
+        left = _left_after(pattern, folder)
+        return any(not rest or posixpath.join(folder, rest[0]) not in self._committed for rest in left)
+
+    @cached_property
+    def _committed(self) -> set[str]:
+        files = self._checkout.files.difference(*(build.artifacts for build in self._builds))
+        return files.union(*map(outermost_first, set(map(posixpath.dirname, files))))
+
+
+def _is_module(pattern: tuple[str, ...]) -> bool:
+    return bool(pattern) and pattern[-1].endswith((".py", ".pyc", ".so", "*"))
+
+
+def _left_after(pattern: tuple[str, ...], path: str) -> list[tuple[str, ...]]:
+    """Return what is left of a pattern after a path, for each way that the path matches its start.
+
+    Nothing is left if the pattern matches the path, or a folder above it.
+    """
+    if not (pattern and path):
+        return [pattern]
+    name, _, rest = path.partition("/")
+    if pattern[0] == "**":
+        return _left_after(pattern, rest) + _left_after(pattern[1:], path)
+    return _left_after(pattern[1:], rest) if fnmatchcase(name, pattern[0]) else []

@@ -51,7 +51,11 @@ class ProcessInputs:
         self.patterns: set[str] = set()
 
     def read(self, lines: Collection[LogLine], marked: dict[str, Counter[str]], last: Counter[str]) -> None:
-        self._files.outside.note_written(value for kind, value, _ in lines if kind == "written")
+        self._files.outside.note_written(
+            path
+            for kind, path, state in lines
+            if kind == "written" or (kind == "database" and state != state_of(path))
+        )
         self._pythons = {value for kind, value, _ in lines if kind == "python"}
         counts = _with_asides(marked, {mark: kind for kind, _, mark in lines if kind in _ASIDE})
         reached: set[str] = set()
@@ -73,7 +77,7 @@ class ProcessInputs:
     def note_program(self, name: str) -> None:
         """It may look for any file, and so for any artifact."""
         self._chain.flag("program", name)
-        self._chain.add_builds(self._files.artifacts.all_builds)
+        self._chain.add_builds(self._files.artifacts.all_records)
 
     def use_named_files(self, command: str, folder: str = "") -> None:
         """A program may only look at the files that its command names, and some are not watched."""
@@ -173,14 +177,14 @@ class ProcessInputs:
         if is_aside:
             return
         unexplained, self._expected = opened - self._expected, self._expected - opened
+        measured = self._listed_by_program(unexplained)
         for absolute in unexplained:
             path = self._checkout.relative(absolute)
             if path is None:
                 self._outside(absolute, state_of(absolute))
                 continue
             folder, name = posixpath.split(path)
-            if absolute.endswith("/") and self._ran_program:
-                # A program such as `find` or `du` gets the files' sizes without opening them.
+            if absolute in measured:
                 self._measured(path)
             elif absolute.endswith("/"):
                 self._inside("listed", path, LATER_TESTS)
@@ -194,6 +198,20 @@ class ProcessInputs:
                     # Native code may have looked for other files beside this one.
                     self._inside("listed", folder, LATER_TESTS)
                 self._inside("read", path, RUNNING_TESTS if is_test_file(path) else LATER_TESTS)
+
+    def _listed_by_program(self, opened: Collection[str]) -> set[str]:
+        """Return the folders in which a program such as `find` or `du` may have got the files' sizes.
+
+        Many programs open their working folder, as `make` does. So the root counts only if most of the
+        folders in it were listed too.
+        """
+        listed = {path for path in opened if path.endswith("/")} if self._ran_program else set()
+        root = f"{self._checkout.absolute('')}/"
+        if root in listed:
+            top = [f"{root}{folder}/" for folder in self._checkout.folders if folder and "/" not in folder]
+            if 2 * len(listed.intersection(top)) <= len(top):
+                listed.remove(root)
+        return listed
 
     def _measured(self, folder: str) -> None:
         self._inside("listed", folder, LATER_TESTS)
@@ -213,7 +231,7 @@ class ProcessInputs:
             return
         if posixpath.basename(posixpath.dirname(path)) == ".git" and field == "read":
             self._used_git("it read git's own files")
-        self._chain.add_builds(self._files.artifacts.builds_behind(field, path))
+        self._chain.add_builds(self._files.artifacts.records_behind(field, path))
         if field != "sought":
             missing = self._checkout.first_missing(path) if path else None
             # A commit that adds the path, or a folder above it, would change what the job found there.

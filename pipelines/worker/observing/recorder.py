@@ -13,7 +13,7 @@ from ..protocol.spec_and_report import JobSpec
 from ..protocol.variables import variable_digests
 from ..supervisor.reporter import Reporter
 from ..workspace.folder import START_SCRIPT, Workspace
-from .artifacts import Artifacts
+from .artifacts import Artifacts, Build
 from .checkout_paths import CheckoutPaths
 from .file_watcher import FileWatcher
 from .in_process import paths
@@ -66,7 +66,7 @@ class InputRecorder:
         self._own_reads: list[LogLine] = []
 
         environment = variable_digests(os.environ) if spec.variables is None else spec.variables
-        root = InputRecord(platform=spec.platform, environment=environment)
+        root = InputRecord(platform=spec.platform, environment=environment, artifacts=spec.artifacts)
         self._root = record_id(root)
         self._records = {self._root: root}
         self._chain = self._after_set_up = RecordChain(self._records, self._root)
@@ -158,15 +158,15 @@ class InputRecorder:
         process.read(lines, marked, last)
         return process
 
-    def _builds(self) -> dict[str, tuple[str, ...]]:
-        """Map each artifact to the records of what its build read."""
-        builds: dict[str, tuple[str, ...]] = {}
+    def _builds(self) -> list[Build]:
+        builds = []
         for report in filter(None, (read_report(self._output.parent / job) for job in self._spec.needs)):
             unknown = InputRecord(parent=self._root, incomplete="its build has no record")
             self._records |= {record_id(record): record for record in (*report.records, unknown)}
             inputs = tuple(key for entry in report.entries for key in entry.inputs or [record_id(unknown)])
-            for path in report.artifacts:
-                builds[path] = builds.get(path, ()) + inputs
+            patterns = {pattern for record in report.records for pattern in record.artifacts}
+            if report.artifacts:
+                builds.append(Build(inputs, frozenset(report.artifacts), patterns))
         return builds
 
     def _switch(self, name: str, on: bool) -> None:

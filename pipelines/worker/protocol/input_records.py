@@ -20,6 +20,8 @@ class InputRecord:
     # A chain's first record has the job's platform, and a digest of each of the job's variables.
     platform: str = ""
     environment: dict[str, str] = field(default_factory=dict)
+    # It also has a build's `artifacts` patterns, for the jobs that get its files.
+    artifacts: tuple[str, ...] = ()
 
     # Files whose content counts.
     read: tuple[str, ...] = ()

@@ -15,7 +15,7 @@ from ..protocol.matching import path_of
 from ..protocol.pytest_messages import PytestRequest
 from ..protocol.tests_root import repository_path
 from ..workspace.site_hook import is_installed
-from .repeated_imports import watch_repeated_imports
+from .loaded_tests import LoadedTests
 
 __tracebackhide__ = True
 
@@ -28,7 +28,7 @@ class ObservingPlugin:
         observer.test_files |= {repository_path(request.tests_root, p) for p in paths if p.endswith(".py")}
         self._running = ""
         observer.ignore_searches_by(str(Path(__file__).parent))
-        watch_repeated_imports(observer)
+        self._loaded_tests = LoadedTests(observer)
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
@@ -111,6 +111,7 @@ class ObservingPlugin:
         """Charge what follows to `owner`, and return who it was charged to."""
         observer, before = self._observer, self._observer.current
         observer.current = owner
+        self._loaded_tests.switch_to(owner)
         if observer.calls and owner != before:
             observer.calls.restart()
         return before

@@ -99,7 +99,7 @@ class Calls:
     def _log(self, code: CodeType, frame: FrameType | None) -> bool:
         """Log a call and return True, unless it is part of the module's own import."""
         observer = self._observer
-        file, owner = observer.in_checkout(code.co_filename) or "", observer.current
+        file, owner = observer.file_of(code.co_filename) or "", observer.current
         if not code.co_flags & _CO_OPTIMIZED:
             return False
         for holder, caller in observer.own_frames(frame):

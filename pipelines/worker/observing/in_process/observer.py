@@ -49,8 +49,9 @@ class Observer:
         self.is_collecting = False
         self._marks = 0
         self._is_aside = False
-        # By module name, the test files that have been imported.
-        self.loaded_tests: dict[str, list[str]] = {}
+        # The plugin sets this too. It gets a test file's path in the checkout, and its code's file name.
+        self.on_test_loaded: Callable[[str, str], None] = lambda file, path: None
+        self._files: dict[str, str | None] = {}
         self.calls: Calls | None = None
         self._handlers: dict[str, Callable[..., None]] = {
             "open": self._open,
@@ -65,7 +66,7 @@ class Observer:
             "os.putenv": self._set_variable,
             "os.unsetenv": self._set_variable,
             "os.rename": lambda frame, source, target, *_: self._saw("written", target, frame),
-            "sqlite3.connect": lambda frame, path: self._saw("read", path, frame),
+            "sqlite3.connect": self._connect,
             "ctypes.dlopen": lambda frame, path: self._saw("library", path, frame),
             "ctypes.dlsym": self._call_native,
             "subprocess.Popen": lambda frame, *arguments: self._start_program(frame, *arguments[:3]),
@@ -148,13 +149,19 @@ class Observer:
     def in_checkout(self, path: str) -> str | None:
         return path[len(self._checkout) :] if f"{path}/".startswith(self._checkout) else None
 
+    def file_of(self, name: str) -> str | None:
+        """Return the checkout's file for a code's file name, which may be relative or have `..` in it."""
+        if name not in self._files:
+            self._files[name] = self.in_checkout(absolute(name)) if name and name[0] != "<" else None
+        return self._files[name]
+
     def is_test(self, file: str) -> bool:
         return file in self.test_files or is_test_file(file)
 
     def own_frames(self, frame: FrameType | None) -> Iterator[tuple[str, FrameType]]:
         """Yield the callers that are in the checkout, nearest first, each with its file."""
         for caller in callers.frames(frame):
-            file = self.in_checkout(caller.f_code.co_filename)
+            file = self.file_of(caller.f_code.co_filename)
             if file and "/site-packages/" not in file:
                 yield file, caller
 
@@ -163,7 +170,7 @@ class Observer:
 
     def import_test(self, file: str, importer: FrameType | None) -> None:
         """An installed package may keep what it imports for later tests, as pytest does with a plugin."""
-        caller = self.in_checkout(callers.caller_file(importer))
+        caller = self.file_of(callers.caller_file(importer))
         is_kept = (not caller or "site-packages/" in caller) and self.current not in (file, RUNNING_TESTS)
         self.log("read", file, LATER_TESTS if is_kept else self._owner(file, importer))
 
@@ -202,7 +209,7 @@ class Observer:
         if kind == "listed":
             if not callers.is_search(frame, in_pytest=_COLLECTION if self.is_collecting else ()):
                 # `os.scandir` also gives each file's size.
-                is_own = frame and self.in_checkout(frame.f_code.co_filename)
+                is_own = frame and self.file_of(frame.f_code.co_filename)
                 measures = is_own and any(callers.uses_stat(one.f_code) for _, one in self.own_frames(frame))
                 self.log("measured" if measures else kind, file)
         elif kind == "probed":
@@ -242,6 +249,11 @@ class Observer:
     def _list(self, frame: FrameType | None, path: Any) -> None:
         self._saw("listed", "." if path is None else path, frame, opens=True)
 
+    def _connect(self, frame: FrameType | None, name: Any) -> None:
+        """SQLite opens the file itself, so only a change to the file shows that it was written."""
+        self._saw("read", name, frame)
+        self.log("database", path := absolute(name), state_of(path))
+
     def _make_folder(self, frame: FrameType | None, path: Any, *_: Any) -> None:
         exists = state_of(to_text(path)) != ABSENT
         self._saw("probed" if exists else "written", path, frame)
@@ -258,7 +270,7 @@ class Observer:
             self.log("linked", file)
 
     def _set_variable(self, frame: FrameType | None, *_: Any) -> None:
-        if self.is_collecting and self.in_checkout(callers.caller_file(frame)) == self.current:
+        if self.is_collecting and self.file_of(callers.caller_file(frame)) == self.current:
             self.share_current_file("read")
 
     def share_current_file(self, kind: str) -> None:
@@ -268,12 +280,14 @@ class Observer:
 
     def _execute(self, frame: FrameType | None, code: CodeType) -> None:
         path = getattr(code, "co_filename", "")
-        file = self.in_checkout(path)
+        # The working folder may have changed since a relative name was last used.
+        self._files.pop(path, None)
+        file = self.file_of(path)
         if file is None:
-            if path.startswith("/"):
+            if "/" in path and path[0] != "<":
                 self._saw("library", path, frame)
         elif self.is_test(file) and callers.defines_tests(code):
-            self.loaded_tests.setdefault(file.rpartition("/")[2][: -len(".py")], []).append(file)
+            self.on_test_loaded(file, path)
             # The nearest frame is the loader's.
             self.import_test(file, frame and frame.f_back)
         else:
@@ -286,11 +300,11 @@ class Observer:
 
     def _load_extension(self, frame: FrameType | None, module: str, path: str | None, *_: Any) -> None:
         self._saw("library", path, frame)
-        if path and self.in_checkout(path) and "/site-packages/" not in path:
+        if path and self.file_of(path) and "/site-packages/" not in path:
             self.log("program", module)
 
     def _call_native(self, frame: FrameType | None, library: Any, function: Any) -> None:
-        if self.in_checkout(callers.caller_file(frame)):
+        if self.file_of(callers.caller_file(frame)):
             self.log("program", str(function))
 
     def _start_program(self, frame: FrameType | None, program: Any, words: Any, folder: Any = None) -> None:
@@ -309,6 +323,6 @@ class Observer:
             self.mark("before aside")
 
     def _seek(self, path: str) -> None:
-        module = self.in_checkout(absolute(path)) if path.startswith(self._checkout) else None
+        module = self.in_checkout(absolute(path))
         if module:
             self.log("sought", module, self._owner(f"{module}.py", Real.frame()))

@@ -1,6 +1,8 @@
 """The ways in which a test depends on a file without plainly opening it. Each broken change must be red."""
 
+import contextlib
 import shutil
+import sqlite3
 from typing import NamedTuple
 
 import pytest
@@ -98,14 +100,33 @@ TRAPS = {
             ("an import", "import test_a", "test_a.VALUE"),
             ("a computed name", "", "importlib.import_module('test_' + 'a').VALUE"),
             ("a helper", "import helper", "helper.VALUE"),
-            ("__import__", "", "(getattr and __import__('test_' + 'a')).VALUE"),
+            ("__import__", "", "__import__('test_' + 'a').VALUE"),
+            ("sys.modules", "", "(sys.modules.get('test_a') or __import__('test_a')).VALUE"),
         ]
     },
-    "a test file that is a member of its package": Trap(
-        checking("test_a.VALUE == 'ok'", "from . import test_a"),
-        {"tests/__init__.py": "", "tests/test_a.py": checking("VALUE", "VALUE = 'ok'")},
-        {"tests/test_a.py": checking("VALUE", "VALUE = 'no'")},
-    ),
+    **{
+        f"a test file that is a member of its package, {how}": Trap(
+            checking(condition, before, "monkeypatch"),
+            {"tests/__init__.py": "", "tests/test_a.py": checking("1", "VALUE = 'ok'")},
+            {"tests/test_a.py": checking("1")},
+        )
+        for how, before, condition in [
+            ("imported", "from . import test_a", "hasattr(test_a, 'VALUE')"),
+            ("named in a string", "", "monkeypatch.setattr('tests.test_a.VALUE', 1) is None"),
+        ]
+    },
+    **{
+        f"a module at {kind}": Trap(
+            checking("m.VALUE == 'ok'", before),
+            {"lib/m.py": "VALUE = 'ok'\n"},
+            {"lib/m.py": "VALUE = 'no'\n"},
+        )
+        for kind, before in {
+            "a path with two dots": "sys.path.insert(0, os.path.dirname(__file__) + '/../lib')\nimport m",
+            "a relative path": "m = type(os)('m')\n"
+            "importlib.machinery.SourceFileLoader('m', 'lib/m.py').exec_module(m)",
+        }.items()
+    },
     **{
         f"a test file that is {role}": Trap(
             checking("value == 'ok'", arguments="value"),
@@ -187,6 +208,11 @@ TRAPS = {
         checking("not subprocess.check_output(['find', 'data', '-type', 'f', '-size', '+2c'])"),
         {"data/a": "ok"},
         {"data/a": "longer"},
+    ),
+    "sizes from a child's walk through the checkout": Trap(
+        checking("not subprocess.check_output(['find', '-name', 'data.*', '-size', '+2c'])"),
+        DATA,
+        {"data.txt": "longer"},
     ),
     "a lazy glob that pytest reads": Trap(
         checking(
@@ -307,6 +333,12 @@ TRAPS = {
             ("has a script look for", "subprocess.call(['sh', 'check.sh']) == 0"),
         ]
     },
+    "an artifact in a folder that had none": Trap(
+        checking("not list(pathlib.Path('pkg/no').glob('*.gen'))"),
+        DATA | {"pkg/ok/a": "", "pkg/no/a": ""},
+        BROKEN_DATA,
+        {"builds": BUILD.replace("built/", "'pkg/*/*.gen'") % "touch pkg/$(cat data.txt)/a.gen"},
+    ),
     "a file that an xdist worker opens": Trap(
         checking("open('data.txt').read() == 'ok'"),
         DATA | {"pytest.ini": ""},
@@ -322,7 +354,7 @@ def test_a_broken_change_is_red(project, name):
     project.create(trap.files | {"tests/test_b.py": trap.test}, trap.entries, **trap.table)
     assert project.gate() == "success", project.reply
     project.change({"docs/guide.md": "B.\n"})
-    assert bool(project.reruns()) == (name == "git")
+    assert bool(project.reruns()) == (name in ("git", "sizes from a child's walk through the checkout"))
 
     project.change(trap.change)
     assert "test_b.py" in project.reruns()
@@ -550,12 +582,34 @@ def test_a_test_that_ignores_the_artifacts_does_not_depend_on_their_build(projec
     assert project.reruns() == {"CPU-Build": "data.txt changed"}
 
 
+def test_a_program_that_opens_its_working_folder_does_not_depend_on_the_readme(project):
+    project.create({"README.md": "A.\n", "tests/test_b.py": checking("1")}, stage=", setup: ls")
+    assert project.gate() == "success"
+    project.change({"README.md": "Longer.\n"})
+    assert project.reruns() == {}
+
+
+def test_an_outside_database_counts_unless_the_job_wrote_it(project):
+    tests = {}
+    for name, statement in {"a": "insert into t values (1)", "b": "select * from t"}.items():
+        with contextlib.closing(sqlite3.connect(path := project.outside / name)) as database:
+            database.execute("create table t (n)")
+        use = f"__import__('sqlite3').connect({str(path)!r}, isolation_level=None).execute({statement!r})"
+        tests[f"tests/test_{name}.py"] = checking(use)
+    project.create(tests)
+    assert project.gate() == "success"
+    assert project.reruns() == {}
+    path.unlink()
+    assert project.reruns() == {"test_b.py": f"{path} changed"}
+
+
 def test_a_hook_that_looks_at_each_test_module_does_not_tie_them_together(project):
     hook = "def pytest_collection_modifyitems(items): [getattr(item.module, 'SLOW', 0) for item in items]\n"
-    project.create({"conftest.py": hook, "tests/test_a.py": checking("1"), "tests/test_b.py": checking("1")})
+    tests = {f"tests/test_{name}.py": checking("1") for name in "abd"}
+    project.create(tests | {"conftest.py": hook, "tests/test_c.py": checking("1", "import test_a")})
     assert project.gate() == "success"
     project.change({"tests/test_a.py": checking("2")})
-    assert project.reruns().keys() == {"test_a.py"}
+    assert project.reruns().keys() == {"test_a.py", "test_c.py"}
 
 
 def test_observing_leaves_pythons_behaviour_alone(project):
