@@ -152,7 +152,7 @@ class Observer:
     def file_of(self, name: str) -> str | None:
         """Return the checkout's file for a code's file name, which may be relative or have `..` in it."""
         if name not in self._files:
-            self._files[name] = self.in_checkout(absolute(name)) if name and name[0] != "<" else None
+            self._files[name] = self.in_checkout(absolute(name)) if paths.names_a_file(name) else None
         return self._files[name]
 
     def is_test(self, file: str) -> bool:
@@ -284,7 +284,7 @@ class Observer:
         self._files.pop(path, None)
         file = self.file_of(path)
         if file is None:
-            if "/" in path and path[0] != "<":
+            if paths.names_a_file(path):
                 self._saw("library", path, frame)
         elif self.is_test(file) and callers.defines_tests(code):
             self.on_test_loaded(file, path)

@@ -80,3 +80,8 @@ def state_of(path: str) -> str:
 
 def is_file(state: str) -> bool:
     return state[0].isdigit()
+
+
+def names_a_file(name: str) -> bool:
+    """Tell a code's file name from a made-up one, such as `<string>`."""
+    return name.startswith("/") or (not name.startswith("<") and is_file(state_of(name)))
