@@ -11,6 +11,7 @@ from pipelines.worker.observing.in_process.paths import is_test_file
 _FOLDER, _LINK_OR_SUBMODULE = "040000", ("120000", "160000")
 # These decide how git writes other files.
 _CHECKOUT_SETTINGS = (".gitattributes", ".gitmodules", ".lfsconfig")
+_METADATA = (".dist-info", ".egg-info")
 # The ids of the empty file, under SHA-1 and SHA-256.
 _EMPTY = (
     " e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
@@ -75,9 +76,9 @@ def difference(old: Tree, new: Tree) -> Difference:
         modes = {before[:6], after[:6]}
         if len(modes) > 1:
             moved.append(path)
-        if modes <= {_FOLDER, ""}:
-            if len(modes) > 1 and path.endswith((".dist-info", ".egg-info")):
+            if path.endswith(_METADATA) or posixpath.dirname(path).endswith(_METADATA):
                 sweeping.append(path)
+        if modes <= {_FOLDER, ""}:
             continue
         files.append(path)
         # Every new test file would otherwise rerun all the tests that start a program.

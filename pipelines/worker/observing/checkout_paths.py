@@ -3,7 +3,7 @@
 import os
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -30,10 +30,11 @@ class CheckoutPaths:
 
     @cached_property
     def files_in(self) -> Mapping[str, list[str]]:
-        by_folder = defaultdict(list)
-        for file in self.files:
-            by_folder[posixpath.dirname(file)].append(file)
-        return by_folder
+        return _by_folder(self.files)
+
+    @cached_property
+    def links_in(self) -> Mapping[str, list[str]]:
+        return _by_folder(self._links)
 
     def absolute(self, path: str) -> str:
         return (self._root + path).rstrip("/")
@@ -55,6 +56,13 @@ class CheckoutPaths:
             part for part in outermost_first(path) if part not in self.folders and part not in self.files
         )
         return next(missing, None)
+
+
+def _by_folder(paths: Iterable[str]) -> Mapping[str, list[str]]:
+    found = defaultdict(list)
+    for path in paths:
+        found[posixpath.dirname(path)].append(path)
+    return found
 
 
 def outermost_first(path: str) -> Iterator[str]:

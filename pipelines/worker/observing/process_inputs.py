@@ -44,6 +44,8 @@ class ProcessInputs:
         # By test file: what counts for it alone, and the number of the moment at which it ended.
         self._own: dict[str, Inputs] = defaultdict(Inputs)
         self._ends: dict[str, int] = {}
+        # The test files that end only with the process, because a fixture's teardown comes that late.
+        self._lasting: set[str] = set()
         # The chain at each moment when a process changed its test file.
         self._moments: list[tuple[str, ...]] = []
         self._libraries: dict[str, str] = {}
@@ -95,6 +97,9 @@ class ProcessInputs:
         ending, pending = Inputs(), self._chain.pending
         counts = self._files.outside.counts
         ending.names, ending.flags = pending.names.copy(), pending.flags.copy()
+        if ending.names["listed"]:
+            # A plugin may be looking for files that no test has used, as syrupy does with snapshots.
+            ending.names["probed"] = {*ending.names["probed"], *filter(is_test_file, self._checkout.files)}
         ending.outside = {path: state for path, state in self._libraries.items() if counts(path, state)}
         ending.outside |= pending.outside
         return ending
@@ -102,7 +107,7 @@ class ProcessInputs:
     def chain_after(self, files: Iterable[str]) -> tuple[str, ...]:
         """Return the records of all that the process had read when the last of these test files ended."""
         files = set(files)
-        if not self._moments or not files.isdisjoint(self._running.values()):
+        if not self._moments or not files.isdisjoint(self._lasting.union(self._running.values())):
             return self._chain.link()
         return self._moments[max((self._ends.get(file, 0) for file in files), default=0)]
 
@@ -145,6 +150,8 @@ class ProcessInputs:
             self.note_program(value)
         elif kind == "incomplete":
             self._chain.flag("incomplete", value)
+        elif kind == "lasting":
+            self._lasting.add(value)
         elif kind == "pattern":
             self.patterns.add(value)
         elif kind == "started" and value not in self._pythons:
@@ -239,9 +246,16 @@ class ProcessInputs:
                 field, path = "probed", missing or path
         elif self._checkout.first_missing(path) not in (None, path):
             return
+        for link in self._checkout.links_in.get(path, ()) if field == "listed" else ():
+            # A listing can tell whether a link leads to a file.
+            self._inside("probed", link, owner)
         if self._is_command and field in ("imported", "called"):
             field = "read"
-        owners = set(self._running.values()) if owner == RUNNING_TESTS else {owner} - {LATER_TESTS}
+        owners = {owner} - {LATER_TESTS}
+        if owner == RUNNING_TESTS:
+            # A child process that uses another test file may be a server, and outlive the running one.
+            running = set(self._running.values())
+            owners = running if path in running else set()
         for file in () if self._is_command else owners:
             self._own[file].names[field].add(path)
         is_shared = self._is_command or not owners

@@ -27,6 +27,8 @@ class ObservingPlugin:
         paths = (path_of(target) for one in request.assignments for target in targets_of(one.entry))
         observer.test_files |= {repository_path(request.tests_root, p) for p in paths if p.endswith(".py")}
         self._running = ""
+        # The fixtures that are torn down after the files that use them have ended.
+        self._lasting: set[str] = set()
         observer.ignore_searches_by(str(Path(__file__).parent))
         self._loaded_tests = LoadedTests(observer)
 
@@ -65,15 +67,21 @@ class ObservingPlugin:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         self._run(self._file(item))
+        if not self._lasting.isdisjoint(getattr(item, "fixturenames", ())):
+            self._observer.log("lasting", self._running)
         return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, object, object]:
         outlives_file = fixturedef.scope in ("session", "package")
         before = self._charge(LATER_TESTS if outlives_file else self._observer.current)
+        finalizers = len(fixturedef._finalizers)
         try:
             return (yield)
         finally:
+            if outlives_file and len(fixturedef._finalizers) > finalizers:
+                self._lasting.add(fixturedef.argname)
+                self._observer.log("lasting", self._running)
             self._charge(before)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -43,6 +43,7 @@ SEARCH = {"searched": ("tests",), "patterns": ("test_*.py", "test*.txt")}
         (SEARCH | {"is_rest": True}, {"tests/test_doc.txt": FILE}, {"tests/test_b.py": FILE}),
         ({}, {"link": "120000 blob 1"}, {"file": FILE}),
         ({}, {"vendor": "160000 commit 1"}, {"file": FILE}),
+        ({}, {"a.dist-info/entry_points.txt": FILE}, {"entry_points.txt": FILE}),
         ({}, {"data/.gitattributes": FILE}, {".gitignore": FILE}),
     ],
 )

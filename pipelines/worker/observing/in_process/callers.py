@@ -16,8 +16,20 @@ _searchers = [
     *("/workspace/site_hook.py", "/_stagebot_site.py"),
     *("-packages/coverage/data.py", "-packages/coverage/sqldata.py"),
 ]
-# These parts of pytest use the paths that a test gives them.
-_HELPERS = ("/_pytest/_py/path.py", "/_pytest/monkeypatch.py", "/_pytest/pytester.py")
+# These parts of pytest use the paths, the functions and the lazy globs that a test gives them.
+_HELPERS = tuple(
+    f"/_pytest/{name}.py"
+    for name in (
+        "_py/path",
+        "monkeypatch",
+        "pytester",
+        "mark/structures",
+        "fixtures",
+        "raises",
+        "python_api",
+        "recwarn",
+    )
+)
 # The standard library's functions that use `stat` only to learn what is at a path.
 _EXISTENCE_CHECKS = {
     *("exists", "lexists", "isfile", "isdir", "islink", "ismount", "is_file", "is_dir", "is_symlink"),
@@ -68,7 +80,9 @@ def is_loading_module(frame: FrameType | None) -> bool:
 
 def checks_existence(frame: FrameType | None) -> bool:
     """Any other caller of `stat` may use the file's size."""
-    return any(one.f_code.co_name in _EXISTENCE_CHECKS for one in (frame, frame and frame.f_back) if one)
+    codes = (one.f_code for one in (frame, frame and frame.f_back) if one)
+    files = (code.co_filename for code in codes if code.co_name in _EXISTENCE_CHECKS)
+    return any(file.startswith(_STANDARD_LIBRARY) or "-packages/" in file for file in files)
 
 
 def uses_stat(code: CodeType) -> bool:

@@ -200,6 +200,9 @@ class Observer:
                 self._saw_outside(kind, f"{path}/" if kind == "listed" else path, frame)
             return
         self.end_aside()
+        if "/../" in (text := to_text(name)):
+            # A path fails without the folder that it steps out of.
+            self._saw("probed", text.rpartition("/../")[0], frame)
         if kind == "stat":
             kind = "probed" if callers.checks_existence(frame) else "read"
         # Account for the opening, so that the file watcher does not take it for another program's.
@@ -219,8 +222,12 @@ class Observer:
         elif kind == "written" and not is_file(state_of(path)):
             # A file that the job makes is no input, but the folder must be there.
             self.log("probed", file.rpartition("/")[0])
+        elif kind == "loading":
+            # `_execute` does not see a module that is absent, or that is compiled and never run.
+            if "__pycache__" not in file and not self.is_test(file):
+                self.log("imported", file)
         # pytest's scratch folders are no inputs.
-        elif kind != "loading" and (is_file(state_of(path)) or not callers.is_search(frame)):
+        elif is_file(state_of(path)) or not callers.is_search(frame):
             self.read_file(file, frame)
 
     def _saw_outside(self, kind: str, path: str, frame: FrameType | None) -> None:

@@ -23,6 +23,7 @@ class Real:
     """pyfakefs replaces these functions even in the globals of other modules, but not in a class."""
 
     stat: Any = getattr(os.stat, "__wrapped__", os.stat)
+    readlink: Any = getattr(os.readlink, "__wrapped__", os.readlink)
     open: Any = os.open
     write: Any = os.write
     close: Any = os.close
@@ -55,6 +56,13 @@ def absolute(name: Any) -> str:
         elif part not in ("", "."):
             parts.append(part)
     return "/" + "/".join(parts)
+
+
+def in_open_folder(name: Any, descriptor: int | None) -> Any:
+    """Resolve a path that comes with a `dir_fd`."""
+    if descriptor is None or to_text(name).startswith("/"):
+        return name
+    return f"{Real.readlink(f'/proc/self/fd/{descriptor}')}/{to_text(name)}"
 
 
 def is_test_file(path: str) -> bool:

@@ -6,7 +6,7 @@ import os
 import sys
 
 from .callers import variables_sought
-from .paths import Real, to_text
+from .paths import Real, in_open_folder, to_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,12 +29,11 @@ class _Probe:
         self._kind = "stat" if real.__name__.endswith("stat") else "probed"
 
     def __call__(self, path: Any, *arguments: Any, **options: Any) -> Any:
-        if options.get("dir_fd") is None:
-            try:  # noqa: SIM105
-                self._saw(self._kind, path, Real.frame().f_back)
-            except (OSError, TypeError, ValueError):
-                # The arguments are invalid, so the call itself fails too.
-                pass
+        try:  # noqa: SIM105
+            self._saw(self._kind, in_open_folder(path, options.get("dir_fd")), Real.frame().f_back)
+        except (OSError, TypeError, ValueError):
+            # The arguments are invalid, so the call itself fails too.
+            pass
         return self._real(path, *arguments, **options)
 
     def __reduce__(self) -> str:

@@ -34,6 +34,7 @@ class Trap(NamedTuple):
     change: dict
     table: dict = {}  # noqa: RUF012
     entries: tuple = (".",)
+    fails: str = "test_b.py::test_it"
 
 
 PRINT_MODULE = ("sys.executable", "'-c'", "'import m; print(m.VALUE)'")
@@ -79,6 +80,27 @@ TRAPS = {
         }
         | {"tests/test_a.py": checking("text", arguments="text")},
         BROKEN_DATA,
+    ),
+    "a session fixture's teardown": Trap(
+        checking("1", arguments="server"),
+        DATA
+        | {
+            "tests/conftest.py": "import os, pytest\n@pytest.fixture(scope='session')\n"
+            "def server():\n    yield\n    assert open('data.txt').read() == 'ok'\n",
+            "tests/test_c.py": checking("open('data.txt').read()"),
+        },
+        BROKEN_DATA,
+        fails="test_c.py::test_it",
+    ),
+    "a script that is named like a test file, and that a session fixture runs": Trap(
+        checking("text == 'ok'", arguments="text"),
+        {
+            "tests/conftest.py": f"{IMPORTS}@pytest.fixture(scope='session')\n"
+            "def text(): return subprocess.getoutput(sys.executable + ' test_server.py')\n",
+            "tests/test_a.py": checking("text", arguments="text"),
+            "test_server.py": "class TestServer: print('ok')\n",
+        },
+        {"test_server.py": "class TestServer: print('no')\n"},
     ),
     "a file that an earlier process left": Trap(
         checking("not os.path.exists('copy') or open('copy').read() == 'ok'"),
@@ -223,6 +245,41 @@ TRAPS = {
         {"data/a": "ok"},
         {"data/b": "no"},
     ),
+    "the fixed end of a lazy glob": Trap(
+        checking(
+            "open(case).read() == 'ok'",
+            "@pytest.mark.parametrize('case', __import__('glob').iglob('data/*/a'))",
+            "case",
+        ),
+        {"data/one/a": "ok", "data/two/b": ""},
+        {"data/two/a": "no"},
+    ),
+    "an absent module that a loader is given": Trap(
+        checking("pytest.raises(OSError, importlib.machinery.SourceFileLoader('m', 'm.py').get_code, 'm')"),
+        {},
+        MODULE,
+    ),
+    "an absent file that pytest opens for it": Trap(
+        checking("pytest.raises(OSError, open, 'data.txt')"), {}, DATA
+    ),
+    "a size that its own `exists` asks for": Trap(
+        checking("exists('data.txt')", "def exists(name): return os.path.getsize(name)"),
+        DATA,
+        {"data.txt": ""},
+    ),
+    "a size, asked for in an open folder": Trap(
+        checking("os.stat('a', dir_fd=os.open('data', 0)).st_size == 2"),
+        {"data/a": "ok"},
+        {"data/a": "longer"},
+    ),
+    "the target of a link in a listing": Trap(
+        checking("all(e.is_file() for e in os.scandir('data'))"),
+        DATA | {"data/a": ("../data.txt",)},
+        {"data.txt": None},
+    ),
+    "a folder that a path steps out of": Trap(
+        checking("os.path.exists('out/../data.txt')"), DATA | {"out/a": ""}, {"out/a": None}
+    ),
     "sizes from a listing": Trap(
         checking("all(e.stat().st_size == 2 for e in os.scandir('data'))"),
         {"data/a": "ok"},
@@ -360,9 +417,7 @@ def test_a_broken_change_is_red(project, name):
     assert "test_b.py" in project.reruns()
     document = project.stagebot("run")
     tests = (test for stage in document["stages"] for test in stage["tests"])
-    assert [test["id"].partition("[")[0] for test in tests if test["outcome"] == "failed"] == [
-        "test_b.py::test_it"
-    ]
+    assert [test["id"].partition("[")[0] for test in tests if test["outcome"] == "failed"] == [trap.fails]
     assert document["gate"] == "failure"
 
 
@@ -587,6 +642,19 @@ def test_a_program_that_opens_its_working_folder_does_not_depend_on_the_readme(p
     assert project.gate() == "success"
     project.change({"README.md": "Longer.\n"})
     assert project.reruns() == {}
+
+
+def test_removing_a_test_file_reruns_the_rest_if_a_plugin_looks_for_unused_files(project):
+    plugin = (
+        "import os\ndef pytest_sessionfinish(session):\n"
+        "    if len(os.listdir('snapshots')) > session.testscollected: session.exitstatus = 1\n"
+    )
+    tests = {f"tests/test_{name}.py": checking("1") for name in "ab"}
+    project.create(tests | {"conftest.py": plugin, "snapshots/a": "", "snapshots/b": ""})
+    assert project.gate() == "success"
+    project.change({"tests/test_b.py": None})
+    assert project.reruns()["test_a.py"] == "tests/test_b.py was removed"
+    assert project.gate() == "failure"
 
 
 def test_an_outside_database_counts_unless_the_job_wrote_it(project):
