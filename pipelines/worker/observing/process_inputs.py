@@ -97,9 +97,6 @@ class ProcessInputs:
         ending, pending = Inputs(), self._chain.pending
         counts = self._files.outside.counts
         ending.names, ending.flags = pending.names.copy(), pending.flags.copy()
-        if ending.names["listed"]:
-            # A plugin may be looking for files that no test has used, as syrupy does with snapshots.
-            ending.names["probed"] = {*ending.names["probed"], *filter(is_test_file, self._checkout.files)}
         ending.outside = {path: state for path, state in self._libraries.items() if counts(path, state)}
         ending.outside |= pending.outside
         return ending
@@ -150,6 +147,9 @@ class ProcessInputs:
             self.note_program(value)
         elif kind == "incomplete":
             self._chain.flag("incomplete", value)
+        elif kind == "swept":
+            # A plugin may be looking for files that no test has used, as syrupy does with snapshots.
+            self._chain.pending.names["probed"].update(filter(is_test_file, self._checkout.files))
         elif kind == "lasting":
             self._lasting.add(value)
         elif kind == "pattern":

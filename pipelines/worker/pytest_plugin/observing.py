@@ -88,6 +88,7 @@ class ObservingPlugin:
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, object, object]:
         self._observer.end_aside()
         self._run("")
+        self._observer.is_finishing = True
         # Only the plugin's own options have a threshold that comes from coverage.py's configuration.
         coverage = session.config.pluginmanager.get_plugin("_cov")
         if coverage and coverage.options.cov_fail_under:

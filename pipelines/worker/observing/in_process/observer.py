@@ -47,6 +47,8 @@ class Observer:
         self.test_files: set[str] = set()
         # Set until the plugin's pytest has collected. The planner itself knows which test files there are.
         self.is_collecting = False
+        # Set once its last test has ended.
+        self.is_finishing = False
         self._marks = 0
         self._is_aside = False
         # The plugin sets this too. It gets a test file's path in the checkout, and its code's file name.
@@ -215,6 +217,8 @@ class Observer:
                 is_own = frame and self.file_of(frame.f_code.co_filename)
                 measures = is_own and any(callers.uses_stat(one.f_code) for _, one in self.own_frames(frame))
                 self.log("measured" if measures else kind, file)
+                if self.is_finishing:
+                    self.log("swept", "")
         elif kind == "probed":
             # pytest looks at everything in a folder that it searches, but it seeks only these two.
             if file.endswith(("conftest.py", "__init__.py")) or not callers.is_search(frame):

@@ -649,7 +649,7 @@ def test_removing_a_test_file_reruns_the_rest_if_a_plugin_looks_for_unused_files
         "import os\ndef pytest_sessionfinish(session):\n"
         "    if len(os.listdir('snapshots')) > session.testscollected: session.exitstatus = 1\n"
     )
-    tests = {f"tests/test_{name}.py": checking("1") for name in "ab"}
+    tests = {f"tests/test_{name}.py": checking("os.listdir('snapshots')") for name in "ab"}
     project.create(tests | {"conftest.py": plugin, "snapshots/a": "", "snapshots/b": ""})
     assert project.gate() == "success"
     project.change({"tests/test_b.py": None})
