@@ -15,7 +15,8 @@ _PLAIN_WORDS = re.compile(r"[a-z ,'-]{1,80}")
 
 
 def why_runs(why: RunReason) -> str:
-    changed, because = f"{code(why.detail)} {why.how}", code(why.because)
+    how = {"added": "was added", "removed": "was removed"}.get(why.how, why.how)
+    changed, because = f"{code(why.detail)} {how}", code(why.because)
     program = why.because if why.because in (SET_UP, COMMAND) else because
     # A job wrote these words, so they are quoted unless they are harmless.
     gap = why.because if _PLAIN_WORDS.fullmatch(why.because) else because

@@ -41,7 +41,7 @@ class Difference:
 
     @cached_property
     def _events(self) -> dict[str, str]:
-        return dict.fromkeys(self.added, "was added") | dict.fromkeys(self.removed, "was removed")
+        return dict.fromkeys(self.added, "added") | dict.fromkeys(self.removed, "removed")
 
     @cached_property
     def file_set(self) -> frozenset[str]:

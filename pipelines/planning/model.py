@@ -47,6 +47,7 @@ class RunReason(NamedTuple):
     detail: str = ""
     # Why that file counts: the wrong rule's line, the program's name, or why the record is incomplete.
     because: str = ""
+    # A file may also have been "added" or "removed".
     how: str = "changed"
 
 
