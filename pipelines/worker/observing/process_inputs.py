@@ -255,7 +255,7 @@ class ProcessInputs:
         if owner == RUNNING_TESTS:
             # A child process that uses another test file may be a server, and outlive the running one.
             running = set(self._running.values())
-            owners = running if path in running else set()
+            owners = running if field != "read" or path in running else set()
         for file in () if self._is_command else owners:
             self._own[file].names[field].add(path)
         is_shared = self._is_command or not owners
