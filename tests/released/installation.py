@@ -161,6 +161,8 @@ class Client(requests.Session):
     def __init__(self, base_url):
         super().__init__()
         self.base_url, self.trust_env = base_url, False
+        # The server may close an idle connection just as it is reused.
+        self.headers["Connection"] = "close"
 
     def get(self, address):
         return super().get(self.base_url + address.removeprefix(self.base_url), timeout=120)
