@@ -92,7 +92,8 @@ async function followLog(log) {
   address.searchParams.delete("start");
   let last;
   while (!(last = await get(address, "json"))) await pause(LOG_MS);
-  if (!log.textContent.endsWith(last.text)) {
+  const upToDate = last.start === 0 ? log.textContent === last.text : log.textContent.endsWith(last.text);
+  if (!upToDate) {
     log.textContent = last.text;
     log.scrollTop = log.scrollHeight;
   }

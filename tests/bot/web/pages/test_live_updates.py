@@ -112,6 +112,25 @@ def test_a_jobs_page_and_its_log_follow_the_run(pr, bot, live, executor, readers
 
 
 @bot_on_sqlite
+def test_the_final_log_replaces_a_console_that_ends_with_it(pr, bot, live, executor, readers):
+    executor.hold("H100-Triton")
+    pr.comment("/bot run")
+    log = executor.output(executor.job_of("H100-Triton-1").id) / LOG_FILE
+    log.parent.mkdir(parents=True, exist_ok=True)
+    log.write_text("+ mkdir bundle\nall done\n")
+    both = readers(live.app(), hurry=True)
+    for reader in both:
+        reader.open(live.job_path(1, "H100-Triton-1"))
+        expect(reader.page.locator("#log[data-follow]")).to_contain_text("mkdir")
+
+    log.write_text("all done\n")
+    executor.release()
+    bot.settle()
+    for reader in both:
+        assert reader.page.locator("#log:not([data-follow])").text_content() == "all done\n"
+
+
+@bot_on_sqlite
 def test_the_entries_update(pr, bot, live, executor, readers):
     executor.hold("H100-Triton")
     pr.comment("/bot run")
