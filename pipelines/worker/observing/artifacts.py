@@ -4,7 +4,6 @@ import posixpath
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from .checkout_paths import CheckoutPaths, outermost_first
@@ -26,7 +25,8 @@ class Build(NamedTuple):
     # The ids of the records of what it read.
     records: Sequence[str]
     artifacts: frozenset[str]
-    patterns: Collection[str]
+    # Its artifact patterns, each split at the slashes.
+    patterns: Collection[tuple[str, ...]]
 
 
 class Artifacts:
@@ -45,11 +45,11 @@ class Artifacts:
     def _is_behind(self, build: Build, field: Field, path: str) -> bool:
         if path in build.artifacts:
             return True
-        patterns = [PurePosixPath(pattern).parts for pattern in build.patterns]
         if field == "listed":
-            return any(self._may_add_to(path, pattern) for pattern in patterns)
+            return any(self._may_add_to(path, pattern) for pattern in build.patterns)
         if not path or path in self._committed or (field == "sought" and f"{path}.py" in self._committed):
             return False
+        patterns = list(build.patterns)
         if field == "sought":
             # An extension module has its platform between its name and `.so`.
             patterns += [

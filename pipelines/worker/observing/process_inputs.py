@@ -1,12 +1,13 @@
-"""Works out what each test file read, from the observers' log and the file watcher's counts."""
+"""Works out what a process read, from the observers' log and the file watcher's counts."""
 
 import posixpath
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from ..protocol.variables import can_count
 from .artifacts import Artifacts
+from .attribution import Attribution
 from .checkout_paths import CheckoutPaths
 from .in_process.observer import LATER_TESTS, RUNNING_TESTS
 from .in_process.paths import is_test_file, state_of
@@ -39,15 +40,7 @@ class ProcessInputs:
         self._ran_program = is_command
         self._expected: Counter[str] = Counter()
         self._pythons: set[str] = set()
-        # By process id, the test file that is running. There are several under xdist.
-        self._running: dict[str, str] = {}
-        # By test file: what counts for it alone, and the number of the moment at which it ended.
-        self._own: dict[str, Inputs] = defaultdict(Inputs)
-        self._ends: dict[str, int] = {}
-        # The test files that end only with the process, because a fixture's teardown comes that late.
-        self._lasting: set[str] = set()
-        # The chain at each moment when a process changed its test file.
-        self._moments: list[tuple[str, ...]] = []
+        self.attribution = Attribution(files.checkout, chain)
         self._libraries: dict[str, str] = {}
         # The names of the files that pytest would collect.
         self.patterns: set[str] = set()
@@ -71,7 +64,7 @@ class ProcessInputs:
                 self._opened(opened, is_aside=is_aside)
             if detail not in reached:
                 self._chain.flag("incomplete", "this file system does not report which files are opened")
-            self._switch(detail.partition("-")[0], value)
+            self.attribution.switch(detail.partition("-")[0], value)
         for _, opened, is_aside in counts:
             self._opened(opened, is_aside=is_aside)
         self._opened(last, is_aside=False)
@@ -101,30 +94,6 @@ class ProcessInputs:
         ending.outside |= pending.outside
         return ending
 
-    def chain_after(self, files: Iterable[str]) -> tuple[str, ...]:
-        """Return the records of all that the process had read when the last of these test files ended."""
-        files = set(files)
-        if not self._moments or not files.isdisjoint(self._lasting.union(self._running.values())):
-            return self._chain.link()
-        return self._moments[max((self._ends.get(file, 0) for file in files), default=0)]
-
-    def own_inputs(self, files: Iterable[str]) -> Inputs:
-        """Return these test files, those that they read or import, and the modules whose code they ran."""
-        inputs, waiting = Inputs(), list(files)
-        inputs.names["read"] |= {self._checkout.follow_links(file) for file in waiting}
-        for file in waiting:
-            for field, values in self._own[file].names.items():
-                waiting += values - inputs.names[field] if field == "read" else ()
-                inputs.names[field] |= values
-        return inputs
-
-    def _switch(self, process: str, file: str) -> None:
-        self._moments.append(self._chain.link())
-        if ended := self._running.pop(process, ""):
-            self._ends[ended] = len(self._moments) - 1
-        if file:
-            self._running[process] = file
-
     def _handle(self, kind: str, value: str, detail: str) -> None:
         if kind in ("read", "imported", "called", "probed", "sought", "listed"):
             self._inside(kind, value, detail)  # type: ignore[arg-type]
@@ -151,7 +120,7 @@ class ProcessInputs:
             # A plugin may be looking for files that no test has used, as syrupy does with snapshots.
             self._chain.pending.names["probed"].update(filter(is_test_file, self._checkout.files))
         elif kind == "lasting":
-            self._lasting.add(value)
+            self.attribution.lasting.add(value)
         elif kind == "pattern":
             self.patterns.add(value)
         elif kind == "started" and value not in self._pythons:
@@ -249,22 +218,10 @@ class ProcessInputs:
         for link in self._checkout.links_in.get(path, ()) if field == "listed" else ():
             # A listing can tell whether a link leads to a file.
             self._inside("probed", link, owner)
-        if self._is_command and field in ("imported", "called"):
-            field = "read"
-        owners = {owner} - {LATER_TESTS}
-        if owner == RUNNING_TESTS:
-            # A child process that uses another test file may be a server, and outlive the running one.
-            running = set(self._running.values())
-            owners = running if field != "read" or path in running else set()
-        for file in () if self._is_command else owners:
-            self._own[file].names[field].add(path)
-        is_shared = self._is_command or not owners
-        if field == "read" and (is_shared or any(self._chain.has("read", file) for file in owners)):
-            # A test file that counts for all the others brings with it those that it imports.
-            for file in self.own_inputs([path]).names["read"] if path in self._own else [path]:
-                self._chain.add("read", file)
-        elif is_shared:
-            self._chain.add(field, path)
+        if self._is_command:
+            self._chain.add("read" if field in ("imported", "called") else field, path)
+        else:
+            self.attribution.add(field, path, owner)
 
     def _outside(self, path: str, state: str) -> None:
         if self._files.outside.counts(path, state):

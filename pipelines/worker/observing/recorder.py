@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ..protocol.codec import read_report
@@ -92,10 +92,10 @@ class InputRecorder:
 
     def end_command(self, script: str, name: str) -> None:
         """Record a set-up or a stage's command. What it read counts for all that follows."""
-        # Name the script, and not the first program that it starts.
-        self._chain.flag("program", name)
-        process = self._read(is_command=True)
+        process = self._new_process(is_command=True)
+        # This comes first, so that the record names the script and not a program that it starts.
         process.note_program(name)
+        self._read_into(process)
         process.use_named_files(script)
         for path, state in process.ending().outside.items():
             self._chain.add_outside(path, state)
@@ -108,7 +108,7 @@ class InputRecorder:
         """A process depends on what earlier ones read only if they have left something behind."""
         if self._chain is self._after_set_up:
             # Since the set-up, the worker has looked for pytest's configuration.
-            self._read(is_command=True)
+            self._read_into(self._new_process(is_command=True))
         if checkout_is_clean or self._chain is self._after_set_up:
             self._chain = self._after_set_up.branch()
         self._reporter.await_inputs(indexes)
@@ -116,7 +116,8 @@ class InputRecorder:
 
     def end_pytest(self, entries: Mapping[int, EntryFiles]) -> None:
         """Report the inputs of the entries, by their indexes."""
-        process = self._read(is_command=False)
+        process = self._new_process(is_command=False)
+        self._read_into(process)
         assert self._files is not None
         ending = process.ending()
         loaded = {folder for entry in entries.values() for folder in entry.conftest_folders}
@@ -127,8 +128,8 @@ class InputRecorder:
         )
         inputs = {}
         for index, entry in entries.items():
-            head, *builds = process.chain_after(entry.test_files)
-            own = process.own_inputs((*entry.test_files, *entry.others))
+            head, *builds = process.attribution.chain_after(entry.test_files)
+            own = process.attribution.own_inputs((*entry.test_files, *entry.others))
             # No rule can name a test file that the commit lacks.
             named = (file if file in self._files.checkout.files else "/" for file in entry.test_files)
             record = own.record(
@@ -141,8 +142,11 @@ class InputRecorder:
             inputs[index] = (self._chain.keep(record), shared, *builds)
         self._reporter.add_inputs(inputs, self._records)
 
-    def _read(self, *, is_command: bool) -> ProcessInputs:
+    def _new_process(self, *, is_command: bool) -> ProcessInputs:
         assert self._files is not None
+        return ProcessInputs(self._files, self._chain, is_command=is_command)
+
+    def _read_into(self, process: ProcessInputs) -> None:
         marked, last = self._watcher.take()
         with self._log.open("rb") as log:
             log.seek(self._log_position)
@@ -152,11 +156,9 @@ class InputRecorder:
         self._log_position += sum(map(len, fields)) + len(fields)
         words = iter(map(os.fsdecode, fields))
         lines, self._own_reads = [*self._own_reads, *zip(words, words, words, strict=True)], []
-        process = ProcessInputs(self._files, self._chain, is_command=is_command)
         if self._watcher.problem:
             self._chain.flag("incomplete", self._watcher.problem)
         process.read(lines, marked, last)
-        return process
 
     def _builds(self) -> list[Build]:
         builds = []
@@ -164,7 +166,7 @@ class InputRecorder:
             unknown = InputRecord(parent=self._root, incomplete="its build has no record")
             self._records |= {record_id(record): record for record in (*report.records, unknown)}
             inputs = tuple(key for entry in report.entries for key in entry.inputs or [record_id(unknown)])
-            patterns = {pattern for record in report.records for pattern in record.artifacts}
+            patterns = {PurePosixPath(one).parts for record in report.records for one in record.artifacts}
             if report.artifacts:
                 builds.append(Build(inputs, frozenset(report.artifacts), patterns))
         return builds

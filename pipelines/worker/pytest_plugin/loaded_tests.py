@@ -4,6 +4,7 @@ Each module reports its own use. A wrapper of `__import__` would miss a look-up 
 would notice it: Flask counts an ImportError's frames to tell a missing module from a broken one.
 """
 
+import re
 import sys
 from collections import defaultdict
 from types import FrameType, FunctionType, ModuleType
@@ -16,7 +17,7 @@ from ..observing.in_process.paths import Real
 # Imports read these. Many libraries read the other special names of every module.
 _IMPORTED_NAMES = ("__spec__", "__all__", "__dict__")
 # These go through all that every module holds.
-_SCANNERS = ("/freezegun/", "/pyfakefs/")
+_SCANNERS = re.compile("/(freezegun|pyfakefs)/")
 
 
 class LoadedTests:
@@ -25,27 +26,23 @@ class LoadedTests:
         self._modules: dict[str, list[ModuleType]] = defaultdict(list)
         # By the module's `id`, and by its name.
         self._files: dict[int | str, str] = {}
-        self._current = observer.current
         self._watched_class = self._make_watched_class()
         self._watch_imports()
         observer.on_test_loaded = self._add
 
-    def switch_to(self, file: str) -> None:
-        """Leave this file's module as Python made it, for its own tests, and watch the previous one again."""
-        if file == self._current:
-            return
-        for module in self._modules.get(self._current, ()):
+    def switch_from(self, previous: str) -> None:
+        """Watch that file's module again. Leave the current file's as Python made it, for its own tests."""
+        for module in self._modules.get(previous, ()):
             self._set_class(module, self._watched_class)
-        for module in self._modules.get(file, ()):
+        for module in self._modules.get(self._observer.current, ()):
             self._set_class(module, ModuleType)
-        self._current = file
 
     def _add(self, file: str, path: str) -> None:
         for name, module in reversed(list(sys.modules.items())):
             if type(module) is ModuleType and vars(module).get("__file__") == path:
                 self._modules[file].append(module)
                 self._files[id(module)] = self._files[name] = file
-                if file != self._current:
+                if file != self._observer.current:
                     self._set_class(module, self._watched_class)
                 return
 
@@ -56,7 +53,7 @@ class LoadedTests:
 
     def _note(self, module: int | str, user: FrameType | None) -> None:
         file = self._files.get(module)
-        if file and not (is_search(user) or any(name in caller_file(user) for name in _SCANNERS)):
+        if file and not (is_search(user) or _SCANNERS.search(caller_file(user))):
             self._observer.import_test(file, user)
 
     def _make_watched_class(self) -> type[ModuleType]:

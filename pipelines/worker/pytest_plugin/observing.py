@@ -120,9 +120,10 @@ class ObservingPlugin:
         """Charge what follows to `owner`, and return who it was charged to."""
         observer, before = self._observer, self._observer.current
         observer.current = owner
-        self._loaded_tests.switch_to(owner)
-        if observer.calls and owner != before:
-            observer.calls.restart()
+        if owner != before:
+            self._loaded_tests.switch_from(before)
+            if observer.calls:
+                observer.calls.restart()
         return before
 
     def _run(self, file: str) -> None:

@@ -157,14 +157,18 @@ class Observer:
             self._files[name] = self.in_checkout(absolute(name)) if paths.names_a_file(name) else None
         return self._files[name]
 
+    def own_file(self, name: str) -> str | None:
+        """Like `file_of`, but leave out the packages that are installed inside the checkout."""
+        file = self.file_of(name)
+        return file if file and "/site-packages/" not in f"/{file}" else None
+
     def is_test(self, file: str) -> bool:
         return file in self.test_files or is_test_file(file)
 
     def own_frames(self, frame: FrameType | None) -> Iterator[tuple[str, FrameType]]:
         """Yield the callers that are in the checkout, nearest first, each with its file."""
         for caller in callers.frames(frame):
-            file = self.file_of(caller.f_code.co_filename)
-            if file and "/site-packages/" not in file:
+            if file := self.own_file(caller.f_code.co_filename):
                 yield file, caller
 
     def read_file(self, file: str, frame: FrameType | None, kind: str = "read") -> None:
@@ -172,8 +176,8 @@ class Observer:
 
     def import_test(self, file: str, importer: FrameType | None) -> None:
         """An installed package may keep what it imports for later tests, as pytest does with a plugin."""
-        caller = self.file_of(callers.caller_file(importer))
-        is_kept = (not caller or "site-packages/" in caller) and self.current not in (file, RUNNING_TESTS)
+        by_package = not self.own_file(callers.caller_file(importer))
+        is_kept = by_package and self.current not in (file, RUNNING_TESTS)
         self.log("read", file, LATER_TESTS if is_kept else self._owner(file, importer))
 
     def ignore_searches_by(self, folder: str) -> None:
@@ -306,12 +310,12 @@ class Observer:
             self.log("imported", file)
             # Another file may use the module without importing it, as an attribute of its package.
             self.share_current_file("probed")
-            if self.calls and "/site-packages/" not in file:
+            if self.calls and self.own_file(path):
                 self.calls.watch(code)
 
     def _load_extension(self, frame: FrameType | None, module: str, path: str | None, *_: Any) -> None:
         self._saw("library", path, frame)
-        if path and self.file_of(path) and "/site-packages/" not in path:
+        if path and self.own_file(path):
             self.log("program", module)
 
     def _call_native(self, frame: FrameType | None, library: Any, function: Any) -> None:
