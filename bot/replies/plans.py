@@ -45,7 +45,7 @@ def _cost(view: PipelineView) -> str:
     if not estimate.entries:
         return "Nothing can run here." if _fleet(view) else "Nothing has to run."
     if estimate.unmeasured == estimate.entries:
-        return "None of this has passed here before, so its cost is not known yet."
+        return "What has to run has never passed here, so its cost is not known yet."
     text = (
         f"Expect {estimate.gpu_minutes:,.1f} GPU-minutes, and {duration(estimate.seconds)} if no job "
         "has to queue."

@@ -30,7 +30,7 @@ RunReasonKind = Literal[
 ]
 
 CHANGED_FILE: tuple[RunReasonKind, ...] = ("file", "rule", "program", "incomplete")
-CHANGED_INPUT: tuple[RunReasonKind, ...] = (*CHANGED_FILE, "commit", "variable")
+CHANGED_INPUT: tuple[RunReasonKind, ...] = (*CHANGED_FILE, "commit", "variable", "waivers", "setting")
 
 # The ids of the records that, with their parents, hold all that a result read.
 RecordIds = Sequence[str]

@@ -64,7 +64,7 @@ class StarterFiles:
             f"version: {LIST_VERSION}\n"
             f"{self.list_name}:\n"
             "- tests:\n"
-            "  # This entry runs everything that plain pytest would, new test files too. Each test file\n"
+            "  # This entry runs all that pytest finds in these paths, new test files too. Each test file\n"
             "  # is reused and sharded by itself, and has 60 minutes.\n"
             f"  - {_scalar(' '.join(map(_target, self.targets)))}\n"
         )

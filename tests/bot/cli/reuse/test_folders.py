@@ -93,6 +93,8 @@ def test_a_waiver_reruns_only_its_file_and_one_for_the_whole_entry_covers_all(pr
     project.gate()
     project.change({"test_lists/waives.txt": "test_b.py::test_other SKIP (why)\n"})
     assert project.reruns() == {"test_b.py -k test": "its waivers changed"}
+    project.gate()
+    assert "Not reused, since its waivers changed: `test_b.py -k test`." in project.reply
 
     project.change({"test_lists/waives.txt": ". -k test XFAIL (why)\n", "tests/test_a.py": FAILS})
     assert outcomes(project.stagebot("run"))["test_a.py::test_it"] == "waived"
