@@ -233,8 +233,10 @@ def _changed_paths(record: InputRecord, difference: Difference) -> Iterator[str]
     yield from filter(difference.file_set.__contains__, record.read)
     if not difference.moved:
         return
-    yield from filter(difference.moved_set.__contains__, record.probed)
+    yield from filter(None, map(difference.by_probe.get, record.probed))
     yield from filter(None, map(difference.by_module.get, record.sought))
+    if difference.by_module_name:
+        yield from filter(None, map(difference.by_module_name.get, map(posixpath.basename, record.sought)))
     yield from filter(None, map(difference.by_folder.get, record.listed))
     for path in difference.moved if record.searched else ():
         is_named = any(fnmatch(posixpath.basename(path), pattern) for pattern in record.patterns)

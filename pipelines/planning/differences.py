@@ -7,6 +7,7 @@ from functools import cached_property
 from pipelines.catalog.load import is_catalog_file
 from pipelines.planning.trees import Tree, changed_paths
 from pipelines.worker.observing.in_process.paths import is_test_file
+from pipelines.worker.protocol.input_records import absent_path
 
 _FOLDER, _LINK_OR_SUBMODULE = "040000", ("120000", "160000")
 # These decide how git writes other files.
@@ -48,8 +49,9 @@ class Difference:
         return frozenset(self.files)
 
     @cached_property
-    def moved_set(self) -> frozenset[str]:
-        return frozenset(self.moved)
+    def by_probe(self) -> dict[str, str]:
+        """Each moved path, under both names by which a record may know it."""
+        return {name: path for path in self.moved for name in (path, absent_path(path))}
 
     @cached_property
     def by_folder(self) -> dict[str, str]:
@@ -66,6 +68,17 @@ class Difference:
             if extension.rpartition(".")[2] in ("", "py", "pyc", "so"):
                 places[folder if module == "__init__" else posixpath.join(folder, module)] = path
         return places
+
+    @cached_property
+    def by_module_name(self) -> dict[str, str]:
+        """The new modules beside a changed test file. A process can hold only one module of each name."""
+        folders = {posixpath.dirname(path) for path in self.files if is_test_file(path)}
+        added = {path for path in self.added if not is_test_file(path)}
+        return {
+            posixpath.basename(place): path
+            for place, path in self.by_module.items()
+            if path in added and posixpath.dirname(place) in folders
+        }
 
 
 def difference(old: Tree, new: Tree) -> Difference:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
+from ..protocol.input_records import absent_path
 from ..protocol.variables import can_count
 from .artifacts import Artifacts
 from .attribution import Attribution
@@ -212,7 +213,7 @@ class ProcessInputs:
             missing = self._checkout.first_missing(path) if path else None
             # A commit that adds the path, or a folder above it, would change what the job found there.
             if missing or (path in self._checkout.folders and field != "listed"):
-                field, path = "probed", missing or path
+                field, path = "probed", absent_path(missing) if missing else path
         elif self._checkout.first_missing(path) not in (None, path):
             return
         for link in self._checkout.links_in.get(path, ()) if field == "listed" else ():

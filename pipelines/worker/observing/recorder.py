@@ -102,7 +102,11 @@ class InputRecorder:
 
     def report_command(self) -> None:
         """Give the job's one entry all that has been read."""
-        self._reporter.add_inputs({0: self._chain.link()}, self._records)
+        head, *builds = self._chain.link()
+        if not self._spec.artifacts:
+            # Other programs are spared from new test files. A check, such as a lint, may be looking for them.
+            head = self._chain.keep(InputRecord(parent=head, searched=("",), patterns=paths.TEST_FILE_NAMES))
+        self._reporter.add_inputs({0: (head, *builds)}, self._records)
 
     def begin_pytest(self, indexes: Collection[int], *, checkout_is_clean: bool, audited: bool) -> None:
         """A process depends on what earlier ones read only if they have left something behind."""

@@ -12,7 +12,7 @@ SET_UP, COMMAND = "its set-up", "its command"
 class InputRecord:
     """Some inputs, on top of those of `parent`. The files of a process share a chain of such records.
 
-    Paths start at the repository's root, which itself is "". Only those in `outside` are absolute.
+    Paths start at the repository's root, which itself is "". Those in `outside` are absolute.
     """
 
     # The id of the record that this one extends.
@@ -28,7 +28,7 @@ class InputRecord:
     # Modules that were imported, and those with a function that ran. A rule can spare only from the first.
     imported: tuple[str, ...] = ()
     called: tuple[str, ...] = ()
-    # Paths of which only the existence and the mode count.
+    # Paths of which only the existence and the mode count. One that the commit lacks is an `absent_path`.
     probed: tuple[str, ...] = ()
     # Where an import looked for a module: a folder and the module's name, without an extension.
     sought: tuple[str, ...] = ()
@@ -52,6 +52,11 @@ class InputRecord:
     patterns: tuple[str, ...] = ()
     # The search left out the test files that are entries of their own.
     is_rest: bool = False
+
+
+def absent_path(path: str) -> str:
+    """Return a digest, since what a job takes for a path may be a password on a command line."""
+    return "/" + hashlib.sha256(path.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
 def fields_in_use(record: InputRecord) -> dict[str, object]:

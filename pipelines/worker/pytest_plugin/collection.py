@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from ..observing.in_process.observer import install
 from ..protocol.entry_filter import wants_test, wants_uncollected
 from ..protocol.entry_options import parse_options, roots_of, targets_of, with_parents
 from ..protocol.matching import containers, function_of, path_of
@@ -19,6 +20,7 @@ from ..protocol.spec_and_report import EntrySpec
 from ..protocol.tests_root import entry_path, repository_path
 from .keywords_and_marks import KeywordAndMarkPlugin
 from .pytest_reports import attempt_of
+from .search_path import SearchPathPlugin
 
 # Import errors that another entry's module of the same name can cause.
 _IMPORT_CLASHES = ("import file mismatch", "cannot import name")
@@ -57,6 +59,7 @@ class CollectionPlugin:
         # When xdist repeats a schedule: each test's worker, in the order in which to start the tests.
         self.workers: dict[str, int] = {}
         self.filters = KeywordAndMarkPlugin(self._options, self._candidates)
+        self.search_path = SearchPathPlugin(install(request.observations))
         self.paths = [self._argument(path) for path in self._ignores]
 
     @pytest.hookimpl(wrapper=True)
@@ -76,19 +79,26 @@ class CollectionPlugin:
         session.config.args = [self._argument(path) for path in outermost]
         return (yield)
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_ignore_collect(
+        self, collection_path: Path, config: pytest.Config
+    ) -> Generator[None, bool | None, bool | None]:
         """Skip paths that every entry ignores, and paths whose import killed an earlier process."""
         path = self._relative(collection_path)
         holders = [holder for holder in with_parents(path) if holder in self._ignores]
         # A part still needs the other folders, since their conftest files can affect every test.
         is_other_file = path not in self._part_files and not collection_path.is_dir()
-        ignored = all(
-            (is_part and is_other_file) or _is_ignored(path, holder, ignore)
+        # For each entry that takes the path, whether it does so only through another of its parts.
+        in_other_part = [
+            is_part and is_other_file
             for holder in holders
             for ignore, is_part in self._ignores[holder]
-        )
-        return True if path in self._fatal or (holders and ignored) else None
+            if not _is_ignored(path, holder, ignore)
+        ]
+        pytest_ignores = yield
+        if in_other_part and all(in_other_part) and not pytest_ignores:
+            self.search_path.leave_out(collection_path, config)
+        return True if path in self._fatal or (holders and all(in_other_part)) else pytest_ignores
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(

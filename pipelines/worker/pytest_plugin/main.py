@@ -37,7 +37,7 @@ def run_session(request_file: Path, descriptor: int) -> int:
     arguments = [*request.arguments, *verbosity, "--color=no", *collection.paths]
     sys.argv = ["pytest", *arguments]
     run_loop = RunLoopPlugin(request, collection, send)
-    plugins: list[object] = [collection, collection.filters, run_loop]
+    plugins: list[object] = [collection, collection.filters, collection.search_path, run_loop]
     if request.asks_for_xdist:
         plugins.append(XdistControllerPlugin(request, write, replaces=tuple(plugins)))
     status = pytest.main(arguments, plugins=[*plugins, OptionsPlugin(request), ObservingPlugin(request)])

@@ -9,13 +9,14 @@ from typing import Any
 import pytest
 
 from ..observing.in_process.observer import LATER_TESTS, install
-from ..observing.in_process.paths import ABSENT, absolute, state_of
+from ..observing.in_process.paths import absolute, state_of
 from ..protocol.entry_options import targets_of
 from ..protocol.matching import path_of
 from ..protocol.pytest_messages import PytestRequest
 from ..protocol.tests_root import repository_path
 from ..workspace.site_hook import is_installed
 from .loaded_tests import LoadedTests
+from .search_path import import_root
 
 __tracebackhide__ = True
 
@@ -109,8 +110,7 @@ class ObservingPlugin:
         """Return whether importing the file has put one of the checkout's folders on `sys.path`."""
         if sys.path == search_path:
             return False
-        # pytest itself adds the nearest folder that is no package.
-        own = next(folder for folder in file.parents if state_of(f"{folder}/__init__.py") == ABSENT)
+        own = import_root(file)
         added = {absolute(str(place)) for place in sys.path} - {absolute(str(p)) for p in (*search_path, own)}
         return any(
             self._observer.in_checkout(place) is not None and not is_installed(place) for place in added

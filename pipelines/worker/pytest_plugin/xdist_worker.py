@@ -23,7 +23,7 @@ def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
     collection = CollectionPlugin(request, send, worker_count=count)
     run_loop = RunLoopPlugin(request, collection, send, worker=worker)
     others = (OptionsPlugin(request), ObservingPlugin(request), _Ending(run_loop, send))
-    for plugin in (collection, collection.filters, run_loop, *others):
+    for plugin in (collection, collection.filters, collection.search_path, run_loop, *others):
         pluginmanager.register(plugin)
 
 

@@ -180,6 +180,9 @@ class Observer:
         is_kept = by_package and self.current not in (file, RUNNING_TESTS)
         self.log("read", file, LATER_TESTS if is_kept else self._owner(file, importer))
 
+    def imported_files(self) -> list[str]:
+        return [value for kind, value, _ in list(self._logged) if kind == "imported"]
+
     def ignore_searches_by(self, folder: str) -> None:
         callers.add_searcher(folder)
 
@@ -320,7 +323,7 @@ class Observer:
 
     def _call_native(self, frame: FrameType | None, library: Any, function: Any) -> None:
         if self.file_of(callers.caller_file(frame)):
-            self.log("program", str(function))
+            self.log("program", f"{function}()")
 
     def _start_program(self, frame: FrameType | None, program: Any, words: Any, folder: Any = None) -> None:
         words = [to_text(word) for word in ([words] if isinstance(words, (str, bytes)) else words)] or [""]

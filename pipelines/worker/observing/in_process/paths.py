@@ -15,6 +15,8 @@ OBSERVATIONS = "observations"
 # What that folder holds. The last three are switches, which are on if they exist.
 LOG, MARKS, WATCH_OUTSIDE, MONITOR_CALLS, PROFILE_CALLS = "log", "marks", "outside", "monitor", "profile"
 ABSENT, FOLDER = "absent", "folder"
+# What `is_test_file` takes.
+TEST_FILE_NAMES = ("test_*.py", "*_test.py")
 
 _ENCODING = sys.getfilesystemencoding()
 

@@ -27,6 +27,10 @@ def output_of(*command, options=""):
     return f"subprocess.check_output([{', '.join(command)}], text=True{options}).strip() == 'ok'"
 
 
+def stored_in(folder, data):
+    return [path for path in folder.rglob("*") if path.is_file() and data in path.read_bytes()]
+
+
 class Trap(NamedTuple):
     # The text of test_b.py, which the change breaks.
     test: str
@@ -472,11 +476,7 @@ def test_a_variable_counts_and_its_value_is_not_stored(project, monkeypatch, con
         monkeypatch.setenv(name, value)
     project.create({"tests/test_b.py": checking(f"os.getenv('PHRASE') and {condition}")}, ["test_b.py"])
     assert project.gate() == "success"
-    assert not [
-        path
-        for path in project.checkout.home.rglob("*")
-        if path.is_file() and b"seldom-seen" in path.read_bytes()
-    ]
+    assert not stored_in(project.checkout.home, b"seldom-seen")
     monkeypatch.setenv("BUILD_NUMBER", "2")
     monkeypatch.setenv("SSH_AUTH_SOCK", "/b")
     assert project.reruns() == {}
@@ -502,6 +502,16 @@ def test_an_unread_variable_counts_only_if_it_steers_native_code(project, monkey
     monkeypatch.setenv("NCCL_ALGO", "Ring")
     assert project.reruns() == {"test_b.py": "NCCL_ALGO changed"}
     assert project.gate() == "failure"
+
+
+def test_a_value_that_is_used_as_an_argument_or_a_path_is_not_stored_but_counts(project, monkeypatch):
+    monkeypatch.setenv("PHRASE", "seldom-seen")
+    uses = "not subprocess.call(['true', f'--key={phrase}']) and not os.path.exists(f'docs/{phrase}')"
+    project.create({"tests/test_b.py": checking(uses, "phrase = os.environ['PHRASE']")}, ["test_b.py"])
+    assert project.gate() == "success"
+    assert not stored_in(project.checkout.home, b"seldom-seen")
+    project.change({"docs/seldom-seen": ""})
+    assert project.reruns() == {"test_b.py": "docs/seldom-seen was added"}
 
 
 @pytest.mark.parametrize(
@@ -543,9 +553,11 @@ def test_a_command_reruns_when_what_it_read_changes_even_a_list(project):
     assert project.gate() == "failure"
 
 
-def test_a_command_that_runs_pytest_reruns_for_a_new_test_file(project):
-    lint = "- {name: CPU-Own, kind: sanity, platform: cpu, run: python -m pytest tests}\n"
-    project.create({"tests/test_b.py": checking("1")}, ["test_b.py"], builds=lint)
+@pytest.mark.parametrize("script", ["python -m pytest tests", "test ! -e tests/test_new.py"])
+def test_a_command_reruns_for_a_new_test_file_but_a_build_does_not(project, script):
+    lint = "- {name: CPU-Own, kind: sanity, platform: cpu, run: sh check.sh}\n"
+    build = BUILD % "mkdir built; touch built/a"
+    project.create({"tests/test_b.py": checking("1"), "check.sh": script}, ["test_b.py"], builds=build + lint)
     assert project.gate() == "success"
     project.change({"tests/test_new.py": checking("0")})
     assert project.reruns() == {"CPU-Own": "tests/test_new.py was added"}
