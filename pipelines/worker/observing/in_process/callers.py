@@ -48,8 +48,8 @@ def frames(frame: FrameType | None) -> Iterator[FrameType]:
 
 def caller_file(frame: FrameType | None) -> str:
     """Return the file of the nearest caller outside the standard library, or of a search for modules."""
-    for caller in frames(frame):
-        code = caller.f_code
+    while frame:
+        code, frame = frame.f_code, frame.f_back
         file = code.co_filename
         is_standard = file.startswith(_STANDARD_LIBRARY) and "-packages/" not in file
         if not is_standard or code.co_name == "_fill_cache" or "/importlib/metadata" in file:
