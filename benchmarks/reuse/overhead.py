@@ -30,7 +30,9 @@ def compare(
             runs = list(pool.map(lambda bot: bot.run("--disable-reuse-test", *flags), bots.values()))
         for name, run in zip(bots, runs, strict=True):
             if not (run.green and run.reports):
-                sys.exit(f"{name}: jobs must run and pass ({run.summary()}: {run.commonest_reason()})")
+                failed = (test["message"] for test in run.listed("tests") if test["outcome"] == "failed")
+                cause = next(failed, f"{run.summary()}: {run.commonest_reason()}")
+                sys.exit(f"{name}: jobs must run and pass ({cause})")
         tests = [len(run.tests_run()) for run in runs]
         if tests[0] != tests[1]:
             sys.exit(f"the two ran different numbers of tests: {tests[0]} and {tests[1]}")
