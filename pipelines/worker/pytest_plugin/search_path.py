@@ -10,6 +10,7 @@ import pytest
 
 from ..observing.in_process.observer import Observer
 from ..observing.in_process.paths import ABSENT, state_of
+from ..protocol.entry_options import with_parents
 
 
 class SearchPathPlugin:
@@ -30,7 +31,7 @@ class SearchPathPlugin:
             if not (path.is_relative_to(folder) and path.parts < file.parts):
                 self._add(self._left_out.pop(folder), collector.config)
         if isinstance(collector, pytest.Module):
-            self._note_cause(path)
+            self._note_cause(str(import_root(path)), path)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, config: pytest.Config) -> None:
@@ -39,7 +40,7 @@ class SearchPathPlugin:
 
     def pytest_sessionfinish(self) -> None:
         """If a module came from such a folder, removing the test file could break its import."""
-        used = {folder for file in self._observer.imported_files() for folder in map(str, Path(file).parents)}
+        used = {folder for file in self._observer.imported_files() for folder in with_parents(file)}
         for folder, file in self._added_by.items():
             if (self._observer.in_checkout(folder) or ".") in used:
                 self._observer.log("probed", self._observer.in_checkout(str(file)) or "")
@@ -49,11 +50,11 @@ class SearchPathPlugin:
         uses_namespaces = pytest.version_tuple >= (8, 1) and config.getini("consider_namespace_packages")
         folder = str(import_root(file))
         if mode != "importlib" and not uses_namespaces and folder != sys.path[0]:
-            self._note_cause(file)
+            self._note_cause(folder, file)
             sys.path.insert(0 if mode == "prepend" else len(sys.path), folder)
 
-    def _note_cause(self, file: Path) -> None:
-        if (folder := str(import_root(file))) not in sys.path:
+    def _note_cause(self, folder: str, file: Path) -> None:
+        if folder not in sys.path:
             self._added_by[folder] = file
 
 
