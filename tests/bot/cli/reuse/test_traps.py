@@ -470,6 +470,7 @@ def test_a_variable_counts_and_its_value_is_not_stored(project, monkeypatch, con
     for name, value in {
         "MODE": "ok",
         "BUILD_NUMBER": "1",
+        "GIT_COMMIT": "a",
         "SSH_AUTH_SOCK": "/a",
         "PHRASE": "seldom-seen",
     }.items():
@@ -478,6 +479,7 @@ def test_a_variable_counts_and_its_value_is_not_stored(project, monkeypatch, con
     assert project.gate() == "success"
     assert not stored_in(project.checkout.home, b"seldom-seen")
     monkeypatch.setenv("BUILD_NUMBER", "2")
+    monkeypatch.setenv("GIT_COMMIT", "b")
     monkeypatch.setenv("SSH_AUTH_SOCK", "/b")
     assert project.reruns() == {}
 
